@@ -1,0 +1,44 @@
+//! `cargo xtask bench`: one benchmark at a time, so that none disturbs another's figures.
+
+use anyhow::{Result, ensure};
+use cargo_metadata::TargetKind;
+use xshell::cmd;
+
+use crate::tools::{Purpose, Toolbox};
+use crate::workspace::Workspace;
+
+/// The package and the binary that the benchmarks find through `EXEUNT_BIN`.
+const COMMAND: &str = "exeunt";
+
+/// Runs the benchmarks called `names`, or all if none is named.
+pub(crate) fn run(workspace: &Workspace, names: &[String]) -> Result<()> {
+    let benches: Vec<_> = workspace.targets(TargetKind::Bench).collect();
+    let known: Vec<&str> = benches.iter().map(|(_, bench)| bench.name.as_str()).collect();
+    for name in names {
+        ensure!(known.contains(&name.as_str()), "no benchmark is called {name}; try {known:?}");
+    }
+
+    Toolbox::new(workspace)?.provide_for(Purpose::Benchmarks)?;
+    let sh = workspace.shell()?;
+    if workspace.members().iter().any(|package| package.name.as_str() == COMMAND) {
+        cmd!(sh, "cargo build --release --locked -p {COMMAND}").run()?;
+        sh.set_var("EXEUNT_BIN", workspace.target_dir().join("release").join(COMMAND));
+    }
+
+    let mut failed = Vec::new();
+    for (package, bench) in benches {
+        let (package, name) = (package.name.as_str(), &bench.name);
+        if !names.is_empty() && !names.contains(name) {
+            continue;
+        }
+        eprintln!("\n== {name}");
+        let features = bench.required_features.iter().flat_map(|feature| ["--features", feature]);
+        let bench = cmd!(sh, "cargo bench --locked -p {package} --bench {name} {features...}");
+        if let Err(error) = bench.run() {
+            eprintln!("error: {error}");
+            failed.push(name.as_str());
+        }
+    }
+    ensure!(failed.is_empty(), "to try again: cargo xtask bench {}", failed.join(" "));
+    Ok(())
+}

@@ -1,0 +1,60 @@
+//! The workspace's own commands, run as `cargo xtask`. `docs/contributing.md` is their manual.
+#![forbid(unsafe_code)]
+
+mod bench;
+mod bounded;
+mod check;
+mod examples;
+mod layers;
+mod macos;
+mod mutants;
+mod tools;
+mod workspace;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::workspace::Workspace;
+
+/// Checks, mutants and benchmarks for the workspace around the current directory.
+#[derive(Debug, Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run what CI runs, installing the tools that are missing
+    Check {
+        /// The steps to run [default: all]
+        #[arg(value_name = "STEP")]
+        steps: Vec<check::Step>,
+    },
+    /// Break a copy of the source in known ways, and require a test to notice each
+    Mutants(mutants::Options),
+    /// Run the benchmarks, one at a time, against the release binary
+    Bench {
+        /// The `[[bench]]` targets to run [default: all]
+        #[arg(value_name = "NAME")]
+        names: Vec<String>,
+    },
+}
+
+impl Task {
+    fn run(self) -> Result<()> {
+        let workspace = Workspace::find()?;
+        match self {
+            Task::Check { steps } => check::run(&workspace, &steps),
+            Task::Mutants(options) => mutants::run(&workspace, &options),
+            Task::Bench { names } => bench::run(&workspace, &names),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    match Task::parse().run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! `cargo xtask mutants`: proof that the tests which guard a promise can fail.
+//!
+//! Every named test first runs on the unmutated source, and then once against its mutant.
+
+mod catalog;
+mod scratch;
+mod trial;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use self::catalog::{Mutant, Test};
+use self::scratch::Scratch;
+use self::trial::{Fault, Trial};
+use crate::workspace::Workspace;
+
+const DEFAULT_GRACE: Duration = Duration::from_secs(90);
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Options {
+    /// Only the mutants whose name, package or catalog file contains this
+    filter: Option<String>,
+    /// How long a mutated test may run, beyond five times what it took unmutated
+    #[arg(long, value_name = "DURATION", default_value_t = DEFAULT_GRACE.into())]
+    grace: humantime::Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { filter: None, grace: DEFAULT_GRACE.into() }
+    }
+}
+
+pub(crate) fn run(workspace: &Workspace, options: &Options) -> Result<()> {
+    let mutants = catalog::load(workspace.root(), options.filter.as_deref())?;
+    let scratch = Scratch::of(workspace)?;
+    let trial = Trial::new(workspace, &scratch)?;
+
+    // All of these come first, since they share one build.
+    let mut baselines: BTreeMap<&Test, Result<Duration, Fault>> = BTreeMap::new();
+    for Mutant { test, .. } in &mutants {
+        if !baselines.contains_key(test) {
+            baselines.insert(test, trial.unmutated(test)?);
+        }
+    }
+
+    let mut faults = 0;
+    for mutant in &mutants {
+        let started = Instant::now();
+        let verdict = match &baselines[&mutant.test] {
+            Ok(usual) => trial.mutated(mutant, *usual * 5 + *options.grace)?,
+            Err(fault) => Err(fault.clone()),
+        };
+        match verdict {
+            // What the test printed stays unsaid: it would read as a failure of the suite.
+            Ok(()) => {
+                eprintln!("killed {:>5.1}s  {}", started.elapsed().as_secs_f32(), mutant.name)
+            }
+            Err(fault) => {
+                faults += 1;
+                eprintln!("FAILED {} ({}): {fault}", mutant.name, mutant.test);
+            }
+        }
+    }
+    ensure!(faults == 0, "{faults} of {} mutants were not killed", mutants.len());
+    eprintln!("all {} mutants were killed", mutants.len());
+    Ok(())
+}

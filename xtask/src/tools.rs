@@ -1,0 +1,209 @@
+//! The programs that the checks, tests and benchmarks need, and how to get them.
+
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+use std::{env, fmt};
+
+use anyhow::{Result, bail, ensure};
+use xshell::{Cmd, Shell, cmd};
+
+use crate::workspace::Workspace;
+use Purpose::{Benchmarks, Tests};
+use Source::{Apt, Cargo, CondaForge};
+
+/// The system programs that the tests and the benchmarks run.
+const PROGRAMS: &[(Program, &[Purpose])] = &[
+    (TMUX, &[Tests, Benchmarks]),
+    (Program::new("vim", &[Apt("vim")]), &[Tests]),
+    (Program::new("less", &[Apt("less")]), &[Tests]),
+    (Program::new("top", &[Apt("procps")]), &[Tests]),
+    (Program::new("tput", &[Apt("ncurses-bin")]), &[Tests]),
+    (Program::new("python3", &[Apt("python3")]), &[Tests]),
+    (Program::new("bash", &[Apt("bash")]), &[Tests]),
+    (Program::new("unshare", &[Apt("util-linux")]), &[Tests]),
+    (Program::new("faketime", &[Apt("faketime")]), &[Tests]),
+    (Program::new("dtach", &[Apt("dtach")]), &[Benchmarks]),
+];
+
+const TMUX: Program = Program {
+    preferred: Some(Version(3, 6)),
+    ..Program::new("tmux", &[CondaForge("tmux>=3.6"), Apt("tmux")])
+};
+
+pub(crate) const CARGO_DENY: Program =
+    Program::new("cargo-deny", &[CondaForge("cargo-deny"), Cargo("cargo-deny")]);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Tests,
+    Benchmarks,
+}
+
+#[derive(Debug)]
+pub(crate) struct Program {
+    name: &'static str,
+    /// Tried in order.
+    sources: &'static [Source],
+    /// Anything older, by its `-V`, serves only if no source has better.
+    preferred: Option<Version>,
+}
+
+impl Program {
+    const fn new(name: &'static str, sources: &'static [Source]) -> Self {
+        Self { name, sources, preferred: None }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Source {
+    Apt(&'static str),
+    CondaForge(&'static str),
+    Cargo(&'static str),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+struct Version(u32, u32);
+
+impl Version {
+    /// The first two numbers in `text`.
+    fn within(text: &str) -> Option<Self> {
+        let mut numbers = text.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse);
+        Some(Self(numbers.next()?, numbers.next()?))
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.0, self.1)
+    }
+}
+
+/// Installs what is missing, and remembers what could not be had.
+#[derive(Debug)]
+pub(crate) struct Toolbox {
+    sh: Shell,
+    dir: PathBuf,
+    apt_is_updated: bool,
+    skipped: Vec<&'static str>,
+}
+
+impl Toolbox {
+    pub(crate) fn new(workspace: &Workspace) -> Result<Self> {
+        let (sh, dir) = (workspace.shell()?, workspace.tools_dir());
+        Ok(Self { sh, dir, apt_is_updated: false, skipped: Vec::new() })
+    }
+
+    pub(crate) fn provide_for(&mut self, purpose: Purpose) -> Result<()> {
+        for (program, _) in PROGRAMS.iter().filter(|(_, purposes)| purposes.contains(&purpose)) {
+            self.provide(program)?;
+        }
+        Ok(())
+    }
+
+    /// Whether `program` is on the workspace shell's `PATH`, after installing it if need be.
+    pub(crate) fn provide(&mut self, program: &Program) -> Result<bool> {
+        let name = program.name;
+        for &source in program.sources {
+            // The distribution has no newer version than the one that it installed.
+            if self.has_preferred(program)? || matches!(source, Apt(_)) && self.has(name) {
+                break;
+            }
+            if let Err(error) = self.install(name, source) {
+                eprintln!("warning: cannot install {name} from {source:?}: {error:#}");
+            }
+        }
+        if !self.has(name) {
+            self.skip(name)?;
+            return Ok(false);
+        }
+        if let (Some(version), false) = (program.preferred, self.has_preferred(program)?) {
+            eprintln!("warning: making do with a {name} older than {version}");
+        }
+        Ok(true)
+    }
+
+    /// Goes on without `what`, loudly. CI may not.
+    pub(crate) fn skip(&mut self, what: &'static str) -> Result<()> {
+        let in_ci = env::var_os("CI").is_some_and(|value| value == "true");
+        ensure!(!in_ci, "{what} cannot be installed, and CI=true allows no skipping");
+        eprintln!("SKIPPED: {what} cannot be installed, so whatever needs it is NOT checked");
+        self.skipped.push(what);
+        Ok(())
+    }
+
+    pub(crate) fn skipped(&self) -> &[&'static str] {
+        &self.skipped
+    }
+
+    /// Installs `spec` in an environment of its own, and returns its prefix.
+    pub(crate) fn conda_forge(&self, name: &str, spec: &str, flags: &[&str]) -> Result<PathBuf> {
+        let prefix = self.dir.join("conda").join(name);
+        let create = ["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge"];
+        cmd!(self.sh, "micromamba {create...} {flags...} --prefix {prefix} {spec}").run()?;
+        Ok(prefix)
+    }
+
+    fn has(&self, name: &str) -> bool {
+        which::which_in(name, self.sh.var_os("PATH"), self.sh.current_dir()).is_ok()
+    }
+
+    fn has_preferred(&self, program: &Program) -> Result<bool> {
+        match (self.has(program.name), program.preferred) {
+            (true, Some(wanted)) => {
+                let banner = self.sh.cmd(program.name).arg("-V").read()?;
+                Ok(Version::within(&banner).is_some_and(|found| found >= wanted))
+            }
+            (present, _) => Ok(present),
+        }
+    }
+
+    fn install(&mut self, name: &str, source: Source) -> Result<()> {
+        match source {
+            Apt(package) => {
+                if !self.apt_is_updated {
+                    self.apt_get()?.arg("update").run()?;
+                    self.apt_is_updated = true;
+                }
+                self.apt_get()?.args(["install", "--no-install-recommends", package]).run()?;
+            }
+            CondaForge(spec) => {
+                // Only the program goes on `PATH`: its environment has a `tput` of its own.
+                let prefix = self.conda_forge(name, spec, &[])?;
+                let link = self.sh.create_dir(self.dir.join("bin"))?.join(name);
+                if link.is_symlink() {
+                    std::fs::remove_file(&link)?;
+                }
+                symlink(prefix.join("bin").join(name), link)?;
+            }
+            Cargo(package) => {
+                let root = &self.dir;
+                cmd!(self.sh, "cargo install --locked --debug --root {root} {package}").run()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn apt_get(&self) -> Result<Cmd<'_>> {
+        let unattended = ["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"];
+        let patient = ["-o", "DPkg::Lock::Timeout=120"];
+        if !self.has("apt-get") {
+            bail!("there is no apt-get");
+        } else if rustix::process::geteuid().is_root() {
+            Ok(cmd!(self.sh, "env {unattended...} {patient...}"))
+        } else {
+            Ok(cmd!(self.sh, "sudo --non-interactive env {unattended...} {patient...}"))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_are_read_from_banners_and_compared_as_numbers() {
+        assert_eq!(Version::within("tmux 3.3a"), Some(Version(3, 3)));
+        assert_eq!(Version::within("tmux master"), None);
+        assert!(Version::within("tmux next-3.10") > TMUX.preferred);
+    }
+}

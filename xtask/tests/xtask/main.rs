@@ -1,0 +1,7 @@
+//! Drives the real `xtask` binary in tiny workspaces.
+#![cfg(test)]
+
+mod check;
+mod fixture;
+mod layers;
+mod mutants;

@@ -1,0 +1,154 @@
+use std::fs::{self, File};
+use std::time::SystemTime;
+
+use crate::fixture::{Fixture, fails, passes};
+
+const LIB: &str = "crates/sums/src/lib.rs";
+const SOURCE: &str = r#"
+#![deny(warnings)]
+pub fn add(a: u8, b: u8) -> u8 { a + b }
+#[test] fn adds() { assert_eq!(add(1, 2), 3) }
+#[test] fn adds_zero() { assert_eq!(add(1, 0), 1) }
+#[test] fn is_wrong() { assert_eq!(add(1, 2), 4) }
+#[test] #[ignore] fn is_ignored() { assert_eq!(add(1, 2), 3) }
+"#;
+
+fn row(name: &str, find: &str, replace: &str, target: &str, test: &str) -> String {
+    format!(
+        "[[mutant]]\nname = '{name}'\nfile = '{LIB}'\nfind = '{find}'\nreplace = '{replace}'\n\
+         package = 'sums'\ntarget = '{target}'\ntest = '{test}'\n"
+    )
+}
+
+fn killable() -> String {
+    row("subtracts", "a + b", "a - b", "lib", "adds")
+}
+
+fn with_mutants(rows: &[String]) -> Fixture {
+    let fixture = Fixture::new();
+    fixture.member("sums", "sums", "");
+    fixture.write(LIB, SOURCE);
+    fixture.write("xtask/mutants/arithmetic.toml", &rows.concat());
+    fixture
+}
+
+#[track_caller]
+fn check_fault(find: &str, replace: &str, test: &str, fault: &str) {
+    let fixture = with_mutants(&[row("faulty", find, replace, "lib", test), killable()]);
+    fails(fixture.xtask("mutants"), &["FAILED faulty", fault, "s  subtracts", "1 of 2 mutants"]);
+}
+
+#[test]
+fn killed_mutants_pass_without_showing_their_failing_tests() {
+    let fixture = with_mutants(&[killable(), row("multiplies", "a + b", "a * b", "api", "sum")]);
+    fixture.write("crates/sums/tests/api.rs", "#[test] fn sum() { assert!(sums::add(1, 2) == 3) }");
+    let printed = passes(fixture.xtask("mutants"), &["all 2 mutants were killed"]);
+    assert!(!printed.contains("test result") && !printed.contains("panicked"), "{printed}");
+    assert_eq!(fixture.read(LIB), SOURCE);
+}
+
+#[test]
+fn a_denied_warning_does_not_stop_a_mutant() {
+    let fixture = with_mutants(&[row("leaves b unused", "a + b", "a", "lib", "adds")]);
+    passes(fixture.xtask("mutants"), &["all 1 mutants were killed"]);
+}
+
+#[test]
+fn a_survivor_fails_the_run() {
+    check_fault("a + b", "a - b", "adds_zero", "it survived");
+}
+
+#[test]
+fn a_mutant_must_apply_in_exactly_one_place() {
+    check_fault("a / b", "a - b", "adds", "lib.rs does not have this");
+    check_fault("u8", "i8", "adds", "lib.rs has this more than once");
+}
+
+#[test]
+fn a_mutant_that_does_not_compile_is_not_killed() {
+    check_fault("a + b", "a + c", "adds", "cannot find value `c`");
+}
+
+#[test]
+fn the_test_must_exist_run_and_pass_unmutated() {
+    check_fault("a + b", "a - b", "add", "does not exist, or is ignored");
+    check_fault("a + b", "a - b", "is_ignored", "does not exist, or is ignored");
+    check_fault("a + b", "a - b", "is_wrong", "fails unmutated");
+}
+
+#[test]
+fn a_bad_catalog_is_refused() {
+    let misspelt = with_mutants(&[killable() + "tset = 'adds'\n"]);
+    fails(misspelt.xtask("mutants"), &["arithmetic.toml", "unknown field `tset`"]);
+    let repeated = with_mutants(&[killable(), killable()]);
+    fails(repeated.xtask("mutants"), &["two mutants are named \"subtracts\""]);
+}
+
+#[test]
+fn a_filter_chooses_mutants_and_must_match_one() {
+    let fixture = with_mutants(&[killable(), row("survivor", "a + b", "b + a", "lib", "adds")]);
+    passes(fixture.xtask("mutants subtr"), &["all 1 mutants"]);
+    fails(fixture.xtask("mutants arithmetic"), &["1 of 2 mutants"]);
+    fails(fixture.xtask("mutants nothing"), &["no mutant", "matches \"nothing\""]);
+}
+
+#[test]
+fn a_later_run_sees_edits_and_removals_whatever_their_dates() {
+    let fixture = with_mutants(&[killable()]);
+    fixture.member("gone", "gone", "");
+    passes(fixture.xtask("mutants"), &[]);
+
+    fs::remove_dir_all(fixture.path("crates/gone")).unwrap();
+    fixture.write(LIB, &SOURCE.replace("add(1, 2), 3", "add(3, 0), 3"));
+    File::open(fixture.path(LIB)).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    fails(fixture.xtask("mutants"), &["it survived"]);
+    assert!(!fixture.path("target/mutants/tree/crates/gone").exists());
+}
+
+#[test]
+fn mutated_code_never_reaches_the_real_build() {
+    let fixture = with_mutants(&[row("multiplies", "a + b", "a * b", "api", "prints")]);
+    fixture.write("crates/sums/src/main.rs", r#"fn main() { print!("{}", sums::add(1, 2)) }"#);
+    fixture.write(
+        "crates/sums/tests/api.rs",
+        r#"#[test] fn prints() {
+            let sums = std::process::Command::new(env!("CARGO_BIN_EXE_sums")).output();
+            assert_eq!(sums.unwrap().stdout, b"3");
+        }"#,
+    );
+    passes(fixture.cargo("test --test api"), &[]);
+    passes(fixture.xtask("mutants"), &[]);
+
+    let real = std::process::Command::new(fixture.path("target/debug/sums")).output().unwrap();
+    assert_eq!(real.stdout, b"3");
+    let again = passes(fixture.cargo("test --test api"), &["1 passed"]);
+    assert!(!again.contains("Compiling"), "{again}");
+}
+
+#[test]
+fn a_hang_is_ended_and_fails_the_run() {
+    let hang = "loop { std::thread::park() }";
+    let fixture = with_mutants(&[row("hangs", "a + b", hang, "lib", "adds")]);
+    fails(fixture.xtask("mutants --grace 0s"), &["FAILED hangs", "its test hung, and was ended"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_process_that_a_test_leaks_is_ended_even_outside_its_group() {
+    let fixture = with_mutants(&[row("multiplies", "a + b", "a * b", "leak", "leaks")]);
+    fixture.write(
+        "crates/sums/tests/leak.rs",
+        r#"#[test] fn leaks() {
+            use std::os::unix::process::CommandExt;
+            let child = std::process::Command::new("sleep").arg("600").process_group(0).spawn();
+            let stat = std::fs::read(format!("/proc/{}/stat", child.unwrap().id())).unwrap();
+            std::fs::write(std::env::var("LEAKED").unwrap(), stat).unwrap();
+            assert_eq!(sums::add(1, 2), 3);
+        }"#,
+    );
+    passes(fixture.xtask("mutants").env("LEAKED", fixture.path("stat")), &[]);
+
+    let leaked: procfs::process::Stat = procfs::FromRead::from_file(fixture.path("stat")).unwrap();
+    let now = procfs::process::Process::new(leaked.pid).and_then(|process| process.stat());
+    assert!(!now.is_ok_and(|stat| stat.starttime == leaked.starttime));
+}
