@@ -1,0 +1,77 @@
+//! Blocking calls whose result the caller waits for.
+
+use exeunt_error_boundary::{BoxError, Failure, catch};
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+
+use crate::contain::attempt;
+use crate::guarded::log_failure;
+use crate::log::Subject;
+use crate::{Label, landing};
+
+/// Runs `job` on the runtime's blocking pool, and returns its result or its panic.
+///
+/// Nothing is logged when the caller gets the failure. If the caller has stopped waiting, `job`
+/// still runs to its end and a panic is logged. Its value is then dropped unseen, so where that
+/// value is a `Result` whose error matters, use [`on_thread`] or [`report`](crate::report) it.
+///
+/// Dropping the runtime waits for the pool, so this is no place for a call that may never return.
+pub async fn blocking<T: Send + 'static>(
+    label: impl Into<Label>,
+    job: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Failure> {
+    let runtime = Handle::try_current().map_err(Failure::new)?;
+    let (job, receipt) = deliver(label.into(), || catch(job));
+    landing::on_pool(&runtime, job)?;
+    collect(receipt).await
+}
+
+/// Runs `job` on a thread of its own, and returns its result, its error or its panic.
+///
+/// Nothing ever waits for that thread but this future. That makes it the way to give a time limit to
+/// a sync step of a [`Root`](crate::Root) or a [`Retirement`](crate::Retirement): one that hangs is
+/// left behind. If it fails after the caller has stopped waiting, that is logged.
+pub async fn on_thread<T: Send + 'static, E: Into<BoxError>>(
+    label: impl Into<Label>,
+    job: impl FnOnce() -> Result<T, E> + Send + 'static,
+) -> Result<T, Failure> {
+    let label = label.into();
+    let (job, receipt) = deliver(label.clone(), || attempt(job));
+    landing::on_new_thread(&label, job).map_err(Failure::new)?;
+    collect(receipt).await
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the runtime shut down before the work began")]
+struct NeverRan(#[source] crate::Cancelled);
+
+/// A result on its way to a caller. If it is dropped unopened, on either side, it speaks up.
+struct Parcel<T> {
+    label: Label,
+    result: Option<Result<T, Failure>>,
+}
+
+impl<T> Drop for Parcel<T> {
+    fn drop(&mut self) {
+        let subject = Subject::new(&self.label);
+        match self.result.take() {
+            None => {}
+            Some(Ok(value)) => subject.clean_up(|| drop(value)),
+            Some(Err(failure)) => log_failure(subject, &failure),
+        }
+    }
+}
+
+fn deliver<T>(
+    label: Label,
+    job: impl FnOnce() -> Result<T, Failure>,
+) -> (impl FnOnce(), oneshot::Receiver<Parcel<T>>) {
+    let (sender, receipt) = oneshot::channel();
+    let job = move || sender.send(Parcel { label, result: Some(job()) }).unwrap_or_else(drop);
+    (job, receipt)
+}
+
+async fn collect<T>(receipt: oneshot::Receiver<Parcel<T>>) -> Result<T, Failure> {
+    let result = receipt.await.map_or(None, |mut parcel| parcel.result.take());
+    result.unwrap_or_else(|| Err(Failure::new(NeverRan(crate::Cancelled))))
+}

@@ -1,0 +1,107 @@
+//! Where outcomes finally land: the only code that spawns, and that lets a join handle go.
+//!
+//! Whatever is spawned here catches its own panics and accounts for being dropped unrun, so its
+//! handle has nothing left to tell.
+#![expect(clippy::disallowed_methods, reason = "every other spawn goes through this file")]
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::{io, thread};
+
+use exeunt_error_boundary::{BoxError, Failure, catch, escaped};
+use pin_project_lite::pin_project;
+use tokio::runtime::{Handle, TryCurrentError};
+
+use crate::Cancelled;
+use crate::contain::poll_caught;
+use crate::outcome::Outcome;
+use crate::work::Flag;
+
+/// Runs `task`, or reports why there is none, and takes the result through `outcome`.
+pub(crate) fn on_runtime<T, F, E>(
+    runtime: Result<Handle, TryCurrentError>,
+    task: Result<F, Failure>,
+    outcome: Outcome<T>,
+) where
+    T: 'static,
+    F: Future<Output = Result<T, E>> + Send + 'static,
+    E: Into<BoxError>,
+{
+    let (task, stillborn) = match task {
+        Ok(task) => (Some(task), None),
+        Err(panic) => (None, Some(panic)),
+    };
+    let mut landing = Landing { task, stillborn, outcome };
+    match runtime {
+        Ok(runtime) => drop(runtime.spawn(landing)),
+        // The factory's own panic, if there was one, is the more telling failure.
+        Err(none) => landing.stillborn = landing.stillborn.take().or(Some(Failure::new(none))),
+    }
+}
+
+/// Queues `job` on the blocking pool. Fails where tokio would panic: no thread can be started.
+pub(crate) fn on_pool(
+    runtime: &Handle,
+    job: impl FnOnce() + Send + 'static,
+) -> Result<(), Failure> {
+    catch(|| drop(runtime.spawn_blocking(job)))
+}
+
+pub(crate) fn on_new_thread(label: &str, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    // A NUL in a thread's name would panic.
+    thread::Builder::new().name(escaped(label).to_string()).spawn(job).map(drop)
+}
+
+pin_project! {
+    /// A task and what follows it, as the one future that the runtime sees.
+    struct Landing<F, T> {
+        #[pin]
+        task: Option<F>,
+        // Why the task never began.
+        stillborn: Option<Failure>,
+        outcome: Outcome<T>,
+    }
+
+    impl<F, T> PinnedDrop for Landing<F, T> {
+        fn drop(this: Pin<&mut Self>) {
+            let mut this = this.project();
+            if this.task.is_some() {
+                this.outcome.work().subject().clean_up(|| this.task.set(None));
+            }
+            if let Some(failure) = this.stillborn.take() {
+                this.outcome.task_ended(Err(failure));
+            }
+        }
+    }
+}
+
+impl<T, F, E> Future for Landing<F, T>
+where
+    F: Future<Output = Result<T, E>>,
+    E: Into<BoxError>,
+{
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let mut this = self.project();
+        if let Some(failure) = this.stillborn.take() {
+            this.outcome.task_ended(Err(failure));
+        }
+        if let Some(task) = this.task.as_mut().as_pin_mut() {
+            let work = this.outcome.work();
+            let polled =
+                if work.has(Flag::Aborted) { Poll::Pending } else { poll_caught(task, cx) };
+            let result = match polled {
+                Poll::Ready(result) => result,
+                Poll::Pending => {
+                    ready!(work.poll_aborted(cx));
+                    Err(Failure::new(Cancelled))
+                }
+            };
+            // What the task held is free again by the time a handler runs.
+            work.subject().clean_up(|| this.task.set(None));
+            this.outcome.task_ended(result);
+        }
+        this.outcome.poll_handlers(cx)
+    }
+}

@@ -1,0 +1,183 @@
+//! The ways to start owned work.
+
+use std::sync::Arc;
+use std::{fmt, io};
+
+use exeunt_error_boundary::{BoxError, Failure, catch};
+use tokio::runtime::{Handle, TryCurrentError};
+
+use crate::contain::attempt;
+use crate::landing;
+use crate::log::Subject;
+use crate::outcome::Outcome;
+use crate::owner::{Entry, Roster};
+use crate::{Cancel, Handlers, Label, Work};
+
+type Notifier = dyn Fn(&str, &Failure) + Send + Sync;
+
+/// Starts work for an [`Owner`](crate::Owner). Cloning one costs a reference count.
+///
+/// Work runs on the current tokio runtime, or else on the one that the owner was made in. With
+/// neither, it fails like any other work; nothing here panics.
+#[derive(Clone)]
+pub struct Runner(Arc<Settings>);
+
+#[derive(Clone)]
+struct Settings {
+    roster: Arc<Roster>,
+    context: Option<Label>,
+    notifier: Option<Arc<Notifier>>,
+}
+
+impl Runner {
+    pub(crate) fn new(roster: Arc<Roster>) -> Self {
+        Self(Arc::new(Settings { roster, context: None, notifier: None }))
+    }
+
+    /// A runner for the same owner whose log lines also carry `context`, such as a worker's id.
+    #[must_use]
+    pub fn with_context(&self, context: impl Into<Label>) -> Self {
+        Self(Arc::new(Settings { context: Some(context.into()), ..Settings::clone(&self.0) }))
+    }
+
+    /// A runner for the same owner that tells the user when work without handlers fails.
+    ///
+    /// `notify` gets the label and the failure, after the log has. It is not called for a
+    /// cancellation, nor for [`run_owned`](Self::run_owned), which has `on_error`.
+    #[must_use]
+    pub fn with_notifier(&self, notify: impl Fn(&str, &Failure) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(Settings { notifier: Some(Arc::new(notify)), ..Settings::clone(&self.0) }))
+    }
+
+    /// Starts work whose result nobody consumes.
+    ///
+    /// `factory` runs before this returns, and a panic in it is the work's own failure. A failure is
+    /// logged once at ERROR and given to the [notifier](Self::with_notifier). A cancellation is
+    /// only a DEBUG line.
+    pub fn run_detached<F, E>(
+        &self,
+        label: impl Into<Label>,
+        factory: impl FnOnce(Cancel) -> F,
+    ) -> Work
+    where
+        F: Future<Output = Result<(), E>> + Send + 'static,
+        E: Into<BoxError>,
+    {
+        let entry = Entry::new(label.into(), self);
+        self.start(Self::unattended(entry), factory)
+    }
+
+    /// Starts work whose outcome goes to `handlers`. See [`Handlers`] for which of them runs.
+    ///
+    /// `factory` runs before this returns, so whatever it takes (a draft, a latch, a snapshot) is
+    /// taken at once. A panic in it is the work's own failure. The handlers run on the work's task,
+    /// and so not inside this call, unless there is no running runtime to give it one.
+    pub fn run_owned<T, F, E>(
+        &self,
+        label: impl Into<Label>,
+        factory: impl FnOnce(Cancel) -> F,
+        handlers: Handlers<T>,
+    ) -> Work
+    where
+        T: 'static,
+        F: Future<Output = Result<T, E>> + Send + 'static,
+        E: Into<BoxError>,
+    {
+        self.start(Outcome::new(Entry::new(label.into(), self), handlers), factory)
+    }
+
+    /// Like [`run_detached`](Self::run_detached), for short blocking work on the runtime's pool.
+    ///
+    /// Dropping the runtime waits for such work. Give a long wait [a thread](Self::run_thread).
+    pub fn run_blocking<E: Into<BoxError>>(
+        &self,
+        label: impl Into<Label>,
+        job: impl FnOnce(Cancel) -> Result<(), E> + Send + 'static,
+    ) -> Work {
+        let outcome = Self::unattended(Entry::new(label.into(), self));
+        let work = outcome.work().clone();
+        let cancel = Cancel(work.clone());
+        match self.runtime() {
+            Ok(runtime) => {
+                let job = move || outcome.settle_in_place(attempt(|| job(cancel)));
+                if let Err(refusal) = landing::on_pool(&runtime, job) {
+                    work.subject().failed(&refusal);
+                }
+            }
+            Err(none) => outcome.settle_in_place(Err(Failure::new(none))),
+        }
+        work
+    }
+
+    /// Like [`run_detached`](Self::run_detached), on a new thread. It needs no runtime.
+    ///
+    /// # Errors
+    /// If the thread cannot start. Then `job` has not run, and nothing has been logged.
+    pub fn run_thread<E: Into<BoxError>>(
+        &self,
+        label: impl Into<Label>,
+        job: impl FnOnce(Cancel) -> Result<(), E> + Send + 'static,
+    ) -> io::Result<Work> {
+        let entry = Entry::new(label.into(), self);
+        let work = entry.work.clone();
+        let cancel = Cancel(work.clone());
+        landing::on_new_thread(work.label(), move || {
+            Self::unattended(entry).settle_in_place(attempt(|| job(cancel)));
+        })?;
+        Ok(work)
+    }
+
+    fn start<T, F, E>(&self, outcome: Outcome<T>, factory: impl FnOnce(Cancel) -> F) -> Work
+    where
+        T: 'static,
+        F: Future<Output = Result<T, E>> + Send + 'static,
+        E: Into<BoxError>,
+    {
+        let cancel = Cancel(outcome.work().clone());
+        let work = outcome.work().clone();
+        let (runtime, from_outside) = match (Handle::try_current(), &self.roster().home) {
+            (Err(_), Some(home)) => (Ok(home.clone()), Some(home)),
+            (current, _) => (current, None),
+        };
+        let task = catch(|| {
+            // The factory may make a timer or a socket, and those need the runtime's context.
+            let context = from_outside.map(Handle::enter);
+            let task = factory(cancel);
+            drop(context);
+            task
+        });
+        landing::on_runtime(runtime, task, outcome);
+        work
+    }
+
+    fn runtime(&self) -> Result<Handle, TryCurrentError> {
+        Handle::try_current().or_else(|none| self.roster().home.clone().ok_or(none))
+    }
+
+    /// The outcome of work that has no handlers of its own.
+    fn unattended(entry: Entry) -> Outcome<()> {
+        let mut handlers = Handlers::on_result(|()| ());
+        if let Some(notify) = entry.work.runner().0.notifier.clone() {
+            let work = entry.work.clone();
+            handlers = handlers.on_error(move |failure| notify(work.label(), &failure));
+        }
+        Outcome::new(entry, handlers)
+    }
+
+    pub(crate) fn roster(&self) -> &Roster {
+        &self.0.roster
+    }
+
+    pub(crate) fn subject<'a>(&'a self, label: &'a str) -> Subject<'a> {
+        Subject { label, owner: Some(&self.roster().label), context: self.0.context.as_deref() }
+    }
+}
+
+impl fmt::Debug for Runner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runner")
+            .field("owner", &self.roster().label)
+            .field("context", &self.0.context)
+            .finish_non_exhaustive()
+    }
+}

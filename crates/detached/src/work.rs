@@ -1,0 +1,133 @@
+//! One piece of work, as its owner and its starter see it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::{Context, Poll, Waker};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::log::Subject;
+use crate::{Label, Runner};
+
+/// Something that becomes true of a piece of work, and then stays so.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Flag {
+    Cancelled = 1,
+    Aborted = 2,
+    Finished = 4,
+    /// Somebody has waited for a flag. Until then, raising one has nobody to wake.
+    Watched = 8,
+}
+
+/// A handle on one piece of work.
+///
+/// It is not a join handle. The outcome lands whatever becomes of this, so it may be dropped freely.
+#[derive(Clone)]
+pub struct Work(Arc<Record>);
+
+struct Record {
+    label: Label,
+    runner: Runner,
+    flags: AtomicU8,
+    raised: Notify,
+    /// Wakes the task so that it notices an abort.
+    task: Mutex<Option<Waker>>,
+}
+
+impl Work {
+    pub(crate) fn new(label: Label, runner: Runner) -> Self {
+        let (flags, raised, task) = Default::default();
+        Self(Arc::new(Record { label, runner, flags, raised, task }))
+    }
+
+    /// The label that the work was started with.
+    pub fn label(&self) -> &str {
+        &self.0.label
+    }
+
+    /// Asks the work to stop, through its [`Cancel`](crate::Cancel).
+    pub fn cancel(&self) {
+        self.raise(Flag::Cancelled);
+    }
+
+    /// Cancels the work, and drops its future instead of polling it again.
+    ///
+    /// That counts as a cancellation, so `on_cancel` runs. A handler that has begun is left to
+    /// finish. A thread or blocking work cannot be dropped, and is only cancelled.
+    pub fn abort(&self) {
+        self.raise(Flag::Aborted);
+        self.cancel();
+        let task = self.0.task.lock().take();
+        if let Some(task) = task {
+            task.wake();
+        }
+    }
+
+    /// Whether the work has ended and its handlers have returned.
+    pub fn is_finished(&self) -> bool {
+        self.has(Flag::Finished)
+    }
+
+    /// Completes once the work [is finished](Self::is_finished). Safe to use in `select!`.
+    pub async fn finished(&self) {
+        self.wait_for(Flag::Finished).await;
+    }
+
+    pub(crate) fn runner(&self) -> &Runner {
+        &self.0.runner
+    }
+
+    pub(crate) fn subject(&self) -> Subject<'_> {
+        self.runner().subject(self.label())
+    }
+
+    pub(crate) fn has(&self, flag: Flag) -> bool {
+        self.0.flags.load(SeqCst) & flag as u8 != 0
+    }
+
+    /// Sets `flag` without waking anyone. Returns whether there is anyone to wake.
+    pub(crate) fn set(&self, flag: Flag) -> bool {
+        self.0.flags.fetch_or(flag as u8, SeqCst) & Flag::Watched as u8 != 0
+    }
+
+    pub(crate) fn wake_watchers(&self) {
+        self.0.raised.notify_waiters();
+    }
+
+    fn raise(&self, flag: Flag) {
+        if self.set(flag) {
+            self.wake_watchers();
+        }
+    }
+
+    pub(crate) async fn wait_for(&self, flag: Flag) {
+        loop {
+            // A `Notified` hears `notify_waiters` from its creation, so no raise is missed: one
+            // before the next line is seen there, and one after it sees `Watched`.
+            let raised = self.0.raised.notified();
+            if self.0.flags.fetch_or(Flag::Watched as u8, SeqCst) & flag as u8 != 0 {
+                return;
+            }
+            raised.await;
+        }
+    }
+
+    /// Ready once the work has been aborted. Only the work's own task may poll this.
+    pub(crate) fn poll_aborted(&self, cx: &Context<'_>) -> Poll<()> {
+        self.0.task.lock().get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
+        if self.has(Flag::Aborted) { Poll::Ready(()) } else { Poll::Pending }
+    }
+}
+
+impl fmt::Debug for Work {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Work")
+            .field("label", &self.label())
+            .field("cancelled", &self.has(Flag::Cancelled))
+            .field("finished", &self.is_finished())
+            .finish()
+    }
+}

@@ -1,0 +1,134 @@
+//! A carrier for any error or panic payload.
+
+use std::any::Any;
+use std::error::Error;
+use std::{fmt, mem};
+
+use parking_lot::Mutex;
+
+use crate::{Description, catch, describe};
+
+/// Any error that can cross threads. Strings and `anyhow::Error` convert into it too.
+pub type BoxError = Box<dyn Error + Send + Sync>;
+
+type Payload = Box<dyn Any + Send>;
+
+/// How many destructors in a row may panic, each with the next value, before the last is leaked.
+const MAX_DROPS: usize = 8;
+
+/// An error or a panic's payload, unchanged, in a form that is safe to format and to drop.
+///
+/// `Display` and `Debug` both give the [description](describe) of the whole chain. For that reason
+/// `source` is `None`: a reporter that walks sources neither repeats the chain nor gets caught in a
+/// looping one. Reach the original with [`downcast_ref`](Self::downcast_ref),
+/// [`into_error`](Self::into_error), [`into_panic`](Self::into_panic) or
+/// [`find_cause`](crate::find_cause).
+///
+/// If the original's destructor panics when the `Failure` is dropped, the panic stops there.
+pub struct Failure(Box<Cause>);
+
+enum Cause {
+    Error(BoxError),
+    /// A payload need not be `Sync`. The lock makes it so.
+    Panic {
+        payload: Mutex<Payload>,
+        location: Option<String>,
+    },
+    /// The original has been moved out, and the failure is being dropped.
+    Taken,
+}
+
+impl Failure {
+    /// Carries an error. Given a `Failure`, it returns that one, so a panic stays a panic.
+    pub fn new(error: impl Into<BoxError>) -> Self {
+        match catch(|| error.into()).map(|error| error.downcast::<Self>()) {
+            Ok(Ok(failure)) => *failure,
+            Ok(Err(error)) => Self(Box::new(Cause::Error(error))),
+            Err(panic) => panic,
+        }
+    }
+
+    /// Carries the payload that `catch_unwind` or a thread's `join` returned.
+    pub fn from_panic(payload: Box<dyn Any + Send>) -> Self {
+        Self::panicked(payload, None)
+    }
+
+    pub(crate) fn panicked(payload: Payload, location: Option<String>) -> Self {
+        Self(Box::new(Cause::Panic { payload: Mutex::new(payload), location }))
+    }
+
+    /// Whether this is a panic rather than an error.
+    pub fn is_panic(&self) -> bool {
+        matches!(*self.0, Cause::Panic { .. })
+    }
+
+    /// The original error, unless this is a panic.
+    pub fn error(&self) -> Option<&(dyn Error + 'static)> {
+        match &*self.0 {
+            Cause::Error(error) => Some(&**error),
+            Cause::Panic { .. } | Cause::Taken => None,
+        }
+    }
+
+    /// The original error, if it is an `E`. Its sources are not searched.
+    pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
+        self.error()?.downcast_ref()
+    }
+
+    /// Takes out the original error if it is an `E`, or gives the failure back.
+    pub fn downcast<E: Error + 'static>(self) -> Result<E, Self> {
+        self.into_error()?.downcast().map(|error| *error).map_err(Self::new)
+    }
+
+    /// Takes out the original error, or gives a panic back.
+    pub fn into_error(mut self) -> Result<BoxError, Self> {
+        match self.take() {
+            Cause::Error(error) => Ok(error),
+            other => Err(Self(Box::new(other))),
+        }
+    }
+
+    /// Takes out the original payload, to downcast or to resume, or gives an error back.
+    pub fn into_panic(mut self) -> Result<Box<dyn Any + Send>, Self> {
+        match self.take() {
+            Cause::Panic { payload, .. } => Ok(payload.into_inner()),
+            other => Err(Self(Box::new(other))),
+        }
+    }
+
+    pub(crate) fn describe_panic(&self) -> Option<Description> {
+        let Cause::Panic { payload, location } = &*self.0 else { return None };
+        Some(Description::of_panic(&**payload.lock(), location.as_deref()))
+    }
+
+    fn take(&mut self) -> Cause {
+        mem::replace(&mut self.0, Cause::Taken)
+    }
+}
+
+impl Drop for Failure {
+    fn drop(&mut self) {
+        let mut cause = self.take();
+        for _ in 0..MAX_DROPS {
+            match catch(move || drop(cause)) {
+                Ok(()) => return,
+                Err(mut panic) => cause = panic.take(),
+            }
+        }
+        mem::forget(cause);
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        describe(self).fmt(f)
+    }
+}
+
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Failure").field(&describe(self).as_str()).finish()
+    }
+}
+
+impl Error for Failure {}
