@@ -1,0 +1,200 @@
+//! Directories that only their user can enter, and files in them that are whole or absent.
+
+use std::{
+    fs::{self, DirBuilder, File, TryLockError},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use exeunt_detached::report;
+use tempfile::NamedTempFile;
+
+/// How long a lock is waited for. Holders keep one for well under a second unless suspended.
+const LOCK_PATIENCE: Duration = Duration::from_secs(30);
+
+/// How files begin their names until they are whole.
+pub(crate) const STAGING_PREFIX: &str = ".tmp";
+
+/// A file or directory could not be used.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action} {path:?}")]
+pub struct StorageError {
+    action: &'static str,
+    path: PathBuf,
+    #[source]
+    cause: io::Error,
+}
+
+impl StorageError {
+    /// For `map_err`: says what was being done, as a verb, and to which path.
+    pub fn of(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self { action, path: path.to_owned(), cause }
+    }
+
+    /// The system's own error.
+    pub fn cause(&self) -> &io::Error {
+        &self.cause
+    }
+}
+
+/// A directory that belongs to this user. A host can keep its own state in one, beside the store.
+#[derive(Debug, Clone)]
+pub struct PrivateDir(PathBuf);
+
+impl PrivateDir {
+    /// Opens `path`, first making it and its parents with mode 0700 if need be.
+    ///
+    /// It is refused if another user owns it, or if anyone may replace what is in it.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, StorageError> {
+        let path = path.as_ref();
+        let open = || {
+            let found = match unless_missing(fs::metadata(path))? {
+                Some(found) => found,
+                None => {
+                    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+                    fs::metadata(path)?
+                }
+            };
+            let refuse = |why: String| Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
+            if !found.is_dir() {
+                Err(io::ErrorKind::NotADirectory.into())
+            } else if found.uid() != rustix::process::geteuid().as_raw() {
+                refuse(format!("it belongs to another user (uid {})", found.uid()))
+            } else if found.mode() & 0o1002 == 0o0002 {
+                refuse("any user may write to it".to_owned())
+            } else {
+                std::path::absolute(path)
+            }
+        };
+        open().map(Self).map_err(StorageError::of("use the directory", path))
+    }
+
+    /// The absolute path.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// The path of an entry.
+    pub fn join(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.join(name)
+    }
+
+    /// The names of the entries, in no order.
+    pub fn names(&self) -> Result<Vec<String>, StorageError> {
+        let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+        fs::read_dir(&self.0)
+            .and_then(|entries| entries.map(|entry| entry.map(name)).collect())
+            .map_err(StorageError::of("list", &self.0))
+    }
+
+    /// Reads a file, if it is there.
+    pub fn read(&self, name: &str) -> Result<Option<Vec<u8>>, StorageError> {
+        let path = self.join(name);
+        unless_missing(fs::read(&path)).map_err(StorageError::of("read", &path))
+    }
+
+    /// Opens a file for reading and writing, first making it empty with mode 0600 if need be.
+    pub fn file(&self, name: &str) -> Result<File, StorageError> {
+        let path = self.join(name);
+        let mut options = File::options();
+        options.read(true).write(true).create(true).truncate(false).mode(0o600);
+        options.open(&path).map_err(StorageError::of("open", &path))
+    }
+
+    /// Makes or replaces a file, whole and durably.
+    pub fn write(&self, name: &str, contents: &[u8]) -> Result<(), StorageError> {
+        self.stage_durably(contents)?.publish(name)?;
+        self.sync()
+    }
+
+    /// Removes a file, if it is there.
+    pub fn remove(&self, name: &str) -> Result<(), StorageError> {
+        let path = self.join(name);
+        unless_missing(fs::remove_file(&path)).map(drop).map_err(StorageError::of("remove", &path))
+    }
+
+    /// Makes the directory's entries durable.
+    pub fn sync(&self) -> Result<(), StorageError> {
+        File::open(&self.0)
+            .and_then(|dir| dir.sync_all())
+            .map_err(StorageError::of("sync", &self.0))
+    }
+
+    /// Takes the kernel lock on that file, waiting up to 30 seconds for it.
+    pub fn lock(&self, name: &str) -> Result<DirLock, StorageError> {
+        let file = self.file(name)?;
+        let give_up = Instant::now() + LOCK_PATIENCE;
+        let mut pause = Duration::from_micros(50);
+        let cause = loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(DirLock(file)),
+                Err(TryLockError::Error(cause)) => break cause,
+                Err(TryLockError::WouldBlock) if Instant::now() >= give_up => {
+                    break io::Error::new(io::ErrorKind::TimedOut, "another process holds it");
+                }
+                // `flock` has no timeout of its own.
+                Err(TryLockError::WouldBlock) => std::thread::sleep(pause),
+            }
+            pause = (pause * 2).min(Duration::from_millis(5));
+        };
+        Err(StorageError::of("lock", &self.join(name))(cause))
+    }
+
+    /// Writes a file that nobody sees until it is published.
+    pub(crate) fn stage(&self, contents: &[u8]) -> Result<Staged<'_>, StorageError> {
+        // tempfile's own errors name the staging file, which is gone by the time anyone reads them.
+        let create =
+            |path: &Path| File::options().write(true).create_new(true).mode(0o600).open(path);
+        let file = tempfile::Builder::new().prefix(STAGING_PREFIX).make_in(&self.0, create);
+        let file = file.and_then(|file| file.as_file().write_all(contents).map(|()| file));
+        Ok(Staged { dir: self, file: file.map_err(StorageError::of("write in", &self.0))? })
+    }
+
+    pub(crate) fn stage_durably(&self, contents: &[u8]) -> Result<Staged<'_>, StorageError> {
+        let staged = self.stage(contents)?;
+        staged.file.as_file().sync_data().map_err(StorageError::of("write in", &self.0))?;
+        Ok(staged)
+    }
+}
+
+/// A whole file that has no name yet. Dropping it removes it.
+pub(crate) struct Staged<'a> {
+    dir: &'a PrivateDir,
+    file: NamedTempFile,
+}
+
+impl Staged<'_> {
+    pub(crate) fn publish(self, name: impl AsRef<Path>) -> Result<(), StorageError> {
+        let path = self.dir.join(name);
+        let published = self.file.persist(&path).map(drop).map_err(|failed| failed.error);
+        published.map_err(StorageError::of("write", &path))
+    }
+}
+
+/// A held lock, released when dropped or when its process ends.
+#[derive(Debug)]
+pub struct DirLock(File);
+
+impl DirLock {
+    /// The locked file.
+    pub fn file(&self) -> &File {
+        &self.0
+    }
+}
+
+impl Drop for DirLock {
+    fn drop(&mut self) {
+        // Closing would not do: a child that another thread has forked shares the lock until it execs.
+        report(self.0.unlock(), "release a lock");
+    }
+}
+
+/// Turns "no such file" into `None`.
+pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}

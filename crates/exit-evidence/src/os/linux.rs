@@ -1,0 +1,64 @@
+use std::{fs, io, path::Path};
+
+use procfs::{FromRead, process::Stat};
+use rustix::{io::Errno, process::Pid};
+
+use crate::{
+    dir::unless_missing,
+    probe::{Place, Sighting},
+};
+
+/// The `statfs` types of file systems that only one running kernel can have mounted.
+const LOCAL_FILE_SYSTEMS: [u32; 9] = [
+    0x0000_ef53, // ext2, ext3 and ext4
+    0x5846_5342, // XFS
+    0x9123_683e, // Btrfs
+    0x2fc1_2fc1, // ZFS
+    0xf2f5_2010, // F2FS
+    0xca45_1a4e, // bcachefs
+    0x794c_7630, // overlayfs
+    0x0102_1994, // tmpfs
+    0x8584_58f6, // ramfs
+];
+
+pub(crate) fn here() -> io::Result<Place> {
+    let machine = unless_missing(fs::read_to_string("/etc/machine-id"))?;
+    let namespace = |kind| unless_missing(fs::read_link(format!("/proc/self/ns/{kind}")));
+    let namespaces = [namespace("pid")?, namespace("time")?];
+    Ok(Place {
+        // Images ship the file empty, and systemd writes this word in it until the first boot ends.
+        machine: machine
+            .map(|id| id.trim().to_owned())
+            .filter(|id| !id.is_empty() && id != "uninitialized"),
+        boot: fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().to_owned(),
+        namespaces: namespaces.iter().flatten().map(|link| link.to_string_lossy()).collect(),
+    })
+}
+
+pub(crate) fn is_local(dir: &Path) -> io::Result<bool> {
+    // The field's width and sign differ between architectures, but every type fits 32 bits.
+    Ok(LOCAL_FILE_SYSTEMS.contains(&(rustix::fs::statfs(dir)?.f_type as u32)))
+}
+
+/// The process that holds `pid`, if any does.
+pub(crate) fn sight(pid: u32) -> io::Result<Option<Sighting>> {
+    if fs::read_link("/proc/self")? != Path::new(&std::process::id().to_string()) {
+        return Err(io::Error::other("/proc was mounted for another pid namespace"));
+    }
+    match fs::read(format!("/proc/{pid}/stat")) {
+        Ok(line) => {
+            let stat = Stat::from_read(line.as_slice()).map_err(io::Error::other)?;
+            // The main thread shows as a zombie from its own end, while the others may run on.
+            let ended = matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1;
+            Ok(Some(Sighting { start: stat.starttime, ended }))
+        }
+        Err(error) => {
+            // Under `hidepid` a process can be missing from /proc and still run, so ask the kernel.
+            let pid = i32::try_from(pid).ok().and_then(Pid::from_raw).ok_or(Errno::INVAL)?;
+            match rustix::process::test_kill_process(pid) {
+                Err(Errno::SRCH) => Ok(None),
+                Ok(()) | Err(_) => Err(error),
+            }
+        }
+    }
+}

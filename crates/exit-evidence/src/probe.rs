@@ -1,0 +1,167 @@
+//! Whether one very process still runs.
+
+use std::{io, path::Path};
+
+use exeunt_detached::report;
+use serde::{Deserialize, Serialize};
+
+use crate::{Incarnation, Reason, os};
+
+/// One process. Pids are recycled, but not within the tick in which their last holder started.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ProcessId {
+    /// Its pid.
+    pub pid: u32,
+    /// When it started: in ticks since boot on Linux, in microseconds since 1970 on macOS.
+    pub start: u64,
+}
+
+/// What the probe found.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Presence {
+    /// At least one of its threads has not ended.
+    Running,
+    /// It has ended, reaped or not.
+    Gone,
+    /// That cannot be told from here.
+    Unknown(Reason),
+}
+
+/// Proof that a worker's process has ended. Only [`Probe::prove_gone`] makes one.
+#[derive(Debug)]
+pub(crate) struct Gone(Incarnation);
+
+impl Gone {
+    pub(crate) fn incarnation(&self) -> Incarnation {
+        self.0
+    }
+}
+
+/// Where a [`ProcessId`] has its meaning.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Place {
+    /// Absent where the system has no machine id, as in many containers.
+    pub machine: Option<String>,
+    pub boot: String,
+    /// The pid namespace, and the time namespace, which shifts the start times that one reads.
+    pub namespaces: String,
+}
+
+/// What the system says of the process that holds a pid.
+pub(crate) struct Sighting {
+    pub start: u64,
+    pub ended: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Probe {
+    here: Place,
+    /// Clones of a machine share its id. Where they may share the records too, a different boot id
+    /// can belong to a clone that is still running.
+    disk_is_local: bool,
+}
+
+impl Probe {
+    /// A probe for the records kept in `dir`.
+    pub(crate) fn new(dir: &Path) -> io::Result<Self> {
+        Ok(Self { here: os::here()?, disk_is_local: os::is_local(dir)? })
+    }
+
+    pub(crate) fn here(&self) -> &Place {
+        &self.here
+    }
+
+    /// Pins down whichever process holds `pid` now.
+    pub(crate) fn identify(pid: u32) -> io::Result<ProcessId> {
+        let sighting = os::sight(pid)?.ok_or(rustix::io::Errno::SRCH)?;
+        Ok(ProcessId { pid, start: sighting.start })
+    }
+
+    pub(crate) fn look(&self, place: &Place, process: ProcessId) -> Presence {
+        if let Some(presence) = self.decided_by(place) {
+            return presence;
+        }
+        match report(os::sight(process.pid), "probe a process") {
+            Some(Some(seen)) if seen.start == process.start && !seen.ended => Presence::Running,
+            Some(_) => Presence::Gone,
+            None => Presence::Unknown(Reason::ProbeFailed),
+        }
+    }
+
+    /// Gives proof that the process of run `of` has ended, or else what was found instead.
+    pub(crate) fn prove_gone(
+        &self,
+        of: Incarnation,
+        place: &Place,
+        process: ProcessId,
+    ) -> Result<Gone, Presence> {
+        match self.look(place, process) {
+            Presence::Gone => Ok(Gone(of)),
+            other @ (Presence::Running | Presence::Unknown(_)) => Err(other),
+        }
+    }
+
+    /// The answer for every process of `place`, unless its pids can be looked up from here.
+    fn decided_by(&self, place: &Place) -> Option<Presence> {
+        let here = &self.here;
+        if place.machine != here.machine {
+            Some(Presence::Unknown(Reason::OtherMachine))
+        } else if place.boot != here.boot {
+            let rebooted = here.machine.is_some() && self.disk_is_local;
+            Some(if rebooted { Presence::Gone } else { Presence::Unknown(Reason::OtherMachine) })
+        } else if place.namespaces != here.namespaces {
+            Some(Presence::Unknown(Reason::OtherPidNamespace))
+        } else {
+            None
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Presence::{Running, Unknown};
+
+    type At<'a> = (Option<&'a str>, &'a str, &'a str);
+    const HERE: At = (Some("machine"), "boot", "namespaces");
+
+    /// Looks for this very process, as if it had been recorded at `there`.
+    fn look(here: At, there: At, disk_is_local: bool) -> Presence {
+        let place = |(machine, boot, namespaces): At| Place {
+            machine: machine.map(Into::into),
+            boot: boot.into(),
+            namespaces: namespaces.into(),
+        };
+        let me = Probe::identify(std::process::id()).unwrap();
+        Probe { here: place(here), disk_is_local }.look(&place(there), me)
+    }
+
+    #[test]
+    fn pids_mean_nothing_in_another_place() {
+        assert_eq!(look(HERE, HERE, true), Running);
+        let machine = (Some("other"), "boot", "namespaces");
+        assert_eq!(look(HERE, machine, true), Unknown(Reason::OtherMachine));
+        let namespace = (Some("machine"), "boot", "other");
+        assert_eq!(look(HERE, namespace, true), Unknown(Reason::OtherPidNamespace));
+    }
+
+    #[test]
+    fn a_new_boot_is_proof_only_for_a_named_machine_with_its_own_disk() {
+        let earlier = (Some("machine"), "earlier", "other");
+        assert_eq!(look(HERE, earlier, true), Presence::Gone);
+        assert_eq!(look(HERE, earlier, false), Unknown(Reason::OtherMachine));
+        let unnamed = look((None, "boot", ""), (None, "earlier", ""), true);
+        assert_eq!(unnamed, Unknown(Reason::OtherMachine));
+    }
+
+    #[test]
+    fn a_recycled_pid_is_not_the_process() {
+        let probe = Probe::new(Path::new("/")).unwrap();
+        let me = Probe::identify(std::process::id()).unwrap();
+        assert_eq!(probe.look(probe.here(), me), Running);
+        assert_eq!(
+            probe.look(probe.here(), ProcessId { start: me.start - 1, ..me }),
+            Presence::Gone
+        );
+    }
+}

@@ -1,0 +1,139 @@
+//! From records and the probe to verdicts.
+
+use exeunt_detached::report;
+
+use super::Store;
+use crate::{
+    Detail, Incarnation, Name, ObservedExit, Presence, ProcessId, Reason, Record, StorageError,
+    Verdict, WorkerId,
+};
+
+/// A verdict, and the record that it rests on.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Finding<D = ()> {
+    /// The worker.
+    pub id: WorkerId,
+    /// What is known of it.
+    pub verdict: Verdict,
+    /// Its record, if there is a sound one.
+    pub record: Option<Record<D>>,
+}
+
+impl<D: Detail> Store<D> {
+    /// The verdict on exactly that worker.
+    ///
+    /// If its process and its observer are both found gone, that observation becomes its receipt.
+    pub fn inspect(&self, id: &WorkerId) -> Finding<D> {
+        let stored = self.read(id.incarnation());
+        let stored = stored
+            .and_then(|found| if found.id == *id { Ok(found) } else { Err(Reason::NoRecord) });
+        let mut found = self.judge(id.clone(), stored);
+        if found.verdict == Verdict::Unverifiable(Reason::NoRecord) && self.name_is_reused(id) {
+            found.verdict = Verdict::Unverifiable(Reason::NameReused);
+        }
+        found
+    }
+
+    /// Every record with its verdict, in the order of minting. Absence from this is no evidence.
+    pub fn list(&self) -> Result<Vec<Finding<D>>, StorageError> {
+        let mut findings = Vec::new();
+        let mut names = None;
+        for incarnation in self.incarnations()? {
+            let stored = self.read(incarnation);
+            let id = match &stored {
+                Ok(record) => record.id.clone(),
+                Err(Reason::NoRecord) => continue,
+                Err(_) => {
+                    let names = match &mut names {
+                        Some(names) => names,
+                        None => names.insert(self.names.by_holder()?),
+                    };
+                    WorkerId::new(
+                        names.remove(&incarnation).unwrap_or_else(Name::lost),
+                        incarnation,
+                    )
+                }
+            };
+            findings.push(self.judge(id, stored));
+        }
+        findings.retain(|found| found.verdict != Verdict::Unverifiable(Reason::NoRecord));
+        Ok(findings)
+    }
+
+    /// The newest worker of that name that the store holds a record of.
+    pub fn resolve(&self, name: &Name) -> Result<Option<WorkerId>, StorageError> {
+        if let Some(holder) = self.names.holder(name)? {
+            match self.read(holder) {
+                // A file system that ignores case can answer with the link of another name.
+                Ok(record) if record.id.name() != name => {}
+                Err(Reason::NoRecord) => {}
+                Ok(_) | Err(_) => return Ok(Some(WorkerId::new(name.clone(), holder))),
+            }
+        }
+        let records =
+            self.incarnations()?.into_iter().flat_map(|incarnation| self.read(incarnation));
+        let named = records.filter(|record| record.id.name() == name);
+        Ok(named.max_by_key(|record| record.started_at).map(|record| record.id))
+    }
+
+    /// Whether a process that `record` names, such as a survivor, still runs.
+    pub fn probe(&self, record: &Record<D>, process: ProcessId) -> Presence {
+        self.probe.look(&record.place, process)
+    }
+
+    pub(super) fn judge(&self, id: WorkerId, stored: Result<Record<D>, Reason>) -> Finding<D> {
+        let judged = stored.and_then(|mut record| Ok((self.weigh(&mut record)?, record)));
+        match judged {
+            Ok((verdict, record)) => Finding { id, verdict, record: Some(record) },
+            Err(reason) => Finding { id, verdict: Verdict::Unverifiable(reason), record: None },
+        }
+    }
+
+    /// Fails if the record turns out to be gone or spoilt by now.
+    fn weigh(&self, record: &mut Record<D>) -> Result<Verdict, Reason> {
+        if let Some(receipt) = &record.receipt {
+            return Ok(Verdict::Exited(receipt.clone()));
+        }
+        let incarnation = record.id.incarnation();
+        let observer = self.probe(record, record.observer);
+        let proof = match self.probe.prove_gone(incarnation, &record.place, record.process) {
+            Ok(proof) => proof,
+            Err(Presence::Unknown(reason)) => return Ok(Verdict::Unverifiable(reason)),
+            Err(_) => return Ok(Verdict::Live { orphaned: observer == Presence::Gone }),
+        };
+        // 1. We read the record, and it has no receipt.
+        // 2. The observer writes the receipt and ends.
+        // 3. We find both processes gone.
+        // So the record is read again, after the probe.
+        *record = self.read(incarnation)?;
+        if record.receipt.is_none() && observer == Presence::Gone {
+            let recorded = self.record_exit(record, ObservedExit::vanished(proof), []);
+            if recorded.is_err() && !self.holds(incarnation) {
+                return Err(Reason::NoRecord);
+            }
+            report(recorded, "record that a worker vanished");
+        }
+        Ok(match (&record.receipt, observer) {
+            (Some(receipt), _) => Verdict::Exited(receipt.clone()),
+            (None, Presence::Unknown(reason)) => Verdict::Unverifiable(reason),
+            (None, Presence::Running | Presence::Gone) => {
+                Verdict::Unverifiable(Reason::AwaitingReceipt)
+            }
+        })
+    }
+
+    fn name_is_reused(&self, id: &WorkerId) -> bool {
+        let holder = report(self.names.holder(id.name()), "look up a name").flatten();
+        holder.is_some_and(|holder| holder != id.incarnation() && self.holds(holder))
+    }
+
+    fn incarnations(&self) -> Result<Vec<Incarnation>, StorageError> {
+        let files = [self.unpinned.names()?, self.pinned.names()?];
+        let mut all: Vec<_> = files.iter().flatten().flat_map(|file| file.parse()).collect();
+        all.sort_unstable();
+        // A directory that is being written to may list an entry twice.
+        all.dedup();
+        Ok(all)
+    }
+}

@@ -1,0 +1,64 @@
+//! Which start each retry key stands for.
+
+use std::io;
+
+use exeunt_detached::report;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::{Incarnation, PrivateDir, StorageError, WorkerId, dir::STAGING_PREFIX, record::FORMAT};
+
+/// A key and the request that came with it. Only their digests are kept, since either may be secret.
+#[derive(Debug, Clone)]
+pub(super) struct Key {
+    pub file: String,
+    pub request: String,
+}
+
+impl Key {
+    pub(super) fn new(key: &[u8], request: &[u8]) -> Self {
+        let digest =
+            |bytes| Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect();
+        Self { file: digest(key), request: digest(request) }
+    }
+
+    /// The contents of the file that gives this key to `id`.
+    pub(super) fn given_to(&self, id: &WorkerId) -> io::Result<Vec<u8>> {
+        let used = Use { format: FORMAT, id: id.clone(), request: self.request.clone() };
+        Ok(serde_json::to_vec(&used)?)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Use {
+    format: u32,
+    pub id: WorkerId,
+    pub request: String,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Keys(pub PrivateDir);
+
+impl Keys {
+    /// An unreadable key is an error: taking it for a free one could start its work twice.
+    pub(super) fn last_use(&self, file: &str) -> Result<Option<Use>, StorageError> {
+        let Some(stored) = self.0.read(file)? else { return Ok(None) };
+        let used = match serde_json::from_slice::<Use>(&stored) {
+            Ok(used) if used.format == FORMAT => Ok(Some(used)),
+            Ok(used) => Err(io::Error::other(format!("it is in format {}", used.format))),
+            Err(damaged) => Err(damaged.into()),
+        };
+        used.map_err(StorageError::of("read the key in", &self.0.join(file)))
+    }
+
+    /// Needs the store's lock.
+    pub(super) fn expire(&self, is_over: impl Fn(Incarnation) -> bool) -> Result<(), StorageError> {
+        for file in self.0.names()?.iter().filter(|name| !name.starts_with(STAGING_PREFIX)) {
+            let used = report(self.last_use(file), "expire a key").flatten();
+            if used.is_some_and(|used| is_over(used.id.incarnation())) {
+                self.0.remove(file)?;
+            }
+        }
+        Ok(())
+    }
+}

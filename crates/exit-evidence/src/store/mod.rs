@@ -1,0 +1,121 @@
+//! The receipt store.
+//!
+//! ```text
+//! records/INCARNATION        a record; pinned ones are in pinned/, which eviction never reads
+//! records/INCARNATION.spare  until the exit: disk space set aside for the receipt, and its lock
+//! names/NAME                 a link to the name's newest incarnation
+//! fences/                    what may not start again
+//! keys/                      which start each retry key stands for
+//! lock                       held to claim, seal or release
+//! ```
+
+mod claim;
+mod evict;
+mod fences;
+mod inspect;
+mod keys;
+mod names;
+mod release;
+mod update;
+
+use std::{marker::PhantomData, path::Path, sync::Arc};
+
+use exeunt_detached::report;
+
+pub use claim::{Claim, ClaimError};
+pub use inspect::Finding;
+
+use crate::{Detail, DirLock, Incarnation, PrivateDir, Reason, Record, StorageError, probe::Probe};
+use {fences::Fences, keys::Keys, names::Names};
+
+const SPARE: &str = ".spare";
+
+/// How much a store holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Past this many unpinned receipts, [`Store::tidy`] evicts the oldest exits. 1,024 by default.
+    pub receipts: usize,
+    /// With this many pinned records, further pinned claims are refused. 100,000 by default.
+    pub pinned: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { receipts: 1024, pinned: 100_000 }
+    }
+}
+
+/// The records of one host, in a directory that any number of processes may use at once.
+///
+/// `D` is the host's own [`Detail`]. Every method blocks on the disk; [`ExitSource`] is the async way
+/// in.
+///
+/// [`ExitSource`]: crate::ExitSource
+#[derive(Debug, Clone)]
+pub struct Store<D = ()> {
+    root: PrivateDir,
+    unpinned: PrivateDir,
+    pinned: PrivateDir,
+    names: Names,
+    fences: Fences,
+    keys: Keys,
+    probe: Arc<Probe>,
+    limits: Limits,
+    detail: PhantomData<fn() -> D>,
+}
+
+impl<D: Detail> Store<D> {
+    /// Opens the store in `dir`, making it if need be.
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self, StorageError> {
+        let root = PrivateDir::open(dir)?;
+        let probe = Probe::new(root.path());
+        Ok(Self {
+            unpinned: PrivateDir::open(root.join("records"))?,
+            pinned: PrivateDir::open(root.join("pinned"))?,
+            names: Names(PrivateDir::open(root.join("names"))?),
+            fences: Fences(PrivateDir::open(root.join("fences"))?),
+            keys: Keys(PrivateDir::open(root.join("keys"))?),
+            probe: Arc::new(
+                probe.map_err(StorageError::of("identify the machine of", root.path()))?,
+            ),
+            limits: Limits::default(),
+            detail: PhantomData,
+            root,
+        })
+    }
+
+    /// Replaces the default limits.
+    #[must_use]
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    fn lock(&self) -> Result<DirLock, StorageError> {
+        self.root.lock("lock")
+    }
+
+    fn shelf(&self, pinned: bool) -> &PrivateDir {
+        if pinned { &self.pinned } else { &self.unpinned }
+    }
+
+    /// The record of that incarnation as it stands, without probing anything.
+    fn read(&self, incarnation: Incarnation) -> Result<Record<D>, Reason> {
+        for shelf in [&self.unpinned, &self.pinned] {
+            let stored = report(shelf.read(&incarnation.to_string()), "read a record");
+            if let Some(stored) = stored.ok_or(Reason::Unreadable)? {
+                return Record::decode(incarnation, &stored);
+            }
+        }
+        Err(Reason::NoRecord)
+    }
+
+    /// Whether there is a record of that incarnation, sound or not.
+    fn holds(&self, incarnation: Incarnation) -> bool {
+        !matches!(self.read(incarnation), Err(Reason::NoRecord))
+    }
+}
+
+fn spare_of(incarnation: Incarnation) -> String {
+    format!("{incarnation}{SPARE}")
+}

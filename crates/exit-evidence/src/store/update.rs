@@ -1,0 +1,146 @@
+//! The writes that a record gets after its claim. The last of them is the receipt.
+
+use std::{fs, io, os::unix::fs::FileExt};
+
+use exeunt_detached::report;
+
+use super::{Store, spare_of};
+use crate::{
+    Detail, DirLock, ObservedExit, ProcessId, Reason, Receipt, Record, StorageError, Timestamp,
+};
+
+impl<D: Detail> Store<D> {
+    /// Gives `record` its receipt and makes that durable, even on a full disk.
+    ///
+    /// If a receipt is already stored, that one stands and `record` becomes a copy of it. If the
+    /// disk fails, `record` still gets its receipt, which is no less true for that.
+    pub fn record_exit(
+        &self,
+        record: &mut Record<D>,
+        exit: ObservedExit,
+        survivors: impl Into<Vec<ProcessId>>,
+    ) -> Result<(), StorageError> {
+        let incarnation = record.id.incarnation();
+        let shelf = self.shelf(record.pinned);
+        let path = shelf.join(incarnation.to_string());
+        let failed = |cause| StorageError::of("record the exit in", &path)(cause);
+        if exit.of() != incarnation {
+            return Err(failed(io::Error::other(format!("it is the exit of {}", exit.of()))));
+        }
+        let receipt = record.receipt.get_or_insert_with(|| Receipt {
+            exit,
+            seen_at: Timestamp::now().max(record.started_at).max(incarnation.minted_at()),
+            stop_requested: record.stop_requested,
+            survivors: survivors.into(),
+            survivors_omitted: 0,
+        });
+        receipt.keep_survivors(Receipt::MAX_SURVIVORS);
+
+        let spare = match self.lock_unfinished(record)? {
+            Locked::Unfinished(spare) => spare,
+            Locked::Finished => return Ok(()),
+            Locked::Released => return Err(failed(io::ErrorKind::NotFound.into())),
+        };
+        fill(spare.file(), record)
+            .and_then(|()| fs::rename(shelf.join(spare_of(incarnation)), &path))
+            .map_err(failed)?;
+        shelf.sync()
+    }
+
+    /// Stores the detail of a running worker, so that it outlasts the observer.
+    pub fn amend(&self, record: &mut Record<D>) -> Result<(), StorageError> {
+        match self.lock_unfinished(record)? {
+            Locked::Unfinished(_lock) => self.rewrite(record),
+            Locked::Finished | Locked::Released => Ok(()),
+        }
+    }
+
+    /// Runs `ask`, which asks the worker to stop, and notes the request if `ask` succeeds.
+    ///
+    /// No receipt can be written in between, so even an instant exit carries the fact. A failing disk
+    /// is logged and does not keep a worker from being stopped.
+    pub fn request_stop<T, E>(
+        &self,
+        record: &mut Record<D>,
+        ask: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        let locked = report(self.lock_unfinished(record), "lock a record");
+        let asked = ask()?;
+        if record.receipt.is_none() {
+            record.stop_requested = true;
+        }
+        if let Some(Locked::Unfinished(_lock)) = locked {
+            report(self.rewrite(record), "note a stop request");
+        }
+        Ok(asked)
+    }
+
+    fn rewrite(&self, record: &Record<D>) -> Result<(), StorageError> {
+        // A receipt that is only in memory is stored by `record_exit` or not at all.
+        if record.receipt.is_some() {
+            return Ok(());
+        }
+        let shelf = self.shelf(record.pinned);
+        let encoded = record.encode().map_err(StorageError::of("write in", shelf.path()))?;
+        shelf.write(&record.id.incarnation().to_string(), &encoded)
+    }
+
+    /// Locks out other writers, and brings `record` up to date with what they wrote.
+    fn lock_unfinished(&self, record: &mut Record<D>) -> Result<Locked, StorageError> {
+        let incarnation = record.id.incarnation();
+        let (shelf, spare) = (self.shelf(record.pinned), spare_of(incarnation));
+        let lock = shelf.lock(&spare)?;
+        let over = match self.read(incarnation) {
+            Ok(stored) if stored.receipt.is_some() => {
+                *record = stored;
+                Locked::Finished
+            }
+            Ok(stored) => {
+                record.stop_requested |= stored.stop_requested;
+                if let Some(receipt) = &mut record.receipt {
+                    receipt.stop_requested = record.stop_requested;
+                }
+                return Ok(Locked::Unfinished(lock));
+            }
+            Err(Reason::NoRecord) => Locked::Released,
+            // The caller's copy mends it.
+            Err(Reason::Damaged) => return Ok(Locked::Unfinished(lock)),
+            Err(reason) => {
+                let path = shelf.join(incarnation.to_string());
+                return Err(StorageError::of("update", &path)(io::Error::other(
+                    reason.to_string(),
+                )));
+            }
+        };
+        // Taking the lock may have made a new spare.
+        shelf.remove(&spare)?;
+        Ok(over)
+    }
+}
+
+enum Locked {
+    Unfinished(DirLock),
+    Finished,
+    Released,
+}
+
+/// Writes the record over the space that was set aside, naming fewer survivors if it must.
+fn fill<D: Detail>(spare: &fs::File, record: &mut Record<D>) -> io::Result<()> {
+    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    loop {
+        let encoded = record.encode()?;
+        match (spare.write_all_at(&encoded, 0), &mut record.receipt) {
+            (Ok(()), _) => {
+                spare.set_len(encoded.len() as u64)?;
+                return spare.sync_data();
+            }
+            (Err(error), Some(receipt))
+                if matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge)
+                    && !receipt.survivors.is_empty() =>
+            {
+                receipt.keep_survivors(receipt.survivors.len() / 2);
+            }
+            (Err(error), _) => return Err(error),
+        }
+    }
+}

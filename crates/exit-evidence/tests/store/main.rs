@@ -1,0 +1,127 @@
+//! The store's rules, against real processes and a real disk.
+#![cfg(test)]
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    os::unix::fs::PermissionsExt,
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+    time::{Duration, SystemTime},
+};
+
+use exeunt_exit_evidence::{
+    Claim, ClaimError, Ending, ExitSource, Incarnation, Limits, ObservedExit, ProcessId, Reason,
+    Receipt, Record, Seal, Store, Verdict, WorkerId,
+};
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+
+const LIVE: Verdict = Verdict::Live { orphaned: false };
+
+fn unverifiable(reason: Reason) -> Verdict {
+    Verdict::Unverifiable(reason)
+}
+
+fn mint(name: &str) -> WorkerId {
+    WorkerId::new(name.parse().unwrap(), Incarnation::mint().unwrap())
+}
+
+/// A shell that exits with code 7 when its input closes.
+fn shell() -> Child {
+    Command::new("sh").args(["-c", "read go; exit 7"]).stdin(Stdio::piped()).spawn().unwrap()
+}
+
+struct Host {
+    dir: tempfile::TempDir,
+    store: Store,
+}
+
+struct Run {
+    id: WorkerId,
+    child: Child,
+    record: Record,
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.child.wait().unwrap();
+    }
+}
+
+impl Host {
+    fn new() -> Self {
+        Self::holding(1024)
+    }
+
+    fn holding(receipts: usize) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let mut limits = Limits::default();
+        (limits.receipts, limits.pinned) = (receipts, 2);
+        Self { store: Store::open(dir.path()).unwrap().with_limits(limits), dir }
+    }
+
+    fn try_start(&self, id: &WorkerId, shape: impl Fn(Claim) -> Claim) -> Result<Run, ClaimError> {
+        let mut child = shell();
+        match self.store.claim(shape(Claim::new(id.clone(), child.id(), ()))) {
+            Ok(record) => Ok(Run { id: id.clone(), child, record }),
+            Err(refused) => child.wait().map(|_| Err(refused)).unwrap(),
+        }
+    }
+
+    fn refusal(&self, id: &WorkerId, shape: impl Fn(Claim) -> Claim) -> ClaimError {
+        self.try_start(id, shape).err().expect("the claim was granted")
+    }
+
+    fn start(&self, name: &str) -> Run {
+        self.try_start(&mint(name), |claim| claim).unwrap()
+    }
+
+    fn finish(&self, mut run: Run) -> WorkerId {
+        let exit = ObservedExit::waited(run.id.incarnation(), run.child.wait().unwrap());
+        self.store.record_exit(&mut run.record, exit, []).unwrap();
+        run.id.clone()
+    }
+
+    fn run(&self, name: &str) -> WorkerId {
+        self.finish(self.start(name))
+    }
+
+    fn verdict(&self, id: &WorkerId) -> Verdict {
+        self.store.inspect(id).verdict
+    }
+
+    fn receipt(&self, id: &WorkerId) -> Receipt {
+        match self.verdict(id) {
+            Verdict::Exited(receipt) => receipt,
+            other => panic!("{id} is {other:?}"),
+        }
+    }
+
+    fn evict(&self) -> Vec<WorkerId> {
+        self.store.tidy().unwrap().iter().map(|record| record.id().clone()).collect()
+    }
+
+    fn file(&self, id: &WorkerId) -> PathBuf {
+        self.dir.path().join("records").join(id.incarnation().to_string())
+    }
+
+    fn edit(&self, id: &WorkerId, change: impl Fn(&mut serde_json::Value)) {
+        let mut record = serde_json::from_slice(&fs::read(self.file(id)).unwrap()).unwrap();
+        change(&mut record);
+        fs::write(self.file(id), record.to_string()).unwrap();
+    }
+
+    /// Makes it look as if the observer had died and this process had got its pid.
+    fn orphan(&self, id: &WorkerId) {
+        self.edit(id, |record| record["observer"]["start"] = 0.into());
+    }
+
+    fn make_sweep_due(&self) {
+        let stamp = fs::File::create(self.dir.path().join("swept")).unwrap();
+        stamp.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    }
+}
+
+mod claims;
+mod housekeeping;
+mod verdicts;
