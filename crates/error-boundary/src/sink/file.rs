@@ -13,10 +13,18 @@ use tracing::Level;
 
 use super::prune::{Directory, Kind};
 use super::{SinkError, line};
-use crate::describe;
+use crate::{BoxError, describe};
 
 /// A file that has reached this size is set aside before the next line.
 const FILE_BYTES: u64 = 256 * 1024;
+
+/// A line was written, but old files could not be counted or removed.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot keep the diagnostics in {} within bounds", directory.display())]
+struct Unbounded {
+    directory: PathBuf,
+    source: io::Error,
+}
 
 #[derive(Debug)]
 pub(super) struct LogFile {
@@ -53,13 +61,22 @@ impl LogFile {
         Self { directory: Some(directory), ..file }
     }
 
-    pub(super) fn append(&mut self, level: Level, line: &str) -> Result<(), SinkError> {
+    pub(super) fn append(&mut self, level: Level, line: &str) -> Result<(), BoxError> {
         let first = !self.begun;
         self.write(line).map_err(|source| {
             self.lost += 1;
             self.unwritable(source)
         })?;
-        self.keep_house(first, level).map_err(|source| self.unwritable(source))
+
+        let Some(directory) = &self.directory else { return Ok(()) };
+        let unbounded = |source| Unbounded { directory: directory.path().into(), source };
+        if level <= Level::WARN && !mem::replace(&mut self.marked_notable, true) {
+            directory.mark_notable(self.pid).map_err(unbounded)?;
+        }
+        if first {
+            directory.count_new_file().map_err(unbounded)?;
+        }
+        Ok(())
     }
 
     /// Records, once, that stderr is not being heard.
@@ -119,7 +136,9 @@ impl LogFile {
         };
         let file = match open_private(&self.path, OFlags::NOFOLLOW) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                make_private_directory(directory.path())?;
+                // Only the first line makes parents. A process that outlives the tree it logs
+                // into must not bring that tree back.
+                make_private_directory(directory.path(), !self.begun)?;
                 open_private(&self.path, OFlags::NOFOLLOW)?
             }
             opened => opened?,
@@ -149,14 +168,6 @@ impl LogFile {
         file.unlock().map(|()| full)
     }
 
-    fn keep_house(&mut self, first: bool, level: Level) -> io::Result<()> {
-        let Some(directory) = &self.directory else { return Ok(()) };
-        if level <= Level::WARN && !mem::replace(&mut self.marked_notable, true) {
-            open_private(&directory.file(self.pid, Kind::Notable), OFlags::NOFOLLOW)?;
-        }
-        if first { directory.count_new_file() } else { Ok(()) }
-    }
-
     fn unwritable(&self, source: io::Error) -> SinkError {
         SinkError::Unwritable { path: self.path.clone(), source }
     }
@@ -174,8 +185,8 @@ pub(super) fn open_private(path: &Path, extra: OFlags) -> io::Result<File> {
     Ok(rustix::fs::open(path, flags, Mode::RUSR | Mode::WUSR)?.into())
 }
 
-fn make_private_directory(path: &Path) -> io::Result<()> {
-    match DirBuilder::new().mode(0o700).create(path) {
+fn make_private_directory(path: &Path, with_parents: bool) -> io::Result<()> {
+    match DirBuilder::new().mode(0o700).recursive(with_parents).create(path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
         made => made,
     }

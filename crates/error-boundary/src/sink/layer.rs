@@ -79,7 +79,7 @@ impl Outputs {
         if let Err(error) = written
             && !self.complained.swap(true, Relaxed)
         {
-            self.show(Level::WARN, describe(&error).as_str());
+            self.show(Level::WARN, describe(&*error).as_str());
         }
     }
 

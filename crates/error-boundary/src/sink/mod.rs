@@ -27,7 +27,7 @@ use self::subscriber::EventsOnly;
 /// |---|---|
 /// | `my-app-<pid>.log` | the file, in the [directory](Self::directory) |
 /// | `MY_APP_LOG` | a file to use instead, or `off` for none |
-/// | `MY_APP_LOG_LEVEL` | the least severe level to write; stderr never shows less than `warn` |
+/// | `MY_APP_LOG_LEVEL` | the least severe level to write; stderr shows nothing below `warn` even so |
 ///
 /// Each event is one line of at most 8 KiB, written before the logging call returns. The sink has
 /// no thread or buffer, and holds no descriptor between lines. When the file cannot be written it
@@ -56,7 +56,7 @@ impl Sink {
 
     /// Gives each process a file in `directory`, with mode 0600, at its first line.
     ///
-    /// The directory is made then too, with mode 0700, but its parent must exist. A file is set
+    /// The directory and its missing parents are made then too, with mode 0700. A file is set
     /// aside as `.log.old` when it reaches 256 KiB, replacing the last one. Of the processes that
     /// have ended, the newest 128 that logged a warning or an error keep their files, and so do the
     /// newest 128 others. That is enforced at every 64th new file, and never on a live process.

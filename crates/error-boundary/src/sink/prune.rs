@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -61,6 +61,10 @@ impl Directory {
         self.path.join(format!("{}-{pid}.{}", self.name, kind.extension()))
     }
 
+    pub(super) fn mark_notable(&self, pid: u32) -> io::Result<()> {
+        open_private(&self.file(pid, Kind::Notable), OFlags::NOFOLLOW).map(drop)
+    }
+
     /// Counts one more process, and prunes if it is that one's turn.
     ///
     /// The count is the length of a hidden file, to which each process appends a byte. That needs
@@ -69,7 +73,7 @@ impl Directory {
         let tally = self.path.join(format!(".{}-tally", self.name));
         let mut tally = open_private(&tally, OFlags::NOFOLLOW)?;
         if tally.metadata()?.len() + 1 < PRUNE_EVERY {
-            return io::Write::write_all(&mut tally, b"\n");
+            return tally.write_all(b"\n");
         }
         tally.set_len(0)?;
         self.prune()
