@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use crate::contain::attempt;
 use crate::guarded::log_failure;
 use crate::log::Subject;
-use crate::{Label, landing};
+use crate::{Cancelled, Label, landing};
 
 /// Runs `job` on the runtime's blocking pool, and returns its result or its panic.
 ///
@@ -20,9 +20,8 @@ pub async fn blocking<T: Send + 'static>(
     label: impl Into<Label>,
     job: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Failure> {
-    let runtime = Handle::try_current().map_err(Failure::new)?;
-    let (job, receipt) = deliver(label.into(), || catch(job));
-    landing::on_pool(&runtime, job)?;
+    let (post, receipt) = mailbox(label.into());
+    landing::on_pool(Handle::try_current(), |admission| post(admission.and_then(|()| catch(job))));
     collect(receipt).await
 }
 
@@ -36,14 +35,14 @@ pub async fn on_thread<T: Send + 'static, E: Into<BoxError>>(
     job: impl FnOnce() -> Result<T, E> + Send + 'static,
 ) -> Result<T, Failure> {
     let label = label.into();
-    let (job, receipt) = deliver(label.clone(), || attempt(job));
-    landing::on_new_thread(&label, job).map_err(Failure::new)?;
+    let (post, receipt) = mailbox(label.clone());
+    landing::on_new_thread(&label, || post(attempt(job))).map_err(Failure::new)?;
     collect(receipt).await
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("the runtime shut down before the work began")]
-struct NeverRan(#[source] crate::Cancelled);
+struct NeverRan(#[source] Cancelled);
 
 /// A result on its way to a caller. If it is dropped unopened, on either side, it speaks up.
 struct Parcel<T> {
@@ -62,16 +61,12 @@ impl<T> Drop for Parcel<T> {
     }
 }
 
-fn deliver<T>(
-    label: Label,
-    job: impl FnOnce() -> Result<T, Failure>,
-) -> (impl FnOnce(), oneshot::Receiver<Parcel<T>>) {
+fn mailbox<T>(label: Label) -> (impl FnOnce(Result<T, Failure>), oneshot::Receiver<Parcel<T>>) {
     let (sender, receipt) = oneshot::channel();
-    let job = move || sender.send(Parcel { label, result: Some(job()) }).unwrap_or_else(drop);
-    (job, receipt)
+    (|result| sender.send(Parcel { label, result: Some(result) }).unwrap_or_else(drop), receipt)
 }
 
 async fn collect<T>(receipt: oneshot::Receiver<Parcel<T>>) -> Result<T, Failure> {
     let result = receipt.await.map_or(None, |mut parcel| parcel.result.take());
-    result.unwrap_or_else(|| Err(Failure::new(NeverRan(crate::Cancelled))))
+    result.unwrap_or_else(|| Err(Failure::new(NeverRan(Cancelled))))
 }

@@ -59,6 +59,11 @@ struct Requested;
 /// Whether `error` or one of its sources is [`Cancelled`], or the `JoinError` of an aborted task.
 ///
 /// Only types count, never text, and a panic is never a cancellation.
+///
+/// Some wrappers stand in for their content instead of giving it as a source:
+/// `#[error(transparent)]`, `Arc`, and an `anyhow::Error` with no context. [`Cancelled`] is found
+/// through those too. A `JoinError` or a [`Failure`](crate::Failure) directly inside one is not, and
+/// counts as a failure.
 pub fn is_cancellation(error: &(dyn Error + 'static)) -> bool {
     find_cause::<Requested>(error).is_some()
         || find_cause::<JoinError>(error).is_some_and(JoinError::is_cancelled)

@@ -5,10 +5,12 @@
 #![expect(clippy::disallowed_methods, reason = "every other spawn goes through this file")]
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::{io, thread};
 
 use exeunt_error_boundary::{BoxError, Failure, catch, escaped};
+use parking_lot::Mutex;
 use pin_project_lite::pin_project;
 use tokio::runtime::{Handle, TryCurrentError};
 
@@ -39,12 +41,28 @@ pub(crate) fn on_runtime<T, F, E>(
     }
 }
 
-/// Queues `job` on the blocking pool. Fails where tokio would panic: no thread can be started.
+/// Calls `job` with `Ok` on the blocking pool, or else here with the reason that it cannot go there.
 pub(crate) fn on_pool(
-    runtime: &Handle,
-    job: impl FnOnce() + Send + 'static,
-) -> Result<(), Failure> {
-    catch(|| drop(runtime.spawn_blocking(job)))
+    runtime: Result<Handle, TryCurrentError>,
+    job: impl FnOnce(Result<(), Failure>) + Send + 'static,
+) {
+    let runtime = match runtime {
+        Ok(runtime) => runtime,
+        Err(none) => return job(Err(Failure::new(none))),
+    };
+    // When no thread can start, tokio panics but leaves the closure queued. Taking the job back
+    // keeps work that was reported as failed from running later.
+    let queued = Arc::new(Mutex::new(Some(job)));
+    let run = move |admission| {
+        let job = queued.lock().take();
+        if let Some(job) = job {
+            job(admission);
+        }
+    };
+    let on_pool = run.clone();
+    if let Err(refusal) = catch(|| drop(runtime.spawn_blocking(move || on_pool(Ok(()))))) {
+        run(Err(refusal));
+    }
 }
 
 pub(crate) fn on_new_thread(label: &str, job: impl FnOnce() + Send + 'static) -> io::Result<()> {

@@ -28,6 +28,10 @@ impl<'a> Subject<'a> {
         Self { label, owner: None, context: None }
     }
 
+    pub(crate) fn of(self, owner: &'a str) -> Self {
+        Self { owner: Some(owner), ..self }
+    }
+
     pub(crate) fn failed(self, failure: &Failure) {
         self.say(Level::ERROR, format_args!(" failed: {}", describe(failure)));
     }

@@ -1,5 +1,6 @@
 //! Which handler an outcome goes to. The table on [`Handlers`] is this file's specification.
 
+use std::mem;
 use std::task::{Context, Poll, Waker, ready};
 
 use exeunt_error_boundary::{Failure, catch};
@@ -137,7 +138,7 @@ impl<T> Outcome<T> {
 
     /// Moves on from the async callback in progress. Only a predicate's `bool` means anything.
     fn callback_ended(&mut self, result: Result<bool, Failure>) {
-        match std::mem::replace(&mut self.stage, Stage::Done) {
+        match mem::replace(&mut self.stage, Stage::Done) {
             Stage::Task | Stage::Done => {}
             Stage::Predicate(future, error) => {
                 self.release(future);
@@ -158,7 +159,7 @@ impl<T> Outcome<T> {
     #[cold]
     fn shut_down(&mut self) {
         if !self.work().has(Flag::Cancelled) {
-            let rest = format_args!(" was still running when its runtime shut down");
+            let rest = format_args!(" had not finished when its runtime shut down");
             self.work().subject().say(Level::WARN, rest);
         }
         self.task_ended(Err(Failure::new(Cancelled)));

@@ -1,6 +1,5 @@
 //! The owner of background work, and its list of what has not finished.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -28,10 +27,7 @@ pub struct Owner {
 impl Owner {
     /// An owner with no work. Its label appears in every line about that work.
     pub fn new(label: impl Into<Label>) -> Self {
-        let (state, emptied) = Default::default();
-        let roster =
-            Roster { label: label.into(), home: Handle::try_current().ok(), state, emptied };
-        Self { runner: Runner::new(Arc::new(roster)) }
+        Self { runner: Runner::new(label.into()) }
     }
 
     /// A handle that starts work for this owner.
@@ -81,7 +77,7 @@ impl Owner {
         }
     }
 
-    fn roster(&self) -> &Roster {
+    pub(crate) fn roster(&self) -> &Roster {
         self.runner.roster()
     }
 }
@@ -147,6 +143,11 @@ impl Order {
 }
 
 impl Roster {
+    pub(crate) fn new(label: Label) -> Self {
+        let (state, emptied) = Default::default();
+        Self { label, home: Handle::try_current().ok(), state, emptied }
+    }
+
     fn is_empty(&self) -> bool {
         self.state.lock().work.is_empty()
     }

@@ -8,9 +8,9 @@ use exeunt_error_boundary::{BoxError, Failure};
 use parking_lot::Mutex;
 use tracing::Level;
 
-use crate::Label;
 use crate::log::Subject;
 use crate::sequence::{Running, Step};
+use crate::{Label, Owner, Runner};
 
 /// The phases of a [`Retirement`], in the order that they run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,6 +65,7 @@ impl fmt::Display for Phase {
 #[must_use = "a retirement runs nothing until `retire` is called"]
 pub struct Retirement {
     label: Label,
+    runner: Runner,
     state: Mutex<State>,
 }
 
@@ -81,13 +82,16 @@ struct Interrupted;
 impl Retirement {
     /// The retirement of `label`, with nothing to do in any phase.
     pub fn new(label: impl Into<Label>) -> Self {
-        Self { label: label.into(), state: Mutex::default() }
+        let label = label.into();
+        Self { runner: Runner::new(label.clone()), label, state: Mutex::default() }
     }
 
     /// A retirement that begins by cancelling the work of `owner` and waiting `limit` for it.
-    pub fn of_owner(owner: Arc<crate::Owner>, limit: Duration) -> Self {
+    ///
+    /// Work that is late is named in an [`Unfinished`](crate::Unfinished), and is not aborted.
+    pub fn of_owner(owner: Arc<Owner>, limit: Duration) -> Self {
         let cancelled = Arc::clone(&owner);
-        Self::new(owner.runner().roster().label.clone())
+        Self::new(owner.roster().label.clone())
             .phase(Phase::Cancel, limit, async move {
                 cancelled.cancel();
                 Ok::<(), Failure>(())
@@ -117,7 +121,7 @@ impl Retirement {
     pub fn retire(&self) -> impl Future<Output = Retired> + Send + use<> {
         let State { phases, running } = &mut *self.state.lock();
         let label = self.label.clone();
-        let start = || Running::start("retirement", label.clone(), run(label, mem::take(phases)));
+        let start = || Running::start(&self.runner, "retirement", run(label, mem::take(phases)));
         let report = running.get_or_insert_with(start).clone().report();
         async {
             let interrupted = || Retired([(Phase::Dispose, Failure::new(Interrupted))].into());

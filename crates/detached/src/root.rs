@@ -12,7 +12,7 @@ use tracing::Level;
 use crate::guarded::limited;
 use crate::log::Subject;
 use crate::sequence::{Running, Step};
-use crate::{Label, TimedOut};
+use crate::{Label, Runner, TimedOut};
 
 /// The start-up and exit of a process, in steps that are each guarded alone.
 ///
@@ -81,8 +81,7 @@ impl Root {
         limit: Duration,
         step: impl Future<Output = Result<T, E>>,
     ) -> Result<T, Failure> {
-        let label = label.into();
-        limited(Subject { owner: Some(&self.0.label), ..Subject::new(&label) }, limit, step).await
+        limited(Subject::new(&label.into()).of(&self.0.label), limit, step).await
     }
 
     /// Adds a step to the exit. Steps run in the order added, and do not change the status.
@@ -119,7 +118,8 @@ impl Root {
             let mut state = self.0.state.lock();
             let (plan, if_bad) = (mem::take(&mut state.plan), state.bad_flush_status);
             let label = self.0.label.clone();
-            let start = || Running::start("exit", label.clone(), plan.run(label, status, if_bad));
+            let runner = Runner::new(label.clone());
+            let start = || Running::start(&runner, "exit", plan.run(label, status, if_bad));
             (state.exit.get_or_insert_with(start).clone(), if_bad)
         };
         running.report().await.unwrap_or(Exit { status: if_bad, flush: Flush::Failed })

@@ -30,7 +30,9 @@ struct Settings {
 }
 
 impl Runner {
-    pub(crate) fn new(roster: Arc<Roster>) -> Self {
+    /// A runner with an empty roster of its own.
+    pub(crate) fn new(label: Label) -> Self {
+        let roster = Arc::new(Roster::new(label));
         Self(Arc::new(Settings { roster, context: None, notifier: None }))
     }
 
@@ -97,15 +99,9 @@ impl Runner {
         let outcome = Self::unattended(Entry::new(label.into(), self));
         let work = outcome.work().clone();
         let cancel = Cancel(work.clone());
-        match self.runtime() {
-            Ok(runtime) => {
-                let job = move || outcome.settle_in_place(attempt(|| job(cancel)));
-                if let Err(refusal) = landing::on_pool(&runtime, job) {
-                    work.subject().failed(&refusal);
-                }
-            }
-            Err(none) => outcome.settle_in_place(Err(Failure::new(none))),
-        }
+        landing::on_pool(self.runtime(), |admission| {
+            outcome.settle_in_place(admission.and_then(|()| attempt(|| job(cancel))));
+        });
         work
     }
 
@@ -135,13 +131,10 @@ impl Runner {
     {
         let cancel = Cancel(outcome.work().clone());
         let work = outcome.work().clone();
-        let (runtime, from_outside) = match (Handle::try_current(), &self.roster().home) {
-            (Err(_), Some(home)) => (Ok(home.clone()), Some(home)),
-            (current, _) => (current, None),
-        };
+        let runtime = self.runtime();
         let task = catch(|| {
             // The factory may make a timer or a socket, and those need the runtime's context.
-            let context = from_outside.map(Handle::enter);
+            let context = runtime.as_ref().map(Handle::enter);
             let task = factory(cancel);
             drop(context);
             task

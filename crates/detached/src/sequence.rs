@@ -10,13 +10,14 @@ use tracing::Level;
 use crate::contain::{BoxFuture, boxed};
 use crate::guarded::limited;
 use crate::log::Subject;
-use crate::{Label, Owner};
+use crate::{Label, Runner};
 
-/// A step that has not begun.
+/// A step that has not begun. It is safe to drop, whatever its future holds.
 pub(crate) struct Step {
     label: Label,
     limit: Duration,
-    future: BoxFuture<()>,
+    /// Taken when the step runs.
+    future: Option<BoxFuture<()>>,
 }
 
 impl Step {
@@ -25,18 +26,23 @@ impl Step {
         limit: Duration,
         future: impl Future<Output = Result<(), E>> + Send + 'static,
     ) -> Self {
-        Self { label, limit, future: boxed(future) }
+        Self { label, limit, future: Some(boxed(future)) }
     }
 
-    pub(crate) async fn run(self, owner: &str) -> Result<(), Failure> {
-        let subject = Subject { owner: Some(owner), ..Subject::new(&self.label) };
-        limited(subject, self.limit, self.future).await
+    pub(crate) async fn run(mut self, owner: &str) -> Result<(), Failure> {
+        let Some(future) = self.future.take() else { return Ok(()) };
+        limited(Subject::new(&self.label).of(owner), self.limit, future).await
     }
 
     pub(crate) fn skip(self, owner: &str, why: &str) {
-        let subject = Subject { owner: Some(owner), ..Subject::new(&self.label) };
-        subject.say(Level::WARN, format_args!(" did not run: {why}"));
-        subject.clean_up(|| drop(self.future));
+        Subject::new(&self.label).of(owner).say(Level::WARN, format_args!(" did not run: {why}"));
+    }
+}
+
+impl Drop for Step {
+    fn drop(&mut self) {
+        // Steps are dropped by the list, and a second panic while the first unwinds would abort.
+        Subject::new(&self.label).clean_up(|| self.future = None);
     }
 }
 
@@ -47,19 +53,15 @@ pub(crate) struct Running<R>(watch::Receiver<Option<R>>);
 impl<R: Clone + Send + Sync + 'static> Running<R> {
     /// Starts `sequence` as a task, so that it goes on even if every caller stops waiting.
     ///
-    /// It gets an owner of its own, because its steps usually cancel and join the caller's.
+    /// `runner` must be the sequence's own, because its steps usually cancel and join an owner.
     pub(crate) fn start(
+        runner: &Runner,
         label: &'static str,
-        owner: Label,
         sequence: impl Future<Output = R> + Send + 'static,
     ) -> Self {
         let (done, report) = watch::channel(None);
-        let owner = Owner::new(owner);
-        owner.runner().run_detached(label, |_| async move {
+        runner.run_detached(label, |_| async move {
             done.send_replace(Some(sequence.await));
-            // Held to the end, so that a runtime which shuts down first is not taken to be obeying
-            // a cancellation, and earns a warning.
-            drop(owner);
             Ok::<(), Infallible>(())
         });
         Self(report)
