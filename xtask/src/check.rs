@@ -9,7 +9,7 @@ use xshell::{Shell, cmd};
 
 use crate::tools::{self, Toolbox};
 use crate::workspace::Workspace;
-use crate::{examples, layers, macos, mutants};
+use crate::{examples, guard, layers, macos, mutants};
 
 /// In the order of a whole run: the quick ones first.
 #[derive(Debug, Clone, Copy, ValueEnum)]
@@ -18,6 +18,8 @@ pub(crate) enum Step {
     Fmt,
     /// Each crate uses only what its layer reaches
     Layers,
+    /// No task goes unjoined, and no result is thrown away
+    Guard,
     /// The dependencies' licences, bans and sources
     Deny,
     /// clippy on all targets and features, warnings denied
@@ -41,6 +43,7 @@ impl Step {
         match self {
             Step::Fmt => cmd!(sh, "cargo fmt --all --check").run()?,
             Step::Layers => layers::check(workspace)?,
+            Step::Guard => guard::run(workspace, None)?,
             Step::Deny => {
                 if toolbox.provide(&tools::CARGO_DENY)? {
                     // cargo-deny reads the dependencies of every platform, not just those built.

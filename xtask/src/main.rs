@@ -5,12 +5,14 @@ mod bench;
 mod bounded;
 mod check;
 mod examples;
+mod guard;
 mod layers;
 mod macos;
 mod mutants;
 mod tools;
 mod workspace;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -28,6 +30,11 @@ enum Task {
         #[arg(value_name = "STEP")]
         steps: Vec<check::Step>,
     },
+    /// Find tasks that nobody joins and results that are thrown away
+    Guard {
+        /// The tree to check [default: the workspace]
+        dir: Option<PathBuf>,
+    },
     /// Break a copy of the source in known ways, and require a test to notice each
     Mutants(mutants::Options),
     /// Run the benchmarks, one at a time, against the release binary
@@ -43,6 +50,7 @@ impl Task {
         let workspace = Workspace::find()?;
         match self {
             Task::Check { steps } => check::run(&workspace, &steps),
+            Task::Guard { dir } => guard::run(&workspace, dir.as_deref()),
             Task::Mutants(options) => mutants::run(&workspace, &options),
             Task::Bench { names } => bench::run(&workspace, &names),
         }

@@ -1,10 +1,12 @@
-//! Finds Rust code that loses a failure.
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+#![deny(missing_docs)]
 
-/// A way to lose a failure.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Rule {
-    /// A task or thread is spawned and never joined.
-    UnjoinedSpawn,
-    /// The result of a call is thrown away.
-    DiscardedResult,
-}
+mod baseline;
+mod finding;
+mod guard;
+mod markers;
+mod syntax;
+
+pub use finding::{Finding, Position, Report, Rule};
+pub use guard::{Error, Guard};

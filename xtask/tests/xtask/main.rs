@@ -3,5 +3,6 @@
 
 mod check;
 mod fixture;
+mod guard;
 mod layers;
 mod mutants;

@@ -1,0 +1,47 @@
+//! The allowed and the denied forms. The fixtures do not end in `.rs`, or the guard would find them
+//! when it checks this workspace.
+#![cfg(test)]
+
+use exeunt_guard::Guard;
+
+/// Requires exactly the findings that `source` announces, each where its line's code begins.
+#[track_caller]
+fn check(source: &str) {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join("forms.rs"), source).unwrap();
+    let report = Guard::new(dir.path()).check().unwrap();
+
+    let found = report.findings().iter();
+    let found: Vec<_> =
+        found.map(|it| (it.position.line, it.position.column, it.rule.name())).collect();
+    let announced = (1..).zip(source.lines()).filter_map(|(number, line)| {
+        let (code, rule) = line.split_once("//~ ")?;
+        Some((number, code.len() - code.trim_start().len() + 1, rule))
+    });
+    assert_eq!(found, announced.collect::<Vec<_>>(), "{report}");
+}
+
+#[test]
+fn each_denied_form_is_found_where_its_statement_starts() {
+    check(include_str!("fixtures/denied.rs.txt"));
+}
+
+#[test]
+fn no_allowed_form_is_found() {
+    check(include_str!("fixtures/allowed.rs.txt"));
+}
+
+#[test]
+fn a_shebang_and_carriage_returns_shift_no_position() {
+    check("#!/usr/bin/env cargo\r\nfn main() {\r\n\tsave().ok(); //~ discarded-result\r\n}\r\n");
+}
+
+#[test]
+fn imports_that_go_in_a_circle_end_the_search() {
+    check("use a as b; use b as a; use c::c; fn f() { a(); c::spawn(); }");
+}
+
+#[test]
+fn a_file_that_does_not_parse_is_a_finding() {
+    check("fn f() {\n    let x =\n    ; //~ unparsable\n}");
+}
