@@ -104,7 +104,8 @@ fn makes_guard(value: &Expr) -> bool {
         Expr::Macro(call) => has_guard_word(&last_name(&call.mac.path)),
         Expr::MethodCall(call) => {
             // A lock's `read` and `write` take no buffer.
-            let plain = call.args.is_empty() && among(&call.method, &["read", "write", "clone"]);
+            let plain = call.args.is_empty()
+                && among(&call.method, &["read", "write", "clone", "set_default"]);
             plain || has_guard_word(&call.method.to_string())
         }
         Expr::Call(call) => {
