@@ -142,6 +142,11 @@ impl PrivateDir {
         Err(StorageError::of("lock", &self.join(name))(cause))
     }
 
+    pub(crate) fn has(&self, name: &str) -> Result<bool, StorageError> {
+        let path = self.join(name);
+        path.try_exists().map_err(StorageError::of("look for", &path))
+    }
+
     /// Writes a file that nobody sees until it is published.
     pub(crate) fn stage(&self, contents: &[u8]) -> Result<Staged<'_>, StorageError> {
         // tempfile's own errors name the staging file, which is gone by the time anyone reads them.

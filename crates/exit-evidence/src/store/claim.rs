@@ -2,14 +2,11 @@
 
 use std::io;
 
-use super::{Store, fences::Fence, keys::Key, spare_of};
+use super::{RECEIPT_ROOM, Store, fences::Fence, keys::Key, spare_of};
 use crate::{
     Detail, Incarnation, Reason, Record, Seal, StorageError, Timestamp, Verdict, WorkerId,
     probe::Probe, record::FORMAT,
 };
-
-/// The disk space set aside beyond a record's own size, for its receipt and its final detail.
-const RECEIPT_ROOM: usize = 3072;
 
 /// A request to record a start.
 #[derive(Debug)]
@@ -144,7 +141,7 @@ impl<D: Detail> Store<D> {
     /// This is how an owner who never heard back from a start proves that nothing ran.
     pub fn seal(&self, id: &WorkerId) -> Result<Seal, StorageError> {
         let _lock = self.lock()?;
-        if self.holds(id.incarnation()) {
+        if self.holds(id.incarnation())? {
             return Ok(Seal::Started(self.inspect(id).verdict));
         }
         match self.fences.against(id.incarnation(), Timestamp::now())? {
@@ -168,7 +165,7 @@ impl<D: Detail> Store<D> {
                 ClaimError::KeyConflict(used.id)
             });
         }
-        if self.holds(id.incarnation()) {
+        if self.holds(id.incarnation())? {
             return Err(ClaimError::AlreadyStarted);
         }
         match self.fences.against(id.incarnation(), record.started_at)? {
@@ -191,7 +188,7 @@ impl<D: Detail> Store<D> {
     }
 
     fn may_have_run(&self, incarnation: Incarnation, now: Timestamp) -> Result<bool, StorageError> {
-        Ok(self.holds(incarnation)
+        Ok(self.holds(incarnation)?
             || self.fences.against(incarnation, now)? == Some(Fence::Released))
     }
 

@@ -10,7 +10,7 @@ use exeunt_detached::report;
 
 use super::{SPARE, Store, fences::is_expired};
 use crate::{
-    Detail, Incarnation, Record, StorageError, Timestamp,
+    Detail, Incarnation, Reason, Record, StorageError, Timestamp,
     dir::{STAGING_PREFIX, unless_missing},
 };
 
@@ -29,20 +29,25 @@ impl<D: Detail> Store<D> {
         }
         let _lock = self.lock()?;
         let candidates = self.candidates()?;
-        let excess = candidates.len().saturating_sub(self.limits.receipts);
+        let mut excess = candidates.len().saturating_sub(self.limits.receipts);
 
-        // No exit is seen before its incarnation was minted. So once `excess` exits are in hand that
-        // precede a candidate's minting, neither it nor any later one needs reading.
+        // No exit ranks before its incarnation's minting, even if the minter's clock ran ahead. So
+        // once `excess` exits are in hand that precede a candidate's minting, neither it nor any
+        // later one needs reading.
         let mut oldest = BTreeMap::<(Timestamp, Incarnation), Record<D>>::new();
         for incarnation in candidates {
-            let latest = oldest.last_key_value().map(|(&(seen_at, _), _)| seen_at);
-            if oldest.len() == excess && latest < Some(incarnation.minted_at()) {
+            let minted_at = incarnation.minted_at();
+            let latest = oldest.last_key_value().map(|(&(rank, _), _)| rank);
+            if oldest.len() == excess && latest < Some(minted_at) {
                 break;
             }
             if let Ok(record) = self.read(incarnation)
                 && let Some(receipt) = &record.receipt
             {
-                oldest.insert((receipt.seen_at, incarnation), record);
+                oldest.insert((receipt.seen_at.max(minted_at), incarnation), record);
+            } else {
+                // What can never be evicted must not take a receipt's place.
+                excess = excess.saturating_sub(1);
             }
             if oldest.len() > excess {
                 oldest.pop_last();
@@ -83,13 +88,14 @@ impl<D: Detail> Store<D> {
 
         let _lock = self.lock()?;
         self.fences.expire(now.into())?;
-        self.keys.expire(|used| is_expired(used, now.into()) && !self.holds(used))?;
+        self.keys.expire(|used| Ok(is_expired(used, now.into()) && !self.holds(used)?))?;
         for dir in [&self.unpinned, &self.pinned, &self.keys.0, &self.fences.0] {
             for file in dir.names()? {
                 let leftover = match file.strip_suffix(SPARE).map(str::parse) {
-                    Some(Ok(of)) => {
-                        self.read(of).map_or(!self.holds(of), |it| it.receipt.is_some())
-                    }
+                    Some(Ok(of)) => match self.read(of) {
+                        Ok(record) => record.receipt.is_some(),
+                        Err(reason) => reason == Reason::NoRecord,
+                    },
                     Some(Err(_)) | None if file.starts_with(STAGING_PREFIX) => {
                         let old = unless_missing(fs::metadata(dir.join(&file)).and_then(is_old));
                         old.map_err(failed())? == Some(true)

@@ -109,7 +109,7 @@ impl<D: Detail> Store<D> {
         *record = self.read(incarnation)?;
         if record.receipt.is_none() && observer == Presence::Gone {
             let recorded = self.record_exit(record, ObservedExit::vanished(proof), []);
-            if recorded.is_err() && !self.holds(incarnation) {
+            if recorded.is_err() && matches!(self.read(incarnation), Err(Reason::NoRecord)) {
                 return Err(Reason::NoRecord);
             }
             report(recorded, "record that a worker vanished");
@@ -124,8 +124,11 @@ impl<D: Detail> Store<D> {
     }
 
     fn name_is_reused(&self, id: &WorkerId) -> bool {
-        let holder = report(self.names.holder(id.name()), "look up a name").flatten();
-        holder.is_some_and(|holder| holder != id.incarnation() && self.holds(holder))
+        let reused = self.names.holder(id.name()).and_then(|holder| match holder {
+            Some(other) if other != id.incarnation() => self.holds(other),
+            Some(_) | None => Ok(false),
+        });
+        report(reused, "look up a name") == Some(true)
     }
 
     fn incarnations(&self) -> Result<Vec<Incarnation>, StorageError> {

@@ -52,10 +52,14 @@ impl Keys {
     }
 
     /// Needs the store's lock.
-    pub(super) fn expire(&self, is_over: impl Fn(Incarnation) -> bool) -> Result<(), StorageError> {
+    pub(super) fn expire(
+        &self,
+        is_over: impl Fn(Incarnation) -> Result<bool, StorageError>,
+    ) -> Result<(), StorageError> {
         for file in self.0.names()?.iter().filter(|name| !name.starts_with(STAGING_PREFIX)) {
-            let used = report(self.last_use(file), "expire a key").flatten();
-            if used.is_some_and(|used| is_over(used.id.incarnation())) {
+            if let Some(used) = report(self.last_use(file), "expire a key").flatten()
+                && is_over(used.id.incarnation())?
+            {
                 self.0.remove(file)?;
             }
         }

@@ -30,6 +30,9 @@ use {fences::Fences, keys::Keys, names::Names};
 
 const SPARE: &str = ".spare";
 
+/// How much larger than its record a spare is, for the receipt and the final detail.
+const RECEIPT_ROOM: usize = 3072;
+
 /// How much a store holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -110,9 +113,10 @@ impl<D: Detail> Store<D> {
         Err(Reason::NoRecord)
     }
 
-    /// Whether there is a record of that incarnation, sound or not.
-    fn holds(&self, incarnation: Incarnation) -> bool {
-        !matches!(self.read(incarnation), Err(Reason::NoRecord))
+    /// Whether there is a record of that incarnation, sound or not. A failure to look is neither.
+    fn holds(&self, incarnation: Incarnation) -> Result<bool, StorageError> {
+        let file = incarnation.to_string();
+        Ok(self.unpinned.has(&file)? || self.pinned.has(&file)?)
     }
 }
 

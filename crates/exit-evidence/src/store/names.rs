@@ -4,6 +4,8 @@
 
 use std::{collections::HashMap, fs, os::unix::fs::symlink};
 
+use exeunt_detached::report;
+
 use crate::{Incarnation, Name, PrivateDir, StorageError, WorkerId, dir::unless_missing};
 
 #[derive(Debug, Clone)]
@@ -21,7 +23,8 @@ impl Names {
     pub(super) fn by_holder(&self) -> Result<HashMap<Incarnation, Name>, StorageError> {
         let mut names = HashMap::new();
         for name in self.0.names()?.into_iter().flat_map(Name::try_from) {
-            names.extend(self.holder(&name)?.map(|holder| (holder, name)));
+            let holder = report(self.holder(&name), "look up a name").flatten();
+            names.extend(holder.map(|holder| (holder, name)));
         }
         Ok(names)
     }

@@ -4,13 +4,14 @@ use std::{fs, io, os::unix::fs::FileExt};
 
 use exeunt_detached::report;
 
-use super::{Store, spare_of};
+use super::{RECEIPT_ROOM, Store, spare_of};
 use crate::{
     Detail, DirLock, ObservedExit, ProcessId, Reason, Receipt, Record, StorageError, Timestamp,
 };
 
 impl<D: Detail> Store<D> {
-    /// Gives `record` its receipt and makes that durable, even on a full disk.
+    /// Gives `record` its receipt and makes that durable, in space that was set aside for it. So a
+    /// full disk does not matter, unless the file system copies on write.
     ///
     /// If a receipt is already stored, that one stands and `record` becomes a copy of it. If the
     /// disk fails, `record` still gets its receipt, which is no less true for that.
@@ -29,7 +30,7 @@ impl<D: Detail> Store<D> {
         }
         let receipt = record.receipt.get_or_insert_with(|| Receipt {
             exit,
-            seen_at: Timestamp::now().max(record.started_at).max(incarnation.minted_at()),
+            seen_at: Timestamp::now().max(record.started_at),
             stop_requested: record.stop_requested,
             survivors: survivors.into(),
             survivors_omitted: 0,
@@ -37,7 +38,7 @@ impl<D: Detail> Store<D> {
         receipt.keep_survivors(Receipt::MAX_SURVIVORS);
 
         let spare = match self.lock_unfinished(record)? {
-            Locked::Unfinished(spare) => spare,
+            Locked::Unfinished { spare, .. } => spare,
             Locked::Finished => return Ok(()),
             Locked::Released => return Err(failed(io::ErrorKind::NotFound.into())),
         };
@@ -50,7 +51,7 @@ impl<D: Detail> Store<D> {
     /// Stores the detail of a running worker, so that it outlasts the observer.
     pub fn amend(&self, record: &mut Record<D>) -> Result<(), StorageError> {
         match self.lock_unfinished(record)? {
-            Locked::Unfinished(_lock) => self.rewrite(record),
+            Locked::Unfinished { spare, .. } => self.rewrite(record, &spare),
             Locked::Finished | Locked::Released => Ok(()),
         }
     }
@@ -59,6 +60,8 @@ impl<D: Detail> Store<D> {
     ///
     /// No receipt can be written in between, so even an instant exit carries the fact. A failing disk
     /// is logged and does not keep a worker from being stopped.
+    ///
+    /// `ask` runs even if the worker has ended, so it must not signal a pid that may have been reaped.
     pub fn request_stop<T, E>(
         &self,
         record: &mut Record<D>,
@@ -69,24 +72,30 @@ impl<D: Detail> Store<D> {
         if record.receipt.is_none() {
             record.stop_requested = true;
         }
-        if let Some(Locked::Unfinished(_lock)) = locked {
-            report(self.rewrite(record), "note a stop request");
+        if let Some(Locked::Unfinished { spare, detail }) = locked {
+            // The stored detail stands: the observer may have amended it since the caller read it.
+            let mut noted = record.clone();
+            noted.detail = detail.unwrap_or(noted.detail);
+            report(self.rewrite(&noted, &spare), "note a stop request");
         }
         Ok(asked)
     }
 
-    fn rewrite(&self, record: &Record<D>) -> Result<(), StorageError> {
+    fn rewrite(&self, record: &Record<D>, spare: &DirLock) -> Result<(), StorageError> {
         // A receipt that is only in memory is stored by `record_exit` or not at all.
         if record.receipt.is_some() {
             return Ok(());
         }
         let shelf = self.shelf(record.pinned);
-        let encoded = record.encode().map_err(StorageError::of("write in", shelf.path()))?;
+        let failed = || StorageError::of("write in", shelf.path());
+        let encoded = record.encode().map_err(failed())?;
+        let room = vec![b' '; encoded.len() + RECEIPT_ROOM];
+        spare.file().write_all_at(&room, 0).map_err(failed())?;
         shelf.write(&record.id.incarnation().to_string(), &encoded)
     }
 
     /// Locks out other writers, and brings `record` up to date with what they wrote.
-    fn lock_unfinished(&self, record: &mut Record<D>) -> Result<Locked, StorageError> {
+    fn lock_unfinished(&self, record: &mut Record<D>) -> Result<Locked<D>, StorageError> {
         let incarnation = record.id.incarnation();
         let (shelf, spare) = (self.shelf(record.pinned), spare_of(incarnation));
         let lock = shelf.lock(&spare)?;
@@ -100,11 +109,11 @@ impl<D: Detail> Store<D> {
                 if let Some(receipt) = &mut record.receipt {
                     receipt.stop_requested = record.stop_requested;
                 }
-                return Ok(Locked::Unfinished(lock));
+                return Ok(Locked::Unfinished { spare: lock, detail: Some(stored.detail) });
             }
             Err(Reason::NoRecord) => Locked::Released,
             // The caller's copy mends it.
-            Err(Reason::Damaged) => return Ok(Locked::Unfinished(lock)),
+            Err(Reason::Damaged) => return Ok(Locked::Unfinished { spare: lock, detail: None }),
             Err(reason) => {
                 let path = shelf.join(incarnation.to_string());
                 return Err(StorageError::of("update", &path)(io::Error::other(
@@ -118,8 +127,12 @@ impl<D: Detail> Store<D> {
     }
 }
 
-enum Locked {
-    Unfinished(DirLock),
+enum Locked<D> {
+    /// With the stored detail, unless the record is damaged.
+    Unfinished {
+        spare: DirLock,
+        detail: Option<D>,
+    },
     Finished,
     Released,
 }

@@ -105,3 +105,16 @@ fn state_is_private_and_a_directory_open_to_all_is_refused() {
     let refused = Store::<()>::open(host.dir.path()).unwrap_err();
     assert_eq!(refused.cause().to_string(), "any user may write to it");
 }
+
+#[test]
+fn a_shelf_that_cannot_be_read_is_no_sign_of_a_start() {
+    let host = Host::new();
+    let shelf = host.dir.path().join("pinned");
+    fs::remove_dir(&shelf).unwrap();
+    fs::write(&shelf, "").unwrap();
+
+    let id = mint("a");
+    assert_eq!(host.verdict(&id), unverifiable(Reason::Unreadable));
+    assert!(host.store.seal(&id).is_err());
+    assert!(matches!(host.refusal(&id, |it| it), ClaimError::Storage(_)));
+}

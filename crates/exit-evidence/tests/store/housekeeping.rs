@@ -62,9 +62,32 @@ fn live_and_pinned_records_neither_count_nor_go() {
 fn a_live_record_stays_even_if_its_spare_was_deleted() {
     let host = Host::holding(0);
     let live = host.start("live");
-    fs::remove_file(host.file(&live.id).with_extension("spare")).unwrap();
+    fs::remove_file(host.spare(&live.id)).unwrap();
     assert_eq!(host.evict(), []);
     assert_eq!(host.verdict(&host.finish(live)).ending(), Some(Ending::Code(7)));
+}
+
+#[test]
+fn damaged_records_crowd_out_no_receipt() {
+    let host = Host::holding(1);
+    let damaged = ["a", "b"].map(|name| host.run_minted(name, SystemTime::now() - HOUR));
+    for id in &damaged {
+        fs::write(host.file(id), "").unwrap();
+    }
+    let sound = host.run("c");
+    assert_eq!(host.evict(), []);
+    host.run("d");
+    assert_eq!(host.evict(), [sound]);
+    assert!(damaged.iter().all(|id| host.verdict(id) == unverifiable(Reason::Damaged)));
+}
+
+#[test]
+fn a_minter_s_fast_clock_delays_eviction_but_misdates_no_exit() {
+    let host = Host::holding(1);
+    let ahead = host.run_minted("ahead", SystemTime::now() + HOUR);
+    assert!(host.receipt(&ahead).seen_at() < ahead.incarnation().minted_at());
+    let plain = host.run("plain");
+    assert_eq!(host.evict(), [plain]);
 }
 
 #[test]
@@ -79,14 +102,14 @@ fn housekeeping_writes_no_death() {
     host.make_sweep_due();
     assert_eq!(host.evict(), [older]);
     assert_eq!(fs::read(host.file(&unwatched.id)).unwrap(), before);
-    assert!(host.file(&unwatched.id).with_extension("spare").exists());
+    assert!(host.spare(&unwatched.id).exists());
 }
 
 #[test]
 fn what_a_crash_left_half_made_is_swept() {
     let host = Host::new();
     let records = host.dir.path().join("records");
-    let stray_spare = host.file(&host.run("a")).with_extension("spare");
+    let stray_spare = host.spare(&host.run("a"));
     let [old, fresh] = [".tmpold", ".tmpfresh"].map(|name| records.join(name));
     for path in [&stray_spare, &fresh] {
         fs::write(path, "").unwrap();

@@ -16,6 +16,7 @@ use exeunt_exit_evidence::{
 };
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
+const HOUR: Duration = Duration::from_secs(60 * 60);
 const LIVE: Verdict = Verdict::Live { orphaned: false };
 
 fn unverifiable(reason: Reason) -> Verdict {
@@ -24,6 +25,12 @@ fn unverifiable(reason: Reason) -> Verdict {
 
 fn mint(name: &str) -> WorkerId {
     WorkerId::new(name.parse().unwrap(), Incarnation::mint().unwrap())
+}
+
+fn mint_at(name: &str, time: SystemTime) -> WorkerId {
+    let millis = time.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_millis();
+    let ulid = ulid::Ulid::from_parts(millis.try_into().unwrap(), getrandom::u64().unwrap().into());
+    format!("{name}@{ulid}").parse().unwrap()
 }
 
 /// A shell that exits with code 7 when its input closes.
@@ -86,6 +93,11 @@ impl Host {
         self.finish(self.start(name))
     }
 
+    /// Runs a worker whose id came from a clock that showed `time`.
+    fn run_minted(&self, name: &str, time: SystemTime) -> WorkerId {
+        self.finish(self.try_start(&mint_at(name, time), |claim| claim).unwrap())
+    }
+
     fn verdict(&self, id: &WorkerId) -> Verdict {
         self.store.inspect(id).verdict
     }
@@ -103,6 +115,10 @@ impl Host {
 
     fn file(&self, id: &WorkerId) -> PathBuf {
         self.dir.path().join("records").join(id.incarnation().to_string())
+    }
+
+    fn spare(&self, id: &WorkerId) -> PathBuf {
+        self.file(id).with_extension("spare")
     }
 
     fn edit(&self, id: &WorkerId, change: impl Fn(&mut serde_json::Value)) {
@@ -123,5 +139,6 @@ impl Host {
 }
 
 mod claims;
+mod detail;
 mod housekeeping;
 mod verdicts;

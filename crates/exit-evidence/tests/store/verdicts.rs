@@ -166,6 +166,14 @@ fn a_damaged_record_harms_no_other() {
 }
 
 #[test]
+fn a_stray_file_among_the_names_spoils_no_listing() {
+    let host = Host::new();
+    fs::write(host.file(&host.run("a")), "").unwrap();
+    fs::write(host.dir.path().join("names/stray"), "").unwrap();
+    assert_eq!(host.store.list().unwrap()[0].id.name().as_str(), "a");
+}
+
+#[test]
 fn the_observer_mends_a_record_that_was_damaged_under_it() {
     let host = Host::new();
     let run = host.start("a");
