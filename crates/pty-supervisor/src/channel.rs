@@ -1,0 +1,121 @@
+//! A non-blocking descriptor that several handles share, and that any of them can close.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::task::{Context, Poll, Waker, ready};
+
+use parking_lot::Mutex;
+use rustix::io::{Errno as E, retry_on_intr};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+use crate::{Errno, os};
+
+#[derive(Debug)]
+pub(crate) struct Channel(Mutex<Option<Open>>);
+
+#[derive(Debug)]
+struct Open {
+    fd: AsyncFd<OwnedFd>,
+    /// Tokio forgets a waiting writer when the descriptor closes, so we wake it ourselves.
+    writer: Option<Waker>,
+}
+
+impl Channel {
+    pub(crate) fn new(fd: OwnedFd, interest: Interest) -> Result<Self, Errno> {
+        rustix::io::ioctl_fionbio(&fd, true).map_err(Errno::of)?;
+        Ok(Self(Mutex::new(Some(Open { fd: os::register(fd, interest)?, writer: None }))))
+    }
+
+    pub(crate) fn close(&self) {
+        let closed = self.0.lock().take();
+        if let Some(writer) = closed.and_then(|open| open.writer) {
+            writer.wake();
+        }
+    }
+
+    /// Makes a call on the descriptor, unless it is closed.
+    pub(crate) fn call<T>(
+        &self,
+        call: impl FnOnce(BorrowedFd<'_>) -> rustix::io::Result<T>,
+    ) -> Option<Result<T, Errno>> {
+        self.0.lock().as_ref().map(|open| call(open.fd.as_fd()).map_err(Errno::of))
+    }
+
+    /// Waits for bytes and reads all that are there and fit. Zero is the end of the stream.
+    pub(crate) fn poll_read(
+        &self,
+        cx: &mut Context<'_>,
+        buffer: &mut [u8],
+    ) -> Poll<Result<usize, Errno>> {
+        let state = self.0.lock();
+        let Some(open) = state.as_ref() else { return Poll::Ready(Ok(0)) };
+        loop {
+            let mut readiness = ready!(open.fd.poll_read_ready(cx))?;
+            let (len, shortfall) = fill(open.fd.as_fd(), buffer);
+            if shortfall == Some(Shortfall::Empty) {
+                readiness.clear_ready();
+            }
+            match (len, shortfall) {
+                // Tokio never clears "closed", so waiting again would spin.
+                (0, Some(Shortfall::Empty)) if !readiness.ready().is_read_closed() => {}
+                (0, Some(Shortfall::Failed(errno))) => return Poll::Ready(Err(errno)),
+                _ => return Poll::Ready(Ok(len)),
+            }
+        }
+    }
+
+    /// Reads what the kernel has now, whether or not the reactor has heard of it yet.
+    pub(crate) fn read_now(&self, buffer: &mut [u8]) -> Result<usize, Errno> {
+        match self.0.lock().as_ref().map(|open| fill(open.fd.as_fd(), buffer)) {
+            Some((0, Some(Shortfall::Failed(errno)))) => Err(errno),
+            Some((len, _)) => Ok(len),
+            None => Ok(0),
+        }
+    }
+
+    pub(crate) fn poll_write(
+        &self,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<Result<usize, Errno>> {
+        let broken = Poll::Ready(Err(Errno::new(libc::EPIPE)));
+        let mut state = self.0.lock();
+        let Some(open) = state.as_mut() else { return broken };
+        loop {
+            let Poll::Ready(readiness) = open.fd.poll_write_ready(cx) else {
+                open.writer = Some(cx.waker().clone());
+                return Poll::Pending;
+            };
+            let mut readiness = readiness?;
+            match retry_on_intr(|| rustix::io::write(&open.fd, bytes)) {
+                Err(E::AGAIN) if readiness.ready().is_write_closed() => return broken,
+                Err(E::AGAIN) => readiness.clear_ready(),
+                written => return Poll::Ready(written.map_err(Errno::of)),
+            }
+        }
+    }
+}
+
+/// Why a buffer was not filled.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Shortfall {
+    Empty,
+    Ended,
+    Failed(Errno),
+}
+
+/// A PTY gives 4 KiB a read at most, so a large buffer takes several.
+fn fill(fd: BorrowedFd<'_>, buffer: &mut [u8]) -> (usize, Option<Shortfall>) {
+    let mut len = 0;
+    while len < buffer.len() {
+        match rustix::io::read(fd, &mut buffer[len..]) {
+            // A PTY's end of file is `EIO`.
+            Ok(0) | Err(E::IO) => return (len, Some(Shortfall::Ended)),
+            Ok(read) => len += read,
+            Err(E::INTR) => {}
+            Err(E::AGAIN) => return (len, Some(Shortfall::Empty)),
+            Err(other) => return (len, Some(Shortfall::Failed(Errno::of(other)))),
+        }
+    }
+    (len, None)
+}

@@ -1,0 +1,63 @@
+//! A child's exit, and being woken by it.
+
+use std::os::fd::OwnedFd;
+use std::process::ExitStatus;
+
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::leader::Leader;
+use crate::{Errno, StopReport, os};
+
+/// How a leader ended. Whether it was asked to is a separate fact from its status.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Exit {
+    /// The kernel's own word: a code, or a signal.
+    pub status: ExitStatus,
+    /// How the stop went, if one had begun.
+    pub stop: Option<StopReport>,
+}
+
+/// A wake-up is only a reason to look. The exit itself always comes from the look.
+#[derive(Debug)]
+pub(crate) enum ExitWatch {
+    /// A pidfd, which leaves the caller's signal handlers alone.
+    Descriptor(AsyncFd<OwnedFd>),
+    /// `SIGCHLD`, where there are no pidfds.
+    Signal,
+}
+
+impl ExitWatch {
+    pub(crate) fn new(pid: u32) -> Result<Self, Errno> {
+        match os::exit_descriptor(pid)? {
+            Some(fd) => os::register(fd, Interest::READABLE).map(Self::Descriptor),
+            // Listening once now turns a failure to listen into a failure to launch.
+            None => Ok(signal(SignalKind::child()).map(|_| Self::Signal)?),
+        }
+    }
+
+    /// Waits for the exit, and leaves the child unreaped.
+    pub(crate) async fn wait(&self, leader: &Leader) -> Result<ExitStatus, Errno> {
+        match self {
+            Self::Descriptor(pidfd) => loop {
+                let mut readiness = pidfd.readable().await?;
+                match leader.status()? {
+                    Some(status) => return Ok(status),
+                    // A debugger hears of the exit first. We are woken again when it lets go.
+                    None => readiness.clear_ready(),
+                }
+            },
+            Self::Signal => {
+                let mut exits = signal(SignalKind::child())?;
+                loop {
+                    if let Some(status) = leader.status()? {
+                        return Ok(status);
+                    }
+                    exits.recv().await.ok_or(Errno::new(libc::ECANCELED))?;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Linux: `/proc`, pidfds and `prctl`.
+
+use std::ffi::c_uint;
+use std::mem::MaybeUninit;
+use std::ops::RangeInclusive;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::path::Path;
+use std::{fs, io, ptr};
+
+use procfs::FromRead;
+use procfs::process::Stat;
+use rustix::fs::{Mode, OFlags, RawDir};
+use rustix::process::{self, PidfdFlags};
+
+use super::{Row, check_then_kill, checked, find, result};
+use crate::{Errno, ProcessId, Signal};
+
+/// From `linux/pidfd.h`. Kernels before 6.9 answer it with `EINVAL`.
+const PIDFD_SIGNAL_PROCESS_GROUP: c_uint = 1 << 2;
+
+pub(crate) fn last_signal() -> i32 {
+    libc::SIGRTMAX()
+}
+
+pub(crate) fn real_time_signals() -> Option<RangeInclusive<i32>> {
+    Some(libc::SIGRTMIN()..=libc::SIGRTMAX())
+}
+
+/// Turns the two errors with which `/proc` says "no such process" into `None`.
+fn present<T>(read: io::Result<T>) -> Result<Option<T>, Errno> {
+    match read.map_err(Errno::from) {
+        Err(Errno::NOENT | Errno::SRCH) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Describes whichever process has this pid now.
+pub(crate) fn probe(pid: u32) -> Result<Option<Row>, Errno> {
+    let Ok(valid) = checked(pid) else { return Ok(None) };
+    let Some(line) = present(fs::read(format!("/proc/{pid}/stat")))? else {
+        // `hidepid` hides another user's process, a setuid descendant too. A kill still finds it.
+        return match process::test_kill_process(valid) {
+            Err(rustix::io::Errno::PERM) => Err(Errno::PERM),
+            Ok(()) | Err(_) => Ok(None),
+        };
+    };
+    let stat = Stat::from_read(line.as_slice()).map_err(|_| Errno::new(libc::EBADMSG))?;
+    // A process that is being reaped shows -1 for these.
+    let id = |number: i32| number.max(0).cast_unsigned();
+    let in_mask = |mask: u64, signal: Signal| mask >> (signal.number() - 1) & 1 == 1;
+    Ok(Some(Row {
+        pid,
+        start: stat.starttime,
+        parent: id(stat.ppid),
+        group: id(stat.pgrp),
+        session: id(stat.session),
+        foreground: (stat.tpgid > 0).then(|| id(stat.tpgid)),
+        // The state is the main thread's, which can be a zombie while the others work on.
+        ended: matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1,
+        suspended: stat.state == 'T',
+        handles_only_term: in_mask(stat.sigcatch, Signal::TERM)
+            && !in_mask(stat.sigcatch | stat.sigignore, Signal::HUP),
+    }))
+}
+
+fn numbered_entries(directory: &str) -> io::Result<Vec<u32>> {
+    let mut numbers = Vec::new();
+    for entry in fs::read_dir(directory)? {
+        numbers.extend(entry?.file_name().to_str().and_then(|name| name.parse::<u32>().ok()));
+    }
+    Ok(numbers)
+}
+
+pub(crate) fn all_pids() -> Result<Vec<u32>, Errno> {
+    Ok(numbered_entries("/proc")?)
+}
+
+/// Whether [`children`] works, which takes a kernel built with `CONFIG_PROC_CHILDREN`.
+pub(crate) fn lists_children() -> bool {
+    Path::new("/proc/thread-self/children").exists()
+}
+
+/// The children of all of a process's threads, zombies included.
+pub(crate) fn children(pid: u32) -> Result<Vec<u32>, Errno> {
+    let mut children = Vec::new();
+    for thread in present(numbered_entries(&format!("/proc/{pid}/task")))?.unwrap_or_default() {
+        let list = present(fs::read_to_string(format!("/proc/{pid}/task/{thread}/children")))?;
+        children.extend(list.unwrap_or_default().split_whitespace().flat_map(str::parse::<u32>));
+    }
+    Ok(children)
+}
+
+/// A descriptor that becomes readable when the process exits. There is none before Linux 5.3, or
+/// where a sandbox forbids the call.
+pub(crate) fn exit_descriptor(pid: u32) -> Result<Option<OwnedFd>, Errno> {
+    use rustix::io::Errno as E;
+    match process::pidfd_open(checked(pid)?, PidfdFlags::empty()) {
+        Ok(pidfd) => Ok(Some(pidfd)),
+        Err(E::NOSYS | E::PERM | E::NODEV) => Ok(None),
+        // The number now belongs to a thread, or to a process that is being reaped.
+        Err(E::INVAL | E::NOENT) => Err(Errno::SRCH),
+        Err(other) => Err(Errno::of(other)),
+    }
+}
+
+/// Signals that very process, or the group that it heads. `ESRCH` if it has been reaped.
+pub(crate) fn kill_exactly(id: ProcessId, whole_group: bool, signal: Signal) -> Result<(), Errno> {
+    let Some(pidfd) = exit_descriptor(id.pid)? else {
+        return check_then_kill(id, whole_group, signal);
+    };
+    // The descriptor is tied to whoever had the pid when it was opened. If `id` still has the pid
+    // now, then it had it then.
+    find(id)?.ok_or(Errno::SRCH)?;
+    let flags = if whole_group { PIDFD_SIGNAL_PROCESS_GROUP } else { 0 };
+    let (fd, no_info) = (pidfd.as_raw_fd(), ptr::null::<libc::siginfo_t>());
+    // SAFETY: the descriptor is open, and the only pointer is null, which the call allows.
+    let sent =
+        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, fd, signal.number(), no_info, flags) };
+    match result(sent) {
+        Err(errno) if whole_group && errno.number() == libc::EINVAL => {
+            check_then_kill(id, whole_group, signal)
+        }
+        other => other.map(drop),
+    }
+}
+
+pub(crate) fn set_subreaper(on: bool) -> Result<(), Errno> {
+    process::set_child_subreaper(on.then(process::getpid)).map_err(Errno::of)
+}
+
+pub(crate) fn unread_in_pipe(write_end: BorrowedFd<'_>) -> rustix::io::Result<u64> {
+    rustix::io::ioctl_fionread(write_end)
+}
+
+// What follows runs between fork and exec, where nothing may allocate or take a lock.
+
+pub(super) fn die_with_parent_thread() -> Result<(), Errno> {
+    process::set_parent_process_death_signal(Some(process::Signal::KILL)).map_err(Errno::of)
+}
+
+/// Goes straight to the kernel: glibc refuses to touch signals 32 and 33, yet its `posix_spawn`
+/// hands them down ignored.
+pub(super) fn restore_default_action(signal: i32) -> Result<(), Errno> {
+    // All zeroes mean `SIG_DFL`, no flags and an empty mask in every architecture's layout.
+    let action = [0_u64; 8];
+    let (new, old) = (action.as_ptr(), ptr::null_mut::<u64>());
+    let mask_bytes = (last_signal() as usize).div_ceil(8);
+    // SAFETY: `action` is larger than the kernel's structure, and is only read.
+    result(unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, new, old, mask_bytes) }).map(drop)
+}
+
+/// # Safety
+/// Nothing may use or close a descriptor from `first` up afterwards.
+pub(super) unsafe fn close_from(first: RawFd) -> Result<(), Errno> {
+    // SAFETY: the call takes integers, and the caller gives the descriptors up.
+    if unsafe { libc::syscall(libc::SYS_close_range, first, c_uint::MAX, 0) } == 0 {
+        return Ok(());
+    }
+    // Before Linux 5.9. Counting up to the limit will not do: a container's can be a billion.
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let directory = rustix::fs::open(c"/proc/self/fd", flags, Mode::empty()).map_err(Errno::of)?;
+    let mut buffer = [MaybeUninit::uninit(); 512];
+    let mut entries = RawDir::new(&directory, &mut buffer);
+    while let Some(entry) = entries.next() {
+        if let Ok(Ok(fd)) = entry.map_err(Errno::of)?.file_name().to_str().map(str::parse::<RawFd>)
+            && fd >= first
+            && fd != directory.as_raw_fd()
+        {
+            // SAFETY: the descriptor is open, and the caller gives it up.
+            unsafe { rustix::io::close(fd) };
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,118 @@
+//! macOS: `libproc`. It has no pidfd, no subreaper and no parent-death signal.
+
+use std::ops::RangeInclusive;
+use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
+use std::{mem, ptr};
+
+use super::{Row, check_then_kill, checked, result, session_of};
+use crate::{Errno, ProcessId, Signal};
+
+/// Room for the processes that start between counting them and listing them.
+const LISTING_SLACK: usize = 256;
+
+pub(crate) fn last_signal() -> i32 {
+    libc::SIGUSR2
+}
+
+pub(crate) fn real_time_signals() -> Option<RangeInclusive<i32>> {
+    None
+}
+
+/// Describes whichever process has this pid now.
+pub(crate) fn probe(pid: u32) -> Result<Option<Row>, Errno> {
+    const SIZE: i32 = size_of::<libc::proc_bsdinfo>() as i32;
+    const WITH_ZOMBIES: u64 = 1;
+    let Ok(raw) = checked(pid).map(|pid| pid.as_raw_pid()) else { return Ok(None) };
+    // SAFETY: the structure is made of integers, for which zero is a value.
+    let mut info: libc::proc_bsdinfo = unsafe { mem::zeroed() };
+    let buffer = (&raw mut info).cast();
+    // SAFETY: `buffer` has room for the `SIZE` bytes that the call may write.
+    if unsafe { libc::proc_pidinfo(raw, libc::PROC_PIDTBSDINFO, WITH_ZOMBIES, buffer, SIZE) } < SIZE
+    {
+        return match Errno::last() {
+            Errno::SRCH => Ok(None),
+            other => Err(other),
+        };
+    }
+    Ok(Some(Row {
+        pid,
+        start: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec,
+        parent: info.pbi_ppid,
+        group: info.pbi_pgid,
+        // A zombie has no session to ask for.
+        session: session_of(pid).unwrap_or(0),
+        foreground: (info.e_tpgid > 0).then_some(info.e_tpgid),
+        ended: info.pbi_status == libc::SZOMB,
+        suspended: info.pbi_status == libc::SSTOP,
+        handles_only_term: false,
+    }))
+}
+
+pub(crate) fn all_pids() -> Result<Vec<u32>, Errno> {
+    // SAFETY: given no buffer, the call only counts.
+    let expected = result(unsafe { libc::proc_listallpids(ptr::null_mut(), 0) })?;
+    let mut pids = vec![0_u32; expected as usize + LISTING_SLACK];
+    let bytes = size_of_val(pids.as_slice()) as i32;
+    // SAFETY: `pids` has room for the `bytes` that the call may write.
+    let listed = unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), bytes) };
+    // We are in the list ourselves, so an empty one is a failure.
+    if listed <= 0 {
+        return Err(Errno::last());
+    }
+    if listed as usize >= pids.len() {
+        return Err(Errno::new(libc::EAGAIN));
+    }
+    pids.truncate(listed as usize);
+    Ok(pids)
+}
+
+pub(crate) fn lists_children() -> bool {
+    false
+}
+
+pub(crate) fn children(_pid: u32) -> Result<Vec<u32>, Errno> {
+    Err(Errno::new(libc::ENOTSUP))
+}
+
+pub(crate) fn exit_descriptor(_pid: u32) -> Result<Option<OwnedFd>, Errno> {
+    Ok(None)
+}
+
+pub(crate) fn kill_exactly(id: ProcessId, whole_group: bool, signal: Signal) -> Result<(), Errno> {
+    check_then_kill(id, whole_group, signal)
+}
+
+/// Orphans go to launchd whatever we ask.
+pub(crate) fn set_subreaper(_on: bool) -> Result<(), Errno> {
+    Ok(())
+}
+
+/// `FIONREAD` counts only on the reading end here, but `fstat` counts on either.
+pub(crate) fn unread_in_pipe(write_end: BorrowedFd<'_>) -> rustix::io::Result<u64> {
+    Ok(rustix::fs::fstat(write_end)?.st_size.unsigned_abs())
+}
+
+// What follows runs between fork and exec, where nothing may allocate or take a lock.
+
+pub(super) fn die_with_parent_thread() -> Result<(), Errno> {
+    Ok(())
+}
+
+pub(super) fn restore_default_action(signal: i32) -> Result<(), Errno> {
+    // SAFETY: `SIG_DFL` runs no code of ours.
+    match unsafe { libc::signal(signal, libc::SIG_DFL) } {
+        libc::SIG_ERR => Err(Errno::last()),
+        _ => Ok(()),
+    }
+}
+
+/// # Safety
+/// Nothing may use or close a descriptor from `first` up afterwards.
+pub(super) unsafe fn close_from(first: RawFd) -> Result<(), Errno> {
+    // SAFETY: the call takes nothing and touches no memory.
+    for fd in first..result(unsafe { libc::getdtablesize() })? {
+        // SAFETY: the caller gives the descriptor up. Most are not open, which is harmless.
+        unsafe { libc::close(fd) };
+    }
+    Ok(())
+}

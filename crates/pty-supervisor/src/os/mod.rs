@@ -1,0 +1,155 @@
+//! The system calls. All `unsafe` code, and all that differs between platforms, is here.
+#![allow(unsafe_code)]
+
+pub(crate) mod fork;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod platform;
+
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::ptr;
+
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+pub(crate) use self::platform::{
+    all_pids, children, exit_descriptor, kill_exactly, last_signal, lists_children, probe,
+    real_time_signals, set_subreaper, unread_in_pipe,
+};
+use crate::{Errno, ProcessId, Signal, Target};
+
+/// One process, as the kernel's table described it at one moment.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Row {
+    pub(crate) pid: u32,
+    pub(crate) start: u64,
+    pub(crate) parent: u32,
+    pub(crate) group: u32,
+    pub(crate) session: u32,
+    /// The foreground group of its controlling terminal, if it has both.
+    pub(crate) foreground: Option<u32>,
+    /// All its threads have ended, and it only waits to be reaped.
+    pub(crate) ended: bool,
+    pub(crate) suspended: bool,
+    /// It has a handler for TERM, and HUP would end it on the spot.
+    pub(crate) handles_only_term: bool,
+}
+
+impl Row {
+    pub(crate) fn id(&self) -> ProcessId {
+        ProcessId { pid: self.pid, start: self.start }
+    }
+}
+
+/// The row of that very process, or `None` if it has been reaped.
+pub(crate) fn find(id: ProcessId) -> Result<Option<Row>, Errno> {
+    Ok(probe(id.pid)?.filter(|row| row.id() == id))
+}
+
+/// Refuses the numbers that system calls take to mean "myself", "my group" or "everyone".
+fn checked(pid: u32) -> Result<Pid, Errno> {
+    i32::try_from(pid).ok().and_then(Pid::from_raw).ok_or(Errno::SRCH)
+}
+
+fn result<T: PartialOrd + Default>(returned: T) -> Result<T, Errno> {
+    if returned < T::default() { Err(Errno::last()) } else { Ok(returned) }
+}
+
+/// The caller answers for the number still meaning the process or group that it has in mind.
+pub(crate) fn kill(target: Target, signal: Signal) -> Result<(), Errno> {
+    let value = match target {
+        Target::Process(pid) => checked(pid)?.as_raw_pid(),
+        // To `kill`, -1 is every process that the user may signal.
+        Target::Group(1) => return Err(Errno::new(libc::EINVAL)),
+        Target::Group(id) => -checked(id)?.as_raw_pid(),
+    };
+    // SAFETY: the call takes two integers and touches no memory.
+    result(unsafe { libc::kill(value, signal.number()) }).map(drop)
+}
+
+/// Goes through libc because rustix panics on the 0 that a kernel thread gives.
+pub(crate) fn group_of(pid: u32) -> Result<u32, Errno> {
+    // SAFETY: the call takes an integer and touches no memory.
+    result(unsafe { libc::getpgid(checked(pid)?.as_raw_pid()) }).map(i32::cast_unsigned)
+}
+
+/// Goes through libc for the same reason as [`group_of`].
+pub(crate) fn session_of(pid: u32) -> Result<u32, Errno> {
+    // SAFETY: the call takes an integer and touches no memory.
+    result(unsafe { libc::getsid(checked(pid)?.as_raw_pid()) }).map(i32::cast_unsigned)
+}
+
+/// The status of a child that has exited. It stays a zombie, so its pid stays ours.
+pub(crate) fn peek(pid: u32) -> Result<Option<ExitStatus>, Errno> {
+    wait(pid, WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT)
+}
+
+/// The status of a child that has exited. Its pid is then free for anyone.
+pub(crate) fn try_reap(pid: u32) -> Result<Option<ExitStatus>, Errno> {
+    wait(pid, WaitIdOptions::NOHANG)
+}
+
+/// Blocks until a child has exited, and leaves it a zombie.
+pub(crate) fn wait_for_exit(pid: u32) -> Result<(), Errno> {
+    wait(pid, WaitIdOptions::NOWAIT).map(drop)
+}
+
+fn wait(pid: u32, options: WaitIdOptions) -> Result<Option<ExitStatus>, Errno> {
+    let pid = checked(pid)?;
+    let found =
+        rustix::io::retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | options));
+    // A child that asks to be traced reports its stops as well, and those are no exits.
+    Ok(found.map_err(Errno::of)?.and_then(|found| {
+        let signalled = found.terminating_signal().map(|signal| killed_by(signal, found.dumped()));
+        found.exit_status().map(exited_with).or(signalled)
+    }))
+}
+
+pub(crate) fn exited_with(code: i32) -> ExitStatus {
+    ExitStatus::from_raw((code & 0xff) << 8)
+}
+
+pub(crate) fn killed_by(signal: i32, core_dumped: bool) -> ExitStatus {
+    ExitStatus::from_raw(signal & 0x7f | i32::from(core_dumped) << 7)
+}
+
+/// Whether this process has told the kernel to throw its children's statuses away.
+pub(crate) fn discards_exits() -> Result<bool, Errno> {
+    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: with no new action given, the call only writes the current one to `action`.
+    result(unsafe { libc::sigaction(libc::SIGCHLD, ptr::null(), action.as_mut_ptr()) })?;
+    // SAFETY: it is plain data, zeroed and then filled in.
+    let action = unsafe { action.assume_init() };
+    Ok(action.sa_sigaction == libc::SIG_IGN || action.sa_flags & libc::SA_NOCLDWAIT != 0)
+}
+
+/// Hands a descriptor to the current runtime's reactor.
+pub(crate) fn register(fd: OwnedFd, interest: Interest) -> Result<AsyncFd<OwnedFd>, Errno> {
+    // SAFETY: an `OwnedFd` stays open, under one number, for as long as the `AsyncFd` holds it.
+    let registered = unsafe { AsyncFd::register_with_interest(fd, interest) };
+    registered.map_err(|error| error.into_parts().1.into())
+}
+
+/// Signals a process, or the group that it heads, if its pid still has that start time.
+///
+/// A pid that is reaped and handed out again between the check and the kill slips through.
+fn check_then_kill(id: ProcessId, whole_group: bool, signal: Signal) -> Result<(), Errno> {
+    find(id)?.ok_or(Errno::SRCH)?;
+    kill(if whole_group { Target::Group(id.pid) } else { Target::Process(id.pid) }, signal)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_that_kill_reads_as_a_wildcard_is_no_pid() {
+        for wildcard in [0, u32::MAX, 1 << 31] {
+            assert_eq!(checked(wildcard), Err(Errno::SRCH));
+        }
+    }
+}

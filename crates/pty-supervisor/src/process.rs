@@ -1,0 +1,229 @@
+//! The owner's handle on a running process.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::thread;
+
+use exeunt_detached::report;
+
+use crate::adoption::Adoption;
+use crate::leader::Leader;
+use crate::output::Output;
+use crate::stop::{Progress, Stop, Subject};
+use crate::{Control, Errno, Exit, Input, ProcessId, Stream, os};
+
+/// A process that has been started and not yet reaped. Until then its pid is no one else's.
+///
+/// **Dropping it** closes its streams and reaps it. A leader that is still running is first killed
+/// with its whole tree, at once, and a short-lived thread does the waiting. What a leader that has
+/// exited left running is sent nothing.
+pub struct Process {
+    control: Control,
+    input: Option<Input>,
+    output: Output,
+    stage: Stage,
+    adoption: Option<Arc<Adoption>>,
+}
+
+enum Stage {
+    /// The future is kept between calls, so that a read costs no look at the leader.
+    Running(Pin<Box<dyn Future<Output = Result<Exit, ProcessError>> + Send + Sync>>),
+    Draining(Result<Exit, ProcessError>),
+    Over,
+}
+
+/// What a process has done.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Event {
+    /// It wrote something.
+    Output {
+        /// Where it wrote.
+        stream: Stream,
+        /// How many bytes are at the start of the buffer. Never zero.
+        len: usize,
+    },
+    /// The leader has exited, and all that it wrote has been delivered. It is not yet reaped.
+    Exited(Exit),
+}
+
+/// A process could not be read or observed. Neither is an exit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ProcessError {
+    /// One stream failed and is read no further. The others, and the exit, are still to come.
+    #[error("cannot read {stream}: {errno}")]
+    Read {
+        /// Which one.
+        stream: Stream,
+        /// Why.
+        errno: Errno,
+    },
+    /// The exit will never be known. `ECHILD` means that other code in this process reaped it.
+    #[error("cannot observe the process: {0}")]
+    Unobservable(Errno),
+    /// The buffer has no room for even one byte. Nothing has changed.
+    #[error("cannot read into an empty buffer")]
+    EmptyBuffer,
+}
+
+impl Stage {
+    fn running(control: &Control) -> Self {
+        let control = control.clone();
+        Self::Running(Box::pin(async move { control.wait().await }))
+    }
+}
+
+impl Process {
+    pub(crate) fn new(control: Control, adoption: Option<Arc<Adoption>>) -> Self {
+        let leader = control.leader();
+        let input = leader.wiring().input().map(|_| Input::new(Arc::clone(leader)));
+        let (output, stage) = (Output::new(leader.wiring()), Stage::running(&control));
+        Self { control, input, output, stage, adoption }
+    }
+
+    /// The leader's pid.
+    pub fn pid(&self) -> u32 {
+        self.id().pid
+    }
+
+    /// The leader's pid and start time.
+    pub fn id(&self) -> ProcessId {
+        self.control.id()
+    }
+
+    /// A handle with which to signal, resize or stop it.
+    pub fn control(&self) -> Control {
+        self.control.clone()
+    }
+
+    /// Its standard input, once, if that is a PTY or [`Stdin::Piped`](crate::Stdin::Piped).
+    pub fn take_input(&mut self) -> Option<Input> {
+        self.input.take()
+    }
+
+    /// Waits for output, which it puts in `buffer`, or for the exit. After the exit: `None`.
+    ///
+    /// The exit comes once, after the leader's last output. It does not wait for descendants that
+    /// hold the streams open. It is held back while a stop runs, and carries that stop's report.
+    ///
+    /// Cancel-safe. While nobody calls this, a process that writes blocks on a full kernel buffer.
+    ///
+    /// # Errors
+    /// See [`ProcessError`]. It is sound to call this again after any of them.
+    pub async fn next(&mut self, buffer: &mut [u8]) -> Result<Option<Event>, ProcessError> {
+        if buffer.is_empty() {
+            return Err(ProcessError::EmptyBuffer);
+        }
+        self.output.give_way().await;
+        poll_fn(|cx| self.poll_next(cx, buffer)).await.transpose()
+    }
+
+    fn poll_next(
+        &mut self,
+        cx: &mut Context<'_>,
+        buffer: &mut [u8],
+    ) -> Poll<Option<Result<Event, ProcessError>>> {
+        let wiring = self.control.leader().wiring();
+        loop {
+            match &mut self.stage {
+                // The exit is looked for first, or a descendant's flood would hide it.
+                Stage::Running(exit) => match exit.as_mut().poll(cx) {
+                    Poll::Ready(exit) => self.stage = Stage::Draining(exit),
+                    Poll::Pending => {
+                        return self.output.poll_read(wiring, cx, buffer).map(Some);
+                    }
+                },
+                Stage::Draining(Ok(exit)) if !self.control.last_stop_is(exit.stop.as_ref()) => {
+                    self.output.restart_drain();
+                    self.stage = Stage::running(&self.control);
+                }
+                Stage::Draining(exit) => {
+                    if let Some(output) = self.output.drain(wiring, buffer) {
+                        return Poll::Ready(Some(output));
+                    }
+                    let exited = exit.clone().map(Event::Exited);
+                    self.stage = Stage::Over;
+                    return Poll::Ready(Some(exited));
+                }
+                Stage::Over => return Poll::Ready(None),
+            }
+        }
+    }
+
+    /// Closes our end of a stream, and loses what is unread in it. The next write to a pipe gets
+    /// `SIGPIPE`; a terminal is hung up. A stream that the process does not have is left at that.
+    pub fn close_output(&mut self, stream: Stream) {
+        self.control.leader().wiring().close_output(stream);
+    }
+
+    /// Waits for the exit without reading. See [`Control::wait`].
+    ///
+    /// # Errors
+    /// If the leader cannot be observed.
+    pub async fn wait(&self) -> Result<Exit, ProcessError> {
+        self.control.wait().await
+    }
+
+    /// Lists the descendants that have not been seen to end, but for the subtrees for whose roots
+    /// `spare` is true. Put them in a [`Tree`](crate::Tree) to end them after the reap.
+    ///
+    /// With [`adopt_orphans`](crate::Spec::adopt_orphans), an exit that left nothing running is
+    /// known as such without reading the process table.
+    ///
+    /// # Errors
+    /// If none was found but the process table could not be read in full.
+    pub fn survivors(&self, spare: impl Fn(ProcessId) -> bool) -> Result<Vec<ProcessId>, Errno> {
+        let leader = self.control.leader();
+        if leader.left_nothing() {
+            return Ok(Vec::new());
+        }
+        let mut count = leader.census().take(&spare);
+        count.forget(leader.id());
+        count.into_list()
+    }
+
+    /// Waits for the exit, frees the pid and closes the streams. Unread output is lost.
+    ///
+    /// # Errors
+    /// If the leader cannot be observed.
+    pub async fn reap(self) -> Result<ExitStatus, ProcessError> {
+        let Exit { status, .. } = self.wait().await?;
+        self.control.leader().try_reap().map_err(ProcessError::Unobservable)?;
+        Ok(status)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let leader = Arc::clone(self.control.leader());
+        // If the reap fails the pid is not ours, and so neither is anything that it leads to.
+        if leader.try_reap() == Ok(None) {
+            let stop = Stop::begin_by_force(Arc::<Leader>::clone(&leader));
+            let (leader, adoption) = (Arc::clone(&leader), self.adoption.take());
+            // A task would not do: a process is often dropped because its runtime is.
+            let burial = self.control.runner().run_thread("reap a dropped process", move |_| {
+                bury(stop, &leader).map(|()| drop(adoption))
+            });
+            report(burial, "start a thread to reap a dropped process");
+        }
+        leader.wiring().close();
+    }
+}
+
+fn bury(mut stop: Stop, leader: &Leader) -> Result<(), Errno> {
+    while let Progress::Pause(pause) = stop.advance() {
+        thread::sleep(pause);
+    }
+    os::wait_for_exit(leader.id().pid)?;
+    leader.try_reap().map(drop)
+}
+
+impl fmt::Debug for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Process").field("id", &self.id()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,220 @@
+//! What to run, and how.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use exeunt_detached::Runner;
+
+use crate::{GateError, LaunchError, Process, launch};
+
+/// A description of a process to start. It can be spawned any number of times.
+///
+/// By default the process runs on pipes, with an empty standard input, in a session of its own,
+/// and with the caller's environment, directory and umask. Whatever the caller's state, it starts
+/// with every signal at its default, none blocked, and three open descriptors.
+#[derive(Clone)]
+#[must_use]
+pub struct Spec {
+    pub(crate) program: OsString,
+    pub(crate) arguments: Vec<OsString>,
+    /// Changes to the inherited environment. `None` removes the variable.
+    pub(crate) variables: BTreeMap<OsString, Option<OsString>>,
+    pub(crate) directory: Option<PathBuf>,
+    pub(crate) umask: Option<u32>,
+    pub(crate) streams: Streams,
+    pub(crate) die_with_thread: bool,
+    pub(crate) adopt_orphans: bool,
+}
+
+/// A PTY has no [`Grouping`] to set, since only a session of its own can take a terminal.
+#[derive(Debug, Clone)]
+pub(crate) enum Streams {
+    Pty(Size, Mode),
+    Pipes(Stdin, Grouping),
+}
+
+/// The size of a terminal, in characters.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Size {
+    /// The width.
+    pub cols: u16,
+    /// The height.
+    pub rows: u16,
+}
+
+/// 80 columns by 24 rows.
+impl Default for Size {
+    fn default() -> Self {
+        Self { cols: 80, rows: 24 }
+    }
+}
+
+/// How a terminal treats its input.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// By the line, with editing. A terminal that starts so also echoes, and acts on Ctrl-C.
+    #[default]
+    Canonical,
+    /// By the byte. A terminal that starts so passes every byte unchanged in both directions.
+    Raw,
+}
+
+/// The standard input of a process on pipes.
+#[derive(Debug, Clone, Default)]
+pub enum Stdin {
+    /// An end of file at once.
+    #[default]
+    Null,
+    /// A pipe, written through [`Process::take_input`].
+    Piped,
+    /// An open file. Every process spawned from the spec shares its position.
+    File(Arc<File>),
+}
+
+impl From<File> for Stdin {
+    fn from(file: File) -> Self {
+        Self::File(Arc::new(file))
+    }
+}
+
+/// Where a process on pipes stands among sessions and process groups.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Grouping {
+    /// It leads a new session, and has no controlling terminal.
+    #[default]
+    OwnSession,
+    /// It leads a new group in the caller's session.
+    OwnGroup,
+    /// It stays in the caller's group. Signals then go to it alone, and a descendant is known
+    /// only for as long as a line of parents leads to it.
+    CallersGroup,
+}
+
+impl Spec {
+    /// Runs `program`. A name without a slash is looked up in the `PATH` that the process will
+    /// have, and a relative path counts from the directory that it will have.
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
+        Self {
+            program: program.as_ref().to_owned(),
+            arguments: Vec::new(),
+            variables: BTreeMap::new(),
+            directory: None,
+            umask: None,
+            streams: Streams::Pipes(Stdin::Null, Grouping::OwnSession),
+            die_with_thread: false,
+            adopt_orphans: false,
+        }
+    }
+
+    /// Adds arguments.
+    pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.arguments.extend(arguments.into_iter().map(|argument| argument.as_ref().to_owned()));
+        self
+    }
+
+    /// Sets a variable over the inherited environment.
+    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.variables.insert(name.as_ref().to_owned(), Some(value.as_ref().to_owned()));
+        self
+    }
+
+    /// Leaves a variable out of the inherited environment.
+    pub fn env_remove(mut self, name: impl AsRef<OsStr>) -> Self {
+        self.variables.insert(name.as_ref().to_owned(), None);
+        self
+    }
+
+    /// Sets the working directory. One that cannot be entered is a [`LaunchError`].
+    pub fn cwd(mut self, directory: impl AsRef<OsStr>) -> Self {
+        self.directory = Some(directory.as_ref().into());
+        self
+    }
+
+    /// Sets the file mode creation mask.
+    pub fn umask(mut self, mask: u32) -> Self {
+        self.umask = Some(mask);
+        self
+    }
+
+    /// Runs it on a new PTY, as the leader of that terminal's session.
+    ///
+    /// An inherited `TERM` that is unset, `dumb` or unknown to terminfo becomes `xterm-256color`.
+    /// One that was set or removed in this spec is left as given.
+    pub fn pty(mut self, size: Size, mode: Mode) -> Self {
+        self.streams = Streams::Pty(size, mode);
+        self
+    }
+
+    /// Runs it with one pipe for its standard output and another for its standard error.
+    pub fn pipes(mut self, stdin: impl Into<Stdin>, grouping: Grouping) -> Self {
+        self.streams = Streams::Pipes(stdin.into(), grouping);
+        self
+    }
+
+    /// Has Linux kill the process when the *thread* that spawned it ends. Do not combine this
+    /// with a pool that retires its idle threads. On macOS it does nothing.
+    pub fn die_with_thread(mut self) -> Self {
+        self.die_with_thread = true;
+        self
+    }
+
+    /// Declares that the calling process exists for this one child.
+    ///
+    /// While the [`Process`] lives, the caller is a subreaper (on Linux) and handles `SIGCHLD`.
+    /// **Every other child that it has counts as a descendant of this one**: it is reaped when it
+    /// ends, and a stop ends it. No double fork then escapes. Other spawns are refused meanwhile.
+    pub fn adopt_orphans(mut self) -> Self {
+        self.adopt_orphans = true;
+        self
+    }
+
+    /// Starts the process. This blocks until its program has been loaded.
+    ///
+    /// # Errors
+    /// If the program did not start. No process or descriptor is then left behind.
+    ///
+    /// # Panics
+    /// In a Tokio runtime that was built without IO.
+    pub fn spawn(&self, runner: &Runner) -> Result<Process, LaunchError> {
+        launch::hold(self, runner)?.release()
+    }
+
+    /// Starts the process, but runs its program only once `gate` has returned `Ok`.
+    ///
+    /// `gate` is given the pid, so that it can put the process on record first. The child already
+    /// has its session, directory and descriptors by then. If the caller dies meanwhile, the child
+    /// exits without running anything.
+    ///
+    /// # Errors
+    /// If the gate refused or the program did not start; the child has then been reaped. Some
+    /// failures, such as a missing interpreter, show only after the gate has been passed.
+    ///
+    /// # Panics
+    /// In a Tokio runtime that was built without IO.
+    pub fn spawn_gated<E>(
+        &self,
+        runner: &Runner,
+        gate: impl FnOnce(u32) -> Result<(), E>,
+    ) -> Result<Process, GateError<E>> {
+        let held = launch::hold(self, runner)?;
+        gate(held.pid()).map_err(GateError::Refused)?;
+        Ok(held.release()?)
+    }
+}
+
+/// Shows the names of variables but not their values, which are often secrets.
+impl fmt::Debug for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Spec")
+            .field("program", &self.program)
+            .field("arguments", &self.arguments)
+            .field("variables", &self.variables.keys())
+            .field("directory", &self.directory)
+            .field("streams", &self.streams)
+            .finish_non_exhaustive()
+    }
+}

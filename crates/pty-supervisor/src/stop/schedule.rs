@@ -1,0 +1,115 @@
+//! What a stop does next. There is no clock and no system call here.
+
+use std::time::Duration;
+
+/// How long a process may take to die of a `KILL`. Freeing a large address space takes seconds.
+const KILL_PATIENCE: Duration = Duration::from_secs(5);
+/// How long a `KILL` that is refused is tried again.
+const REFUSAL_PATIENCE: Duration = Duration::from_millis(500);
+/// The pause between two looks is a quarter of the time spent waiting so far, within these bounds.
+const MIN_PAUSE: Duration = Duration::from_millis(1);
+const MAX_PAUSE: Duration = Duration::from_millis(50);
+
+/// What the latest look at the tree found.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sighting {
+    /// All of it has been seen to be gone.
+    Nothing,
+    /// Something is there, or may be.
+    Something,
+    /// All that is there has refused its last `KILL`.
+    OutOfReach,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Action {
+    /// Look again after a pause.
+    Wait(Duration),
+    /// Kill all that is there, and look again after a pause.
+    Kill(Duration),
+    Finish,
+}
+
+/// Times count from the first signal, so that no grace is long enough to overflow.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    Grace { until: Duration },
+    Killing { since: Duration },
+}
+
+impl Phase {
+    pub(super) fn is_patient(self, now: Duration) -> bool {
+        matches!(self, Self::Grace { until } if now < until)
+    }
+
+    pub(super) fn step(self, sighting: Sighting, now: Duration) -> (Self, Action) {
+        use {Action::*, Phase::*, Sighting::*};
+        let pause = |waited: Duration| (waited / 4).clamp(MIN_PAUSE, MAX_PAUSE);
+        match (self, sighting) {
+            (Grace { .. } | Killing { .. }, Nothing) => (self, Finish),
+            (Grace { until }, Something | OutOfReach) if now < until => {
+                (self, Wait(pause(now).min(until - now)))
+            }
+            // However late this look comes, the kill gets its full time.
+            (Grace { .. }, Something | OutOfReach) => (Killing { since: now }, Kill(MIN_PAUSE)),
+            (Killing { since }, Something) if now >= since + KILL_PATIENCE => (self, Finish),
+            (Killing { since }, OutOfReach) if now >= since + REFUSAL_PATIENCE => (self, Finish),
+            (Killing { since }, Something | OutOfReach) => {
+                (self, Kill(pause(now.saturating_sub(since))))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Sighting::*;
+    use super::*;
+
+    /// Each step is the millisecond of a look, what it found, and what must follow.
+    fn check(grace: Duration, steps: &[(u64, Sighting, &str)]) {
+        let mut phase = Phase::Grace { until: grace };
+        for &(millisecond, sighting, expected) in steps {
+            let action;
+            (phase, action) = phase.step(sighting, Duration::from_millis(millisecond));
+            assert_eq!(format!("{action:?}"), expected, "at {millisecond} ms");
+        }
+    }
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    #[test]
+    fn a_tree_that_goes_quietly_is_never_killed() {
+        check(SECOND, &[(0, Something, "Wait(1ms)"), (1000, Nothing, "Finish")]);
+    }
+
+    #[test]
+    fn no_pause_overshoots_the_grace() {
+        check(SECOND, &[(997, Something, "Wait(3ms)"), (1000, Something, "Kill(1ms)")]);
+    }
+
+    #[test]
+    fn a_late_look_still_kills_before_it_gives_up() {
+        let steps = [
+            (60_000, Something, "Kill(1ms)"),
+            (64_999, Something, "Kill(50ms)"),
+            (65_000, Something, "Finish"),
+        ];
+        check(SECOND, &steps);
+    }
+
+    #[test]
+    fn a_refused_kill_is_tried_again_and_then_given_up() {
+        let steps = [
+            (1000, Something, "Kill(1ms)"),
+            (1008, OutOfReach, "Kill(2ms)"),
+            (1500, OutOfReach, "Finish"),
+        ];
+        check(SECOND, &steps);
+    }
+
+    #[test]
+    fn an_endless_grace_does_not_overflow() {
+        check(Duration::MAX, &[(u64::MAX, Something, "Wait(50ms)")]);
+    }
+}

@@ -1,0 +1,111 @@
+//! The descriptors between a process and its supervisor.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+
+use tokio::io::Interest;
+
+use crate::channel::Channel;
+use crate::spec::Streams;
+use crate::terminal::Terminal;
+use crate::{Errno, LaunchError, Resource, Stdin, Stream};
+
+/// Our ends.
+#[derive(Debug)]
+pub(crate) enum Wiring {
+    Terminal(Terminal),
+    Pipes { stdin: Option<Channel>, stdout: Channel, stderr: Channel },
+}
+
+/// The child's ends. We must drop our copies, or a pipe never reaches its end of file.
+pub(crate) enum FarEnds {
+    Terminal(OwnedFd),
+    Pipes { stdin: Arc<File>, stdout: OwnedFd, stderr: OwnedFd },
+}
+
+impl FarEnds {
+    pub(crate) fn stdio(&self) -> [BorrowedFd<'_>; 3] {
+        match self {
+            Self::Terminal(slave) => [slave.as_fd(); 3],
+            Self::Pipes { stdin, stdout, stderr } => {
+                [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()]
+            }
+        }
+    }
+}
+
+impl Wiring {
+    pub(crate) fn open(streams: &Streams) -> Result<(Self, FarEnds), LaunchError> {
+        match streams {
+            Streams::Pty(size, mode) => {
+                let opened = Terminal::open(*size, *mode);
+                let (terminal, slave) = opened.map_err(Resource::Terminal.denied())?;
+                Ok((Self::Terminal(terminal), FarEnds::Terminal(slave)))
+            }
+            Streams::Pipes(stdin, _) => Self::pipes(stdin).map_err(Resource::Descriptors.denied()),
+        }
+    }
+
+    fn pipes(stdin: &Stdin) -> Result<(Self, FarEnds), Errno> {
+        let (stdin, far_stdin) = match stdin {
+            Stdin::Null => (None, Arc::new(File::open("/dev/null")?)),
+            Stdin::File(file) => (None, Arc::clone(file)),
+            Stdin::Piped => {
+                let (reader, writer) = io::pipe()?;
+                let ours = Channel::new(writer.into(), Interest::WRITABLE)?;
+                (Some(ours), Arc::new(OwnedFd::from(reader).into()))
+            }
+        };
+        let outward = || {
+            let (reader, writer) = io::pipe()?;
+            Ok::<_, Errno>((Channel::new(reader.into(), Interest::READABLE)?, writer.into()))
+        };
+        let ((stdout, far_stdout), (stderr, far_stderr)) = (outward()?, outward()?);
+        let far = FarEnds::Pipes { stdin: far_stdin, stdout: far_stdout, stderr: far_stderr };
+        Ok((Self::Pipes { stdin, stdout, stderr }, far))
+    }
+
+    pub(crate) fn terminal(&self) -> Option<&Terminal> {
+        match self {
+            Self::Terminal(terminal) => Some(terminal),
+            Self::Pipes { .. } => None,
+        }
+    }
+
+    pub(crate) fn input(&self) -> Option<&Channel> {
+        match self {
+            Self::Terminal(terminal) => Some(terminal.master()),
+            Self::Pipes { stdin, .. } => stdin.as_ref(),
+        }
+    }
+
+    /// The channel that carries a stream, if the process has that stream.
+    pub(crate) fn output(&self, stream: Stream) -> Option<&Channel> {
+        match (self, stream) {
+            (Self::Terminal(terminal), Stream::Terminal) => Some(terminal.master()),
+            (Self::Pipes { stdout, .. }, Stream::Stdout) => Some(stdout),
+            (Self::Pipes { stderr, .. }, Stream::Stderr) => Some(stderr),
+            (Self::Terminal(_), Stream::Stdout | Stream::Stderr)
+            | (Self::Pipes { .. }, Stream::Terminal) => None,
+        }
+    }
+
+    pub(crate) fn close_output(&self, stream: Stream) {
+        match (self.terminal(), self.output(stream)) {
+            (Some(terminal), Some(_)) => terminal.hang_up(),
+            (None, Some(pipe)) => pipe.close(),
+            (_, None) => {}
+        }
+    }
+
+    pub(crate) fn close(&self) {
+        match self {
+            Self::Terminal(terminal) => terminal.hang_up(),
+            Self::Pipes { stdin, stdout, stderr } => {
+                stdin.iter().chain([stdout, stderr]).for_each(Channel::close);
+            }
+        }
+    }
+}
