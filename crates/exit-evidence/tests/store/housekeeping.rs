@@ -108,16 +108,45 @@ fn housekeeping_writes_no_death() {
 #[test]
 fn what_a_crash_left_half_made_is_swept() {
     let host = Host::new();
-    let records = host.dir.path().join("records");
-    let stray_spare = host.spare(&host.run("a"));
-    let [old, fresh] = [".tmpold", ".tmpfresh"].map(|name| records.join(name));
-    for path in [&stray_spare, &fresh] {
-        fs::write(path, "").unwrap();
+    let [old, fresh] =
+        [".tmpold", ".tmpfresh"].map(|name| host.dir.path().join("records").join(name));
+    let [of_finished, of_nobody] = [host.run("a"), mint("b")].map(|id| host.spare(&id));
+    for (path, age) in
+        [(&old, 2 * HOUR), (&fresh, HOUR / 2), (&of_finished, HOUR), (&of_nobody, HOUR)]
+    {
+        fs::File::create(path).unwrap().set_modified(SystemTime::now() - age).unwrap();
     }
-    let yesterday = SystemTime::now() - Duration::from_secs(86_400);
-    fs::File::create(&old).unwrap().set_modified(yesterday).unwrap();
+    let damaged = host.start("c");
+    fs::write(host.file(&damaged.id), "").unwrap();
 
     host.make_sweep_due();
     host.evict();
-    assert_eq!([&stray_spare, &old, &fresh].map(|path| path.exists()), [false, false, true]);
+    assert_eq!([old, of_finished, of_nobody].map(|path| path.exists()), [false; 3]);
+    assert_eq!([fresh, host.spare(&damaged.id)].map(|path| path.exists()), [true; 2]);
+}
+
+#[test]
+fn age_takes_no_receipt_and_no_key_that_still_has_one() {
+    let host = Host::new();
+    let keyed = |claim: Claim| claim.key(b"key", b"make");
+    let recent = host.finish(host.try_start(&mint("a"), keyed).unwrap());
+
+    // No id this old can be claimed, so the run's two files are rewritten as if it had been.
+    let long_ago = SystemTime::now() - 1000 * HOUR;
+    let old = mint_at("a", long_ago);
+    let key = fs::read_dir(host.dir.path().join("keys")).unwrap().next().unwrap().unwrap().path();
+    fs::rename(host.file(&recent), host.file(&old)).unwrap();
+    for path in [&key, &host.file(&old)] {
+        let [from, to] = [&recent, &old].map(|id| id.incarnation().to_string());
+        fs::write(path, fs::read_to_string(path).unwrap().replace(&from, &to)).unwrap();
+        fs::File::open(path).unwrap().set_modified(long_ago).unwrap();
+    }
+
+    host.make_sweep_due();
+    host.evict();
+    assert!(matches!(host.refusal(&mint("a"), keyed), ClaimError::Retry(id) if id == old));
+    assert!(host.store.consume(&old).unwrap());
+    host.make_sweep_due();
+    host.evict();
+    assert!(!key.exists());
 }

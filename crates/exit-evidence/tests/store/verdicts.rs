@@ -46,6 +46,26 @@ fn an_incarnation_answers_only_to_its_own_name() {
 }
 
 #[test]
+fn a_name_resolves_to_its_last_claimant_even_if_the_clock_went_back() {
+    let host = Host::new();
+    let [_, last] = ["a", "a"].map(|name| host.run(name));
+    host.edit(&last, |record| record["started_at"] = "2001-01-01T00:00:00Z".into());
+    assert_eq!(host.store.resolve(last.name()).unwrap(), Some(last));
+}
+
+#[test]
+fn a_file_system_that_ignores_case_lends_no_worker_to_another_name() {
+    let host = Host::new();
+    let incarnation = host.run("a").incarnation();
+    let names = host.dir.path().join("names");
+    fs::rename(names.join("a"), names.join("A")).unwrap();
+
+    let misnamed = WorkerId::new("A".parse().unwrap(), incarnation);
+    assert_eq!(host.store.resolve(misnamed.name()).unwrap(), None);
+    assert_eq!(host.verdict(&misnamed), unverifiable(Reason::NoRecord));
+}
+
+#[test]
 fn a_vanished_process_has_an_unknown_status() {
     let host = Host::new();
     let mut run = host.start("a");
@@ -55,6 +75,17 @@ fn a_vanished_process_has_an_unknown_status() {
     let receipt = host.receipt(&run.id);
     assert_eq!(receipt.exit().ending(), Ending::StatusUnknown);
     assert_eq!(host.receipt(&run.id), receipt);
+}
+
+#[test]
+fn a_vanished_process_has_ended_even_if_that_cannot_be_written_down() {
+    let host = Host::new();
+    let mut run = host.start("a");
+    host.orphan(&run.id);
+    run.child.wait().unwrap();
+    fs::remove_file(host.spare(&run.id)).unwrap();
+    fs::create_dir(host.spare(&run.id)).unwrap();
+    assert_eq!(host.verdict(&run.id).ending(), Some(Ending::StatusUnknown));
 }
 
 #[test]
@@ -179,6 +210,16 @@ fn the_observer_mends_a_record_that_was_damaged_under_it() {
     let run = host.start("a");
     fs::write(host.file(&run.id), "").unwrap();
     assert_eq!(host.verdict(&host.finish(run)).ending(), Some(Ending::Code(7)));
+}
+
+#[test]
+fn an_update_that_is_refused_says_why_and_leaves_a_newer_record_alone() {
+    let host = Host::new();
+    let mut run = host.start("a");
+    host.edit(&run.id, |record| record["format"] = 2.into());
+    let refused = host.store.amend(&mut run.record).unwrap_err();
+    assert_eq!(refused.cause().to_string(), "its record is in a newer format");
+    assert_eq!(host.verdict(&run.id), unverifiable(Reason::NewerFormat));
 }
 
 #[tokio::test]
