@@ -30,6 +30,7 @@ impl<'a> Chain<'a> {
         let mut link = error;
         let broken = loop {
             // The vtable is compared too, since an error and its first field share an address.
+            // One type can have several vtables, and then the loop is found on its next lap.
             if links.iter().any(|&seen| ptr::eq(seen, link)) {
                 break Some(Break::Loops);
             }
