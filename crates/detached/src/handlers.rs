@@ -3,11 +3,20 @@
 use std::fmt;
 
 use exeunt_error_boundary::{BoxError, Failure};
+use smallbox::space::S2;
+use smallbox::{SmallBox, smallbox};
 
 use self::sealed::{Answer, Checked, Later, Plain, Ready};
 
-pub(crate) type Callback<In> = Box<dyn FnOnce(In) -> Answer<()> + Send>;
+/// A handler, to be called once. One that captures at most two words costs no allocation.
+pub(crate) type Callback<In> = SmallBox<dyn FnMut(In) -> Answer<()> + Send, S2>;
 pub(crate) type Predicate = Box<dyn FnOnce(&Failure) -> Answer<bool> + Send>;
+
+fn callback<In>(handler: impl FnOnce(In) -> Answer<()> + Send + 'static) -> Option<Callback<In>> {
+    // Only the standard `Box` can call a `dyn FnOnce`.
+    let mut once = Some(handler);
+    Some(smallbox!(move |input| once.take().map_or(Answer::Now(Ok(())), |handler| handler(input))))
+}
 
 /// Where the outcome of [`run_owned`](crate::Runner::run_owned) goes.
 ///
@@ -44,8 +53,8 @@ pub struct Handlers<T> {
 impl<T> Handlers<T> {
     /// Handlers that give the task's result to `handler`, and otherwise only log.
     pub fn on_result<R: Reply<(), K>, K>(handler: impl FnOnce(T) -> R + Send + 'static) -> Self {
-        let on_result: Callback<T> = Box::new(|value| handler(value).answer());
-        Self { on_result: Some(on_result), on_cancel: None, on_error: None, is_cancellation: None }
+        let on_result = callback(|value| handler(value).answer());
+        Self { on_result, on_cancel: None, on_error: None, is_cancellation: None }
     }
 
     /// Sets what runs when the task was cancelled.
@@ -53,7 +62,7 @@ impl<T> Handlers<T> {
         mut self,
         handler: impl FnOnce() -> R + Send + 'static,
     ) -> Self {
-        self.on_cancel = Some(Box::new(|()| handler().answer()));
+        self.on_cancel = callback(|()| handler().answer());
         self
     }
 
@@ -62,7 +71,7 @@ impl<T> Handlers<T> {
         mut self,
         handler: impl FnOnce(Failure) -> R + Send + 'static,
     ) -> Self {
-        self.on_error = Some(Box::new(|failure| handler(failure).answer()));
+        self.on_error = callback(|failure| handler(failure).answer());
         self
     }
 

@@ -106,18 +106,17 @@ where
             this.outcome.task_ended(Err(failure));
         }
         if let Some(task) = this.task.as_mut().as_pin_mut() {
-            let work = this.outcome.work();
-            let polled =
-                if work.has(Flag::Aborted) { Poll::Pending } else { poll_caught(task, cx) };
+            let aborted = this.outcome.work().has(Flag::Aborted);
+            let polled = if aborted { Poll::Pending } else { poll_caught(task, cx) };
             let result = match polled {
                 Poll::Ready(result) => result,
                 Poll::Pending => {
-                    ready!(work.poll_aborted(cx));
+                    ready!(this.outcome.poll_aborted(cx));
                     Err(Failure::new(Cancelled))
                 }
             };
             // What the task held is free again by the time a handler runs.
-            work.subject().clean_up(|| this.task.set(None));
+            this.outcome.work().subject().clean_up(|| this.task.set(None));
             this.outcome.task_ended(result);
         }
         this.outcome.poll_handlers(cx)

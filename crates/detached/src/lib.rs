@@ -61,7 +61,8 @@
 //!
 //! # Layer
 //! Uses `exeunt-error-boundary`. Knows nothing of processes or terminals.
-#![forbid(unsafe_code)]
+// Not `forbid`, which the `smallbox!` macro cannot expand under. No `unsafe` is written here.
+#![deny(unsafe_code)]
 #![deny(missing_docs, unreachable_pub)]
 
 mod blocking;
@@ -83,6 +84,7 @@ mod owner;
 mod pool;
 mod retirement;
 mod root;
+mod roster;
 mod runner;
 mod sequence;
 mod single_flight;

@@ -9,8 +9,7 @@ use tracing::Level;
 use crate::contain::{BoxFuture, poll_caught};
 use crate::handlers::Callback;
 use crate::handlers::sealed::Answer;
-use crate::owner::Entry;
-use crate::work::Flag;
+use crate::work::{Entry, Flag};
 use crate::{Cancelled, Handlers, Work, is_cancellation};
 
 /// The way from the end of a task, through its handlers, to the end of the work.
@@ -49,6 +48,10 @@ impl<T> Outcome<T> {
 
     pub(crate) fn work(&self) -> &Work {
         &self.entry.work
+    }
+
+    pub(crate) fn poll_aborted(&mut self, cx: &Context<'_>) -> Poll<()> {
+        self.entry.poll_aborted(cx)
     }
 
     /// Lands `result` on the calling thread, where a handler cannot wait.
@@ -114,7 +117,7 @@ impl<T> Outcome<T> {
         take: impl FnOnce(&mut Handlers<T>) -> Option<Callback<In>>,
         input: In,
     ) {
-        let Some(callback) = take(&mut self.handlers) else { return };
+        let Some(mut callback) = take(&mut self.handlers) else { return };
         match catch(|| callback(input)) {
             Ok(Answer::Later(future)) => self.stage = Stage::Handler(future, handler),
             Ok(Answer::Now(result)) => self.handler_ended(handler, result),

@@ -91,7 +91,7 @@ impl Retirement {
     /// Work that is late is named in an [`Unfinished`](crate::Unfinished), and is not aborted.
     pub fn of_owner(owner: Arc<Owner>, limit: Duration) -> Self {
         let cancelled = Arc::clone(&owner);
-        Self::new(owner.roster().label.clone())
+        Self::new(owner.label().clone())
             .phase(Phase::Cancel, limit, async move {
                 cancelled.cancel();
                 Ok::<(), Failure>(())

@@ -8,9 +8,9 @@ use tokio::runtime::{Handle, TryCurrentError};
 
 use crate::contain::attempt;
 use crate::landing;
-use crate::log::Subject;
 use crate::outcome::Outcome;
-use crate::owner::{Entry, Roster};
+use crate::roster::Roster;
+use crate::work::{Entry, Heading};
 use crate::{Cancel, Handlers, Label, Work};
 
 type Notifier = dyn Fn(&str, &Failure) + Send + Sync;
@@ -25,21 +25,28 @@ pub struct Runner(Arc<Settings>);
 #[derive(Clone)]
 struct Settings {
     roster: Arc<Roster>,
-    context: Option<Label>,
+    heading: Arc<Heading>,
+    /// The runtime that the owner was made in, for work started from outside any.
+    home: Option<Handle>,
     notifier: Option<Arc<Notifier>>,
 }
 
 impl Runner {
     /// A runner with an empty roster of its own.
-    pub(crate) fn new(label: Label) -> Self {
-        let roster = Arc::new(Roster::new(label));
-        Self(Arc::new(Settings { roster, context: None, notifier: None }))
+    pub(crate) fn new(owner: Label) -> Self {
+        Self(Arc::new(Settings {
+            roster: Arc::default(),
+            heading: Arc::new(Heading { owner, context: None }),
+            home: Handle::try_current().ok(),
+            notifier: None,
+        }))
     }
 
     /// A runner for the same owner whose log lines also carry `context`, such as a worker's id.
     #[must_use]
     pub fn with_context(&self, context: impl Into<Label>) -> Self {
-        Self(Arc::new(Settings { context: Some(context.into()), ..Settings::clone(&self.0) }))
+        let heading = Heading { owner: self.owner().clone(), context: Some(context.into()) };
+        Self(Arc::new(Settings { heading: Arc::new(heading), ..Settings::clone(&self.0) }))
     }
 
     /// A runner for the same owner that tells the user when work without handlers fails.
@@ -65,8 +72,7 @@ impl Runner {
         F: Future<Output = Result<(), E>> + Send + 'static,
         E: Into<BoxError>,
     {
-        let entry = Entry::new(label.into(), self);
-        self.start(Self::unattended(entry), factory)
+        self.start(self.unattended(self.enrol(label)), factory)
     }
 
     /// Starts work whose outcome goes to `handlers`. See [`Handlers`] for which of them runs.
@@ -85,7 +91,7 @@ impl Runner {
         F: Future<Output = Result<T, E>> + Send + 'static,
         E: Into<BoxError>,
     {
-        self.start(Outcome::new(Entry::new(label.into(), self), handlers), factory)
+        self.start(Outcome::new(self.enrol(label), handlers), factory)
     }
 
     /// Like [`run_detached`](Self::run_detached), for short blocking work on the runtime's pool.
@@ -96,10 +102,10 @@ impl Runner {
         label: impl Into<Label>,
         job: impl FnOnce(Cancel) -> Result<(), E> + Send + 'static,
     ) -> Work {
-        let outcome = Self::unattended(Entry::new(label.into(), self));
+        let outcome = self.unattended(self.enrol(label));
         let work = outcome.work().clone();
         let cancel = Cancel(work.clone());
-        landing::on_pool(self.runtime(), |admission| {
+        landing::on_pool(self.or_home(Handle::try_current()), |admission| {
             outcome.settle_in_place(admission.and_then(|()| attempt(|| job(cancel))));
         });
         work
@@ -114,13 +120,17 @@ impl Runner {
         label: impl Into<Label>,
         job: impl FnOnce(Cancel) -> Result<(), E> + Send + 'static,
     ) -> io::Result<Work> {
-        let entry = Entry::new(label.into(), self);
+        let (runner, entry) = (self.clone(), self.enrol(label));
         let work = entry.work.clone();
         let cancel = Cancel(work.clone());
         landing::on_new_thread(work.label(), move || {
-            Self::unattended(entry).settle_in_place(attempt(|| job(cancel)));
+            runner.unattended(entry).settle_in_place(attempt(|| job(cancel)));
         })?;
         Ok(work)
+    }
+
+    fn enrol(&self, label: impl Into<Label>) -> Entry {
+        Entry::new(self.0.roster.enrol(label.into(), &self.0.heading))
     }
 
     fn start<T, F, E>(&self, outcome: Outcome<T>, factory: impl FnOnce(Cancel) -> F) -> Work
@@ -131,26 +141,27 @@ impl Runner {
     {
         let cancel = Cancel(outcome.work().clone());
         let work = outcome.work().clone();
-        let runtime = self.runtime();
+        let current = Handle::try_current();
+        let home = self.0.home.as_ref().filter(|_| current.is_err());
         let task = catch(|| {
-            // The factory may make a timer or a socket, and those need the runtime's context.
-            let context = runtime.as_ref().map(Handle::enter);
+            // The factory may make a timer or a socket, and those need a runtime's context.
+            let context = home.map(Handle::enter);
             let task = factory(cancel);
             drop(context);
             task
         });
-        landing::on_runtime(runtime, task, outcome);
+        landing::on_runtime(self.or_home(current), task, outcome);
         work
     }
 
-    fn runtime(&self) -> Result<Handle, TryCurrentError> {
-        Handle::try_current().or_else(|none| self.roster().home.clone().ok_or(none))
+    fn or_home(&self, current: Result<Handle, TryCurrentError>) -> Result<Handle, TryCurrentError> {
+        current.or_else(|none| self.0.home.clone().ok_or(none))
     }
 
     /// The outcome of work that has no handlers of its own.
-    fn unattended(entry: Entry) -> Outcome<()> {
+    fn unattended(&self, entry: Entry) -> Outcome<()> {
         let mut handlers = Handlers::on_result(|()| ());
-        if let Some(notify) = entry.work.runner().0.notifier.clone() {
+        if let Some(notify) = self.0.notifier.clone() {
             let work = entry.work.clone();
             handlers = handlers.on_error(move |failure| notify(work.label(), &failure));
         }
@@ -161,16 +172,16 @@ impl Runner {
         &self.0.roster
     }
 
-    pub(crate) fn subject<'a>(&'a self, label: &'a str) -> Subject<'a> {
-        Subject { label, owner: Some(&self.roster().label), context: self.0.context.as_deref() }
+    pub(crate) fn owner(&self) -> &Label {
+        &self.0.heading.owner
     }
 }
 
 impl fmt::Debug for Runner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Runner")
-            .field("owner", &self.roster().label)
-            .field("context", &self.0.context)
+            .field("owner", self.owner())
+            .field("context", &self.0.heading.context)
             .finish_non_exhaustive()
     }
 }

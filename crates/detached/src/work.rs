@@ -9,8 +9,8 @@ use std::task::{Context, Poll, Waker};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use crate::Label;
 use crate::log::Subject;
-use crate::{Label, Runner};
 
 /// Something that becomes true of a piece of work, and then stays so.
 #[derive(Debug, Clone, Copy)]
@@ -30,17 +30,31 @@ pub struct Work(Arc<Record>);
 
 struct Record {
     label: Label,
-    runner: Runner,
+    heading: Arc<Heading>,
     flags: AtomicU8,
     raised: Notify,
     /// Wakes the task so that it notices an abort.
     task: Mutex<Option<Waker>>,
 }
 
+/// What the lines about all of one runner's work have in common.
+pub(crate) struct Heading {
+    pub(crate) owner: Label,
+    pub(crate) context: Option<Label>,
+}
+
 impl Work {
-    pub(crate) fn new(label: Label, runner: Runner) -> Self {
+    /// New work, in the record of `finished` if no other handle on that is left.
+    pub(crate) fn new(label: Label, heading: &Arc<Heading>, finished: Option<Self>) -> Self {
+        if let Some(mut work) = finished
+            && let Some(record) = Arc::get_mut(&mut work.0)
+            && Arc::ptr_eq(&record.heading, heading)
+        {
+            (record.label, record.flags) = (label, AtomicU8::new(0));
+            return work;
+        }
         let (flags, raised, task) = Default::default();
-        Self(Arc::new(Record { label, runner, flags, raised, task }))
+        Self(Arc::new(Record { label, heading: Arc::clone(heading), flags, raised, task }))
     }
 
     /// The label that the work was started with.
@@ -76,35 +90,23 @@ impl Work {
         self.wait_for(Flag::Finished).await;
     }
 
-    pub(crate) fn runner(&self) -> &Runner {
-        &self.0.runner
-    }
-
     pub(crate) fn subject(&self) -> Subject<'_> {
-        self.runner().subject(self.label())
+        let Heading { owner, context } = &*self.0.heading;
+        Subject { label: self.label(), owner: Some(owner), context: context.as_deref() }
     }
 
     pub(crate) fn has(&self, flag: Flag) -> bool {
         self.0.flags.load(SeqCst) & flag as u8 != 0
     }
 
-    /// Sets `flag` without waking anyone. Returns whether there is anyone to wake.
-    pub(crate) fn set(&self, flag: Flag) -> bool {
-        self.0.flags.fetch_or(flag as u8, SeqCst) & Flag::Watched as u8 != 0
-    }
-
-    pub(crate) fn wake_watchers(&self) {
-        self.0.raised.notify_waiters();
-    }
-
     fn raise(&self, flag: Flag) {
-        if self.set(flag) {
-            self.wake_watchers();
+        if self.0.flags.fetch_or(flag as u8, SeqCst) & Flag::Watched as u8 != 0 {
+            self.0.raised.notify_waiters();
         }
     }
 
     pub(crate) async fn wait_for(&self, flag: Flag) {
-        loop {
+        while !self.has(flag) {
             // A `Notified` hears `notify_waiters` from its creation, so no raise is missed: one
             // before the next line is seen there, and one after it sees `Watched`.
             let raised = self.0.raised.notified();
@@ -113,12 +115,6 @@ impl Work {
             }
             raised.await;
         }
-    }
-
-    /// Ready once the work has been aborted. Only the work's own task may poll this.
-    pub(crate) fn poll_aborted(&self, cx: &Context<'_>) -> Poll<()> {
-        self.0.task.lock().get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
-        if self.has(Flag::Aborted) { Poll::Ready(()) } else { Poll::Pending }
     }
 }
 
@@ -129,5 +125,34 @@ impl fmt::Debug for Work {
             .field("cancelled", &self.has(Flag::Cancelled))
             .field("finished", &self.is_finished())
             .finish()
+    }
+}
+
+/// The work as its own task or thread holds it. The work is finished when this is dropped.
+pub(crate) struct Entry {
+    pub(crate) work: Work,
+    left_a_waker: bool,
+}
+
+impl Entry {
+    pub(crate) fn new(work: Work) -> Self {
+        Self { work, left_a_waker: false }
+    }
+
+    /// Ready once the work has been aborted.
+    pub(crate) fn poll_aborted(&mut self, cx: &Context<'_>) -> Poll<()> {
+        self.left_a_waker = true;
+        self.work.0.task.lock().get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
+        if self.work.has(Flag::Aborted) { Poll::Ready(()) } else { Poll::Pending }
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        // A waker keeps its task's memory, and the record outlives the task.
+        if self.left_a_waker {
+            *self.work.0.task.lock() = None;
+        }
+        self.work.raise(Flag::Finished);
     }
 }
