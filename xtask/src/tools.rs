@@ -27,7 +27,8 @@ const PROGRAMS: &[(Program, &[Purpose])] = &[
 
 const TMUX: Program = Program {
     preferred: Some(Version(3, 6)),
-    ..Program::new("tmux", &[CondaForge("tmux>=3.6"), Apt("tmux")])
+    // To conda, 3.6a is an alpha of 3.6, and so older. To tmux it is the first fix.
+    ..Program::new("tmux", &[CondaForge("tmux>=3.6a"), Apt("tmux")])
 };
 
 pub(crate) const CARGO_DENY: Program =
@@ -138,8 +139,11 @@ impl Toolbox {
     /// Installs `spec` in an environment of its own, and returns its prefix.
     pub(crate) fn conda_forge(&self, name: &str, spec: &str, flags: &[&str]) -> Result<PathBuf> {
         let prefix = self.dir.join("conda").join(name);
-        let create = ["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge"];
-        cmd!(self.sh, "micromamba {create...} {flags...} --prefix {prefix} {spec}").run()?;
+        let create = ["create", "--yes", "--override-channels", "--channel=conda-forge"];
+        // Its `--quiet` would hide the errors along with the progress.
+        cmd!(self.sh, "micromamba {create...} {flags...} --prefix {prefix} {spec}")
+            .ignore_stdout()
+            .run()?;
         Ok(prefix)
     }
 
