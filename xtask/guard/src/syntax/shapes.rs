@@ -111,7 +111,17 @@ fn makes_guard(value: &Expr) -> bool {
         Expr::Call(call) => {
             let Expr::Path(function) = &*call.func else { return false };
             let name = last_name(&function.path);
-            let constructs = name == "new" || name.starts_with(char::is_uppercase);
+            let of_a_type = function
+                .path
+                .segments
+                .iter()
+                .rev()
+                .nth(1)
+                .is_some_and(|owner| owner.ident.to_string().starts_with(char::is_uppercase));
+            // A type's function that is given nothing to act on can only be making a value.
+            let constructs = name == "new"
+                || name.starts_with(char::is_uppercase)
+                || of_a_type && call.args.is_empty();
             constructs || name == "clone" || name == "set_default" || has_guard_word(&name)
         }
         _ => false,

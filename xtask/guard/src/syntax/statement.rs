@@ -27,6 +27,7 @@ impl Statement {
         for token in &self.0 {
             let text = match token {
                 TokenTree::Group(group) => match group.delimiter() {
+                    Delimiter::Parenthesis if outline == "let" => " (..)".to_owned(),
                     Delimiter::Parenthesis if group.stream().is_empty() => "()".to_owned(),
                     Delimiter::Parenthesis | Delimiter::None => "(..)".to_owned(),
                     Delimiter::Bracket => "[..]".to_owned(),
