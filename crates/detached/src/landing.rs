@@ -13,6 +13,7 @@ use exeunt_error_boundary::{BoxError, Failure, catch, escaped};
 use parking_lot::Mutex;
 use pin_project_lite::pin_project;
 use tokio::runtime::{Handle, TryCurrentError};
+use tokio::task::JoinHandle;
 
 use crate::Cancelled;
 use crate::contain::poll_caught;
@@ -24,7 +25,8 @@ pub(crate) fn on_runtime<T, F, E>(
     runtime: Result<Handle, TryCurrentError>,
     task: Result<F, Failure>,
     outcome: Outcome<T>,
-) where
+) -> Option<JoinHandle<()>>
+where
     T: 'static,
     F: Future<Output = Result<T, E>> + Send + 'static,
     E: Into<BoxError>,
@@ -35,10 +37,11 @@ pub(crate) fn on_runtime<T, F, E>(
     };
     let mut landing = Landing { task, stillborn, outcome };
     match runtime {
-        Ok(runtime) => drop(runtime.spawn(landing)),
+        Ok(runtime) => return Some(runtime.spawn(landing)),
         // The factory's own panic, if there was one, is the more telling failure.
         Err(none) => landing.stillborn = landing.stillborn.take().or(Some(Failure::new(none))),
     }
+    None
 }
 
 /// Calls `job` with `Ok` on the blocking pool, or else here with the reason that it cannot go there.

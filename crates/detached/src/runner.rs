@@ -150,8 +150,7 @@ impl Runner {
             drop(context);
             task
         });
-        landing::on_runtime(self.or_home(current), task, outcome);
-        work
+        work.keeping(landing::on_runtime(self.or_home(current), task, outcome))
     }
 
     fn or_home(&self, current: Result<Handle, TryCurrentError>) -> Result<Handle, TryCurrentError> {

@@ -8,6 +8,7 @@ use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::task::JoinHandle;
 
 use crate::Label;
 use crate::log::Subject;
@@ -25,8 +26,12 @@ pub(crate) enum Flag {
 /// A handle on one piece of work.
 ///
 /// It is not a join handle. The outcome lands whatever becomes of this, so it may be dropped freely.
-#[derive(Clone)]
-pub struct Work(Arc<Record>);
+pub struct Work {
+    record: Arc<Record>,
+    /// Never awaited. A starter that keeps its handle then frees the task's memory itself, and does
+    /// not contend for its allocator's lock with the thread that ran the task.
+    _task: Option<JoinHandle<()>>,
+}
 
 struct Record {
     label: Label,
@@ -34,7 +39,7 @@ struct Record {
     flags: AtomicU8,
     raised: Notify,
     /// Wakes the task so that it notices an abort.
-    task: Mutex<Option<Waker>>,
+    waker: Mutex<Option<Waker>>,
 }
 
 /// What the lines about all of one runner's work have in common.
@@ -47,19 +52,24 @@ impl Work {
     /// New work, in the record of `finished` if no other handle on that is left.
     pub(crate) fn new(label: Label, heading: &Arc<Heading>, finished: Option<Self>) -> Self {
         if let Some(mut work) = finished
-            && let Some(record) = Arc::get_mut(&mut work.0)
+            && let Some(record) = Arc::get_mut(&mut work.record)
             && Arc::ptr_eq(&record.heading, heading)
         {
             (record.label, record.flags) = (label, AtomicU8::new(0));
             return work;
         }
-        let (flags, raised, task) = Default::default();
-        Self(Arc::new(Record { label, heading: Arc::clone(heading), flags, raised, task }))
+        let (flags, raised, waker) = Default::default();
+        let record = Arc::new(Record { label, heading: Arc::clone(heading), flags, raised, waker });
+        Self { record, _task: None }
+    }
+
+    pub(crate) fn keeping(self, task: Option<JoinHandle<()>>) -> Self {
+        Self { _task: task, ..self }
     }
 
     /// The label that the work was started with.
     pub fn label(&self) -> &str {
-        &self.0.label
+        &self.record.label
     }
 
     /// Asks the work to stop, through its [`Cancel`](crate::Cancel).
@@ -74,9 +84,9 @@ impl Work {
     pub fn abort(&self) {
         self.raise(Flag::Aborted);
         self.cancel();
-        let task = self.0.task.lock().take();
-        if let Some(task) = task {
-            task.wake();
+        let waker = self.record.waker.lock().take();
+        if let Some(waker) = waker {
+            waker.wake();
         }
     }
 
@@ -91,17 +101,17 @@ impl Work {
     }
 
     pub(crate) fn subject(&self) -> Subject<'_> {
-        let Heading { owner, context } = &*self.0.heading;
+        let Heading { owner, context } = &*self.record.heading;
         Subject { label: self.label(), owner: Some(owner), context: context.as_deref() }
     }
 
     pub(crate) fn has(&self, flag: Flag) -> bool {
-        self.0.flags.load(SeqCst) & flag as u8 != 0
+        self.record.flags.load(SeqCst) & flag as u8 != 0
     }
 
     fn raise(&self, flag: Flag) {
-        if self.0.flags.fetch_or(flag as u8, SeqCst) & Flag::Watched as u8 != 0 {
-            self.0.raised.notify_waiters();
+        if self.record.flags.fetch_or(flag as u8, SeqCst) & Flag::Watched as u8 != 0 {
+            self.record.raised.notify_waiters();
         }
     }
 
@@ -109,12 +119,18 @@ impl Work {
         while !self.has(flag) {
             // A `Notified` hears `notify_waiters` from its creation, so no raise is missed: one
             // before the next line is seen there, and one after it sees `Watched`.
-            let raised = self.0.raised.notified();
-            if self.0.flags.fetch_or(Flag::Watched as u8, SeqCst) & flag as u8 != 0 {
+            let raised = self.record.raised.notified();
+            if self.record.flags.fetch_or(Flag::Watched as u8, SeqCst) & flag as u8 != 0 {
                 return;
             }
             raised.await;
         }
+    }
+}
+
+impl Clone for Work {
+    fn clone(&self) -> Self {
+        Self { record: Arc::clone(&self.record), _task: None }
     }
 }
 
@@ -142,7 +158,12 @@ impl Entry {
     /// Ready once the work has been aborted.
     pub(crate) fn poll_aborted(&mut self, cx: &Context<'_>) -> Poll<()> {
         self.left_a_waker = true;
-        self.work.0.task.lock().get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
+        self.work
+            .record
+            .waker
+            .lock()
+            .get_or_insert_with(|| cx.waker().clone())
+            .clone_from(cx.waker());
         if self.work.has(Flag::Aborted) { Poll::Ready(()) } else { Poll::Pending }
     }
 }
@@ -151,7 +172,7 @@ impl Drop for Entry {
     fn drop(&mut self) {
         // A waker keeps its task's memory, and the record outlives the task.
         if self.left_a_waker {
-            *self.work.0.task.lock() = None;
+            *self.work.record.waker.lock() = None;
         }
         self.work.raise(Flag::Finished);
     }
