@@ -1,0 +1,21 @@
+//! The crate's promises, through its public API.
+#![cfg(test)]
+
+mod cancellation;
+#[cfg(feature = "drafts")]
+mod drafts;
+#[cfg(feature = "forks")]
+mod forks;
+mod hostile;
+mod in_place;
+mod owners;
+#[cfg(feature = "pool")]
+mod pool;
+mod processes;
+mod retirement;
+mod roots;
+mod runtimes;
+mod single_flight;
+mod starting;
+mod support;
+mod table;
