@@ -5,13 +5,11 @@
 //! founded inside the tree. Only a process that is in the table can vouch. While it is there, the
 //! kernel gives its pid, group and session numbers to no one else.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use crate::os::{self, Row};
+use crate::table::{Reading, Table, Tie};
 use crate::{Errno, ProcessId};
-
-/// How often the table is listed again in pursuit of a process that forks and exits in a loop.
-const MAX_LISTINGS: usize = 16;
 
 /// Says which processes to leave out, each with all that descends from it.
 pub(crate) type Spare<'a> = &'a dyn Fn(ProcessId) -> bool;
@@ -23,10 +21,12 @@ pub(crate) struct Census {
     roots: Vec<ProcessId>,
     /// This process adopts the tree's orphans, so each of its children belongs.
     adopting: bool,
-    /// Sessions that the tree shares with strangers.
+    /// Sessions that the tree shares with strangers, as of the first count.
     outer_sessions: Option<HashSet<u32>>,
     known: Vec<ProcessId>,
     spared: HashSet<ProcessId>,
+    /// Sessions that a spared subtree shares with the rest.
+    sessions_above_spared: HashSet<u32>,
 }
 
 /// A tree at one moment.
@@ -36,8 +36,8 @@ pub(crate) struct Count {
     pub(crate) members: Vec<Row>,
     /// Members that could not be probed this time.
     pub(crate) unknown: Vec<(ProcessId, Errno)>,
-    /// Groups that hold a process which is not a member.
-    pub(crate) shared_groups: HashSet<u32>,
+    /// The groups that hold members and nothing else.
+    pub(crate) whole_groups: HashSet<u32>,
     /// Why there may be members that are not listed.
     pub(crate) doubt: Option<Errno>,
 }
@@ -52,13 +52,9 @@ impl Count {
         self.running().map(Row::id).chain(self.unknown.iter().map(|&(id, _)| id))
     }
 
-    pub(crate) fn forget(&mut self, id: ProcessId) {
-        self.members.retain(|row| row.id() != id);
-        self.unknown.retain(|&(other, _)| other != id);
-    }
-
-    pub(crate) fn into_list(self) -> Result<Vec<ProcessId>, Errno> {
-        let remaining: Vec<_> = self.remaining().collect();
+    /// What remains, but for `except`. Finding nothing is an answer only if there is no doubt.
+    pub(crate) fn list(&self, except: Option<ProcessId>) -> Result<Vec<ProcessId>, Errno> {
+        let remaining: Vec<_> = self.remaining().filter(|&id| Some(id) != except).collect();
         match self.doubt {
             Some(errno) if remaining.is_empty() => Err(errno),
             Some(_) | None => Ok(remaining),
@@ -69,17 +65,18 @@ impl Count {
 impl Census {
     pub(crate) fn new(roots: Vec<ProcessId>, adopting: bool) -> Self {
         let known = roots.clone();
-        Self { roots, adopting, outer_sessions: None, known, spared: HashSet::new() }
+        let (outer_sessions, spared, sessions_above_spared) = Default::default();
+        Self { roots, adopting, outer_sessions, known, spared, sessions_above_spared }
     }
 
     pub(crate) fn is_adopting(&self) -> bool {
         self.adopting
     }
 
-    /// Reads the process table. If that fails, all that is known of the tree becomes unknown.
-    pub(crate) fn take(&mut self, spare: Spare<'_>) -> Count {
-        match Table::read() {
-            Ok(table) => self.count(&table, spare),
+    /// If the table cannot be read, all that is known of the tree becomes unknown.
+    pub(crate) fn take(&mut self, reading: &Reading, spare: Spare<'_>) -> Count {
+        match reading.table() {
+            Ok(table) => self.count(table, spare),
             Err(errno) => Count {
                 unknown: self.known.iter().map(|&id| (id, errno)).collect(),
                 doubt: Some(errno),
@@ -93,128 +90,180 @@ impl Census {
         let outer = self.outer_sessions.get_or_insert_with(|| {
             let founders: HashSet<_> = self.roots.iter().map(|root| root.pid).collect();
             let sessions = self.roots.iter().filter_map(|&id| Some(table.find(id)?.session));
-            let ours = table.rows.get(&myself).map(|row| row.session);
-            sessions.chain(ours).filter(|session| !founders.contains(session)).collect()
+            // Zero stands for a session that is not known, or lies outside our pid namespace.
+            let sessions = sessions.chain(os::session_of(myself)).chain([0]);
+            sessions.filter(|session| !founders.contains(session)).collect()
         });
+        let outer = outer.clone();
         let inner_session = |row: &Row| Some(row.session).filter(|id| !outer.contains(id));
 
-        let adopted = table.rows.values().filter(|row| self.adopting && row.parent == myself);
-        let known = self.known.iter().filter_map(|&id| table.find(id));
-        let mut members = table.reach(known.chain(adopted), inner_session);
+        // The spared are reached again too, so that what they start is known to be theirs.
+        let known = self.known.iter().chain(&self.spared).filter_map(|&id| table.find(id));
+        let adopted = self.adopting.then(|| table.tied(Tie::Parent(myself))).into_iter().flatten();
+        let mut members = reach(table, known.chain(adopted), inner_session);
 
-        let leader = self.roots.first().copied();
-        let is_spared = |row: &&Row| {
-            let asked = || Some(row.id()) != leader && !row.ended && spare(row.id());
-            row.pid == myself || self.spared.contains(&row.id()) || asked()
-        };
-        let spared = table.reach(members.iter().filter(is_spared), |_| None);
-        self.spared = spared.iter().map(Row::id).collect();
+        self.set_aside(table, &members, spare);
         members.retain(|row| !self.spared.contains(&row.id()));
 
-        let unreadable = |&id: &ProcessId| Some((id, *table.unreadable.get(&id.pid)?));
+        let unreadable = |&id: &ProcessId| Some((id, table.why_unreadable(id.pid)?));
         let unknown: Vec<_> = self.known.iter().filter_map(unreadable).collect();
         self.known = members.iter().map(Row::id).chain(unknown.iter().map(|&(id, _)| id)).collect();
 
         let pids: HashSet<_> = self.known.iter().map(|id| id.pid).collect();
-        let strangers = table.rows.values().filter(|row| !pids.contains(&row.pid));
-        // A setuid descendant can be closed to us and still show its session.
+        let mut whole_groups: HashSet<_> = members.iter().map(|row| row.group).collect();
+        whole_groups.retain(|&id| table.tied(Tie::Group(id)).all(|row| pids.contains(&row.pid)));
         let sessions: HashSet<_> = members.iter().filter_map(inner_session).collect();
-        let hidden = table.unreadable.iter().find(|&(pid, _)| {
-            !pids.contains(pid) && os::session_of(*pid).is_ok_and(|id| sessions.contains(&id))
-        });
-        Count {
-            members,
-            unknown,
-            shared_groups: strangers.map(|row| row.group).collect(),
-            doubt: hidden.map(|(_, &errno)| errno).or(table.doubt),
-        }
+        let mut hidden = sessions.into_iter().flat_map(|session| table.unreadable_in(session));
+        let hidden =
+            hidden.find(|pid| !pids.contains(pid)).and_then(|pid| table.why_unreadable(pid));
+        let doubt = hidden
+            .or(self.has_lost_track(table, &pids).then_some(Errno::CHILD))
+            .or(table.unsettled.then_some(Errno::new(libc::EAGAIN)));
+        Count { members, unknown, whole_groups, doubt }
+    }
+
+    /// Brings the spared subtrees up to date, by the same rules as the tree itself.
+    fn set_aside(&mut self, table: &Table, members: &[Row], spare: Spare<'_>) {
+        let is_root = |row: &Row| {
+            let asked = || Some(&row.id()) != self.roots.first() && !row.ended && spare(row.id());
+            row.pid == std::process::id() || asked()
+        };
+        let (old, others): (Vec<&Row>, Vec<_>) =
+            members.iter().partition(|row| self.spared.contains(&row.id()));
+        let new: Vec<_> = others.into_iter().filter(|row| is_root(row)).collect();
+        let inherited = new.iter().filter(|root| root.session != root.pid);
+        self.sessions_above_spared.extend(inherited.map(|root| root.session));
+        let own_session =
+            |row: &Row| Some(row.session).filter(|id| !self.sessions_above_spared.contains(id));
+        self.spared =
+            reach(table, old.into_iter().chain(new), own_session).iter().map(Row::id).collect();
+    }
+
+    /// Whether something runs in a group or session that bears the leader's number, with no one
+    /// left to vouch for it. It may be ours, or the number may have been handed out again.
+    fn has_lost_track(&self, table: &Table, members: &HashSet<u32>) -> bool {
+        // If another process has the pid, the number has been free, and so the group empty.
+        let Some(leader) = self.roots.first().filter(|leader| !table.has(leader.pid)) else {
+            return false;
+        };
+        let tied = table.tied(Tie::Group(leader.pid)).chain(table.tied(Tie::Session(leader.pid)));
+        let mut running = tied.filter(|row| !row.ended);
+        running.any(|row| !members.contains(&row.pid) && !self.spared.contains(&row.id()))
     }
 }
 
-/// What one process has in common with others.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-enum Tie {
-    Parent(u32),
-    Group(u32),
-    Session(u32),
-}
-
-/// Every process on the machine. Its rows are read one by one, so it is no snapshot.
-#[derive(Debug, Default)]
-struct Table {
-    rows: HashMap<u32, Row>,
-    ties: HashMap<Tie, Vec<u32>>,
-    unreadable: HashMap<u32, Errno>,
-    doubt: Option<Errno>,
-}
-
-impl Table {
-    /// A process that is listed, and has ended by the time it is probed, may have left a child
-    /// that is not listed. So we list again until every new pid turns out to be running.
-    fn read() -> Result<Self, Errno> {
-        let mut table = Self::default();
-        let mut seen = HashSet::new();
-        for _ in 0..MAX_LISTINGS {
-            let mut settled = true;
-            for pid in os::all_pids()?.into_iter().filter(|&pid| seen.insert(pid)) {
-                match os::probe(pid) {
-                    Ok(row) => {
-                        settled &= row.is_some_and(|row| !row.ended);
-                        row.into_iter().for_each(|row| table.insert(row));
-                    }
-                    Err(errno @ (Errno::PERM | Errno::ACCES)) => {
-                        table.unreadable.insert(pid, errno);
-                    }
-                    Err(errno) => return Err(errno),
-                }
-            }
-            if settled {
-                return Ok(table);
-            }
+/// `seeds`, and all that they vouch for. Each tie is followed once.
+fn reach<'a>(
+    table: &Table,
+    seeds: impl Iterator<Item = &'a Row>,
+    shared_session: impl Fn(&Row) -> Option<u32>,
+) -> Vec<Row> {
+    let (mut seen, mut followed) = (HashSet::new(), HashSet::new());
+    let mut reached: Vec<Row> = seeds.filter(|row| seen.insert(row.pid)).copied().collect();
+    let mut next = 0;
+    while let Some(&voucher) = reached.get(next) {
+        next += 1;
+        let own = [Tie::Parent, Tie::Group, Tie::Session].map(|tie| tie(voucher.pid));
+        let ties = own.into_iter().chain(shared_session(&voucher).map(Tie::Session));
+        let tied = ties.filter(|&tie| followed.insert(tie)).flat_map(|tie| table.tied(tie));
+        let fresh: Vec<_> = tied.filter(|row| !seen.contains(&row.pid)).collect();
+        if !fresh.is_empty() && !has_been_replaced(&voucher) {
+            reached.extend(fresh.into_iter().filter(|row| seen.insert(row.pid)));
         }
-        Ok(Self { doubt: Some(Errno::new(libc::EAGAIN)), ..table })
     }
-
-    fn insert(&mut self, row: Row) {
-        for tie in [Tie::Parent(row.parent), Tie::Group(row.group), Tie::Session(row.session)] {
-            self.ties.entry(tie).or_default().push(row.pid);
-        }
-        self.rows.insert(row.pid, row);
-    }
-
-    fn find(&self, id: ProcessId) -> Option<&Row> {
-        self.rows.get(&id.pid).filter(|row| row.id() == id)
-    }
-
-    /// `seeds`, and all that they vouch for. Each tie is followed once.
-    fn reach<'a>(
-        &self,
-        seeds: impl Iterator<Item = &'a Row>,
-        shared_session: impl Fn(&Row) -> Option<u32>,
-    ) -> Vec<Row> {
-        let mut seen = HashSet::new();
-        let mut reached: Vec<Row> = seeds.filter(|row| seen.insert(row.pid)).copied().collect();
-        let mut followed = HashSet::new();
-        let mut next = 0;
-        while let Some(&voucher) = reached.get(next) {
-            next += 1;
-            // Zero stands for a session that is not known, or lies outside our pid namespace.
-            let session = shared_session(&voucher).filter(|&id| id != 0).map(Tie::Session);
-            let own = [Tie::Parent, Tie::Group, Tie::Session].map(|tie| tie(voucher.pid));
-            let ties = own.into_iter().chain(session).filter(|&tie| followed.insert(tie));
-            let tied = ties.filter_map(|tie| self.ties.get(&tie)).flatten();
-            let fresh: Vec<_> = tied.filter(|pid| !seen.contains(*pid)).collect();
-            if fresh.is_empty() || has_been_replaced(&voucher) {
-                continue;
-            }
-            let fresh = fresh.into_iter().filter(|&&pid| seen.insert(pid));
-            reached.extend(fresh.filter_map(|pid| self.rows.get(pid)));
-        }
-        reached
-    }
+    reached
 }
 
 /// Whether its pid changed hands while the table was read. Later rows may then mean the new holder.
 fn has_been_replaced(row: &Row) -> bool {
     matches!(os::probe(row.pid), Ok(Some(now)) if now.id() != row.id())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Above every real pid, so that no probe finds these.
+    const BASE: u32 = 1 << 30;
+
+    fn id(pid: u32) -> ProcessId {
+        ProcessId { pid: BASE + pid, start: 1 }
+    }
+
+    /// Each row is a pid, its parent, its group and its session.
+    fn table(rows: &[[u32; 4]]) -> Table {
+        let mut table = Table::default();
+        for row in rows {
+            let [pid, parent, group, session] = row.map(|number| BASE + number);
+            table.insert(Row { pid, start: 1, parent, group, session, ..Row::default() });
+        }
+        table
+    }
+
+    /// The root is 10, and 66 is to be spared.
+    fn check(counts: &[(&[[u32; 4]], &[u32])]) -> Count {
+        let (mut census, mut count) = (Census::new(vec![id(10)], false), Count::default());
+        for (rows, expected) in counts {
+            count = census.count(&table(rows), &|other| other == id(66));
+            let mut found: Vec<_> = count.remaining().map(|id| id.pid - BASE).collect();
+            found.sort_unstable();
+            assert_eq!(found, *expected);
+        }
+        count
+    }
+
+    #[test]
+    fn an_orphan_belongs_by_a_session_that_was_founded_in_the_tree() {
+        let rows =
+            [[10, 1, 10, 10], [11, 1, 11, 10], [13, 10, 12, 12], [14, 1, 14, 12], [9, 1, 9, 9]];
+        check(&[(&rows, &[10, 11, 13, 14])]);
+    }
+
+    #[test]
+    fn an_inherited_session_or_group_vouches_for_no_one() {
+        let count =
+            check(&[(&[[5, 1, 5, 5], [10, 5, 5, 5], [11, 10, 5, 5], [12, 5, 5, 5]], &[10, 11])]);
+        assert_eq!(count.whole_groups, HashSet::new());
+    }
+
+    #[test]
+    fn a_member_is_remembered_once_its_ties_are_cut() {
+        check(&[(&[[10, 1, 10, 10], [11, 10, 11, 11]], &[10, 11]), (&[[11, 1, 11, 11]], &[11])]);
+    }
+
+    #[test]
+    fn a_number_vouches_for_no_one_once_its_holder_has_gone() {
+        let count = check(&[(&[[10, 1, 10, 10]], &[10]), (&[[11, 1, 10, 10]], &[])]);
+        assert_eq!(count.list(None), Err(Errno::CHILD));
+    }
+
+    #[test]
+    fn a_spared_subtree_stays_spared_when_its_root_has_gone() {
+        let count = check(&[
+            (&[[10, 1, 10, 10], [66, 10, 10, 10], [67, 66, 10, 10]], &[10]),
+            (&[[10, 1, 10, 10], [67, 1, 10, 10]], &[10]),
+        ]);
+        assert_eq!(count.whole_groups, HashSet::new());
+    }
+
+    #[test]
+    fn a_session_that_was_founded_in_a_spared_subtree_is_spared() {
+        let rows = [
+            [10, 1, 10, 10],
+            [11, 10, 10, 10],
+            [66, 10, 10, 10],
+            [68, 66, 67, 67],
+            [69, 1, 69, 67],
+        ];
+        check(&[(&rows, &[10, 11])]);
+    }
+
+    #[test]
+    fn a_member_that_cannot_be_probed_is_unknown_and_not_gone() {
+        let mut table = table(&[]);
+        table.insert_unreadable(id(10).pid, Errno::PERM);
+        let count = Census::new(vec![id(10)], false).count(&table, &|_| false);
+        assert_eq!(count.unknown, [(id(10), Errno::PERM)]);
+        assert_eq!(count.list(None), Ok(vec![id(10)]));
+    }
 }

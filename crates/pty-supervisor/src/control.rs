@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::exit::ExitWatch;
 use crate::leader::Leader;
-use crate::stop::{Stop, Subject};
+use crate::stop::{Batch, Subject};
 use crate::terminal::Terminal;
 use crate::wiring::Wiring;
 use crate::{
@@ -81,14 +81,24 @@ impl Control {
     /// If the first signal to a live leader failed, or the leader has been reaped. No grace has
     /// then begun, and it is as if this had not been called.
     pub fn stop(&self, options: StopOptions) -> Result<Stopping, SignalError> {
+        let mut batch = Batch::default();
+        let stopping = self.stop_in(&mut batch, options)?;
+        batch.run(&self.0.runner);
+        Ok(stopping)
+    }
+
+    pub(crate) fn stop_in(
+        &self,
+        batch: &mut Batch,
+        options: StopOptions,
+    ) -> Result<Stopping, SignalError> {
         let mut slot = self.0.stop.lock();
-        let stands = |stop: &&Stopping| stop.try_report().is_none_or(|report| report.is_complete());
-        if let Some(stop) = slot.as_ref().filter(stands) {
-            return Ok(stop.clone());
+        if let Some(stopping) = slot.as_ref().filter(|stopping| stopping.stands()) {
+            return Ok(stopping.clone());
         }
         self.0.leader.check_stoppable()?;
-        let stop = Stop::begin(Arc::<Leader>::clone(&self.0.leader), options)?;
-        Ok(slot.insert(Stopping::run(stop, &self.0.runner)).clone())
+        let stopping = batch.begin(Arc::<Leader>::clone(&self.0.leader), options)?;
+        Ok(slot.insert(stopping).clone())
     }
 
     /// Waits until the leader has exited and no stop is running. This reads nothing and reaps
@@ -155,7 +165,7 @@ impl Control {
         &self.0.runner
     }
 
-    fn stopping(&self) -> Option<Stopping> {
+    pub(crate) fn stopping(&self) -> Option<Stopping> {
         self.0.stop.lock().clone()
     }
 

@@ -137,11 +137,22 @@ impl Leader {
         Aim { signal, source, target, leader, spawn_group, leader_group: group }
     }
 
-    /// Whether an exited leader certainly has no descendants: the topmost of any would be a child
-    /// of the adopter. This settles the ordinary exit without reading the process table.
+    /// Whether an exited leader certainly has no descendants that a census would find. This
+    /// settles the ordinary exit without reading the process table.
     pub(crate) fn left_nothing(&self) -> bool {
-        matches!(self.status(), Ok(Some(_)))
-            && self.adoption.upgrade().is_some_and(|adoption| adoption.has_only(self.id.pid))
+        let pid = self.id.pid;
+        if !matches!(self.status(), Ok(Some(_))) {
+            return false;
+        }
+        // The topmost of any descendants would be our child by now.
+        if let Some(adoption) = self.adoption.upgrade() {
+            return adoption.has_only(pid);
+        }
+        // Its children have new parents, so only its session or group can lead to them. Asking a
+        // pid for one of those costs a small part of reading its row.
+        let tie = if self.grouping == Grouping::OwnSession { os::session_of } else { os::group_of };
+        let is_stranger = |&other: &u32| other == pid || tie(other).is_ok_and(|id| id != pid);
+        os::all_pids().is_ok_and(|pids| pids.iter().all(is_stranger))
     }
 }
 

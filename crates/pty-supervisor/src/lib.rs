@@ -19,6 +19,8 @@ mod refusal;
 mod signal;
 mod spec;
 mod stop;
+pub mod supervisor;
+mod table;
 mod terminal;
 mod tree;
 #[cfg(feature = "serde")]
@@ -37,4 +39,5 @@ pub use refusal::{LeaderState, LookupStage, Sent, SignalError, Target, TargetSou
 pub use signal::{Signal, UnknownSignal};
 pub use spec::{Grouping, Mode, Size, Spec, Stdin};
 pub use stop::{StopOptions, StopReport, Stopping, Survivor};
+pub use supervisor::Supervisor;
 pub use tree::Tree;

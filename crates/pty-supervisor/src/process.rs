@@ -6,14 +6,14 @@ use std::pin::Pin;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::thread;
 
 use exeunt_detached::report;
 
 use crate::adoption::Adoption;
 use crate::leader::Leader;
 use crate::output::Output;
-use crate::stop::{Progress, Stop, Subject};
+use crate::stop::{Batch, Subject};
+use crate::table::Reading;
 use crate::{Control, Errno, Exit, Input, ProcessId, Stream, os};
 
 /// A process that has been started and not yet reaped. Until then its pid is no one else's.
@@ -181,9 +181,7 @@ impl Process {
         if leader.left_nothing() {
             return Ok(Vec::new());
         }
-        let mut count = leader.census().take(&spare);
-        count.forget(leader.id());
-        count.into_list()
+        leader.census().take(&Reading::default(), &spare).list(Some(leader.id()))
     }
 
     /// Waits for the exit, frees the pid and closes the streams. Unread output is lost.
@@ -199,27 +197,23 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let leader = Arc::clone(self.control.leader());
+        let leader = self.control.leader();
         // If the reap fails the pid is not ours, and so neither is anything that it leads to.
         if leader.try_reap() == Ok(None) {
-            let stop = Stop::begin_by_force(Arc::<Leader>::clone(&leader));
-            let (leader, adoption) = (Arc::clone(&leader), self.adoption.take());
-            // A task would not do: a process is often dropped because its runtime is.
-            let burial = self.control.runner().run_thread("reap a dropped process", move |_| {
-                bury(stop, &leader).map(|()| drop(adoption))
-            });
-            report(burial, "start a thread to reap a dropped process");
+            let mut batch = Batch::default();
+            batch.begin_by_force(Arc::<Leader>::clone(leader));
+            let (leader, adoption) = (Arc::clone(leader), self.adoption.take());
+            let reap = move || {
+                os::wait_for_exit(leader.id().pid)?;
+                leader.try_reap().map(|_| drop(adoption))
+            };
+            report(
+                batch.run_without_runtime(self.control.runner(), reap),
+                "reap a dropped process",
+            );
         }
         leader.wiring().close();
     }
-}
-
-fn bury(mut stop: Stop, leader: &Leader) -> Result<(), Errno> {
-    while let Progress::Pause(pause) = stop.advance() {
-        thread::sleep(pause);
-    }
-    os::wait_for_exit(leader.id().pid)?;
-    leader.try_reap().map(drop)
 }
 
 impl fmt::Debug for Process {

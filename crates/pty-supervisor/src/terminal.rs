@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::termios::{self, InputModes, LocalModes, OptionalActions, Winsize};
+use rustix::termios::{self, InputModes, LocalModes, OptionalActions, SpecialCodeIndex, Winsize};
 use tokio::io::Interest;
 
 use crate::channel::Channel;
@@ -53,6 +53,13 @@ impl Terminal {
         let settings = self.master.call(|fd| termios::tcgetattr(fd)).unwrap_or(Err(HUNG_UP))?;
         let by_line = settings.local_modes.contains(LocalModes::ICANON);
         Ok(if by_line { Mode::Canonical } else { Mode::Raw })
+    }
+
+    /// The key that a canonical terminal takes for an end of file. A raw one has none.
+    pub(crate) fn end_of_file_key(&self) -> Option<u8> {
+        let settings = self.master.call(|fd| termios::tcgetattr(fd))?.ok()?;
+        let by_line = settings.local_modes.contains(LocalModes::ICANON);
+        by_line.then(|| settings.special_codes[SpecialCodeIndex::VEOF])
     }
 
     pub(crate) fn foreground_group(&self) -> Result<u32, (LookupStage, Errno)> {

@@ -8,7 +8,8 @@ use exeunt_detached::Runner;
 use crate::census::Census;
 use crate::kill::{Aim, Trigger, kill_foreground};
 use crate::os::{self, Row};
-use crate::stop::{Stop, Subject};
+use crate::stop::{Batch, Subject};
+use crate::table::Reading;
 use crate::{
     Errno, LeaderState, Presence, ProcessId, Sent, Signal, SignalError, StopOptions, Stopping,
     Target, TargetSource,
@@ -55,7 +56,7 @@ impl Tree {
     /// # Errors
     /// If nothing was found but the process table could not be read in full.
     pub fn members(&self, spare: impl Fn(ProcessId) -> bool) -> Result<Vec<ProcessId>, Errno> {
-        self.census().take(&spare).into_list()
+        self.census().take(&Reading::default(), &spare).list(None)
     }
 
     /// Signals the foreground group of the terminal whose session the leader heads; else the group
@@ -99,7 +100,10 @@ impl Tree {
     /// # Errors
     /// If the leader has not ended and the first signal to it failed. Nothing more is then sent.
     pub fn stop(&self, options: StopOptions, runner: &Runner) -> Result<Stopping, SignalError> {
-        Ok(Stopping::run(Stop::begin(Arc::new(self.clone()), options)?, runner))
+        let mut batch = Batch::default();
+        let stopping = batch.begin(Arc::new(self.clone()), options)?;
+        batch.run(runner);
+        Ok(stopping)
     }
 
     /// As [`Control::fail_kill`](crate::Control::fail_kill).

@@ -1,6 +1,7 @@
 //! The looks and the signals of a stop. It never sleeps, so a task or a thread can drive it.
 
 use std::collections::{HashMap, HashSet};
+use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,7 +9,8 @@ use super::schedule::{Action, Phase, Sighting};
 use super::{StopOptions, StopReport, Survivor};
 use crate::census::{Census, Count};
 use crate::os::Row;
-use crate::{LeaderState, Presence, ProcessId, Sent, Signal, SignalError};
+use crate::table::Reading;
+use crate::{Errno, LeaderState, Presence, ProcessId, Sent, Signal, SignalError};
 
 /// How often a tree is counted again, before a kill, until all of it is seen to stand still.
 const MAX_FREEZES: usize = 4;
@@ -30,20 +32,30 @@ pub(crate) trait Subject: Send + Sync {
     fn kill_group_of(&self, member: &Row) -> Option<Result<Sent, SignalError>>;
 }
 
-pub(crate) enum Progress {
+pub(super) enum Progress {
+    /// Part of the tree is suspended. Come back at once, with a new reading.
+    Again,
     Pause(Duration),
     Done(StopReport),
 }
 
-pub(crate) struct Stop {
+pub(super) struct Stop {
     subject: Arc<dyn Subject>,
     options: StopOptions,
     census: Census,
     count: Count,
     began: Instant,
+    now: Duration,
     phase: Phase,
-    /// Those that have been asked to end and not yet seen to. `None` until the asking begins.
-    awaited: Option<Vec<ProcessId>>,
+    on_terminal: bool,
+    /// The count that was made before the first signal has yet to be asked.
+    must_ask: bool,
+    /// Those that have been asked to end, and have not been seen to.
+    awaited: Vec<ProcessId>,
+    /// Those of the last count that have been asked.
+    asked: HashSet<ProcessId>,
+    /// How many times in a row the kill has been put off to freeze the tree.
+    freezes: usize,
     /// The result of the last `KILL` to each process that remains.
     kills: HashMap<ProcessId, Option<SignalError>>,
     report: StopReport,
@@ -51,75 +63,84 @@ pub(crate) struct Stop {
 
 impl Stop {
     /// Counts the tree first: the leader's death cuts the line of parents to some of it.
-    fn new(subject: Arc<dyn Subject>, options: StopOptions) -> Self {
+    pub(super) fn new(subject: Arc<dyn Subject>, options: StopOptions, reading: &Reading) -> Self {
         let mut census = subject.census();
-        let count = census.take(&*options.spare);
-        let (began, phase) = (Instant::now(), Phase::Grace { until: options.grace });
-        let report = StopReport::new(has_ended(subject.look()));
-        let (awaited, kills) = Default::default();
-        Self { subject, options, census, count, began, phase, awaited, kills, report }
-    }
-
-    /// Sends the first signal. If a leader that has not ended refuses it, there is no stop.
-    pub(crate) fn begin(
-        subject: Arc<dyn Subject>,
-        options: StopOptions,
-    ) -> Result<Self, SignalError> {
-        let mut stop = Self::new(subject, options);
-        if !stop.report.leader_had_ended {
-            match stop.subject.send(stop.subject.leader(), Signal::TERM) {
-                Ok(_) => {}
-                Err(refusal) if has_ended(refusal.leader_state) => {
-                    stop.report.leader_had_ended = true;
-                    stop.record(refusal);
-                }
-                Err(refusal) => return Err(refusal),
-            }
+        Self {
+            count: census.take(reading, &*options.spare),
+            began: Instant::now(),
+            now: Duration::ZERO,
+            phase: Phase::Grace { until: options.grace },
+            on_terminal: subject.has_terminal(),
+            must_ask: true,
+            awaited: Vec::new(),
+            asked: HashSet::new(),
+            freezes: 0,
+            kills: HashMap::new(),
+            report: StopReport::new(has_ended(subject.look())),
+            subject,
+            options,
+            census,
         }
-        Ok(stop)
     }
 
-    /// Kills the tree without asking first.
-    pub(crate) fn begin_by_force(subject: Arc<dyn Subject>) -> Self {
-        let mut stop = Self::new(subject, StopOptions::new());
-        stop.phase = Phase::Killing { since: Duration::ZERO };
-        stop.awaited = Some(Vec::new());
-        stop.kill();
-        stop
+    pub(super) fn without_asking(self) -> Self {
+        Self { must_ask: false, ..self }
     }
 
-    pub(crate) fn leader_had_ended(&self) -> bool {
+    /// The first signal. If a leader that has not ended refuses it, there is to be no stop.
+    pub(super) fn ask_leader(&mut self) -> Result<(), SignalError> {
+        if self.report.leader_had_ended {
+            return Ok(());
+        }
+        match self.subject.send(self.subject.leader(), Signal::TERM) {
+            Ok(_) => Ok(()),
+            Err(refusal) if has_ended(refusal.leader_state) => {
+                self.report.leader_had_ended = true;
+                self.record(refusal);
+                Ok(())
+            }
+            Err(refusal) => Err(refusal),
+        }
+    }
+
+    pub(super) fn leader_had_ended(&self) -> bool {
         self.report.leader_had_ended
     }
 
-    pub(crate) fn advance(&mut self) -> Progress {
-        if self.awaited.is_none() {
+    pub(super) fn advance(&mut self, reading: &Reading) -> Progress {
+        if mem::take(&mut self.must_ask) {
             self.ask();
         }
-        let now = self.began.elapsed();
-        let sighting = self.look(self.phase.is_patient(now));
-        let action;
-        (self.phase, action) = self.phase.step(sighting, now);
-        match action {
+        // Time stands still during a freeze, or we could give up on what we have just suspended.
+        if self.freezes == 0 {
+            self.now = self.began.elapsed();
+        }
+        let now = self.now;
+        let sighting = self.look(reading, self.phase.is_patient(now));
+        let (next, action) = self.phase.step(sighting, now);
+        let progress = match action {
             Action::Wait(pause) => Progress::Pause(pause),
+            Action::Kill(_) if self.freeze() => return Progress::Again,
             Action::Kill(pause) => {
                 self.kill();
                 Progress::Pause(pause)
             }
             Action::Finish => Progress::Done(self.finish()),
-        }
+        };
+        self.phase = next;
+        progress
     }
 
     /// During the grace, the table is read only once all that were asked have gone. What they
     /// start meanwhile may be doing their cleaning up, and is asked only if it outlives them.
-    fn look(&mut self, patient: bool) -> Sighting {
-        if let (true, Some(awaited)) = (patient, &mut self.awaited) {
-            while awaited.pop_if(|id| id.presence() == Presence::Gone).is_some() {}
-            if !awaited.is_empty() {
+    fn look(&mut self, reading: &Reading, patient: bool) -> Sighting {
+        if patient {
+            while self.awaited.pop_if(|id| id.presence() == Presence::Gone).is_some() {}
+            if !self.awaited.is_empty() {
                 return Sighting::Something;
             }
         }
-        self.recount();
+        self.count = self.census.take(reading, &*self.options.spare);
         if patient {
             self.ask();
         }
@@ -127,21 +148,20 @@ impl Stop {
         match (self.count.remaining().next(), self.count.doubt) {
             (None, None) => Sighting::Nothing,
             (Some(_), _) if self.count.remaining().all(refused) => Sighting::OutOfReach,
+            // No wait brings a voucher back.
+            (None, Some(Errno::CHILD)) => Sighting::Untraceable,
             (Some(_), _) | (None, Some(_)) => Sighting::Something,
         }
     }
 
-    fn recount(&mut self) {
-        self.count = self.census.take(&*self.options.spare);
-    }
-
     fn ask(&mut self) {
-        let (leader, hang_up) = (self.subject.leader(), self.subject.has_terminal());
-        for row in self.count.running().copied().collect::<Vec<_>>() {
+        let leader = self.subject.leader();
+        let unasked = self.count.running().filter(|row| !self.asked.contains(&row.id()));
+        for row in unasked.copied().collect::<Vec<_>>() {
             let signals = [
                 (row.id() != leader).then_some(Signal::TERM),
                 // An interactive shell ignores TERM. But HUP must not cut a TERM handler short.
-                (hang_up && !row.handles_only_term).then_some(Signal::HUP),
+                (self.on_terminal && !row.handles_only_term).then_some(Signal::HUP),
                 row.suspended.then_some(Signal::CONT),
             ];
             for signal in signals.into_iter().flatten() {
@@ -150,48 +170,41 @@ impl Stop {
                 }
             }
         }
-        self.awaited = Some(self.count.remaining().collect());
+        self.asked = self.count.running().map(Row::id).collect();
+        self.awaited = self.count.remaining().collect();
+    }
+
+    /// Suspends what still moves, and says whether to count again before the kill.
+    ///
+    /// A child that is born between the count and its parent's death, and leaves the session, has
+    /// no tie to the tree left unless we adopt it. A suspended parent has no more children.
+    fn freeze(&mut self) -> bool {
+        let moving = self.count.running().filter(|row| !row.suspended).map(Row::id);
+        let moving: Vec<_> = moving.filter(|id| !self.kills.contains_key(id)).collect();
+        if moving.is_empty() || self.freezes == MAX_FREEZES || self.census.is_adopting() {
+            return false;
+        }
+        self.freezes += 1;
+        for id in moving {
+            self.send(id, Signal::STOP);
+        }
+        true
     }
 
     fn kill(&mut self) {
-        self.report.escalated = true;
-        if !self.census.is_adopting() {
-            self.freeze();
-        }
+        (self.report.escalated, self.freezes) = (true, 0);
         // Children go first. The kernel resumes a suspended group whose last parent has died.
         let remaining: Vec<_> = self.count.remaining().rev().collect();
         self.kills = remaining.into_iter().map(|id| (id, self.send(id, Signal::KILL))).collect();
-        self.kill_groups();
-    }
 
-    /// A child that is born between the count and its parent's death, and leaves the session, has
-    /// no tie to the tree left. A suspended parent has no more children.
-    fn freeze(&mut self) {
-        for _ in 0..MAX_FREEZES {
-            let moving = self.count.running().filter(|row| !row.suspended).map(Row::id);
-            let moving: Vec<_> = moving.filter(|id| !self.kills.contains_key(id)).collect();
-            if moving.is_empty() {
-                return;
-            }
-            for id in moving {
-                self.send(id, Signal::STOP);
-            }
-            self.recount();
-        }
-    }
-
-    /// A process that forks and exits in a loop can outrun signals to its pids, but not one to its
-    /// group, which no fork gets past.
-    fn kill_groups(&mut self) {
-        if !self.count.unknown.is_empty() {
-            return;
-        }
-        let mut done: HashSet<_> = self.count.shared_groups.clone();
+        // A process that forks and exits in a loop can outrun signals to its pids, but not one to
+        // its group, which no fork gets past.
+        let mut groups = mem::take(&mut self.count.whole_groups);
         for member in self.count.members.clone() {
-            if !done.contains(&member.group)
+            if groups.contains(&member.group)
                 && let Some(sent) = self.subject.kill_group_of(&member)
             {
-                done.insert(member.group);
+                groups.remove(&member.group);
                 sent.err().into_iter().for_each(|refusal| self.record(refusal));
             }
         }

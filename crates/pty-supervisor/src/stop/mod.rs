@@ -1,19 +1,20 @@
 //! Ending a whole tree: ask, wait out the grace, kill, and see that it is gone.
 //!
-//! [`schedule`] decides what is due, [`driver`] does it, and this file holds what callers see.
+//! [`schedule`] decides what is due, [`driver`] does it, and [`batch`] keeps the time. This file
+//! holds what callers see.
 
+mod batch;
 mod driver;
 mod schedule;
 
-use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use exeunt_detached::Runner;
 use tokio::sync::watch;
 
-pub(crate) use self::driver::{Progress, Stop, Subject};
+pub(crate) use self::batch::Batch;
+pub(crate) use self::driver::Subject;
 use crate::{Errno, Presence, ProcessId, SignalError};
 
 /// How to stop a tree. By default the grace is five seconds and nothing is spared.
@@ -68,24 +69,6 @@ pub struct Stopping {
 }
 
 impl Stopping {
-    /// A stop is bounded, and half of one helps nobody, so it does not heed a cancellation.
-    pub(crate) fn run(mut stop: Stop, runner: &Runner) -> Self {
-        let (publish, report) = watch::channel(None);
-        let leader_had_ended = stop.leader_had_ended();
-        runner.run_detached("stop a process tree", |_| async move {
-            let report = loop {
-                match stop.advance() {
-                    Progress::Pause(pause) => tokio::time::sleep(pause).await,
-                    Progress::Done(report) => break report,
-                }
-            };
-            drop(stop);
-            publish.send_replace(Some(report));
-            Ok::<(), Infallible>(())
-        });
-        Self { leader_had_ended, report }
-    }
-
     /// Whether the leader had ended before the stop could signal it. Its exit is then its own.
     pub fn leader_had_ended(&self) -> bool {
         self.leader_had_ended
@@ -103,6 +86,11 @@ impl Stopping {
     pub fn try_report(&self) -> Option<StopReport> {
         let abandoned = self.report.has_changed().is_err();
         self.report.borrow().clone().or_else(|| abandoned.then(|| self.cut_short()))
+    }
+
+    /// Whether another request can join this stop: it is running, or has left nothing to do.
+    pub(crate) fn stands(&self) -> bool {
+        self.try_report().is_none_or(|report| report.is_complete())
     }
 
     /// Its task was aborted, or its runtime has shut down.
@@ -127,7 +115,8 @@ pub struct StopReport {
     /// before its signal gives one, so a refusal does not imply a survivor.
     pub refusals: Vec<SignalError>,
     /// Why there may be survivors that are not listed: the process table could not be read in
-    /// full, or the stop itself was cut short (`ECANCELED`).
+    /// full; or the stop was cut short (`ECANCELED`); or a group that bears a reaped leader's number
+    /// runs on, and may be a stranger's (`ECHILD`).
     pub unverified: Option<Errno>,
 }
 
@@ -146,6 +135,20 @@ impl StopReport {
     }
 }
 
+/// One line, which names each survivor.
+impl fmt::Display for StopReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let doubt =
+            self.unverified.map(|errno| format!("the tree cannot be seen in full: {errno}"));
+        let faults: Vec<_> = self.survivors.iter().map(Survivor::to_string).chain(doubt).collect();
+        if faults.is_empty() {
+            f.write_str("the whole tree is gone")
+        } else {
+            f.write_str(&faults.join("; "))
+        }
+    }
+}
+
 /// A process that a stop did not see end.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -158,4 +161,17 @@ pub struct Survivor {
     /// Why the last `KILL` failed. Without one, the kernel took the signal and the process has not
     /// died of it yet, as happens in uninterruptible IO.
     pub error: Option<SignalError>,
+}
+
+impl fmt::Display for Survivor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.presence {
+            Presence::Gone => write!(f, "process {} is gone", self.id.pid)?,
+            Presence::Present => write!(f, "process {} is still there", self.id.pid)?,
+            Presence::Unknown(errno) => {
+                write!(f, "process {} cannot be probed: {errno}", self.id.pid)?
+            }
+        }
+        self.error.iter().try_for_each(|error| write!(f, " ({error})"))
+    }
 }

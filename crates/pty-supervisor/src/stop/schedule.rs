@@ -19,6 +19,8 @@ pub(super) enum Sighting {
     Something,
     /// All that is there has refused its last `KILL`.
     OutOfReach,
+    /// Something is there that may be a stranger, and so cannot be signalled.
+    Untraceable,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,7 +48,7 @@ impl Phase {
         use {Action::*, Phase::*, Sighting::*};
         let pause = |waited: Duration| (waited / 4).clamp(MIN_PAUSE, MAX_PAUSE);
         match (self, sighting) {
-            (Grace { .. } | Killing { .. }, Nothing) => (self, Finish),
+            (Grace { .. } | Killing { .. }, Nothing | Untraceable) => (self, Finish),
             (Grace { until }, Something | OutOfReach) if now < until => {
                 (self, Wait(pause(now).min(until - now)))
             }
