@@ -1,0 +1,112 @@
+//! The emulator, and what it gives to a program and its viewers.
+
+mod canvas;
+mod effects;
+mod history;
+mod modes;
+mod paint;
+mod palette;
+mod query;
+mod reflow;
+mod report;
+mod restore;
+mod sgr;
+mod strings;
+mod terminal;
+
+use std::fmt;
+
+pub use effects::Effects;
+pub use history::history;
+
+use self::terminal::Terminal;
+use crate::scan::Scanner;
+use crate::{InputModes, ProgramStatus, Size, Snapshot};
+
+/// The terminal that a program believes it is writing to. It keeps no scrollback.
+///
+/// ```
+/// use exeunt_screen::{Effects, Screen, Size};
+///
+/// let mut screen = Screen::new(Size::default());
+/// let mut effects = Effects::new();
+/// screen.feed(b"ready\x1b[6n", &mut effects);
+/// assert_eq!(effects.replies(), b"\x1b[1;6R");
+/// assert_eq!(effects.shown(), b"ready");
+/// assert_eq!(screen.snapshot().text(), "ready\n");
+/// ```
+pub struct Screen {
+    size: Size,
+    scanner: Scanner,
+    /// Made at the first output, so that a silent program costs nothing.
+    terminal: Option<Box<Terminal>>,
+}
+
+impl Screen {
+    /// A blank screen. It allocates nothing until it is fed.
+    pub fn new(size: Size) -> Self {
+        Self { size, scanner: Scanner::default(), terminal: None }
+    }
+
+    /// The present size.
+    pub fn size(&self) -> Size {
+        self.size
+    }
+
+    /// Changes the size. The main screen is wrapped anew, and the alternate one is cropped.
+    pub fn resize(&mut self, size: Size) {
+        if size != self.size {
+            self.size = size;
+            if let Some(terminal) = &mut self.terminal {
+                terminal.canvas.resize(size);
+            }
+        }
+    }
+
+    /// Takes the program's next output, which may be cut anywhere. What comes of it replaces the
+    /// contents of `effects`.
+    pub fn feed(&mut self, output: &[u8], effects: &mut Effects) {
+        effects.clear();
+        if !output.is_empty() {
+            let terminal = self.terminal.get_or_insert_with(|| Terminal::new(self.size, 0).into());
+            terminal.feed(&mut self.scanner, output, effects);
+        }
+    }
+
+    /// The bytes that bring a terminal of this size to this state. They hold no query, and every
+    /// later [`Effects::shown`] continues from them.
+    ///
+    /// They clear the terminal, and take its modes to be the defaults. To repaint a terminal that
+    /// has shown this screen before, write [`Leave::undo`](crate::Leave::undo) first.
+    pub fn restore(&self) -> Vec<u8> {
+        self.look(restore::restore)
+    }
+
+    /// What the screen shows now.
+    pub fn snapshot(&self) -> Snapshot {
+        self.look(paint::snapshot)
+    }
+
+    /// How the program wants its input encoded.
+    pub fn input_modes(&self) -> InputModes {
+        self.terminal.as_ref().map(|terminal| terminal.modes.input()).unwrap_or_default()
+    }
+
+    /// The program's report that holds now. Its state is never [`Clear`](crate::State::Clear).
+    pub fn status(&self) -> Option<&ProgramStatus> {
+        self.terminal.as_ref()?.status.current()
+    }
+
+    fn look<T>(&self, at: impl FnOnce(&Terminal) -> T) -> T {
+        match &self.terminal {
+            Some(terminal) => at(terminal),
+            None => at(&Terminal::new(self.size, 0)),
+        }
+    }
+}
+
+impl fmt::Debug for Screen {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Screen").field("size", &self.size).finish_non_exhaustive()
+    }
+}

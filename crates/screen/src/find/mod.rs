@@ -1,0 +1,99 @@
+//! A streaming search of what a person would read.
+
+mod reader;
+
+use regex::{Regex, RegexBuilder};
+
+use self::reader::Reader;
+use crate::Size;
+use crate::scan::Scanner;
+
+/// How much earlier text a match can reach back into, in bytes.
+const WINDOW: usize = 16 * 1024;
+/// Text is searched and let go once this much has gathered, however large the read.
+const BATCH: usize = 8 * WINDOW;
+/// A longer pattern is refused.
+const MAX_PATTERN: usize = 16 * 1024;
+
+/// Finds a regular expression in a program's output, in bounded memory.
+///
+/// The text has no escape sequences, is not broken by wraps or reads, and follows carriage returns,
+/// backspaces and erasures within a line. `^` and `$` match at each line. The line that is still
+/// being written is searched as it stands at the end of each [`feed`](Self::feed), so a prompt
+/// matches. A match can span 16 KiB.
+#[derive(Debug, Clone)]
+pub struct TextFinder {
+    regex: Regex,
+    scanner: Scanner,
+    reader: Reader,
+    /// Where a match may begin. One character before it is kept, for `^` and `\b` to look at.
+    start: usize,
+}
+
+/// A pattern that cannot be searched for.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("bad pattern: {reason}")]
+pub struct PatternError {
+    reason: String,
+}
+
+impl TextFinder {
+    /// A search for `pattern`, in the syntax of the `regex` crate.
+    pub fn new(pattern: &str) -> Result<Self, PatternError> {
+        if pattern.len() > MAX_PATTERN {
+            let reason = format!("it has {} bytes, and the limit is {MAX_PATTERN}", pattern.len());
+            return Err(PatternError { reason });
+        }
+        let regex = RegexBuilder::new(pattern).multi_line(true).build().map_err(|error| {
+            // The message quotes the pattern.
+            let is_unsafe = |c: char| c.is_control() && c != '\n';
+            PatternError { reason: error.to_string().replace(is_unsafe, "\u{fffd}") }
+        })?;
+        Ok(Self { regex, scanner: Scanner::default(), reader: Reader::default(), start: 0 })
+    }
+
+    /// Says how wide the terminal is. Line editors wrap long input by hand, with a carriage return
+    /// that only the width tells from a return to the start of the line.
+    #[must_use]
+    pub fn size(mut self, size: Size) -> Self {
+        self.reader.cols = Some(size.cols().into());
+        self
+    }
+
+    /// Reads more output, and gives the first match if there is one by now.
+    ///
+    /// A finder is for one match: after it, the rest of `output` may not have been read.
+    pub fn feed(&mut self, mut output: &[u8]) -> Option<String> {
+        while let Some(token) = self.scanner.next(&mut output) {
+            self.reader.read(token);
+            if self.reader.text.len() >= BATCH
+                && let Some(found) = self.search(false)
+            {
+                return Some(found);
+            }
+        }
+        self.search(true)
+    }
+
+    /// Searches text that is already plain, such as [`Snapshot::joined`](crate::Snapshot::joined).
+    pub fn find_in<'t>(&self, text: &'t str) -> Option<&'t str> {
+        self.regex.find(text).map(|found| found.as_str())
+    }
+
+    fn search(&mut self, is_all_there_is: bool) -> Option<String> {
+        let settled = self.reader.text.len();
+        self.reader.copy_line();
+        let text = &mut self.reader.text;
+        let found = self
+            .regex
+            .find_at(text, self.start)
+            .filter(|found| is_all_there_is || found.end() < text.len())
+            .map(|found| found.as_str().to_owned());
+        text.truncate(settled);
+        if settled > WINDOW {
+            text.drain(..text.floor_char_boundary(settled - WINDOW));
+            self.start = text.ceil_char_boundary(1);
+        }
+        found
+    }
+}

@@ -1,0 +1,53 @@
+//! Terminal state without a terminal.
+//!
+//! Start at [`Screen`]: feed it a program's output, send its [`Effects::replies`] back to the
+//! program, and give each viewer [`Screen::restore`] and then every [`Effects::shown`].
+//!
+//! | To | Use | Feature |
+//! |---|---|---|
+//! | emulate, answer queries, restore a viewer | [`Screen`], [`history`] | `emulator` (default) |
+//! | leave a user's terminal as it was | [`Leave`], [`DetachKey`] | |
+//! | type | [`Key`], [`paste`] | |
+//! | read output as text | [`PlainText`] | |
+//! | wait for text | `TextFinder` | `find` |
+//!
+//! # Promises
+//! - A query is answered once and reaches no viewer (`a_query_is_answered_once_and_never_shown`).
+//! - A viewer may join at any byte (`a_viewer_who_joins_anywhere_ends_in_the_same_state`).
+//! - How the output is cut into reads changes nothing (`any_split_gives_the_same_result`).
+//! - No output causes a panic (`random_bytes_are_harmless`), and every buffer has a bound.
+//!
+//! # Not promised
+//! Images, hyperlinks and blinking text reach a viewer who is there, but are not restored. A
+//! [`ProgramStatus`] is the program's own word, and proves nothing about its process.
+//!
+//! # Layer
+//! Knows no processes, no IO and no clock.
+#![forbid(unsafe_code)]
+#![deny(missing_docs, unreachable_pub)]
+
+mod csi;
+#[cfg(feature = "emulator")]
+mod emulator;
+#[cfg(feature = "find")]
+mod find;
+mod input;
+mod leave;
+mod plain;
+mod scan;
+mod size;
+mod snapshot;
+mod status;
+
+#[cfg(feature = "emulator")]
+pub use emulator::{Effects, Screen, history};
+#[cfg(feature = "find")]
+pub use find::{PatternError, TextFinder};
+pub use input::{
+    DetachKey, DetachKeyError, DetachWatch, Input, InputModes, Key, KeyError, PasteError, paste,
+};
+pub use leave::Leave;
+pub use plain::PlainText;
+pub use size::{Size, SizeError};
+pub use snapshot::{Cursor, Snapshot};
+pub use status::{ProgramStatus, State, StateError};
