@@ -27,7 +27,7 @@ async fn main() -> Result<ExitCode> {
     };
 
     let (ours, theirs, ratio) = race(&runner, &["true"], 0, 1001).await?;
-    let figures = format!("{ours:.0?} against portable-pty's {theirs:.0?}");
+    let figures = format!("{ours:.2?} against portable-pty's {theirs:.2?}");
     show(ratio <= 1.0, format!("spawn to exit: {figures}; {ratio:.2} of its time (at most 1)"));
 
     let flood = ["head", "-c", &FLOOD.to_string(), "/dev/zero"];

@@ -1,4 +1,55 @@
 //! Runs processes on a PTY or on pipes, says truthfully how they ended, and ends their whole trees.
+//!
+//! Start at [`Spec`], which spawns a [`Process`]. Read that for output and the exit, write to its
+//! [`Input`], and signal or stop it through its [`Control`]. A [`Supervisor`] runs many of them,
+//! with restarts. A [`Tree`] reaches processes that are not our children.
+//!
+//! ```
+//! use exeunt_detached::Owner;
+//! use exeunt_pty_supervisor::{Event, Mode, Size, Spec};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let owner = Owner::new("example");
+//! let spec = Spec::new("sh").args(["-c", "stty size; exit 7"]).pty(Size::default(), Mode::Raw);
+//! let mut process = spec.spawn(&owner.runner())?;
+//!
+//! let (mut buffer, mut output) = ([0; 4096], Vec::new());
+//! while let Some(event) = process.next(&mut buffer).await? {
+//!     match event {
+//!         Event::Output { len, .. } => output.extend_from_slice(&buffer[..len]),
+//!         Event::Exited(exit) => assert_eq!(exit.status.code(), Some(7)),
+//!     }
+//! }
+//! assert_eq!(output, b"24 80\n");
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! # Promises
+//! - One exit comes, after the last output (`the_tail_of_the_output_is_never_lost`).
+//! - A program that never ran is an error, not an exit (`a_missing_interpreter_is_no_exit_127`).
+//! - A process starts clean (`no_signal_is_ignored_or_blocked`).
+//! - A failed signal is always an error, and explains itself
+//!   (`a_failure_on_a_group_gives_all_five_facts`).
+//! - No signal goes to a pid that has changed hands (`a_reaped_process_is_sent_nothing`,
+//!   `a_recycled_pid_is_left_alone`).
+//! - A stop is complete only when it has seen the tree gone, and names what it could not end
+//!   (`what_cannot_be_ended_is_a_survivor_with_its_error`).
+//! - Unless asked, it makes no one a subreaper and reaps only its own children
+//!   (`unasked_it_adopts_nothing_and_reaps_no_one_elses_child`).
+//!
+//! # Not promised
+//! A daemon that has left both its session and its parent is out of sight, unless
+//! [its orphans are adopted](Spec::adopt_orphans), which takes Linux. Without pidfds (macOS, Linux
+//! before 5.3) a descendant's identity is checked just before its signal, not atomically with it.
+//!
+//! # Features
+//! - `serde`: `Serialize` and `Deserialize` for signals, ids, launch and signal errors, and reports.
+//! - `fault-injection`: for tests, `fail_kill` on [`Control`] and [`Tree`].
+//!
+//! # Layer
+//! Knows nothing of names, receipts or sockets. It needs a Tokio runtime with IO and timers.
 #![deny(missing_docs, unreachable_pub)]
 
 mod adoption;

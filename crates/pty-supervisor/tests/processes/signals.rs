@@ -162,6 +162,7 @@ async fn a_leader_that_others_have_reaped_is_unobservable_and_gets_no_made_up_ex
     waitpid(Pid::from_raw(run.process.pid().cast_signed()), WaitOptions::empty()).unwrap();
     let error = run.control.signal(Signal::TERM).unwrap_err();
     assert_eq!(error.leader_state, LeaderState::Unobservable(Errno::CHILD));
+    assert_eq!(error.source, TargetSource::Reaped);
     assert!(error.to_string().ends_with("is unobservable(ECHILD)"));
     assert_eq!(run.process.next(&mut [0]).await, Err(ProcessError::Unobservable(Errno::CHILD)));
     assert_eq!(run.process.next(&mut [0]).await, Ok(None));
