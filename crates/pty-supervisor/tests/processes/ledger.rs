@@ -80,9 +80,11 @@ async fn a_refused_stop_arms_nothing_and_cancels_no_restart() {
     assert!(matches!(error.failures(), [StopFailure::Refused { generation: 1, .. }]), "{error}");
     sleepers.iter().for_each(|sleeper| assert_untouched(sleeper.0));
     child.close_input().unwrap();
-    sleepers.push(Leftover(announced(&mut notices).await));
+    exited(&mut notices).await;
 
-    soon(supervisor.shutdown(patiently())).await.unwrap();
+    // The next generation may be between a fork and an exec, and miss the request.
+    soon(supervisor.shutdown(briefly())).await.unwrap();
+    assert_eq!(next_notice(&mut notices).await.news, News::Restarting(Duration::ZERO));
     assert!(sleepers.iter().all(|sleeper| is_gone(sleeper.0)));
 }
 

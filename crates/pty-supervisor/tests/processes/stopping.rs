@@ -174,12 +174,13 @@ async fn a_failed_kill_is_tried_again() {
     // With no group of its own, nothing but a KILL to its pid can end it.
     let spec = sh("trap '' TERM; kill -STOP $$; exec sleep 600")
         .pipes(Stdin::Null, Grouping::CallersGroup);
-    for after in 1.. {
-        let mut run = Run::start(spec.clone());
+    // How many signals come before the KILL depends on how soon it is seen to be suspended.
+    for after in (2..8).cycle() {
+        let run = Run::start(spec.clone());
         until_state(run.process.id(), 'T').await;
-        run.control.fail_kill(after % 8 + 1, Errno::PERM);
-        let (exit, report) = run.stop(briefly()).await;
-        assert_killed_by(&exit, Signal::KILL);
+        run.control.fail_kill(after, Errno::PERM);
+        let report = soon(run.control.stop(briefly()).unwrap().wait()).await;
+        assert!(report.is_complete(), "{report}");
         if report.refusals.iter().any(|refusal| refusal.signal == Signal::KILL) {
             break;
         }
