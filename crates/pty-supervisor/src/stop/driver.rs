@@ -225,6 +225,10 @@ impl Stop {
     }
 
     fn finish(&mut self) -> StopReport {
+        // The last look may have found a newcomer, and no one is given up on untried.
+        if self.count.remaining().any(|id| !self.kills.contains_key(&id)) {
+            self.kill();
+        }
         let present = self.count.running().map(|row| (row.id(), Presence::Present));
         let unknown = self.count.unknown.iter().map(|&(id, errno)| (id, Presence::Unknown(errno)));
         let survivor =

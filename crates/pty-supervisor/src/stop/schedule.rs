@@ -6,6 +6,8 @@ use std::time::Duration;
 const KILL_PATIENCE: Duration = Duration::from_secs(5);
 /// How long a `KILL` that is refused is tried again.
 const REFUSAL_PATIENCE: Duration = Duration::from_millis(500);
+/// On a busy machine one look can outlast either patience, so neither runs out in fewer rounds.
+const MIN_ROUNDS: u32 = 3;
 /// The pause between two looks is a quarter of the time spent waiting so far, within these bounds.
 const MIN_PAUSE: Duration = Duration::from_millis(1);
 const MAX_PAUSE: Duration = Duration::from_millis(50);
@@ -36,7 +38,7 @@ pub(super) enum Action {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
     Grace { until: Duration },
-    Killing { since: Duration },
+    Killing { since: Duration, rounds: u32 },
 }
 
 impl Phase {
@@ -53,11 +55,18 @@ impl Phase {
                 (self, Wait(pause(now).min(until - now)))
             }
             // However late this look comes, the kill gets its full time.
-            (Grace { .. }, Something | OutOfReach) => (Killing { since: now }, Kill(MIN_PAUSE)),
-            (Killing { since }, Something) if now >= since + KILL_PATIENCE => (self, Finish),
-            (Killing { since }, OutOfReach) if now >= since + REFUSAL_PATIENCE => (self, Finish),
-            (Killing { since }, Something | OutOfReach) => {
-                (self, Kill(pause(now.saturating_sub(since))))
+            (Grace { .. }, Something | OutOfReach) => {
+                (Killing { since: now, rounds: 1 }, Kill(MIN_PAUSE))
+            }
+            (Killing { since, rounds }, Something | OutOfReach) => {
+                let patience =
+                    if sighting == OutOfReach { REFUSAL_PATIENCE } else { KILL_PATIENCE };
+                let waited = now.saturating_sub(since);
+                if waited >= patience && rounds >= MIN_ROUNDS {
+                    (self, Finish)
+                } else {
+                    (Killing { since, rounds: rounds + 1 }, Kill(pause(waited)))
+                }
             }
         }
     }
@@ -94,6 +103,7 @@ mod tests {
     fn a_late_look_still_kills_before_it_gives_up() {
         let steps = [
             (60_000, Something, "Kill(1ms)"),
+            (60_001, Something, "Kill(1ms)"),
             (64_999, Something, "Kill(50ms)"),
             (65_000, Something, "Finish"),
         ];
@@ -105,7 +115,20 @@ mod tests {
         let steps = [
             (1000, Something, "Kill(1ms)"),
             (1008, OutOfReach, "Kill(2ms)"),
+            (1016, OutOfReach, "Kill(4ms)"),
+            (1499, OutOfReach, "Kill(50ms)"),
             (1500, OutOfReach, "Finish"),
+        ];
+        check(SECOND, &steps);
+    }
+
+    #[test]
+    fn slow_looks_do_not_use_up_the_retries() {
+        let steps = [
+            (1000, Something, "Kill(1ms)"),
+            (10_000, OutOfReach, "Kill(50ms)"),
+            (20_000, OutOfReach, "Kill(50ms)"),
+            (30_000, OutOfReach, "Finish"),
         ];
         check(SECOND, &steps);
     }
