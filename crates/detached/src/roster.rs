@@ -76,15 +76,29 @@ mod tests {
     use super::*;
     use crate::work::Entry;
 
+    fn start(roster: &Roster) -> Entry {
+        let heading = Arc::new(Heading { owner: "owner".into(), context: None });
+        Entry::new(roster.enrol("work".into(), &heading))
+    }
+
+    #[test]
+    fn sweeps_grow_rarer_as_the_list_grows() {
+        let roster = Roster::default();
+        let (mut running, mut sweeps) = (Vec::new(), Vec::new());
+        for _ in 0..100 {
+            running.push(start(&roster));
+            sweeps.push(roster.0.lock().sweep_at);
+        }
+        sweeps.dedup();
+        assert_eq!(sweeps, [0, 2, 4, 8, 16, 32, 64, 128]);
+    }
+
     #[test]
     fn finished_work_does_not_pile_up() {
         let roster = Roster::default();
-        let heading = Arc::new(Heading { owner: "owner".into(), context: None });
-        let start = || Entry::new(roster.enrol("work".into(), &heading));
-
-        let lasting: Vec<_> = (0..10).map(|_| start()).collect();
+        let lasting: Vec<_> = (0..10).map(|_| start(&roster)).collect();
         for _ in 0..100 {
-            drop([start(), start(), start()]);
+            drop([(); 3].map(|()| start(&roster)));
         }
         assert_eq!(roster.unfinished().len(), lasting.len());
         let state = roster.0.lock();

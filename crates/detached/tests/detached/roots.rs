@@ -1,6 +1,7 @@
 //! Each step of start-up and exit is guarded alone, and the exit happens once.
 
 use std::pin::pin;
+use std::process::ExitCode;
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
@@ -26,6 +27,7 @@ async fn a_clean_life_logs_its_start_and_exit_and_flushes_last() {
 
     let exit = root.exit(7).await;
     assert_eq!((exit.status(), exit.flush()), (7, Flush::Ok));
+    assert_eq!(ExitCode::from(exit), ExitCode::from(7));
     assert_eq!(calls.take(), ["first", "second", "flush"]);
     assert_eq!(log.take(), ["INFO app started", "INFO app exited with status 7"]);
 }

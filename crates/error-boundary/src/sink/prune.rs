@@ -132,3 +132,15 @@ fn remove(path: &Path) -> io::Result<()> {
         removed => removed,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_that_another_process_pruned_first_are_no_error() {
+        let empty = tempfile::tempdir().unwrap();
+        let listed = (1..=200).map(|pid| (pid, Kind::ALL.into())).collect();
+        assert!(Directory::new(empty.path().into(), "app").keep_newest(listed).is_ok());
+    }
+}
