@@ -1,0 +1,94 @@
+//! A live connection to a worker's terminal or pipes.
+
+use std::fmt;
+use std::path::Path;
+use std::pin::Pin;
+
+use exeunt_screen::Size;
+use futures_util::Sink;
+use serde::{Deserialize, Serialize};
+
+use crate::os_text::OsText;
+use crate::{Feed, HostError, Stream, Worker};
+
+/// How to attach. By default the viewer may type, has no size, and never slows the worker.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[must_use]
+pub struct View {
+    pub(crate) size: Option<Size>,
+    pub(crate) read_only: bool,
+    pub(crate) lossless: bool,
+    pub(crate) history: usize,
+    pub(crate) agent: Option<OsText>,
+}
+
+impl View {
+    /// The size of the viewer's terminal. The worker's follows the writer who last attached or typed.
+    pub fn size(self, size: Size) -> Self {
+        Self { size: Some(size), ..self }
+    }
+
+    /// Has the keeper drop whatever this viewer types, and ignore its size.
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self { read_only, ..self }
+    }
+
+    /// Has the worker wait for this viewer, as for the reader of a pipe, instead of skipping ahead.
+    ///
+    /// A viewer of pipes is always so.
+    pub fn lossless(self, lossless: bool) -> Self {
+        Self { lossless, ..self }
+    }
+
+    /// Begins with up to that many of the lines that have scrolled off the screen.
+    pub fn history(self, lines: usize) -> Self {
+        Self { history: lines, ..self }
+    }
+
+    /// Leads the worker's `SSH_AUTH_SOCK`, if it started with one, to this socket on the host.
+    pub fn ssh_agent(self, socket: impl AsRef<Path>) -> Self {
+        Self { agent: Some(OsText::new(socket.as_ref())), ..self }
+    }
+}
+
+/// The two directions of an attachment. Drive them independently, and drop both to detach.
+pub struct Attachment {
+    /// What the worker shows. The last item is [`Shown::Ended`] or an error.
+    pub output: Feed<Shown>,
+    /// What the viewer does. This waits while the worker is not reading.
+    pub input: Pin<Box<dyn Sink<Typed, Error = HostError> + Send>>,
+}
+
+impl fmt::Debug for Attachment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Attachment").finish_non_exhaustive()
+    }
+}
+
+/// What comes from a worker to a viewer.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Shown {
+    /// Bytes to pass on. A terminal's come without its queries, which the keeper answers.
+    Output(Stream, Vec<u8>),
+    /// The output that follows draws the whole screen anew. First undo what earlier output did.
+    Repaint,
+    /// The worker has ended, and all of its output has come.
+    Ended(Box<Worker>),
+}
+
+/// What goes from a viewer to a worker.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Typed {
+    /// Input, which also gives this viewer the size.
+    Keys(Vec<u8>),
+    /// Input that a terminal sends by itself, such as a change of focus.
+    Report(Vec<u8>),
+    /// The viewer's terminal has a new size.
+    Resized(Size),
+    /// The end of a piped input. If the viewer that started the worker leaves without this, the
+    /// input is closed all the same and [noted as cut](crate::Notes::input_cut).
+    Eof,
+}

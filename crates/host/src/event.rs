@@ -1,0 +1,103 @@
+//! What happens on a host, in order.
+
+use std::fmt;
+use std::str::FromStr;
+
+use exeunt_exit_evidence::{Ending, Incarnation, Timestamp, WorkerId};
+use exeunt_screen::ProgramStatus;
+use serde::{Deserialize, Serialize};
+
+/// The random identity of a state directory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct HostId(pub(crate) Incarnation);
+
+impl fmt::Display for HostId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// The place just after an event. Its text is opaque, and good for one host.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Cursor {
+    pub(crate) host: HostId,
+    pub(crate) offset: u64,
+}
+
+/// Text that is not a [`Cursor`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("a cursor is the text that came with an earlier event")]
+#[non_exhaustive]
+pub struct InvalidCursor;
+
+impl FromStr for Cursor {
+    type Err = InvalidCursor;
+
+    fn from_str(text: &str) -> Result<Self, InvalidCursor> {
+        let (host, offset) = text.split_once('.').ok_or(InvalidCursor)?;
+        match (host.parse(), offset.parse()) {
+            (Ok(host), Ok(offset)) => Ok(Self { host: HostId(host), offset }),
+            (Err(_), _) | (_, Err(_)) => Err(InvalidCursor),
+        }
+    }
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.host, self.offset)
+    }
+}
+
+impl TryFrom<String> for Cursor {
+    type Error = InvalidCursor;
+
+    fn try_from(text: String) -> Result<Self, InvalidCursor> {
+        text.parse()
+    }
+}
+
+impl From<Cursor> for String {
+    fn from(cursor: Cursor) -> Self {
+        cursor.to_string()
+    }
+}
+
+/// One item of a host's stream of events.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// Resume from this to get what follows.
+    pub cursor: Cursor,
+    /// What happened. `None` is a gap: events that expired or were damaged before they were read.
+    pub entry: Option<Entry>,
+}
+
+/// Something that happened to a worker. It is news, and no evidence: that is the receipt.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Entry {
+    /// The worker.
+    pub id: WorkerId,
+    /// When this was noted, by the host's clock.
+    pub at: Timestamp,
+    /// What happened to it.
+    pub change: Change,
+}
+
+/// The kinds of event.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Change {
+    /// Its program began to run.
+    Started,
+    /// It reported a new status, or cleared it.
+    Status(Option<ProgramStatus>),
+    /// It ended.
+    Exited(Ending),
+    /// Its receipt made room for newer ones.
+    Evicted,
+    /// Its record was consumed or removed.
+    Removed,
+}

@@ -1,0 +1,106 @@
+//! What follows an exit: its event, the host's limits, and the owner's release of it.
+//!
+//! Nothing here sends a signal or makes a receipt.
+
+use std::collections::HashSet;
+
+use exeunt_detached::report;
+use exeunt_exit_evidence::{Ending, Reason, StorageError, Verdict, WorkerId};
+
+use super::Home;
+use crate::{Change, HostError};
+
+impl Home {
+    /// Does what is due after a receipt is written. Its keeper does this, or whoever finds it undone.
+    pub(crate) fn wind_up(&self, id: &WorkerId, ending: Ending) {
+        if !self.is_unannounced(id.incarnation()) {
+            return;
+        }
+        for evicted in report(self.store().tidy(), "evict old receipts").into_iter().flatten() {
+            if let Some(receipt) = evicted.receipt() {
+                self.announce_last_chance(evicted.id(), receipt.exit().ending());
+            }
+            report(self.delete_log(evicted.id()), "delete an evicted log");
+            self.publish(evicted.id(), Change::Evicted);
+        }
+        report(self.count_ended_log(id), "drop old logs");
+        report(self.announce(id, ending), "announce an exit");
+    }
+
+    /// As [`wind_up`](Self::wind_up), for one who cannot count on the keeper to finish.
+    pub(crate) fn wind_up_for_keeper(&self, id: &WorkerId, ending: Ending) {
+        if self.is_unannounced(id.incarnation()) {
+            self.wind_up(id, ending);
+            report(self.settle_journal(), "settle the journal");
+        }
+    }
+
+    /// Finds the exits that a dead keeper did not announce.
+    pub(crate) fn wind_up_all(&self) -> Result<(), StorageError> {
+        let due: HashSet<_> = self.unannounced()?.into_iter().collect();
+        if due.is_empty() {
+            return Ok(());
+        }
+        // A socket's name has no room for the worker's, which its log's has.
+        for id in self.logged()?.into_iter().filter(|id| due.contains(&id.incarnation())) {
+            if let Some(ending) = self.store().inspect(&id).verdict.ending() {
+                self.wind_up_for_keeper(&id, ending);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn consume(&self, id: &WorkerId) -> Result<bool, StorageError> {
+        let found = self.store().inspect(id);
+        let Some(ending) = found.verdict.ending() else { return Ok(false) };
+        self.announce_last_chance(id, ending);
+        let consumed = self.store().consume(id)?;
+        if consumed {
+            self.publish(id, Change::Removed);
+            if found.record.is_some_and(|record| record.pinned()) {
+                report(self.count_ended_log(id), "drop old logs");
+            }
+        }
+        Ok(consumed)
+    }
+
+    pub(crate) fn remove(&self, id: &WorkerId, force: bool) -> Result<bool, HostError> {
+        let found = self.store().inspect(id);
+        match found.verdict {
+            Verdict::Live { .. } => Err(HostError::Live(found.id)),
+            Verdict::Exited(_) if !force && found.record.is_some_and(|record| record.pinned()) => {
+                Err(HostError::Pinned(found.id))
+            }
+            // The log goes first, since on a full disk the rest needs its space.
+            Verdict::Exited(_) => Ok(self.delete_log(id)? | self.consume(id)?),
+            Verdict::Unverifiable(Reason::NoRecord | Reason::NameReused) => {
+                // A log whose record is absent just now may be that of a worker which is starting.
+                Ok(self.has_log(id) && self.look(id).is_unknown() && self.delete_log(id)?)
+            }
+            Verdict::Unverifiable(_) if force => self.forget(id),
+            Verdict::Unverifiable(reason) => Err(HostError::Unverifiable { id: found.id, reason }),
+        }
+    }
+
+    fn forget(&self, id: &WorkerId) -> Result<bool, HostError> {
+        if !self.store().forget(id)? {
+            // Evidence has turned up since we looked, and it is not for force to override that.
+            return self.remove(id, false);
+        }
+        self.remove_socket(id.incarnation())?;
+        // A damaged record may have lost its name, so the log is found by incarnation.
+        for logged in self.logged()?.iter().filter(|it| it.incarnation() == id.incarnation()) {
+            self.delete_log(logged)?;
+        }
+        self.publish(id, Change::Removed);
+        Ok(true)
+    }
+
+    /// Once the receipt is gone nobody can announce the exit, so the socket goes in any case.
+    fn announce_last_chance(&self, id: &WorkerId, ending: Ending) {
+        let announced = self.announce(id, ending).and_then(|()| self.settle_journal());
+        if report(announced, "announce an exit").is_none() {
+            report(self.remove_socket(id.incarnation()), "remove a socket");
+        }
+    }
+}

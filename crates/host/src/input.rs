@@ -1,0 +1,65 @@
+//! What a script writes to a worker.
+
+use std::time::Duration;
+
+use exeunt_screen::Key;
+use serde::{Deserialize, Serialize};
+
+/// One uninterrupted piece of input: text, then keys, then perhaps the end of the input.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[must_use]
+pub struct Input {
+    /// On a socket this follows the rest, as bytes.
+    #[serde(skip)]
+    pub(crate) text: Vec<u8>,
+    pub(crate) keys: Vec<Key>,
+    pub(crate) submit: bool,
+    pub(crate) eof: bool,
+    pub(crate) patience: Duration,
+}
+
+impl Input {
+    /// The most bytes of text in one input.
+    pub const MAX_LEN: usize = 16 << 20;
+    /// How long a worker may take none of an input, where nobody says otherwise.
+    pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(5);
+
+    /// Bytes, written as they are.
+    pub fn text(text: impl Into<Vec<u8>>) -> Self {
+        let patience = Self::DEFAULT_PATIENCE;
+        Self { text: text.into(), keys: Vec::new(), submit: false, eof: false, patience }
+    }
+
+    /// Keys, encoded for the modes that the worker's terminal is in.
+    pub fn keys(keys: impl IntoIterator<Item = Key>) -> Self {
+        Self { keys: keys.into_iter().collect(), ..Self::text([]) }
+    }
+
+    /// Submits the text, less one final newline.
+    ///
+    /// On a terminal that is a bracketed paste where the program has asked for one, then Enter once
+    /// the program has read the text. On a pipe it is the text and a newline.
+    pub fn submit(self, submit: bool) -> Self {
+        Self { submit, ..self }
+    }
+
+    /// Then closes a piped input.
+    pub fn eof(self, eof: bool) -> Self {
+        Self { eof, ..self }
+    }
+
+    /// Gives up once the worker has taken nothing for that long.
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+}
+
+/// An input that was written whole.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Delivery {
+    /// The end of the log when the writing began. The worker's response lies past it.
+    pub offset: u64,
+    /// How many bytes were written, with any paste markers and Enter.
+    pub written: usize,
+}

@@ -1,0 +1,40 @@
+//! The link through which a worker's `SSH_AUTH_SOCK` follows the newest attach.
+
+use std::os::unix::fs::symlink;
+use std::os::unix::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use exeunt_exit_evidence::{Incarnation, StorageError};
+
+use crate::Start;
+use crate::home::Home;
+use crate::segments::unless_missing;
+use crate::start::Io;
+
+pub(super) const VARIABLE: &str = "SSH_AUTH_SOCK";
+
+/// The agent that the worker starts with, if it is to reach that through a link.
+///
+/// One that starts without an agent gets no link, since scripts take the variable for an agent.
+pub(super) fn wanted(start: &Start, home: &Home) -> Option<PathBuf> {
+    let given = start.env.iter().rev().find(|(name, _)| name.0 == VARIABLE);
+    let agent =
+        PathBuf::from(given.map(|(_, value)| value.0.clone()).or_else(|| env::var_os(VARIABLE))?);
+    let link_fits = SocketAddr::from_pathname(home.agent_link(start.id.incarnation())).is_ok();
+    (matches!(start.io, Io::Pty(_)) && agent.is_absolute() && link_fits).then_some(agent)
+}
+
+pub(super) fn lead_to(agent: &Path, home: &Home, run: Incarnation) -> Result<(), StorageError> {
+    let link = home.agent_link(run);
+    let lead = || {
+        // Another worker's link ends with that worker, and may lead back to this one.
+        let theirs = (agent.parent() == link.parent()).then(|| fs::read_link(agent));
+        let agent = unless_missing(theirs.transpose())?.flatten().unwrap_or(agent.to_owned());
+        let next = link.with_extension("next");
+        unless_missing(fs::remove_file(&next))?;
+        symlink(agent, &next)?;
+        fs::rename(next, &link)
+    };
+    lead().map_err(StorageError::of("write", &link))
+}

@@ -1,0 +1,247 @@
+//! The worker's input. Viewers, scripts and the terminal's answers take turns at it.
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use exeunt_detached::{describe, ignore};
+use exeunt_pty_supervisor::{self as supervisor, Mode};
+use exeunt_screen::{InputModes, Key, paste};
+use tokio::sync::{Mutex, MutexGuard};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Keeper;
+use crate::{Delivery, HostError, Input};
+
+/// A terminal that edits lines silently drops what is typed past this on one line.
+const LONGEST_LINE: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
+/// How long a program that has just started gets to turn line editing off, before a long line is refused.
+const MODE_PATIENCE: Duration = Duration::from_secs(1);
+/// Some programs take an Enter within 120 ms of a paste for a part of it.
+const BEFORE_ENTER: Duration = Duration::from_millis(150);
+/// The kernel tells nobody when a terminal's input is read or its mode changes.
+const LOOK_EVERY: Duration = Duration::from_millis(10);
+
+#[derive(Debug)]
+pub(super) struct Keyboard {
+    /// Tokio's lock is fair, so input arrives in the order in which it was offered.
+    keys: Mutex<Keys>,
+    /// The count of all bytes written, by which one who waits for a turn sees progress.
+    taken: AtomicU64,
+}
+
+#[derive(Debug)]
+struct Keys {
+    input: Option<supervisor::Input>,
+    /// How much of an unfinished line scripts have sent.
+    line: usize,
+}
+
+impl Keyboard {
+    pub(super) fn new(input: Option<supervisor::Input>) -> Self {
+        Self { keys: Mutex::new(Keys { input, line: 0 }), taken: AtomicU64::new(0) }
+    }
+
+    /// Writes it all, however long that takes.
+    pub(super) async fn pass(&self, mut bytes: &[u8]) -> io::Result<()> {
+        let mut keys = self.keys.lock().await;
+        keys.line = 0;
+        while !bytes.is_empty() {
+            bytes = &bytes[self.write(&mut keys, bytes).await?..];
+        }
+        Ok(())
+    }
+
+    /// Closes a piped input that is still open, once `before` has run.
+    pub(super) async fn close(&self, before: impl FnOnce()) {
+        if let Some(input) = self.keys.lock().await.input.take() {
+            before();
+            drop(input);
+        }
+    }
+
+    async fn write(&self, keys: &mut Keys, bytes: &[u8]) -> io::Result<usize> {
+        let len = keys.input.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write(bytes).await?;
+        self.taken.fetch_add(len as u64, Relaxed);
+        Ok(len)
+    }
+
+    /// Waits for as long as those ahead are getting somewhere.
+    async fn turn(&self, patience: Duration) -> Option<MutexGuard<'_, Keys>> {
+        let mut turn = std::pin::pin!(self.keys.lock());
+        loop {
+            let before = self.taken.load(Relaxed);
+            match timeout(patience.max(BEFORE_ENTER * 2), &mut turn).await {
+                Ok(keys) => return Some(keys),
+                Err(_) if self.taken.load(Relaxed) == before => return None,
+                Err(_) => {}
+            }
+        }
+    }
+}
+
+pub(super) async fn answer_queries(keeper: Arc<Keeper>) -> Result<(), Infallible> {
+    loop {
+        keeper.asked.notified().await;
+        let answers = keeper.stage.lock().take_answers();
+        ignore(keeper.keyboard.pass(&answers).await, "whoever asked has closed the terminal");
+    }
+}
+
+/// Why an input stopped short.
+#[derive(Debug, thiserror::Error)]
+enum Short {
+    #[error("it took no input for {0:?}")]
+    Stalled(Duration),
+    #[error("it did not read the text within {0:?}, so Enter was not sent")]
+    Unread(Duration),
+    #[error("it has ended")]
+    Ended,
+    #[error("its input is not open")]
+    Closed,
+    #[error(
+        "its terminal is editing lines, and would drop all but {LONGEST_LINE} bytes of a longer one"
+    )]
+    LongLine,
+    #[error("its input failed")]
+    Failed(#[source] io::Error),
+}
+
+/// An input as bytes, and how far it has come.
+struct Sending<'a> {
+    keeper: &'a Keeper,
+    patience: Duration,
+    written: usize,
+}
+
+/// Writes a script's input whole, or says how much of it was written.
+pub(super) async fn deliver(keeper: &Keeper, input: Input) -> Result<Delivery, HostError> {
+    if input.eof && keeper.pty {
+        let why = "a terminal's input cannot be closed; the key C-d ends it for most programs";
+        return Err(HostError::Invalid(why.to_owned()));
+    }
+    let (patience, eof) = (input.patience, input.eof);
+    let short = |written, total, cause: Short| {
+        let cause = describe(&cause).to_string();
+        HostError::InputIncomplete { id: keeper.id.clone(), written, total, cause }
+    };
+    let turn = tokio::select! {
+        turn = keeper.keyboard.turn(patience) => turn.ok_or(Short::Stalled(patience)),
+        _ = keeper.ended() => Err(Short::Ended),
+    };
+    let mut keys = turn.map_err(|cause| short(0, input.text.len(), cause))?;
+
+    let modes = keeper.stage.lock().input_modes();
+    let (body, enter) = encode(input, modes, keeper.pty)?;
+    let offset = keeper.progress.borrow().end;
+    let mut sending = Sending { keeper, patience, written: 0 };
+    let sent = tokio::select! {
+        biased;
+        sent = sending.send(&mut keys, &body, &enter, modes) => sent,
+        _ = keeper.ended() => Err(Short::Ended),
+    };
+    sent.map_err(|cause| short(sending.written, body.len() + enter.len(), cause))?;
+    if eof {
+        keys.input = None;
+    }
+    Ok(Delivery { offset, written: sending.written })
+}
+
+/// The bytes to write at once, and those to write after a pause.
+fn encode(input: Input, modes: InputModes, pty: bool) -> Result<(Vec<u8>, Vec<u8>), HostError> {
+    let (mut body, mut enter) = (input.text, Vec::new());
+    if input.submit {
+        let line = body.strip_suffix(b"\r\n").or(body.strip_suffix(b"\n")).unwrap_or(&body);
+        if pty {
+            enter = Key::ENTER.encode(modes);
+            body = match line {
+                [] => Vec::new(),
+                line => paste(line, modes)
+                    .map_err(|it| HostError::Invalid(describe(&it).to_string()))?,
+            };
+        } else {
+            body = [line, b"\n"].concat();
+        }
+    }
+    body.extend(input.keys.iter().flat_map(|key| key.encode(modes)));
+    Ok((body, enter))
+}
+
+impl Sending<'_> {
+    async fn send(
+        &mut self,
+        keys: &mut Keys,
+        body: &[u8],
+        enter: &[u8],
+        modes: InputModes,
+    ) -> Result<(), Short> {
+        if keys.input.is_none() && !body.is_empty() {
+            return Err(Short::Closed);
+        }
+        let (longest, unfinished) = line_lengths(keys.line, body);
+        if longest > LONGEST_LINE
+            && !until(MODE_PATIENCE.min(self.patience), || !self.edits_lines()).await
+        {
+            return Err(Short::LongLine);
+        }
+        keys.line = if self.edits_lines() && enter.is_empty() { unfinished } else { 0 };
+        self.write(keys, body).await?;
+        if !enter.is_empty() && !body.is_empty() && (modes.bracketed_paste || !self.edits_lines()) {
+            self.wait_until_read().await?;
+            sleep(BEFORE_ENTER).await;
+        }
+        self.write(keys, enter).await
+    }
+
+    async fn write(&mut self, keys: &mut Keys, mut bytes: &[u8]) -> Result<(), Short> {
+        while !bytes.is_empty() {
+            let written = timeout(self.patience, self.keeper.keyboard.write(keys, bytes)).await;
+            let len = written.map_err(|_| Short::Stalled(self.patience))?.map_err(Short::Failed)?;
+            self.written += len;
+            bytes = &bytes[len..];
+        }
+        Ok(())
+    }
+
+    async fn wait_until_read(&self) -> Result<(), Short> {
+        let unread = || self.keeper.control.unread_input().unwrap_or(0);
+        loop {
+            // What was just written takes a moment to show in the count.
+            sleep(LOOK_EVERY).await;
+            let before = unread();
+            if before == 0 || self.edits_lines() {
+                return Ok(());
+            }
+            if !until(self.patience, || unread() != before).await {
+                return Err(Short::Unread(self.patience));
+            }
+            self.keeper.keyboard.taken.fetch_add(1, Relaxed);
+        }
+    }
+
+    fn edits_lines(&self) -> bool {
+        self.keeper.control.mode() == Ok(Mode::Canonical)
+    }
+}
+
+/// The longest line that `bytes` make after `begun` bytes of one, and the one that they leave open.
+fn line_lengths(begun: usize, bytes: &[u8]) -> (usize, usize) {
+    // Enter, and the keys that end the input, kill the line or send a signal.
+    let ends_line = |byte: &u8| b"\n\r\x03\x04\x15\x1a\x1c".contains(byte);
+    let mut lines = bytes.split(ends_line).map(<[u8]>::len);
+    let first = begun + lines.next().unwrap_or(0);
+    lines.fold((first, first), |(longest, _), line| (longest.max(line), line))
+}
+
+async fn until(limit: Duration, holds: impl Fn() -> bool) -> bool {
+    let began = Instant::now();
+    while !holds() {
+        if began.elapsed() >= limit {
+            return false;
+        }
+        sleep(LOOK_EVERY).await;
+    }
+    true
+}

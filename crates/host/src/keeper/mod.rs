@@ -1,0 +1,174 @@
+//! The keeper: one worker's parent, from before its exec until after its receipt.
+//!
+//! It runs on one thread. No lock here is held across an await, but the keyboard's.
+
+mod agent;
+pub(crate) mod entry;
+mod finish;
+mod keyboard;
+mod launch;
+mod pump;
+mod reporter;
+mod serve;
+mod stage;
+pub(crate) mod stopping;
+#[cfg_attr(not(feature = "emulator"), path = "no_terminal.rs")]
+mod terminal;
+mod viewing;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use exeunt_detached::{Owner, guarded, ignore, report};
+use exeunt_exit_evidence::{Record, Verdict, WorkerId};
+use exeunt_pty_supervisor::{Control, ControlError};
+use exeunt_screen::{ProgramStatus, Size};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+
+use self::keyboard::Keyboard;
+use self::launch::{Launched, Refusal};
+use self::stage::Stage;
+use crate::home::Home;
+use crate::link::Link;
+use crate::protocol::{Launch, Progress, Reply};
+use crate::{Change, HostError, Notes, Worker};
+
+/// How long an ended worker's clients get to take their last frames, unless they are lossless.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// Where a keeper runs.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Seat {
+    /// In a process that exists for this worker, and whose caller had this umask.
+    OwnProcess { umask: u32 },
+    /// On a thread of the program that asked for the worker.
+    Thread,
+}
+
+#[derive(Debug)]
+struct Keeper {
+    home: Home,
+    id: WorkerId,
+    pty: bool,
+    record: Mutex<Record<Notes>>,
+    control: Control,
+    stage: Mutex<Stage>,
+    keyboard: Keyboard,
+    /// Wakes the pump, to look at the stage again.
+    stage_changed: Notify,
+    /// Wakes the writer of the terminal's answers.
+    asked: Notify,
+    /// Wakes the reporter.
+    reported: Notify,
+    progress: watch::Sender<Progress>,
+    /// Set once, when the receipt has been written.
+    ended: watch::Sender<Option<Box<Worker>>>,
+}
+
+impl Keeper {
+    fn worker(&self) -> Box<Worker> {
+        let record = self.record.lock().clone();
+        let verdict =
+            record.receipt().cloned().map_or(Verdict::Live { orphaned: false }, Verdict::Exited);
+        Box::new(self.home.describe(self.id.clone(), verdict, Some(record)))
+    }
+
+    async fn ended(&self) -> Box<Worker> {
+        let mut ended = self.ended.subscribe();
+        let seen = ended.wait_for(Option::is_some).await.ok().and_then(|seen| seen.clone());
+        // The sender is ours, so the wait cannot have failed.
+        seen.unwrap_or_else(|| self.worker())
+    }
+
+    fn resize(&self, size: Size) -> Result<(), ControlError> {
+        self.control.resize(terminal_size(size))?;
+        self.stage.lock().resize(size);
+        Ok(())
+    }
+
+    /// Changes the notes, and stores them so that they outlast this keeper.
+    fn note(&self, change: impl FnOnce(&mut Notes)) {
+        let mut record = self.record.lock();
+        if record.receipt().is_none() {
+            change(&mut record.detail);
+            report(self.home.store().amend(&mut record), "amend a record");
+        }
+    }
+}
+
+/// What came of feeding the emulator.
+struct Fed<'a> {
+    shown: &'a [u8],
+    answers: &'a [u8],
+    reports: &'a [ProgramStatus],
+    cursor_asked: bool,
+}
+
+fn terminal_size(size: Size) -> exeunt_pty_supervisor::Size {
+    exeunt_pty_supervisor::Size { cols: size.cols(), rows: size.rows() }
+}
+
+/// Starts the worker, answers whoever asked for it on `link`, and sees it to its end.
+async fn keep(order: Launch, mut link: Link, seat: Seat) -> Result<(), HostError> {
+    let (clients, chores) = (Owner::new("clients"), Owner::new("keeper"));
+    let Launched { keeper, mut process, door } =
+        match launch::launch(&order, seat, &chores.runner()) {
+            Ok(launched) => launched,
+            Err(refusal) => {
+                let reply = match refusal {
+                    Refusal::Retry(earlier) => Reply::Retry(earlier),
+                    Refusal::Failed(error) => Reply::Failed(error),
+                };
+                return link.outbox.send(&reply).await.map_err(HostError::cannot("refuse a start"));
+            }
+        };
+    let keeper = Arc::new(keeper);
+    let Launch { start, .. } = order;
+    tracing::info!(id = %keeper.id, pid = process.pid(), "worker started");
+    keeper.home.publish(&keeper.id, Change::Started);
+    let told = link.outbox.send(&Reply::Worker(keeper.worker())).await;
+    ignore(told, "the worker outlives whoever started it");
+
+    let runner = clients.runner().with_context(keeper.id.to_string());
+    match &start.view {
+        // It joins before the first read, so that it misses nothing.
+        Some(view) => {
+            let session = viewing::join_from_start(&keeper, view, link);
+            runner.run_detached("attachment", |_| session);
+        }
+        None => drop(link),
+    }
+    let chore = chores.runner().with_context(keeper.id.to_string());
+    let doorman =
+        chore.run_detached("door", |closing| door.serve(Arc::clone(&keeper), runner, closing));
+    let reporter =
+        chore.run_detached("status reports", |last| reporter::run(Arc::clone(&keeper), last));
+    let answerer =
+        chore.run_detached("terminal answers", |_| keyboard::answer_queries(Arc::clone(&keeper)));
+    let timer = start.max_time.map(|limit| {
+        chore.run_detached("time limit", |_| {
+            stopping::after(limit, start.grace, Arc::clone(&keeper))
+        })
+    });
+    let (kill_rest, remove_at_exit) = (start.kill_rest, start.remove_at_exit);
+    drop(start);
+
+    let exit = pump::run(&keeper, &mut process).await?;
+    timer.iter().chain([&answerer]).for_each(|work| work.abort());
+    reporter.cancel();
+    reporter.finished().await;
+    let recorded =
+        guarded("record the exit", finish::record(&keeper, process, exit, kill_rest)).await;
+
+    doorman.cancel();
+    doorman.finished().await;
+    viewing::wait_for_lossless(&keeper).await;
+    ignore(clients.join(LINGER).await, "a client that is slow finds the same on disk");
+    clients.abort();
+    report(keeper.home.settle_journal(), "settle the journal");
+    if remove_at_exit {
+        keeper.home.remove(&keeper.id, true)?;
+    }
+    Ok(recorded?)
+}

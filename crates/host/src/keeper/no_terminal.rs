@@ -1,0 +1,34 @@
+//! A build without the emulator has no screens. Output is logged and passed on as it is.
+
+use exeunt_screen::{InputModes, Size, Snapshot};
+
+use super::Fed;
+
+#[derive(Debug)]
+pub(super) enum Terminal {}
+
+impl Terminal {
+    pub(super) fn new(_size: Size) -> Option<Self> {
+        None
+    }
+
+    pub(super) fn feed(&mut self, _bytes: &[u8], _viewed: bool) -> Option<Fed<'_>> {
+        match *self {}
+    }
+
+    pub(super) fn resize(&mut self, _size: Size) {
+        match *self {}
+    }
+
+    pub(super) fn restore(&mut self) -> Option<(Size, Vec<u8>)> {
+        match *self {}
+    }
+
+    pub(super) fn snapshot(&mut self) -> Option<Snapshot> {
+        match *self {}
+    }
+
+    pub(super) fn input_modes(&mut self) -> Option<InputModes> {
+        match *self {}
+    }
+}

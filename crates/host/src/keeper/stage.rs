@@ -1,0 +1,228 @@
+//! Where each read goes: to the log, to the screen and to the viewers, in one step.
+//!
+//! A viewer joins between two such steps, so it sees no byte twice and misses none.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::{io, mem};
+
+use exeunt_screen::{InputModes, ProgramStatus, Size, Snapshot, State};
+use tokio::sync::Notify;
+
+use super::terminal::Terminal;
+use crate::home::Reports;
+use crate::link::{Frames, Lane};
+use crate::protocol::Reply;
+use crate::{Stream, View, log};
+
+/// A viewer that is this far behind loses its backlog, and gets a repaint when it returns.
+const MAX_BACKLOG: usize = 4 << 20;
+/// A lossless viewer that is this far behind holds the worker up.
+const LOSSLESS_BACKLOG: usize = 256 << 10;
+/// A worker that asks without reading the answers loses those past this.
+const MAX_ANSWERS: usize = 64 << 10;
+/// Of the changes of status that wait for their events, the newest this many are kept.
+const MAX_NEWS: usize = 16;
+
+#[derive(Debug)]
+pub(super) struct Stage {
+    pub log: log::Writer,
+    /// Absent on pipes, and once the emulator has failed.
+    terminal: Option<Terminal>,
+    /// The writer who last attached or typed comes last.
+    viewers: Vec<Viewer>,
+    joined: u64,
+    unread: Vec<Stream>,
+    answers: Vec<u8>,
+    reports: Reports,
+    news: Option<VecDeque<Option<ProgramStatus>>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Ticket(u64);
+
+#[derive(Debug)]
+struct Viewer {
+    ticket: Ticket,
+    backlog: Frames,
+    picture: Picture,
+    lossless: bool,
+    /// Absent for one who only reads.
+    size: Option<Size>,
+    wake: Arc<Notify>,
+}
+
+/// How a viewer's screen stands to ours.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Picture {
+    /// It has all the output, below whatever its terminal showed before.
+    Shifted,
+    Same,
+    Stale,
+}
+
+/// What a read led to.
+pub(super) struct Taken {
+    pub end: u64,
+    pub asked: bool,
+    pub reported: bool,
+}
+
+impl Stage {
+    pub(super) fn new(log: log::Writer, size: Option<Size>) -> Self {
+        let (viewers, joined, unread, answers, reports, news) = Default::default();
+        Self {
+            log,
+            terminal: size.and_then(Terminal::new),
+            viewers,
+            joined,
+            unread,
+            answers,
+            reports,
+            news,
+        }
+    }
+
+    pub(super) fn take(&mut self, stream: Stream, bytes: &[u8]) -> Taken {
+        self.log.append(stream, bytes);
+        let end = self.log.end();
+        let viewed = self.viewers.iter().any(|viewer| viewer.picture != Picture::Stale);
+        let fed = self.terminal.as_mut().and_then(|terminal| terminal.feed(bytes, viewed));
+
+        let (shown, cursor_asked) =
+            fed.as_ref().map_or((bytes, false), |fed| (fed.shown, fed.cursor_asked));
+        let lane = if stream == Stream::Stdout { Lane::Main } else { Lane::Side };
+        for viewer in &mut self.viewers {
+            viewer.show(lane, shown, cursor_asked);
+        }
+
+        let Some(fed) = fed else { return Taken { end, asked: false, reported: false } };
+        if self.answers.len() + fed.answers.len() <= MAX_ANSWERS {
+            self.answers.extend_from_slice(fed.answers);
+        }
+        for status in fed.reports {
+            let news = self.news.get_or_insert_default();
+            if self.reports.note(end, status) {
+                news.push_back(Some(status.clone()).filter(|status| status.state != State::Clear));
+                news.drain(..news.len().saturating_sub(MAX_NEWS));
+            }
+        }
+        Taken { end, asked: !fed.answers.is_empty(), reported: !fed.reports.is_empty() }
+    }
+
+    /// For the pump: the outputs to close, and whether a lossless viewer needs it to wait.
+    pub(super) fn orders(&mut self) -> (Vec<Stream>, bool) {
+        let is_behind =
+            |viewer: &Viewer| viewer.lossless && viewer.backlog.len() >= LOSSLESS_BACKLOG;
+        (mem::take(&mut self.unread), self.viewers.iter().any(is_behind))
+    }
+
+    pub(super) fn stop_reading(&mut self, stream: Stream) {
+        if !self.unread.contains(&stream) {
+            self.unread.push(stream);
+        }
+    }
+
+    pub(super) fn take_answers(&mut self) -> Vec<u8> {
+        mem::take(&mut self.answers)
+    }
+
+    /// The reports and the changes among them, if there have been any since the last call.
+    pub(super) fn take_news(&mut self) -> Option<(Reports, VecDeque<Option<ProgramStatus>>)> {
+        self.news.take().map(|news| (self.reports.clone(), news))
+    }
+
+    pub(super) fn snapshot(&mut self) -> Option<Snapshot> {
+        self.terminal.as_mut()?.snapshot()
+    }
+
+    pub(super) fn input_modes(&mut self) -> InputModes {
+        self.terminal.as_mut().and_then(Terminal::input_modes).unwrap_or_default()
+    }
+
+    pub(super) fn resize(&mut self, size: Size) {
+        if let Some(terminal) = &mut self.terminal {
+            terminal.resize(size);
+        }
+    }
+
+    /// Adds a viewer, who is woken through the `Notify` whenever it has a backlog.
+    pub(super) fn join(
+        &mut self,
+        view: &View,
+        lossless: bool,
+        from_start: bool,
+    ) -> (Ticket, Arc<Notify>) {
+        self.joined += 1;
+        let (ticket, wake) = (Ticket(self.joined), Arc::new(Notify::new()));
+        self.viewers.push(Viewer {
+            ticket,
+            backlog: Frames::default(),
+            picture: if from_start { Picture::Shifted } else { Picture::Stale },
+            lossless,
+            size: view.size.filter(|_| !view.read_only),
+            wake: Arc::clone(&wake),
+        });
+        (ticket, wake)
+    }
+
+    /// The size that the terminal is to have now that this viewer has left, if that changes it.
+    pub(super) fn leave(&mut self, ticket: Ticket) -> Option<Size> {
+        let led = self.leader().is_some_and(|(leader, _)| leader == ticket);
+        self.viewers.retain(|viewer| viewer.ticket != ticket);
+        self.leader().filter(|_| led).map(|(_, size)| size)
+    }
+
+    /// Makes this viewer the one whose size counts, and gives that size.
+    pub(super) fn lead(&mut self, ticket: Ticket) -> Option<Size> {
+        let at = self.viewers.iter().position(|viewer| viewer.ticket == ticket)?;
+        self.viewers[at..].rotate_left(1);
+        self.viewers.last()?.size
+    }
+
+    /// Notes a writer's new size, and gives it back if it counts.
+    pub(super) fn resized(&mut self, ticket: Ticket, size: Size) -> Option<Size> {
+        self.viewers.iter_mut().find(|viewer| viewer.ticket == ticket)?.size = Some(size);
+        (self.leader()? == (ticket, size)).then_some(size)
+    }
+
+    pub(super) fn has_lossless_viewer(&self) -> bool {
+        self.viewers.iter().any(|viewer| viewer.lossless)
+    }
+
+    /// All that this viewer has yet to be sent.
+    pub(super) fn take_backlog(&mut self, ticket: Ticket) -> io::Result<Frames> {
+        let Some(viewer) = self.viewers.iter_mut().find(|viewer| viewer.ticket == ticket) else {
+            return Ok(Frames::default());
+        };
+        let mut frames = mem::take(&mut viewer.backlog);
+        if viewer.picture == Picture::Stale {
+            viewer.picture = Picture::Same;
+            if let Some((size, paint)) = self.terminal.as_mut().and_then(Terminal::restore) {
+                frames.message(&Reply::Repaint { offset: self.log.end(), size })?;
+                frames.bytes(Lane::Main, &paint);
+            }
+        }
+        Ok(frames)
+    }
+
+    fn leader(&self) -> Option<(Ticket, Size)> {
+        self.viewers.iter().rev().find_map(|viewer| Some((viewer.ticket, viewer.size?)))
+    }
+}
+
+impl Viewer {
+    fn show(&mut self, lane: Lane, bytes: &[u8], cursor_asked: bool) {
+        if self.picture == Picture::Stale {
+            return;
+        }
+        self.backlog.bytes(lane, bytes);
+        if !self.lossless && self.backlog.len() > MAX_BACKLOG {
+            (self.backlog, self.picture) = (Frames::default(), Picture::Stale);
+        } else if !self.lossless && cursor_asked && self.picture == Picture::Shifted {
+            // The program has been told our cursor's row, and will draw as if that were the viewer's.
+            self.picture = Picture::Stale;
+        }
+        self.wake.notify_one();
+    }
+}

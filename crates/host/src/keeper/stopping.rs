@@ -1,0 +1,55 @@
+//! Ending the worker, and the facts that this leaves on its record.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use exeunt_pty_supervisor::{LeaderState, SignalError, StopOptions, Stopping};
+
+use super::Keeper;
+use super::entry::is_keeper;
+use crate::Worker;
+use crate::home::Home;
+
+pub(crate) fn options(grace: Duration) -> StopOptions {
+    StopOptions::new().grace(grace).spare(is_keeper)
+}
+
+/// Begins a stop through `begin`. It is noted as requested only if it reached a live leader.
+pub(crate) fn request(
+    home: &Home,
+    record: &mut exeunt_exit_evidence::Record<crate::Notes>,
+    begin: impl FnOnce() -> Result<Stopping, SignalError>,
+) -> Result<Stopping, SignalError> {
+    let noted = home.store().request_stop(record, || match begin() {
+        Ok(stopping) if !stopping.leader_had_ended() => Ok(stopping),
+        unnoted => Err(unnoted),
+    });
+    noted.or_else(|unnoted| unnoted)
+}
+
+/// Returns once the tree is gone and the receipt written, or the leader has outlived the kill.
+pub(super) async fn stop(keeper: &Keeper, grace: Duration) -> Result<Worker, SignalError> {
+    let report = begin(keeper, grace)?.wait().await;
+    let worker = match keeper.control.look() {
+        LeaderState::Exited(_) | LeaderState::Gone => keeper.ended().await,
+        LeaderState::Live | LeaderState::Unobservable(_) => keeper.worker(),
+    };
+    Ok(worker.after(report))
+}
+
+pub(super) async fn after(
+    limit: Duration,
+    grace: Duration,
+    keeper: Arc<Keeper>,
+) -> Result<(), SignalError> {
+    tokio::time::sleep(limit).await;
+    let was_stopping = keeper.record.lock().stop_requested();
+    if !begin(&keeper, grace)?.leader_had_ended() && !was_stopping {
+        keeper.note(|notes| notes.timed_out = true);
+    }
+    Ok(())
+}
+
+fn begin(keeper: &Keeper, grace: Duration) -> Result<Stopping, SignalError> {
+    request(&keeper.home, &mut keeper.record.lock(), || keeper.control.stop(options(grace)))
+}

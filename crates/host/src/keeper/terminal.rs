@@ -1,0 +1,61 @@
+//! The emulator, kept where its failure can harm neither the log nor the receipt.
+
+use exeunt_detached::report;
+use exeunt_error_boundary::catch;
+use exeunt_screen::{Effects, InputModes, Screen, Size, Snapshot};
+
+use super::Fed;
+use crate::failpoint;
+
+/// Each method gives `None` once the emulator has panicked.
+#[derive(Debug)]
+pub(super) struct Terminal {
+    screen: Option<Screen>,
+    effects: Effects,
+}
+
+impl Terminal {
+    pub(super) fn new(size: Size) -> Option<Self> {
+        Some(Self { screen: Some(Screen::new(size)), effects: Effects::new() })
+    }
+
+    pub(super) fn feed(&mut self, bytes: &[u8], viewed: bool) -> Option<Fed<'_>> {
+        self.effects.set_viewed(viewed);
+        self.with(|screen, effects| {
+            failpoint::reach("emulator");
+            screen.feed(bytes, effects);
+        })?;
+        let effects = &self.effects;
+        Some(Fed {
+            shown: effects.shown(),
+            answers: effects.replies(),
+            reports: effects.reports(),
+            cursor_asked: effects.cursor_asked(),
+        })
+    }
+
+    pub(super) fn resize(&mut self, size: Size) {
+        self.with(|screen, _| screen.resize(size));
+    }
+
+    pub(super) fn restore(&mut self) -> Option<(Size, Vec<u8>)> {
+        self.with(|screen, _| (screen.size(), screen.restore()))
+    }
+
+    pub(super) fn snapshot(&mut self) -> Option<Snapshot> {
+        self.with(|screen, _| screen.snapshot())
+    }
+
+    pub(super) fn input_modes(&mut self) -> Option<InputModes> {
+        self.with(|screen, _| screen.input_modes())
+    }
+
+    fn with<T>(&mut self, call: impl FnOnce(&mut Screen, &mut Effects) -> T) -> Option<T> {
+        let (screen, effects) = (self.screen.as_mut()?, &mut self.effects);
+        let result = report(catch(|| call(screen, effects)), "terminal emulator");
+        if result.is_none() {
+            self.screen = None;
+        }
+        result
+    }
+}

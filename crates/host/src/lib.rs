@@ -1,0 +1,77 @@
+//! Runs commands that outlive their client, and says truthfully how each one ended.
+//!
+//! Start at [`Host`], and at [`LocalHost`] for the one on this machine. There is no daemon: each
+//! worker has a small *keeper* for its parent, which holds its terminal, writes its log, records its
+//! exit and ends with it. Your program can be its own keeper, so nothing else need be installed.
+//!
+//! ```no_run
+//! use exeunt_host::{Host, Keepers, Limits, LocalHost, Start};
+//!
+//! fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     exeunt_host::become_keeper_if_asked(|_state_dir| {});
+//!
+//!     let host = LocalHost::open("/var/tmp/my-workers", Keepers::ThisProgram, Limits::default())?;
+//!     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+//!     runtime.block_on(async {
+//!         let id = host.start(Start::new("make")?.args(["test"])).await?.worker.id;
+//!         // Any process can do this, at any later time.
+//!         println!("{:?}", host.wait(&id).await?.verdict.ending());
+//!         Ok(())
+//!     })
+//! }
+//! ```
+//!
+//! # Promises
+//! - No worker runs unrecorded, and none starts twice (`an_incarnation_starts_at_most_once`).
+//! - Whoever has the verdict can read every byte (`the_whole_log_is_there_with_the_verdict`).
+//! - A request touches only the incarnation that it names (`a_stale_id_touches_no_successor`).
+//! - What a log has lost is stated (`a_reader_is_told_what_the_limit_dropped`).
+//! - Each exit is among the events exactly once (`events_come_in_order_and_resume_at_a_cursor`).
+//!
+//! # Not promised
+//! A keeper that is killed takes the worker's terminal and exit status with it. The worker is then
+//! still `live` for as long as it runs, and afterwards its status is unknown.
+//!
+//! # Layer
+//! Knows nothing of ssh, ledgers or tasks.
+#![deny(missing_docs)]
+
+mod attachment;
+mod condition;
+mod error;
+mod event;
+mod failpoint;
+mod home;
+mod host;
+mod input;
+mod keeper;
+mod link;
+mod local;
+mod log;
+mod os;
+mod os_text;
+mod protocol;
+mod segments;
+mod start;
+mod stored;
+mod worker;
+
+pub use attachment::{Attachment, Shown, Typed, View};
+pub use condition::{Awaited, Condition, Match};
+pub use error::HostError;
+pub use event::{Change, Cursor, Entry, Event, HostId, InvalidCursor};
+pub use home::Limits;
+pub use host::{Feed, Host};
+pub use input::{Delivery, Input};
+pub use keeper::entry::become_keeper_if_asked;
+pub use local::{Keepers, LocalHost};
+pub use log::{LogQuery, Piece, Stream};
+pub use start::{DEFAULT_GRACE, Start, Started};
+pub use worker::{Notes, Run, Survivor, Worker};
+/// The crates whose types this one's interface is made of.
+pub use {
+    exeunt_exit_evidence as evidence, exeunt_pty_supervisor as supervisor, exeunt_screen as screen,
+};
+
+/// The variable in which every worker finds its own id.
+pub const WORKER_ID_VARIABLE: &str = "EXEUNT_WORKER_ID";

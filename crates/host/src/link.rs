@@ -1,0 +1,151 @@
+//! Frames on a keeper's socket: a big-endian `u32` length, a kind, and JSON or bytes.
+
+use std::io;
+
+use bytes::{Buf, BytesMut};
+use futures_util::StreamExt;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::net::UnixStream;
+use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
+
+/// The most that one frame carries.
+const MAX_FRAME: usize = 16 << 20;
+/// Longer runs of bytes are split, so that a reader's buffer stays small.
+const MAX_RUN: usize = 256 << 10;
+/// Most connections carry a few short messages, and a keeper's heap is counted by the page.
+const FIRST_BUFFER: usize = 256;
+
+const MESSAGE: u8 = 0;
+
+/// The two kinds of bytes in each direction.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lane {
+    /// A worker's stdout or terminal; a client's keys or text.
+    Main = 1,
+    /// A worker's stderr; the reports of a client's terminal.
+    Side = 2,
+}
+
+#[derive(Debug)]
+pub(crate) enum Frame<M> {
+    Message(M),
+    Bytes(Lane, BytesMut),
+}
+
+/// Frames that are ready to be written.
+#[derive(Debug, Default)]
+pub(crate) struct Frames(Vec<u8>);
+
+impl Frames {
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn message(&mut self, message: &impl Serialize) -> io::Result<()> {
+        let json = serde_json::to_vec(message)?;
+        if json.len() > MAX_FRAME {
+            let limit = format!("a message holds at most {MAX_FRAME} bytes, not {}", json.len());
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, limit));
+        }
+        self.push(MESSAGE, &json);
+        Ok(())
+    }
+
+    pub(crate) fn bytes(&mut self, lane: Lane, bytes: &[u8]) {
+        bytes.chunks(MAX_RUN).for_each(|run| self.push(lane as u8, run));
+    }
+
+    fn push(&mut self, kind: u8, body: &[u8]) {
+        self.0.reserve(body.len() + 5);
+        self.0.extend((body.len() as u32 + 1).to_be_bytes());
+        self.0.push(kind);
+        self.0.extend_from_slice(body);
+    }
+}
+
+/// A connection. Its peer sees it close only when both halves are dropped.
+#[derive(Debug)]
+pub(crate) struct Link {
+    pub inbox: Inbox,
+    pub outbox: Outbox,
+}
+
+impl Link {
+    pub(crate) fn new(stream: UnixStream) -> Self {
+        let (read, write) = tokio::io::split(stream);
+        let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME + 1).new_codec();
+        Self {
+            inbox: Inbox(FramedRead::with_capacity(read, codec, FIRST_BUFFER)),
+            outbox: Outbox(write),
+        }
+    }
+
+    pub(crate) fn from_std(stream: std::os::unix::net::UnixStream) -> io::Result<Self> {
+        stream.set_nonblocking(true)?;
+        UnixStream::from_std(stream).map(Self::new)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Inbox(FramedRead<ReadHalf<UnixStream>, LengthDelimitedCodec>);
+
+impl Inbox {
+    /// The next frame, or `None` once the peer has gone, even in the middle of one. Cancel-safe.
+    pub(crate) async fn frame<M: DeserializeOwned>(&mut self) -> io::Result<Option<Frame<M>>> {
+        let mut frame = match self.0.next().await {
+            Some(Ok(frame)) => frame,
+            Some(Err(error)) if error.kind() == io::ErrorKind::InvalidData => return Err(error),
+            // The codec's only other error of its own is for a frame that the peer did not finish.
+            Some(Err(error)) if error.raw_os_error().is_none() => return Ok(None),
+            Some(Err(error)) => return unless_gone(Err(error)),
+            None => return Ok(None),
+        };
+        Ok(Some(match frame.try_get_u8()? {
+            MESSAGE => Frame::Message(serde_json::from_slice(&frame)?),
+            kind if kind == Lane::Main as u8 => Frame::Bytes(Lane::Main, frame),
+            kind if kind == Lane::Side as u8 => Frame::Bytes(Lane::Side, frame),
+            kind => return Err(unexpected(format_args!("a frame of kind {kind}"))),
+        }))
+    }
+
+    /// As [`frame`](Self::frame), where bytes are out of place.
+    pub(crate) async fn message<M: DeserializeOwned>(&mut self) -> io::Result<Option<M>> {
+        match self.frame().await? {
+            Some(Frame::Message(message)) => Ok(Some(message)),
+            Some(Frame::Bytes(..)) => Err(unexpected("bytes")),
+            None => Ok(None),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Outbox(WriteHalf<UnixStream>);
+
+impl Outbox {
+    pub(crate) async fn write(&mut self, frames: &Frames) -> io::Result<()> {
+        self.0.write_all(&frames.0).await
+    }
+
+    pub(crate) async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
+        let mut frames = Frames::default();
+        frames.message(message)?;
+        self.write(&frames).await
+    }
+}
+
+/// Turns the errors that mean only that the peer has gone into `None`.
+pub(crate) fn unless_gone<T>(result: io::Result<Option<T>>) -> io::Result<Option<T>> {
+    use io::ErrorKind::{BrokenPipe, ConnectionReset, NotConnected};
+    match result {
+        Err(error) if matches!(error.kind(), BrokenPipe | ConnectionReset | NotConnected) => {
+            Ok(None)
+        }
+        other => other,
+    }
+}
+
+pub(crate) fn unexpected(what: impl std::fmt::Display) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("the protocol has no place here for {what}"))
+}

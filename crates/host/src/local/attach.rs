@@ -1,0 +1,201 @@
+//! A client's end of a worker's terminal: attaching to it, and reading its screen.
+
+use std::collections::VecDeque;
+use std::env;
+
+use exeunt_detached::report;
+use exeunt_exit_evidence::{Verdict, WorkerId};
+use exeunt_screen::{Size, Snapshot};
+use futures_util::{StreamExt, TryStreamExt, sink, stream};
+
+use super::LocalHost;
+use super::reach::{Line, PATIENCE, Reached, broken, refusal};
+use crate::link::{Frame, Frames, Inbox, Lane, Link, Outbox, unless_gone};
+use crate::protocol::{Gesture, Reply, Request};
+use crate::{
+    Attachment, Host, HostError, LogQuery, Piece, Shown, Stream, Typed, View, WORKER_ID_VARIABLE,
+};
+
+/// How much of the log's tail a viewer's history is drawn from.
+const HISTORY_BYTES: u64 = 1 << 20;
+
+pub(super) async fn attach(
+    host: &LocalHost,
+    id: &WorkerId,
+    view: View,
+) -> Result<Attachment, HostError> {
+    if is_inside(host, id).await? {
+        return Err(HostError::SelfAttach(id.clone()));
+    }
+    let line = host.call(id, &Request::Attach(view.clone()), &[]).await?.done().await?;
+    Ok(over(host, line, &view))
+}
+
+/// The variable can be cleared, and a session can be left, so either one is enough.
+async fn is_inside(host: &LocalHost, id: &WorkerId) -> Result<bool, HostError> {
+    let worker = host.look(id).await?;
+    let session =
+        rustix::process::getsid(None).map(|leader| leader.as_raw_nonzero().get().unsigned_abs());
+    let by_session = worker.run.is_some_and(|run| session == Ok(run.pid));
+    let by_variable =
+        env::var_os(WORKER_ID_VARIABLE).is_some_and(|inside| inside == *id.to_string());
+    Ok(matches!(worker.verdict, Verdict::Live { .. }) && (by_session || by_variable))
+}
+
+/// The attachment on a line that the keeper has accepted as one.
+pub(super) fn over(host: &LocalHost, line: Line, view: &View) -> Attachment {
+    let Line { id, link: Link { inbox, outbox } } = line;
+    let (ready, history) = (VecDeque::new(), Some(view.history));
+    let viewing =
+        Viewing { host: host.clone(), id, inbox: Some(inbox), view: view.clone(), history, ready };
+    let output = stream::try_unfold(viewing, async |mut viewing| {
+        Ok(viewing.next().await?.map(|shown| (shown, viewing)))
+    });
+    Attachment { output: output.boxed(), input: Box::pin(sink::unfold(outbox, pass_on)) }
+}
+
+async fn pass_on(mut outbox: Outbox, typed: Typed) -> Result<Outbox, HostError> {
+    let mut frames = Frames::default();
+    match typed {
+        Typed::Keys(bytes) => frames.bytes(Lane::Main, &bytes),
+        Typed::Report(bytes) => frames.bytes(Lane::Side, &bytes),
+        Typed::Resized(size) => frames.message(&Gesture::Resized(size)).map_err(broken)?,
+        Typed::Eof => frames.message(&Gesture::Eof).map_err(broken)?,
+    }
+    match unless_gone(outbox.write(&frames).await.map(Some)).map_err(broken)? {
+        Some(()) => Ok(outbox),
+        // It is for the output to say why the keeper has gone. Until then, nothing more is taken.
+        None => std::future::pending().await,
+    }
+}
+
+struct Viewing {
+    host: LocalHost,
+    id: WorkerId,
+    /// Absent once the end has been read.
+    inbox: Option<Inbox>,
+    view: View,
+    /// The lines of history that are owed before the first repaint.
+    history: Option<usize>,
+    ready: VecDeque<Shown>,
+}
+
+impl Viewing {
+    async fn next(&mut self) -> Result<Option<Shown>, HostError> {
+        while self.ready.is_empty()
+            && let Some(inbox) = &mut self.inbox
+        {
+            match inbox.frame().await.map_err(broken)? {
+                Some(Frame::Bytes(lane, bytes)) => {
+                    let stream = if lane == Lane::Main { Stream::Stdout } else { Stream::Stderr };
+                    return Ok(Some(Shown::Output(stream, bytes.into())));
+                }
+                Some(Frame::Message(Reply::Repaint { offset, size })) => {
+                    if let Some(lines) = self.history.take() {
+                        let history = self.history(offset, size, lines).await;
+                        self.ready.push_back(Shown::Output(Stream::Stdout, history));
+                    }
+                    self.ready.push_back(Shown::Repaint);
+                }
+                Some(Frame::Message(Reply::Ended(worker))) => {
+                    self.inbox = None;
+                    self.ready.push_back(Shown::Ended(worker));
+                }
+                Some(Frame::Message(other)) => return Err(refusal(other)),
+                None => {
+                    self.inbox = None;
+                    self.end_from_disk().await?;
+                }
+            }
+        }
+        Ok(self.ready.pop_front())
+    }
+
+    /// A keeper does not wait long for a stalled viewer, and leaves the last screen on disk.
+    async fn end_from_disk(&mut self) -> Result<(), HostError> {
+        let mut worker = self.host.status(&self.id).await?;
+        if let Verdict::Live { orphaned: false } = worker.verdict {
+            // A dying process closes its sockets before it is seen to have ended.
+            worker = match self.host.reach(&self.id, PATIENCE).await? {
+                Reached::Keeper(_) => return Err(HostError::Unanswered(worker.id)),
+                Reached::Nobody(worker) => *worker,
+            };
+        }
+        if worker.verdict.ending().is_none() {
+            return Err(worker.without_keeper());
+        }
+        if let Some(screen) = self.host.on_disk(&self.id, |home, id| home.last_screen(id)).await? {
+            let paint = format!("\x1b[H\x1b[2J{}", screen.ansi.replace('\n', "\r\n"));
+            self.ready.extend([Shown::Repaint, Shown::Output(Stream::Stdout, paint.into_bytes())]);
+        }
+        self.ready.push_back(Shown::Ended(Box::new(worker)));
+        Ok(())
+    }
+
+    /// A history that cannot be read does not keep anybody from their terminal.
+    async fn history(&self, end: u64, size: Size, lines: usize) -> Vec<u8> {
+        let read = async {
+            let from = if lines == 0 { end } else { end.saturating_sub(HISTORY_BYTES) };
+            let mut pieces = self.host.log(&self.id, LogQuery::default().from_offset(from)).await?;
+            let mut tail = Vec::new();
+            while let Some(piece) = pieces.try_next().await? {
+                match piece {
+                    Piece::Output { offset, .. }
+                    | Piece::Gap(std::ops::Range { start: offset, .. })
+                        if offset >= end =>
+                    {
+                        break;
+                    }
+                    Piece::Output { offset, bytes, .. } => {
+                        tail.extend(bytes.iter().take((end - offset) as usize));
+                    }
+                    Piece::Gap(_) => tail.clear(),
+                }
+            }
+            let size = self.view.size.unwrap_or(size);
+            super::off_thread(move || Ok::<_, HostError>(render_history(&tail, size, lines))).await
+        };
+        report(read.await, "draw the history").unwrap_or_default()
+    }
+}
+
+#[cfg(feature = "emulator")]
+use exeunt_screen::history as render_history;
+
+#[cfg(not(feature = "emulator"))]
+fn render_history(_log_tail: &[u8], _size: Size, _lines: usize) -> Vec<u8> {
+    Vec::new()
+}
+
+pub(super) async fn screen(host: &LocalHost, id: &WorkerId) -> Result<Snapshot, HostError> {
+    let unkept = match live_screen(host, id).await {
+        Err(
+            unkept @ (HostError::Ended(_)
+            | HostError::Unanswered(_)
+            | HostError::Unverifiable { .. }),
+        ) => unkept,
+        answered => return answered,
+    };
+    let stored = host.on_disk(id, |home, id| match (home.last_screen(id)?, home.look(id).run) {
+        (Some(screen), _) => Ok(screen),
+        (None, Some(run)) if !run.notes.pty => Err(HostError::NoTerminal(id.clone())),
+        (None, _) if matches!(unkept, HostError::Unverifiable { .. }) => Err(unkept),
+        (None, _) => Err(HostError::NoScreen(id.clone())),
+    });
+    stored.await
+}
+
+async fn live_screen(host: &LocalHost, id: &WorkerId) -> Result<Snapshot, HostError> {
+    let mut line = host.call(id, &Request::Screen, &[]).await?;
+    let mut json = Vec::new();
+    loop {
+        match line.link.inbox.frame().await.map_err(broken)? {
+            Some(Frame::Bytes(_, bytes)) => json.extend_from_slice(&bytes),
+            Some(Frame::Message(Reply::Done)) => {
+                return serde_json::from_slice(&json).map_err(|error| broken(error.into()));
+            }
+            Some(Frame::Message(other)) => return Err(refusal(other)),
+            None => return Err(HostError::Unanswered(line.id)),
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Reading a log, and following it.
+
+use std::collections::VecDeque;
+
+use exeunt_exit_evidence::{StorageError, Verdict, WorkerId};
+use futures_util::{FutureExt, StreamExt, stream};
+
+use super::watch::{News, Watch};
+use super::{LocalHost, off_thread};
+use crate::home::Home;
+use crate::log::Reader;
+use crate::{Feed, HostError, LogQuery, Piece, Worker};
+
+/// One trip to the disk brings at most this many pieces, and stops at about this many bytes.
+const TRIP: (usize, u64) = (1024, 1 << 20);
+
+pub(super) async fn read(
+    host: &LocalHost,
+    id: &WorkerId,
+    query: LogQuery,
+) -> Result<Feed<Piece>, HostError> {
+    let only = query.only;
+    let reading = Reading::open(host, id, query).await?;
+    let pieces = stream::try_unfold(reading, async |mut reading| {
+        Ok(loop {
+            match reading.next().await? {
+                Step::Piece(piece) => break Some((piece, reading)),
+                Step::CaughtUp => {}
+                Step::Over(Some(worker)) if worker.verdict.ending().is_none() => {
+                    return Err(worker.without_keeper());
+                }
+                Step::Over(_) => break None,
+            }
+        })
+    });
+    let is_wanted = move |piece: &Result<Piece, HostError>| match piece {
+        Ok(Piece::Output { stream, .. }) => only.is_none_or(|only| only == *stream),
+        Ok(Piece::Gap(_)) | Err(_) => true,
+    };
+    Ok(pieces.filter(move |piece| std::future::ready(is_wanted(piece))).boxed())
+}
+
+#[derive(Debug)]
+pub(super) struct Reading {
+    /// Away while it is on a trip to the disk.
+    reader: Option<Reader>,
+    fetched: VecDeque<Piece>,
+    /// How far the log is known to go.
+    end: u64,
+    source: Source,
+    said_caught_up: bool,
+}
+
+#[derive(Debug)]
+enum Source {
+    Following(Box<Watch>),
+    /// Nothing comes past the end. A follower is then given the worker.
+    Closed(Option<Box<Worker>>),
+}
+
+pub(super) enum Step {
+    Piece(Piece),
+    /// All that there is so far has been given. The next step waits.
+    CaughtUp,
+    Over(Option<Box<Worker>>),
+}
+
+impl Reading {
+    pub(super) async fn open(
+        host: &LocalHost,
+        id: &WorkerId,
+        query: LogQuery,
+    ) -> Result<Self, HostError> {
+        let open = move |home: &Home, id: &WorkerId| {
+            let worker = home.look(id);
+            let is_released = worker.is_unknown();
+            if worker.run.is_none() && !home.has_log(id) {
+                return Err(worker.without_keeper());
+            }
+            let (mut reader, held) = Reader::open(&home.worker_dir(id))?;
+            let end = held.max(worker.log_end().unwrap_or(0));
+            reader.seek(query.from);
+            if let Some(lines) = query.tail {
+                reader.skip_to_tail(lines, query.only, end)?;
+            }
+            let is_over = is_released || matches!(worker.verdict, Verdict::Exited(_));
+            Ok((reader, end, is_over, query.follow))
+        };
+        let (reader, end, is_over, follow) = host.on_disk(id, open).await?;
+        let source = match follow && !is_over {
+            true => Source::Following(Box::new(Watch::progress(host, id))),
+            false => Source::Closed(None),
+        };
+        Ok(Self {
+            reader: Some(reader),
+            fetched: VecDeque::new(),
+            end,
+            source,
+            said_caught_up: false,
+        })
+    }
+
+    /// The end of the log, as far as it is known.
+    pub(super) fn end(&self) -> u64 {
+        self.end
+    }
+
+    pub(super) async fn next(&mut self) -> Result<Step, HostError> {
+        loop {
+            if let Some(piece) = self.fetched.pop_front() {
+                self.said_caught_up = false;
+                return Ok(Step::Piece(piece));
+            }
+            let end = self.end;
+            if let Some(mut reader) = self.reader.take_if(|reader| reader.position() < end) {
+                let trip = move || fetch(&mut reader, end).map(|pieces| (Some(reader), pieces));
+                (self.reader, self.fetched) = off_thread(trip).await?;
+                continue;
+            }
+            match &mut self.source {
+                Source::Closed(worker) => return Ok(Step::Over(worker.take())),
+                Source::Following(_) if !self.said_caught_up => {
+                    self.said_caught_up = true;
+                    return Ok(Step::CaughtUp);
+                }
+                Source::Following(watch) => {
+                    let mut news = watch.next().await?;
+                    // Only the latest of the notices that have piled up matters.
+                    while let News::Progress(_) = news
+                        && let Some(later) = watch.next().now_or_never()
+                    {
+                        news = later?;
+                    }
+                    self.hear(news).await?;
+                }
+            }
+        }
+    }
+
+    async fn hear(&mut self, news: News) -> Result<(), HostError> {
+        let worker = match news {
+            News::Progress(progress) => {
+                self.end = self.end.max(progress.end);
+                return Ok(());
+            }
+            News::Over(worker) => worker,
+        };
+        match (worker.log_end(), self.reader.take()) {
+            // A keeper that died has not said how far it came.
+            (None, Some(reader)) => {
+                let measure = move || reader.held().map(|held| (Some(reader), held));
+                let (reader, held) = off_thread(measure).await?;
+                (self.reader, self.end) = (reader, self.end.max(held));
+            }
+            (end, reader) => (self.reader, self.end) = (reader, end.unwrap_or(self.end)),
+        }
+        self.source = Source::Closed(Some(worker));
+        Ok(())
+    }
+}
+
+fn fetch(reader: &mut Reader, end: u64) -> Result<VecDeque<Piece>, StorageError> {
+    let (mut pieces, from) = (VecDeque::new(), reader.position());
+    while pieces.len() < TRIP.0
+        && reader.position() - from < TRIP.1
+        && let Some(piece) = reader.next(end)?
+    {
+        match (pieces.back_mut(), piece) {
+            (Some(Piece::Gap(gap)), Piece::Gap(more)) => gap.end = more.end,
+            (_, piece) => pieces.push_back(piece),
+        }
+    }
+    Ok(pieces)
+}

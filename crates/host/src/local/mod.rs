@@ -1,0 +1,179 @@
+//! The host on this machine: a state directory, and the keepers that are found through it.
+
+mod attach;
+mod events;
+mod logs;
+mod reach;
+mod start;
+mod stop;
+mod until;
+mod watch;
+
+use std::path::Path;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use exeunt_detached::blocking;
+use exeunt_exit_evidence::{ExitSource, Name, Reason, Seal, Verdict, WorkerId};
+use exeunt_pty_supervisor::{Sent, Signal};
+use exeunt_screen::{Size, Snapshot};
+use futures_util::{StreamExt, stream};
+
+pub use self::start::Keepers;
+use self::watch::Watch;
+use crate::home::Home;
+use crate::protocol::{Reply, Request};
+use crate::{
+    Attachment, Awaited, Condition, Cursor, Delivery, Event, Feed, Host, HostError, HostId, Input,
+    Limits, LogQuery, Piece, Start, Started, Stream, View, Worker,
+};
+
+/// How many keepers a listing asks at once, of those whose records do not settle the matter.
+const ASKED_AT_ONCE: usize = 64;
+
+/// The [`Host`] on this machine. It holds nothing that matters, and clones are cheap.
+///
+/// Its methods need a Tokio runtime with IO and timers.
+#[derive(Debug, Clone)]
+pub struct LocalHost {
+    home: Home,
+    keepers: Keepers,
+}
+
+impl LocalHost {
+    /// Opens the state directory `dir`, making it if need be. Any number of processes may share one.
+    pub fn open(
+        dir: impl AsRef<Path>,
+        keepers: Keepers,
+        limits: Limits,
+    ) -> Result<Self, HostError> {
+        Ok(Self { home: Home::open(dir.as_ref(), limits)?, keepers })
+    }
+
+    async fn on_disk<T: Send + 'static, E: Into<HostError> + Send + 'static>(
+        &self,
+        id: &WorkerId,
+        job: impl FnOnce(&Home, &WorkerId) -> Result<T, E> + Send + 'static,
+    ) -> Result<T, HostError> {
+        let (home, id) = (self.home.clone(), id.clone());
+        off_thread(move || job(&home, &id)).await
+    }
+
+    async fn look(&self, id: &WorkerId) -> Result<Worker, HostError> {
+        self.on_disk(id, |home, id| Ok::<_, HostError>(home.look(id))).await
+    }
+}
+
+/// Runs a job that blocks on the disk.
+async fn off_thread<T: Send + 'static, E: Into<HostError> + Send + 'static>(
+    job: impl FnOnce() -> Result<T, E> + Send + 'static,
+) -> Result<T, HostError> {
+    blocking("state directory", job).await?.map_err(Into::into)
+}
+
+#[async_trait]
+impl ExitSource for LocalHost {
+    type Error = HostError;
+
+    async fn inspect(&self, id: &WorkerId) -> Result<Verdict, HostError> {
+        Ok(self.status(id).await?.verdict)
+    }
+
+    async fn seal(&self, id: &WorkerId) -> Result<Seal, HostError> {
+        self.on_disk(id, |home, id| home.store().seal(id)).await
+    }
+
+    async fn consume(&self, id: &WorkerId) -> Result<bool, HostError> {
+        self.on_disk(id, Home::consume).await
+    }
+}
+
+#[async_trait]
+impl Host for LocalHost {
+    async fn identity(&self) -> Result<HostId, HostError> {
+        let home = self.home.clone();
+        off_thread(move || home.identity()).await
+    }
+
+    async fn start(&self, start: Start) -> Result<Started, HostError> {
+        start::start(self, start).await
+    }
+
+    async fn resolve(&self, name: &Name) -> Result<Option<WorkerId>, HostError> {
+        let (home, name) = (self.home.clone(), name.clone());
+        off_thread(move || home.store().resolve(&name)).await
+    }
+
+    async fn status(&self, id: &WorkerId) -> Result<Worker, HostError> {
+        Ok(self.second_opinion(self.look(id).await?).await)
+    }
+
+    async fn list(&self) -> Result<Vec<Worker>, HostError> {
+        let home = self.home.clone();
+        let listed = stream::iter(off_thread(move || home.list()).await?);
+        let mut workers: Vec<_> =
+            listed.map(|it| self.second_opinion(it)).buffered(ASKED_AT_ONCE).collect().await;
+        workers.retain(|worker| worker.verdict != Verdict::Unverifiable(Reason::NoRecord));
+        Ok(workers)
+    }
+
+    async fn wait(&self, id: &WorkerId) -> Result<Worker, HostError> {
+        Watch::exit(self, id).await
+    }
+
+    async fn wait_for(&self, id: &WorkerId, condition: Condition) -> Result<Awaited, HostError> {
+        until::wait_for(self, id, condition).await
+    }
+
+    async fn log(&self, id: &WorkerId, query: LogQuery) -> Result<Feed<Piece>, HostError> {
+        logs::read(self, id, query).await
+    }
+
+    async fn stop(&self, id: &WorkerId, grace: Duration) -> Result<Worker, HostError> {
+        stop::stop(self, id, grace).await
+    }
+
+    async fn signal(&self, id: &WorkerId, signal: Signal) -> Result<Sent, HostError> {
+        stop::signal(self, id, signal).await
+    }
+
+    async fn remove(&self, id: &WorkerId, force: bool) -> Result<bool, HostError> {
+        // A keeper that answers is evidence, whatever the disk alone would allow.
+        if let Verdict::Live { .. } = self.status(id).await?.verdict {
+            return Err(HostError::Live(id.clone()));
+        }
+        self.on_disk(id, move |home, id| home.remove(id, force)).await
+    }
+
+    async fn attach(&self, id: &WorkerId, view: View) -> Result<Attachment, HostError> {
+        attach::attach(self, id, view).await
+    }
+
+    async fn screen(&self, id: &WorkerId) -> Result<Snapshot, HostError> {
+        attach::screen(self, id).await
+    }
+
+    async fn resize(&self, id: &WorkerId, size: Size) -> Result<(), HostError> {
+        self.call(id, &Request::Resize(size), &[]).await?.done().await.map(drop)
+    }
+
+    async fn send(&self, id: &WorkerId, mut input: Input) -> Result<Delivery, HostError> {
+        let text = std::mem::take(&mut input.text);
+        if text.len() > Input::MAX_LEN {
+            let limit = format!("one input holds at most {} MiB", Input::MAX_LEN >> 20);
+            return Err(HostError::OverLimit(limit));
+        }
+        match self.call(id, &Request::Send(input, text.len()), &text).await?.reply().await? {
+            Reply::Delivered(delivery) => Ok(delivery),
+            other => Err(reach::refusal(other)),
+        }
+    }
+
+    async fn close_output(&self, id: &WorkerId, stream: Stream) -> Result<(), HostError> {
+        self.call(id, &Request::CloseOutput(stream), &[]).await?.done().await.map(drop)
+    }
+
+    async fn events(&self, after: Option<Cursor>, follow: bool) -> Result<Feed<Event>, HostError> {
+        events::read(&self.home, after, follow).await
+    }
+}

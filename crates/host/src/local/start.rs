@@ -1,0 +1,153 @@
+//! Making a keeper, and learning what came of the start that it was given.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use exeunt_detached::{Runner, describe, ignore};
+use exeunt_exit_evidence::{ExitSource, Seal, WorkerId};
+
+use super::reach::{Line, PATIENCE, refusal};
+use super::{LocalHost, attach, off_thread};
+use crate::keeper::entry::{self, MARKER};
+use crate::link::{Frames, Link};
+use crate::os_text::OsText;
+use crate::protocol::{Launch, Reply, VERSION};
+use crate::start::{Io, Stdin};
+use crate::{Host, HostError, Start, Started, os};
+
+/// How often a start is tried when its key stood for one that then failed to launch.
+const KEY_ATTEMPTS: usize = 8;
+
+/// Where the keepers of new workers come from. Existing workers are served by their own.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Keepers {
+    /// This program, whose `main` begins with [`become_keeper_if_asked`](crate::become_keeper_if_asked).
+    ThisProgram,
+    /// Another program whose `main` does, such as `exeunt-keeper`.
+    Program(PathBuf),
+    /// Threads of this process, owned through that runner. Such workers end with this process.
+    ///
+    /// On macOS only those on a terminal do, by its hang-up.
+    InProcess(Runner),
+}
+
+pub(super) async fn start(host: &LocalHost, mut start: Start) -> Result<Started, HostError> {
+    start.check()?;
+    anchor_paths(&mut start)?;
+    let (id, view) = (start.id.clone(), start.view.clone());
+    let (home, limits) = (OsText::new(host.home.path()), host.home.limits());
+    let mut order = Frames::default();
+    let encoded = order.message(&Launch { version: VERSION, home, limits, start });
+    encoded.map_err(|error| HostError::OverLimit(error.to_string()))?;
+
+    for _ in 0..KEY_ATTEMPTS {
+        let mut link = new_keeper(&host.keepers, &id).await?;
+        let asked = async {
+            link.outbox.write(&order).await?;
+            link.inbox
+                .message()
+                .await?
+                .ok_or(io::Error::other("its keeper ended without an answer"))
+        };
+        match asked.await {
+            Ok(Reply::Worker(worker)) => {
+                let attachment = view.map(|view| attach::over(host, Line { id, link }, &view));
+                return Ok(Started::new(*worker, false, attachment));
+            }
+            Ok(Reply::Retry(earlier)) => {
+                if let Some(started) = retried(host, &earlier).await? {
+                    return Ok(started);
+                }
+            }
+            Ok(other) => return Err(refusal(other)),
+            Err(lost) => return settle(host, id, &lost).await,
+        }
+    }
+    Err(HostError::Internal("other starts with the same key keep failing to launch".to_owned()))
+}
+
+/// Paths are taken from where the caller is. The keeper has none of the caller's descriptors, so a
+/// name such as `/dev/stdin` is resolved here too.
+fn anchor_paths(start: &mut Start) -> Result<(), HostError> {
+    let unusable = |what: &str, path: &OsText, cause: io::Error| {
+        HostError::Invalid(format!("cannot use {:?} as {what}: {cause}", path.0))
+    };
+    if let Some(cwd) = &mut start.cwd {
+        // A directory that is missing is left for the launch to refuse.
+        let anchored = std::fs::canonicalize(&cwd.0).or_else(|_| std::path::absolute(&cwd.0));
+        *cwd = OsText::new(anchored.map_err(|cause| unusable("a directory", cwd, cause))?);
+    }
+    if let Io::Pipes(Stdin::File(file)) = &mut start.io {
+        let found = std::fs::canonicalize(&file.0).and_then(|found| match found.is_dir() {
+            true => Err(io::ErrorKind::IsADirectory.into()),
+            false => Ok(found),
+        });
+        *file = OsText::new(found.map_err(|cause| unusable("standard input", file, cause))?);
+    }
+    Ok(())
+}
+
+async fn new_keeper(keepers: &Keepers, id: &WorkerId) -> Result<Link, HostError> {
+    let failed = || HostError::cannot("start a keeper");
+    let (ours, theirs) = UnixStream::pair().map_err(failed())?;
+    let program = match keepers {
+        Keepers::ThisProgram if !entry::this_program_can_keep() => {
+            let why = "this program's main does not begin with become_keeper_if_asked";
+            return Err(HostError::Invalid(why.to_owned()));
+        }
+        Keepers::ThisProgram => os::this_program().map_err(failed())?,
+        Keepers::Program(program) => program.clone(),
+        Keepers::InProcess(runner) => {
+            let runner = runner.with_context(id.to_string());
+            runner.run_thread("keeper", |_| entry::as_thread(theirs)).map_err(failed())?;
+            return Link::from_std(ours).map_err(failed());
+        }
+    };
+    let id = id.clone();
+    off_thread(move || {
+        let cannot =
+            |cause| HostError::Internal(format!("cannot start the keeper {program:?}: {cause}"));
+        spawn(&program, &id, theirs).map_err(cannot)
+    })
+    .await?;
+    Link::from_std(ours).map_err(failed())
+}
+
+fn spawn(program: &Path, id: &WorkerId, socket: UnixStream) -> io::Result<()> {
+    let mut command = Command::new(program);
+    command.arg0("exeunt-keeper").arg(MARKER).arg(id.to_string()).process_group(0);
+    command.stdin(OwnedFd::from(socket)).stdout(Stdio::null()).stderr(Stdio::null());
+    // The keeper forks at once, and this reaps the half that stays behind.
+    match command.spawn()?.wait() {
+        Ok(status) if !status.success() => Err(io::Error::other(format!("it ended with {status}"))),
+        waited => {
+            ignore(waited, "a caller that ignores SIGCHLD has no child to reap");
+            Ok(())
+        }
+    }
+}
+
+/// `None` if the earlier start has turned out never to have run, which frees its key.
+async fn retried(host: &LocalHost, earlier: &WorkerId) -> Result<Option<Started>, HostError> {
+    // Its keeper says hello only once the launch has succeeded.
+    drop(host.reach(earlier, PATIENCE).await?);
+    let worker = host.status(earlier).await?;
+    let never_ran = worker.is_unknown() && host.seal(earlier).await? == Seal::Forbidden;
+    Ok((!never_ran).then(|| Started::new(worker, true, None)))
+}
+
+/// The reply was lost. A seal either finds the start, or proves that it can never happen.
+async fn settle(host: &LocalHost, id: WorkerId, lost: &io::Error) -> Result<Started, HostError> {
+    let cause = describe(lost).to_string();
+    match host.seal(&id).await {
+        Ok(Seal::Started(_)) => Ok(Started::new(host.status(&id).await?, false, None)),
+        Ok(Seal::Forbidden) => Err(HostError::Internal(format!("{id} did not start: {cause}"))),
+        Ok(Seal::Unprovable) => Err(HostError::StartUnknown { id, cause }),
+        Err(error) => Err(HostError::StartUnknown { id, cause: format!("{cause}; {error}") }),
+    }
+}

@@ -1,0 +1,86 @@
+//! A worker's output on disk: byte-exact, bounded, and addressed by offset.
+//!
+//! ```text
+//! log.json    the format and the limit
+//! OFFSET.out  the output from that offset on; a missing range is one that was dropped or lost
+//! OFFSET.err  the offsets at which that segment turns to stderr and back, as little-endian u64s
+//! ```
+
+mod reader;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use {reader::Reader, writer::Writer};
+
+const OUTPUT: &str = "out";
+const TURNS: &str = "err";
+const HEADER: &str = "log.json";
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    limit: u64,
+}
+
+/// One of a worker's outputs. All that a terminal carries counts as stdout.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stream {
+    /// The standard output, or the terminal.
+    Stdout,
+    /// The standard error of a worker on pipes.
+    Stderr,
+}
+
+/// Which part of a log to read. By default, all that it holds now.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[must_use]
+pub struct LogQuery {
+    pub(crate) from: u64,
+    pub(crate) tail: Option<u64>,
+    pub(crate) only: Option<Stream>,
+    pub(crate) follow: bool,
+}
+
+impl LogQuery {
+    /// Begins at that offset.
+    pub fn from_offset(self, offset: u64) -> Self {
+        Self { from: offset, ..self }
+    }
+
+    /// Begins at most that many lines before the end.
+    pub fn tail(self, lines: u64) -> Self {
+        Self { tail: Some(lines), ..self }
+    }
+
+    /// Leaves out the other stream.
+    pub fn only(self, stream: Stream) -> Self {
+        Self { only: Some(stream), ..self }
+    }
+
+    /// Goes on until the worker has ended.
+    pub fn follow(self, follow: bool) -> Self {
+        Self { follow, ..self }
+    }
+}
+
+/// A part of a log.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Piece {
+    /// What the worker wrote.
+    Output {
+        /// The offset of the first byte. Both streams share one count.
+        offset: u64,
+        /// Where it wrote them.
+        stream: Stream,
+        /// The bytes, exactly.
+        bytes: Vec<u8>,
+    },
+    /// Offsets that the log does not hold: they were dropped at a limit, or the disk refused them.
+    Gap(Range<u64>),
+}

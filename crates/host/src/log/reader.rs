@@ -1,0 +1,173 @@
+//! Anybody's end of a log. It takes no lock, and works while the keeper writes and trims.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use exeunt_detached::report;
+use exeunt_exit_evidence::StorageError;
+
+use super::{HEADER, Header, OUTPUT, Piece, Stream, TURNS};
+use crate::segments::Segments;
+use crate::stored;
+
+/// The most bytes in one piece.
+const PIECE: u64 = 256 << 10;
+
+#[derive(Debug)]
+pub(crate) struct Reader {
+    output: Segments,
+    turns: Segments,
+    /// The disk holds somewhat more than the limit. What lies before this counts as dropped.
+    floor: u64,
+    position: u64,
+    current: Option<Segment>,
+}
+
+#[derive(Debug)]
+struct Segment {
+    start: u64,
+    file: File,
+    turns_file: Option<File>,
+    turns: Vec<u8>,
+}
+
+impl Reader {
+    /// Opens the log at offset 0, and says where it ends now. A log that is gone is empty.
+    pub(crate) fn open(dir: &Path) -> Result<(Self, u64), StorageError> {
+        let (output, turns) = (Segments::new(dir, OUTPUT), Segments::new(dir, TURNS));
+        let end = output.end()?;
+        let header: Option<Header> = match stored::read(&dir.join(HEADER)) {
+            Err(newer) if newer.cause().kind() == io::ErrorKind::Unsupported => return Err(newer),
+            // A power cut can empty the header, and the output is no less true for that.
+            header => report(header, "read a log's header").flatten(),
+        };
+        let floor = header.map_or(0, |header| end.saturating_sub(header.limit));
+        Ok((Self { output, turns, floor, position: 0, current: None }, end))
+    }
+
+    /// Where the files end now.
+    pub(crate) fn held(&self) -> Result<u64, StorageError> {
+        self.output.end()
+    }
+
+    pub(crate) fn position(&self) -> u64 {
+        self.position
+    }
+
+    pub(crate) fn seek(&mut self, position: u64) {
+        self.position = position;
+        self.current = None;
+    }
+
+    /// The next piece below `end`, which is an offset that the writer is known to have reached.
+    pub(crate) fn next(&mut self, end: u64) -> Result<Option<Piece>, StorageError> {
+        if self.position >= end {
+            return Ok(None);
+        }
+        let mut resumes = self.floor;
+        if self.position >= self.floor {
+            if let Some(piece) = self.read_current(end)? {
+                return Ok(Some(piece));
+            }
+            let starts = self.output.starts()?;
+            let (before, after) =
+                starts.split_at(starts.partition_point(|&at| at <= self.position));
+            // A listing can miss a file that is made meanwhile, so the likeliest name is tried too.
+            for start in before.last().copied().into_iter().chain([self.position]) {
+                self.current = self.open_segment(start)?;
+                if let Some(piece) = self.read_current(end)? {
+                    return Ok(Some(piece));
+                }
+            }
+            resumes = after.first().copied().unwrap_or(end);
+        }
+        let gap = self.position..resumes.min(end);
+        self.seek(gap.end);
+        Ok(Some(Piece::Gap(gap)))
+    }
+
+    /// Moves on to the start of the last `lines` lines below `end`, if that lies ahead.
+    pub(crate) fn skip_to_tail(
+        &mut self,
+        lines: u64,
+        only: Option<Stream>,
+        end: u64,
+    ) -> Result<(), StorageError> {
+        let earliest = self.position;
+        let mut window = PIECE;
+        loop {
+            let from = end.saturating_sub(window).max(earliest);
+            let mut found = 0;
+            self.each_line_start(from..end, only, |_| found += 1)?;
+            if found > lines {
+                let (mut left, mut tail) = (found, end);
+                self.each_line_start(from..end, only, |start| {
+                    tail = if left == lines { start } else { tail };
+                    left = left.saturating_sub(1);
+                })?;
+                self.seek(tail);
+                return Ok(());
+            }
+            if from == earliest {
+                self.seek(earliest);
+                return Ok(());
+            }
+            window = window.saturating_mul(4);
+        }
+    }
+
+    /// The first byte that is read counts as the start of a line.
+    fn each_line_start(
+        &mut self,
+        range: std::ops::Range<u64>,
+        only: Option<Stream>,
+        mut found: impl FnMut(u64),
+    ) -> Result<(), StorageError> {
+        self.seek(range.start);
+        let mut at_start = true;
+        while let Some(piece) = self.next(range.end)? {
+            if let Piece::Output { offset, stream, bytes } = piece
+                && only.is_none_or(|only| only == stream)
+                && let Some((&last, rest)) = bytes.split_last()
+            {
+                let later = memchr::memchr_iter(b'\n', rest).map(|at| offset + at as u64 + 1);
+                at_start.then_some(offset).into_iter().chain(later).for_each(&mut found);
+                at_start = last == b'\n';
+            }
+        }
+        Ok(())
+    }
+
+    fn open_segment(&self, start: u64) -> Result<Option<Segment>, StorageError> {
+        let turns_file = self.turns.open(start)?;
+        let file = self.output.open(start)?;
+        Ok(file.map(|file| Segment { start, file, turns_file, turns: Vec::new() }))
+    }
+
+    fn read_current(&mut self, end: u64) -> Result<Option<Piece>, StorageError> {
+        let (Some(segment), offset) = (&mut self.current, self.position) else { return Ok(None) };
+        let failed = || StorageError::of("read in", self.output.dir());
+        if segment.turns_file.is_none() {
+            segment.turns_file = self.turns.open(segment.start)?;
+            // The keeper may have made the turns and dropped the segment since we last looked.
+            if segment.turns_file.is_none() && !self.output.path(segment.start).exists() {
+                return Ok(None);
+            }
+        }
+        if let Some(file) = &mut segment.turns_file {
+            file.read_to_end(&mut segment.turns).map_err(failed())?;
+        }
+        let (turns, _) = segment.turns.as_chunks();
+        let passed = turns.partition_point(|&turn| u64::from_le_bytes(turn) <= offset);
+        let stream = if passed % 2 == 0 { Stream::Stdout } else { Stream::Stderr };
+        let until = turns.get(passed).map_or(end, |&turn| u64::from_le_bytes(turn).min(end));
+
+        let mut bytes = vec![0; until.saturating_sub(offset).min(PIECE) as usize];
+        let len = segment.file.read_at(&mut bytes, offset - segment.start).map_err(failed())?;
+        bytes.truncate(len);
+        self.position += len as u64;
+        Ok((len > 0).then_some(Piece::Output { offset, stream, bytes }))
+    }
+}

@@ -1,0 +1,151 @@
+//! The keeper's end of a log.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
+use exeunt_detached::{ignore, report};
+use exeunt_exit_evidence::StorageError;
+
+use super::{HEADER, Header, OUTPUT, Stream, TURNS};
+use crate::segments::Segments;
+use crate::stored;
+
+/// A log is dropped in this many parts, so the disk holds at most one part more than the limit.
+const PARTS: u64 = 8;
+/// A smaller file would take no less of the disk.
+const SMALLEST_SEGMENT: u64 = 4096;
+/// Each failed write ends a segment. Past this many, the oldest goes whatever the limit.
+const MOST_SEGMENTS: usize = 64;
+
+/// Counts every byte, and stores what the disk will take. A failing disk never holds the worker up.
+#[derive(Debug)]
+pub(crate) struct Writer {
+    output: Segments,
+    turns: Segments,
+    limit: u64,
+    starts: VecDeque<u64>,
+    /// Absent before the first byte, and after a failed write.
+    current: Option<Segment>,
+    end: u64,
+    incomplete: bool,
+}
+
+#[derive(Debug)]
+struct Segment {
+    start: u64,
+    file: File,
+    turns: Option<File>,
+    stream: Stream,
+}
+
+impl Writer {
+    pub(crate) fn create(dir: &Path, limit: u64) -> Result<Self, StorageError> {
+        stored::write(&dir.join(HEADER), &Header { limit })?;
+        Ok(Self {
+            output: Segments::new(dir, OUTPUT),
+            turns: Segments::new(dir, TURNS),
+            limit,
+            starts: VecDeque::new(),
+            current: None,
+            end: 0,
+            incomplete: false,
+        })
+    }
+
+    pub(crate) fn end(&self) -> u64 {
+        self.end
+    }
+
+    pub(crate) fn is_incomplete(&self) -> bool {
+        self.incomplete
+    }
+
+    pub(crate) fn append(&mut self, stream: Stream, bytes: &[u8]) {
+        let written = self.write(stream, bytes);
+        self.end += bytes.len() as u64;
+        if written.is_err() {
+            self.abandon_segment();
+            if std::mem::replace(&mut self.incomplete, true) {
+                ignore(written, "the log is known to be incomplete");
+            } else {
+                report(written, "write a worker's log");
+            }
+        }
+    }
+
+    /// Makes the log durable.
+    pub(crate) fn finish(&mut self) {
+        if report(self.sync(), "sync a worker's log").is_none() {
+            self.incomplete = true;
+        }
+    }
+
+    fn write(&mut self, stream: Stream, bytes: &[u8]) -> Result<(), StorageError> {
+        let full = (self.limit / PARTS).max(SMALLEST_SEGMENT);
+        let segment = match self.current.take() {
+            Some(segment) if self.end - segment.start < full => segment,
+            Some(_) | None => self.begin_segment()?,
+        };
+        let segment = self.current.insert(segment);
+        // The turn is written first, so that no reader sees bytes without knowing whose they are.
+        if segment.stream != stream {
+            let turns = match &mut segment.turns {
+                Some(turns) => turns,
+                None => segment.turns.insert(self.turns.create(segment.start)?),
+            };
+            let noted = turns.write_all(&self.end.to_le_bytes());
+            noted.map_err(StorageError::of("write in", self.turns.dir()))?;
+            segment.stream = stream;
+        }
+        segment.file.write_all(bytes).map_err(StorageError::of("write in", self.output.dir()))
+    }
+
+    fn begin_segment(&mut self) -> Result<Segment, StorageError> {
+        let oldest_kept = self.end.saturating_sub(self.limit);
+        while self.starts.get(1).is_some_and(|&next| next <= oldest_kept)
+            || self.starts.len() >= MOST_SEGMENTS
+        {
+            if let Some(oldest) = self.starts.pop_front() {
+                self.remove(oldest);
+            }
+        }
+        let file = self.output.create(self.end)?;
+        self.starts.push_back(self.end);
+        Ok(Segment { start: self.end, file, turns: None, stream: Stream::Stdout })
+    }
+
+    /// What the segment holds stays true, but nothing can follow it there.
+    fn abandon_segment(&mut self) {
+        if let Some(segment) = self.current.take()
+            && segment.file.metadata().is_ok_and(|file| file.len() == 0)
+        {
+            self.starts.pop_back();
+            self.remove(segment.start);
+        }
+    }
+
+    fn remove(&self, start: u64) {
+        // In this order, a reader that finds the output has found its turns too.
+        report(self.output.remove(start).and_then(|()| self.turns.remove(start)), "trim a log");
+    }
+
+    fn sync(&mut self) -> Result<(), StorageError> {
+        if self.end == 0 {
+            return Ok(());
+        }
+        // An empty segment needs no block, and shows how far the lost tail went.
+        let marked = match self.current {
+            Some(_) => Ok(()),
+            None => self.begin_segment().map(drop),
+        };
+        for &start in &self.starts {
+            self.turns.sync(start)?;
+            self.output.sync(start)?;
+        }
+        let dir = self.output.dir();
+        File::open(dir).and_then(|dir| dir.sync_all()).map_err(StorageError::of("sync", dir))?;
+        marked
+    }
+}

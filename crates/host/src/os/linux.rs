@@ -1,0 +1,92 @@
+//! Linux.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use exeunt_detached::ignore;
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe::Receiver;
+
+pub(super) const DESCRIPTORS: &str = "/proc/self/fd";
+
+/// This very build, even if its file has been replaced since.
+pub(crate) fn this_program() -> io::Result<PathBuf> {
+    Ok("/proc/self/exe".into())
+}
+
+pub(super) fn name_process() {
+    ignore(rustix::thread::set_name(c"exeunt-keeper"), "the name is only for people");
+}
+
+pub(crate) fn first_argument(pid: u32) -> Option<Vec<u8>> {
+    let arguments = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+    arguments.split(|&byte| byte == 0).nth(1).map(<[u8]>::to_vec)
+}
+
+/// A name for a socket that fits an address, however deep its directory lies.
+#[derive(Debug)]
+pub(crate) struct SocketPath {
+    path: PathBuf,
+    _dir: Option<File>,
+}
+
+impl SocketPath {
+    pub(crate) fn new(path: &Path) -> io::Result<Self> {
+        match (SocketAddr::from_pathname(path), path.parent(), path.file_name()) {
+            (Err(_), Some(dir), Some(name)) => {
+                let dir = File::open(dir)?;
+                let path = Path::new(DESCRIPTORS).join(dir.as_raw_fd().to_string()).join(name);
+                Ok(Self { path, _dir: Some(dir) })
+            }
+            _ => Ok(Self { path: path.to_owned(), _dir: None }),
+        }
+    }
+}
+
+impl AsRef<Path> for SocketPath {
+    fn as_ref(&self) -> &Path {
+        &self.path
+    }
+}
+
+/// Wakes when whichever process held a pid at the time has ended.
+#[derive(Debug)]
+pub(crate) struct ExitWatch(Receiver);
+
+impl ExitWatch {
+    pub(crate) fn new(pid: u32) -> io::Result<Self> {
+        let pid =
+            i32::try_from(pid).ok().and_then(Pid::from_raw).ok_or(io::ErrorKind::InvalidInput)?;
+        watch(pidfd_open(pid, PidfdFlags::empty())?).map(Self)
+    }
+
+    pub(crate) async fn ended(&self) -> io::Result<()> {
+        self.0.readable().await
+    }
+}
+
+/// Wakes when a file in a directory is written to.
+#[derive(Debug)]
+pub(crate) struct DirWatch(Receiver);
+
+impl DirWatch {
+    pub(crate) fn new(dir: &Path) -> io::Result<Self> {
+        let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+        inotify::add_watch(&events, dir, WatchFlags::MODIFY)?;
+        watch(events).map(Self)
+    }
+
+    pub(crate) async fn changed(&mut self) -> io::Result<()> {
+        self.0.read(&mut [0; 4096]).await.map(drop)
+    }
+}
+
+/// Tokio's pipe takes any descriptor that can be polled, and needs no `unsafe` to do so.
+fn watch(fd: OwnedFd) -> io::Result<Receiver> {
+    Receiver::from_owned_fd_unchecked(fd)
+}

@@ -1,0 +1,76 @@
+//! macOS, where an orphan's exit and new events are polled for.
+
+use std::convert::Infallible;
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub(super) const DESCRIPTORS: &str = "/dev/fd";
+
+pub(crate) fn this_program() -> io::Result<PathBuf> {
+    std::env::current_exe()
+}
+
+pub(super) fn name_process() {}
+
+pub(crate) fn first_argument(pid: u32) -> Option<Vec<u8>> {
+    let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, i32::try_from(pid).ok()?];
+    // With less room than the arguments take, the kernel gives their end rather than their start.
+    let mut buffer = vec![0u8; 1 << 20];
+    let mut len = buffer.len();
+    // SAFETY: The name has three elements, and the buffer has room for `len` bytes.
+    let status = unsafe {
+        libc::sysctl(
+            name.as_mut_ptr(),
+            3,
+            buffer.as_mut_ptr().cast(),
+            &mut len,
+            std::ptr::null_mut(),
+            0,
+        )
+    };
+    // A count, the program's path, padding, and then the arguments.
+    let strings = buffer.get(size_of::<libc::c_int>()..len).filter(|_| status == 0)?;
+    strings.split(|&byte| byte == 0).filter(|text| !text.is_empty()).nth(2).map(<[u8]>::to_vec)
+}
+
+/// There is no way around the limit of an address, so the state directory's path must be short.
+#[derive(Debug)]
+pub(crate) struct SocketPath(PathBuf);
+
+impl SocketPath {
+    pub(crate) fn new(path: &Path) -> io::Result<Self> {
+        Ok(Self(path.to_owned()))
+    }
+}
+
+impl AsRef<Path> for SocketPath {
+    fn as_ref(&self) -> &Path {
+        &self.0
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct ExitWatch(Infallible);
+
+impl ExitWatch {
+    pub(crate) fn new(_pid: u32) -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(crate) async fn ended(&self) -> io::Result<()> {
+        match self.0 {}
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct DirWatch(Infallible);
+
+impl DirWatch {
+    pub(crate) fn new(_dir: &Path) -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(crate) async fn changed(&mut self) -> io::Result<()> {
+        match self.0 {}
+    }
+}

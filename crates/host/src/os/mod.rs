@@ -1,0 +1,98 @@
+//! What differs between systems, and all of this crate's `unsafe`.
+#![expect(unsafe_code, reason = "forking and signal dispositions have no safe interface")]
+
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod native;
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, RawFd};
+use std::os::unix::net::UnixStream;
+
+use rustix::fs::Mode;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, setsid, umask};
+
+pub(crate) use native::{DirWatch, ExitWatch, SocketPath, first_argument, this_program};
+
+/// A keeper ends when its worker does, and only `KILL` can make it lose the status.
+const IGNORED: [libc::c_int; 7] = [
+    libc::SIGHUP,
+    libc::SIGINT,
+    libc::SIGQUIT,
+    libc::SIGTERM,
+    libc::SIGTSTP,
+    libc::SIGPIPE,
+    libc::SIGXFSZ,
+];
+
+/// What a keeper keeps of the process that made it.
+#[derive(Debug)]
+pub(crate) struct Inheritance {
+    pub socket: UnixStream,
+    pub umask: u32,
+}
+
+/// Leaves the caller's session, descriptors and signal state, and stops being its child.
+///
+/// This must run before the process has started a thread or opened a file of its own.
+pub(crate) fn leave_caller() -> io::Result<Inheritance> {
+    close_inherited()?;
+    // SAFETY: There is one thread, so the child is in no state that the parent was not in.
+    match unsafe { libc::fork() } {
+        -1 => return Err(io::Error::last_os_error()),
+        0 => {}
+        // SAFETY: `_exit` takes any status, and runs none of the program's exit handlers.
+        _ => unsafe { libc::_exit(0) },
+    }
+    setsid()?;
+    native::name_process();
+    reset_signals()?;
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    let umask = umask(Mode::RWXG | Mode::RWXO).bits();
+    #[cfg(target_os = "macos")]
+    let umask = u32::from(umask);
+    Ok(Inheritance { socket, umask })
+}
+
+fn close_inherited() -> io::Result<()> {
+    let names: Vec<_> = fs::read_dir(native::DESCRIPTORS)?
+        .map(|fd| Ok(fd?.file_name()))
+        .collect::<io::Result<_>>()?;
+    for fd in
+        names.iter().filter_map(|name| name.to_str()?.parse::<RawFd>().ok()).filter(|&fd| fd > 2)
+    {
+        // SAFETY: Nothing in this program owns a descriptor yet. The listing's own is closed
+        // already, and closing it again fails harmlessly.
+        unsafe { libc::close(fd) };
+    }
+    Ok(())
+}
+
+fn reset_signals() -> io::Result<()> {
+    // An ignored SIGCHLD would have the kernel discard the worker's status.
+    let ignored = IGNORED.map(|signal| (signal, libc::SIG_IGN));
+    for (signal, action) in ignored.into_iter().chain([(libc::SIGCHLD, libc::SIG_DFL)]) {
+        // SAFETY: Neither action is a handler, so no code of ours runs on a signal.
+        if unsafe { libc::signal(signal, action) } == libc::SIG_ERR {
+            return Err(io::Error::last_os_error());
+        }
+    }
+    // SAFETY: All zeroes is the empty set on both systems, and the old mask is not asked for.
+    match unsafe { libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut()) }
+    {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+/// Lets this process open `wanted` descriptors if the hard limit allows. Gives how many it may.
+pub(crate) fn allow_descriptors(wanted: u64) -> io::Result<u64> {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let allowed = wanted.min(maximum.unwrap_or(wanted));
+    if current.is_some_and(|current| current < allowed) {
+        setrlimit(Resource::Nofile, Rlimit { current: Some(allowed), maximum })?;
+    }
+    Ok(allowed)
+}

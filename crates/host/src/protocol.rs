@@ -1,0 +1,87 @@
+//! What a keeper and its clients say to each other.
+//!
+//! A keeper greets each connection with [`Reply::Hello`], and serves one [`Request`] on it. Because
+//! the keeper speaks first, a request never waits in the socket of a suspended keeper, to be carried
+//! out long after its client gave up.
+
+use std::time::Duration;
+
+use exeunt_exit_evidence::WorkerId;
+use exeunt_pty_supervisor::{Sent, Signal};
+use exeunt_screen::Size;
+use serde::{Deserialize, Serialize};
+
+use crate::os_text::OsText;
+use crate::{Delivery, HostError, Input, Limits, Start, Stream, View, Worker};
+
+/// Adding a request, or a field that has a default, does not change this.
+pub(crate) const VERSION: u32 = 1;
+
+/// The first frame to a new keeper, from whoever made it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Launch {
+    pub version: u32,
+    pub home: OsText,
+    pub limits: Limits,
+    pub start: Start,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Request {
+    Status,
+    Wait,
+    /// As `Wait`, with a [`Reply::Progress`] now and whenever there is more.
+    Follow,
+    Stop(Duration),
+    Signal(Signal),
+    Resize(Size),
+    /// Answered by a snapshot's JSON as bytes, which may outgrow a frame, and then [`Reply::Done`].
+    Screen,
+    CloseOutput(Stream),
+    /// The text follows as bytes, this many.
+    Send(Input, usize),
+    /// Bytes then flow both ways, among [`Gesture`]s and replies.
+    Attach(View),
+}
+
+/// What an attached client says between its bytes.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Gesture {
+    Resized(Size),
+    Eof,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Reply {
+    Hello {
+        version: u32,
+        id: WorkerId,
+    },
+    /// The launch's key stands for this earlier start.
+    Retry(WorkerId),
+    Worker(Box<Worker>),
+    /// The last word on any connection once the receipt is written.
+    Ended(Box<Worker>),
+    Progress(Progress),
+    Signalled(Sent),
+    Delivered(Delivery),
+    /// The bytes that follow draw the screen as it was at this offset of the log.
+    Repaint {
+        offset: u64,
+        size: Size,
+    },
+    Done,
+    Failed(HostError),
+}
+
+/// How far a worker has come.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    /// The end of its log.
+    pub end: u64,
+    /// How often its status file has been written.
+    pub reports: u64,
+}

@@ -1,0 +1,86 @@
+//! An endless stream of bytes kept as files, each named by the offset of its first byte.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use exeunt_exit_evidence::StorageError;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Segments {
+    dir: PathBuf,
+    extension: &'static str,
+}
+
+impl Segments {
+    pub(crate) fn new(dir: &Path, extension: &'static str) -> Self {
+        Self { dir: dir.to_owned(), extension }
+    }
+
+    pub(crate) fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub(crate) fn path(&self, start: u64) -> PathBuf {
+        self.dir.join(format!("{start:020}.{}", self.extension))
+    }
+
+    /// Where each segment starts, in order. A directory that is gone has none.
+    pub(crate) fn starts(&self) -> Result<Vec<u64>, StorageError> {
+        let start =
+            |name: &str| name.strip_suffix(self.extension)?.strip_suffix('.')?.parse::<u64>().ok();
+        let list = || {
+            let mut starts: Vec<u64> = Vec::new();
+            for entry in unless_missing(fs::read_dir(&self.dir))?.into_iter().flatten() {
+                starts.extend(entry?.file_name().to_str().and_then(start));
+            }
+            starts.sort_unstable();
+            Ok(starts)
+        };
+        list().map_err(StorageError::of("list", &self.dir))
+    }
+
+    /// The offset just past the last byte.
+    pub(crate) fn end(&self) -> Result<u64, StorageError> {
+        // The segment that was listed as the last may be dropped before it is measured.
+        while let Some(&last) = self.starts()?.last() {
+            let path = self.path(last);
+            let found = unless_missing(fs::symlink_metadata(&path));
+            if let Some(found) = found.map_err(StorageError::of("read", &path))? {
+                return Ok(last + found.len());
+            }
+        }
+        Ok(0)
+    }
+
+    pub(crate) fn open(&self, start: u64) -> Result<Option<File>, StorageError> {
+        let path = self.path(start);
+        unless_missing(File::open(&path)).map_err(StorageError::of("read", &path))
+    }
+
+    /// Opens a segment for appending and reading, first making it if need be.
+    pub(crate) fn create(&self, start: u64) -> Result<File, StorageError> {
+        let path = self.path(start);
+        let file = File::options().read(true).append(true).create(true).mode(0o600).open(&path);
+        file.map_err(StorageError::of("write", &path))
+    }
+
+    pub(crate) fn sync(&self, start: u64) -> Result<(), StorageError> {
+        let synced = self.open(start)?.map_or(Ok(()), |file| file.sync_data());
+        synced.map_err(StorageError::of("sync", &self.path(start)))
+    }
+
+    pub(crate) fn remove(&self, start: u64) -> Result<(), StorageError> {
+        let path = self.path(start);
+        unless_missing(fs::remove_file(&path)).map(drop).map_err(StorageError::of("remove", &path))
+    }
+}
+
+/// Turns "no such file" into `None`.
+pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}

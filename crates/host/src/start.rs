@@ -1,0 +1,258 @@
+//! What to start, and how it is to be kept.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::path::Path;
+use std::time::Duration;
+use std::{fmt, iter};
+
+use exeunt_exit_evidence::{Incarnation, Name, WorkerId};
+use exeunt_screen::Size;
+use serde::{Deserialize, Serialize};
+
+use crate::os_text::OsText;
+use crate::{Attachment, HostError, View, Worker};
+
+/// How long a stop waits between asking and killing, where nobody says otherwise.
+pub const DEFAULT_GRACE: Duration = exeunt_pty_supervisor::StopOptions::DEFAULT_GRACE;
+
+/// A request to start a worker.
+///
+/// By default it runs on an 80x24 terminal, with the environment, directory and umask of the
+/// process that the host lives in.
+#[derive(Clone, Serialize, Deserialize)]
+#[must_use]
+pub struct Start {
+    pub(crate) id: WorkerId,
+    /// A name that we made up is no part of the request.
+    named: bool,
+    pub(crate) program: OsText,
+    pub(crate) args: Vec<OsText>,
+    pub(crate) env: Vec<(OsText, OsText)>,
+    pub(crate) cwd: Option<OsText>,
+    pub(crate) io: Io,
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) key: Option<OsText>,
+    pub(crate) pinned: bool,
+    pub(crate) log_limit: u64,
+    pub(crate) max_time: Option<Duration>,
+    pub(crate) grace: Duration,
+    pub(crate) kill_rest: bool,
+    pub(crate) remove_at_exit: bool,
+    pub(crate) view: Option<View>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Io {
+    Pty(Size),
+    Pipes(Stdin),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Stdin {
+    Empty,
+    Open,
+    File(OsText),
+}
+
+impl Start {
+    /// The newest bytes of output that are kept, where nobody says otherwise.
+    pub const DEFAULT_LOG_LIMIT: u64 = 64 << 20;
+    /// The most labels on one worker.
+    pub const MAX_LABELS: usize = 32;
+    /// The most bytes in one label's key and value together.
+    pub const MAX_LABEL_LEN: usize = 1024;
+
+    /// Runs `program`, under a freshly minted id whose name is made from the program's.
+    pub fn new(program: impl AsRef<OsStr>) -> Result<Self, HostError> {
+        let incarnation = Incarnation::mint().map_err(HostError::cannot("mint an incarnation"))?;
+        let name = made_up_name(program.as_ref(), incarnation);
+        Ok(Self {
+            id: WorkerId::new(name.parse().map_err(HostError::cannot("make a name"))?, incarnation),
+            named: false,
+            program: OsText::new(program),
+            args: Vec::new(),
+            env: Vec::new(),
+            cwd: None,
+            io: Io::Pty(Size::default()),
+            labels: BTreeMap::new(),
+            key: None,
+            pinned: false,
+            log_limit: Self::DEFAULT_LOG_LIMIT,
+            max_time: None,
+            grace: DEFAULT_GRACE,
+            kill_rest: false,
+            remove_at_exit: false,
+            view: None,
+        })
+    }
+
+    /// The id that the worker will have, unless its [key](Self::key) stands for an earlier one.
+    pub fn id(&self) -> &WorkerId {
+        &self.id
+    }
+
+    /// Names the worker. The start is refused while a live worker has that name.
+    pub fn name(self, name: Name) -> Self {
+        Self { id: WorkerId::new(name, self.id.incarnation()), named: true, ..self }
+    }
+
+    /// Uses an id that the caller minted. A host starts each at most once.
+    pub fn with_id(self, id: WorkerId) -> Self {
+        Self { id, named: true, ..self }
+    }
+
+    /// Adds arguments.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.args.extend(args.into_iter().map(OsText::new));
+        self
+    }
+
+    /// Sets a variable. Its value is stored nowhere.
+    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.env.push((OsText::new(name), OsText::new(value)));
+        self
+    }
+
+    /// Sets the working directory.
+    pub fn cwd(self, dir: impl AsRef<Path>) -> Self {
+        Self { cwd: Some(OsText::new(dir.as_ref())), ..self }
+    }
+
+    /// Runs it on a terminal of that size.
+    pub fn pty(self, size: Size) -> Self {
+        Self { io: Io::Pty(size), ..self }
+    }
+
+    /// Runs it on pipes, with an empty standard input.
+    pub fn pipes(self) -> Self {
+        Self { io: Io::Pipes(Stdin::Empty), ..self }
+    }
+
+    /// Runs it on pipes, with a standard input that stays open until somebody closes it.
+    pub fn pipes_with_input(self) -> Self {
+        Self { io: Io::Pipes(Stdin::Open), ..self }
+    }
+
+    /// Runs it on pipes, with a file on the host as its standard input.
+    pub fn pipes_from(self, file: impl AsRef<Path>) -> Self {
+        Self { io: Io::Pipes(Stdin::File(OsText::new(file.as_ref()))), ..self }
+    }
+
+    /// Adds a label, which is kept with the record.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Makes the start safe to retry for seven days.
+    ///
+    /// A later start with this key gets the first one's worker. It is refused if it differs in its
+    /// command, directory, variables, name, labels, or in running on a terminal.
+    pub fn key(self, key: impl AsRef<OsStr>) -> Self {
+        Self { key: Some(OsText::new(key)), ..self }
+    }
+
+    /// Keeps the receipt and the log from eviction until the receipt is consumed.
+    pub fn pinned(self, pinned: bool) -> Self {
+        Self { pinned, ..self }
+    }
+
+    /// Keeps only the newest `bytes` of output.
+    pub fn log_limit(self, bytes: u64) -> Self {
+        Self { log_limit: bytes, ..self }
+    }
+
+    /// Has the keeper stop the worker after `limit`, with that `grace`.
+    pub fn max_time(self, limit: Duration, grace: Duration) -> Self {
+        Self { max_time: Some(limit), grace, ..self }
+    }
+
+    /// Kills whatever the worker leaves running when it exits.
+    pub fn kill_rest(self, kill_rest: bool) -> Self {
+        Self { kill_rest, ..self }
+    }
+
+    /// Removes the receipt and the log at the exit. Only those who are waiting by then learn of it.
+    pub fn remove_at_exit(self, remove_at_exit: bool) -> Self {
+        Self { remove_at_exit, ..self }
+    }
+
+    /// Attaches from the first byte, to a terminal or to pipes. See [`Started::attachment`].
+    pub fn attached(self, view: View) -> Self {
+        Self { view: Some(view), ..self }
+    }
+
+    pub(crate) fn command(&self) -> impl Iterator<Item = &OsStr> {
+        iter::once(&self.program).chain(&self.args).map(OsText::as_ref)
+    }
+
+    pub(crate) fn check(&self) -> Result<(), HostError> {
+        let is_long =
+            |(key, value): (&String, &String)| key.len() + value.len() > Self::MAX_LABEL_LEN;
+        if self.labels.len() > Self::MAX_LABELS || self.labels.iter().any(is_long) {
+            let (count, each) = (Self::MAX_LABELS, Self::MAX_LABEL_LEN);
+            let limit =
+                format!("a worker has at most {count} labels, of at most {each} bytes each");
+            return Err(HostError::OverLimit(limit));
+        }
+        if self.log_limit == 0 {
+            return Err(HostError::Invalid("a log's limit must be at least one byte".to_owned()));
+        }
+        // An unset variable in a script must not make all of its starts one start.
+        if self.key.as_ref().is_some_and(|key| key.0.is_empty()) {
+            return Err(HostError::Invalid("a key cannot be empty".to_owned()));
+        }
+        Ok(())
+    }
+
+    /// What tells a retry from another use of its key. Stored digests depend on this encoding.
+    pub(crate) fn request(&self, cwd: &Path) -> serde_json::Result<Vec<u8>> {
+        let env: BTreeMap<_, _> = self.env.iter().map(|(name, value)| (name, value)).collect();
+        let (name, on_pty) = (self.named.then(|| self.id.name()), matches!(self.io, Io::Pty(_)));
+        let place = (OsText::new(cwd), Vec::from_iter(env));
+        serde_json::to_vec(&(&self.program, &self.args, place, name, &self.labels, on_pty))
+    }
+}
+
+/// Leaves out the variables, whose values are often secrets.
+impl fmt::Debug for Start {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let command = Vec::from_iter(self.command());
+        f.debug_struct("Start")
+            .field("id", &self.id)
+            .field("command", &command)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The program's own name, as far as a worker's can hold it, and the random end of the incarnation.
+fn made_up_name(program: &OsStr, incarnation: Incarnation) -> String {
+    let file = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
+    let allowed = file.chars().filter(|&c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    let stem: String = allowed.skip_while(|&c| ".-".contains(c)).take(32).collect();
+    let incarnation = incarnation.to_string();
+    let tag = &incarnation[incarnation.len() - 6..];
+    format!("{}-{tag}", if stem.is_empty() { "worker" } else { &stem })
+}
+
+/// A start that happened.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Started {
+    /// The worker.
+    pub worker: Worker,
+    /// Whether the key stood for an earlier start, so that this call ran nothing.
+    pub retried: bool,
+    /// Present if [asked for](Start::attached), unless that was an earlier start or its keeper died.
+    pub attachment: Option<Attachment>,
+}
+
+impl Started {
+    /// For implementers of [`Host`](crate::Host).
+    pub fn new(worker: Worker, retried: bool, attachment: Option<Attachment>) -> Self {
+        Self { worker, retried, attachment }
+    }
+}

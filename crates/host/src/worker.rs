@@ -1,0 +1,147 @@
+//! What a host knows of one worker.
+
+use std::collections::BTreeMap;
+
+use exeunt_exit_evidence::{ProcessId, Reason, Record, Timestamp, Verdict, WorkerId};
+use exeunt_pty_supervisor::{self as supervisor, SignalError, StopReport};
+use exeunt_screen::ProgramStatus;
+use serde::{Deserialize, Serialize};
+
+use crate::HostError;
+
+/// A verdict, and the facts beside it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Worker {
+    /// Which worker.
+    pub id: WorkerId,
+    /// Whether it runs, how it ended, or why that cannot be told.
+    pub verdict: Verdict,
+    /// What its record says, if it has a sound one.
+    pub run: Option<Run>,
+    /// What it left behind, or a stop could not end, and is not known to have gone since.
+    pub survivors: Vec<Survivor>,
+    /// Whether there may be more survivors than are listed.
+    pub survivors_unlisted: bool,
+}
+
+impl Worker {
+    /// A worker of which nothing is known.
+    pub fn unverifiable(id: WorkerId, reason: Reason) -> Self {
+        let verdict = Verdict::Unverifiable(reason);
+        Self { id, verdict, run: None, survivors: Vec::new(), survivors_unlisted: false }
+    }
+
+    /// Whether the host has no record of it.
+    pub(crate) fn is_unknown(&self) -> bool {
+        matches!(self.verdict, Verdict::Unverifiable(Reason::NoRecord | Reason::NameReused))
+    }
+
+    pub(crate) fn log_end(&self) -> Option<u64> {
+        self.run.as_ref()?.notes.log_end
+    }
+
+    /// A stop has looked at the whole tree, so its word on survivors replaces the receipt's.
+    pub(crate) fn after(self, stop: StopReport) -> Self {
+        let survivors = stop.survivors.into_iter();
+        let survivors =
+            survivors.map(|left| Survivor { process: recorded(left.id), error: left.error });
+        Self {
+            survivors: survivors.collect(),
+            survivors_unlisted: stop.unverified.is_some(),
+            ..self
+        }
+    }
+
+    /// The error for a request that needed this worker's keeper, and found none.
+    pub(crate) fn without_keeper(self) -> HostError {
+        let Self { id, verdict, .. } = self;
+        match verdict {
+            Verdict::Exited(_) => HostError::Ended(id),
+            Verdict::Live { orphaned: true } => HostError::Orphaned(id),
+            Verdict::Live { orphaned: false } => {
+                HostError::Unverifiable { id, reason: Reason::HostUnreachable }
+            }
+            Verdict::Unverifiable(reason) => HostError::Unverifiable { id, reason },
+        }
+    }
+}
+
+/// The recorded facts of one run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Run {
+    /// The process that was started.
+    pub pid: u32,
+    /// Its keeper.
+    pub keeper_pid: u32,
+    /// When it started, by the host's clock.
+    pub started_at: Timestamp,
+    /// Whether its receipt is safe from eviction.
+    pub pinned: bool,
+    /// Whether somebody asked it to stop.
+    pub stop_requested: bool,
+    /// What the program last said of itself. That is its own word, and proves nothing.
+    pub status: Option<ProgramStatus>,
+    /// What its keeper noted.
+    pub notes: Notes,
+}
+
+impl Run {
+    pub(crate) fn new(record: Record<Notes>, status: Option<ProgramStatus>) -> Self {
+        Self {
+            pid: record.process().pid,
+            keeper_pid: record.observer().pid,
+            started_at: record.started_at(),
+            pinned: record.pinned(),
+            stop_requested: record.stop_requested(),
+            status,
+            notes: record.detail,
+        }
+    }
+}
+
+/// What a keeper adds to its worker's record.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Notes {
+    /// The program and its arguments, for people: made valid UTF-8, and cut with `…` after 2 KiB.
+    pub command: Vec<String>,
+    /// The working directory, made valid UTF-8.
+    pub cwd: String,
+    /// The caller's labels.
+    pub labels: BTreeMap<String, String>,
+    /// Whether it runs on a terminal rather than on pipes.
+    pub pty: bool,
+    /// Whether its keeper is a thread of the program that started it, so that it ends with that.
+    pub in_process: bool,
+    /// Whether the keeper stopped it because its time was up.
+    pub timed_out: bool,
+    /// Whether the client that fed its standard input went away before the end of that.
+    pub input_cut: bool,
+    /// Whether some output could not be written to the log.
+    pub log_incomplete: bool,
+    /// How many bytes it wrote in all, once it has ended.
+    pub log_end: Option<u64>,
+}
+
+/// A process that outlived its worker, or a stop.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Survivor {
+    /// The process.
+    pub process: ProcessId,
+    /// The signal that it refused, in the answer to a stop.
+    pub error: Option<SignalError>,
+}
+
+/// The store and the supervisor know nothing of each other, and name a process by the same numbers.
+pub(crate) fn recorded(process: supervisor::ProcessId) -> ProcessId {
+    ProcessId { pid: process.pid, start: process.start }
+}
+
+/// The way back from [`recorded`].
+pub(crate) fn supervised(process: ProcessId) -> supervisor::ProcessId {
+    supervisor::ProcessId { pid: process.pid, start: process.start }
+}
