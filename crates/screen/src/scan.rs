@@ -249,11 +249,20 @@ fn printable_len(bytes: &[u8]) -> usize {
     words.len() * 8 + tail.iter().take_while(|byte| matches!(byte, b' '..=b'~')).count()
 }
 
-/// The character that `bytes` begins with, if it is whole and valid.
+/// The character that `bytes` begins with, if it is whole, valid and from U+007F to U+FFFF. This
+/// is a short cut: `str::from_utf8` judges the rest.
 #[inline]
 fn first_char(bytes: &[u8]) -> Option<char> {
-    let len = bytes.first()?.leading_ones().max(1) as usize;
-    str::from_utf8(bytes.get(..len)?).map_or(None, |text| text.chars().next())
+    let push = |code: u32, byte: u8| code << 6 | u32::from(byte & 0x3f);
+    let (code, least) = match *bytes {
+        [DEL, ..] => (DEL.into(), 0),
+        [a @ 0xc0..=0xdf, b @ 0x80..=0xbf, ..] => (push((a & 0x1f).into(), b), 0x80),
+        [a @ 0xe0..=0xef, b @ 0x80..=0xbf, c @ 0x80..=0xbf, ..] => {
+            (push(push((a & 0x0f).into(), b), c), 0x800)
+        }
+        _ => return None,
+    };
+    char::from_u32(code).filter(|_| code >= least)
 }
 
 /// The number of an OSC string, and what follows its semicolon.

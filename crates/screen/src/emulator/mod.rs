@@ -1,6 +1,7 @@
 //! The emulator, and what it gives to a program and its viewers.
 
 mod canvas;
+mod cells;
 mod effects;
 mod history;
 mod modes;

@@ -33,6 +33,7 @@ fn is_padded(row: &[Cell], next: &[Cell]) -> bool {
     last.flags.contains(Flags::LEADING_WIDE_CHAR_SPACER)
         && is_space(last)
         && first.flags.contains(Flags::WIDE_CHAR)
+        && Style::of(last) == Style::of(first)
 }
 
 fn push_text(cells: &[Cell], text: &mut String) {
@@ -79,9 +80,7 @@ impl Painter {
             let row = &grid[Line(line)][..];
             let next = (line + 1 < lines.end).then(|| &grid[Line(line + 1)][..]);
             if let Some(next) = next.filter(|_| is_wrapped(row)) {
-                let last = row.len() - 1;
-                let skips = is_padded(row, next) && Style::of(&row[last]) == Style::of(&next[0]);
-                self.cells(&row[..row.len() - usize::from(skips)]);
+                self.cells(&row[..row.len() - usize::from(is_padded(row, next))]);
                 continues = true;
                 continue;
             }

@@ -50,9 +50,14 @@ pub(super) fn rewrap(old: &Grid<Cell>, size: Size) -> Grid<Cell> {
         if let Some(end) = wrapped_at
             && (top + 1..top + rows).contains(&row)
         {
-            let flags = &mut new[Line::from(row - top - 1)][Column(cols - 1)].flags;
-            flags.insert(Flags::WRAPLINE);
-            flags.set(Flags::LEADING_WIDE_CHAR_SPACER, end < cols);
+            let last = &mut new[Line::from(row - top - 1)][Column(cols - 1)];
+            if end < cols {
+                // The cell that a wide character skips takes its colours.
+                last.clone_from(&old[from]);
+                last.clear_wide();
+                last.flags.insert(Flags::LEADING_WIDE_CHAR_SPACER);
+            }
+            last.flags.insert(Flags::WRAPLINE);
         }
         if (top..top + rows).contains(&row) {
             let cell = &mut new[Line::from(row - top)][Column(col)];

@@ -82,6 +82,8 @@ fn cursor(painter: &mut Painter, canvas: &Canvas) {
         let is_wide = cells[canvas.col()].flags.contains(Flags::WIDE_CHAR_SPACER);
         let col = canvas.col() - usize::from(is_wide);
         go_to(painter, row, col);
+        // Writing over a wide character can unlink it from the row that it wrapped from.
+        painter.put("\x1b[K");
         painter.cells(&cells[col..]);
     } else {
         go_to(painter, row, canvas.col());

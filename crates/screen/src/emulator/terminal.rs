@@ -18,6 +18,8 @@ use crate::scan::{Scanner, Token, put};
 /// The private modes that viewers are spared: VT52 mode, 132 columns, and resize reports, which a
 /// terminal answers at once.
 const WITHHELD: [u16; 3] = [2, 3, 2048];
+/// In insert mode every copy of a repeated character shifts its row, so there are fewer.
+const MAX_INSERTED_REPEAT: usize = 16;
 
 pub(super) struct Terminal {
     pub(super) canvas: Canvas,
@@ -86,14 +88,15 @@ impl Terminal {
         }
     }
 
-    /// Viewers get the characters themselves: one who has just joined knows no last character. At
-    /// most a row is written, so that eight bytes cannot buy 65,535 cells of work.
+    /// Writes at most a row, so that eight bytes cannot buy 65,535 cells of work.
     fn repeat(&mut self, last: Option<char>, count: usize, effects: &mut Effects) {
         let Some(c) = last else { return };
-        for _ in 0..count.min(self.canvas.cols()) {
-            self.canvas.write(c);
-            effects.show(c.encode_utf8(&mut [0; 4]).as_bytes());
-        }
+        let count =
+            count.min(if self.canvas.insert { MAX_INSERTED_REPEAT } else { self.canvas.cols() });
+        (0..count).for_each(|_| self.canvas.write(c));
+        // A viewer who has just joined has no last character, so the first copy is spelt out.
+        let shown = if count == 1 { c.to_string() } else { format!("{c}\x1b[{}b", count - 1) };
+        effects.show(shown.as_bytes());
     }
 
     /// Obeys a control character, and says whether viewers get it.
@@ -191,12 +194,12 @@ impl Terminal {
             (0, 0, b'X') => canvas.erase_cells(count),
             (0, 0, action @ (b'L' | b'M' | b'S' | b'T')) => {
                 canvas.cancel_wrap();
-                match action {
-                    b'L' => canvas.term.insert_blank_lines(count),
-                    b'M' => canvas.term.delete_lines(count),
-                    b'S' => canvas.term.scroll_up(count),
-                    _ => canvas.term.scroll_down(count),
-                }
+                canvas.blanking_rows(|term| match action {
+                    b'L' => term.insert_blank_lines(count),
+                    b'M' => term.delete_lines(count),
+                    b'S' => term.scroll_up(count),
+                    _ => term.scroll_down(count),
+                });
             }
             (0, 0, b'r') => canvas.set_region(match csi.value(1) {
                 0 => count - 1..canvas.rows(),

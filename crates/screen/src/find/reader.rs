@@ -74,7 +74,7 @@ impl Reader {
     fn follow(&mut self, csi: &Csi) {
         let count = csi.count(0).min(Size::MAX.cols().into());
         match csi.command() {
-            (0, 0, b'C') => self.move_to((self.cursor + count).min(MAX_LINE)),
+            (0, 0, b'C') => self.move_to(self.cursor + count),
             (0, 0, b'D') => self.move_to(self.cursor.saturating_sub(count)),
             (0, 0, b'G') => self.move_to(self.row_start() + count - 1),
             (0, 0, b'H' | b'f') => {
@@ -158,7 +158,7 @@ impl Reader {
 
     fn move_to(&mut self, cursor: usize) {
         self.went_back |= cursor < self.cursor;
-        (self.cursor, self.just_wrote) = (cursor, false);
+        (self.cursor, self.just_wrote) = (cursor.min(MAX_LINE), false);
     }
 
     fn erase_from(&mut self, cell: usize) {
