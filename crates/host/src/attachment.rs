@@ -21,6 +21,7 @@ pub struct View {
     pub(crate) lossless: bool,
     pub(crate) history: usize,
     pub(crate) agent: Option<OsText>,
+    pub(crate) offsets: bool,
 }
 
 impl View {
@@ -50,6 +51,26 @@ impl View {
     pub fn ssh_agent(self, socket: impl AsRef<Path>) -> Self {
         Self { agent: Some(OsText::new(socket.as_ref())), ..self }
     }
+
+    /// Leaves the worker's `SSH_AUTH_SOCK` where it leads.
+    pub fn no_ssh_agent(self) -> Self {
+        Self { agent: None, ..self }
+    }
+
+    /// Asks for [`Shown::Reached`], with which a viewer that is cut off can catch up from the log.
+    pub fn offsets(self, offsets: bool) -> Self {
+        Self { offsets, ..self }
+    }
+
+    /// Whether it is [lossless](Self::lossless).
+    pub fn is_lossless(&self) -> bool {
+        self.lossless
+    }
+
+    /// Whether it has asked for [offsets](Self::offsets).
+    pub fn wants_offsets(&self) -> bool {
+        self.offsets
+    }
 }
 
 /// The two directions of an attachment. Drive them independently, and drop both to detach.
@@ -74,6 +95,8 @@ pub enum Shown {
     Output(Stream, Vec<u8>),
     /// The output that follows draws the whole screen anew. First undo what earlier output did.
     Repaint,
+    /// All that has come so far stands for the log up to this offset. See [`View::offsets`].
+    Reached(u64),
     /// The worker has ended, and all of its output has come.
     Ended(Box<Worker>),
 }

@@ -7,6 +7,8 @@ use exeunt_exit_evidence::{ClaimError, Reason, StorageError, WorkerId};
 use exeunt_pty_supervisor::{LaunchError, SignalError};
 use serde::{Deserialize, Serialize};
 
+use crate::HostId;
+
 /// A request was refused or failed. That is no evidence about how any worker ended.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -86,6 +88,40 @@ pub enum HostError {
         "the keeper of {0} went away before it answered; the request may have been carried out"
     )]
     Unanswered(WorkerId),
+    /// The link to the host broke after the request was sent.
+    #[error("the request about {id} may or may not have been carried out: {cause}")]
+    ReplyLost {
+        /// The worker.
+        id: WorkerId,
+        /// What became of the link.
+        cause: String,
+    },
+    /// There is no working link to the host.
+    #[error("{host} {fault}: {detail}")]
+    Unreachable {
+        /// What the host is called here.
+        host: String,
+        /// What kind of trouble it is.
+        fault: LinkFault,
+        /// The transport's own words, where it had any.
+        detail: String,
+    },
+    /// Another state directory answers for the host. It was asked nothing.
+    #[error(
+        "the host's identity is now {found}, which proves nothing about the workers of {expected}"
+    )]
+    HostChanged {
+        /// The host that the request was meant for.
+        expected: HostId,
+        /// The one that is there.
+        found: HostId,
+    },
+    /// No host is known to ask, and none was asked instead.
+    #[error("{0}")]
+    NoRoute(String),
+    /// No keeper could be started, so nothing ran and the id is still unused.
+    #[error("{0}")]
+    NoKeeper(String),
     /// The cursor is not one that this host gave out.
     #[error("the cursor is not from this host")]
     ForeignCursor,
@@ -104,6 +140,28 @@ pub enum HostError {
     /// The system failed us, or we have a bug.
     #[error("{0}")]
     Internal(String),
+}
+
+/// Why there is no working link to a host.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum LinkFault {
+    /// Nothing listens where the host should.
+    #[error("refused the connection")]
+    Refused,
+    /// The host would not let us in, or could not prove who it is.
+    #[error("was not authenticated")]
+    Unauthenticated,
+    /// The transport works, and found no relay to run.
+    #[error("has no relay installed")]
+    NotInstalled,
+    /// What answers does not speak our protocol.
+    #[error("is incompatible")]
+    Incompatible,
+    /// The link could not be made, closed, or fell silent.
+    #[error("did not answer")]
+    NoAnswer,
 }
 
 impl HostError {
@@ -130,7 +188,17 @@ impl HostError {
             Self::SelfAttach(_) => "self_attach",
             Self::Signal(_) => "signal_refused",
             Self::InputIncomplete { .. } => "input_incomplete",
-            Self::Unanswered(_) => "unanswered",
+            Self::Unanswered(_) | Self::ReplyLost { .. } => "unanswered",
+            Self::Unreachable { fault, .. } => match fault {
+                LinkFault::Refused => "connection_refused",
+                LinkFault::Unauthenticated => "unauthenticated",
+                LinkFault::NotInstalled => "not_installed",
+                LinkFault::Incompatible => "incompatible",
+                LinkFault::NoAnswer => "host_unreachable",
+            },
+            Self::HostChanged { .. } => "host_changed",
+            Self::NoRoute(_) => "no_route",
+            Self::NoKeeper(_) => "no_keeper",
             Self::ForeignCursor => "foreign_cursor",
             Self::Invalid(_) => "invalid",
             Self::OverLimit(_) => "over_limit",
@@ -156,15 +224,30 @@ impl HostError {
             | Self::NoScreen(id)
             | Self::SelfAttach(id)
             | Self::InputIncomplete { id, .. }
+            | Self::ReplyLost { id, .. }
             | Self::Unanswered(id) => Some(id),
             Self::Launch(_)
             | Self::Signal(_)
+            | Self::Unreachable { .. }
+            | Self::HostChanged { .. }
+            | Self::NoRoute(_)
+            | Self::NoKeeper(_)
             | Self::ForeignCursor
             | Self::Invalid(_)
             | Self::OverLimit(_)
             | Self::Unsupported(_)
             | Self::Storage(_)
             | Self::Internal(_) => None,
+        }
+    }
+
+    /// Why the worker is unverifiable, where the error is that evidence could not be had.
+    pub fn reason(&self) -> Option<Reason> {
+        match self {
+            Self::Unverifiable { reason, .. } => Some(*reason),
+            Self::Unreachable { .. } | Self::ReplyLost { .. } => Some(Reason::HostUnreachable),
+            Self::HostChanged { .. } | Self::NoRoute(_) => Some(Reason::NoRoute),
+            _ => None,
         }
     }
 

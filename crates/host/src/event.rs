@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use exeunt_exit_evidence::{Ending, Incarnation, Timestamp, WorkerId};
+use exeunt_exit_evidence::{Ending, Incarnation, InvalidId, Timestamp, WorkerId};
 use exeunt_screen::ProgramStatus;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,14 @@ pub struct HostId(pub(crate) Incarnation);
 impl fmt::Display for HostId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
+    }
+}
+
+impl FromStr for HostId {
+    type Err = InvalidId;
+
+    fn from_str(text: &str) -> Result<Self, InvalidId> {
+        text.parse().map(Self)
     }
 }
 
@@ -71,6 +79,13 @@ pub struct Event {
     pub cursor: Cursor,
     /// What happened. `None` is a gap: events that expired or were damaged before they were read.
     pub entry: Option<Entry>,
+}
+
+impl Event {
+    /// Stands for events before that cursor which cannot be given.
+    pub fn gap(cursor: Cursor) -> Self {
+        Self { cursor, entry: None }
+    }
 }
 
 /// Something that happened to a worker. It is news, and no evidence: that is the receipt.

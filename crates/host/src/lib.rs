@@ -58,7 +58,7 @@ mod worker;
 
 pub use attachment::{Attachment, Shown, Typed, View};
 pub use condition::{Awaited, Condition, Match};
-pub use error::HostError;
+pub use error::{HostError, LinkFault};
 pub use event::{Change, Cursor, Entry, Event, HostId, InvalidCursor};
 pub use home::Limits;
 pub use host::{Feed, Host};

@@ -40,6 +40,11 @@ pub struct Start {
     pub(crate) kill_rest: bool,
     pub(crate) remove_at_exit: bool,
     pub(crate) view: Option<View>,
+    #[serde(default)]
+    pub(crate) login: bool,
+    /// How many of the first variables came from the shell's start-up files, and not the caller.
+    #[serde(default)]
+    pub(crate) inherited: usize,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -86,6 +91,8 @@ impl Start {
             kill_rest: false,
             remove_at_exit: false,
             view: None,
+            login: false,
+            inherited: 0,
         })
     }
 
@@ -119,6 +126,27 @@ impl Start {
     /// Sets the working directory.
     pub fn cwd(self, dir: impl AsRef<Path>) -> Self {
         Self { cwd: Some(OsText::new(dir.as_ref())), ..self }
+    }
+
+    /// Gives it the variables, `PATH` among them, that the user's shell start-up files export.
+    ///
+    /// The host runs `$SHELL` once as an interactive login shell to learn them. The command does not
+    /// pass through that shell, and variables [set here](Self::env) win.
+    pub fn login(self, login: bool) -> Self {
+        Self { login, ..self }
+    }
+
+    /// Starts it in `home`, or resolves its relative and `~` paths against that.
+    pub fn at_home(mut self, home: &Path) -> Self {
+        let resolve = |path: &OsText| {
+            let path = Path::new(path);
+            OsText::new(home.join(path.strip_prefix("~").unwrap_or(path)))
+        };
+        self.cwd = Some(self.cwd.as_ref().map_or_else(|| OsText::new(home), resolve));
+        if let Io::Pipes(Stdin::File(file)) = &mut self.io {
+            *file = resolve(file);
+        }
+        self
     }
 
     /// Runs it on a terminal of that size.
@@ -185,6 +213,11 @@ impl Start {
         Self { view: Some(view), ..self }
     }
 
+    /// How it is to be [attached](Self::attached), if it is.
+    pub fn view(&self) -> Option<&View> {
+        self.view.as_ref()
+    }
+
     pub(crate) fn command(&self) -> impl Iterator<Item = &OsStr> {
         iter::once(&self.program).chain(&self.args).map(OsText::as_ref)
     }
@@ -210,7 +243,8 @@ impl Start {
 
     /// What tells a retry from another use of its key. Stored digests depend on this encoding.
     pub(crate) fn request(&self, cwd: &Path) -> serde_json::Result<Vec<u8>> {
-        let env: BTreeMap<_, _> = self.env.iter().map(|(name, value)| (name, value)).collect();
+        let given = self.env.iter().skip(self.inherited);
+        let env: BTreeMap<_, _> = given.map(|(name, value)| (name, value)).collect();
         let (name, on_pty) = (self.named.then(|| self.id.name()), matches!(self.io, Io::Pty(_)));
         let place = (OsText::new(cwd), Vec::from_iter(env));
         serde_json::to_vec(&(&self.program, &self.args, place, name, &self.labels, on_pty))

@@ -1,5 +1,7 @@
 //! Making a keeper, and learning what came of the start that it was given.
 
+mod login;
+
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -36,9 +38,21 @@ pub enum Keepers {
     InProcess(Runner),
 }
 
+impl LocalHost {
+    /// The same host, whose new workers get their keepers from elsewhere.
+    pub fn with_keepers(&self, keepers: Keepers) -> Self {
+        Self { keepers, ..self.clone() }
+    }
+}
+
 pub(super) async fn start(host: &LocalHost, mut start: Start) -> Result<Started, HostError> {
     start.check()?;
     anchor_paths(&mut start)?;
+    if start.login {
+        let exported = login::environment().await?;
+        start.inherited = exported.len();
+        start.env.splice(..0, exported);
+    }
     let (id, view) = (start.id.clone(), start.view.clone());
     let (home, limits) = (OsText::new(host.home.path()), host.home.limits());
     let mut order = Frames::default();
@@ -100,7 +114,9 @@ async fn new_keeper(keepers: &Keepers, id: &WorkerId) -> Result<Link, HostError>
             let why = "this program's main does not begin with become_keeper_if_asked";
             return Err(HostError::Invalid(why.to_owned()));
         }
-        Keepers::ThisProgram => os::this_program().map_err(failed())?,
+        Keepers::ThisProgram => os::this_program().map_err(|cause| {
+            HostError::NoKeeper(format!("cannot find this program, to be a keeper: {cause}"))
+        })?,
         Keepers::Program(program) => program.clone(),
         Keepers::InProcess(runner) => {
             let runner = runner.with_context(id.to_string());
@@ -111,7 +127,7 @@ async fn new_keeper(keepers: &Keepers, id: &WorkerId) -> Result<Link, HostError>
     let id = id.clone();
     off_thread(move || {
         let cannot =
-            |cause| HostError::Internal(format!("cannot start the keeper {program:?}: {cause}"));
+            |cause| HostError::NoKeeper(format!("cannot start the keeper {program:?}: {cause}"));
         spawn(&program, &id, theirs).map_err(cannot)
     })
     .await?;

@@ -67,6 +67,21 @@ impl LogQuery {
     pub fn follow(self, follow: bool) -> Self {
         Self { follow, ..self }
     }
+
+    /// The same query for a reader who has come to that offset, wherever it began.
+    pub fn resumed_at(self, offset: u64) -> Self {
+        Self { from: offset, tail: None, ..self }
+    }
+
+    /// The offset before which it reads nothing.
+    pub fn first_offset(&self) -> u64 {
+        self.from
+    }
+
+    /// How many lines of the [tail](Self::tail) it is limited to.
+    pub fn tail_lines(&self) -> Option<u64> {
+        self.tail
+    }
 }
 
 /// A part of a log.
@@ -83,4 +98,16 @@ pub enum Piece {
     },
     /// Offsets that the log does not hold: they were dropped at a limit, or the disk refused them.
     Gap(Range<u64>),
+}
+
+impl Piece {
+    /// The offsets that it accounts for.
+    pub fn range(&self) -> Range<u64> {
+        match self {
+            Self::Output { offset, bytes, .. } => {
+                *offset..offset.saturating_add(bytes.len() as u64)
+            }
+            Self::Gap(gap) => gap.clone(),
+        }
+    }
 }
