@@ -1,0 +1,72 @@
+//! `exeunt attach`
+
+use std::env;
+use std::io::{self, IsTerminal};
+
+use clap::Args;
+use exeunt_host::{HostError, View};
+
+use crate::app::App;
+use crate::fault::{Class, Fault};
+use crate::os;
+use crate::report::Report;
+use crate::session::{self, Leaving, Parting, Role, Signals};
+use crate::status::Status;
+use crate::target::Target;
+
+/// How many of the lines that have scrolled off go into the user's own scrollback.
+const HISTORY: usize = 2000;
+
+/// Join a worker's terminal. Ctrl-\ leaves it running
+///
+/// If the worker ends meanwhile, this exits as `wait` would.
+#[derive(Debug, Args)]
+#[command(after_help = "Examples:\n  exeunt attach agent\n  exeunt attach agent --read-only")]
+pub(crate) struct Attach {
+    worker: Target,
+    /// Only watch: type nothing, and leave its size alone
+    #[arg(long)]
+    read_only: bool,
+}
+
+impl Attach {
+    pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
+        let worker = app.locate(&self.worker).await?;
+        let mut view = View::default().read_only(self.read_only);
+        view = view.history(if io::stdout().is_terminal() { HISTORY } else { 0 });
+        view = os::terminal_size().into_iter().fold(view, View::size);
+        view = env::var_os("SSH_AUTH_SOCK")
+            .iter()
+            .filter(|it| !it.is_empty())
+            .fold(view, View::ssh_agent);
+
+        let mut signals = Signals::listen()?;
+        let parting = match worker.route.host.attach(&worker.id, view).await {
+            Ok(attachment) => {
+                session::terminal(app, &worker, attachment, Role::Viewer, &mut signals).await?
+            }
+            Err(HostError::Ended(_)) => {
+                Parting::Ended(worker.ask(async |host, id| host.wait(id).await).await?.into())
+            }
+            Err(error) => return Err(worker.fault(error)),
+        };
+        match parting {
+            Parting::Ended(ended) => {
+                let ended = Report::new(worker.route.on.as_ref(), *ended);
+                if app.out.is_json() {
+                    app.out.json(&ended)?;
+                }
+                app.out.note(ended.sentence());
+                Ok(Status::of(ended.verdict.ending()))
+            }
+            Parting::Left(Leaving::Key | Leaving::Unread) => {
+                app.out.note(format_args!("detached from {}", worker.full()));
+                Ok(Status::DONE)
+            }
+            Parting::Left(why) => {
+                let message = format!("{why}; {} goes on", worker.full());
+                Err(Fault::new(Class::Failed, "detached", message).about(worker.full()))
+            }
+        }
+    }
+}

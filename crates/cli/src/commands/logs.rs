@@ -1,0 +1,106 @@
+//! `exeunt logs`
+
+use std::ops::Range;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use clap::Args;
+use exeunt_host::{LogQuery, Piece, Stream};
+use exeunt_screen::PlainText;
+use futures_util::TryStreamExt;
+use serde::Serialize;
+
+use crate::app::App;
+use crate::fault::Fault;
+use crate::status::Status;
+use crate::target::Target;
+
+/// Write what a worker wrote, byte for byte
+///
+/// Any range that the log no longer holds is named on stderr. The status is then 3, unless that was
+/// only the beginning of a log which has passed its limit.
+#[derive(Debug, Args)]
+#[command(after_help = "Examples:\n  exeunt logs build -f\n  exeunt logs agent --plain --tail 40")]
+pub(crate) struct Logs {
+    worker: Target,
+    /// Go on until the worker has ended
+    #[arg(short, long)]
+    follow: bool,
+    /// Begin at that offset
+    #[arg(long, value_name = "OFFSET")]
+    from: Option<u64>,
+    /// Begin that many lines before the end
+    #[arg(long, value_name = "N")]
+    tail: Option<u64>,
+    /// Drop escape sequences and carriage returns
+    #[arg(long)]
+    plain: bool,
+    /// Only its standard output
+    #[arg(long, conflicts_with = "stderr")]
+    stdout: bool,
+    /// Only its standard error, which is apart only on pipes
+    #[arg(long)]
+    stderr: bool,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Line<'a> {
+    Text { offset: u64, end: u64, stream: Stream, text: &'a str },
+    Bytes { offset: u64, end: u64, stream: Stream, base64: String },
+    Gap { gap: Range<u64> },
+}
+
+impl Logs {
+    pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
+        let (worker, out) = (app.locate(&self.worker).await?, &app.out);
+        let mut pieces = worker.ask(async |host, id| host.log(id, self.query()).await).await?;
+        let (mut stdout_text, mut stderr_text) = (PlainText::new(), PlainText::new());
+        let (mut has_output, mut has_gap, mut is_partial) = (false, false, false);
+        while !out.is_closed()
+            && let Some(piece) = pieces.try_next().await.map_err(|error| worker.fault(error))?
+        {
+            match piece {
+                Piece::Output { offset, stream, mut bytes } => {
+                    has_output = true;
+                    let end = offset + bytes.len() as u64;
+                    if self.plain {
+                        let filter = if stream == Stream::Stdout {
+                            &mut stdout_text
+                        } else {
+                            &mut stderr_text
+                        };
+                        filter.feed(&std::mem::take(&mut bytes), &mut bytes);
+                    }
+                    if !out.is_json() {
+                        out.bytes(&bytes)?;
+                    } else if let Ok(text) = str::from_utf8(&bytes) {
+                        out.json(&Line::Text { offset, end, stream, text })?;
+                    } else {
+                        let base64 = BASE64_STANDARD.encode(&bytes);
+                        out.json(&Line::Bytes { offset, end, stream, base64 })?;
+                    }
+                }
+                Piece::Gap(gap) => {
+                    let Range { start, end } = gap;
+                    out.note(format_args!(
+                        "bytes {start} to {end} of {} were dropped from its log",
+                        worker.full()
+                    ));
+                    if out.is_json() {
+                        out.json(&Line::Gap { gap })?;
+                    }
+                    has_gap = true;
+                    is_partial |= has_output || self.from.is_some();
+                }
+            }
+        }
+        Ok(if is_partial || has_gap && !has_output { Status::UNSURE } else { Status::DONE })
+    }
+
+    fn query(&self) -> LogQuery {
+        let query = LogQuery::default().follow(self.follow).from_offset(self.from.unwrap_or(0));
+        let only = self.stdout.then_some(Stream::Stdout).or(self.stderr.then_some(Stream::Stderr));
+        only.into_iter().fold(self.tail.into_iter().fold(query, LogQuery::tail), LogQuery::only)
+    }
+}

@@ -1,0 +1,98 @@
+//! The verbs. Each has its arguments, its help and its wiring in one file.
+
+mod attach;
+mod events;
+mod launch;
+mod logs;
+mod look;
+mod run;
+mod screen;
+mod send;
+mod stop;
+mod wait;
+
+use clap::{Parser, Subcommand};
+
+use crate::app::App;
+use crate::fault::Fault;
+use crate::status::{Convention, Status};
+
+/// Runs commands that outlive their client, and says truthfully how each ended
+#[derive(Debug, Parser)]
+#[command(
+    version,
+    max_term_width = 100,
+    after_help = "\
+A WORKER is a name, which stands for its newest run, or an id as `run -d` prints it.
+
+Example:
+  id=$(exeunt run -d --name build -- cargo build)
+  exeunt wait \"$id\"; exeunt logs \"$id\"; exeunt rm \"$id\""
+)]
+pub(crate) struct Cli {
+    /// Report as JSON, one object a line
+    #[arg(long, global = true, display_order = 100)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    Run(Box<run::Run>),
+    Wait(wait::Wait),
+    Status(look::Inspect),
+    Ls(look::List),
+    Logs(logs::Logs),
+    Stop(stop::Stop),
+    Signal(stop::Kill),
+    Rm(stop::Remove),
+    Attach(attach::Attach),
+    Screen(screen::Show),
+    Resize(screen::Resize),
+    Send(send::Text),
+    Keys(send::Keys),
+    Events(events::Events),
+}
+
+impl Command {
+    pub(crate) fn convention(&self) -> Convention {
+        match self {
+            Self::Run(run) => run.convention(),
+            Self::Wait(wait) => wait.convention(),
+            Self::Attach(_) => Convention::SHELL,
+            _ => Convention::PLAIN,
+        }
+    }
+
+    pub(crate) async fn run(self, app: &App) -> Result<Status, Fault> {
+        match self {
+            Self::Run(command) => command.run(app).await,
+            Self::Wait(command) => command.run(app).await,
+            Self::Status(command) => command.run(app).await,
+            Self::Ls(command) => command.run(app).await,
+            Self::Logs(command) => command.run(app).await,
+            Self::Stop(command) => command.run(app).await,
+            Self::Signal(command) => command.run(app).await,
+            Self::Rm(command) => command.run(app).await,
+            Self::Attach(command) => command.run(app).await,
+            Self::Screen(command) => command.run(app).await,
+            Self::Resize(command) => command.run(app).await,
+            Self::Send(command) => command.run(app).await,
+            Self::Keys(command) => command.run(app).await,
+            Self::Events(command) => command.run(app).await,
+        }
+    }
+}
+
+/// Parses `KEY=VALUE`.
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
+}
+
+/// Parses `500ms`, `30s`, `2h` and the like.
+fn duration(text: &str) -> Result<std::time::Duration, String> {
+    humantime::parse_duration(text)
+        .map_err(|why| format!("{why}; a duration reads like 500ms, 30s or 2h"))
+}

@@ -1,0 +1,116 @@
+//! `exeunt run`
+
+use std::io::{self, IsTerminal};
+
+use clap::Args;
+use exeunt_host::{HostError, Start, Started, View};
+
+use super::launch::Launch;
+use crate::app::{App, Located};
+use crate::fault::{Class, Fault};
+use crate::hosts::Route;
+use crate::os;
+use crate::report::Report;
+use crate::session::{self, Parting, Role, Signals};
+use crate::status::{Convention, Status};
+
+/// Start a worker, which goes on if this command is killed or its terminal closed
+///
+/// Without -d it shows the output and exits as the worker does. It then uses a terminal if stdin and
+/// stdout are one, and pipes otherwise. Ctrl-C reaches the worker, and Ctrl-\ detaches from it.
+#[derive(Debug, Args)]
+#[command(after_help = "\
+Examples:
+  exeunt run -d --name build -- cargo build
+  sort words | exeunt run --rm -- uniq -c
+  exeunt run -d --key \"deploy-$commit\" --max-time 10m -- ./deploy")]
+pub(crate) struct Run {
+    /// Print the worker's id and return. It gets a terminal unless told otherwise
+    #[arg(short, long)]
+    detach: bool,
+    /// Remove its receipt and its log once it has ended
+    #[arg(long)]
+    rm: bool,
+    #[command(flatten)]
+    launch: Launch,
+}
+
+impl Run {
+    pub(super) fn convention(&self) -> Convention {
+        if self.detach { Convention::PLAIN } else { Convention::SHELL }
+    }
+
+    pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
+        let route = app.hosts.on(self.launch.on.as_ref())?;
+        if self.detach {
+            self.detached(app, route).await
+        } else {
+            self.foreground(app, route).await
+        }
+    }
+
+    async fn detached(self, app: &App, route: Route) -> Result<Status, Fault> {
+        let request = self.launch.start(app, self.launch.wants_pty(true), false)?;
+        let worker = start(app, &route, request.remove_at_exit(self.rm)).await?.worker;
+        let report = Report::new(route.on.as_ref(), worker);
+        let printed = app.out.say(&report, || &report.target);
+        printed.map_err(|fault| fault.and(format_args!("{} has started", report.target)))?;
+        Ok(Status::DONE)
+    }
+
+    async fn foreground(self, app: &App, route: Route) -> Result<Status, Fault> {
+        let on_terminal = io::stdout().is_terminal() && !app.out.is_json();
+        let pty = self.launch.wants_pty(on_terminal && io::stdin().is_terminal());
+        let mut view = View::default().lossless(!on_terminal);
+        let own_size = os::terminal_size().filter(|_| self.launch.size.is_none());
+        view = own_size.into_iter().fold(view, View::size);
+        let request = self.launch.start(app, pty, true)?.attached(view);
+
+        // From here on, no signal ends us before we have named the worker.
+        let mut signals = Signals::listen()?;
+        let Started { worker, attachment, .. } = start(app, &route, request).await?;
+        let pty = worker.run.as_ref().map_or(pty, |run| run.notes.pty);
+        let worker = Located { route, id: worker.id };
+        let parting = match attachment {
+            Some(attachment) if pty => {
+                let role = Role::Starter { follow_size: own_size.is_some() };
+                session::terminal(app, &worker, attachment, role, &mut signals).await
+            }
+            Some(attachment) => {
+                let feed = self.launch.stdin_file.is_none();
+                session::filter(app, &worker, attachment, feed, &mut signals).await
+            }
+            None => session::replay(app, &worker, &mut signals).await,
+        };
+        let ended = match parting.map_err(|fault| fault.about(worker.full()))? {
+            Parting::Ended(ended) => Report::new(worker.route.on.as_ref(), *ended),
+            Parting::Left(why) => {
+                let message = format!("{why}; {} goes on", worker.full());
+                return Err(Fault::new(Class::Failed, "detached", message).about(worker.full()));
+            }
+        };
+        if app.out.is_json() {
+            app.out.json(&ended)?;
+        } else if ended.run.as_ref().is_some_and(|run| run.notes.timed_out) {
+            app.out.note(ended.sentence());
+        }
+        if self.rm
+            && ended.has_exited()
+            && let Err(kept) = worker.ask(async |host, id| host.remove(id, false).await).await
+        {
+            app.out.note(kept.message());
+        }
+        Ok(ended.pass_on(&app.out))
+    }
+}
+
+/// A start whose outcome is unknown still prints its id.
+async fn start(app: &App, route: &Route, request: Start) -> Result<Started, Fault> {
+    let started = route.host.start(request).await;
+    if let Err(HostError::StartUnknown { id, .. }) = &started
+        && !app.out.is_json()
+    {
+        app.out.words(route.full(id))?;
+    }
+    started.map_err(|error| route.fault(error))
+}

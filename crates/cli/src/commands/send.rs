@@ -1,0 +1,100 @@
+//! `exeunt send` and `exeunt keys`
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, Read};
+use std::os::unix::ffi::OsStringExt;
+use std::time::Duration;
+
+use clap::Args;
+use exeunt_host::{Delivery, Input};
+use exeunt_screen::Key;
+use serde::Serialize;
+
+use super::duration;
+use crate::app::{App, Located};
+use crate::fault::Fault;
+use crate::status::Status;
+use crate::target::Target;
+
+/// Type text into a worker, and print the offset of the log past which its response lies
+#[derive(Debug, Args)]
+#[command(after_help = "\
+Examples:
+  at=$(exeunt send repl '6 * 7' --submit); exeunt wait repl --text '^42$' --after \"$at\"
+  exeunt send sorter --eof < words")]
+pub(crate) struct Text {
+    worker: Target,
+    /// The text, as it is [default: standard input]
+    text: Option<OsString>,
+    /// Paste it if the program takes pastes, and press Enter once the program has read it
+    #[arg(long)]
+    submit: bool,
+    /// Then close the stdin of a worker that was started with --stdin
+    #[arg(long)]
+    eof: bool,
+    #[command(flatten)]
+    patience: Patience,
+}
+
+/// Press keys in a worker, and print the offset of the log past which its response lies
+#[derive(Debug, Args)]
+#[command(after_help = "Example:\n  exeunt keys editor Escape : q Enter")]
+pub(crate) struct Keys {
+    worker: Target,
+    /// Enter, Tab, Escape, Up, PageDown, F5, a character, or one of these after C-, M- or S-
+    #[arg(value_name = "KEY", required = true)]
+    keys: Vec<Key>,
+    #[command(flatten)]
+    patience: Patience,
+}
+
+#[derive(Debug, Args)]
+struct Patience {
+    /// Give up once the worker has taken no input for that long [default: 5s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    timeout: Option<Duration>,
+}
+
+impl Text {
+    pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
+        let worker = app.locate(&self.worker).await?;
+        let mut text = Vec::new();
+        match self.text {
+            Some(given) => text = given.into_vec(),
+            None if self.eof && io::stdin().is_terminal() => {}
+            None => {
+                // One byte past the limit is enough for the host to refuse it.
+                let read = io::stdin().take(Input::MAX_LEN as u64 + 1).read_to_end(&mut text);
+                read.map_err(Fault::cannot("read standard input"))?;
+            }
+        }
+        deliver(app, &worker, Input::text(text).submit(self.submit).eof(self.eof), self.patience)
+            .await
+    }
+}
+
+impl Keys {
+    pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
+        deliver(app, &app.locate(&self.worker).await?, Input::keys(self.keys), self.patience).await
+    }
+}
+
+async fn deliver(
+    app: &App,
+    worker: &Located,
+    input: Input,
+    patience: Patience,
+) -> Result<Status, Fault> {
+    #[derive(Serialize)]
+    struct Line {
+        id: String,
+        offset: u64,
+        written: usize,
+    }
+
+    let input = patience.timeout.into_iter().fold(input, Input::patience);
+    let Delivery { offset, written, .. } =
+        worker.ask(async |host, id| host.send(id, input).await).await?;
+    app.out.say(&Line { id: worker.full().to_string(), offset, written }, || offset)?;
+    Ok(Status::DONE)
+}

@@ -1,0 +1,201 @@
+//! `exeunt wait`
+
+use std::time::Duration;
+
+use clap::{ArgGroup, Args};
+use exeunt_detached::{escaped, ignore};
+use exeunt_host::{Awaited, Condition, Match};
+use exeunt_screen::{ProgramStatus, State};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use serde::Serialize;
+
+use super::duration;
+use crate::app::{App, Located};
+use crate::fault::Fault;
+use crate::os;
+use crate::report::Report;
+use crate::status::{Convention, Status};
+use crate::target::Target;
+
+/// Wait for workers to end, or to show text, fall quiet or report a status
+///
+/// For an exit, this exits as the worker did (128 + N for a signal), or with 125 if that is not
+/// known. For the rest it exits with 0 on a match, and 1 if the worker ended without one. A timeout
+/// is 124. Of several workers, the first in the arguments whose status is not 0 decides.
+#[derive(Debug, Args)]
+#[command(group = ArgGroup::new("condition"), after_help = "\
+Examples:
+  exeunt wait build test --timeout 1h
+  exeunt wait repl --text '^>>> $' --after \"$(exeunt send repl 'print(6 * 7)' --submit)\"
+  exeunt wait agent --status blocked,done")]
+pub(crate) struct Wait {
+    #[arg(value_name = "WORKER", required = true)]
+    workers: Vec<Target>,
+    /// Return with the first that ends, or matches
+    #[arg(long)]
+    any: bool,
+    /// Give up after that long. The workers go on
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    timeout: Option<Duration>,
+    /// Wait for text, as a person would read it. ^ and $ match at each line
+    #[arg(long, value_name = "REGEX", group = "condition", allow_hyphen_values = true, value_parser = Condition::text)]
+    text: Option<Condition>,
+    /// Wait until it has written nothing for that long
+    #[arg(long, value_name = "DURATION", group = "condition", value_parser = duration)]
+    idle: Option<Duration>,
+    /// Wait until it reports itself idle, working, blocked, done or error (OSC 7501)
+    #[arg(long, value_name = "STATE", group = "condition", value_delimiter = ',')]
+    status: Vec<State>,
+    /// Count only what it writes past that offset, such as `send` prints
+    #[arg(long, value_name = "OFFSET", requires = "condition")]
+    after: Option<u64>,
+}
+
+/// How the wait for one worker came out.
+enum Outcome {
+    Matched(Report, Match),
+    /// It has exited or is unverifiable.
+    Over(Report),
+    TimedOut(Report),
+    Failed(Fault),
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    worker: &'a Report,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcome: Option<&'static str>,
+    #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
+    found: Option<Found<'a>>,
+}
+
+#[derive(Serialize)]
+struct Found<'a> {
+    offset: u64,
+    text: Option<&'a str>,
+    status: Option<&'a ProgramStatus>,
+}
+
+impl Wait {
+    pub(super) fn convention(&self) -> Convention {
+        if self.condition().is_some() { Convention::MATCH } else { Convention::SHELL }
+    }
+
+    fn condition(&self) -> Option<Condition> {
+        let status =
+            (!self.status.is_empty()).then(|| Condition::status(self.status.iter().copied()));
+        let condition = self.text.clone().or(self.idle.map(Condition::idle)).or(status)?;
+        Some(self.after.into_iter().fold(condition, Condition::after))
+    }
+
+    pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
+        ignore(os::allow_more_descriptors(2 * self.workers.len() as u64), "most waits need few");
+        let waits = self
+            .workers
+            .iter()
+            .enumerate()
+            .map(async |(at, target)| (at, self.one(app, target).await));
+        let mut waits: FuturesUnordered<_> = waits.collect();
+        let mut statuses = vec![Status::DONE; self.workers.len()];
+        let (mut losers, mut timed_out) = (Vec::new(), false);
+        while let Some((at, outcome)) = waits.next().await {
+            timed_out |= matches!(outcome, Outcome::TimedOut(_));
+            match (self.any, self.wins(&outcome)) {
+                (true, true) => return self.announce(app, &outcome),
+                (true, false) => losers.push((at, outcome)),
+                (false, _) => statuses[at] = self.announce(app, &outcome)?,
+            }
+        }
+        for (at, outcome) in losers {
+            statuses[at] = self.announce(app, &outcome)?;
+        }
+        let first_bad = statuses.into_iter().find(|&status| status != Status::DONE);
+        Ok(if timed_out { Status::TIMED_OUT } else { first_bad.unwrap_or(Status::DONE) })
+    }
+
+    fn wins(&self, outcome: &Outcome) -> bool {
+        match outcome {
+            Outcome::Matched(..) => true,
+            Outcome::Over(report) => self.condition().is_none() && report.has_exited(),
+            Outcome::TimedOut(_) | Outcome::Failed(_) => false,
+        }
+    }
+
+    async fn one(&self, app: &App, target: &Target) -> Outcome {
+        let limit = tokio::time::sleep(self.timeout.unwrap_or(Duration::MAX));
+        let worker = match app.locate(target).await {
+            Ok(worker) => worker,
+            Err(fault) => {
+                return Report::unverifiable(target.clone(), fault)
+                    .map_or_else(Outcome::Failed, Outcome::Over);
+            }
+        };
+        let outcome = tokio::select! {
+            biased;
+            outcome = self.until_over(&worker) => outcome,
+            () = limit => self.at_timeout(&worker).await,
+        };
+        outcome.unwrap_or_else(Outcome::Failed)
+    }
+
+    async fn until_over(&self, worker: &Located) -> Result<Outcome, Fault> {
+        let Some(condition) = self.condition() else {
+            return worker.report(async |host, id| host.wait(id).await).await.map(Outcome::Over);
+        };
+        match worker.ask(async |host, id| host.wait_for(id, condition).await).await {
+            Ok(Awaited::Matched(found)) => Ok(Outcome::Matched(status(worker).await?, found)),
+            Ok(Awaited::Ended(ended)) => {
+                Ok(Outcome::Over(Report::new(worker.route.on.as_ref(), *ended)))
+            }
+            Err(fault) => Report::unverifiable(worker.full().into(), fault).map(Outcome::Over),
+        }
+    }
+
+    /// For a worker that has already ended the answer is on disk, however short the time was.
+    async fn at_timeout(&self, worker: &Located) -> Result<Outcome, Fault> {
+        match status(worker).await? {
+            now if now.has_exited() => self.until_over(worker).await,
+            now => Ok(Outcome::TimedOut(now)),
+        }
+    }
+
+    fn announce(&self, app: &App, outcome: &Outcome) -> Result<Status, Fault> {
+        let (out, is_condition) = (&app.out, self.condition().is_some());
+        let (worker, word, status) = match outcome {
+            Outcome::Failed(fault) => return Ok(out.fault(fault, self.convention())),
+            Outcome::Matched(worker, found) => {
+                let Match { offset, text, status, .. } = found;
+                let found =
+                    Found { offset: *offset, text: text.as_deref(), status: status.as_ref() };
+                let line = Line { worker, outcome: Some("matched"), found: Some(found) };
+                let what = text.clone().or(status.as_ref().map(ToString::to_string));
+                let what =
+                    what.map_or("idle".to_owned(), |what| format!("matched {}", escaped(&what)));
+                return out
+                    .say(&line, || format!("{}: {what}", worker.target))
+                    .map(|()| Status::DONE);
+            }
+            Outcome::TimedOut(worker) => {
+                out.note(format_args!("timed out waiting for {}", worker.target));
+                (worker, "timed_out", Status::TIMED_OUT)
+            }
+            Outcome::Over(worker) if !is_condition => (worker, "ended", worker.pass_on(out)),
+            Outcome::Over(worker) if worker.has_exited() => {
+                out.note(format_args!("{} ended without a match", worker.target));
+                (worker, "ended", Status::FAILED)
+            }
+            Outcome::Over(worker) => {
+                out.note(worker.sentence());
+                (worker, "unverifiable", Status::UNSURE)
+            }
+        };
+        let line = Line { worker, outcome: is_condition.then_some(word), found: None };
+        if out.is_json() { out.json(&line) } else { worker.print(out) }.map(|()| status)
+    }
+}
+
+async fn status(worker: &Located) -> Result<Report, Fault> {
+    worker.report(async |host, id| host.status(id).await).await
+}

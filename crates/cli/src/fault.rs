@@ -1,0 +1,135 @@
+//! Why a command did not do its job, for people and for scripts.
+
+use std::error::Error;
+
+use exeunt_detached::describe;
+use exeunt_exit_evidence::{Name, Reason};
+use exeunt_host::HostError;
+use exeunt_pty_supervisor::SignalError;
+use serde::Serialize;
+
+use crate::status::{Convention, Status};
+use crate::target::{FullId, Target};
+
+#[derive(Debug, Serialize)]
+#[serde(transparent)]
+pub(crate) struct Fault(Box<Facts>);
+
+#[derive(Debug, Serialize)]
+struct Facts {
+    code: &'static str,
+    message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<String>,
+    #[serde(flatten)]
+    detail: Option<Detail>,
+    #[serde(skip)]
+    class: Class,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Class {
+    Failed,
+    /// Unverifiable, or only partly done.
+    Unsure,
+    /// The same status under every convention.
+    Always(Status),
+}
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+enum Detail {
+    Unverifiable { reason: Reason },
+    Launch { errno: i32, errno_name: String },
+    Signal(SignalError),
+    Input { written: usize, total: usize },
+}
+
+impl Fault {
+    pub(crate) fn new(class: Class, code: &'static str, message: impl Into<String>) -> Self {
+        Self(Box::new(Facts { code, message: message.into(), id: None, detail: None, class }))
+    }
+
+    pub(crate) fn usage(message: impl Into<String>) -> Self {
+        Self::new(Class::Always(Status::USAGE), "usage", message)
+    }
+
+    /// For `map_err`: says what was being done, as a verb phrase.
+    pub(crate) fn cannot<E: Error + 'static>(action: &'static str) -> impl FnOnce(E) -> Self {
+        move |cause| {
+            Self::new(Class::Failed, "internal", format!("cannot {action}: {}", describe(&cause)))
+        }
+    }
+
+    /// A worker that could not even be given an id.
+    pub(crate) fn unknown(target: &Target, reason: Reason) -> Self {
+        let mut fault =
+            Self::new(Class::Unsure, "unverifiable", format!("{target} is unverifiable: {reason}"));
+        fault.0.detail = Some(Detail::Unverifiable { reason });
+        fault
+    }
+
+    /// An error from the host called `on`, or from the local one.
+    pub(crate) fn of_host(on: Option<&Name>, error: HostError) -> Self {
+        use HostError::{InputIncomplete, Launch, Signal, StartUnknown, Unanswered, Unverifiable};
+        let class = match (&error, error.code()) {
+            (_, "not_found") => Class::Always(Status::NOT_FOUND),
+            (_, "cannot_execute" | "bad_directory") => Class::Always(Status::CANNOT_EXECUTE),
+            (InputIncomplete { written: 1.., .. }, _) => Class::Unsure,
+            (Unverifiable { .. } | StartUnknown { .. } | Unanswered(_), _) => Class::Unsure,
+            _ => Class::Failed,
+        };
+        let advice = match &error {
+            HostError::Live(_) => "; stop it first",
+            HostError::Pinned(_) => "; --force removes it all the same",
+            HostError::NoTerminal(_) => "; `exeunt logs` shows its output",
+            HostError::Orphaned(_) => "; `wait`, `stop` and `signal` still work",
+            _ => "",
+        };
+        let mut fault = Self::new(class, error.code(), format!("{}{advice}", describe(&error)));
+        fault.0.id = error.id().map(|id| FullId { on, id }.to_string());
+        fault.0.detail = match error {
+            Unverifiable { reason, .. } => Some(Detail::Unverifiable { reason }),
+            Launch(launch) => Some(Detail::Launch {
+                errno: launch.errno().number(),
+                errno_name: launch.errno().name(),
+            }),
+            Signal(refusal) => Some(Detail::Signal(refusal)),
+            InputIncomplete { written, total, .. } => Some(Detail::Input { written, total }),
+            _ => None,
+        };
+        fault
+    }
+
+    /// Names the worker, unless the error has named one.
+    pub(crate) fn about(mut self, id: FullId<'_>) -> Self {
+        self.0.id.get_or_insert_with(|| id.to_string());
+        self
+    }
+
+    /// Adds to the message.
+    pub(crate) fn and(mut self, more: impl std::fmt::Display) -> Self {
+        self.0.message = format!("{}; {more}", self.0.message);
+        self
+    }
+
+    pub(crate) fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// Why the worker is unverifiable, if that is what this says.
+    pub(crate) fn reason(&self) -> Option<Reason> {
+        match self.0.detail {
+            Some(Detail::Unverifiable { reason }) => Some(reason),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn status(&self, convention: Convention) -> Status {
+        match self.0.class {
+            Class::Failed => convention.failed,
+            Class::Unsure => convention.unsure,
+            Class::Always(status) => status,
+        }
+    }
+}

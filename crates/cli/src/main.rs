@@ -1,0 +1,71 @@
+//! The `exeunt` command: arguments, settings, wiring and output. Policy lives in the crates below.
+
+mod app;
+mod commands;
+mod diagnostics;
+mod fault;
+mod hosts;
+mod os;
+mod out;
+mod report;
+mod session;
+mod settings;
+mod status;
+mod target;
+
+use std::env;
+use std::process::ExitCode;
+
+use clap::Parser;
+use exeunt_detached::{Root, guarded};
+
+use crate::app::App;
+use crate::commands::Cli;
+use crate::fault::Fault;
+use crate::out::Out;
+use crate::status::Status;
+
+fn main() -> ExitCode {
+    exeunt_host::become_keeper_if_asked(diagnostics::install_in_keeper);
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(refusal) => return refuse(&refusal).into(),
+    };
+    let (out, convention) = (Out::new(cli.json), cli.command.convention());
+    let conclude =
+        |ran: Result<Status, Fault>| ran.unwrap_or_else(|fault| out.fault(&fault, convention));
+    let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => runtime,
+        Err(error) => return conclude(Err(Fault::cannot("start a runtime")(error))).into(),
+    };
+    let status = runtime.block_on(async {
+        let app = match App::open(out.clone()) {
+            Ok(app) => app,
+            Err(fault) => return conclude(Err(fault)).into(),
+        };
+        let root = Root::start("exeunt");
+        // Only a panic is a failure of the command's own. The rest is for the user, not the log.
+        let ran = guarded("command", async {
+            Ok::<_, std::convert::Infallible>(cli.command.run(&app).await)
+        });
+        let status = conclude(ran.await.map_err(Fault::cannot("finish")).flatten());
+        root.exit(status.0).await.into()
+    });
+    // A read of standard input may still be waiting, and cannot be interrupted.
+    runtime.shutdown_background();
+    status
+}
+
+/// Prints help, the version, or what is wrong with the arguments.
+fn refuse(refusal: &clap::Error) -> Status {
+    exeunt_detached::ignore(refusal.print(), "a closed output is no error");
+    if !refusal.use_stderr() {
+        return Status::DONE;
+    }
+    if env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json") {
+        let message = refusal.render().to_string();
+        let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        Out::new(true).fault_as_json(&Fault::usage(cause));
+    }
+    Status::USAGE
+}

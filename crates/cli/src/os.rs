@@ -1,0 +1,33 @@
+//! What the command asks of the system for itself.
+#![expect(unsafe_code, reason = "a signal's disposition has no safe interface")]
+
+use std::io;
+use std::os::fd::AsFd;
+
+use exeunt_screen::Size;
+use rustix::process::{Resource, getrlimit, setrlimit};
+
+/// Whether hang-ups were ignored when we started, as under `nohup`.
+pub(crate) fn ignores_hangups() -> bool {
+    // SAFETY: All zeroes is a valid `sigaction`, and with no new action the call only reads.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// A wait on many workers holds a socket to each.
+pub(crate) fn allow_more_descriptors(more: u64) -> io::Result<()> {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.current.map(|now| (now + more).min(limit.maximum.unwrap_or(u64::MAX)));
+    Ok(setrlimit(Resource::Nofile, limit)?)
+}
+
+/// The size of the terminal that we were started on, if it knows its own.
+pub(crate) fn terminal_size() -> Option<Size> {
+    let (stdout, stderr, stdin) = (io::stdout(), io::stderr(), io::stdin());
+    let sizes = [stdout.as_fd(), stdin.as_fd(), stderr.as_fd()].map(rustix::termios::tcgetwinsize);
+    let known = sizes.into_iter().flatten().find(|size| size.ws_col > 0 && size.ws_row > 0)?;
+    Some(Size::clamped(known.ws_col, known.ws_row))
+}

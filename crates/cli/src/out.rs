@@ -1,0 +1,102 @@
+//! Our standard output and error. A reader that has gone away is no error.
+
+use std::cell::Cell;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::rc::Rc;
+
+use exeunt_detached::{escaped, ignore};
+use serde::Serialize;
+
+use crate::fault::Fault;
+use crate::status::{Convention, Status};
+
+#[derive(Debug, Clone)]
+pub(crate) struct Out {
+    json: bool,
+    closed: Rc<Cell<bool>>,
+}
+
+impl Out {
+    pub(crate) fn new(json: bool) -> Self {
+        Self { json, closed: Rc::default() }
+    }
+
+    pub(crate) fn is_json(&self) -> bool {
+        self.json
+    }
+
+    /// Whether there is no point in producing more.
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed.get()
+    }
+
+    /// One line of JSON, or else the words and a newline. Colours in them reach only a terminal.
+    pub(crate) fn say<W: Display>(
+        &self,
+        json: &impl Serialize,
+        words: impl FnOnce() -> W,
+    ) -> Result<(), Fault> {
+        if self.json { self.json(json) } else { self.words(words()) }
+    }
+
+    pub(crate) fn words(&self, words: impl Display) -> Result<(), Fault> {
+        self.written(anstream::stdout().write_all(format!("{words}\n").as_bytes()))
+    }
+
+    pub(crate) fn json(&self, value: &impl Serialize) -> Result<(), Fault> {
+        self.json_lines([value])
+    }
+
+    pub(crate) fn json_lines(
+        &self,
+        values: impl IntoIterator<Item: Serialize>,
+    ) -> Result<(), Fault> {
+        let mut lines = Vec::new();
+        for value in values {
+            serde_json::to_writer(&mut lines, &value).map_err(Fault::cannot("write JSON"))?;
+            lines.push(b'\n');
+        }
+        self.bytes(&lines)
+    }
+
+    pub(crate) fn bytes(&self, bytes: &[u8]) -> Result<(), Fault> {
+        let mut stdout = io::stdout().lock();
+        self.written(stdout.write_all(bytes).and_then(|()| stdout.flush()))
+    }
+
+    /// One line on stderr, in which nobody's text can move the cursor.
+    pub(crate) fn note(&self, words: impl Display) {
+        let line = format!("exeunt: {}\n", escaped(&words.to_string()));
+        ignore(io::stderr().write_all(line.as_bytes()), "there is nowhere else to say it");
+    }
+
+    pub(crate) fn fault(&self, fault: &Fault, convention: Convention) -> Status {
+        self.note(fault.message());
+        if self.json {
+            self.fault_as_json(fault);
+        }
+        fault.status(convention)
+    }
+
+    pub(crate) fn fault_as_json(&self, error: &Fault) {
+        #[derive(Serialize)]
+        struct Line<'a> {
+            error: &'a Fault,
+        }
+
+        if let Err(unwritten) = self.json(&Line { error }) {
+            self.note(unwritten.message());
+        }
+    }
+
+    fn written(&self, result: io::Result<()>) -> Result<(), Fault> {
+        match result {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                self.closed.set(true);
+                Ok(())
+            }
+            other => other.map_err(Fault::cannot("write to standard output")),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! A piped worker as a stage of a pipeline.
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::io;
+
+use exeunt_host::{Attachment, LogQuery, Piece, Shown, Stream, Typed};
+use futures_util::{SinkExt, TryStreamExt};
+use tokio::fs::File;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::{Parting, Signals, cut_short, mention, open, open_output};
+use crate::app::{App, Located};
+use crate::fault::Fault;
+
+const READ: usize = 64 << 10;
+
+/// Passes both outputs on, and with `feed` our input too, until the worker ends or we are told to go.
+pub(crate) async fn filter(
+    app: &App,
+    worker: &Located,
+    Attachment { mut output, mut input }: Attachment,
+    feed: bool,
+    signals: &mut Signals,
+) -> Result<Parting, Fault> {
+    let mut outputs = Outputs::open(app)?;
+    let show = async {
+        loop {
+            match output.try_next().await.and_then(|shown| shown.ok_or_else(cut_short)) {
+                Ok(Shown::Output(stream, bytes)) => {
+                    if outputs.write(stream, &bytes).await? == Reader::JustLeft {
+                        mention(
+                            app,
+                            worker,
+                            worker.route.host.close_output(&worker.id, stream).await,
+                        );
+                    }
+                }
+                Ok(Shown::Ended(ended)) => return Ok(Parting::Ended(ended)),
+                Ok(_) => {}
+                Err(error) => return Err(worker.fault(error)),
+            }
+        }
+    };
+    let pass_input = async {
+        let (mut stdin, mut buffer) = (open(io::stdin())?, vec![0; READ]);
+        loop {
+            let len =
+                stdin.read(&mut buffer).await.map_err(Fault::cannot("read standard input"))?;
+            let typed = if len == 0 { Typed::Eof } else { Typed::Keys(buffer[..len].to_vec()) };
+            input.send(typed).await.map_err(|error| worker.fault(error))?;
+            if len == 0 {
+                return pending::<Result<Infallible, Fault>>().await;
+            }
+        }
+    };
+    tokio::select! {
+        parting = show => parting,
+        Err(fault) = pass_input, if feed => Err(fault.and(format_args!("{} goes on", worker.full()))),
+        why = signals.leaving(app, Some(worker)) => Ok(Parting::Left(why)),
+    }
+}
+
+/// Shows a worker that somebody else started, from its log.
+pub(crate) async fn replay(
+    app: &App,
+    worker: &Located,
+    signals: &mut Signals,
+) -> Result<Parting, Fault> {
+    let mut outputs = Outputs::open(app)?;
+    let show = async {
+        let query = LogQuery::default().follow(true);
+        let mut pieces = worker.ask(async |host, id| host.log(id, query).await).await?;
+        while let Some(piece) = pieces.try_next().await.map_err(|error| worker.fault(error))? {
+            match piece {
+                Piece::Output { stream, bytes, .. } => {
+                    outputs.write(stream, &bytes).await?;
+                }
+                Piece::Gap(gap) => {
+                    app.out.note(format_args!(
+                        "bytes {} to {} were dropped from the log",
+                        gap.start, gap.end
+                    ));
+                }
+            }
+        }
+        Ok(Parting::Ended(worker.ask(async |host, id| host.wait(id).await).await?.into()))
+    };
+    tokio::select! {
+        parting = show => parting,
+        why = signals.leaving(app, Some(worker)) => Ok(Parting::Left(why)),
+    }
+}
+
+/// Each is absent once its reader has gone.
+struct Outputs {
+    stdout: Option<File>,
+    stderr: Option<File>,
+}
+
+#[derive(PartialEq)]
+enum Reader {
+    Unchanged,
+    JustLeft,
+}
+
+impl Outputs {
+    fn open(app: &App) -> Result<Self, Fault> {
+        Ok(Self { stdout: Some(open_output(app)?), stderr: Some(open(io::stderr())?) })
+    }
+
+    async fn write(&mut self, stream: Stream, bytes: &[u8]) -> Result<Reader, Fault> {
+        let slot = if stream == Stream::Stdout { &mut self.stdout } else { &mut self.stderr };
+        let Some(file) = slot else { return Ok(Reader::Unchanged) };
+        // Each write is seen through, so that the two streams keep their order on one terminal.
+        match async { file.write_all(bytes).await.and(file.flush().await) }.await {
+            Ok(()) => Ok(Reader::Unchanged),
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                *slot = None;
+                Ok(Reader::JustLeft)
+            }
+            Err(error) => Err(Fault::cannot("pass the worker's output on")(error)),
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! A worker's terminal on the user's own.
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::io;
+use std::time::Duration;
+
+use exeunt_detached::ignore;
+use exeunt_host::{Attachment, Feed, Shown, Stream, Typed};
+use exeunt_screen::DetachWatch;
+use futures_util::{SinkExt, StreamExt};
+use tokio::io::AsyncReadExt;
+use tokio::signal::unix::SignalKind;
+use tokio::sync::mpsc;
+
+use super::signals::listen_for;
+use super::tty::{Glass, RawMode};
+use super::{Leaving, Parting, Signals, cut_short, mention, open};
+use crate::app::{App, Located};
+use crate::fault::Fault;
+use crate::os;
+
+const READ: usize = 4096;
+/// The reads that wait for a worker which takes no input, so that the detach key is still seen
+/// behind a paste of up to 16 MiB.
+const TYPED_AHEAD: usize = 4096;
+/// The most pieces of output that go to the terminal in one write.
+const BATCH: usize = 64;
+/// How long what was typed just before the detach key gets to reach the worker.
+const LAST_KEYS: Duration = Duration::from_millis(200);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// We started the worker, and stand in for it: it gets our interrupts and our broken pipe.
+    Starter {
+        follow_size: bool,
+    },
+    Viewer,
+}
+
+/// However this returns, the user's terminal is as it was.
+pub(crate) async fn terminal(
+    app: &App,
+    worker: &Located,
+    Attachment { output, mut input }: Attachment,
+    role: Role,
+    signals: &mut Signals,
+) -> Result<Parting, Fault> {
+    let mut glass = Glass::open(app)?;
+    let raw = RawMode::enter(app)?;
+    // Data that is piped to a worker may hold any byte.
+    let detach = (raw.is_some() || role == Role::Viewer).then(|| app.settings.detach_key.watch());
+    let (typed, mut queue) = mpsc::channel(TYPED_AHEAD);
+    let mut pass_on = std::pin::pin!(async {
+        while let Some(typed) = queue.recv().await {
+            input.send(typed).await?;
+        }
+        Ok(())
+    });
+
+    let follow_size = role != Role::Starter { follow_size: false };
+    let parting = tokio::select! {
+        parting = show(app, worker, output, &mut glass, role) => parting,
+        why = read_keys(&typed, detach, raw.is_some()) => why.map(Parting::Left),
+        Err(fault) = watch_size(&typed), if follow_size => Err(fault),
+        Err(error) = &mut pass_on => Err(worker.fault(error)),
+        why = signals.leaving(app, (role != Role::Viewer).then_some(worker)) => Ok(Parting::Left(why)),
+    };
+    drop(typed);
+    if let Ok(Parting::Left(Leaving::Key)) = parting {
+        ignore(tokio::time::timeout(LAST_KEYS, pass_on).await, "the user has asked to leave");
+    }
+    glass.leave(role == Role::Viewer || !matches!(parting, Ok(Parting::Ended(_)))).await;
+    drop(raw);
+    parting
+}
+
+async fn show(
+    app: &App,
+    worker: &Located,
+    output: Feed<Shown>,
+    glass: &mut Glass,
+    role: Role,
+) -> Result<Parting, Fault> {
+    let (mut batches, mut is_read) = (output.ready_chunks(BATCH), true);
+    while let Some(batch) = batches.next().await {
+        let mut over = None;
+        for shown in batch {
+            match shown {
+                Ok(Shown::Output(_, bytes)) if is_read => glass.show(&bytes),
+                Ok(Shown::Repaint) => glass.undo(),
+                Ok(Shown::Ended(ended)) => over = Some(Ok(Parting::Ended(ended))),
+                Ok(_) => {}
+                Err(error) => over = Some(Err(worker.fault(error))),
+            }
+        }
+        match if is_read { glass.flush().await } else { Ok(()) } {
+            Ok(()) => {}
+            Err(_) if glass.is_terminal() => return Ok(Parting::Left(Leaving::HungUp)),
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                return Err(Fault::cannot("pass the worker's output on")(error));
+            }
+            Err(_) if role == Role::Viewer => return Ok(Parting::Left(Leaving::Unread)),
+            Err(_) => {
+                is_read = false;
+                mention(
+                    app,
+                    worker,
+                    worker.route.host.close_output(&worker.id, Stream::Stdout).await,
+                );
+            }
+        }
+        if let Some(over) = over {
+            return over;
+        }
+    }
+    Err(worker.fault(cut_short()))
+}
+
+async fn read_keys(
+    typed: &mpsc::Sender<Typed>,
+    mut detach: Option<DetachWatch>,
+    is_terminal: bool,
+) -> Result<Leaving, Fault> {
+    let (mut stdin, mut buffer) = (open(io::stdin())?, [0; READ]);
+    loop {
+        let read = match stdin.read(&mut buffer).await {
+            Ok(0) | Err(_) if is_terminal => return Ok(Leaving::HungUp),
+            // A terminal has no end of input to pass on. A typed Ctrl-D could submit half a command.
+            Ok(0) => return pending().await,
+            read => &buffer[..read.map_err(Fault::cannot("read standard input"))?],
+        };
+        let mut keys = Vec::new();
+        let found = detach.as_mut().map(|watch| watch.feed(read, &mut keys));
+        let input = match found {
+            Some(found) if found.typed => Typed::Keys(keys),
+            Some(_) => Typed::Report(keys),
+            None => Typed::Keys(read.to_vec()),
+        };
+        if found.is_some_and(|found| found.detach) {
+            ignore(typed.try_send(input), "the user has asked to leave");
+            return Ok(Leaving::Key);
+        }
+        typed.send(input).await.map_err(Fault::cannot("pass input on"))?;
+    }
+}
+
+async fn watch_size(typed: &mpsc::Sender<Typed>) -> Result<Infallible, Fault> {
+    let mut changes = listen_for(SignalKind::window_change())?;
+    loop {
+        // The first round catches a change between attaching and listening.
+        if let Some(size) = os::terminal_size() {
+            typed.send(Typed::Resized(size)).await.map_err(Fault::cannot("pass a size on"))?;
+        }
+        changes.recv().await;
+    }
+}
