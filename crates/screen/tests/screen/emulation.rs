@@ -39,6 +39,7 @@ fn half_a_wide_character_is_never_left() {
     check("6x1", "a中b\x1b[3G\x1b[P", &["a b"]);
     check("6x1", "a中b\x1b[2G\x1b[X\x1b[3Gy", &["a yb"]);
     check("4x1", "ab中\r\x1b[@", &[" ab"]);
+    check("6x1", "中b\r\x1b[X", &["  b"]);
 }
 
 #[test]
