@@ -1,1 +1,7 @@
+//! The black-box suite. It drives the real binary with real terminals and signals.
+//!
+//! Every test has a state directory of its own, and signals only what it started.
 #![cfg(test)]
+
+mod support;
+mod workers;

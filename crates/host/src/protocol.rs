@@ -73,6 +73,8 @@ pub(crate) enum Reply {
         offset: u64,
         size: Size,
     },
+    /// For a viewer that asked: what it has been sent stands for the log up to this offset.
+    Reached(u64),
     Done,
     Failed(HostError),
 }

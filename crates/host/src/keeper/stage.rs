@@ -47,6 +47,7 @@ struct Viewer {
     backlog: Frames,
     picture: Picture,
     lossless: bool,
+    offsets: bool,
     /// Absent for one who only reads.
     size: Option<Size>,
     wake: Arc<Notify>,
@@ -160,6 +161,7 @@ impl Stage {
             backlog: Frames::default(),
             picture: if from_start { Picture::Shifted } else { Picture::Stale },
             lossless,
+            offsets: view.offsets,
             size: view.size.filter(|_| !view.read_only),
             wake: Arc::clone(&wake),
         });
@@ -202,6 +204,9 @@ impl Stage {
                 frames.message(&Reply::Repaint { offset: self.log.end(), size })?;
                 frames.bytes(Lane::Main, &paint);
             }
+        }
+        if viewer.offsets {
+            frames.message(&Reply::Reached(self.log.end()))?;
         }
         Ok(frames)
     }

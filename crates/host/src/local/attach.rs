@@ -97,6 +97,9 @@ impl Viewing {
                     }
                     self.ready.push_back(Shown::Repaint);
                 }
+                Some(Frame::Message(Reply::Reached(offset))) => {
+                    self.ready.push_back(Shown::Reached(offset));
+                }
                 Some(Frame::Message(Reply::Ended(worker))) => {
                     self.inbox = None;
                     self.ready.push_back(Shown::Ended(worker));
@@ -151,6 +154,10 @@ impl Viewing {
                     }
                     Piece::Gap(_) => tail.clear(),
                 }
+            }
+            // A tail that begins in the middle of a line may begin in the middle of a sequence.
+            if (tail.len() as u64) < end {
+                tail.drain(..memchr::memchr(b'\n', &tail).map_or(0, |at| at + 1));
             }
             let size = self.view.size.unwrap_or(size);
             super::off_thread(move || Ok::<_, HostError>(render_history(&tail, size, lines))).await

@@ -1,0 +1,3 @@
+//! Running a worker, leaving, and coming back to its true exit.
+
+mod endings;
