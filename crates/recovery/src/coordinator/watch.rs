@@ -1,0 +1,232 @@
+//! Sweeping for good: at once on a host's news, with back-off on what is deferred, and in rounds.
+
+use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
+use std::future::pending;
+use std::pin::pin;
+use std::time::Duration;
+
+use exeunt_detached::ignore;
+use exeunt_exit_evidence::Incarnation;
+use futures_util::stream::{self, FuturesUnordered, ReadyChunks, StreamExt};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::contact::within;
+use super::sweep::Line;
+use super::{BATCH, Coordinator};
+use crate::{Dispatch, HostRef, LedgerError, News, NewsFeed, Outcome, Selection, State, Swept};
+
+/// The first wait before a retry. It doubles up to [`ROUND`].
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+/// How often each host is swept in full, news or none.
+const ROUND: Duration = Duration::from_secs(30);
+/// How often the ledger is asked which hosts have dispatches.
+const LOOK_FOR_HOSTS: Duration = Duration::from_secs(1);
+
+type Tell<'a> = &'a (dyn Fn(Result<Swept, LedgerError>) + Sync);
+
+impl Coordinator {
+    /// Sweeps until it is dropped.
+    ///
+    /// `each` hears of a dispatch when its state or its outcome changes, and of a ledger that cannot
+    /// be read, which is tried again like anything else.
+    pub async fn watch(&self, each: impl FnMut(Result<Swept, LedgerError>) + Send) -> Infallible {
+        let each = Mutex::new(each);
+        let tell = |item| each.lock()(item);
+        let mut rosters = pin!(stream::unfold(Duration::ZERO, |pause| async move {
+            sleep(pause).await;
+            let hosts = self.ledger.due_hosts().await;
+            let pause = if hosts.is_ok() { LOOK_FOR_HOSTS } else { longer(pause) };
+            Some((hosts, pause))
+        }));
+        let (mut followed, mut followers) = (HashSet::new(), FuturesUnordered::new());
+        loop {
+            tokio::select! {
+                biased;
+                Some(host) = followers.next() => followed.retain(|other| *other != host),
+                Some(hosts) = rosters.next() => match hosts {
+                    Ok(hosts) => {
+                        for host in hosts.into_iter().filter(|it| followed.insert(it.clone())) {
+                            followers.push(Follower::new(self, host, &tell).follow());
+                        }
+                    }
+                    Err(error) => tell(Err(error)),
+                },
+            }
+        }
+    }
+}
+
+/// The watch on one host.
+struct Follower<'a> {
+    coordinator: &'a Coordinator,
+    host: HostRef,
+    tell: Tell<'a>,
+    feed: Option<ReadyChunks<NewsFeed>>,
+    /// The last that we saw of each dispatch that is due.
+    known: HashMap<Incarnation, Swept>,
+    pause: Duration,
+}
+
+enum Scope {
+    All,
+    These(Vec<Incarnation>),
+}
+
+impl<'a> Follower<'a> {
+    fn new(coordinator: &'a Coordinator, host: HostRef, tell: Tell<'a>) -> Self {
+        Self { coordinator, host, tell, feed: None, known: HashMap::new(), pause: FIRST_RETRY }
+    }
+
+    /// Ends when a round finds nothing due on the host.
+    async fn follow(mut self) -> HostRef {
+        let (mut scope, mut round, mut retry) = (Scope::All, Instant::now(), None);
+        loop {
+            let is_round = matches!(scope, Scope::All);
+            let passed = self.pass(scope).await.map_err(|error| (self.tell)(Err(error))).is_ok();
+            if is_round && passed && self.known.is_empty() {
+                return self.host;
+            }
+            if is_round {
+                round = Instant::now() + ROUND;
+            }
+            // Whatever happened while we could not listen, or not read, takes a round to find.
+            let is_blind = !passed || self.feed.is_none();
+            if is_blind || self.known.values().any(awaits_retry) {
+                let soonest = Instant::now() + self.pause;
+                retry = Some(retry.map_or(soonest, |at: Instant| at.min(soonest)));
+            } else {
+                (retry, self.pause) = (None, FIRST_RETRY);
+            }
+            if !passed {
+                self.feed = None;
+            }
+
+            let wake = retry.map_or(round, |at| at.min(round));
+            scope = tokio::select! {
+                biased;
+                () = sleep_until(wake) => {
+                    (retry, self.pause) = (None, longer(self.pause));
+                    if is_blind || wake == round { Scope::All } else { self.retries() }
+                }
+                news = hear(&mut self.feed) => news,
+            };
+        }
+    }
+
+    fn retries(&self) -> Scope {
+        let waiting = self.known.iter().filter(|(_, swept)| awaits_retry(swept));
+        Scope::These(waiting.map(|(&incarnation, _)| incarnation).collect())
+    }
+
+    async fn pass(&mut self, scope: Scope) -> Result<(), LedgerError> {
+        let coordinator = self.coordinator;
+        let mut line = None;
+        let rest = match scope {
+            Scope::These(incarnations) => incarnations,
+            Scope::All => {
+                let line = line.insert(coordinator.locate(&self.host).await);
+                self.listen(line).await;
+                let mut unseen: HashSet<_> = self.known.keys().copied().collect();
+                let host = self.host.clone();
+                let note = |was, swept: Swept| {
+                    unseen.remove(&swept.dispatch.incarnation());
+                    self.note(was, swept);
+                };
+                coordinator.sweep_host(&host, line, note).await?;
+                // Somebody else has closed these, and our view has yet to hear of it.
+                unseen.into_iter().collect()
+            }
+        };
+        for some in rest.chunks(BATCH as usize) {
+            let stored = coordinator.ledger.select(Selection::These(some.to_vec())).await?;
+            let batch: Vec<_> = stored.into_iter().filter_map(|it| self.as_last_seen(it)).collect();
+            if batch.is_empty() {
+                continue;
+            }
+            let line = match &mut line {
+                Some(line) => line,
+                None => line.insert(coordinator.locate(&self.host).await),
+            };
+            let found: Vec<State> = batch.iter().map(Dispatch::state).collect();
+            let swept = coordinator.sweep_batch(line, batch).await;
+            found.into_iter().zip(swept).for_each(|(was, swept)| self.note(was, swept));
+        }
+        Ok(())
+    }
+
+    /// A sweep tells the view of a settlement only if it began with the dispatch still open.
+    fn as_last_seen(&self, stored: Dispatch) -> Option<Dispatch> {
+        match self.known.get(&stored.incarnation()) {
+            Some(last) if !stored.state().is_open() => Some(last.dispatch.clone()),
+            Some(_) => Some(stored),
+            None => (stored.is_due() && *stored.host() == self.host).then_some(stored),
+        }
+    }
+
+    /// Listening begins before a round, so that no exit can fall between the two.
+    async fn listen(&mut self, line: &Line) {
+        if let (None, Ok(contact)) = (&self.feed, line) {
+            let feed = within(self.coordinator.patience, contact.route.news()).await;
+            let listening = feed.map(|feed| self.feed = Some(feed.ready_chunks(BATCH as usize)));
+            ignore(listening, "without news, the host is swept in full at each retry");
+        }
+    }
+
+    fn note(&mut self, was: State, swept: Swept) {
+        let incarnation = swept.dispatch.incarnation();
+        let last = self.known.remove(&incarnation);
+        let was = last.as_ref().map_or(was, |last| last.dispatch.state());
+        if swept.dispatch.is_due() {
+            self.known.insert(incarnation, swept.clone());
+        }
+        if !was.is_open()
+            || swept.dispatch.state() == State::Abandoned
+            || last.as_ref().is_some_and(|last| gist(last) == gist(&swept))
+        {
+            return;
+        }
+        if awaits_retry(&swept) && !last.as_ref().is_some_and(awaits_retry) {
+            self.pause = FIRST_RETRY;
+        }
+        (self.tell)(Ok(swept));
+    }
+}
+
+/// Waits for news. A feed that breaks is dropped.
+async fn hear(feed: &mut Option<ReadyChunks<NewsFeed>>) -> Scope {
+    let Some(open) = feed else { return pending().await };
+    let heard = open.next().await.ok_or_else(|| exeunt_detached::Failure::new("the news ended"));
+    let news = match heard.and_then(Result::<Vec<News>, _>::from_iter) {
+        Ok(news) => news,
+        broken => {
+            ignore(broken, "the next retry listens again");
+            *feed = None;
+            return Scope::These(Vec::new());
+        }
+    };
+    let subject = |news| match news {
+        News::Of(incarnation) => Some(incarnation),
+        News::Gap => None,
+    };
+    news.into_iter().map(subject).collect::<Option<_>>().map_or(Scope::All, Scope::These)
+}
+
+/// It is deferred, or its receipt is not released. An abandoned one waits for the rounds.
+fn awaits_retry(Swept { dispatch, outcome }: &Swept) -> bool {
+    dispatch.is_proved() || dispatch.state().is_open() && *outcome != Outcome::Adopted
+}
+
+/// What counts as a change. The words of an error may differ each time.
+fn gist(swept: &Swept) -> impl PartialEq + use<> {
+    let reason = match &swept.outcome {
+        Outcome::Deferred(why) => Some(why.code()),
+        Outcome::Adopted | Outcome::Settled => None,
+    };
+    (swept.dispatch.state(), reason)
+}
+
+fn longer(pause: Duration) -> Duration {
+    (pause * 2).clamp(FIRST_RETRY, ROUND)
+}

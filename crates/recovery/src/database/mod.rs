@@ -1,0 +1,123 @@
+//! The ledgers that come with this crate, and how one is named.
+
+#[cfg(feature = "postgres")]
+mod postgres;
+mod schema;
+#[cfg(feature = "postgres")]
+mod server;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{Ledger, LedgerError};
+
+/// Where a ledger is. Neither `Display` nor `Debug` shows a password.
+///
+/// It parses from `sqlite:PATH`, an absolute path, or a `postgres://` or `postgresql://` URL. A server
+/// on another machine is reached over TLS unless `sslmode=disable` says otherwise. Its certificate and
+/// name are always verified, against `sslrootcert=FILE` or else the system's roots.
+#[derive(Clone)]
+pub struct Database {
+    place: Place,
+    patience: Duration,
+}
+
+#[derive(Clone)]
+enum Place {
+    #[cfg(feature = "sqlite")]
+    File(std::path::PathBuf),
+    #[cfg(feature = "postgres")]
+    Server(Box<server::Server>),
+}
+
+/// Text that names no database. It is not repeated here, since it may hold a password.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidDatabase(String);
+
+impl Database {
+    /// How long a lock or a server is waited for, where nobody says otherwise.
+    pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(15);
+
+    /// A SQLite file, which is made with mode 0600 if need be. Its directory must exist.
+    #[cfg(feature = "sqlite")]
+    pub fn sqlite(path: impl Into<std::path::PathBuf>) -> Self {
+        Self { place: Place::File(path.into()), patience: Self::DEFAULT_PATIENCE }
+    }
+
+    /// Waits this long for a lock or a connection, and twice as long for a server's answer.
+    #[must_use]
+    pub fn with_patience(self, patience: Duration) -> Self {
+        // Both databases count in 32 bits of milliseconds, and to PostgreSQL none means for ever.
+        let (least, most) = (Duration::from_millis(1), Duration::from_secs(24 * 60 * 60));
+        Self { patience: patience.clamp(least, most), ..self }
+    }
+
+    /// Whether it is a file that has not been made yet, and so holds nothing.
+    pub fn is_absent(&self) -> bool {
+        match &self.place {
+            #[cfg(feature = "sqlite")]
+            Place::File(path) => matches!(path.try_exists(), Ok(false)),
+            #[cfg(feature = "postgres")]
+            Place::Server(_) => false,
+        }
+    }
+
+    /// Opens it, and brings its schema up to date. A newer schema is refused untouched.
+    pub async fn open(&self) -> Result<Arc<dyn Ledger>, LedgerError> {
+        Ok(match self.place.clone() {
+            #[cfg(feature = "sqlite")]
+            Place::File(path) => Arc::new(sqlite::Sqlite::open(path, self.patience).await?),
+            #[cfg(feature = "postgres")]
+            Place::Server(server) => {
+                Arc::new(postgres::Postgres::open(*server, self.patience).await?)
+            }
+        })
+    }
+}
+
+impl FromStr for Database {
+    type Err = InvalidDatabase;
+
+    fn from_str(text: &str) -> Result<Self, InvalidDatabase> {
+        #[cfg(feature = "postgres")]
+        if text.starts_with("postgres://") || text.starts_with("postgresql://") {
+            let place = Place::Server(Box::new(text.parse()?));
+            return Ok(Self { place, patience: Self::DEFAULT_PATIENCE });
+        }
+        #[cfg(feature = "sqlite")]
+        match text.strip_prefix("sqlite://").or(text.strip_prefix("sqlite:")) {
+            Some(path) if !path.is_empty() => return Ok(Self::sqlite(path)),
+            None if text.starts_with('/') => return Ok(Self::sqlite(text)),
+            Some(_) | None => {}
+        }
+        let forms = [
+            #[cfg(feature = "sqlite")]
+            "an absolute path, or sqlite:PATH",
+            #[cfg(feature = "postgres")]
+            "a postgres:// URL",
+        ];
+        Err(InvalidDatabase(format!("a ledger is {}", forms.join(", or "))))
+    }
+}
+
+impl fmt::Display for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.place {
+            #[cfg(feature = "sqlite")]
+            Place::File(path) => write!(f, "{path:?}"),
+            #[cfg(feature = "postgres")]
+            Place::Server(server) => server.fmt(f),
+        }
+    }
+}
+
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Database({self})")
+    }
+}

@@ -1,0 +1,103 @@
+//! The port to the hosts.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use exeunt_detached::Failure;
+use exeunt_exit_evidence::{ExitSource, Incarnation, WorkerId};
+use futures_util::stream::{self, BoxStream, StreamExt};
+use serde::{Deserialize, Serialize};
+
+macro_rules! text {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(String);
+
+        impl $name {
+            /// Any text will do. It is only ever compared and shown.
+            pub fn new(text: impl Into<String>) -> Self {
+                Self(text.into())
+            }
+
+            /// The text.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+text! {
+    /// What a coordinator calls a host. To another, or tomorrow, it may mean a different one.
+    HostName
+}
+
+text! {
+    /// What a host calls itself. It changes whenever the host loses its records.
+    HostIdentity
+}
+
+/// The host that a worker was sent to.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct HostRef {
+    /// Where to look for it.
+    pub name: HostName,
+    /// How to know it.
+    pub identity: HostIdentity,
+}
+
+/// The hosts that one coordinator can reach.
+pub trait Routes: Send + Sync {
+    /// The way to the host of that name, if there is one. It need not be connected yet.
+    fn route(&self, name: &HostName) -> Option<Arc<dyn Route>>;
+
+    /// Where else to look when `name` leads nowhere, or to a host of another identity.
+    ///
+    /// Coordinators that share a ledger seldom agree on names. Each of these is asked only who it is,
+    /// unless it is the very host that is sought.
+    fn others(&self, _name: &HostName) -> Vec<HostName> {
+        Vec::new()
+    }
+}
+
+/// The way to one host. No method needs a time limit of its own.
+///
+/// The identity is checked before and after each batch of questions. That cannot catch a route that
+/// strays and comes back in between, so one that reconnects should hold to the host that it first met.
+#[async_trait]
+pub trait Route: ExitSource<Error = Failure> {
+    /// Who answers here now.
+    async fn identity(&self) -> Result<HostIdentity, Failure>;
+
+    /// Ends that very incarnation, politely for the length of `grace`. Success is no proof of an exit.
+    async fn stop(&self, id: &WorkerId, grace: Duration) -> Result<(), Failure>;
+
+    /// Tells of each worker that starts or ends from now on. Repeats and older news do no harm.
+    ///
+    /// By default there is none, and a [watch](crate::Coordinator::watch) relies on its rounds.
+    async fn news(&self) -> Result<NewsFeed, Failure> {
+        Ok(stream::pending().boxed())
+    }
+}
+
+/// A host's news. After an error or its end, it is asked for again.
+pub type NewsFeed = BoxStream<'static, Result<News, Failure>>;
+
+/// A reason to ask a host again. It is never evidence itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum News {
+    /// Something happened to this worker.
+    Of(Incarnation),
+    /// Some news was lost.
+    Gap,
+}

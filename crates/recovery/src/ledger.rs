@@ -1,0 +1,120 @@
+//! The port to storage. A ledger keeps rows and compares revisions, and decides nothing.
+
+use std::error::Error;
+use std::fmt;
+
+use async_trait::async_trait;
+use exeunt_detached::describe;
+use exeunt_exit_evidence::{Incarnation, Name};
+
+use crate::{Dispatch, HostRef};
+
+/// Durable storage for [`Dispatch`]es, which any number of coordinators may share.
+///
+/// A write is durable when it returns. After an error it may or may not have been made.
+#[async_trait]
+pub trait Ledger: Send + Sync {
+    /// Adds a dispatch, unless another holds its [key](Dispatch::held_key). Says whether it did.
+    async fn insert(&self, dispatch: &Dispatch) -> Result<bool, LedgerError>;
+
+    /// Stores each dispatch whose [revision](Dispatch::revision) is one past the stored one, and
+    /// gives the incarnations of those. The others lost a race, and change nothing.
+    async fn replace(&self, dispatches: &[Dispatch]) -> Result<Vec<Incarnation>, LedgerError>;
+
+    /// The dispatches that are selected.
+    async fn select(&self, selection: Selection) -> Result<Vec<Dispatch>, LedgerError>;
+
+    /// The hosts of the dispatches that are [due](Dispatch::is_due), each once.
+    async fn due_hosts(&self) -> Result<Vec<HostRef>, LedgerError>;
+}
+
+/// The questions that a [`Ledger`] answers.
+///
+/// A page holds the next `limit` dispatches past `after`, oldest first.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the fields of a page are described above")]
+pub enum Selection {
+    /// Those of these incarnations that it has, each once and in any order.
+    These(Vec<Incarnation>),
+    /// The one that [holds](Dispatch::held_key) this key.
+    Holding(String),
+    /// The newest of this name.
+    Newest(Name),
+    /// A page of those on this host that are [due](Dispatch::is_due).
+    Due { host: HostRef, after: Option<Incarnation>, limit: u32 },
+    /// A page of all.
+    All { after: Option<Incarnation>, limit: u32 },
+}
+
+/// The ledger could not be used. That is no evidence about any worker.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{fault}: {detail}")]
+pub struct LedgerError {
+    fault: LedgerFault,
+    detail: String,
+}
+
+/// What is wrong with a ledger.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LedgerFault {
+    /// Somebody else has held it for too long.
+    Locked,
+    /// It has no room.
+    Full,
+    /// It does not hold what was written to it, or is no ledger at all.
+    Damaged,
+    /// It cannot be opened or connected to, or stopped answering.
+    Unreachable,
+    /// A later release has changed its schema.
+    Newer,
+    /// It refused for some other reason, such as a lack of permission.
+    Refused,
+}
+
+impl fmt::Display for LedgerFault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Locked => "the ledger is locked",
+            Self::Full => "the ledger is full",
+            Self::Damaged => "the ledger is damaged",
+            Self::Unreachable => "the ledger cannot be reached",
+            Self::Newer => "the ledger is from a later release",
+            Self::Refused => "the ledger refused",
+        })
+    }
+}
+
+impl LedgerError {
+    /// That fault, with the text of its cause. The text must hold no secret.
+    pub fn new(fault: LedgerFault, cause: &(dyn Error + 'static)) -> Self {
+        Self::saying(fault, describe(cause).to_string())
+    }
+
+    pub(crate) fn saying(fault: LedgerFault, detail: impl Into<String>) -> Self {
+        Self { fault, detail: detail.into() }
+    }
+
+    /// Says which ledger it was.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(crate) fn at(self, place: impl fmt::Display) -> Self {
+        Self { detail: format!("{place}: {}", self.detail), ..self }
+    }
+
+    /// What is wrong.
+    pub fn fault(&self) -> LedgerFault {
+        self.fault
+    }
+
+    /// A stable word for the fault.
+    pub fn code(&self) -> &'static str {
+        match self.fault {
+            LedgerFault::Locked => "ledger_locked",
+            LedgerFault::Full => "ledger_full",
+            LedgerFault::Damaged => "ledger_damaged",
+            LedgerFault::Unreachable => "ledger_unreachable",
+            LedgerFault::Newer => "ledger_newer",
+            LedgerFault::Refused => "ledger_refused",
+        }
+    }
+}

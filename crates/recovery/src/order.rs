@@ -1,0 +1,73 @@
+//! What to dispatch, as far as the ledger needs to know.
+
+use std::collections::BTreeMap;
+
+use exeunt_exit_evidence::Name;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::HostName;
+
+/// A request for a dispatch. The command itself is between the caller and the host.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Order {
+    pub(crate) host: HostName,
+    pub(crate) name: Name,
+    pub(crate) key: Option<Key>,
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) directory: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Key {
+    pub(crate) text: String,
+    /// A digest, since a request may hold secrets.
+    pub(crate) request: String,
+}
+
+impl Order {
+    /// The most bytes in a key.
+    pub const MAX_KEY_LEN: usize = 1024;
+    /// The most bytes in the labels and the directory together.
+    pub const MAX_NOTES_LEN: usize = 64 << 10;
+
+    /// A worker of that name, on that host.
+    pub fn new(host: HostName, name: Name) -> Self {
+        Self { host, name, key: None, labels: BTreeMap::new(), directory: None }
+    }
+
+    /// Makes the dispatch safe to retry: a later order with this key gets the first one's worker.
+    ///
+    /// `request` is any encoding of all that was asked. It tells a retry from a reuse of the key, and
+    /// only its digest is stored. A dispatch that is proved never to have started frees its key.
+    pub fn key(self, key: impl Into<String>, request: &[u8]) -> Self {
+        let request = Sha256::digest(request).iter().map(|byte| format!("{byte:02x}")).collect();
+        Self { key: Some(Key { text: key.into(), request }), ..self }
+    }
+
+    /// Adds a label.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Notes the working directory, for people.
+    pub fn directory(self, directory: impl Into<String>) -> Self {
+        Self { directory: Some(directory.into()), ..self }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), String> {
+        if let Some(Key { text, .. }) = &self.key
+            && (text.is_empty() || text.len() > Self::MAX_KEY_LEN || text.contains('\0'))
+        {
+            return Err(format!("a key has 1 to {} bytes, and no NUL", Self::MAX_KEY_LEN));
+        }
+        let notes = self.labels.iter().flat_map(|(key, value)| [key, value]).chain(&self.directory);
+        if notes.map(String::len).sum::<usize>() > Self::MAX_NOTES_LEN {
+            let most = Self::MAX_NOTES_LEN >> 10;
+            return Err(format!("the labels and the directory hold at most {most} KiB together"));
+        }
+        Ok(())
+    }
+}
