@@ -1,0 +1,84 @@
+//! This process's children.
+//!
+//! It adopts its orphaned descendants, so every keeper, server and client of the tool whose turn
+//! it is comes to be its child, and no worker does. They are measured and ended as such.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+
+use crate::wait_until;
+
+#[cfg(target_os = "linux")]
+pub(crate) fn adopt_orphans() -> Result<()> {
+    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn adopt_orphans() -> Result<()> {
+    anyhow::bail!("these benchmarks need Linux")
+}
+
+/// The user and system time, in seconds, that the children have used so far.
+pub fn cpu_seconds() -> Result<f64> {
+    let mut ticks = 0;
+    for child in children()? {
+        for field in stat(child)?.iter().skip(11).take(2) {
+            ticks += field.parse::<u64>()?;
+        }
+    }
+    Ok(ticks as f64 / rustix::param::clock_ticks_per_second() as f64)
+}
+
+/// The proportional set size, in bytes, of each child that has not ended.
+pub fn memory() -> Result<Vec<f64>> {
+    let mut sizes = Vec::new();
+    for child in children()? {
+        if stat(child)?[0] != "Z" {
+            let rollup = fs::read_to_string(format!("/proc/{child}/smaps_rollup"))?;
+            let kib = rollup.split_whitespace().skip_while(|&word| word != "Pss:").nth(1);
+            sizes.push(kib.context("smaps_rollup has no Pss")?.parse::<f64>()? * 1024.0);
+        }
+    }
+    Ok(sizes)
+}
+
+/// Waits until several looks in a row have found no child at work.
+pub fn wait_until_idle() -> Result<()> {
+    let mut idle_looks = 0;
+    wait_until("the tool to come to rest", || {
+        idle_looks += 1;
+        for child in children()? {
+            if matches!(&*stat(child)?[0], "R" | "D") {
+                idle_looks = 0;
+            }
+        }
+        Ok(idle_looks == 5)
+    })
+}
+
+/// Kills and reaps each generation of descendants, as it is handed to us.
+pub(crate) fn end() -> Result<()> {
+    wait_until("the last descendant to end", || {
+        let children = children()?;
+        children.iter().try_for_each(|&child| kill_process(child, Signal::KILL))?;
+        for &child in &children {
+            waitpid(Some(child), WaitOptions::empty())?;
+        }
+        Ok(children.is_empty())
+    })
+}
+
+/// A benchmark has one thread, and a pid listed here stays ours until that thread reaps it.
+fn children() -> Result<Vec<Pid>> {
+    let listed = fs::read_to_string("/proc/thread-self/children")?;
+    listed.split_whitespace().map(|pid| Pid::from_raw(pid.parse()?).context("pid 0")).collect()
+}
+
+/// The fields of `/proc/PID/stat` from the state on.
+fn stat(pid: Pid) -> Result<Vec<String>> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let (_, fields) = stat.rsplit_once(") ").context("a stat with no name")?;
+    Ok(fields.split(' ').map(str::to_owned).collect())
+}

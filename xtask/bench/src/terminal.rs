@@ -1,0 +1,52 @@
+//! A user's terminal that draws nothing, and so is never what holds a tool up.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use memchr::memmem::Finder;
+use rustix::termios::Winsize;
+
+use crate::wait_readable;
+
+/// An 80x24 PTY with a program on it.
+#[derive(Debug)]
+pub struct Terminal {
+    master: File,
+    buffer: Vec<u8>,
+}
+
+impl Terminal {
+    /// The program is left for the end of the turn to reap.
+    pub(crate) fn run(mut command: Command) -> Result<Self> {
+        let size = Winsize { ws_col: 80, ws_row: 24, ws_xpixel: 0, ws_ypixel: 0 };
+        let pty = rustix_openpty::openpty(None, Some(&size))?;
+        command.stdin(pty.user.try_clone()?).stdout(pty.user.try_clone()?).stderr(pty.user);
+        command.spawn().with_context(|| format!("cannot run {command:?}"))?;
+        Ok(Self { master: pty.controller.into(), buffer: vec![0; 64 << 10] })
+    }
+
+    pub fn type_in(&mut self, keys: &str) -> Result<()> {
+        Ok(self.master.write_all(keys.as_bytes())?)
+    }
+
+    /// Reads until `text` has come, and gives the count of the bytes read.
+    pub fn read_until(&mut self, text: &str) -> Result<usize> {
+        let (finder, mut carried, mut total) = (Finder::new(text), 0, 0);
+        loop {
+            wait_readable(&self.master, text)?;
+            let read = self.master.read(&mut self.buffer[carried..]);
+            let len = read.with_context(|| format!("the terminal closed before {text:?}"))?;
+            ensure!(len > 0, "the terminal closed before {text:?}");
+            total += len;
+            let end = carried + len;
+            if finder.find(&self.buffer[..end]).is_some() {
+                return Ok(total);
+            }
+            // The text may lie across two reads.
+            carried = end.min(text.len() - 1);
+            self.buffer.copy_within(end - carried..end, 0);
+        }
+    }
+}
