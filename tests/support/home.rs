@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Finish, Process, Ran, Running, wait_until};
+use super::{Finish, Process, Ran, Running, program, skip, wait_until};
 
 pub(crate) const BIN: &str = env!("CARGO_BIN_EXE_exeunt");
 
@@ -61,6 +61,35 @@ impl Home {
         command
     }
 
+    /// `exeunt` as a user who is not root, but whose children may become root. Only root can do this.
+    pub(crate) fn as_other_user(&self) -> Option<Command> {
+        const NOBODY: u32 = 65534;
+        if !rustix::process::geteuid().is_root() {
+            return skip("it takes root to be two users");
+        }
+        let mut command = self.program(program("setpriv")?);
+        std::os::unix::fs::chown(self.dir(), Some(NOBODY), None).unwrap();
+        // The build directory may be closed to that user.
+        self.bash(&format!("test -e exeunt || cp '{BIN}' exeunt")).ok();
+        command.arg(format!("--reuid={NOBODY}")).args([
+            "--inh-caps=+setuid",
+            "--ambient-caps=+setuid",
+            "./exeunt",
+        ]);
+        Some(command)
+    }
+
+    /// Whether this user may have namespaces of its own.
+    pub(crate) fn can_unshare(&self) -> Option<()> {
+        let tried =
+            self.program(program("unshare")?).args(["-Urmpf", "--mount-proc", "true"]).finish();
+        tried
+            .status
+            .success()
+            .then_some(())
+            .or_else(|| skip(&format!("unshare fails: {}", tried.stderr)))
+    }
+
     /// Runs `exeunt` to its end.
     #[track_caller]
     pub(crate) fn run(&self, args: &[&str]) -> Ran {
@@ -105,9 +134,15 @@ impl Home {
     /// Starts a `wait`, and returns once the worker's keeper has taken its call.
     #[track_caller]
     pub(crate) fn blocked_wait(&self, worker: &str) -> Running {
+        self.blocked(worker, &mut self.command(&["wait", "--json", worker]))
+    }
+
+    /// As [`blocked_wait`](Self::blocked_wait), for any command that stays connected.
+    #[track_caller]
+    pub(crate) fn blocked(&self, worker: &str, command: &mut Command) -> Running {
         let keeper = self.keeper(worker);
         let idle = self.idle_sockets(keeper);
-        let waiter = self.command(&["wait", "--json", worker]).begin();
+        let waiter = command.begin();
         wait_until("the waiter to connect", || keeper.sockets() > idle);
         waiter
     }
