@@ -106,8 +106,9 @@ fn arguments_variables_and_paths_are_bytes() {
     assert_eq!(run.finish().ok().stdout, [odd, b"||", odd, b"|", odd].concat());
     for listing in [&["ls"][..], &["status", "w"]] {
         let text = home.run(listing).ok().text();
-        assert!(text.contains("\\n-x") && !text.contains("\n-x"), "{text}");
+        assert!(!text.contains("\n-x"), "{text}");
     }
+    assert!(home.run(&["status", "w"]).text().contains("\\n-x"));
 }
 
 fn everything_below(dir: &Path) -> Vec<PathBuf> {

@@ -81,7 +81,7 @@ impl LocalHost {
                 ErrorKind::NotFound | ErrorKind::ConnectionRefused | ErrorKind::WouldBlock => {
                     Ok(None)
                 }
-                _ => Err(HostError::cannot("reach a keeper")(error)),
+                _ => unless_gone(Err(error)).map_err(HostError::cannot("reach a keeper")),
             },
         }
     }

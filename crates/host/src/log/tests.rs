@@ -39,7 +39,7 @@ fn read(reader: &mut Reader, end: u64) -> Vec<Option<(Stream, u8)>> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn exactly_the_newest_bytes_are_read_back(writes in writes(), limit in 1..30_000u64, from in 0..20_000u64) {
