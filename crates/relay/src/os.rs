@@ -1,0 +1,33 @@
+//! What a transport's process needs between its fork and its exec.
+#![allow(unsafe_code)]
+
+use std::{io, mem, ptr};
+
+use tokio::process::Command;
+
+/// Without a controlling terminal it cannot prompt, and no key or hang-up signals it.
+pub(crate) fn away_from_terminal(command: &mut Command) {
+    // SAFETY: `setsid` is async-signal-safe, and the hook allocates nothing.
+    unsafe { command.pre_exec(|| rustix::process::setsid().map(drop).map_err(io::Error::from)) };
+}
+
+/// A transport that prompts shares our process group, and so gets our Ctrl-C. Where this process
+/// catches that, to pass it on to a worker, the link must outlive it.
+pub(crate) fn spare_the_keys_that_we_catch(command: &mut Command) {
+    let hook = || {
+        for signal in [libc::SIGINT, libc::SIGQUIT] {
+            // SAFETY: both calls are async-signal-safe, and all zeroes is a valid `sigaction`.
+            unsafe {
+                let mut action: libc::sigaction = mem::zeroed();
+                if libc::sigaction(signal, ptr::null(), &mut action) == 0
+                    && action.sa_sigaction != libc::SIG_DFL
+                {
+                    libc::signal(signal, libc::SIG_IGN);
+                }
+            }
+        }
+        Ok(())
+    };
+    // SAFETY: the hook makes only async-signal-safe calls, and allocates nothing.
+    unsafe { command.pre_exec(hook) };
+}

@@ -1,0 +1,167 @@
+//! One request and its replies, and what to do when they do not come.
+
+use std::sync::Arc;
+
+use exeunt_detached::ignore;
+use exeunt_exit_evidence::WorkerId;
+use exeunt_host::{HostError, LinkFault};
+use serde::de::DeserializeOwned;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::RemoteHost;
+use super::link::{LASTING, Link};
+use crate::wire::channel::{Channel, Message, Receiver, Sender};
+use crate::wire::message::{Ask, Reply, Request};
+
+/// How a request came to nothing. None of these says anything about a worker.
+#[derive(Debug)]
+pub(super) enum Miss {
+    /// It was refused, here or by the host.
+    Refused(HostError),
+    /// There was no link to send it on.
+    Unsent(HostError),
+    /// It may have been carried out.
+    Unanswered(HostError),
+}
+
+impl From<Miss> for HostError {
+    fn from(miss: Miss) -> Self {
+        let (Miss::Refused(error) | Miss::Unsent(error) | Miss::Unanswered(error)) = miss;
+        error
+    }
+}
+
+/// A request that has had its first reply.
+pub(super) struct Exchange {
+    pub sender: Sender,
+    pub replies: Replies,
+}
+
+pub(super) struct Replies {
+    receiver: Receiver,
+    link: Arc<Link>,
+    /// Shared with whoever holds the sender, since the channel is open until both are dropped.
+    pub slot: Arc<OwnedSemaphorePermit>,
+}
+
+impl RemoteHost {
+    /// Sends the request once, and gives the value of its `Ok`.
+    pub(super) async fn open<T: DeserializeOwned>(
+        &self,
+        request: &Request,
+        bytes: Vec<u8>,
+    ) -> Result<(T, Exchange), Miss> {
+        let link = self.linker.link().await.map_err(Miss::Unsent)?;
+        let (expected, found) = (*self.pin.get_or_init(|| link.peer.identity), link.peer.identity);
+        if expected != found {
+            return Err(Miss::Refused(HostError::HostChanged { expected, found }));
+        }
+        let (name, relay) = (request.name(), &link.peer.version);
+        if !link.peer.requests.iter().any(|known| known == name) {
+            let why = format!("the relay, of release {relay}, lacks `{name}`");
+            return Err(Miss::Refused(HostError::Unsupported(why)));
+        }
+        let ask = Message::new(&Ask { host: expected, request }, bytes).map_err(Miss::Refused)?;
+
+        let slot = Arc::new(slot_for(request, &link).await.map_err(Miss::Refused)?);
+        let Channel { mut sender, receiver } =
+            link.mux.open().ok_or_else(|| Miss::Unsent(link.lost()))?;
+        let mut replies = Replies { receiver, link, slot };
+        ignore(sender.send(&ask).await, "the reply, or its absence, says why");
+        match replies.next().await? {
+            (Reply::Ok(value), _) => Ok((value, Exchange { sender, replies })),
+            _ => Err(replies.garbled("a stream began with no `ok`")),
+        }
+    }
+
+    /// For a request that changes nothing, or nothing more the second time.
+    pub(super) async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T, HostError> {
+        Ok(self.open(&request, Vec::new()).await?.0)
+    }
+
+    /// For a request that does something to a worker. It is never sent twice.
+    pub(super) async fn act<T: DeserializeOwned>(
+        &self,
+        id: &WorkerId,
+        request: Request,
+        bytes: Vec<u8>,
+    ) -> Result<T, HostError> {
+        match self.open(&request, bytes).await {
+            Ok((value, _)) => Ok(value),
+            Err(Miss::Unanswered(cause)) => {
+                Err(HostError::ReplyLost { id: id.clone(), cause: cause.to_string() })
+            }
+            Err(miss) => Err(miss.into()),
+        }
+    }
+
+    /// For a request that waits. It is sent again on each new link.
+    pub(super) async fn insist<T: DeserializeOwned>(
+        &self,
+        request: &Request,
+    ) -> Result<(T, Exchange), HostError> {
+        loop {
+            match self.open(request, Vec::new()).await {
+                Ok(opened) => return Ok(opened),
+                Err(miss) => self.recover(miss).await?,
+            }
+        }
+    }
+
+    /// Succeeds once it makes sense to ask again.
+    pub(super) async fn recover(&self, miss: Miss) -> Result<(), HostError> {
+        match miss {
+            Miss::Refused(error) => Err(error),
+            Miss::Unsent(cause) | Miss::Unanswered(cause) => {
+                self.linker.mend(cause, self.linker.settings.reconnect_for).await
+            }
+        }
+    }
+}
+
+/// Requests that may last have places of their own, so that no number of them can keep out a stop.
+async fn slot_for(request: &Request, link: &Link) -> Result<OwnedSemaphorePermit, HostError> {
+    let full = || HostError::OverLimit(format!("at most {LASTING} waits and feeds may be open"));
+    let may_last = match request {
+        Request::Start(start) => start.view().is_some(),
+        Request::Wait { .. }
+        | Request::WaitFor { .. }
+        | Request::Log { .. }
+        | Request::Attach { .. }
+        | Request::Events { .. } => true,
+        _ => false,
+    };
+    match may_last {
+        true => Arc::clone(&link.lasting).try_acquire_owned().map_err(|_| full()),
+        false => Arc::clone(&link.brief).acquire_owned().await.map_err(|_| full()),
+    }
+}
+
+impl Replies {
+    /// The next item of a stream, with its bytes. Cancel-safe.
+    pub(super) async fn item<T: DeserializeOwned>(&mut self) -> Result<Option<(T, Vec<u8>)>, Miss> {
+        match self.next().await? {
+            (Reply::Item(item), bytes) => Ok(Some((item, bytes))),
+            (Reply::End, _) => Ok(None),
+            _ => Err(self.garbled("a stream had a second `ok`")),
+        }
+    }
+
+    pub(super) fn widen(&mut self) {
+        self.receiver.widen();
+    }
+
+    async fn next<T: DeserializeOwned>(&mut self) -> Result<(Reply<T>, Vec<u8>), Miss> {
+        let received = self.receiver.receive().await.map_err(|error| self.garbled(error))?;
+        let Message { json, bytes } = received.ok_or_else(|| Miss::Unanswered(self.link.lost()))?;
+        match serde_json::from_slice(&json).map_err(|error| self.garbled(error))? {
+            Reply::Error(refusal) => Err(Miss::Refused(refusal.into())),
+            reply => Ok((reply, bytes)),
+        }
+    }
+
+    fn garbled(&self, why: impl ToString) -> Miss {
+        let detail = format!("cannot understand its reply: {}", why.to_string());
+        Miss::Unanswered(self.link.failed(LinkFault::Incompatible, detail))
+    }
+}

@@ -1,0 +1,73 @@
+//! Logs and events. Each item moves the request on, so that asking again gives just the rest.
+
+use exeunt_exit_evidence::WorkerId;
+use exeunt_host::{Cursor, Event, Feed, HostError, LogQuery, Piece};
+use futures_util::{StreamExt, stream};
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use super::RemoteHost;
+use super::exchange::Replies;
+use crate::wire::message::{Happened, Lenient, Logged, Request};
+
+impl RemoteHost {
+    pub(super) async fn read_log(
+        &self,
+        id: WorkerId,
+        query: LogQuery,
+    ) -> Result<Feed<Piece>, HostError> {
+        let (from, exchange) =
+            self.insist(&Request::Log { id: id.clone(), query: query.clone() }).await?;
+        let at =
+            move |offset| Request::Log { id: id.clone(), query: query.clone().resumed_at(offset) };
+        Ok(self.resumed(exchange.replies, at(from), move |logged, bytes| {
+            let piece = match logged {
+                Logged::Output { offset, stream } => Piece::Output { offset, stream, bytes },
+                Logged::Gap(gap) => Piece::Gap(gap),
+            };
+            (at(piece.range().end), piece)
+        }))
+    }
+
+    pub(super) async fn read_events(
+        &self,
+        after: Option<Cursor>,
+        follow: bool,
+    ) -> Result<Feed<Event>, HostError> {
+        let request = Request::Events { after, follow };
+        let ((), exchange) = self.insist(&request).await?;
+        Ok(self.resumed(exchange.replies, request, move |happened: Happened, _| {
+            let event = match happened {
+                Lenient::Known(event) => event,
+                Lenient::Unknown(event) => Event::gap(event.cursor),
+            };
+            (Request::Events { after: Some(event.cursor), follow }, event)
+        }))
+    }
+
+    /// `take` gives an item, and the request for all that follows it.
+    fn resumed<Item: DeserializeOwned + Send, T: Send + 'static>(
+        &self,
+        mut replies: Replies,
+        rest: Request,
+        take: impl Fn(Item, Vec<u8>) -> (Request, T) + Send + 'static,
+    ) -> Feed<T> {
+        replies.widen();
+        let reading = (self.clone(), replies, rest, take);
+        let items = stream::try_unfold(reading, |(host, mut replies, rest, take)| async move {
+            loop {
+                let miss = match replies.item().await {
+                    Ok(Some((item, bytes))) => {
+                        let (rest, item) = take(item, bytes);
+                        return Ok(Some((item, (host, replies, rest, take))));
+                    }
+                    Ok(None) => return Ok(None),
+                    Err(miss) => miss,
+                };
+                host.recover(miss).await?;
+                replies = host.insist::<IgnoredAny>(&rest).await?.1.replies;
+                replies.widen();
+            }
+        });
+        items.boxed()
+    }
+}

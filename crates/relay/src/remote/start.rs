@@ -1,0 +1,72 @@
+//! A start, which is sent once. If its reply is lost, a seal says what came of it.
+
+use exeunt_exit_evidence::{Reason, Seal, Verdict, WorkerId};
+use exeunt_host::{HostError, LinkFault, Start, Started, Worker};
+use serde::de::DeserializeOwned;
+use tokio::time::Instant;
+
+use super::RemoteHost;
+use super::exchange::Miss;
+use crate::wire::message::{Launched, Request};
+
+impl RemoteHost {
+    pub(super) async fn launch(&self, mut start: Start) -> Result<Started, HostError> {
+        let (id, view) = (start.id().clone(), start.view().cloned());
+        if let Some(view) = &view {
+            start = start.attached(view.clone().offsets(true));
+        }
+        let (worker, retried, viewing) =
+            match self.open(&Request::Start(Box::new(start)), Vec::new()).await {
+                Ok((Launched { worker, retried, attached }, exchange)) => {
+                    (worker, retried, attached.then_some(Some(exchange)))
+                }
+                Err(Miss::Unanswered(cause)) => (self.settle(id, cause).await?, false, Some(None)),
+                Err(miss) => return Err(miss.into()),
+            };
+        let attachment =
+            view.zip(viewing).map(|(view, on)| self.view_from_start(&worker, view, on));
+        Ok(Started::new(worker, retried, attachment))
+    }
+
+    /// The request may yet be on its way, in a suspended relay. A seal forbids that too.
+    async fn settle(&self, id: WorkerId, lost: HostError) -> Result<Worker, HostError> {
+        let unknown = |why: String| HostError::StartUnknown { id: id.clone(), cause: why };
+        let give_up = Instant::now() + self.linker.settings.patience;
+        let seal = self.ask_until(give_up, Request::Seal { id: id.clone() }).await;
+        match seal.map_err(|error| unknown(error.to_string()))? {
+            Seal::Started(_) => {}
+            Seal::Forbidden => {
+                let why = match lost {
+                    HostError::Unreachable { detail, .. } => detail,
+                    other => other.to_string(),
+                };
+                let detail = format!("{why}; {id} did not start, and now cannot");
+                return Err(self.linker.dial().failed(LinkFault::NoAnswer, detail));
+            }
+            Seal::Unprovable => return Err(unknown(lost.to_string())),
+        }
+        match self.ask_until(give_up, Request::Status { id: id.clone() }).await {
+            // The record was that of a launch that then failed, or it has been released since.
+            Ok(Worker {
+                verdict: Verdict::Unverifiable(Reason::NoRecord | Reason::NameReused),
+                ..
+            }) => Err(unknown(lost.to_string())),
+            worker => worker.map_err(|error| unknown(error.to_string())),
+        }
+    }
+
+    async fn ask_until<T: DeserializeOwned>(
+        &self,
+        give_up: Instant,
+        request: Request,
+    ) -> Result<T, HostError> {
+        loop {
+            let cause = match self.open(&request, Vec::new()).await {
+                Ok((answer, _)) => return Ok(answer),
+                Err(Miss::Refused(error)) => return Err(error),
+                Err(Miss::Unsent(cause) | Miss::Unanswered(cause)) => cause,
+            };
+            self.linker.mend(cause, give_up.saturating_duration_since(Instant::now())).await?;
+        }
+    }
+}

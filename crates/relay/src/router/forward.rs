@@ -1,0 +1,159 @@
+//! The router as a host: each request goes on whole, and each verdict is noted on its way back.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use exeunt_exit_evidence::{ExitSource, Name, Seal, Verdict, WorkerId};
+use exeunt_host::{
+    Attachment, Awaited, Condition, Cursor, Delivery, Event, Feed, Host, HostError, HostId, Input,
+    LogQuery, Piece, Start, Started, Stream, View, Worker,
+};
+use exeunt_pty_supervisor::{Sent, Signal};
+use exeunt_screen::{Size, Snapshot};
+
+use super::{DEFAULT, Entry, Router};
+
+impl Router {
+    fn noted(&self, place: usize, worker: Worker) -> Worker {
+        self.note(place, &worker.id, &worker.verdict);
+        worker
+    }
+
+    fn released(&self, place: usize, id: &WorkerId, is_released: bool) -> bool {
+        if is_released {
+            self.routes.lock().forget(id, place);
+        }
+        is_released
+    }
+
+    fn named_or_default(&self) -> &dyn Host {
+        &*self.hosts[self.chosen.unwrap_or(DEFAULT)].host
+    }
+}
+
+impl Entry {
+    async fn start(&self, start: Start) -> Result<Started, HostError> {
+        let Some(understudy) = &self.understudy else { return self.host.start(start).await };
+        match self.host.start(start.clone()).await {
+            Err(HostError::NoKeeper(_)) => understudy.start(start).await,
+            outcome => outcome,
+        }
+    }
+}
+
+#[async_trait]
+impl ExitSource for Router {
+    type Error = HostError;
+
+    async fn inspect(&self, id: &WorkerId) -> Result<Verdict, HostError> {
+        let (place, host) = self.route(id);
+        host.inspect(id).await.inspect(|verdict| self.note(place, id, verdict))
+    }
+
+    async fn seal(&self, id: &WorkerId) -> Result<Seal, HostError> {
+        self.route(id).1.seal(id).await
+    }
+
+    async fn consume(&self, id: &WorkerId) -> Result<bool, HostError> {
+        let (place, host) = self.route(id);
+        Ok(self.released(place, id, host.consume(id).await?))
+    }
+}
+
+#[async_trait]
+impl Host for Router {
+    async fn identity(&self) -> Result<HostId, HostError> {
+        self.named_or_default().identity().await
+    }
+
+    async fn start(&self, start: Start) -> Result<Started, HostError> {
+        let place = self.chosen.unwrap_or(DEFAULT);
+        let started = self.hosts[place].start(start).await;
+        // Whatever it has come to already, its starter has yet to ask.
+        if let Ok(Started { worker: Worker { id, .. }, retried: false, .. })
+        | Err(HostError::StartUnknown { id, .. }) = &started
+        {
+            self.routes.lock().learn(id, place);
+        } else if let Ok(Started { worker, .. }) = &started {
+            self.note(place, &worker.id, &worker.verdict);
+        }
+        started
+    }
+
+    async fn resolve(&self, name: &Name) -> Result<Option<WorkerId>, HostError> {
+        self.hosts[self.claimant(name)?].host.resolve(name).await
+    }
+
+    async fn status(&self, id: &WorkerId) -> Result<Worker, HostError> {
+        let (place, host) = self.route(id);
+        Ok(self.noted(place, host.status(id).await?))
+    }
+
+    /// Fails if any host does. [`survey`](Self::survey) gives the rest all the same.
+    async fn list(&self) -> Result<Vec<Worker>, HostError> {
+        if let Some(place) = self.chosen {
+            return self.list_at(place).await;
+        }
+        let mut workers = Vec::new();
+        for (_, listing) in self.survey().await {
+            workers.extend(listing?);
+        }
+        workers.sort_by_key(|worker| worker.run.as_ref().map(|run| run.started_at));
+        Ok(workers)
+    }
+
+    async fn wait(&self, id: &WorkerId) -> Result<Worker, HostError> {
+        let (place, host) = self.route(id);
+        Ok(self.noted(place, host.wait(id).await?))
+    }
+
+    async fn wait_for(&self, id: &WorkerId, condition: Condition) -> Result<Awaited, HostError> {
+        let (place, host) = self.route(id);
+        Ok(match host.wait_for(id, condition).await? {
+            Awaited::Ended(worker) => Awaited::Ended(Box::new(self.noted(place, *worker))),
+            matched => matched,
+        })
+    }
+
+    async fn log(&self, id: &WorkerId, query: LogQuery) -> Result<Feed<Piece>, HostError> {
+        self.route(id).1.log(id, query).await
+    }
+
+    async fn stop(&self, id: &WorkerId, grace: Duration) -> Result<Worker, HostError> {
+        let (place, host) = self.route(id);
+        Ok(self.noted(place, host.stop(id, grace).await?))
+    }
+
+    async fn signal(&self, id: &WorkerId, signal: Signal) -> Result<Sent, HostError> {
+        self.route(id).1.signal(id, signal).await
+    }
+
+    async fn remove(&self, id: &WorkerId, force: bool) -> Result<bool, HostError> {
+        let (place, host) = self.route(id);
+        Ok(self.released(place, id, host.remove(id, force).await?))
+    }
+
+    async fn attach(&self, id: &WorkerId, view: View) -> Result<Attachment, HostError> {
+        self.route(id).1.attach(id, view).await
+    }
+
+    async fn screen(&self, id: &WorkerId) -> Result<Snapshot, HostError> {
+        self.route(id).1.screen(id).await
+    }
+
+    async fn resize(&self, id: &WorkerId, size: Size) -> Result<(), HostError> {
+        self.route(id).1.resize(id, size).await
+    }
+
+    async fn send(&self, id: &WorkerId, input: Input) -> Result<Delivery, HostError> {
+        self.route(id).1.send(id, input).await
+    }
+
+    async fn close_output(&self, id: &WorkerId, stream: Stream) -> Result<(), HostError> {
+        self.route(id).1.close_output(id, stream).await
+    }
+
+    async fn events(&self, after: Option<Cursor>, follow: bool) -> Result<Feed<Event>, HostError> {
+        self.named_or_default().events(after, follow).await
+    }
+}

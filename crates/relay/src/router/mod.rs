@@ -1,0 +1,131 @@
+//! One host in front of many.
+
+mod forward;
+mod routes;
+
+use std::fmt;
+use std::sync::Arc;
+
+use exeunt_detached::Runner;
+use exeunt_exit_evidence::{Name, Reason, Verdict, WorkerId};
+use exeunt_host::{Host, HostError, Keepers, LocalHost, Worker};
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+
+use self::routes::Routes;
+
+/// The place of the default host.
+const DEFAULT: usize = 0;
+
+/// A [`Host`] that hands each request, whole, to one of several. It answers nothing by itself.
+///
+/// | A request goes to | If it is |
+/// |---|---|
+/// | that host | made through [`on`](Self::on) |
+/// | the worker's host | about a worker that was started or seen live through this router |
+/// | the default host | about any other full id, or a start, or for events or the identity |
+/// | nobody, as [`NoRoute`](HostError::NoRoute) | about any other name |
+///
+/// The router forgets a worker once it sees it end. So to read or consume what a worker has left on
+/// another host, name that host. Clones are cheap, and share what they learn.
+#[derive(Clone)]
+#[must_use]
+pub struct Router {
+    hosts: Vec<Entry>,
+    routes: Arc<Mutex<Routes>>,
+    chosen: Option<usize>,
+}
+
+#[derive(Clone)]
+struct Entry {
+    name: Name,
+    host: Arc<dyn Host>,
+    /// Starts the workers for which the host can start no keeper.
+    understudy: Option<Arc<LocalHost>>,
+}
+
+impl Router {
+    /// A router with only its default host.
+    pub fn new(name: Name, default: Arc<dyn Host>) -> Self {
+        let hosts = vec![Entry { name, host: default, understudy: None }];
+        Self { hosts, routes: Arc::default(), chosen: None }
+    }
+
+    /// As [`new`](Self::new), in degraded mode: where `local` can start no keeper, a new worker is
+    /// kept by a thread that `runner` owns.
+    ///
+    /// Such a worker ends with this process, and is [marked](exeunt_host::Notes::in_process) so.
+    /// Workers that have keepers go on being served by them.
+    pub fn degradable(name: Name, local: LocalHost, runner: Runner) -> Self {
+        let understudy = Some(Arc::new(local.with_keepers(Keepers::InProcess(runner))));
+        let hosts = vec![Entry { name, host: Arc::new(local), understudy }];
+        Self { hosts, routes: Arc::default(), chosen: None }
+    }
+
+    /// Adds a host. A name can be given only once.
+    pub fn with(mut self, name: Name, host: Arc<dyn Host>) -> Result<Self, HostError> {
+        if self.names().any(|taken| *taken == name) {
+            return Err(HostError::Invalid(format!("there is already a host called {name}")));
+        }
+        self.hosts.push(Entry { name, host, understudy: None });
+        // Clones that were made earlier may give this place to another host.
+        Ok(Self { routes: Arc::default(), ..self })
+    }
+
+    /// The names of the hosts, the default first.
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        self.hosts.iter().map(|entry| &entry.name)
+    }
+
+    /// This router, for requests that name that host. An unknown one has no stand-in.
+    pub fn on(&self, host: &Name) -> Result<Self, HostError> {
+        match self.names().position(|name| name == host) {
+            None => Err(HostError::NoRoute(format!("no host is called {host}"))),
+            chosen => Ok(Self { chosen, ..self.clone() }),
+        }
+    }
+
+    /// Every host's listing or error, asked for in parallel. Absence from these is no evidence.
+    pub async fn survey(&self) -> Vec<(Name, Result<Vec<Worker>, HostError>)> {
+        let listings = (0..self.hosts.len()).map(|place| self.list_at(place));
+        self.names().cloned().zip(join_all(listings).await).collect()
+    }
+
+    async fn list_at(&self, place: usize) -> Result<Vec<Worker>, HostError> {
+        let workers = self.hosts[place].host.list().await?;
+        workers.iter().for_each(|worker| self.note(place, &worker.id, &worker.verdict));
+        Ok(workers)
+    }
+
+    /// The tables have forgotten just the workers that recovery asks about. The incarnation goes
+    /// along, so the default host cannot mistake the id for one of its own.
+    fn route(&self, id: &WorkerId) -> (usize, &dyn Host) {
+        let place = self.chosen.or_else(|| self.routes.lock().host_of(id)).unwrap_or(DEFAULT);
+        (place, &*self.hosts[place].host)
+    }
+
+    /// A name has no such fence: on a host that has not claimed it, it is somebody else's worker.
+    fn claimant(&self, name: &Name) -> Result<usize, HostError> {
+        match (self.chosen, &self.routes.lock().claimants(name)[..]) {
+            (Some(place), _) | (None, &[place]) => Ok(place),
+            (None, []) => Err(HostError::NoRoute(format!("no host is known to have {name}"))),
+            (None, _) => Err(HostError::NoRoute(format!("several hosts have a {name}"))),
+        }
+    }
+
+    fn note(&self, place: usize, id: &WorkerId, verdict: &Verdict) {
+        match verdict {
+            Verdict::Live { .. } => self.routes.lock().learn(id, place),
+            Verdict::Exited(_) | Verdict::Unverifiable(Reason::NameReused) => {
+                self.routes.lock().forget(id, place);
+            }
+            Verdict::Unverifiable(_) => {}
+        }
+    }
+}
+
+impl fmt::Debug for Router {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Router").field(&Vec::from_iter(self.names())).finish()
+    }
+}

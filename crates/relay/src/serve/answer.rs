@@ -1,0 +1,187 @@
+//! One request, from its channel to the host and back. There is no policy here.
+
+use std::convert::Infallible;
+
+use exeunt_detached::ignore;
+use exeunt_exit_evidence::WorkerId;
+use exeunt_host::{Feed, HostError, HostId, LogQuery, Piece, Start, View};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+
+use super::Relay;
+use super::viewing::{self, Viewing};
+use crate::wire::channel::{Channel, Closed, Message, Sender};
+use crate::wire::message::{Ask, Launched, Logged, Reply, Request};
+
+/// Why an answer stops short.
+pub(super) enum Halt {
+    Failed(HostError),
+    /// Nobody is listening.
+    Closed,
+}
+
+impl From<HostError> for Halt {
+    fn from(error: HostError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<Closed> for Halt {
+    fn from(_: Closed) -> Self {
+        Self::Closed
+    }
+}
+
+impl Relay {
+    pub(super) async fn answer(self, mut channel: Channel) -> Result<(), Infallible> {
+        let withdrawn = channel.sender.closed();
+        let answered = tokio::select! {
+            biased;
+            () = withdrawn => Err(Halt::Closed),
+            answered = self.carry_out(&mut channel) => answered,
+        };
+        let outcome = match answered {
+            Ok(Some(viewing)) => viewing::attend(viewing, &mut channel).await,
+            other => other.map(drop),
+        };
+        if let Err(Halt::Failed(error)) = outcome
+            && let Ok(refusal) = Message::new(&Reply::<()>::Error(error.into()), Vec::new())
+        {
+            ignore(channel.sender.send(&refusal).await, "the client has withdrawn its request");
+        }
+        Ok(())
+    }
+
+    /// Gives back an attachment to be attended, which outlasts its channel for a moment.
+    async fn carry_out(&self, channel: &mut Channel) -> Result<Option<Viewing>, Halt> {
+        let Message { json, bytes } = channel.receiver.receive().await?.ok_or(Closed)?;
+        let Ask { host: expected, request } = Ask::decode(&json)?;
+        self.be(expected).await?;
+        let (host, to) = (&self.host, &mut channel.sender);
+        match request {
+            Request::Identity {} => to.ok(expected).await,
+            Request::Resolve { name } => to.ok(host.resolve(&name).await?).await,
+            Request::Inspect { id } => to.ok(host.inspect(&id).await?).await,
+            Request::Status { id } => to.ok(host.status(&id).await?).await,
+            Request::Wait { id } => to.ok(host.wait(&id).await?).await,
+            Request::WaitFor { id, condition } => to.ok(host.wait_for(&id, condition).await?).await,
+            Request::Stop { id, grace } => to.ok(host.stop(&id, grace).await?).await,
+            Request::Signal { id, signal } => to.ok(host.signal(&id, signal).await?).await,
+            Request::Consume { id } => to.ok(host.consume(&id).await?).await,
+            Request::Remove { id, force } => to.ok(host.remove(&id, force).await?).await,
+            Request::Screen { id } => to.ok(host.screen(&id).await?).await,
+            Request::Resize { id, size } => to.ok(host.resize(&id, size).await?).await,
+            Request::CloseOutput { id, stream } => {
+                to.ok(host.close_output(&id, stream).await?).await
+            }
+            Request::Send { id, mut input } => {
+                input.replace_text(bytes);
+                to.ok(host.send(&id, input).await?).await
+            }
+            Request::Seal { id } => {
+                let seal = host.seal(&id).await?;
+                // A seal is proof from absence, which a directory replaced just now would also give.
+                self.be(expected).await?;
+                to.ok(seal).await
+            }
+            Request::List {} => {
+                let workers = stream::iter(host.list().await?).map(Ok).boxed();
+                to.stream((), workers, |worker| (worker, Vec::new())).await
+            }
+            Request::Events { after, follow } => {
+                to.stream((), host.events(after, follow).await?, |event| (event, Vec::new())).await
+            }
+            Request::Log { id, query } => {
+                let from = self.first_offset(&id, &query).await?;
+                to.stream(from, host.log(&id, query.resumed_at(from)).await?, logged).await
+            }
+            Request::Start(start) => return self.start(*start, to).await,
+            Request::Attach { id, view, resume } => {
+                let view = self.localized(view);
+                let viewing = match resume {
+                    None => host.attach(&id, view).await?.into(),
+                    Some(resume) => self.catch_up(id, view, resume).await?,
+                };
+                return to.ok(()).await.map(|()| Some(viewing));
+            }
+        }
+        .map(|()| None)
+    }
+
+    /// A state directory can be replaced under a relay, so the greeting's word is not enough.
+    async fn be(&self, expected: HostId) -> Result<(), HostError> {
+        match self.host.identity().await? {
+            found if found == expected => Ok(()),
+            found => Err(HostError::HostChanged { expected, found }),
+        }
+    }
+
+    async fn start(&self, mut start: Start, to: &mut Sender) -> Result<Option<Viewing>, Halt> {
+        if let Some(home) = &self.home {
+            start = start.at_home(home);
+        }
+        let started = self.host.start(start).await?;
+        let attached = started.attachment.is_some();
+        let launched = Launched { worker: started.worker, retried: started.retried, attached };
+        // An error would say that nothing ran. With no answer at all, the client asks again.
+        to.ok(launched).await.map_err(|_| Halt::Closed)?;
+        Ok(started.attachment.map(Viewing::from))
+    }
+
+    /// The path of a client's agent means nothing here.
+    fn localized(&self, view: View) -> View {
+        match &self.agent {
+            Some(socket) => view.ssh_agent(socket),
+            None => view.no_ssh_agent(),
+        }
+    }
+
+    /// Turns a tail into an offset, which still means the same after a lost link.
+    async fn first_offset(&self, id: &WorkerId, query: &LogQuery) -> Result<u64, HostError> {
+        let mut offset = query.first_offset();
+        let Some(lines) = query.tail_lines() else { return Ok(offset) };
+        // A tail of no lines has no piece to show where it is, but is where that of one line ends.
+        let mut tail = self.host.log(id, query.clone().follow(false).tail(lines.max(1))).await?;
+        while let Some(piece) = tail.try_next().await? {
+            if lines > 0 {
+                return Ok(piece.range().start);
+            }
+            offset = piece.range().end;
+        }
+        Ok(offset)
+    }
+}
+
+fn logged(piece: Piece) -> (Logged, Vec<u8>) {
+    match piece {
+        Piece::Output { offset, stream, bytes } => (Logged::Output { offset, stream }, bytes),
+        Piece::Gap(gap) => (Logged::Gap(gap), Vec::new()),
+    }
+}
+
+impl Sender {
+    pub(super) async fn reply(
+        &mut self,
+        reply: Reply<impl Serialize>,
+        bytes: Vec<u8>,
+    ) -> Result<(), Halt> {
+        Ok(self.send(&Message::new(&reply, bytes)?).await?)
+    }
+
+    async fn ok(&mut self, value: impl Serialize) -> Result<(), Halt> {
+        self.reply(Reply::Ok(value), Vec::new()).await
+    }
+
+    async fn stream<T, Item: Serialize>(
+        &mut self,
+        first: impl Serialize,
+        mut feed: Feed<T>,
+        split: fn(T) -> (Item, Vec<u8>),
+    ) -> Result<(), Halt> {
+        self.ok(first).await?;
+        while let Some((item, bytes)) = feed.try_next().await?.map(split) {
+            self.reply(Reply::Item(item), bytes).await?;
+        }
+        self.reply(Reply::<()>::End, Vec::new()).await
+    }
+}

@@ -1,0 +1,126 @@
+//! The relay: a host, served over a byte stream.
+
+mod answer;
+mod catch_up;
+mod viewing;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use exeunt_detached::{Owner, ignore};
+use exeunt_host::{Host, HostError};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::timeout;
+
+use crate::wire::greeting::{CLIENT, Hello, PROTOCOL, Peer, RELAY, greet};
+use crate::wire::mux::Mux;
+use crate::wire::{Broken, Inbound, Writer};
+
+/// How long a client gets to answer the greeting.
+const HELLO_PATIENCE: Duration = Duration::from_secs(60);
+/// No client can have a relay spin.
+const MIN_HEARTBEAT: Duration = Duration::from_millis(10);
+/// How long what a client typed before it left may take to reach its worker.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// Serves a host. It holds no state, so its end, or its client's, changes nothing on that host.
+#[derive(Clone)]
+#[must_use]
+pub struct Relay {
+    host: Arc<dyn Host>,
+    home: Option<Arc<Path>>,
+    agent: Option<Arc<Path>>,
+}
+
+/// Why a relay stopped serving, other than that its client left.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ServeError {
+    /// The host could not say who it is.
+    #[error(transparent)]
+    Host(#[from] HostError),
+    /// The stream failed.
+    #[error("cannot use the stream")]
+    Io(#[from] io::Error),
+    /// The client's heartbeats stopped.
+    #[error("the client said nothing for {0:?}")]
+    Silent(Duration),
+    /// The client sent what the protocol has no place for.
+    #[error("the client broke the protocol: {0}")]
+    Protocol(String),
+}
+
+impl Relay {
+    /// A relay for that host.
+    pub fn new(host: Arc<dyn Host>) -> Self {
+        Self { host, home: None, agent: None }
+    }
+
+    /// Starts workers in `dir`, and resolves their relative and `~` paths against it.
+    pub fn home(self, dir: impl Into<PathBuf>) -> Self {
+        Self { home: Some(dir.into().into()), ..self }
+    }
+
+    /// Leads the SSH agent of each worker that a client attaches to, to this socket.
+    pub fn ssh_agent(self, socket: impl Into<PathBuf>) -> Self {
+        Self { agent: Some(socket.into().into()), ..self }
+    }
+
+    /// Serves one client until it leaves. It needs a Tokio runtime with IO and timers.
+    pub async fn serve(
+        &self,
+        input: impl AsyncRead + Send + Unpin + 'static,
+        output: impl AsyncWrite + Send + Unpin + 'static,
+    ) -> Result<(), ServeError> {
+        let (mut inbound, mut writer): (_, Writer) = (Inbound::new(input), Box::new(output));
+        let us = Peer::of_this_build(self.host.identity().await?);
+        let handshake = async {
+            greet(&mut writer, RELAY, &us).await?;
+            heartbeat_of(&inbound.line_of(CLIENT).await?)
+        };
+        let broken = match timeout(HELLO_PATIENCE, handshake).await {
+            Ok(Ok(heartbeat)) => self.attend((inbound, writer), heartbeat).await,
+            Ok(Err(broken)) => broken,
+            Err(_) => Broken::Silent(HELLO_PATIENCE),
+        };
+        match broken {
+            Broken::Closed => Ok(()),
+            Broken::Silent(time) => Err(ServeError::Silent(time)),
+            Broken::Io(error) => Err(error.into()),
+            Broken::Garbled(why) => Err(ServeError::Protocol(why)),
+        }
+    }
+
+    async fn attend(&self, stream: (Inbound, Writer), heartbeat: Duration) -> Broken {
+        let requests = Owner::new("relay");
+        let (runner, (_, mut driver)) = (requests.runner(), Mux::new());
+        let accept = |channel| {
+            runner.run_detached("request", |_| self.clone().answer(channel));
+        };
+        let broken = driver.run(stream, heartbeat, accept).await;
+        drop(driver);
+        ignore(requests.join(LINGER).await, "nobody is left to take their answers");
+        requests.abort();
+        broken
+    }
+}
+
+fn heartbeat_of(hello: &[u8]) -> Result<Duration, Broken> {
+    match serde_json::from_slice(hello) {
+        Ok(Hello { protocol: PROTOCOL, heartbeat_ms }) => {
+            Ok(heartbeat_ms.map_or(Duration::MAX, Duration::from_millis).max(MIN_HEARTBEAT))
+        }
+        Ok(Hello { protocol, .. }) => Err(Broken::Garbled(format!(
+            "it speaks protocol {protocol}, and this build {PROTOCOL}"
+        ))),
+        Err(error) => Err(Broken::Garbled(format!("its hello makes no sense: {error}"))),
+    }
+}
+
+impl fmt::Debug for Relay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Relay").field("home", &self.home).finish_non_exhaustive()
+    }
+}

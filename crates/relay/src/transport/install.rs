@@ -1,0 +1,146 @@
+//! Copying programs to where a relay is looked for first.
+//!
+//! They are put beside their places, checked, and renamed in. So each is whole or as it was, and one
+//! that is running keeps the file that it was started from.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fs, io};
+
+use exeunt_detached::blocking;
+use exeunt_exit_evidence::Name;
+use exeunt_host::{HostError, LinkFault};
+use tokio::io::AsyncWriteExt;
+use tokio::time::timeout;
+
+use super::ssh::INSTALL_DIR;
+use super::{Dial, Errand, Line, Transport, Way};
+use crate::wire::Broken;
+
+const READY: &str = "exeunt-install ";
+const DONE: &str = "exeunt-installed ";
+/// What is written at a time. The link has its usual patience for each.
+const CHUNK: usize = 32 << 10;
+/// How long the host may take once it has been sent everything, some of which is still on its way.
+const FINISH: Duration = Duration::from_secs(5 * 60);
+
+/// Nothing was installed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum InstallError {
+    /// Only ssh can be told to run something other than a relay.
+    #[error("only a host that is reached by ssh can be installed on")]
+    NotSsh,
+    /// A program could not be read here, or has an unusual name.
+    #[error("cannot copy {0:?}")]
+    Program(PathBuf, #[source] io::Error),
+    /// The host could not be reached.
+    #[error(transparent)]
+    Link(#[from] HostError),
+    /// The programs were built for another system or processor.
+    #[error("the host is {theirs}, and these programs are for {ours}")]
+    Platform {
+        /// As `linux x86_64`.
+        ours: String,
+        /// The same of the host.
+        theirs: String,
+    },
+    /// The copy was cut short, could not be written, or does not run there.
+    #[error("the install failed: {0}")]
+    Failed(String),
+}
+
+impl Transport {
+    /// Gives the directory on the host.
+    pub(crate) async fn install(
+        &self,
+        dial: &Dial<'_>,
+        programs: &[PathBuf],
+    ) -> Result<PathBuf, InstallError> {
+        let Way::Ssh(_) = self.0 else { return Err(InstallError::NotSsh) };
+        let (mut parcel, mut contents) = (Vec::new(), Vec::new());
+        for path in programs {
+            let read = read(path).await.map_err(|cause| InstallError::Program(path.clone(), cause));
+            let (name, bytes) = read?;
+            contents.push((name, bytes.len()));
+            parcel.extend(bytes);
+        }
+
+        let errand = Errand { script: &script(&contents), mark: READY };
+        let Line { mut inbound, mut writer, mut carrier, greeting } =
+            self.connect(dial, &errand).await?;
+        let ours = format!("{} {}", env::consts::OS, env::consts::ARCH);
+        let theirs = platform(&String::from_utf8_lossy(&greeting));
+        if ours != theirs {
+            return Err(InstallError::Platform { ours, theirs });
+        }
+
+        let copy = async {
+            for chunk in parcel.chunks(CHUNK) {
+                let written = timeout(dial.patience, writer.write_all(chunk)).await;
+                written.map_err(|_| Broken::Silent(dial.patience))?.map_err(|_| Broken::Closed)?;
+            }
+            drop(writer);
+            timeout(FINISH, inbound.line_after(DONE)).await.unwrap_or(Err(Broken::Silent(FINISH)))
+        };
+        let copied = tokio::select! {
+            copied = copy => copied,
+            never = carrier.listen() => match never {},
+        };
+        match copied {
+            Ok(dir) => {
+                carrier.trust_to_leave();
+                Ok(String::from_utf8_lossy(&dir).into_owned().into())
+            }
+            Err(broken) => {
+                let detail = carrier.end(&broken).await.explain(&broken);
+                Err(match broken {
+                    Broken::Silent(_) => dial.failed(LinkFault::NoAnswer, detail).into(),
+                    _ => InstallError::Failed(detail),
+                })
+            }
+        }
+    }
+}
+
+/// A [`Name`] needs no quoting in a script.
+async fn read(path: &Path) -> io::Result<(Name, Vec<u8>)> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().parse();
+    let (name, path) = (name.map_err(io::Error::other)?, path.to_owned());
+    Ok((name, blocking("read a program", || fs::read(path)).await.map_err(io::Error::other)??))
+}
+
+/// `uname -sm`, in Rust's words.
+fn platform(uname: &str) -> String {
+    let word = |word| match word {
+        "darwin" => "macos",
+        "arm64" => "aarch64",
+        "amd64" => "x86_64",
+        word => word,
+    };
+    Vec::from_iter(uname.to_lowercase().split_whitespace().map(word)).join(" ")
+}
+
+/// The programs come as one parcel, which is cut up only once it is known to be whole.
+fn script(contents: &[(Name, usize)]) -> String {
+    let total: usize = contents.iter().map(|(_, len)| len).sum();
+    let mut steps = vec![
+        format!(r#"set -e; dir="{INSTALL_DIR}"; mkdir -p "$dir""#),
+        r#"new=$(mktemp -d "$dir/.new.XXXXXX"); clean() { rm -rf "$new"; }; cd "$new""#.to_owned(),
+        r#"trap clean EXIT; trap "exit 1" HUP INT PIPE TERM"#.to_owned(),
+        format!(r#"echo "{READY}$(uname -sm)"; cat >.parcel"#),
+        format!(
+            r#"[ $(wc -c <.parcel) -eq {total} ] || {{ echo the copy was cut short >&2; exit 1; }}"#
+        ),
+    ];
+    let mut end = 0;
+    for (name, len) in contents {
+        end += len;
+        steps.push(format!("head -c {end} .parcel | tail -c {len} >{name}; chmod 755 {name}"));
+    }
+    // The same platform may still have an older C library.
+    steps.push("./exeunt --version >/dev/null".to_owned());
+    steps.extend(contents.iter().map(|(name, _)| format!(r#"mv -f {name} "$dir/{name}""#)));
+    steps.push(format!(r#"cd /; clean; echo "{DONE}$dir""#));
+    steps.join("; ")
+}

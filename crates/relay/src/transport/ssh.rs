@@ -1,0 +1,78 @@
+//! The command line of `ssh`. Nothing of a worker's is ever on it.
+
+use std::env;
+
+use tokio::process::Command;
+
+/// Where an install puts the programs, and the first place that a relay is looked for.
+pub(super) const INSTALL_DIR: &str = "$HOME/.local/share/exeunt/bin";
+
+/// Settings that suit a person's own session on that host, and would break ours.
+const OVERRIDES: [&str; 3] = ["RemoteCommand=none", "ClearAllForwardings=yes", "ForwardX11=no"];
+/// Our own heartbeats are quicker. This ends an ssh that has outlived us on a dead link.
+const KEEP_ALIVE: &str = "ServerAliveInterval=15";
+
+/// Text that `ssh` could take for something other than a destination.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not an ssh destination, such as `box`, `me@box` or `ssh://me@box:2222`")]
+pub struct InvalidDestination(String);
+
+#[derive(Debug, Clone)]
+pub(super) struct Ssh {
+    destination: String,
+}
+
+impl Ssh {
+    pub(super) fn to(destination: &str) -> Result<Self, InvalidDestination> {
+        // The user and the host are put into a `ProxyCommand`, where older releases quote neither.
+        let is_plain = |c: char| c.is_alphanumeric() || "._-@:/[]%+=,\\".contains(c);
+        let mut parts = destination.trim_start_matches("ssh://").split('@');
+        if !destination.chars().all(is_plain)
+            || parts.any(|part| part.is_empty() || part.starts_with('-'))
+        {
+            return Err(InvalidDestination(destination.to_owned()));
+        }
+        Ok(Self { destination: destination.to_owned() })
+    }
+
+    /// The account's own shell reads the command first. Every shell reads single quotes alike, so
+    /// long as they hold no quote, backslash, `!` or newline.
+    pub(super) fn command(&self, script: &str, may_prompt: bool, afresh: bool) -> Command {
+        debug_assert!(!script.contains(['\'', '\\', '!', '\n']));
+        // Without a terminal, and without this, ssh would try an empty password three times.
+        let batch =
+            (!may_prompt && env::var_os("SSH_ASKPASS").is_none()).then_some("BatchMode=yes");
+        let unshared = afresh.then_some("ControlPath=none");
+        let options = OVERRIDES.into_iter().chain([KEEP_ALIVE]).chain(batch).chain(unshared);
+
+        let mut command = Command::new("ssh");
+        command.arg("-T").args(options.flat_map(|option| ["-o", option]));
+        command.args(["--", &self.destination, &format!("sh -c '{script}'")]);
+        command
+    }
+}
+
+/// Finds the relay without changing `PATH`, which workers inherit.
+pub(super) fn relay_script() -> String {
+    format!(
+        r#"for it in "{INSTALL_DIR}/exeunt" exeunt "$HOME/.cargo/bin/exeunt" "$HOME/.local/bin/exeunt"; do command -v "$it" >/dev/null && exec "$it" relay; done; echo "exeunt is neither in {INSTALL_DIR} nor in PATH $PATH" >&2; exit 127"#
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_destination_cannot_become_an_option_or_a_command() {
+        for bad in
+            ["", "-v", "-oProxyCommand=x", "me@-v", "ssh://-v", "a b", "a;b", "$(x)", "a\n", "@a"]
+        {
+            assert!(Ssh::to(bad).is_err(), "{bad:?}");
+        }
+        for good in ["box", "me@box.example", "ssh://me@[::1]:22", "a-b_c", r"CORP\me@box", "a@b@c"]
+        {
+            assert!(Ssh::to(good).is_ok(), "{good:?}");
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! What is said on a channel.
+//!
+//! The client sends one [`Ask`]. A call is answered by `Ok`; a stream by `Ok`, any `Item`s and
+//! `End`. An `Error` can take the place of any of those, and is the last word.
+//!
+//! A relay refuses a field that it does not know. So a field that is added later, here or in a type
+//! that a request holds, must be left out while it has its default.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use exeunt_exit_evidence::{Name, WorkerId};
+use exeunt_host::{
+    Condition, Cursor, Event, HostError, HostId, Input, LogQuery, Start, Stream, View, Worker,
+};
+use exeunt_pty_supervisor::Signal;
+use exeunt_screen::Size;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Ask<R = Request> {
+    /// The identity that the host must have.
+    pub host: HostId,
+    pub request: R,
+}
+
+impl Ask {
+    /// Nothing in a request is passed over: it might have been a fence.
+    pub(crate) fn decode(json: &[u8]) -> Result<Self, HostError> {
+        let (mut unknown, mut reader) = (None, serde_json::Deserializer::from_slice(json));
+        let ask = serde_ignored::deserialize(&mut reader, |path| {
+            unknown.get_or_insert_with(|| path.to_string());
+        });
+        match (ask.and_then(|ask| reader.end().map(|()| ask)), unknown) {
+            (Ok(ask), None) => Ok(ask),
+            (Ok(_), Some(path)) => Err(HostError::Unsupported(format!("unknown field `{path}`"))),
+            (Err(error), _) if error.is_data() => Err(HostError::Unsupported(error.to_string())),
+            (Err(error), _) => Err(HostError::Invalid(format!("a request is JSON: {error}"))),
+        }
+    }
+}
+
+/// Declares the requests, with the names that they have in JSON and in a relay's greeting.
+macro_rules! requests {
+    ($($name:literal $variant:ident $fields:tt)+) => {
+        #[derive(Debug, Serialize, Deserialize)]
+        pub(crate) enum Request {
+            $(#[serde(rename = $name)] $variant $fields),+
+        }
+
+        impl Request {
+            pub(crate) const NAMES: &[&str] = &[$($name),+];
+
+            pub(crate) fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$variant { .. } => $name),+
+                }
+            }
+        }
+    };
+}
+
+requests! {
+    "identity" Identity {}
+    "start" Start (Box<Start>)
+    "resolve" Resolve { name: Name }
+    "inspect" Inspect { id: WorkerId }
+    "status" Status { id: WorkerId }
+    "list" List {}
+    "wait" Wait { id: WorkerId }
+    "wait_for" WaitFor { id: WorkerId, condition: Condition }
+    "log" Log { id: WorkerId, query: LogQuery }
+    "stop" Stop { id: WorkerId, grace: Duration }
+    "signal" Signal { id: WorkerId, signal: Signal }
+    "seal" Seal { id: WorkerId }
+    "consume" Consume { id: WorkerId }
+    "remove" Remove { id: WorkerId, force: bool }
+    "attach" Attach { id: WorkerId, view: View, resume: Option<Resume> }
+    "screen" Screen { id: WorkerId }
+    "resize" Resize { id: WorkerId, size: Size }
+    "send" Send { id: WorkerId, input: Input }
+    "close_output" CloseOutput { id: WorkerId, stream: Stream }
+    "events" Events { after: Option<Cursor>, follow: bool }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Reply<T> {
+    Ok(T),
+    Item(T),
+    End,
+    Error(Refusal),
+}
+
+/// An error in a form that outlasts a difference of builds.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Refusal {
+    code: String,
+    message: String,
+    detail: Lenient<HostError>,
+}
+
+/// Something that a later build may have more kinds of.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Lenient<T, Else = IgnoredAny> {
+    Known(T),
+    #[serde(skip_serializing)]
+    Unknown(Else),
+}
+
+impl From<HostError> for Refusal {
+    fn from(error: HostError) -> Self {
+        let (code, message) = (error.code().to_owned(), error.to_string());
+        Self { code, message, detail: Lenient::Known(error) }
+    }
+}
+
+impl From<Refusal> for HostError {
+    fn from(Refusal { code, message, detail }: Refusal) -> Self {
+        match detail {
+            Lenient::Known(error) => error,
+            Lenient::Unknown(_) => Self::Internal(format!("{message} ({code})")),
+        }
+    }
+}
+
+/// The `Ok` of a start. An attachment's items follow it, if it says so.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Launched {
+    pub worker: Worker,
+    pub retried: bool,
+    pub attached: bool,
+}
+
+/// An item of a log. Output is followed by its bytes.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Logged {
+    Output { offset: u64, stream: Stream },
+    Gap(Range<u64>),
+}
+
+/// An item of the events. One of a kind that this build does not know is a gap to it.
+pub(crate) type Happened = Lenient<Event, AnyEvent>;
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct AnyEvent {
+    pub cursor: Cursor,
+}
+
+/// An item of an attachment. Output is followed by its bytes.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Seen {
+    Output(Stream),
+    Repaint,
+    Reached(u64),
+    Missed(Range<u64>),
+    /// How many bytes of this channel's input the worker's keeper has been given in all.
+    Taken(u64),
+    Ended(Box<Worker>),
+}
+
+/// What an attached client sends. Keys and reports are followed by their bytes.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Gesture {
+    Keys,
+    Report,
+    Resized(Size),
+    Eof,
+}
+
+/// How far a viewer has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Resume {
+    /// It has no whole picture.
+    Repaint,
+    /// It has reached that offset of the log, and has been shown that many bytes since.
+    From { offset: u64, shown: u64 },
+}
