@@ -74,7 +74,7 @@ impl Route for Host {
 struct Fleet(Vec<(HostName, Host)>);
 
 impl Routes for Fleet {
-    fn route(&self, name: &HostName) -> Option<Arc<dyn Route>> {
+    fn route(&self, name: &HostName, _sought: Option<&HostIdentity>) -> Option<Arc<dyn Route>> {
         let (_, host) = self.0.iter().find(|(it, _)| it == name)?;
         Some(Arc::new(host.clone()))
     }

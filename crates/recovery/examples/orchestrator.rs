@@ -78,7 +78,7 @@ impl Route for Workshop {
 }
 
 impl Routes for Workshop {
-    fn route(&self, name: &HostName) -> Option<Arc<dyn Route>> {
+    fn route(&self, name: &HostName, _sought: Option<&HostIdentity>) -> Option<Arc<dyn Route>> {
         (name.as_str() == "workshop").then(|| Arc::new(self.clone()) as _)
     }
 }
@@ -111,6 +111,6 @@ async fn main() -> Result<(), Error> {
         println!("{name:<6} {state:<8} {:?}, {:?}", swept.outcome, swept.dispatch.ending());
     };
     second.sweep(show).await?;
-    show(second.stop(&dispatches[2], Duration::ZERO).await?);
+    show(second.stop(&dispatches[2], Duration::ZERO).await?.swept);
     Ok(())
 }

@@ -58,7 +58,11 @@ pub struct HostRef {
 /// The hosts that one coordinator can reach.
 pub trait Routes: Send + Sync {
     /// The way to the host of that name, if there is one. It need not be connected yet.
-    fn route(&self, name: &HostName) -> Option<Arc<dyn Route>>;
+    ///
+    /// `sought` is the identity that is wanted there. It is checked before and after each batch of
+    /// questions, which cannot catch a route that strays and comes back in between. So a route that
+    /// can reconnect should answer nothing but [`identity`](Route::identity) from any other host.
+    fn route(&self, name: &HostName, sought: Option<&HostIdentity>) -> Option<Arc<dyn Route>>;
 
     /// Where else to look when `name` leads nowhere, or to a host of another identity.
     ///
@@ -70,9 +74,6 @@ pub trait Routes: Send + Sync {
 }
 
 /// The way to one host. No method needs a time limit of its own.
-///
-/// The identity is checked before and after each batch of questions. That cannot catch a route that
-/// strays and comes back in between, so one that reconnects should hold to the host that it first met.
 #[async_trait]
 pub trait Route: ExitSource<Error = Failure> {
     /// Who answers here now.

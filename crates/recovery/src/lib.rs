@@ -53,7 +53,9 @@ mod order;
 mod outcome;
 mod view;
 
-pub use coordinator::{Abandoned, Coordinator, DispatchError, Dispatched, Launch, Look, Remedy};
+pub use coordinator::{
+    Abandoned, Coordinator, DispatchError, Dispatched, Launch, Look, Remedy, Stopped,
+};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use database::{Database, InvalidDatabase};
 pub use dispatch::{Abandonment, Dispatch, State};

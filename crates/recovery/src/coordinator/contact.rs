@@ -25,22 +25,28 @@ pub(super) struct Contact {
 
 impl Coordinator {
     /// Whichever host answers to that name now.
-    pub(super) async fn meet(&self, name: &HostName) -> Result<Contact, Deferral> {
-        let route = self.routes.route(name).ok_or(Deferral::NoRoute)?;
+    pub(super) async fn meet(
+        &self,
+        name: &HostName,
+        sought: Option<&HostIdentity>,
+    ) -> Result<Contact, Deferral> {
+        let route = self.routes.route(name, sought).ok_or(Deferral::NoRoute)?;
         let identity = within(self.patience, route.identity()).await.map_err(unreachable)?;
         Ok(Contact { route, identity, patience: self.patience })
     }
 
     /// That very host. Any other would forbid starts that it never saw, and so "prove" them.
     pub(super) async fn locate(&self, host: &HostRef) -> Result<Contact, Deferral> {
-        let astray = match self.meet(&host.name).await {
+        let sought = Some(&host.identity);
+        let astray = match self.meet(&host.name, sought).await {
             Ok(met) if met.identity == host.identity => return Ok(met),
             Ok(stranger) => Deferral::HostChanged(stranger.identity),
             Err(Deferral::NoRoute) => Deferral::NoRoute,
             Err(silence) => return Err(silence),
         };
         let others = self.routes.others(&host.name);
-        let mut others: FuturesUnordered<_> = others.iter().map(|name| self.meet(name)).collect();
+        let mut others: FuturesUnordered<_> =
+            others.iter().map(|name| self.meet(name, sought)).collect();
         while let Some(other) = others.next().await {
             if let Ok(other) = other
                 && other.identity == host.identity

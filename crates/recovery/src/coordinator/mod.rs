@@ -15,7 +15,7 @@ use std::time::Duration;
 use exeunt_exit_evidence::{Incarnation, Name, WorkerId};
 use futures_util::stream::{self, Stream, TryStreamExt};
 
-pub use self::operator::{Abandoned, Look, Remedy};
+pub use self::operator::{Abandoned, Look, Remedy, Stopped};
 pub use self::start::{DispatchError, Dispatched, Launch};
 use crate::{Dispatch, Filter, Ledger, LedgerError, Routes, Selection, View};
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use exeunt_detached::Failure;
 use exeunt_exit_evidence::{Reason, Timestamp, Verdict};
 
 use super::Coordinator;
@@ -79,6 +80,16 @@ impl Look {
     }
 }
 
+/// What came of a stop.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Stopped {
+    /// The dispatch, as the sweep after the stop left it.
+    pub swept: Swept,
+    /// The stop's own failure. The worker may have ended even so, and left something running.
+    pub failure: Option<Failure>,
+}
+
 /// What came of giving up on a dispatch.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Abandoned {
@@ -104,7 +115,7 @@ impl Coordinator {
     ///
     /// Anything but [`Outcome::Settled`] leaves it `stopping`, and stopping again is harmless. No
     /// signal is sent for a dispatch that is closed already.
-    pub async fn stop(&self, dispatch: &Dispatch, grace: Duration) -> Result<Swept, LedgerError> {
+    pub async fn stop(&self, dispatch: &Dispatch, grace: Duration) -> Result<Stopped, LedgerError> {
         let now = Timestamp::now();
         let (dispatch, _) = self.amend(dispatch, |stored| stored.stopping(now)).await?;
         if !dispatch.state().is_open() {
@@ -112,10 +123,10 @@ impl Coordinator {
                 true => Outcome::Settled,
                 false => Outcome::Deferred(Deferral::Abandoned),
             };
-            return Ok(Swept { dispatch, outcome });
+            return Ok(Stopped { swept: Swept { dispatch, outcome }, failure: None });
         }
         let mut line = self.locate(dispatch.host()).await;
-        let mut refusal = None;
+        let mut failure = None;
         if let Ok(contact) = &line {
             // A start may still be on its way. After the seal it has either happened or never will.
             let sealed = match dispatch.is_confirmed() {
@@ -123,14 +134,15 @@ impl Coordinator {
                 false => within(self.patience, contact.route.seal(dispatch.id())).await.map(drop),
             };
             let stopped = contact.route.stop(dispatch.id(), grace);
-            refusal = within(self.patience.saturating_add(grace), stopped).await.and(sealed).err();
+            failure = within(self.patience.saturating_add(grace), stopped).await.and(sealed).err();
         }
         let mut swept = self.sweep_batch(&mut line, vec![dispatch]).await.remove(0);
         if swept.outcome == Outcome::Adopted {
-            let cause = refusal.map_or("it outlasted the stop".to_owned(), |it| it.to_string());
+            let cause =
+                failure.as_ref().map_or("it outlasted the stop".to_owned(), |it| it.to_string());
             swept.outcome = Outcome::Deferred(Deferral::StopFailed(cause));
         }
-        Ok(swept)
+        Ok(Stopped { swept, failure })
     }
 
     /// Gives up on an open dispatch. This asks no host, sends no signal and claims no death.

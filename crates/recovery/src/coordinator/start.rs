@@ -139,7 +139,7 @@ impl Coordinator {
                 };
             }
             let no_host = |why| DispatchError::NoHost { host: order.host.clone(), why };
-            let identity = self.meet(&order.host).await.map_err(no_host)?.identity;
+            let identity = self.meet(&order.host, None).await.map_err(no_host)?.identity;
             let incarnation = Incarnation::mint().map_err(DispatchError::Mint)?;
             let dispatch = Dispatch::new(order.clone(), identity, incarnation);
             if self.ledger.insert(&dispatch).await? {
@@ -177,7 +177,7 @@ impl Coordinator {
         let is_its_host = |met: Contact| met.identity == earlier.host().identity;
         earlier.state() == State::Starting
             && earlier.host().name == order.host
-            && self.meet(&order.host).await.is_ok_and(is_its_host)
+            && self.meet(&order.host, Some(&earlier.host().identity)).await.is_ok_and(is_its_host)
     }
 
     async fn seal(&self, dispatch: &Dispatch) -> Evidence {

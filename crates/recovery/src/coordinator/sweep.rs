@@ -22,7 +22,7 @@ impl Coordinator {
     ///
     /// Hosts are swept side by side, and `each` hears of an outcome as soon as it is known. The error
     /// is that the ledger could not be read. One that cannot be written defers instead.
-    pub async fn sweep(&self, each: impl FnMut(Swept) + Send) -> Result<Tally, LedgerError> {
+    pub async fn sweep(&self, each: impl FnMut(Swept)) -> Result<Tally, LedgerError> {
         let told = Mutex::new((each, Tally::default()));
         let tell = |was: State, swept: Swept| {
             let (each, tally) = &mut *told.lock();

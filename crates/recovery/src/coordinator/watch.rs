@@ -24,14 +24,12 @@ const ROUND: Duration = Duration::from_secs(30);
 /// How often the ledger is asked which hosts have dispatches.
 const LOOK_FOR_HOSTS: Duration = Duration::from_secs(1);
 
-type Tell<'a> = &'a (dyn Fn(Result<Swept, LedgerError>) + Sync);
-
 impl Coordinator {
     /// Sweeps until it is dropped.
     ///
     /// `each` hears of a dispatch when its state or its outcome changes, and of a ledger that cannot
     /// be read, which is tried again like anything else.
-    pub async fn watch(&self, each: impl FnMut(Result<Swept, LedgerError>) + Send) -> Infallible {
+    pub async fn watch(&self, each: impl FnMut(Result<Swept, LedgerError>)) -> Infallible {
         let each = Mutex::new(each);
         let tell = |item| each.lock()(item);
         let mut rosters = pin!(stream::unfold(Duration::ZERO, |pause| async move {
@@ -59,10 +57,10 @@ impl Coordinator {
 }
 
 /// The watch on one host.
-struct Follower<'a> {
+struct Follower<'a, Tell> {
     coordinator: &'a Coordinator,
     host: HostRef,
-    tell: Tell<'a>,
+    tell: &'a Tell,
     feed: Option<ReadyChunks<NewsFeed>>,
     /// The last that we saw of each dispatch that is due.
     known: HashMap<Incarnation, Swept>,
@@ -74,8 +72,8 @@ enum Scope {
     These(Vec<Incarnation>),
 }
 
-impl<'a> Follower<'a> {
-    fn new(coordinator: &'a Coordinator, host: HostRef, tell: Tell<'a>) -> Self {
+impl<'a, Tell: Fn(Result<Swept, LedgerError>)> Follower<'a, Tell> {
+    fn new(coordinator: &'a Coordinator, host: HostRef, tell: &'a Tell) -> Self {
         Self { coordinator, host, tell, feed: None, known: HashMap::new(), pause: FIRST_RETRY }
     }
 

@@ -17,7 +17,7 @@ use crate::{Ledger, LedgerError};
 
 /// Where a ledger is. Neither `Display` nor `Debug` shows a password.
 ///
-/// It parses from `sqlite:PATH`, an absolute path, or a `postgres://` or `postgresql://` URL. A server
+/// It parses from an absolute path, with or without `sqlite:`, or from a `postgres://` URL. A server
 /// on another machine is reached over TLS unless `sslmode=disable` says otherwise. Its certificate and
 /// name are always verified, against `sslrootcert=FILE` or else the system's roots.
 #[derive(Clone)]
@@ -90,14 +90,17 @@ impl FromStr for Database {
             return Ok(Self { place, patience: Self::DEFAULT_PATIENCE });
         }
         #[cfg(feature = "sqlite")]
-        match text.strip_prefix("sqlite://").or(text.strip_prefix("sqlite:")) {
-            Some(path) if !path.is_empty() => return Ok(Self::sqlite(path)),
-            None if text.starts_with('/') => return Ok(Self::sqlite(text)),
-            Some(_) | None => {}
+        {
+            // A relative path would name another ledger in each directory.
+            let path =
+                text.strip_prefix("sqlite://").or(text.strip_prefix("sqlite:")).unwrap_or(text);
+            if path.starts_with('/') {
+                return Ok(Self::sqlite(path));
+            }
         }
         let forms = [
             #[cfg(feature = "sqlite")]
-            "an absolute path, or sqlite:PATH",
+            "the absolute path of a SQLite file",
             #[cfg(feature = "postgres")]
             "a postgres:// URL",
         ];

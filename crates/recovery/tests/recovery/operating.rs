@@ -9,7 +9,7 @@ use futures_util::TryStreamExt;
 use crate::rig::{Rig, line, order};
 
 pub(crate) async fn stop(rig: &Rig, id: &WorkerId) -> String {
-    line(&rig.coordinator().stop(&rig.stored(id).await, Duration::ZERO).await.unwrap())
+    line(&rig.coordinator().stop(&rig.stored(id).await, Duration::ZERO).await.unwrap().swept)
 }
 
 pub(crate) async fn abandon(rig: &Rig, id: &WorkerId, by: &str) -> Abandoned {

@@ -134,3 +134,18 @@ on_both! {
         assert_eq!(rig.near().lock().consumed.len(), 40);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_coordinators_work_can_move_between_threads() {
+    async fn sendable<T>(work: impl Future<Output = T> + Send) -> Option<T> {
+        tokio::time::timeout(std::time::Duration::from_secs(1), work).await.ok()
+    }
+    let coordinator = Rig::in_memory().coordinator();
+    let start = |_: &_| async { Ok(exeunt_recovery::Launch::Started) };
+    let made = sendable(coordinator.dispatch(order("near", "a"), start)).await.unwrap().unwrap();
+    assert!(sendable(coordinator.sweep(drop)).await.is_some());
+    assert!(sendable(coordinator.watch(drop)).await.is_none());
+    assert!(sendable(coordinator.look(&made.dispatch)).await.is_some());
+    assert!(sendable(coordinator.abandon(&made.dispatch, "ann", None)).await.is_some());
+    assert!(sendable(coordinator.stop(&made.dispatch, Default::default())).await.is_some());
+}

@@ -252,7 +252,7 @@ impl View for Rig {
 }
 
 impl Routes for Rig {
-    fn route(&self, name: &HostName) -> Option<Arc<dyn Route>> {
+    fn route(&self, name: &HostName, _sought: Option<&HostIdentity>) -> Option<Arc<dyn Route>> {
         let is_known = self.hosts.lock().contains_key(name.as_str());
         is_known.then(|| Arc::new(self.wire(name.as_str())) as _)
     }
