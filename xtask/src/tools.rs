@@ -22,6 +22,9 @@ const PROGRAMS: &[(Program, &[Purpose])] = &[
     (Program::new("bash", &[Apt("bash")]), &[Tests]),
     (Program::new("unshare", &[Apt("util-linux")]), &[Tests]),
     (Program::new("faketime", &[Apt("faketime")]), &[Tests]),
+    // Debian's package would start a server of its own.
+    (Program::new("postgres", &[CondaForge("postgresql")]), &[Tests, Benchmarks]),
+    (Program::new("openssl", &[Apt("openssl")]), &[Tests]),
     (Program::new("dtach", &[Apt("dtach")]), &[Benchmarks]),
 ];
 

@@ -14,6 +14,7 @@ use crate::target::FullId;
 /// What this machine's own host is called.
 pub(crate) const LOCAL: &str = "local";
 
+#[derive(Clone)]
 pub(crate) struct Hosts {
     local: Arc<LocalHost>,
 }

@@ -15,6 +15,8 @@ use crate::fault::{Class, Fault};
 pub(crate) struct Settings {
     pub detach_key: DetachKey,
     pub log_limit: Option<ByteSize>,
+    /// Parsed only by the commands that use it.
+    pub ledger: Option<String>,
     receipts: Option<std::num::NonZeroUsize>,
     ended_logs: Option<ByteSize>,
 }

@@ -33,7 +33,7 @@ pub(super) struct Launch {
     pub cwd: Option<PathBuf>,
     /// Set a variable for it
     #[arg(long, value_name = "K=V", value_parser = OsStringValueParser::new().try_map(variable))]
-    env: Vec<(OsString, OsString)>,
+    pub env: Vec<(OsString, OsString)>,
     /// Label it, for `ls --label`
     #[arg(long, value_name = "K=V", value_parser = label)]
     pub label: Vec<(String, String)>,

@@ -3,6 +3,7 @@
 mod attach;
 mod events;
 mod launch;
+mod ledger;
 mod logs;
 mod look;
 mod run;
@@ -53,6 +54,9 @@ pub(crate) enum Command {
     Send(send::Text),
     Keys(send::Keys),
     Events(events::Events),
+    Dispatch(Box<ledger::Dispatching>),
+    Recover(ledger::Recover),
+    Ledger(ledger::Ledger),
 }
 
 impl Command {
@@ -81,6 +85,9 @@ impl Command {
             Self::Send(command) => command.run(app).await,
             Self::Keys(command) => command.run(app).await,
             Self::Events(command) => command.run(app).await,
+            Self::Dispatch(command) => command.run(app).await,
+            Self::Recover(command) => command.run(app).await,
+            Self::Ledger(command) => command.run(app).await,
         }
     }
 }

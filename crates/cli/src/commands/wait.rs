@@ -11,6 +11,7 @@ use futures_util::stream::FuturesUnordered;
 use serde::Serialize;
 
 use super::duration;
+use super::ledger::Settled;
 use crate::app::{App, Located};
 use crate::fault::Fault;
 use crate::os;
@@ -92,11 +93,12 @@ impl Wait {
 
     pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
         ignore(os::allow_more_descriptors(2 * self.workers.len() as u64), "most waits need few");
+        let settled = Settled::default();
         let waits = self
             .workers
             .iter()
             .enumerate()
-            .map(async |(at, target)| (at, self.one(app, target).await));
+            .map(async |(at, target)| (at, self.one(app, &settled, target).await));
         let mut waits: FuturesUnordered<_> = waits.collect();
         let mut statuses = vec![Status::DONE; self.workers.len()];
         let (mut losers, mut timed_out) = (Vec::new(), false);
@@ -123,7 +125,30 @@ impl Wait {
         }
     }
 
-    async fn one(&self, app: &App, target: &Target) -> Outcome {
+    /// A settled dispatch's receipt has moved from its host to the ledger.
+    async fn one(&self, app: &App, settled: &Settled, target: &Target) -> Outcome {
+        let recall = async || match self.condition() {
+            Some(_) => None,
+            None => {
+                Some(settled.answer(app, target).await?.map_or_else(Outcome::Failed, Outcome::Over))
+            }
+        };
+        // A host that is out of reach would be waited for, though the answer is here.
+        if target.on.is_some()
+            && target.incarnation.is_some()
+            && let Some(outcome) = recall().await
+        {
+            return outcome;
+        }
+        match self.ask_host(app, target).await {
+            Outcome::Over(report) if !report.has_exited() => {
+                recall().await.unwrap_or(Outcome::Over(report))
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn ask_host(&self, app: &App, target: &Target) -> Outcome {
         let limit = tokio::time::sleep(self.timeout.unwrap_or(Duration::MAX));
         let worker = match app.locate(target).await {
             Ok(worker) => worker,

@@ -107,7 +107,8 @@ impl Serialize for Report {
             verdict,
             exit: self.verdict.ending().map(Exit::from),
             reason,
-            stop_requested: run.is_some_and(|run| run.stop_requested),
+            stop_requested: run.is_some_and(|run| run.stop_requested)
+                || receipt.is_some_and(|receipt| receipt.stop_requested()),
             survivors: survivors.collect(),
             survivors_unlisted: self.survivors_unlisted,
             orphaned: self.verdict == Verdict::Live { orphaned: true },

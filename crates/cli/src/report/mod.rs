@@ -8,7 +8,7 @@ use exeunt_exit_evidence::{Ending, Name, Verdict};
 use exeunt_host::{Run, Survivor, Worker};
 
 pub(crate) use json::Exit;
-pub(crate) use words::ending_in_words;
+pub(crate) use words::{age, brief, ending_in_words};
 
 use crate::fault::Fault;
 use crate::out::Out;

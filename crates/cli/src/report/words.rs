@@ -119,7 +119,7 @@ fn command(run: &Run) -> String {
     shlex::try_join(words).unwrap_or_else(|_| run.notes.command.join(" "))
 }
 
-fn brief(text: String) -> String {
+pub(crate) fn brief(text: String) -> String {
     match text.char_indices().nth(BRIEF) {
         Some((cut, _)) => format!("{}…", &text[..cut]),
         None => text,
@@ -127,7 +127,7 @@ fn brief(text: String) -> String {
 }
 
 /// In the largest unit that fits.
-fn age(since: Timestamp) -> String {
+pub(crate) fn age(since: Timestamp) -> String {
     let whole = std::time::Duration::from_secs(Timestamp::now().since(since).as_secs());
     humantime::format_duration(whole).to_string().split(' ').next().unwrap_or_default().to_owned()
 }

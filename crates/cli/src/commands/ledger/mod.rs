@@ -1,0 +1,98 @@
+//! `exeunt dispatch`, `exeunt recover` and `exeunt ledger`
+
+mod dispatch;
+mod entry;
+mod operate;
+mod recover;
+mod routes;
+mod settled;
+mod show;
+
+use std::env;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+use exeunt_exit_evidence::{Name, WorkerId};
+use exeunt_recovery::{Coordinator, Database, Dispatch, Filter, HostName, LedgerError};
+use futures_util::TryStreamExt;
+
+pub(super) use self::dispatch::Dispatching;
+pub(super) use self::operate::Ledger;
+pub(super) use self::recover::Recover;
+use self::routes::Routes;
+pub(super) use self::settled::Settled;
+use super::duration;
+use crate::app::App;
+use crate::fault::{Class, Fault};
+use crate::hosts::LOCAL;
+use crate::settings;
+use crate::target::{FullId, Target};
+
+const VARIABLE: &str = "EXEUNT_LEDGER";
+
+#[derive(Debug, Default, Args)]
+struct Patience {
+    /// Give up on a host or a ledger that is silent for that long [default: 30s and 15s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    timeout: Option<Duration>,
+}
+
+impl Patience {
+    async fn coordinator(&self, app: &App) -> Result<Coordinator, Fault> {
+        let database = self.timeout.into_iter().fold(database(app)?, Database::with_patience);
+        let coordinator = Coordinator::new(database.open().await?, Arc::new(Routes::of(app)));
+        Ok(self.timeout.into_iter().fold(coordinator, Coordinator::with_patience))
+    }
+}
+
+/// No message repeats the text that names it, which may hold a password.
+fn database(app: &App) -> Result<Database, Fault> {
+    let bad = |source: &str, why: &dyn std::fmt::Display| {
+        Fault::new(Class::Failed, "bad_settings", format!("cannot use {source}: {why}"))
+    };
+    match (env::var_os(VARIABLE).filter(|text| !text.is_empty()), &app.settings.ledger) {
+        (Some(text), _) => {
+            let text = text.to_str().ok_or_else(|| bad(VARIABLE, &"it is not UTF-8"))?;
+            text.parse().map_err(|why| bad(VARIABLE, &why))
+        }
+        (None, Some(text)) => text.parse().map_err(|why| bad("the setting `ledger`", &why)),
+        (None, None) => Ok(Database::sqlite(settings::state_dir()?.join("ledger.sqlite"))),
+    }
+}
+
+fn host_name(on: Option<&Name>) -> HostName {
+    HostName::new(on.map_or(LOCAL, Name::as_str))
+}
+
+/// The way back from [`host_name`].
+fn host_of(dispatch: &Dispatch) -> Option<Name> {
+    Some(dispatch.host().name.as_str()).filter(|&name| name != LOCAL)?.parse().ok()
+}
+
+fn about(fault: Fault, dispatch: &Dispatch) -> Fault {
+    fault.about(FullId { on: host_of(dispatch).as_ref(), id: dispatch.id() })
+}
+
+/// A bare name stands for its newest dispatch on that host.
+async fn find(coordinator: &Coordinator, target: &Target) -> Result<Option<Dispatch>, LedgerError> {
+    if let Some(incarnation) = target.incarnation {
+        return coordinator.find(&WorkerId::new(target.name.clone(), incarnation)).await;
+    }
+    let host = host_name(target.on.as_ref());
+    match coordinator.newest(&target.name).await? {
+        Some(elsewhere) if elsewhere.host().name != host => {
+            let later = async |newest, it: Dispatch| {
+                Ok(if *it.id().name() == target.name { Some(it) } else { newest })
+            };
+            coordinator.list(Filter::default().host(host)).try_fold(None, later).await
+        }
+        newest => Ok(newest),
+    }
+}
+
+impl From<LedgerError> for Fault {
+    fn from(error: LedgerError) -> Self {
+        Self::new(Class::Failed, error.code(), error.to_string())
+    }
+}

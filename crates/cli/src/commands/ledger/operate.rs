@@ -1,0 +1,203 @@
+//! `exeunt ledger`
+
+use std::pin::pin;
+use std::time::Duration;
+
+use anstyle::Style;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Subcommand};
+use exeunt_detached::escaped;
+use exeunt_exit_evidence::Name;
+use exeunt_host::DEFAULT_GRACE;
+use exeunt_recovery::{Abandoned, Coordinator, Dispatch, Filter, Outcome, State, Stopped};
+use futures_util::TryStreamExt;
+use serde_json::json;
+
+use super::entry::{Entry, id_of, print_swept, state_in_words, style, with};
+use super::{Patience, about, find, host_name, show};
+use crate::app::App;
+use crate::commands::{duration, label};
+use crate::fault::{Class, Fault};
+use crate::report::table::{Cell, table};
+use crate::report::{age, brief};
+use crate::status::Status;
+use crate::target::Target;
+
+/// List, examine, stop or abandon dispatches
+///
+/// The ledger is a SQLite file in the state directory, unless EXEUNT_LEDGER or the setting `ledger`
+/// gives another path, or a postgres:// URL.
+#[derive(Debug, Args)]
+#[command(after_help = "Example:\n  exeunt ledger ls --state running,stopping --label team=web")]
+pub(crate) struct Ledger {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Debug, Subcommand)]
+enum Verb {
+    /// List what the ledger holds, oldest first. No host is asked
+    Ls(List),
+    /// Put a dispatch beside what its host says now, and give the next command
+    ///
+    /// It changes nothing. The status is 3 if `recover` would defer the dispatch.
+    Show(One),
+    /// Record the intent, stop the worker, and settle it on proof
+    ///
+    /// Without proof the dispatch stays `stopping`, and the status is 3.
+    Stop {
+        #[command(flatten)]
+        one: One,
+        /// The time between asking and killing [default: 5s]
+        #[arg(long, value_name = "DURATION", value_parser = duration)]
+        grace: Option<Duration>,
+    },
+    /// Give up on a dispatch. No signal is sent, and no death is claimed
+    Abandon {
+        #[command(flatten)]
+        one: One,
+        /// Why, for the record
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+}
+
+#[derive(Debug, Args)]
+struct One {
+    /// Its id, or a name, which stands for the newest dispatch of that name
+    id: Target,
+    #[command(flatten)]
+    patience: Patience,
+}
+
+#[derive(Debug, Args)]
+struct List {
+    /// Only those in one of these states
+    #[arg(long, value_delimiter = ',', value_parser = state())]
+    state: Vec<State>,
+    /// Only those sent to that host
+    #[arg(long, visible_alias = "host", value_name = "HOST")]
+    on: Option<Name>,
+    /// Only those that have this label
+    #[arg(long, value_name = "K=V", value_parser = label)]
+    label: Vec<(String, String)>,
+    #[command(flatten)]
+    patience: Patience,
+}
+
+fn state() -> impl TypedValueParser<Value = State> {
+    let named =
+        |name: String| State::ALL.into_iter().find(|it| it.as_str() == name).ok_or("no state");
+    PossibleValuesParser::new(State::ALL.map(State::as_str)).try_map(named)
+}
+
+impl Ledger {
+    pub(crate) async fn run(self, app: &App) -> Result<Status, Fault> {
+        match self.verb {
+            Verb::Ls(list) => list.run(app).await,
+            Verb::Show(one) => {
+                let (coordinator, dispatch) = one.find(app).await?;
+                show::print(&app.out, &coordinator.look(&dispatch).await?)
+            }
+            Verb::Stop { one, grace } => {
+                let (coordinator, dispatch) = one.find(app).await?;
+                stopped(app, coordinator.stop(&dispatch, grace.unwrap_or(DEFAULT_GRACE)).await?)
+            }
+            Verb::Abandon { one, reason } => {
+                let (coordinator, dispatch) = one.find(app).await?;
+                abandoned(app, coordinator.abandon(&dispatch, operator(), reason).await?)
+            }
+        }
+    }
+}
+
+impl One {
+    async fn find(&self, app: &App) -> Result<(Coordinator, Dispatch), Fault> {
+        let coordinator = self.patience.coordinator(app).await?;
+        let unknown = format!("the ledger has no dispatch {}", self.id);
+        let found = find(&coordinator, &self.id).await?;
+        Ok((coordinator, found.ok_or_else(|| Fault::new(Class::Failed, "no_dispatch", unknown))?))
+    }
+}
+
+impl List {
+    async fn run(self, app: &App) -> Result<Status, Fault> {
+        let mut filter = self.state.into_iter().fold(Filter::default(), Filter::state);
+        filter = self.on.iter().fold(filter, |filter, on| filter.host(host_name(Some(on))));
+        filter =
+            self.label.into_iter().fold(filter, |filter, (key, value)| filter.label(key, value));
+
+        let heading = ["ID", "STATE", "AGE", "KEY", "LABELS"];
+        let mut rows = vec![heading.map(|it| Cell::new(it.to_owned(), Style::new().bold())).into()];
+        let coordinator = self.patience.coordinator(app).await?;
+        let mut listed = pin!(coordinator.list(filter));
+        while let Some(dispatch) = listed.try_next().await?.filter(|_| !app.out.is_closed()) {
+            match app.out.is_json() {
+                true => app.out.json(&Entry::from(&dispatch))?,
+                false => rows.push(row(&dispatch)),
+            }
+        }
+        if rows.len() > 1 {
+            app.out.words(table(rows))?;
+        }
+        Ok(Status::DONE)
+    }
+}
+
+fn row(dispatch: &Dispatch) -> Vec<Cell> {
+    let labels = dispatch.labels().iter().map(|(key, value)| format!("{key}={value}"));
+    let labels = labels.reduce(|all, next| format!("{all} {next}"));
+    vec![
+        id_of(dispatch).into(),
+        Cell::new(state_in_words(dispatch), style(dispatch.state())),
+        age(dispatch.id().incarnation().minted_at()).into(),
+        brief(dispatch.key().unwrap_or("-").to_owned()).into(),
+        labels.map_or("-".to_owned(), brief).into(),
+    ]
+}
+
+fn stopped(app: &App, Stopped { swept, failure, .. }: Stopped) -> Result<Status, Fault> {
+    print_swept(&app.out, &swept)?;
+    let id = id_of(&swept.dispatch);
+    match (&swept.outcome, failure) {
+        (Outcome::Settled, None) => return Ok(Status::DONE),
+        (Outcome::Settled, Some(failure)) => {
+            app.out.note(format_args!("{id} has ended, but the stop was not complete: {failure}"));
+        }
+        _ if swept.dispatch.state() == State::Abandoned => {
+            app.out.note(format_args!("no signal was sent; `exeunt stop {id}` would send one"));
+        }
+        _ => {
+            app.out.note(format_args!("the stop is recorded, and {id} is not known to have ended"))
+        }
+    }
+    Ok(Status::UNSURE)
+}
+
+fn abandoned(app: &App, abandoned: Abandoned) -> Result<Status, Fault> {
+    let (dispatch, already) = match abandoned {
+        Abandoned::Now(dispatch) => (dispatch, false),
+        Abandoned::Already(dispatch) => (dispatch, true),
+        Abandoned::Settled(dispatch) => {
+            let message = format!("{} is settled: {}", id_of(&dispatch), state_in_words(&dispatch));
+            return Err(about(Fault::new(Class::Failed, "settled", message), &dispatch));
+        }
+    };
+    app.out.say(&with(&dispatch, json!({ "already": already })), || {
+        let words = match dispatch.abandonment() {
+            Some(record) if already => format!("already abandoned, {}", show::abandonment(record)),
+            Some(_) | None => {
+                "abandoned; no signal was sent, and it may still be running".to_owned()
+            }
+        };
+        format!("{}: {}", id_of(&dispatch), escaped(&words))
+    })?;
+    Ok(Status::DONE)
+}
+
+/// In a container, a user may have no name.
+fn operator() -> String {
+    let user =
+        whoami::username().unwrap_or_else(|_| rustix::process::geteuid().as_raw().to_string());
+    whoami::hostname().map_or(user.clone(), |machine| format!("{user}@{machine}"))
+}

@@ -1,0 +1,87 @@
+//! Our hosts, as a coordinator reaches them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use exeunt_detached::Failure;
+use exeunt_exit_evidence::{ExitSource, Seal, Verdict, WorkerId};
+use exeunt_host::{Change, Event, Host, HostError};
+use exeunt_recovery::{HostIdentity, HostName, News, NewsFeed, Route};
+use futures_util::{StreamExt, TryStreamExt};
+
+use crate::app::App;
+use crate::hosts::Hosts;
+use crate::report::Report;
+
+pub(super) struct Routes(Hosts);
+
+impl Routes {
+    pub(super) fn of(app: &App) -> Self {
+        Self(app.hosts.clone())
+    }
+
+    pub(super) fn host(
+        &self,
+        name: &HostName,
+        _sought: Option<&HostIdentity>,
+    ) -> Option<Arc<dyn Host>> {
+        Some(self.0.find(Some(&name.as_str().parse().ok()?))?.host)
+    }
+}
+
+impl exeunt_recovery::Routes for Routes {
+    fn route(&self, name: &HostName, sought: Option<&HostIdentity>) -> Option<Arc<dyn Route>> {
+        Some(Arc::new(Way(self.host(name, sought)?)))
+    }
+}
+
+struct Way(Arc<dyn Host>);
+
+#[async_trait]
+impl ExitSource for Way {
+    type Error = Failure;
+
+    async fn inspect(&self, id: &WorkerId) -> Result<Verdict, Failure> {
+        self.0.inspect(id).await.map_err(Failure::new)
+    }
+
+    async fn seal(&self, id: &WorkerId) -> Result<Seal, Failure> {
+        self.0.seal(id).await.map_err(Failure::new)
+    }
+
+    async fn consume(&self, id: &WorkerId) -> Result<bool, Failure> {
+        self.0.consume(id).await.map_err(Failure::new)
+    }
+}
+
+#[async_trait]
+impl Route for Way {
+    async fn identity(&self) -> Result<HostIdentity, Failure> {
+        match self.0.identity().await {
+            Ok(found) | Err(HostError::HostChanged { found, .. }) => {
+                Ok(HostIdentity::new(found.to_string()))
+            }
+            Err(error) => Err(Failure::new(error)),
+        }
+    }
+
+    async fn stop(&self, id: &WorkerId, grace: Duration) -> Result<(), Failure> {
+        let report = Report::new(None, self.0.stop(id, grace).await.map_err(Failure::new)?);
+        match &Vec::from_iter(report.survivors_in_words())[..] {
+            [] => Ok(()),
+            left => Err(Failure::new(format!("still running: {}", left.join("; ")))),
+        }
+    }
+
+    async fn news(&self) -> Result<NewsFeed, Failure> {
+        let news = async |event: Event| {
+            Ok(event.entry.map_or(Some(News::Gap), |entry| {
+                (!matches!(entry.change, Change::Status(_)))
+                    .then(|| News::Of(entry.id.incarnation()))
+            }))
+        };
+        let events = self.0.events(None, true).await.map_err(Failure::new)?;
+        Ok(events.map_err(Failure::new).try_filter_map(news).boxed())
+    }
+}
