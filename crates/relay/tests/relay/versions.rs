@@ -1,0 +1,89 @@
+//! Builds that differ, and clients that are not ours.
+
+use exeunt_exit_evidence::{Ending, ExitSource, Incarnation};
+use exeunt_host::{Event, Host, HostError};
+use futures_util::TryStreamExt;
+use serde_json::{Value, json};
+
+use crate::support::{LIVE, Machine, ending, sh, start};
+use crate::wire::{Net, Raw, reworded};
+
+/// A release that changes what these mean, or needs more, strands the clients of earlier ones.
+#[tokio::test]
+async fn the_requests_in_the_manual_work_as_written() {
+    let machine = Machine::new();
+    let mut client = Raw::new(&machine).await;
+    let id = format!("job@{}", Incarnation::mint().unwrap());
+    let manual = include_str!("../../../../docs/protocol.md");
+    let requests = manual.lines().filter_map(|line| line.strip_prefix("→ "));
+    let mut replies = Vec::new();
+    for request in requests {
+        let request: Value = serde_json::from_str(&request.replace("ID", &id)).unwrap();
+        let reply = client.ask(request.clone()).await;
+        assert!(reply.get("ok").is_some(), "{request}: {reply}");
+        replies.push((request, reply));
+    }
+    let (_, waited) = replies.iter().find(|(request, _)| request.get("wait").is_some()).unwrap();
+    assert_eq!(waited["ok"]["verdict"]["exited"]["exit"]["ending"], json!({"code": 7}));
+    let mut names =
+        Vec::from_iter(replies.iter().flat_map(|(it, _)| it.as_object().unwrap().keys()));
+    let mut known = Net::to(&machine).host().peer().await.unwrap().requests;
+    names.sort();
+    known.sort();
+    assert_eq!(names, Vec::from_iter(&known));
+}
+
+#[tokio::test]
+async fn an_unknown_request_or_option_is_refused_by_name() {
+    let machine = Machine::new();
+    let mut client = Raw::new(&machine).await;
+    let id = start(&*machine.host, sh("read x")).await;
+    let grace = json!({"secs": 0, "nanos": 0});
+    for (request, named) in [
+        (json!({"hibernate": {"id": id}}), "hibernate"),
+        (json!({"stop": {"id": id, "grace": grace, "only_if_idle": true}}), "only_if_idle"),
+        (json!({"attach": {"id": id, "view": {"as_guest": true}}}), "as_guest"),
+        (json!({"stop": {"id": id.name(), "grace": grace}}), "name@incarnation"),
+        (json!({"stop": {"grace": grace}}), "`id`"),
+    ] {
+        let error = &client.ask(request).await["error"];
+        assert_eq!(error["code"], "unsupported");
+        assert!(error["message"].as_str().unwrap().contains(named), "{error}");
+    }
+    assert_eq!(machine.host.inspect(&id).await, Ok(LIVE));
+}
+
+#[tokio::test]
+async fn a_relay_of_another_protocol_is_incompatible() {
+    let machine = Machine::new();
+    let net = Net::to(&machine);
+    *net.forger.lock() = |sent| reworded(sent, r#""protocols":[1]"#, r#""protocols":[2,3]"#);
+    let refusal = net.host().identity().await.unwrap_err();
+    assert_eq!(
+        refusal.to_string(),
+        "far is incompatible: it speaks protocol [2, 3], and this build 1"
+    );
+    *net.forger.lock() =
+        |sent| reworded(sent, r#""protocols":[1]"#, r#""new":0,"protocols":[2,1]"#);
+    net.host().identity().await.unwrap();
+}
+
+#[tokio::test]
+async fn what_a_later_relay_adds_is_no_evidence_and_no_obstacle() {
+    let machine = Machine::new();
+    let net = Net::to(&machine);
+    let host = net.host();
+    let id = start(&host, sh("exit 2").pinned(true)).await;
+
+    *net.forger.lock() = |sent| reworded(sent, r#""verdict":"#, r#""colour":"red","verdict":"#);
+    assert_eq!(ending(&host, &id).await, Some(Ending::Code(2)));
+
+    *net.forger.lock() = |sent| reworded(sent, r#""exited":"#, r#""migrated":"#);
+    assert_eq!(host.inspect(&id).await.unwrap_err().code(), "incompatible");
+    let events: Vec<Event> = host.events(None, false).await.unwrap().try_collect().await.unwrap();
+    assert_eq!(Vec::from_iter(events.iter().map(|event| event.entry.is_some())), [true, false]);
+
+    *net.forger.lock() = |sent| reworded(sent, r#""pinned""#, r#""nailed""#);
+    let message = format!("the receipt of {id} is pinned (nailed)");
+    assert_eq!(host.remove(&id, false).await, Err(HostError::Internal(message)));
+}
