@@ -146,3 +146,20 @@ fn rm_leaves_nothing_once_the_worker_has_ended() {
     home.wait_until_nothing_runs();
     assert_eq!(home.run(&["ls", "--json"]).ok().text(), "");
 }
+
+#[test]
+fn a_job_under_nohup_or_in_the_background_runs_to_its_end() {
+    let home = Home::new();
+    let script = "nohup exeunt run -- sh -c 'cat; exit 3'; echo nohup $?
+        set -m; exeunt run --pipe -- sh -c 'sleep 0.2; exit 4' & wait $!; echo background $?
+        exeunt run --pipe -- sh -c 'echo reading; read code; exit $code' & sleep 0.2; fg; echo foreground $?";
+    let mut shell = home.program("bash");
+    shell.args(["-c", script]);
+    let mut terminal = Terminal::run(shell, 80, 24);
+    terminal.wait_text("reading");
+    terminal.type_in(b"5\r");
+    terminal.finish();
+    for line in ["nohup 3", "background 4", "foreground 5"] {
+        assert!(terminal.text().contains(line), "{line}");
+    }
+}

@@ -17,6 +17,17 @@ pub(crate) fn ignores_hangups() -> bool {
     }
 }
 
+/// Has a read of the terminal from the background fail with `EIO`, instead of suspending us.
+pub(crate) fn survive_background_reads() {
+    // SAFETY: Ignoring a signal installs no handler, and cannot fail for this one.
+    unsafe { libc::signal(libc::SIGTTIN, libc::SIG_IGN) };
+}
+
+/// Whether our input is our terminal, and another job has the use of it.
+pub(crate) fn is_in_background() -> bool {
+    rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group != rustix::process::getpgrp())
+}
+
 /// A wait on many workers holds a socket to each.
 pub(crate) fn allow_more_descriptors(more: u64) -> io::Result<()> {
     let mut limit = getrlimit(Resource::Nofile);

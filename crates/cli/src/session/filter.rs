@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::future::pending;
 use std::io;
+use std::time::Duration;
 
 use exeunt_host::{Attachment, LogQuery, Piece, Shown, Stream, Typed};
 use futures_util::{SinkExt, TryStreamExt};
@@ -12,8 +13,10 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::{Parting, Signals, cut_short, mention, open, open_output};
 use crate::app::{App, Located};
 use crate::fault::Fault;
+use crate::os;
 
 const READ: usize = 64 << 10;
+const LOOK_FOR_FOREGROUND: Duration = Duration::from_millis(200);
 
 /// Passes both outputs on, and with `feed` our input too, until the worker ends or we are told to go.
 pub(crate) async fn filter(
@@ -45,8 +48,8 @@ pub(crate) async fn filter(
     let pass_input = async {
         let (mut stdin, mut buffer) = (open(io::stdin())?, vec![0; READ]);
         loop {
-            let len =
-                stdin.read(&mut buffer).await.map_err(Fault::cannot("read standard input"))?;
+            let len = read_input(&mut stdin, &mut buffer).await;
+            let len = len.map_err(Fault::cannot("read standard input"))?;
             let typed = if len == 0 { Typed::Eof } else { Typed::Keys(buffer[..len].to_vec()) };
             input.send(typed).await.map_err(|error| worker.fault(error))?;
             if len == 0 {
@@ -58,6 +61,20 @@ pub(crate) async fn filter(
         parting = show => parting,
         Err(fault) = pass_input, if feed => Err(fault.and(format_args!("{} goes on", worker.full()))),
         why = signals.leaving(app, Some(worker)) => Ok(Parting::Left(why)),
+    }
+}
+
+/// We cannot tell whether the worker wants input, so reading it must not be what stops the job.
+async fn read_input(stdin: &mut File, buffer: &mut [u8]) -> io::Result<usize> {
+    os::survive_background_reads();
+    loop {
+        match stdin.read(buffer).await {
+            // `nohup` leaves an input that is open only for writing.
+            Err(error) if error.raw_os_error() == Some(libc::EBADF) => return Ok(0),
+            // Nothing tells a running job that it has been brought to the foreground.
+            Err(_) if os::is_in_background() => tokio::time::sleep(LOOK_FOR_FOREGROUND).await,
+            read => return read,
+        }
     }
 }
 

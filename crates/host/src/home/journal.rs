@@ -72,10 +72,11 @@ impl Home {
     }
 
     /// A batch of the events that follow `after`, or begin with the oldest. It is empty at the end.
+    ///
+    /// It takes no lock, or a reader that is suspended could hold up every keeper. The listing comes
+    /// before the read, so a segment that was seen to have a successor was whole when it was read.
     pub(crate) fn events(&self, after: Option<Cursor>) -> Result<Vec<Event>, HostError> {
         let (host, segments) = (self.identity()?, self.journal());
-        // Under the lock no segment is made, dropped or mended.
-        let _lock = self.0.events.lock("lock")?;
         let starts = segments.starts()?;
         let mut offset = after.map_or(starts.first().copied().unwrap_or(0), |after| after.offset);
         if after.is_some_and(|after| after.host != host) || offset > segments.end()? {
@@ -89,7 +90,8 @@ impl Home {
             && let Some(file) = segments.open(start)?
         {
             // What is handed out must not be lost to a power cut, or its cursor would be used again.
-            let read = file.sync_data().and_then(|()| file.read_at(&mut batch, offset - start));
+            let read = file.read_at(&mut batch, offset - start);
+            let read = read.and_then(|len| file.sync_data().map(|()| len));
             len = read.map_err(StorageError::of("read", &segments.path(start)))?;
         }
         let lines = batch[..len].split_inclusive(|&byte| byte == b'\n');
