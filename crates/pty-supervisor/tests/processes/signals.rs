@@ -3,6 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::mpsc;
+use std::time::Duration;
 
 use exeunt_pty_supervisor::*;
 use rustix::process::{Pid, WaitOptions, waitpid};
@@ -187,14 +188,24 @@ async fn a_reaped_process_is_sent_nothing() {
 /// A kill that reached the kernel after the reap would fail there, with the leader as its source.
 #[test]
 fn ten_thousand_races_of_exit_against_signal_never_signal_a_reaped_pid() {
-    let (controls, contenders) = mpsc::sync_channel::<Control>(0);
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| race(2_500));
+        }
+    });
+}
+
+fn race(rounds: usize) {
+    let (controls, contenders) = mpsc::sync_channel::<Control>(1);
     std::thread::scope(|scope| {
         scope.spawn(move || {
             for control in contenders {
                 let refusal = loop {
-                    match control.signal(Signal::CONT) {
-                        Ok(_) => std::thread::yield_now(),
-                        Err(refusal) => break refusal,
+                    let mut burst = (0..16).map(|_| control.signal(Signal::CONT));
+                    match burst.find_map(Result::err) {
+                        // Spinning would starve the two that it races.
+                        None => std::thread::sleep(Duration::from_micros(100)),
+                        Some(refusal) => break refusal,
                     }
                 };
                 assert_eq!(refusal.source, TargetSource::Reaped, "{refusal}");
@@ -202,8 +213,10 @@ fn ten_thousand_races_of_exit_against_signal_never_signal_a_reaped_pid() {
             }
         });
         on_own_thread(async move || {
-            let spec = Spec::new("true").pipes(Stdin::Null, Grouping::CallersGroup);
-            for _ in 0..10_000 {
+            let spec = Spec::new("/bin/true").pipes(Stdin::Null, Grouping::CallersGroup);
+            // Cargo's library path would have the loader search a dozen directories each time.
+            let spec = spec.env_remove("LD_LIBRARY_PATH");
+            for _ in 0..rounds {
                 let process = spec.spawn(&runner()).unwrap();
                 controls.send(process.control()).unwrap();
                 process.reap().await.unwrap();
