@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use exeunt_detached::Runner;
 
-use crate::{GateError, LaunchError, Process, launch};
+use crate::launch::{self, Gate};
+use crate::{GateError, LaunchError, Process};
 
 /// A description of a process to start. It can be spawned any number of times.
 ///
@@ -180,7 +181,7 @@ impl Spec {
     /// # Panics
     /// In a Tokio runtime that was built without IO.
     pub fn spawn(&self, runner: &Runner) -> Result<Process, LaunchError> {
-        launch::hold(self, runner)?.release()
+        launch::hold(self, runner, Gate::Ours)?.release()
     }
 
     /// Starts the process, but runs its program only once `gate` has returned `Ok`.
@@ -200,7 +201,7 @@ impl Spec {
         runner: &Runner,
         gate: impl FnOnce(u32) -> Result<(), E>,
     ) -> Result<Process, GateError<E>> {
-        let held = launch::hold(self, runner)?;
+        let held = launch::hold(self, runner, Gate::Callers)?;
         gate(held.pid()).map_err(GateError::Refused)?;
         Ok(held.release()?)
     }

@@ -23,7 +23,16 @@ use crate::spec::Streams;
 use crate::wiring::Wiring;
 use crate::{Control, Errno, Grouping, Process, ProcessId, Spec, os};
 
-/// A child at the gate. Dropping it ends the child, which has run nothing.
+/// Who keeps the child from running its program.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Gate {
+    /// Only we do, until we can observe it. That overlaps its setting up, and saves a round trip.
+    Ours,
+    /// The caller does too, and is shown a child that has been set up.
+    Callers,
+}
+
+/// A child at the gate, or on its way there. Dropping it ends the child, which has run nothing.
 pub(crate) struct Held<'a> {
     newborn: Newborn,
     spec: &'a Spec,
@@ -34,7 +43,11 @@ pub(crate) struct Held<'a> {
     adoption: Option<Arc<Adoption>>,
 }
 
-pub(crate) fn hold<'a>(spec: &'a Spec, runner: &'a Runner) -> Result<Held<'a>, LaunchError> {
+pub(crate) fn hold<'a>(
+    spec: &'a Spec,
+    runner: &'a Runner,
+    gate: Gate,
+) -> Result<Held<'a>, LaunchError> {
     let adoption = prepare_caller(spec)?;
     let directory = spec.directory.as_deref();
     // First, or a relative program would take the blame for a missing directory.
@@ -60,6 +73,7 @@ pub(crate) fn hold<'a>(spec: &'a Spec, runner: &'a Runner) -> Result<Held<'a>, L
         grouping,
         on_terminal: wiring.terminal().is_some(),
         die_with_thread: spec.die_with_thread,
+        reports_at_gate: gate == Gate::Callers,
     });
     drop(far_ends);
     let mut newborn = forked.map_err(|failure| explain(failure, spec, &program))?;
@@ -67,7 +81,9 @@ pub(crate) fn hold<'a>(spec: &'a Spec, runner: &'a Runner) -> Result<Held<'a>, L
     let watch = ExitWatch::new(newborn.pid()).map_err(Resource::Observation.denied())?;
     let id = ProcessId::of(newborn.pid()).and_then(|id| id.ok_or(Errno::NOENT));
     let id = id.map_err(Resource::Observation.denied())?;
-    newborn.wait_at_gate().map_err(|failure| explain(failure, spec, &program))?;
+    if gate == Gate::Callers {
+        newborn.wait_at_gate().map_err(|failure| explain(failure, spec, &program))?;
+    }
     let leader = Leader::new(id, grouping, wiring, adoption.as_ref());
     Ok(Held { newborn, spec, runner, program, leader, watch, adoption })
 }

@@ -3,7 +3,7 @@
 //! `std::process::Command` cannot pause: its `spawn` returns only after the exec, and it does not
 //! say which step failed. Here parent and child talk over a socket pair:
 //!
-//! 1. The child sets itself up, closes every other descriptor and reports [`Step::Gate`].
+//! 1. The child sets itself up, closes every other descriptor and, if asked, reports [`Step::Gate`].
 //! 2. It waits for one byte. If the parent dies first, it reads an end of file and exits.
 //! 3. It execs, which closes its end. A failure at any step is reported with its errno instead.
 
@@ -37,6 +37,8 @@ pub(crate) struct Blueprint<'a> {
     /// Whether its standard input is to become its controlling terminal.
     pub(crate) on_terminal: bool,
     pub(crate) die_with_thread: bool,
+    /// Whether the parent will wait to hear that the child has reached the gate.
+    pub(crate) reports_at_gate: bool,
 }
 
 /// The steps of a launch, in order.
@@ -115,8 +117,9 @@ impl Newborn {
 
     /// Lets the child through, and blocks until it has exec'd. The caller must then reap it.
     pub(crate) fn release(mut self) -> Result<(), Failure> {
-        self.line.write_all(&[1]).map_err(Step::Gate.failed())?;
-        self.hear()?.map_or(Ok(()), Err)?;
+        // A child that has failed already has closed its end, and its own report says more.
+        let opened = self.line.write_all(&[1]).map_err(Step::Gate.failed());
+        self.hear()?.map_or(opened, Err)?;
         self.released = true;
         Ok(())
     }
@@ -214,7 +217,9 @@ fn set_up_and_exec(
     }
     restore_default_signals().map_err(Step::Signals.failed())?;
 
-    tell(LINE, Step::Gate, Errno::new(0));
+    if blueprint.reports_at_gate {
+        tell(LINE, Step::Gate, Errno::new(0));
+    }
     if retry_on_intr(|| rustix::io::read(line, &mut [0_u8])) != Ok(1) {
         return Err(Failure { step: Step::Gate, errno: Errno::new(libc::EPIPE) });
     }

@@ -1,6 +1,7 @@
 //! Linux: `/proc`, pidfds and `prctl`.
 
 use std::ffi::c_uint;
+use std::io::Read;
 use std::mem::MaybeUninit;
 use std::ops::RangeInclusive;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
@@ -18,6 +19,9 @@ use crate::{Errno, ProcessId, Signal};
 /// From `linux/pidfd.h`. Kernels before 6.9 answer it with `EINVAL`.
 const PIDFD_SIGNAL_PROCESS_GROUP: c_uint = 1 << 2;
 
+/// Well above a name of 64 bytes and some fifty numbers of 20 digits.
+const MAX_STAT_LINE: usize = 2048;
+
 pub(crate) fn last_signal() -> i32 {
     libc::SIGRTMAX()
 }
@@ -34,10 +38,19 @@ fn present<T>(read: io::Result<T>) -> Result<Option<T>, Errno> {
     }
 }
 
+/// The file claims a size of zero, from which `fs::read` would feel its way up in six reads.
+fn read_stat(pid: u32) -> io::Result<Vec<u8>> {
+    let mut line = Vec::with_capacity(MAX_STAT_LINE);
+    fs::File::open(format!("/proc/{pid}/stat"))?
+        .take(MAX_STAT_LINE as u64)
+        .read_to_end(&mut line)?;
+    Ok(line)
+}
+
 /// Describes whichever process has this pid now.
 pub(crate) fn probe(pid: u32) -> Result<Option<Row>, Errno> {
     let Ok(valid) = checked(pid) else { return Ok(None) };
-    let Some(line) = present(fs::read(format!("/proc/{pid}/stat")))? else {
+    let Some(line) = present(read_stat(pid))? else {
         // `hidepid` hides another user's process, a setuid descendant too. A kill still finds it.
         return match process::test_kill_process(valid) {
             Err(rustix::io::Errno::PERM) => Err(Errno::PERM),

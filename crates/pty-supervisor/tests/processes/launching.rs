@@ -91,6 +91,20 @@ async fn a_spec_that_makes_no_sense_is_refused() {
 }
 
 #[test]
+fn a_child_that_cannot_be_set_up_says_why_with_or_without_a_gate() {
+    on_own_thread(async || {
+        forbid(&[libc::SYS_setsid], libc::EPERM);
+        let expected = LaunchError::Unavailable { resource: Resource::Process, errno: Errno::PERM };
+        // Without a gate, its report races our leave to go on.
+        for _ in 0..25 {
+            assert_eq!(failure_of(sh(":")), expected);
+        }
+        let gated = sh(":").spawn_gated(&runner(), |_| Err("the gate was reached"));
+        assert_eq!(gated.unwrap_err(), GateError::Launch(expected));
+    });
+}
+
+#[test]
 fn a_spawn_outside_a_runtime_is_an_error() {
     assert_eq!(failure_of(sh(":")), Misuse::NoRuntime.into());
 }
