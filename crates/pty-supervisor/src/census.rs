@@ -69,10 +69,6 @@ impl Census {
         Self { roots, adopting, outer_sessions, known, spared, sessions_above_spared }
     }
 
-    pub(crate) fn is_adopting(&self) -> bool {
-        self.adopting
-    }
-
     /// If the table cannot be read, all that is known of the tree becomes unknown.
     pub(crate) fn take(&mut self, reading: &Reading, spare: Spare<'_>) -> Count {
         match reading.table() {

@@ -177,11 +177,12 @@ impl Stop {
     /// Suspends what still moves, and says whether to count again before the kill.
     ///
     /// A child that is born between the count and its parent's death, and leaves the session, has
-    /// no tie to the tree left unless we adopt it. A suspended parent has no more children.
+    /// no tie to the tree left unless we adopt it. A suspended parent has no more children. Nor can
+    /// it see a child killed and go on to its next command.
     fn freeze(&mut self) -> bool {
         let moving = self.count.running().filter(|row| !row.suspended).map(Row::id);
         let moving: Vec<_> = moving.filter(|id| !self.kills.contains_key(id)).collect();
-        if moving.is_empty() || self.freezes == MAX_FREEZES || self.census.is_adopting() {
+        if moving.is_empty() || self.freezes == MAX_FREEZES {
             return false;
         }
         self.freezes += 1;

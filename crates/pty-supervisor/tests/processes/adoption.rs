@@ -60,6 +60,20 @@ async fn a_loop_of_forks_in_a_session_without_a_head_is_ended() {
 }
 
 #[tokio::test]
+async fn a_script_does_not_go_on_when_the_stop_kills_its_command() {
+    if alone("adoption::a_script_does_not_go_on_when_the_stop_kills_its_command", "") {
+        let script = "trap '' TERM; sh -c 'echo; exec sleep 100'; echo went on";
+        for _ in 0..10 {
+            let mut run = Run::start(sh(script).adopt_orphans());
+            run.line().await;
+            assert_killed_by(&run.stop(briefly()).await.0, Signal::KILL);
+            assert_eq!(run.text(), "");
+            run.process.reap().await.unwrap();
+        }
+    }
+}
+
+#[tokio::test]
 async fn orphans_are_reaped_as_they_end() {
     if alone("adoption::orphans_are_reaped_as_they_end", "") {
         let script = "for i in $(seq 200); do (true &); done; echo; read never";
