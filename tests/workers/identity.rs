@@ -107,7 +107,7 @@ fn a_retry_whose_reply_was_lost_starts_nothing() {
     keeper.signal(Signal::CONT);
 
     assert!(in_parallel(8, 8, |_| home.run(&run).ok().line()).iter().all(|again| *again == id));
-    assert_eq!(home.run(&[&["run", "--pty"], &run[2..]].concat()).code(4).text(), "out\r\n");
+    assert_eq!(home.run(&[&["run"], &run[2..]].concat()).code(4).text(), "out\r\n");
     let conflict = home.run(&["run", "-d", "--json", "--key", "k", "--", "true"]).code(1).json();
     assert_eq!(
         (&conflict["error"]["code"], &conflict["error"]["id"]),

@@ -178,7 +178,7 @@ impl Start {
     /// Makes the start safe to retry for seven days.
     ///
     /// A later start with this key gets the first one's worker. It is refused if it differs in its
-    /// command, directory, variables, name, labels, or in running on a terminal.
+    /// command, directory, variables, name or labels.
     pub fn key(self, key: impl AsRef<OsStr>) -> Self {
         Self { key: Some(OsText::new(key)), ..self }
     }
@@ -245,9 +245,9 @@ impl Start {
     pub(crate) fn request(&self, cwd: &Path) -> serde_json::Result<Vec<u8>> {
         let given = self.env.iter().skip(self.inherited);
         let env: BTreeMap<_, _> = given.map(|(name, value)| (name, value)).collect();
-        let (name, on_pty) = (self.named.then(|| self.id.name()), matches!(self.io, Io::Pty(_)));
+        let name = self.named.then(|| self.id.name());
         let place = (OsText::new(cwd), Vec::from_iter(env));
-        serde_json::to_vec(&(&self.program, &self.args, place, name, &self.labels, on_pty))
+        serde_json::to_vec(&(&self.program, &self.args, place, name, &self.labels))
     }
 }
 
