@@ -5,10 +5,7 @@ use cargo_metadata::TargetKind;
 use xshell::cmd;
 
 use crate::tools::{Purpose, Toolbox};
-use crate::workspace::Workspace;
-
-/// The package and the binary that the benchmarks find through `EXEUNT_BIN`.
-const COMMAND: &str = "exeunt";
+use crate::workspace::{COMMAND, Workspace};
 
 /// Runs the benchmarks called `names`, or all if none is named.
 pub(crate) fn run(workspace: &Workspace, names: &[String]) -> Result<()> {

@@ -9,7 +9,7 @@ use xshell::{Shell, cmd};
 
 use crate::tools::{self, Toolbox};
 use crate::workspace::Workspace;
-use crate::{examples, guard, layers, macos, mutants};
+use crate::{cherry_pick, examples, guard, layers, macos, mutants};
 
 /// In the order of a whole run: the quick ones first.
 #[derive(Debug, Clone, Copy, ValueEnum)]
@@ -18,6 +18,8 @@ pub(crate) enum Step {
     Fmt,
     /// Each crate uses only what its layer reaches
     Layers,
+    /// Each library's package is whole, and brings in nothing unasked
+    Packages,
     /// No task goes unjoined, and no result is thrown away
     Guard,
     /// The dependencies' licences, bans and sources
@@ -43,6 +45,7 @@ impl Step {
         match self {
             Step::Fmt => cmd!(sh, "cargo fmt --all --check").run()?,
             Step::Layers => layers::check(workspace)?,
+            Step::Packages => cherry_pick::run(workspace, cherry_pick::Depth::Weigh)?,
             Step::Guard => guard::run(workspace, None)?,
             Step::Deny => {
                 if toolbox.provide(&tools::CARGO_DENY)? {

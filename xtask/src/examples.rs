@@ -9,7 +9,7 @@ use xshell::cmd;
 use crate::bounded::{self, Ending};
 use crate::workspace::Workspace;
 
-const TIME_LIMIT: Duration = Duration::from_secs(120);
+pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// Runs each with no arguments, no input and a state directory of its own.
 pub(crate) fn run(workspace: &Workspace) -> Result<()> {
@@ -47,7 +47,7 @@ pub(crate) fn run(workspace: &Workspace) -> Result<()> {
 }
 
 /// Whether `interactive-examples` under `[package.metadata.xtask]` lists it.
-fn is_interactive(package: &Package, example: &str) -> bool {
+pub(crate) fn is_interactive(package: &Package, example: &str) -> bool {
     let listed = package.metadata["xtask"]["interactive-examples"].as_array();
     listed.is_some_and(|names| names.iter().any(|name| name == example))
 }

@@ -53,6 +53,16 @@ impl Layer {
     }
 }
 
+pub(crate) fn has_layer(package: &str) -> bool {
+    Layer::of_package(package).is_some()
+}
+
+/// Whether `other` is somebody else's, or is reached by the layer of `package`.
+pub(crate) fn may_bring_in(package: &str, other: &str) -> bool {
+    let both = Layer::of_package(package).zip(Layer::of_package(other));
+    both.is_none_or(|(layer, other)| layer.reaches(other))
+}
+
 pub(crate) fn check(workspace: &Workspace) -> Result<()> {
     let crates = workspace.root().join("crates");
     let mut faults = Vec::new();

@@ -4,11 +4,14 @@
 mod bench;
 mod bounded;
 mod check;
+mod cherry_pick;
 mod examples;
 mod guard;
+mod install;
 mod layers;
 mod macos;
 mod mutants;
+mod outside;
 mod tools;
 mod workspace;
 
@@ -37,6 +40,10 @@ enum Task {
     },
     /// Break a copy of the source in known ways, and require a test to notice each
     Mutants(mutants::Options),
+    /// Build and run each packaged library in an outside project that has no other crate of ours
+    CherryPick,
+    /// Install the command from its package and from the last commit, and run the main job with each
+    Install,
     /// Run the benchmarks, one at a time, against the release binary
     Bench {
         /// The `[[bench]]` targets to run [default: all]
@@ -52,6 +59,8 @@ impl Task {
             Task::Check { steps } => check::run(&workspace, &steps),
             Task::Guard { dir } => guard::run(&workspace, dir.as_deref()),
             Task::Mutants(options) => mutants::run(&workspace, &options),
+            Task::CherryPick => cherry_pick::run(&workspace, cherry_pick::Depth::Run),
+            Task::Install => install::run(&workspace),
             Task::Bench { names } => bench::run(&workspace, &names),
         }
     }

@@ -7,6 +7,9 @@ use anyhow::Result;
 use cargo_metadata::{Metadata, MetadataCommand, Package, Target, TargetKind};
 use xshell::Shell;
 
+/// The name of the command's package, and of its binary.
+pub(crate) const COMMAND: &str = "exeunt";
+
 #[derive(Debug)]
 pub(crate) struct Workspace {
     metadata: Metadata,
@@ -39,6 +42,11 @@ impl Workspace {
 
     pub(crate) fn members(&self) -> &[Package] {
         &self.metadata.packages
+    }
+
+    /// The members that go to the registry.
+    pub(crate) fn published(&self) -> impl Iterator<Item = &Package> {
+        self.members().iter().filter(|package| package.publish.is_none())
     }
 
     /// The members that have a library.

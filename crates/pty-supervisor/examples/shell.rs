@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use exeunt_detached::Owner;
+use exeunt_pty_supervisor::detached::Owner;
 use exeunt_pty_supervisor::{Event, Mode, Size, Spec, StopOptions};
 use tokio::io::AsyncWriteExt;
 

@@ -5,7 +5,7 @@
 //! with restarts. A [`Tree`] reaches processes that are not our children.
 //!
 //! ```
-//! use exeunt_detached::Owner;
+//! use exeunt_pty_supervisor::detached::Owner;
 //! use exeunt_pty_supervisor::{Event, Mode, Size, Spec};
 //!
 //! # #[tokio::main(flavor = "current_thread")]
@@ -80,6 +80,8 @@ mod wiring;
 
 pub use control::{Control, ControlError};
 pub use errno::Errno;
+/// Where the [`Runner`](detached::Runner) that a spawn takes comes from.
+pub use exeunt_detached as detached;
 pub use exit::Exit;
 pub use identity::{Presence, ProcessId};
 pub use input::Input;

@@ -1,0 +1,138 @@
+//! `cargo xtask cherry-pick`: each library, as the only crate of ours in somebody else's project.
+
+use anyhow::{Context, Result, bail, ensure};
+use cargo_metadata::{DependencyKind, Package, Target};
+use toml::{Table, toml};
+use xshell::cmd;
+
+use crate::bounded::{self, Ending};
+use crate::outside::Outside;
+use crate::workspace::Workspace;
+use crate::{examples, layers};
+
+/// What nobody gets unasked, and the feature that asks for it.
+const HEAVY: &[(&str, &str)] = &[
+    ("alacritty_terminal", "emulator"),
+    ("libsqlite3-sys", "sqlite"),
+    ("tokio-postgres", "postgres"),
+    ("agent-client-protocol", "acp"),
+];
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Depth {
+    /// Only what each brings in, which takes no compiler.
+    Weigh,
+    Run,
+}
+
+pub(crate) fn run(workspace: &Workspace, depth: Depth) -> Result<()> {
+    let outside = Outside::new(workspace)?;
+    let mut faults = Vec::new();
+    for library in workspace.libraries().filter(|it| layers::has_layer(it.name.as_str())) {
+        let project = Project { workspace, outside: &outside, library };
+        match project.try_out(depth) {
+            Ok(crates) => eprintln!("{}: ok; with no features it is {crates} crates", library.name),
+            Err(error) => faults.push(format!("{}: {error:#}", library.name)),
+        }
+    }
+    ensure!(faults.is_empty(), "these do not stand alone:\n{}", faults.join("\n"));
+    Ok(())
+}
+
+struct Project<'a> {
+    workspace: &'a Workspace,
+    outside: &'a Outside,
+    library: &'a Package,
+}
+
+impl Project<'_> {
+    fn try_out(&self, depth: Depth) -> Result<usize> {
+        let source = self.outside.source(self.library);
+        for file in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
+            ensure!(source.join(file).is_file(), "its package has no {file}");
+        }
+        let example = self.library.targets.iter().find(|target| target.is_example());
+        let example = example.context("it has no example")?;
+        let defaults = self.library.features.get("default").cloned().unwrap_or_default();
+        self.weigh(&defaults)?;
+        let crates = self.weigh(&[])?;
+        if depth == Depth::Run {
+            self.run(example, &[defaults, example.required_features.clone()].concat())?;
+        }
+        Ok(crates)
+    }
+
+    /// Counts the crates that come with those features.
+    fn weigh(&self, features: &[String]) -> Result<usize> {
+        self.write(features, Table::new(), "fn main() {}")?;
+        let listing = ["--edges=normal,build", "--prefix=none", "--no-dedupe"];
+        let tree = cmd!(self.outside.sh, "cargo tree -q --manifest-path picker/Cargo.toml");
+        let tree = tree.args(listing).read()?;
+        let mut names: Vec<_> =
+            tree.lines().skip(1).filter_map(|it| it.split(' ').next()).collect();
+        names.sort_unstable();
+        names.dedup();
+        for name in &names {
+            ensure!(layers::may_bring_in(&self.library.name, name), "it brings in {name}");
+            if let Some((_, feature)) = HEAVY.iter().find(|(heavy, _)| heavy == name) {
+                let asked = features.iter().any(|it| it == feature);
+                ensure!(asked, "it brings in {name} without the feature `{feature}`");
+            }
+        }
+        Ok(names.len())
+    }
+
+    /// Runs the example as the project's `main`, beside the crates of others that it names.
+    fn run(&self, example: &Target, features: &[String]) -> Result<()> {
+        let main = self.outside.sh.read_file(&example.src_path)?;
+        let mut others = Table::new();
+        let declared = || {
+            let all = self.library.dependencies.iter();
+            all.filter(|it| it.path.is_none() && it.kind != DependencyKind::Build)
+        };
+        for used in declared().filter(|it| main.contains(&(it.name.replace('-', "_") + "::"))) {
+            let same = declared().filter(|it| it.name == used.name);
+            let features = Vec::from_iter(same.flat_map(|it| it.features.clone()));
+            let (version, defaults) = (used.req.to_string(), used.uses_default_features);
+            let entry = toml! {
+                version = version
+                features = features
+                default-features = defaults
+            };
+            others.insert(used.name.clone(), entry.into());
+        }
+        self.write(features, others, &main)?;
+        let (sh, dir) = (&self.outside.sh, self.outside.dir());
+        cmd!(sh, "cargo build -q --manifest-path picker/Cargo.toml").quiet().run()?;
+        if examples::is_interactive(self.library, &example.name) {
+            return Ok(());
+        }
+        let picker = sh.cmd(dir.join("target/debug/picker")).env("EXEUNT_HOME", dir.join("state"));
+        let run = bounded::run(picker.into(), examples::TIME_LIMIT)?;
+        match run.ending {
+            Ending::Succeeded => Ok(()),
+            Ending::Failed | Ending::Hung => bail!("its example did not succeed:\n{}", run.output),
+        }
+    }
+
+    fn write(&self, features: &[String], mut dependencies: Table, main: &str) -> Result<()> {
+        let (version, features) = (self.library.version.to_string(), features.to_vec());
+        let entry = toml! {
+            version = version
+            features = features
+            default-features = false
+        };
+        dependencies.insert(self.library.name.to_string(), entry.into());
+        let manifest = toml! {
+            dependencies = dependencies
+            [package]
+            name = "picker"
+            edition = "2024"
+        };
+        let sh = &self.outside.sh;
+        sh.write_file("picker/Cargo.toml", manifest.to_string())?;
+        sh.write_file("picker/src/main.rs", main)?;
+        // With our versions, so that somebody else's new release does not fail our check.
+        Ok(sh.copy_file(self.workspace.root().join("Cargo.lock"), "picker")?)
+    }
+}
