@@ -3,5 +3,6 @@
 //! Every test has a state directory of its own, and signals only what it started.
 #![cfg(test)]
 
+mod ledger;
 mod support;
 mod workers;

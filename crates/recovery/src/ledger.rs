@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use exeunt_detached::describe;
 use exeunt_exit_evidence::{Incarnation, Name};
 
-use crate::{Dispatch, HostRef};
+use crate::{Dispatch, HostName, HostRef};
 
 /// Durable storage for [`Dispatch`]es, which any number of coordinators may share.
 ///
@@ -38,8 +38,9 @@ pub enum Selection {
     These(Vec<Incarnation>),
     /// The one that [holds](Dispatch::held_key) this key.
     Holding(String),
-    /// The newest of this name.
-    Newest(Name),
+    /// The newest of this name that was sent to a host of this name. One that never started counts
+    /// only if there is no other, so that a refused namesake cannot hide a worker.
+    Newest(HostName, Name),
     /// A page of those on this host that are [due](Dispatch::is_due).
     Due { host: HostRef, after: Option<Incarnation>, limit: u32 },
     /// A page of all.

@@ -17,7 +17,7 @@ use futures_util::stream::{self, Stream, TryStreamExt};
 
 pub use self::operator::{Abandoned, Look, Remedy, Stopped};
 pub use self::start::{DispatchError, Dispatched, Launch};
-use crate::{Dispatch, Filter, Ledger, LedgerError, Routes, Selection, View};
+use crate::{Dispatch, Filter, HostName, Ledger, LedgerError, Routes, Selection, View};
 
 /// How many dispatches are read, asked about and committed together.
 const BATCH: u32 = 256;
@@ -61,9 +61,13 @@ impl Coordinator {
         Ok(found.into_iter().find(|dispatch| dispatch.id() == id))
     }
 
-    /// The newest dispatch of that name, on any host.
-    pub async fn newest(&self, name: &Name) -> Result<Option<Dispatch>, LedgerError> {
-        Ok(self.ledger.select(Selection::Newest(name.clone())).await?.pop())
+    /// The newest dispatch of that name on that host, passing over those that never started if it can.
+    pub async fn newest(
+        &self,
+        host: &HostName,
+        name: &Name,
+    ) -> Result<Option<Dispatch>, LedgerError> {
+        Ok(self.ledger.select(Selection::Newest(host.clone(), name.clone())).await?.pop())
     }
 
     /// What the ledger holds, oldest first. No host is asked.

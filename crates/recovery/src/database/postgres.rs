@@ -224,8 +224,12 @@ impl Ledger for Postgres {
                 self.query(THESE, &[(&incarnations, Type::TEXT_ARRAY)]).await
             }
             Selection::Holding(key) => self.query(schema::HOLDING, &[(&key, Type::TEXT)]).await,
-            Selection::Newest(name) => {
-                self.query(schema::NEWEST, &[(&name.as_str(), Type::TEXT)]).await
+            Selection::Newest(host, name) => {
+                self.query(
+                    schema::NEWEST,
+                    &[(&host.as_str(), Type::TEXT), (&name.as_str(), Type::TEXT)],
+                )
+                .await
             }
             Selection::Due { host, after, limit } => {
                 let params: &Params = &[

@@ -36,8 +36,8 @@ pub(super) const INSERT: &str = "
 pub(super) const HOLDING: &str =
     "SELECT incarnation, body FROM exeunt_dispatches WHERE held_key = $1";
 pub(super) const NEWEST: &str = "
-    SELECT incarnation, body FROM exeunt_dispatches WHERE name = $1
-    ORDER BY incarnation DESC LIMIT 1";
+    SELECT incarnation, body FROM exeunt_dispatches WHERE host = $1 AND name = $2
+    ORDER BY state = 'not_started', incarnation DESC LIMIT 1";
 pub(super) const DUE: &str = "
     SELECT incarnation, body FROM exeunt_dispatches
     WHERE due AND host = $1 AND host_identity = $2 AND incarnation > $3

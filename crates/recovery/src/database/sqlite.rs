@@ -97,7 +97,9 @@ impl Ledger for Sqlite {
                 Ok(each.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
             }
             Selection::Holding(key) => dispatches(db, schema::HOLDING, [key]),
-            Selection::Newest(name) => dispatches(db, schema::NEWEST, [name.as_str()]),
+            Selection::Newest(host, name) => {
+                dispatches(db, schema::NEWEST, [host.as_str(), name.as_str()])
+            }
             Selection::Due { host: HostRef { name, identity }, after, limit } => {
                 let after = schema::cursor(after);
                 dispatches(db, schema::DUE, params![name.as_str(), identity.as_str(), after, limit])

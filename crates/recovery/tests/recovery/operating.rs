@@ -115,6 +115,15 @@ on_both! {
         assert_eq!(look(&rig, &ended).await, (Remedy::Nothing, None));
     }
 
+    async fn a_refused_namesake_hides_no_worker(engine) {
+        let rig = Rig::on(engine).await;
+        let id = rig.run("a").await;
+        rig.submit(order("near", "a")).await.unwrap_err();
+        rig.submit(order("far", "a")).await.unwrap();
+        let newest = rig.coordinator().newest(&HostName::new("near"), id.name()).await;
+        assert_eq!(newest.unwrap().unwrap().id(), &id);
+    }
+
     async fn a_listing_filters_by_state_host_and_label(engine) {
         let rig = Rig::on(engine).await;
         let ended = rig.ended("a", 0).await;
@@ -135,7 +144,6 @@ on_both! {
             found.sort();
             assert_eq!(found.concat(), names);
         }
-        assert_eq!(coordinator.newest(ended.name()).await.unwrap().unwrap().id(), &ended);
         for (name, incarnation) in [("b", ended.incarnation()), ("a", Incarnation::mint().unwrap())] {
             let other = WorkerId::new(name.parse().unwrap(), incarnation);
             assert_eq!(coordinator.find(&other).await.unwrap(), None);

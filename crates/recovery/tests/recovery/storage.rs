@@ -126,8 +126,12 @@ impl Ledger for Memory {
             Selection::Holding(key) => {
                 past(None).filter(|it| it.held_key() == Some(&key)).collect()
             }
-            Selection::Newest(name) => {
-                Vec::from_iter(past(None).rfind(|it| *it.id().name() == name))
+            Selection::Newest(host, name) => {
+                let named =
+                    past(None).filter(|it| it.host().name == host && *it.id().name() == name);
+                Vec::from_iter(
+                    named.max_by_key(|it| it.state() != exeunt_recovery::State::NotStarted),
+                )
             }
             Selection::Due { host, after, limit } => {
                 let due = past(after).filter(|row| row.is_due() && *row.host() == host);

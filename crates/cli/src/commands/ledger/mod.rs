@@ -14,8 +14,7 @@ use std::time::Duration;
 
 use clap::Args;
 use exeunt_exit_evidence::{Name, WorkerId};
-use exeunt_recovery::{Coordinator, Database, Dispatch, Filter, HostName, LedgerError};
-use futures_util::TryStreamExt;
+use exeunt_recovery::{Coordinator, Database, Dispatch, HostName, LedgerError};
 
 pub(super) use self::dispatch::Dispatching;
 pub(super) use self::operate::Ledger;
@@ -76,18 +75,9 @@ fn about(fault: Fault, dispatch: &Dispatch) -> Fault {
 
 /// A bare name stands for its newest dispatch on that host.
 async fn find(coordinator: &Coordinator, target: &Target) -> Result<Option<Dispatch>, LedgerError> {
-    if let Some(incarnation) = target.incarnation {
-        return coordinator.find(&WorkerId::new(target.name.clone(), incarnation)).await;
-    }
-    let host = host_name(target.on.as_ref());
-    match coordinator.newest(&target.name).await? {
-        Some(elsewhere) if elsewhere.host().name != host => {
-            let later = async |newest, it: Dispatch| {
-                Ok(if *it.id().name() == target.name { Some(it) } else { newest })
-            };
-            coordinator.list(Filter::default().host(host)).try_fold(None, later).await
-        }
-        newest => Ok(newest),
+    match target.incarnation {
+        Some(run) => coordinator.find(&WorkerId::new(target.name.clone(), run)).await,
+        None => coordinator.newest(&host_name(target.on.as_ref()), &target.name).await,
     }
 }
 
