@@ -1,15 +1,15 @@
 //! The programs that the checks, tests and benchmarks need, and how to get them.
 
 use std::os::unix::fs::symlink;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use xshell::{Cmd, Shell, cmd};
 
 use crate::workspace::Workspace;
 use Purpose::{Benchmarks, Tests};
-use Source::{Apt, Cargo, CondaForge};
+use Source::{Apt, Cargo, CondaForge, DebianPostgres};
 
 /// The system programs that the tests and the benchmarks run.
 const PROGRAMS: &[(Program, &[Purpose])] = &[
@@ -22,8 +22,7 @@ const PROGRAMS: &[(Program, &[Purpose])] = &[
     (Program::new("bash", &[Apt("bash")]), &[Tests]),
     (Program::new("unshare", &[Apt("util-linux")]), &[Tests]),
     (Program::new("faketime", &[Apt("faketime")]), &[Tests]),
-    // Debian's package would start a server of its own.
-    (Program::new("postgres", &[CondaForge("postgresql")]), &[Tests, Benchmarks]),
+    (POSTGRES, &[Tests, Benchmarks]),
     (Program::new("openssl", &[Apt("openssl")]), &[Tests]),
     (Program::new("dtach", &[Apt("dtach")]), &[Benchmarks]),
 ];
@@ -33,6 +32,14 @@ const TMUX: Program = Program {
     // To conda, 3.6a is an alpha of 3.6, and so older. To tmux it is the first fix.
     ..Program::new("tmux", &[CondaForge("tmux>=3.6a"), Apt("tmux")])
 };
+
+const POSTGRES: Program = Program {
+    refuses_root: true,
+    ..Program::new("postgres", &[CondaForge("postgresql"), DebianPostgres])
+};
+
+/// Where root installs what another user has to run, since a checkout in `/root` is closed to them.
+const PUBLIC_DIR: &str = "/opt/exeunt-tools";
 
 pub(crate) const CARGO_DENY: Program =
     Program::new("cargo-deny", &[CondaForge("cargo-deny"), Cargo("cargo-deny")]);
@@ -50,11 +57,13 @@ pub(crate) struct Program {
     sources: &'static [Source],
     /// Anything older, by its `-V`, serves only if no source has better.
     preferred: Option<Version>,
+    /// Tests that run as root run it as `nobody`.
+    refuses_root: bool,
 }
 
 impl Program {
     const fn new(name: &'static str, sources: &'static [Source]) -> Self {
-        Self { name, sources, preferred: None }
+        Self { name, sources, preferred: None, refuses_root: false }
     }
 }
 
@@ -63,6 +72,8 @@ enum Source {
     Apt(&'static str),
     CondaForge(&'static str),
     Cargo(&'static str),
+    /// Debian's server, unpacked: to install it would start a system service.
+    DebianPostgres,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
@@ -112,7 +123,7 @@ impl Toolbox {
             if self.has_preferred(program)? || matches!(source, Apt(_)) && self.has(name) {
                 break;
             }
-            if let Err(error) = self.install(name, source) {
+            if let Err(error) = self.install(program, source) {
                 eprintln!("warning: cannot install {name} from {source:?}: {error:#}");
             }
         }
@@ -141,7 +152,10 @@ impl Toolbox {
 
     /// Installs `spec` in an environment of its own, and returns its prefix.
     pub(crate) fn conda_forge(&self, name: &str, spec: &str, flags: &[&str]) -> Result<PathBuf> {
-        let prefix = self.dir.join("conda").join(name);
+        self.conda_forge_at(self.dir.join("conda").join(name), spec, flags)
+    }
+
+    fn conda_forge_at(&self, prefix: PathBuf, spec: &str, flags: &[&str]) -> Result<PathBuf> {
         let create = ["create", "--yes", "--override-channels", "--channel=conda-forge"];
         // Its `--quiet` would hide the errors along with the progress.
         cmd!(self.sh, "micromamba {create...} {flags...} --prefix {prefix} {spec}")
@@ -164,28 +178,67 @@ impl Toolbox {
         }
     }
 
-    fn install(&mut self, name: &str, source: Source) -> Result<()> {
+    fn install(&mut self, program: &Program, source: Source) -> Result<()> {
+        let name = program.name;
+        let is_public = program.refuses_root && rustix::process::geteuid().is_root();
+        let dir = if is_public { PUBLIC_DIR.into() } else { self.dir.clone() };
         match source {
             Apt(package) => {
-                if !self.apt_is_updated {
-                    self.apt_get()?.arg("update").run()?;
-                    self.apt_is_updated = true;
-                }
+                self.update_apt()?;
                 self.apt_get()?.args(["install", "--no-install-recommends", package]).run()?;
             }
             CondaForge(spec) => {
                 // Only the program goes on `PATH`: its environment has a `tput` of its own.
-                let prefix = self.conda_forge(name, spec, &[])?;
-                let link = self.sh.create_dir(self.dir.join("bin"))?.join(name);
-                if link.is_symlink() {
-                    std::fs::remove_file(&link)?;
-                }
-                symlink(prefix.join("bin").join(name), link)?;
+                let prefix = self.conda_forge_at(dir.join("conda").join(name), spec, &[])?;
+                self.link(name, &prefix.join("bin"))?;
+            }
+            DebianPostgres => {
+                let programs = self.unpack_postgres(&dir.join("debian"))?;
+                self.link(name, &programs)?;
             }
             Cargo(package) => {
                 let root = &self.dir;
                 cmd!(self.sh, "cargo install --locked --debug --root {root} {package}").run()?;
             }
+        }
+        Ok(())
+    }
+
+    /// Installs only what the server depends on, and returns the directory of its programs.
+    fn unpack_postgres(&mut self, root: &Path) -> Result<PathBuf> {
+        self.update_apt()?;
+        let depends = |package: &str| -> Result<String> {
+            let record = cmd!(self.sh, "apt-cache show --no-all-versions {package}").read()?;
+            let field = record.lines().find_map(|line| line.strip_prefix("Depends: "));
+            Ok(field.with_context(|| format!("{package} depends on nothing"))?.to_owned())
+        };
+        let current = depends("postgresql")?;
+        let major = current.split([' ', ',']).find_map(|it| it.strip_prefix("postgresql-"));
+        let major = major.context("the package postgresql names no server")?;
+        let package = format!("postgresql-{major}");
+        self.apt_get()?.args(["satisfy", "--no-install-recommends", &depends(&package)?]).run()?;
+
+        let download = self.sh.create_temp_dir()?;
+        let _dir_guard = self.sh.push_dir(download.path());
+        cmd!(self.sh, "apt-get -qq download {package}").run()?;
+        let (archive, root) = (self.sh.read_dir(".")?, self.sh.create_dir(root)?);
+        cmd!(self.sh, "dpkg-deb --extract {archive...} {root}").run()?;
+        Ok(root.join("usr/lib/postgresql").join(major).join("bin"))
+    }
+
+    /// Puts the program of that name in `programs` on the workspace shell's `PATH`.
+    fn link(&self, name: &str, programs: &Path) -> Result<()> {
+        let link = self.sh.create_dir(self.dir.join("bin"))?.join(name);
+        if link.is_symlink() {
+            std::fs::remove_file(&link)?;
+        }
+        Ok(symlink(programs.join(name), link)?)
+    }
+
+    fn update_apt(&mut self) -> Result<()> {
+        if !self.apt_is_updated {
+            self.apt_get()?.arg("update").run()?;
+            self.apt_is_updated = true;
         }
         Ok(())
     }
