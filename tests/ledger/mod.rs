@@ -10,7 +10,7 @@ mod settling;
 use serde_json::Value;
 
 use self::postgres::Server;
-use crate::support::{Home, program};
+use crate::support::Home;
 
 /// Runs `check` with the default ledger, and then with one on a PostgreSQL server.
 fn on_both(check: impl Fn(&Home)) {
@@ -20,7 +20,7 @@ fn on_both(check: impl Fn(&Home)) {
 }
 
 fn server() -> Option<Server> {
-    program("postgres").map(|_| Server::running(&["fsync=off"]))
+    postgres::installed().map(|()| Server::running(&["fsync=off"]))
 }
 
 fn sharing(server: &Server) -> Home {

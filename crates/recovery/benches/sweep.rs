@@ -22,7 +22,9 @@ use exeunt_recovery::{
 };
 use tempfile::TempDir;
 
-const ROUNDS: usize = 3;
+/// An unoptimised build only shows that the benchmark runs.
+const ROUNDS: usize = if cfg!(debug_assertions) { 1 } else { 3 };
+const THOUSAND: usize = if cfg!(debug_assertions) { 100 } else { 1_000 };
 
 /// A name, a count, and what gives the seconds that so many take.
 type Case<'a> = (&'a str, usize, &'a dyn Fn(usize) -> f64);
@@ -132,11 +134,15 @@ fn main() {
     let server = postgres::Server::running(&[]);
     let shared: Database = server.url().parse().unwrap();
     let cases: [Case; 5] = [
-        ("no ledger", 1_000, &without_ledger),
-        ("SQLite", 1_000, &|count| settle(None, count, 1, 1)),
-        ("SQLite", 10_000, &|count| settle(None, count, 1, 1)),
-        ("PostgreSQL, 4 hosts, 1 coordinator", 2_000, &|count| settle(Some(&shared), count, 4, 1)),
-        ("PostgreSQL, 4 hosts, 4 coordinators", 2_000, &|count| settle(Some(&shared), count, 4, 4)),
+        ("no ledger", THOUSAND, &without_ledger),
+        ("SQLite", THOUSAND, &|count| settle(None, count, 1, 1)),
+        ("SQLite", 10 * THOUSAND, &|count| settle(None, count, 1, 1)),
+        ("PostgreSQL, 4 hosts, 1 coordinator", 2 * THOUSAND, &|count| {
+            settle(Some(&shared), count, 4, 1)
+        }),
+        ("PostgreSQL, 4 hosts, 4 coordinators", 2 * THOUSAND, &|count| {
+            settle(Some(&shared), count, 4, 4)
+        }),
     ];
     let mut rates = cases.map(|_| Vec::new());
     for _ in 0..ROUNDS {
@@ -149,7 +155,8 @@ fn main() {
         rates[ROUNDS / 2]
     });
 
-    println!("{:<36} {:>7} {:>10} {:>8}", "median of 3", "ended", "a second", "of peer");
+    let heading = format!("median of {ROUNDS}");
+    println!("{:<36} {:>7} {:>10} {:>8}", heading, "ended", "a second", "of peer");
     for ((name, count, _), rate) in cases.iter().zip(rates) {
         println!("{name:<36} {count:>7} {rate:>10.0} {:>8.2}", rate / rates[0]);
     }

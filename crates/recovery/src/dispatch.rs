@@ -87,6 +87,8 @@ pub struct Dispatch {
     key: Option<Key>,
     labels: BTreeMap<String, String>,
     directory: Option<String>,
+    #[serde(default)]
+    discards_output: bool,
     revision: u32,
     state: State,
     /// Whether the host has ever shown that it started.
@@ -170,13 +172,14 @@ impl Dispatch {
     }
 
     pub(crate) fn new(order: Order, identity: HostIdentity, incarnation: Incarnation) -> Self {
-        let Order { host, name, key, labels, directory } = order;
+        let Order { host, name, key, labels, directory, discards_output } = order;
         Self {
             id: WorkerId::new(name, incarnation),
             host: HostRef { name: host, identity },
             key,
             labels,
             directory,
+            discards_output,
             revision: 0,
             state: State::Starting,
             confirmed: false,
@@ -190,6 +193,10 @@ impl Dispatch {
 
     pub(crate) fn incarnation(&self) -> Incarnation {
         self.id.incarnation()
+    }
+
+    pub(crate) fn discards_output(&self) -> bool {
+        self.discards_output
     }
 
     pub(crate) fn is_confirmed(&self) -> bool {

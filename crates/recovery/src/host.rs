@@ -82,6 +82,13 @@ pub trait Route: ExitSource<Error = Failure> {
     /// Ends that very incarnation, politely for the length of `grace`. Success is no proof of an exit.
     async fn stop(&self, id: &WorkerId, grace: Duration) -> Result<(), Failure>;
 
+    /// Deletes what a worker wrote, after its receipt was consumed. It may be asked twice.
+    ///
+    /// Only an [order](crate::Order::discard_output) asks for this. By default nothing is deleted.
+    async fn discard(&self, _id: &WorkerId) -> Result<(), Failure> {
+        Ok(())
+    }
+
     /// Tells of each worker that starts or ends from now on. Repeats and older news do no harm.
     ///
     /// By default there is none, and a [watch](crate::Coordinator::watch) relies on its rounds.

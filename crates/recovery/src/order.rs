@@ -17,6 +17,7 @@ pub struct Order {
     pub(crate) key: Option<Key>,
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) directory: Option<String>,
+    pub(crate) discards_output: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,7 +35,8 @@ impl Order {
 
     /// A worker of that name, on that host.
     pub fn new(host: HostName, name: Name) -> Self {
-        Self { host, name, key: None, labels: BTreeMap::new(), directory: None }
+        let labels = BTreeMap::new();
+        Self { host, name, key: None, labels, directory: None, discards_output: false }
     }
 
     /// Makes the dispatch safe to retry: a later order with this key gets the first one's worker.
@@ -55,6 +57,11 @@ impl Order {
     /// Notes the working directory, for people.
     pub fn directory(self, directory: impl Into<String>) -> Self {
         Self { directory: Some(directory.into()), ..self }
+    }
+
+    /// Whether its output is [discarded](crate::Route::discard) once the ledger has its receipt.
+    pub fn discard_output(self, discards_output: bool) -> Self {
+        Self { discards_output, ..self }
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {

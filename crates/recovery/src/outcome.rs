@@ -77,7 +77,7 @@ pub enum Deferral {
     /// A stop failed, and the worker still lives.
     #[error("it is still live, and the stop failed: {0}")]
     StopFailed(String),
-    /// It is abandoned, so nothing will be decided. Only a stop says this: a sweep leaves those out.
+    /// It is abandoned, so nothing will be decided. A full sweep leaves those out.
     #[error("it is abandoned")]
     Abandoned,
 }

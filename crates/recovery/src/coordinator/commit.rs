@@ -85,8 +85,7 @@ impl Coordinator {
         let stored = stored.ok_or_else(|| vanished(&case.dispatch))?;
         let next = stored.given(&case.evidence, now);
         let latest = next.as_ref().unwrap_or(&stored);
-        let is_news = case.dispatch.state().is_open() && latest.state().is_settled();
-        if let Some(view) = self.view.as_ref().filter(|_| is_news)
+        if let Some(view) = self.view.as_ref().filter(|_| latest.state().is_settled())
             && let Err(cause) = within(self.patience, view.settle(latest)).await
         {
             case.evidence = Evidence::Lacking(Deferral::View(cause.to_string()));

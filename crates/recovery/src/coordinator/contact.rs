@@ -18,6 +18,7 @@ pub(super) const IN_FLIGHT: usize = 16;
 
 /// A route that has just led to the host of this identity.
 pub(super) struct Contact {
+    pub(super) name: HostName,
     pub(super) route: Arc<dyn Route>,
     pub(super) identity: HostIdentity,
     patience: Duration,
@@ -32,7 +33,7 @@ impl Coordinator {
     ) -> Result<Contact, Deferral> {
         let route = self.routes.route(name, sought).ok_or(Deferral::NoRoute)?;
         let identity = within(self.patience, route.identity()).await.map_err(unreachable)?;
-        Ok(Contact { route, identity, patience: self.patience })
+        Ok(Contact { name: name.clone(), route, identity, patience: self.patience })
     }
 
     /// That very host. Any other would forbid starts that it never saw, and so "prove" them.

@@ -9,7 +9,7 @@ use super::Coordinator;
 use super::commit::vanished;
 use super::contact::within;
 use crate::evidence::Evidence;
-use crate::{Abandonment, Deferral, Dispatch, LedgerError, Outcome, State, Swept};
+use crate::{Abandonment, Deferral, Dispatch, HostName, LedgerError, Outcome, State, Swept};
 
 /// A stored dispatch beside a fresh observation.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -19,6 +19,8 @@ pub struct Look {
     pub dispatch: Dispatch,
     /// What its host says now, or why it says nothing.
     pub observed: Result<Verdict, Deferral>,
+    /// The name under which this coordinator found its host, which may not be the stored one.
+    pub via: Option<HostName>,
 }
 
 /// What would move a dispatch on.
@@ -104,11 +106,13 @@ pub enum Abandoned {
 impl Coordinator {
     /// Asks the dispatch's host about it, and changes nothing.
     pub async fn look(&self, dispatch: &Dispatch) -> Result<Look, LedgerError> {
-        let observed = async { self.locate(dispatch.host()).await?.inspect(&[dispatch]).await };
+        let line = self.locate(dispatch.host()).await;
+        let via = line.as_ref().ok().map(|contact| contact.name.clone());
+        let observed = async { line?.inspect(&[dispatch]).await };
         let observed = observed.await.and_then(|mut one| one.remove(0));
         // Read last, so that a receipt which a sweep has just consumed is found in the ledger.
         let dispatch = self.find(dispatch.id()).await?.ok_or_else(|| vanished(dispatch))?;
-        Ok(Look { dispatch, observed })
+        Ok(Look { dispatch, observed, via })
     }
 
     /// Records the intent, asks the host to stop the worker, and then sweeps that one dispatch.

@@ -45,6 +45,14 @@ impl Coordinator {
         Ok(told.into_inner().1)
     }
 
+    /// Sweeps one dispatch: to bind its view now, or to learn what became of it.
+    ///
+    /// `dispatch` may be out of date. If it has been settled since, by anyone, the view is told.
+    pub async fn sweep_one(&self, dispatch: &Dispatch) -> Swept {
+        let mut line = self.locate(dispatch.host()).await;
+        self.sweep_batch(&mut line, vec![dispatch.clone()]).await.remove(0)
+    }
+
     /// `tell` hears of every dispatch that is due, with the state in which it was found.
     pub(super) async fn sweep_host(
         &self,
@@ -83,18 +91,25 @@ impl Coordinator {
 
     /// Consumes the receipts of which the ledger holds a copy. What fails here stays due.
     async fn release(&self, contact: &Contact, cases: &mut [Case]) -> Result<(), Deferral> {
-        let is_copied = |it: &&mut Dispatch| it.is_due() && it.receipt().is_some();
+        let is_ready = |Case { dispatch, evidence }: &&mut Case| {
+            let view_failed = matches!(evidence, Evidence::Lacking(Deferral::View(_)));
+            dispatch.is_due() && dispatch.receipt().is_some() && !view_failed
+        };
         let copied: Vec<_> =
-            cases.iter_mut().map(|case| &mut case.dispatch).filter(is_copied).collect();
+            cases.iter_mut().filter(is_ready).map(|case| &mut case.dispatch).collect();
         let batch: Vec<&Dispatch> = copied.iter().map(|dispatch| &**dispatch).collect();
         let gone = contact.ask(&batch, |route, dispatch| {
             Box::pin(async move {
                 // A consume that finds nothing to do may have come second, or met an unreadable record.
-                Ok(route.consume(dispatch.id()).await?
+                let is_gone = route.consume(dispatch.id()).await?
                     || matches!(
                         route.inspect(dispatch.id()).await?,
                         Verdict::Unverifiable(Reason::NoRecord | Reason::NameReused)
-                    ))
+                    );
+                if is_gone && dispatch.discards_output() {
+                    route.discard(dispatch.id()).await?;
+                }
+                Ok(is_gone)
             })
         });
         let gone = gone.await?.into_iter().map(|gone| report(gone, "consume a receipt"));

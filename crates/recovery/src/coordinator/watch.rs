@@ -15,7 +15,9 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::contact::within;
 use super::sweep::Line;
 use super::{BATCH, Coordinator};
-use crate::{Dispatch, HostRef, LedgerError, News, NewsFeed, Outcome, Selection, State, Swept};
+use crate::{
+    Deferral, Dispatch, HostRef, LedgerError, News, NewsFeed, Outcome, Selection, State, Swept,
+};
 
 /// The first wait before a retry. It doubles up to [`ROUND`].
 const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -28,7 +30,8 @@ impl Coordinator {
     /// Sweeps until it is dropped.
     ///
     /// `each` hears of a dispatch when its state or its outcome changes, and of a ledger that cannot
-    /// be read, which is tried again like anything else.
+    /// be read, which is tried again like anything else. The last that it hears of a dispatch is
+    /// that it is settled, or [abandoned](Deferral::Abandoned).
     pub async fn watch(&self, each: impl FnMut(Result<Swept, LedgerError>)) -> Infallible {
         let each = Mutex::new(each);
         let tell = |item| each.lock()(item);
@@ -154,10 +157,10 @@ impl<'a, Tell: Fn(Result<Swept, LedgerError>)> Follower<'a, Tell> {
         Ok(())
     }
 
-    /// A sweep tells the view of a settlement only if it began with the dispatch still open.
+    /// What somebody else has closed is swept as we last saw it, so that a view that fails defers it.
     fn as_last_seen(&self, stored: Dispatch) -> Option<Dispatch> {
         match self.known.get(&stored.incarnation()) {
-            Some(last) if !stored.state().is_open() => Some(last.dispatch.clone()),
+            Some(last) if stored.state().is_settled() => Some(last.dispatch.clone()),
             Some(_) => Some(stored),
             None => (stored.is_due() && *stored.host() == self.host).then_some(stored),
         }
@@ -172,17 +175,17 @@ impl<'a, Tell: Fn(Result<Swept, LedgerError>)> Follower<'a, Tell> {
         }
     }
 
-    fn note(&mut self, was: State, swept: Swept) {
+    fn note(&mut self, was: State, mut swept: Swept) {
         let incarnation = swept.dispatch.incarnation();
         let last = self.known.remove(&incarnation);
         let was = last.as_ref().map_or(was, |last| last.dispatch.state());
+        if swept.dispatch.state() == State::Abandoned {
+            swept.outcome = Outcome::Deferred(Deferral::Abandoned);
+        }
         if swept.dispatch.is_due() {
             self.known.insert(incarnation, swept.clone());
         }
-        if !was.is_open()
-            || swept.dispatch.state() == State::Abandoned
-            || last.as_ref().is_some_and(|last| gist(last) == gist(&swept))
-        {
+        if !was.is_open() || last.as_ref().is_some_and(|last| gist(last) == gist(&swept)) {
             return;
         }
         if awaits_retry(&swept) && !last.as_ref().is_some_and(awaits_retry) {

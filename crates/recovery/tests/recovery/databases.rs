@@ -62,6 +62,7 @@ on_both! {
 
 #[tokio::test]
 async fn a_full_server_defers_and_loses_no_receipt() {
+    let Some(()) = crate::postgres::installed() else { return };
     let rig = Rig::on(Engine::Postgres).await;
     let scratch = rig.scratch.clone().unwrap();
     rig.ended("a", 7).await;
@@ -76,6 +77,7 @@ async fn a_full_server_defers_and_loses_no_receipt() {
 
 #[tokio::test]
 async fn a_commit_waits_for_the_disk_whatever_the_server_prefers() {
+    let Some(()) = crate::postgres::installed() else { return };
     let scratch = Scratch::new(Engine::Postgres).await;
     let lax: Database = format!("{}%20-csynchronous_commit%3Doff", scratch.url).parse().unwrap();
     let rig = Rig::over(lax.open().await.unwrap());

@@ -13,6 +13,7 @@ macro_rules! on_both {
             }
             #[tokio::test]
             async fn postgres() {
+                let Some(()) = crate::postgres::installed() else { return };
                 check(crate::storage::Engine::Postgres).await;
             }
         }

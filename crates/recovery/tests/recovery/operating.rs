@@ -115,6 +115,16 @@ on_both! {
         assert_eq!(look(&rig, &ended).await, (Remedy::Nothing, None));
     }
 
+    async fn a_look_says_under_which_name_it_found_the_host(engine) {
+        let rig = Rig::on(engine).await;
+        let dispatch = rig.stored(&rig.run("a").await).await;
+        let near = rig.hosts.lock().remove("near").unwrap();
+        assert_eq!(rig.coordinator().look(&dispatch).await.unwrap().via, None);
+        rig.hosts.lock().insert("moved".into(), near);
+        let look = rig.coordinator().look(&dispatch).await.unwrap();
+        assert_eq!((look.remedy(), look.via), (Remedy::Wait, Some(HostName::new("moved"))));
+    }
+
     async fn a_refused_namesake_hides_no_worker(engine) {
         let rig = Rig::on(engine).await;
         let id = rig.run("a").await;

@@ -1,10 +1,13 @@
 //! A real PostgreSQL in a directory of its own. The benchmark and the command's tests use it too.
 
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
+
+const MISSING: &str = "`postgres` is not on the PATH; `cargo xtask check test` provides it";
 
 /// Whom it runs as when we are root, which it refuses to be.
 const NOBODY: u32 = 65534;
@@ -41,7 +44,7 @@ impl Server {
             "--no-locale",
             "-N",
         ]);
-        let made = initdb.output().unwrap();
+        let made = initdb.output().expect("as root, initdb must lie where `nobody` can run it");
         assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
         server
     }
@@ -70,7 +73,7 @@ impl Server {
 
     pub(crate) fn crash(&mut self) {
         let mut supervisor = self.supervisor.take().unwrap();
-        std::io::Write::write_all(supervisor.stdin.as_mut().unwrap(), b"keep\n").unwrap();
+        supervisor.stdin.as_mut().unwrap().write_all(b"keep\n").unwrap();
         supervisor.wait().unwrap();
     }
 
@@ -112,11 +115,21 @@ impl Drop for Server {
     }
 }
 
+/// Without a server a test returns, which is said past the harness's capture and fails in CI.
+pub(crate) fn installed() -> Option<()> {
+    on_path().map(drop).or_else(|| {
+        assert!(env::var_os("CI").is_none_or(|ci| ci != "true"), "{MISSING}");
+        let test = thread::current();
+        writeln!(io::stderr(), "SKIPPED {}: {MISSING}", test.name().unwrap_or("a test")).unwrap();
+        None
+    })
+}
+
+fn on_path() -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).find_map(|dir| dir.join("postgres").canonicalize().ok())
+}
+
 /// One of the programs that lie beside the `postgres` on the `PATH`.
 fn program(name: &str) -> PathBuf {
-    let path = env::var_os("PATH").unwrap();
-    let found = env::split_paths(&path).find_map(|dir| dir.join("postgres").canonicalize().ok());
-    found
-        .expect("`postgres` is not on the PATH: `cargo xtask check` installs it")
-        .with_file_name(name)
+    on_path().expect(MISSING).with_file_name(name)
 }

@@ -302,6 +302,9 @@ impl Route for Wire {
     async fn stop(&self, id: &WorkerId, _: Duration) -> Result<(), Failure> {
         self.call("stop", |host| host.stop(id)).await
     }
+    async fn discard(&self, _: &WorkerId) -> Result<(), Failure> {
+        self.call("discard", |_| ()).await
+    }
     async fn news(&self) -> Result<NewsFeed, Failure> {
         let (listener, mut news) = tokio::sync::mpsc::unbounded_channel();
         self.call("news", |host| host.listeners.push(listener)).await?;

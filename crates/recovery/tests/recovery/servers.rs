@@ -17,6 +17,7 @@ async fn open(url: &str) -> Result<Rig, exeunt_recovery::LedgerError> {
 
 #[tokio::test]
 async fn a_server_that_crashes_at_any_step_of_a_sweep_loses_no_receipt() {
+    let Some(()) = crate::postgres::installed() else { return };
     let server = Arc::new(Mutex::new(Server::running(&["fsync=off"])));
     let url = server.lock().url();
     let rig = open(&url).await.unwrap();
@@ -63,6 +64,7 @@ fn certificate() -> tempfile::TempDir {
 
 #[tokio::test]
 async fn tls_verifies_the_server_and_a_password_is_never_shown() {
+    let Some(()) = crate::postgres::installed() else { return };
     let (ours, other, mut server) = (certificate(), certificate(), Server::create());
     for (file, name) in [("key", "server.key"), ("cert", "server.crt")] {
         server.install(name, &std::fs::read(ours.path().join(file)).unwrap());

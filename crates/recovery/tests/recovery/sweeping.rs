@@ -130,6 +130,19 @@ on_both! {
         assert_eq!(rig.near().lock().consumed, [id]);
     }
 
+    async fn output_is_discarded_only_on_order_and_a_later_sweep_finishes_that(engine) {
+        let rig = Rig::on(engine).await;
+        let kept = rig.ended("a", 0).await;
+        let made = rig.submit(order("near", "b").discard_output(true)).await.unwrap();
+        let discarded = made.dispatch.id();
+        rig.near().lock().exit(discarded, 0);
+
+        rig.failing(&["discard on near"]).sweep().await;
+        assert!(!rig.stored(&kept).await.is_due() && rig.stored(discarded).await.is_due());
+        rig.sweep().await;
+        assert!(!rig.stored(discarded).await.is_due());
+    }
+
     async fn a_later_sweep_finishes_a_consume(engine) {
         let rig = Rig::on(engine).await;
         let (near, id) = (rig.near(), rig.ended("a", 7).await);

@@ -4,7 +4,7 @@ use exeunt_exit_evidence::{Incarnation, WorkerId};
 use exeunt_recovery::State;
 
 use crate::hosts::Host;
-use crate::rig::Rig;
+use crate::rig::{Rig, line};
 
 #[tokio::test]
 async fn a_live_worker_is_bound_once_and_its_end_is_noted() {
@@ -65,6 +65,34 @@ async fn a_place_that_shows_another_worker_is_not_bound_over() {
     rig.panes.lock().showing.insert(id.clone(), other);
     assert_eq!(rig.failing(&["unbind"]).sweep().await, ["a deferred view_mismatch"]);
     assert_eq!(rig.panes.lock().showing[&id], other);
+}
+
+#[tokio::test]
+async fn a_view_hears_of_anothers_settlement_before_we_consume() {
+    let other = Rig::in_memory();
+    let (rig, id) = (other.clone().with_view(), other.ended("a", 0).await);
+    other.failing(&["consume on near"]).sweep().await;
+
+    rig.failing(&["settle"]).sweep().await;
+    assert!(rig.near().lock().records.contains(&id));
+    rig.sweep().await;
+    assert_eq!(rig.panes.lock().settled[&id], State::Exited);
+    assert_eq!(rig.near().lock().consumed, [id]);
+}
+
+#[tokio::test]
+async fn one_dispatch_is_swept_on_demand_however_stale_the_copy() {
+    let other = Rig::in_memory();
+    let (rig, id) = (other.clone().with_view(), other.run("a").await);
+    let stale = rig.stored(&id).await;
+    rig.run("b").await;
+    assert_eq!(line(&rig.coordinator().sweep_one(&stale).await), "a adopted running");
+    assert_eq!(rig.panes.lock().showing, [(id.clone(), id.incarnation())].into());
+
+    rig.near().lock().exit(&id, 0);
+    other.sweep().await;
+    assert_eq!(line(&rig.coordinator().sweep_one(&stale).await), "a settled exited");
+    assert_eq!(rig.panes.lock().settled[&id], State::Exited);
 }
 
 #[tokio::test(start_paused = true)]

@@ -134,6 +134,21 @@ async fn the_view_hears_of_what_another_coordinator_settles() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_abandonment_is_the_last_that_is_said_of_a_dispatch() {
+    let rig = Rig::in_memory();
+    let id = rig.run("a").await;
+    let said = watch(&rig, async {
+        pass(1.5).await;
+        crate::operating::abandon(&rig, &id, "ann").await;
+        pass(70.0).await;
+        rig.near().lock().exit(&id, 0);
+        pass(1.0).await;
+    });
+    assert_eq!(said.await, ["0 a adopted running", "30 a deferred abandoned"]);
+    assert_eq!(rig.near().lock().consumed, [id]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_silent_host_holds_up_no_other() {
     let rig = Rig::in_memory();
     rig.submit(order("far", "a")).await.unwrap();

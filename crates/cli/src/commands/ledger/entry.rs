@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use anstyle::{AnsiColor, Style};
 use exeunt_detached::escaped;
 use exeunt_exit_evidence::{Incarnation, Name, ProcessId, Receipt, Timestamp};
-use exeunt_recovery::{Abandonment, Deferral, Dispatch, Outcome, State, Swept};
+use exeunt_recovery::{Abandonment, Deferral, Dispatch, HostName, Outcome, State, Swept};
 use serde::Serialize;
 
 use crate::fault::Fault;
@@ -87,7 +87,12 @@ impl From<&Deferral> for Why {
 }
 
 pub(super) fn id_of(dispatch: &Dispatch) -> String {
-    match dispatch.host().name.as_str() {
+    id_on(&dispatch.host().name, dispatch)
+}
+
+/// Its worker's id, for whoever knows its host by that name.
+pub(super) fn id_on(host: &HostName, dispatch: &Dispatch) -> String {
+    match host.as_str() {
         LOCAL => dispatch.id().to_string(),
         host => format!("{}/{}", escaped(host), dispatch.id()),
     }

@@ -4,7 +4,7 @@ use exeunt_exit_evidence::{Reason, Receipt, Verdict};
 use exeunt_recovery::{Abandonment, Deferral, Look, Remedy};
 use serde::Serialize;
 
-use super::entry::{Why, id_of, state_in_words, style, with};
+use super::entry::{Why, id_of, id_on, state_in_words, style, with};
 use crate::fault::Fault;
 use crate::out::Out;
 use crate::report::table::{Cell, table};
@@ -54,7 +54,9 @@ fn next(look: &Look) -> Option<(String, String)> {
     let abandon = format!("exeunt ledger abandon {id}");
     let recover = "exeunt recover".to_owned();
     Some(match (look.remedy(), look.deferral()) {
-        (Remedy::Wait, _) => (format!("exeunt wait {id}"), String::new()),
+        (Remedy::Wait, _) => {
+            (format!("exeunt wait {}", id_on(look.via.as_ref()?, &look.dispatch)), String::new())
+        }
         (Remedy::Sweep, _) => (recover, String::new()),
         (Remedy::Stop, _) => (format!("exeunt ledger stop {id}"), "the stop has not taken".into()),
         (Remedy::Abandon, _) => (abandon, "its host has lost the evidence".into()),
