@@ -20,7 +20,7 @@ fn a_coordinator_killed_at_any_moment_loses_and_repeats_nothing() {
             let (key, script) = (round.to_string(), format!("echo {round} >> runs; exit 9"));
             for args in [&["dispatch", "--key", &key, "--", "sh", "-c", &script][..], &["recover"]]
             {
-                let _doomed = home.command(args).begin();
+                let _kill_guard = home.command(args).begin();
                 std::thread::sleep(lifetime * round / ROUNDS);
             }
             dispatch(home, &["--key", &key], &script);

@@ -30,7 +30,7 @@ fn a_stop_keeps_the_intent_and_the_status_as_two_facts() {
 fn a_stop_without_proof_settles_nothing() {
     let home = Home::new();
     let id = ended(&home, &["--name", "w"], "true");
-    home.run(&["rm", "--force", &id]).ok();
+    home.run(&["rm", "--force", &id]).code(0);
     let line = home.run(&["ledger", "stop", "--json", &id]).code(3).json();
     assert_eq!((gist(&line), &line["state"]), ("w deferred no_record".into(), &json!("stopping")));
 }
@@ -66,7 +66,7 @@ fn abandoning_sends_no_signal_and_the_pin_is_still_released() {
 fn show_gives_a_next_command_that_works() {
     let home = Home::new();
     let (lost, done) = (ended(&home, &[], "true"), ended(&home, &[], "exit 2"));
-    home.run(&["rm", "--force", &lost]).ok();
+    home.run(&["rm", "--force", &lost]).code(0);
 
     let page = home.run(&["ledger", "show", &lost]).code(3).text();
     assert!(page.contains("no record") && page.contains("exeunt ledger abandon"), "{page}");
@@ -77,7 +77,7 @@ fn show_gives_a_next_command_that_works() {
     );
 
     for (id, state) in [(&lost, "abandoned"), (&done, "exited")] {
-        home.bash(show(&home, id)["next"].as_str().unwrap()).ok();
+        home.bash(show(&home, id)["next"].as_str().unwrap()).code(0);
         let shown = show(&home, id);
         assert_eq!((&shown["state"], &shown["next"]), (&json!(state), &json!(null)));
     }

@@ -70,7 +70,7 @@ fn a_dispatch_s_receipt_outlasts_eviction_and_a_plain_rm() {
     let home = Home::with_settings("receipts = 1");
     let id = ended(&home, &["--name", "w"], "exit 4");
     for _ in 0..3 {
-        home.run(&["run", "--", "true"]).ok();
+        home.run(&["run", "--", "true"]).code(0);
     }
     home.run(&["rm", &id]).code(1).says("pinned");
     assert_eq!(recover(&home, 0), ["w settled exited"]);
@@ -80,7 +80,7 @@ fn a_dispatch_s_receipt_outlasts_eviction_and_a_plain_rm() {
 fn a_lost_record_is_deferred_and_its_name_s_next_holder_is_untouched() {
     let home = Home::new();
     let id = ended(&home, &["--name", "w"], "true");
-    home.run(&["rm", "--force", &id]).ok();
+    home.run(&["rm", "--force", &id]).code(0);
     assert_eq!(recover(&home, 3), ["w deferred no_record"]);
 
     home.run(&["run", "--name", "w", "--", "false"]).code(1);
@@ -107,9 +107,9 @@ fn a_launch_that_fails_is_settled_as_not_started() {
 #[test]
 fn one_key_is_one_run_however_many_ask_and_whoever_sweeps() {
     on_both(|home| {
-        let _watch = home.command(&["recover", "--watch"]).begin();
+        let _watch_guard = home.command(&["recover", "--watch"]).begin();
         let mut ids = in_parallel(8, 8, |_| dispatch(home, &["--key", "k"], "echo ran >> runs"));
-        home.run(&["wait", &ids[0]]).ok();
+        home.run(&["wait", &ids[0]]).code(0);
         ids.push(dispatch(home, &["--key", "k"], "echo ran >> runs"));
         ids.dedup();
         assert_eq!(
@@ -144,7 +144,7 @@ fn a_watch_settles_each_worker_as_it_ends() {
         hear(2);
         home.open("a");
         hear(3);
-        home.run(&["ledger", "stop", "b"]).ok();
+        home.run(&["ledger", "stop", "b"]).code(0);
         hear(4);
 
         wait_until("the stop to be heard of", || watch.stdout().contains(r#""state":"stopped""#));
@@ -158,7 +158,7 @@ fn a_watch_settles_each_worker_as_it_ends() {
 fn a_watch_that_nobody_reads_ends() {
     let home = Home::new();
     dispatch(&home, &[], &home.gate("go"));
-    home.bash("set -o pipefail; exeunt recover --watch | { read -r; exec <&-; touch go; }").ok();
+    home.bash("set -o pipefail; exeunt recover --watch | { read -r; exec <&-; touch go; }").code(0);
 }
 
 #[test]

@@ -8,12 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use exeunt_detached::Failure;
-use exeunt_exit_evidence::{
+use exeunt_recovery::evidence::{
     Claim, ExitSource, ObservedExit, Record, Seal, Store, Verdict, WorkerId,
 };
 use exeunt_recovery::{
-    Coordinator, Database, HostIdentity, HostName, Launch, Order, Route, Routes,
+    Coordinator, Database, Failure, HostIdentity, HostName, Launch, Order, Route, Routes,
 };
 use parking_lot::Mutex;
 

@@ -6,8 +6,8 @@ use std::fmt;
 use exeunt_exit_evidence::{Ending, Incarnation, Receipt, Timestamp, WorkerId};
 use serde::{Deserialize, Serialize};
 
-use crate::evidence::Evidence;
 use crate::order::Key;
+use crate::proof::Evidence;
 use crate::{HostIdentity, HostRef, Order};
 
 /// Where a dispatch stands. The first three are open, and nothing leaves the others.

@@ -29,6 +29,8 @@
 //!   `another_runs_exit_settles_nothing`, `a_transport_error_settles_nothing`).
 //! - Only the host that a worker was sent to speaks for it (`another_host_is_never_asked_instead`).
 //! - A receipt is consumed only after its settlement is durable (`a_failed_commit_keeps_the_receipt`).
+//! - A view is never left bound to a name's next holder
+//!   (`a_binding_to_a_successor_is_rolled_back_and_settles_nothing`).
 //! - Only [`Coordinator::stop`] signals anything (`a_sweep_never_stops_a_worker`).
 //!
 //! # Not promised
@@ -45,12 +47,12 @@ mod coordinator;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod database;
 mod dispatch;
-mod evidence;
 mod filter;
 mod host;
 mod ledger;
 mod order;
 mod outcome;
+mod proof;
 mod view;
 
 pub use coordinator::{
@@ -59,6 +61,9 @@ pub use coordinator::{
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use database::{Database, InvalidDatabase};
 pub use dispatch::{Abandonment, Dispatch, State};
+pub use exeunt_detached::Failure;
+/// The crate whose ids, verdicts and receipts this one's interface is made of.
+pub use exeunt_exit_evidence as evidence;
 pub use filter::Filter;
 pub use host::{HostIdentity, HostName, HostRef, News, NewsFeed, Route, Routes};
 pub use ledger::{Ledger, LedgerError, LedgerFault, Selection};

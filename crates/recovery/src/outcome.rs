@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use exeunt_exit_evidence::Reason;
 
-use crate::evidence::Evidence;
+use crate::proof::Evidence;
 use crate::{Dispatch, HostIdentity, LedgerError};
 
 /// A dispatch as a sweep left it.

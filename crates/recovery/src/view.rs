@@ -24,9 +24,8 @@ use crate::Dispatch;
 /// ```
 /// use std::collections::HashMap;
 ///
-/// use exeunt_detached::Failure;
-/// use exeunt_exit_evidence::{Incarnation, Name};
-/// use exeunt_recovery::{Dispatch, View};
+/// use exeunt_recovery::evidence::{Incarnation, Name};
+/// use exeunt_recovery::{Dispatch, Failure, View};
 /// use parking_lot::Mutex;
 ///
 /// /// One tab for each name, which a later worker of that name gets only once it is free.

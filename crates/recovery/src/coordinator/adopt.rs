@@ -6,7 +6,7 @@ use futures_util::stream::{self, StreamExt};
 use super::Coordinator;
 use super::commit::Case;
 use super::contact::{Contact, IN_FLIGHT, within};
-use crate::evidence::Evidence;
+use crate::proof::Evidence;
 use crate::{Deferral, Dispatch, View};
 
 impl Coordinator {

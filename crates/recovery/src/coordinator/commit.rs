@@ -7,7 +7,7 @@ use futures_util::stream::{self, StreamExt};
 
 use super::Coordinator;
 use super::contact::{IN_FLIGHT, within};
-use crate::evidence::Evidence;
+use crate::proof::Evidence;
 use crate::{Deferral, Dispatch, LedgerError, LedgerFault, Selection};
 
 /// Each lost race means that the dispatch moved on, which it can do fewer times than this.

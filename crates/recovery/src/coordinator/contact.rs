@@ -10,7 +10,7 @@ use futures_util::stream::{self, FuturesUnordered, StreamExt};
 use tokio::time::timeout;
 
 use super::Coordinator;
-use crate::evidence::Evidence;
+use crate::proof::Evidence;
 use crate::{Deferral, Dispatch, HostIdentity, HostName, HostRef, Route};
 
 /// How many questions are with one host, or with the view, at once.

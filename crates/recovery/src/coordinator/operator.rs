@@ -8,7 +8,7 @@ use exeunt_exit_evidence::{Reason, Timestamp, Verdict};
 use super::Coordinator;
 use super::commit::vanished;
 use super::contact::within;
-use crate::evidence::Evidence;
+use crate::proof::Evidence;
 use crate::{Abandonment, Deferral, Dispatch, HostName, LedgerError, Outcome, State, Swept};
 
 /// A stored dispatch beside a fresh observation.

@@ -8,7 +8,7 @@ use exeunt_exit_evidence::Incarnation;
 use super::Coordinator;
 use super::commit::Case;
 use super::contact::{Contact, within};
-use crate::evidence::Evidence;
+use crate::proof::Evidence;
 use crate::{Deferral, Dispatch, HostName, LedgerError, Order, Selection, State};
 
 /// How often an order is tried when sweeps keep sealing it before it can start.

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::commit::Case;
 use super::contact::Contact;
 use super::{BATCH, Coordinator};
-use crate::evidence::Evidence;
+use crate::proof::Evidence;
 use crate::{Deferral, Dispatch, HostRef, LedgerError, Outcome, Selection, State, Swept, Tally};
 
 /// One host for the length of one pass. Once it or the ledger fails, the rest is deferred unasked.

@@ -8,7 +8,7 @@ use clap::Args;
 use exeunt_detached::{Failure, describe};
 use exeunt_host::{HostError, Start};
 use exeunt_recovery::{Deferral, Dispatch, DispatchError, Launch, Order};
-use serde_json::json;
+use serde::Serialize;
 
 use super::entry::{id_of, with};
 use super::{Patience, Routes, about, host_name};
@@ -38,6 +38,13 @@ pub(crate) struct Dispatching {
     launch: launch::Launch,
 }
 
+/// What `dispatch` adds to an entry.
+#[derive(Serialize)]
+struct Made {
+    /// Whether the key stood for an earlier dispatch.
+    retried: bool,
+}
+
 impl Dispatching {
     pub(crate) async fn run(mut self, app: &App) -> Result<Status, Fault> {
         let route = app.hosts.on(self.launch.on.as_ref())?;
@@ -63,7 +70,7 @@ impl Dispatching {
             Ok(made) => {
                 let id = id_of(&made.dispatch);
                 let printed =
-                    app.out.say(&with(&made.dispatch, json!({ "retried": made.retried })), || &id);
+                    app.out.say(&with(&made.dispatch, Made { retried: made.retried }), || &id);
                 printed.map_err(|fault| fault.and(format_args!("{id} is dispatched")))?;
                 Ok(Status::DONE)
             }

@@ -116,20 +116,21 @@ pub(super) fn state_in_words(dispatch: &Dispatch) -> String {
     }
 }
 
-pub(super) fn print_swept(out: &Out, Swept { dispatch, outcome, .. }: &Swept) -> Result<(), Fault> {
-    #[derive(Serialize)]
-    struct More {
-        outcome: &'static str,
-        #[serde(flatten)]
-        why: Why,
-    }
+/// What `recover` and `ledger stop` add to an entry.
+#[derive(Serialize)]
+struct Decision {
+    outcome: &'static str,
+    #[serde(flatten)]
+    why: Why,
+}
 
+pub(super) fn print_swept(out: &Out, Swept { dispatch, outcome, .. }: &Swept) -> Result<(), Fault> {
     let (outcome, why, style) = match outcome {
         Outcome::Adopted => ("adopted", Why::default(), AnsiColor::Cyan.on_default()),
         Outcome::Settled => ("settled", Why::default(), Style::new()),
         Outcome::Deferred(why) => ("deferred", why.into(), AnsiColor::Yellow.on_default()),
     };
     let words = why.detail.clone().unwrap_or_else(|| state_in_words(dispatch));
-    let line = with(dispatch, More { outcome, why });
+    let line = with(dispatch, Decision { outcome, why });
     out.say(&line, || format!("{}: {style}{outcome}{style:#}: {}", line.entry.id, escaped(&words)))
 }

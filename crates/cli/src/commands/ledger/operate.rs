@@ -11,7 +11,7 @@ use exeunt_exit_evidence::Name;
 use exeunt_host::DEFAULT_GRACE;
 use exeunt_recovery::{Abandoned, Coordinator, Dispatch, Filter, Outcome, State, Stopped};
 use futures_util::TryStreamExt;
-use serde_json::json;
+use serde::Serialize;
 
 use super::entry::{Entry, id_of, print_swept, state_in_words, style, with};
 use super::{Patience, about, find, host_name, show};
@@ -174,6 +174,13 @@ fn stopped(app: &App, Stopped { swept, failure, .. }: Stopped) -> Result<Status,
     Ok(Status::UNSURE)
 }
 
+/// What `ledger abandon` adds to an entry.
+#[derive(Serialize)]
+struct GivenUp {
+    /// Whether it was abandoned before.
+    already: bool,
+}
+
 fn abandoned(app: &App, abandoned: Abandoned) -> Result<Status, Fault> {
     let (dispatch, already) = match abandoned {
         Abandoned::Now(dispatch) => (dispatch, false),
@@ -183,7 +190,7 @@ fn abandoned(app: &App, abandoned: Abandoned) -> Result<Status, Fault> {
             return Err(about(Fault::new(Class::Failed, "settled", message), &dispatch));
         }
     };
-    app.out.say(&with(&dispatch, json!({ "already": already })), || {
+    app.out.say(&with(&dispatch, GivenUp { already }), || {
         let words = match dispatch.abandonment() {
             Some(record) if already => format!("already abandoned, {}", show::abandonment(record)),
             Some(_) | None => {

@@ -11,8 +11,9 @@ use crate::report::table::{Cell, table};
 use crate::report::{Exit, age, ending_in_words};
 use crate::status::Status;
 
+/// What `ledger show` adds to an entry.
 #[derive(Serialize)]
-struct More {
+struct Examination {
     observed: Observed,
     deferred: bool,
     #[serde(flatten)]
@@ -38,7 +39,7 @@ pub(super) fn print(out: &Out, look: &Look) -> Result<Status, Fault> {
     };
     let exit = look.observed.as_ref().ok().and_then(Verdict::ending).map(Exit::from);
     let deferral = look.deferral();
-    let more = More {
+    let more = Examination {
         observed: Observed { verdict, exit, why },
         deferred: deferral.is_some(),
         why: deferral.as_ref().map(Why::from).unwrap_or_default(),
