@@ -1,15 +1,16 @@
 //! A live connection to a worker's terminal or pipes.
 
-use std::fmt;
 use std::path::Path;
 use std::pin::Pin;
+use std::{env, fmt};
 
+use exeunt_exit_evidence::WorkerId;
 use exeunt_screen::Size;
 use futures_util::Sink;
 use serde::{Deserialize, Serialize};
 
 use crate::os_text::OsText;
-use crate::{Feed, HostError, Stream, Worker};
+use crate::{Feed, HostError, Stream, WORKER_ID_VARIABLE, Worker};
 
 /// How to attach. By default the viewer may type, has no size, and never slows the worker.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -22,6 +23,8 @@ pub struct View {
     pub(crate) history: usize,
     pub(crate) agent: Option<OsText>,
     pub(crate) offsets: bool,
+    /// The worker in which the viewer runs.
+    pub(crate) inside: Option<WorkerId>,
 }
 
 impl View {
@@ -70,6 +73,11 @@ impl View {
     /// Whether it has asked for [offsets](Self::offsets).
     pub fn wants_offsets(&self) -> bool {
         self.offsets
+    }
+
+    /// Notes the worker that this process runs in, if any.
+    pub(crate) fn placed_here(self) -> Self {
+        Self { inside: env::var(WORKER_ID_VARIABLE).ok().and_then(|id| id.parse().ok()), ..self }
     }
 }
 

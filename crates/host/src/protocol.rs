@@ -43,6 +43,8 @@ pub(crate) enum Request {
     Send(Input, usize),
     /// Bytes then flow both ways, among [`Gesture`]s and replies.
     Attach(View),
+    /// Asks for the workers inside which this one's viewers run.
+    Viewers,
 }
 
 /// What an attached client says between its bytes.
@@ -68,15 +70,25 @@ pub(crate) enum Reply {
     Progress(Progress),
     Signalled(Sent),
     Delivered(Delivery),
-    /// The bytes that follow draw the screen as it was at this offset of the log.
-    Repaint {
-        offset: u64,
-        size: Size,
-    },
+    /// The bytes that follow draw the screen.
+    Repaint(Painted),
+    Viewers(Vec<WorkerId>),
     /// For a viewer that asked: what it has been sent stands for the log up to this offset.
     Reached(u64),
     Done,
     Failed(HostError),
+}
+
+/// What a client must know of a repaint to draw the history that comes before it.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Painted {
+    /// The screen is as it was at this offset of the log.
+    pub offset: u64,
+    pub size: Size,
+    #[serde(default)]
+    pub main_row: u16,
+    #[serde(default)]
+    pub alternate: bool,
 }
 
 /// How far a worker has come.
@@ -86,4 +98,7 @@ pub(crate) struct Progress {
     pub end: u64,
     /// How often its status file has been written.
     pub reports: u64,
+    /// The offset of its newest report, which that file may not have yet.
+    #[serde(default)]
+    pub reported: u64,
 }

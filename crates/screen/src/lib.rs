@@ -40,7 +40,7 @@ mod snapshot;
 mod status;
 
 #[cfg(feature = "emulator")]
-pub use emulator::{Effects, Screen, history};
+pub use emulator::{Effects, Screen, history, history_above};
 #[cfg(feature = "find")]
 pub use find::{PatternError, TextFinder};
 pub use input::{

@@ -1,7 +1,7 @@
 //! `exeunt attach`
 
-use std::env;
 use std::io::{self, IsTerminal};
+use std::{env, path};
 
 use clap::Args;
 use exeunt_host::{HostError, View};
@@ -35,10 +35,9 @@ impl Attach {
         let mut view = View::default().read_only(self.read_only);
         view = view.history(if io::stdout().is_terminal() { HISTORY } else { 0 });
         view = os::terminal_size().into_iter().fold(view, View::size);
-        view = env::var_os("SSH_AUTH_SOCK")
-            .iter()
-            .filter(|it| !it.is_empty())
-            .fold(view, View::ssh_agent);
+        // An empty path has no absolute form.
+        let agent = env::var_os("SSH_AUTH_SOCK").into_iter().flat_map(path::absolute);
+        view = agent.fold(view, View::ssh_agent);
 
         let mut signals = Signals::listen()?;
         let parting = match worker.route.host.attach(&worker.id, view).await {

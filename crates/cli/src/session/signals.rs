@@ -1,6 +1,7 @@
 //! The signals that a foreground client answers to.
 
 use exeunt_pty_supervisor::Signal as Passed;
+use futures_util::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{Leaving, mention};
@@ -8,10 +9,18 @@ use crate::app::{App, Located};
 use crate::fault::Fault;
 use crate::os;
 
+const TERMINATING: [SignalKind; 4] = [
+    SignalKind::terminate(),
+    SignalKind::alarm(),
+    SignalKind::user_defined1(),
+    SignalKind::user_defined2(),
+];
+
 pub(crate) struct Signals {
     interrupt: Signal,
     quit: Signal,
-    terminate: Signal,
+    /// Left to their defaults, these would end us with the terminal as the worker had it.
+    terminate: Vec<Signal>,
     hangup: Option<Signal>,
 }
 
@@ -24,7 +33,7 @@ impl Signals {
         Ok(Self {
             interrupt: listen_for(SignalKind::interrupt())?,
             quit: listen_for(SignalKind::quit())?,
-            terminate: listen_for(SignalKind::terminate())?,
+            terminate: TERMINATING.into_iter().map(listen_for).collect::<Result<_, _>>()?,
             hangup: (!os::ignores_hangups())
                 .then(|| listen_for(SignalKind::hangup()))
                 .transpose()?,
@@ -49,7 +58,7 @@ impl Signals {
             () = interrupted => Leaving::Interrupted,
             // This is what Ctrl-\ becomes on a terminal that we have not made raw.
             _ = quit.recv() => Leaving::Key,
-            _ = terminate.recv() => Leaving::Terminated,
+            _ = select_all(terminate.iter_mut().map(|it| Box::pin(it.recv()))) => Leaving::Terminated,
             Some(()) = async { hangup.as_mut()?.recv().await } => Leaving::HungUp,
         }
     }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use exeunt_detached::ignore;
 use exeunt_host::{Attachment, Feed, Shown, Stream, Typed};
 use exeunt_screen::DetachWatch;
+use futures_util::future::OptionFuture;
 use futures_util::{SinkExt, StreamExt};
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::SignalKind;
@@ -47,9 +48,10 @@ pub(crate) async fn terminal(
     signals: &mut Signals,
 ) -> Result<Parting, Fault> {
     let mut glass = Glass::open(app)?;
-    let raw = RawMode::enter(app)?;
+    let mut raw = RawMode::enter(app)?;
+    let is_raw = raw.is_some();
     // Data that is piped to a worker may hold any byte.
-    let detach = (raw.is_some() || role == Role::Viewer).then(|| app.settings.detach_key.watch());
+    let detach = (is_raw || role == Role::Viewer).then(|| app.settings.detach_key.watch());
     let (typed, mut queue) = mpsc::channel(TYPED_AHEAD);
     let mut pass_on = std::pin::pin!(async {
         while let Some(typed) = queue.recv().await {
@@ -61,7 +63,8 @@ pub(crate) async fn terminal(
     let follow_size = role != Role::Starter { follow_size: false };
     let parting = tokio::select! {
         parting = show(app, worker, output, &mut glass, role) => parting,
-        why = read_keys(&typed, detach, raw.is_some()) => why.map(Parting::Left),
+        why = read_keys(&typed, detach, is_raw) => why.map(Parting::Left),
+        Some(never) = OptionFuture::from(raw.as_mut().map(RawMode::keep)) => match never {},
         Err(fault) = watch_size(&typed), if follow_size => Err(fault),
         Err(error) = &mut pass_on => Err(worker.fault(error)),
         why = signals.leaving(app, (role != Role::Viewer).then_some(worker)) => Ok(Parting::Left(why)),

@@ -1,5 +1,6 @@
 //! The user's terminal, for the time that a worker has the use of it.
 
+use std::convert::Infallible;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
@@ -9,8 +10,10 @@ use exeunt_screen::Leave;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use tokio::fs::File;
 use tokio::io::AsyncWriteExt;
+use tokio::signal::unix::{Signal, SignalKind};
 
 use super::open_output;
+use super::signals::listen_for;
 use crate::app::App;
 use crate::fault::Fault;
 
@@ -20,6 +23,7 @@ const LEAVING_PATIENCE: Duration = Duration::from_secs(3);
 /// Our input passed through untouched, until this is dropped.
 pub(super) struct RawMode {
     before: Termios,
+    resumed: Signal,
     sink: SinkHandle,
 }
 
@@ -27,12 +31,25 @@ impl RawMode {
     /// `None` if our input is no terminal.
     pub(super) fn enter(app: &App) -> Result<Option<Self>, Fault> {
         let Ok(before) = tcgetattr(io::stdin()) else { return Ok(None) };
-        let mut raw = before.clone();
+        let resumed = listen_for(SignalKind::from_raw(libc::SIGCONT))?;
+        let raw = Self { before, resumed, sink: app.sink.clone() };
+        raw.set().map_err(Fault::cannot("set up the terminal"))?;
+        app.sink.mute_stderr(true);
+        Ok(Some(raw))
+    }
+
+    /// A shell puts its own modes back when its job is suspended, and not the job's when it resumes.
+    pub(super) async fn keep(&mut self) -> Infallible {
+        loop {
+            self.resumed.recv().await;
+            ignore(self.set(), "reading finds out if the terminal has hung up");
+        }
+    }
+
+    fn set(&self) -> rustix::io::Result<()> {
+        let mut raw = self.before.clone();
         raw.make_raw();
         tcsetattr(io::stdin(), OptionalActions::Now, &raw)
-            .map_err(Fault::cannot("set up the terminal"))?;
-        app.sink.mute_stderr(true);
-        Ok(Some(Self { before, sink: app.sink.clone() }))
     }
 }
 

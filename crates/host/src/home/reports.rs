@@ -34,6 +34,11 @@ impl Reports {
         self.0.last().map(|last| &last.status).filter(|status| status.state != State::Clear)
     }
 
+    /// The offset of the newest report.
+    pub(crate) fn end(&self) -> u64 {
+        self.0.last().map_or(0, |last| last.offset)
+    }
+
     /// The newest report of one of `states` that came past `offset`, or else may be the standing one.
     pub(crate) fn find(&self, states: &[State], offset: u64, or_standing: bool) -> Option<&Report> {
         let newest_first = self.0.iter().rev().enumerate();

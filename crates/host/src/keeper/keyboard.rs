@@ -1,10 +1,10 @@
 //! The worker's input. Viewers, scripts and the terminal's answers take turns at it.
 
 use std::convert::Infallible;
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
+use std::{io, mem};
 
 use exeunt_detached::{describe, ignore};
 use exeunt_pty_supervisor::{self as supervisor, Mode};
@@ -19,10 +19,12 @@ use crate::{Delivery, HostError, Input};
 const LONGEST_LINE: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
 /// How long a program that has just started gets to turn line editing off, before a long line is refused.
 const MODE_PATIENCE: Duration = Duration::from_secs(1);
-/// Some programs take an Enter within 120 ms of a paste for a part of it.
-const BEFORE_ENTER: Duration = Duration::from_millis(150);
+/// Some programs take an Enter within 120 ms of a paste for a part of it, and most take a key that
+/// closely follows Escape for one with Alt.
+const PAUSE: Duration = Duration::from_millis(150);
 /// The kernel tells nobody when a terminal's input is read or its mode changes.
 const LOOK_EVERY: Duration = Duration::from_millis(10);
+const ESCAPE: &[u8] = b"\x1b";
 
 #[derive(Debug)]
 pub(super) struct Keyboard {
@@ -37,21 +39,20 @@ struct Keys {
     input: Option<supervisor::Input>,
     /// How much of an unfinished line scripts have sent.
     line: usize,
+    /// The last that was written is a script's Escape.
+    escaped: bool,
 }
 
 impl Keyboard {
     pub(super) fn new(input: Option<supervisor::Input>) -> Self {
-        Self { keys: Mutex::new(Keys { input, line: 0 }), taken: AtomicU64::new(0) }
+        Self { keys: Mutex::new(Keys { input, line: 0, escaped: false }), taken: AtomicU64::new(0) }
     }
 
     /// Writes it all, however long that takes.
-    pub(super) async fn pass(&self, mut bytes: &[u8]) -> io::Result<()> {
+    pub(super) async fn pass(&self, bytes: &[u8]) -> io::Result<()> {
         let mut keys = self.keys.lock().await;
-        keys.line = 0;
-        while !bytes.is_empty() {
-            bytes = &bytes[self.write(&mut keys, bytes).await?..];
-        }
-        Ok(())
+        (keys.line, keys.escaped) = (0, false);
+        self.write_all(&mut keys, bytes).await
     }
 
     /// Closes a piped input that is still open, once `before` has run.
@@ -60,6 +61,13 @@ impl Keyboard {
             before();
             drop(input);
         }
+    }
+
+    async fn write_all(&self, keys: &mut Keys, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            bytes = &bytes[self.write(keys, bytes).await?..];
+        }
+        Ok(())
     }
 
     async fn write(&self, keys: &mut Keys, bytes: &[u8]) -> io::Result<usize> {
@@ -73,7 +81,7 @@ impl Keyboard {
         let mut turn = std::pin::pin!(self.keys.lock());
         loop {
             let before = self.taken.load(Relaxed);
-            match timeout(patience.max(BEFORE_ENTER * 2), &mut turn).await {
+            match timeout(patience.max(PAUSE * 2), &mut turn).await {
                 Ok(keys) => return Some(keys),
                 Err(_) if self.taken.load(Relaxed) == before => return None,
                 Err(_) => {}
@@ -85,9 +93,18 @@ impl Keyboard {
 pub(super) async fn answer_queries(keeper: Arc<Keeper>) -> Result<(), Infallible> {
     loop {
         keeper.asked.notified().await;
-        let answers = keeper.stage.lock().take_answers();
-        ignore(keeper.keyboard.pass(&answers).await, "whoever asked has closed the terminal");
+        answer(&keeper, &mut *keeper.keyboard.keys.lock().await).await;
     }
+}
+
+/// Says whether there was anything to answer.
+async fn answer(keeper: &Keeper, keys: &mut Keys) -> bool {
+    let answers = keeper.stage.lock().take_answers();
+    ignore(
+        keeper.keyboard.write_all(keys, &answers).await,
+        "whoever asked has closed the terminal",
+    );
+    !answers.is_empty()
 }
 
 /// Why an input stopped short.
@@ -134,23 +151,28 @@ pub(super) async fn deliver(keeper: &Keeper, input: Input) -> Result<Delivery, H
     let mut keys = turn.map_err(|cause| short(0, input.text.len(), cause))?;
 
     let modes = keeper.stage.lock().input_modes();
-    let (body, enter) = encode(input, modes, keeper.pty)?;
+    let (strokes, enter) = encode(input, modes, keeper.pty)?;
+    let total = strokes.iter().chain([&enter]).map(Vec::len).sum();
     let offset = keeper.progress.borrow().end;
     let mut sending = Sending { keeper, patience, written: 0 };
     let sent = tokio::select! {
         biased;
-        sent = sending.send(&mut keys, &body, &enter, modes) => sent,
+        sent = sending.send(&mut keys, &strokes, &enter, modes) => sent,
         _ = keeper.ended() => Err(Short::Ended),
     };
-    sent.map_err(|cause| short(sending.written, body.len() + enter.len(), cause))?;
+    sent.map_err(|cause| short(sending.written, total, cause))?;
     if eof {
         keys.input = None;
     }
     Ok(Delivery { offset, written: sending.written })
 }
 
-/// The bytes to write at once, and those to write after a pause.
-fn encode(input: Input, modes: InputModes, pty: bool) -> Result<(Vec<u8>, Vec<u8>), HostError> {
+/// The text and each key, and apart from them the Enter that submits them.
+fn encode(
+    input: Input,
+    modes: InputModes,
+    pty: bool,
+) -> Result<(Vec<Vec<u8>>, Vec<u8>), HostError> {
     let (mut body, mut enter) = (input.text, Vec::new());
     if input.submit {
         let line = body.strip_suffix(b"\r\n").or(body.strip_suffix(b"\n")).unwrap_or(&body);
@@ -165,37 +187,68 @@ fn encode(input: Input, modes: InputModes, pty: bool) -> Result<(Vec<u8>, Vec<u8
             body = [line, b"\n"].concat();
         }
     }
-    body.extend(input.keys.iter().flat_map(|key| key.encode(modes)));
-    Ok((body, enter))
+    // Keys go in one write as far as the next Escape.
+    let mut strokes = vec![body];
+    for key in input.keys.iter().map(|key| key.encode(modes)) {
+        match strokes.last_mut() {
+            Some(last) if !last.ends_with(ESCAPE) => last.extend(key),
+            Some(_) | None => strokes.push(key),
+        }
+    }
+    strokes.retain(|stroke| !stroke.is_empty());
+    Ok((strokes, enter))
 }
 
 impl Sending<'_> {
     async fn send(
         &mut self,
         keys: &mut Keys,
-        body: &[u8],
+        strokes: &[Vec<u8>],
         enter: &[u8],
         modes: InputModes,
     ) -> Result<(), Short> {
-        if keys.input.is_none() && !body.is_empty() {
+        if keys.input.is_none() && !strokes.is_empty() {
             return Err(Short::Closed);
         }
-        let (longest, unfinished) = line_lengths(keys.line, body);
+        let (longest, unfinished) =
+            strokes.iter().fold((0, keys.line), |(longest, begun), stroke| {
+                let (line, open) = line_lengths(begun, stroke);
+                (line.max(longest), open)
+            });
         if longest > LONGEST_LINE
             && !until(MODE_PATIENCE.min(self.patience), || !self.edits_lines()).await
         {
             return Err(Short::LongLine);
         }
         keys.line = if self.edits_lines() && enter.is_empty() { unfinished } else { 0 };
-        self.write(keys, body).await?;
-        if !enter.is_empty() && !body.is_empty() && (modes.bracketed_paste || !self.edits_lines()) {
-            self.wait_until_read().await?;
-            sleep(BEFORE_ENTER).await;
+        for stroke in strokes {
+            self.write(keys, stroke).await?;
+        }
+        let needs_pause = !strokes.is_empty() && (modes.bracketed_paste || !self.edits_lines());
+        if !enter.is_empty() && needs_pause {
+            self.pause().await?;
+            // A program that asks something on seeing the text would take Enter for the answer.
+            if timeout(self.patience, answer(self.keeper, keys)).await == Ok(true) {
+                self.pause().await?;
+            }
         }
         self.write(keys, enter).await
     }
 
+    /// Waits until what comes next will be a read of its own, and a late one.
+    async fn pause(&self) -> Result<(), Short> {
+        self.wait_until_read().await?;
+        sleep(PAUSE).await;
+        Ok(())
+    }
+
     async fn write(&mut self, keys: &mut Keys, mut bytes: &[u8]) -> Result<(), Short> {
+        if !bytes.is_empty()
+            && mem::replace(&mut keys.escaped, self.keeper.pty && bytes.ends_with(ESCAPE))
+            && !self.edits_lines()
+        {
+            ignore(self.pause().await, "the next key may be the one that rouses the program");
+        }
         while !bytes.is_empty() {
             let written = timeout(self.patience, self.keeper.keyboard.write(keys, bytes)).await;
             let len = written.map_err(|_| Short::Stalled(self.patience))?.map_err(Short::Failed)?;

@@ -28,7 +28,7 @@ use tokio::sync::{Notify, watch};
 
 use self::keyboard::Keyboard;
 use self::launch::{Launched, Refusal};
-use self::stage::Stage;
+use self::stage::{Stage, Ticket};
 use crate::home::Home;
 use crate::link::Link;
 use crate::protocol::{Launch, Progress, Reply};
@@ -81,9 +81,10 @@ impl Keeper {
         seen.unwrap_or_else(|| self.worker())
     }
 
-    fn resize(&self, size: Size) -> Result<(), ControlError> {
+    /// `window` is the viewer whose own terminal has just taken that size.
+    fn resize(&self, size: Size, window: Option<Ticket>) -> Result<(), ControlError> {
         self.control.resize(terminal_size(size))?;
-        self.stage.lock().resize(size);
+        self.stage.lock().resize(size, window);
         Ok(())
     }
 
@@ -102,7 +103,8 @@ struct Fed<'a> {
     shown: &'a [u8],
     answers: &'a [u8],
     reports: &'a [ProgramStatus],
-    cursor_asked: bool,
+    /// The program asked where the cursor is on the main screen.
+    row_asked: bool,
 }
 
 fn terminal_size(size: Size) -> exeunt_pty_supervisor::Size {

@@ -3,6 +3,7 @@
 use exeunt_screen::{InputModes, Size, Snapshot};
 
 use super::Fed;
+use crate::protocol::Painted;
 
 #[derive(Debug)]
 pub(super) enum Terminal {}
@@ -16,11 +17,11 @@ impl Terminal {
         match *self {}
     }
 
-    pub(super) fn resize(&mut self, _size: Size) {
+    pub(super) fn resize(&mut self, _size: Size) -> Option<bool> {
         match *self {}
     }
 
-    pub(super) fn restore(&mut self) -> Option<(Size, Vec<u8>)> {
+    pub(super) fn restore(&mut self, _offset: u64) -> Option<(Painted, Vec<u8>)> {
         match *self {}
     }
 

@@ -77,7 +77,12 @@ async fn pump(
 
 fn take(keeper: &Keeper, stream: Stream, bytes: &[u8]) {
     let taken = keeper.stage.lock().take(stream, bytes);
-    keeper.progress.send_modify(|progress| progress.end = taken.end);
+    keeper.progress.send_modify(|progress| {
+        progress.end = taken.end;
+        if taken.reported {
+            progress.reported = taken.end;
+        }
+    });
     if taken.asked {
         keeper.asked.notify_one();
     }

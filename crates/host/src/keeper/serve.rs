@@ -122,6 +122,7 @@ async fn converse(keeper: &Arc<Keeper>, mut link: Link) -> io::Result<()> {
             Err(HostError::NoTerminal(keeper.id.clone()))
         }
         (Request::Status, None) => Ok(Reply::Worker(keeper.worker())),
+        (Request::Viewers, None) => Ok(Reply::Viewers(keeper.stage.lock().viewed_from())),
         (Request::Wait, None) => return follow(keeper, link, false).await,
         (Request::Follow, None) => return follow(keeper, link, true).await,
         (Request::Attach(view), None) => {
@@ -136,7 +137,7 @@ async fn converse(keeper: &Arc<Keeper>, mut link: Link) -> io::Result<()> {
             keeper.control.signal(signal).map(Reply::Signalled).map_err(Into::into)
         }
         (Request::Resize(size), None) => keeper
-            .resize(size)
+            .resize(size, None)
             .map(|()| Reply::Done)
             .map_err(HostError::cannot("resize the terminal")),
         (Request::Screen, None) => send_screen(keeper, &mut link).await?,

@@ -6,13 +6,15 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::{io, mem};
 
+use exeunt_detached::report;
+use exeunt_exit_evidence::WorkerId;
 use exeunt_screen::{InputModes, ProgramStatus, Size, Snapshot, State};
 use tokio::sync::Notify;
 
 use super::terminal::Terminal;
 use crate::home::Reports;
 use crate::link::{Frames, Lane};
-use crate::protocol::Reply;
+use crate::protocol::{Painted, Reply};
 use crate::{Stream, View, log};
 
 /// A viewer that is this far behind loses its backlog, and gets a repaint when it returns.
@@ -22,7 +24,7 @@ const LOSSLESS_BACKLOG: usize = 256 << 10;
 /// A worker that asks without reading the answers loses those past this.
 const MAX_ANSWERS: usize = 64 << 10;
 /// Of the changes of status that wait for their events, the newest this many are kept.
-const MAX_NEWS: usize = 16;
+pub(super) const MAX_NEWS: usize = 16;
 
 #[derive(Debug)]
 pub(super) struct Stage {
@@ -50,13 +52,14 @@ struct Viewer {
     offsets: bool,
     /// Absent for one who only reads.
     size: Option<Size>,
+    inside: Option<WorkerId>,
     wake: Arc<Notify>,
 }
 
 /// How a viewer's screen stands to ours.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Picture {
-    /// It has all the output, below whatever its terminal showed before.
+    /// It has all the output, but perhaps on other rows: below what its terminal showed before.
     Shifted,
     Same,
     Stale,
@@ -90,11 +93,10 @@ impl Stage {
         let viewed = self.viewers.iter().any(|viewer| viewer.picture != Picture::Stale);
         let fed = self.terminal.as_mut().and_then(|terminal| terminal.feed(bytes, viewed));
 
-        let (shown, cursor_asked) =
-            fed.as_ref().map_or((bytes, false), |fed| (fed.shown, fed.cursor_asked));
+        let shown = fed.as_ref().map_or(bytes, |fed| fed.shown);
         let lane = if stream == Stream::Stdout { Lane::Main } else { Lane::Side };
         for viewer in &mut self.viewers {
-            viewer.show(lane, shown, cursor_asked);
+            viewer.add(|backlog| backlog.bytes(lane, shown));
         }
 
         let Some(fed) = fed else { return Taken { end, asked: false, reported: false } };
@@ -108,7 +110,13 @@ impl Stage {
                 news.drain(..news.len().saturating_sub(MAX_NEWS));
             }
         }
-        Taken { end, asked: !fed.answers.is_empty(), reported: !fed.reports.is_empty() }
+        let taken =
+            Taken { end, asked: !fed.answers.is_empty(), reported: !fed.reports.is_empty() };
+        if fed.row_asked {
+            // The program has been told our cursor's row, and will draw as if that were the viewer's.
+            self.repaint(|viewer| viewer.picture == Picture::Shifted);
+        }
+        taken
     }
 
     /// For the pump: the outputs to close, and whether a lossless viewer needs it to wait.
@@ -141,10 +149,22 @@ impl Stage {
         self.terminal.as_mut().and_then(Terminal::input_modes).unwrap_or_default()
     }
 
-    pub(super) fn resize(&mut self, size: Size) {
-        if let Some(terminal) = &mut self.terminal {
-            terminal.resize(size);
+    /// Repaints every viewer but `window`, whose terminal has laid its text out anew by itself.
+    pub(super) fn resize(&mut self, size: Size, window: Option<Ticket>) {
+        if self.terminal.as_mut().and_then(|terminal| terminal.resize(size)) != Some(true) {
+            return;
         }
+        self.repaint(|viewer| Some(viewer.ticket) != window);
+        for viewer in &mut self.viewers {
+            if Some(viewer.ticket) == window && viewer.picture == Picture::Same {
+                // A window that grows may pull rows down from its scrollback, and we have none.
+                viewer.picture = Picture::Shifted;
+            }
+        }
+    }
+
+    pub(super) fn viewed_from(&self) -> Vec<WorkerId> {
+        self.viewers.iter().filter_map(|viewer| viewer.inside.clone()).collect()
     }
 
     /// Adds a viewer, who is woken through the `Notify` whenever it has a backlog.
@@ -163,6 +183,7 @@ impl Stage {
             lossless,
             offsets: view.offsets,
             size: view.size.filter(|_| !view.read_only),
+            inside: view.inside.clone(),
             wake: Arc::clone(&wake),
         });
         (ticket, wake)
@@ -200,9 +221,8 @@ impl Stage {
         let mut frames = mem::take(&mut viewer.backlog);
         if viewer.picture == Picture::Stale {
             viewer.picture = Picture::Same;
-            if let Some((size, paint)) = self.terminal.as_mut().and_then(Terminal::restore) {
-                frames.message(&Reply::Repaint { offset: self.log.end(), size })?;
-                frames.bytes(Lane::Main, &paint);
+            if let Some(paint) = self.terminal.as_mut().and_then(|it| it.restore(self.log.end())) {
+                add_paint(&mut frames, &paint);
             }
         }
         if viewer.offsets {
@@ -211,23 +231,38 @@ impl Stage {
         Ok(frames)
     }
 
+    /// Queues the screen behind what those viewers already have waiting, so that they miss nothing.
+    fn repaint(&mut self, is_due: impl Fn(&Viewer) -> bool) {
+        let is_due = |it: &Viewer| !it.lossless && it.picture != Picture::Stale && is_due(it);
+        if self.viewers.iter().any(is_due)
+            && let Some(paint) = self.terminal.as_mut().and_then(|it| it.restore(self.log.end()))
+        {
+            for viewer in self.viewers.iter_mut().filter(|viewer| is_due(viewer)) {
+                viewer.picture = Picture::Same;
+                viewer.add(|backlog| add_paint(backlog, &paint));
+            }
+        }
+    }
+
     fn leader(&self) -> Option<(Ticket, Size)> {
         self.viewers.iter().rev().find_map(|viewer| Some((viewer.ticket, viewer.size?)))
     }
 }
 
 impl Viewer {
-    fn show(&mut self, lane: Lane, bytes: &[u8], cursor_asked: bool) {
+    fn add(&mut self, more: impl FnOnce(&mut Frames)) {
         if self.picture == Picture::Stale {
             return;
         }
-        self.backlog.bytes(lane, bytes);
+        more(&mut self.backlog);
         if !self.lossless && self.backlog.len() > MAX_BACKLOG {
             (self.backlog, self.picture) = (Frames::default(), Picture::Stale);
-        } else if !self.lossless && cursor_asked && self.picture == Picture::Shifted {
-            // The program has been told our cursor's row, and will draw as if that were the viewer's.
-            self.picture = Picture::Stale;
         }
         self.wake.notify_one();
     }
+}
+
+fn add_paint(frames: &mut Frames, (painted, bytes): &(Painted, Vec<u8>)) {
+    report(frames.message(&Reply::Repaint(*painted)), "announce a repaint");
+    frames.bytes(Lane::Main, bytes);
 }

@@ -6,6 +6,7 @@ use exeunt_screen::{Effects, InputModes, Screen, Size, Snapshot};
 
 use super::Fed;
 use crate::failpoint;
+use crate::protocol::Painted;
 
 /// Each method gives `None` once the emulator has panicked.
 #[derive(Debug)]
@@ -21,25 +22,36 @@ impl Terminal {
 
     pub(super) fn feed(&mut self, bytes: &[u8], viewed: bool) -> Option<Fed<'_>> {
         self.effects.set_viewed(viewed);
-        self.with(|screen, effects| {
+        let row_asked = self.with(|screen, effects| {
             failpoint::reach("emulator");
             screen.feed(bytes, effects);
+            // The alternate screen begins blank, so its rows are the same for everybody.
+            effects.cursor_asked() && !screen.is_alternate()
         })?;
         let effects = &self.effects;
         Some(Fed {
             shown: effects.shown(),
             answers: effects.replies(),
             reports: effects.reports(),
-            cursor_asked: effects.cursor_asked(),
+            row_asked,
         })
     }
 
-    pub(super) fn resize(&mut self, size: Size) {
-        self.with(|screen, _| screen.resize(size));
+    /// Says whether that changed anything.
+    pub(super) fn resize(&mut self, size: Size) -> Option<bool> {
+        self.with(|screen, _| {
+            let before = screen.size();
+            screen.resize(size);
+            size != before
+        })
     }
 
-    pub(super) fn restore(&mut self) -> Option<(Size, Vec<u8>)> {
-        self.with(|screen, _| (screen.size(), screen.restore()))
+    pub(super) fn restore(&mut self, offset: u64) -> Option<(Painted, Vec<u8>)> {
+        self.with(|screen, _| {
+            let (size, main_row, alternate) =
+                (screen.size(), screen.main_row(), screen.is_alternate());
+            (Painted { offset, size, main_row, alternate }, screen.restore())
+        })
     }
 
     pub(super) fn snapshot(&mut self) -> Option<Snapshot> {

@@ -27,7 +27,8 @@ pub(super) fn join_from_start(
     view: &View,
     link: Link,
 ) -> impl Future<Output = io::Result<()>> + use<> {
-    Place::take(keeper, view, true).attend(link, view.read_only)
+    // A keeper has the environment of the client that started it.
+    Place::take(keeper, &view.clone().placed_here(), true).attend(link, view.read_only)
 }
 
 pub(super) async fn join(keeper: &Arc<Keeper>, view: &View, link: Link) -> io::Result<()> {
@@ -115,7 +116,7 @@ impl Place {
                 }
                 Ok(Some(Frame::Message(Gesture::Resized(size)))) => {
                     let counts = keeper.stage.lock().resized(self.ticket, size);
-                    self.resize(counts);
+                    self.resize(counts, Some(self.ticket));
                 }
                 Ok(Some(Frame::Message(Gesture::Eof))) if keeper.pty => {}
                 Ok(Some(Frame::Message(Gesture::Eof))) => keyboard.close(|| ()).await,
@@ -131,18 +132,21 @@ impl Place {
 
     fn lead(&self) {
         let size = self.keeper.stage.lock().lead(self.ticket);
-        self.resize(size);
+        self.resize(size, None);
     }
 
     fn leave(&self) {
         let size = self.keeper.stage.lock().leave(self.ticket);
-        self.resize(size);
+        self.resize(size, None);
         self.keeper.stage_changed.notify_one();
     }
 
-    fn resize(&self, size: Option<Size>) {
+    fn resize(&self, size: Option<Size>, window: Option<Ticket>) {
         if let Some(size) = size.filter(|_| self.keeper.pty) {
-            ignore(self.keeper.resize(size), "a terminal that has been closed needs no size");
+            ignore(
+                self.keeper.resize(size, window),
+                "a terminal that has been closed needs no size",
+            );
         }
     }
 }

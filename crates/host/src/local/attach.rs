@@ -1,20 +1,17 @@
 //! A client's end of a worker's terminal: attaching to it, and reading its screen.
 
-use std::collections::VecDeque;
-use std::env;
+use std::collections::{HashSet, VecDeque};
 
-use exeunt_detached::report;
+use exeunt_detached::{ignore, report};
 use exeunt_exit_evidence::{Verdict, WorkerId};
-use exeunt_screen::{Size, Snapshot};
+use exeunt_screen::Snapshot;
 use futures_util::{StreamExt, TryStreamExt, sink, stream};
 
 use super::LocalHost;
 use super::reach::{Line, PATIENCE, Reached, broken, refusal};
 use crate::link::{Frame, Frames, Inbox, Lane, Link, Outbox, unless_gone};
-use crate::protocol::{Gesture, Reply, Request};
-use crate::{
-    Attachment, Host, HostError, LogQuery, Piece, Shown, Stream, Typed, View, WORKER_ID_VARIABLE,
-};
+use crate::protocol::{Gesture, Painted, Reply, Request};
+use crate::{Attachment, Host, HostError, LogQuery, Piece, Shown, Stream, Typed, View};
 
 /// How much of the log's tail a viewer's history is drawn from.
 const HISTORY_BYTES: u64 = 1 << 20;
@@ -24,7 +21,8 @@ pub(super) async fn attach(
     id: &WorkerId,
     view: View,
 ) -> Result<Attachment, HostError> {
-    if is_inside(host, id).await? {
+    let view = view.placed_here();
+    if is_inside(host, id, &view).await? {
         return Err(HostError::SelfAttach(id.clone()));
     }
     let line = host.call(id, &Request::Attach(view.clone()), &[]).await?.done().await?;
@@ -32,14 +30,33 @@ pub(super) async fn attach(
 }
 
 /// The variable can be cleared, and a session can be left, so either one is enough.
-async fn is_inside(host: &LocalHost, id: &WorkerId) -> Result<bool, HostError> {
+async fn is_inside(host: &LocalHost, id: &WorkerId, view: &View) -> Result<bool, HostError> {
     let worker = host.look(id).await?;
     let session =
         rustix::process::getsid(None).map(|leader| leader.as_raw_nonzero().get().unsigned_abs());
     let by_session = worker.run.is_some_and(|run| session == Ok(run.pid));
-    let by_variable =
-        env::var_os(WORKER_ID_VARIABLE).is_some_and(|inside| inside == *id.to_string());
-    Ok(matches!(worker.verdict, Verdict::Live { .. }) && (by_session || by_variable))
+    let is_live = matches!(worker.verdict, Verdict::Live { .. });
+    Ok(is_live && (by_session || shows_on(host, view.inside.clone(), id).await))
+}
+
+/// Whether the output of `inner` comes to the terminal of `outer`, through any chain of viewers.
+async fn shows_on(host: &LocalHost, inner: Option<WorkerId>, outer: &WorkerId) -> bool {
+    let (mut to_ask, mut asked) = (Vec::from_iter(inner), HashSet::new());
+    while let Some(worker) = to_ask.pop() {
+        if worker == *outer {
+            return true;
+        }
+        if asked.insert(worker.clone()) {
+            let ask = async { host.call(&worker, &Request::Viewers, &[]).await?.reply().await };
+            match ask.await {
+                Ok(Reply::Viewers(inside)) => to_ask.extend(inside),
+                other => {
+                    ignore(other, "it has ended or is another host's, so we know of no viewer")
+                }
+            }
+        }
+    }
+    false
 }
 
 /// The attachment on a line that the keeper has accepted as one.
@@ -90,12 +107,13 @@ impl Viewing {
                     let stream = if lane == Lane::Main { Stream::Stdout } else { Stream::Stderr };
                     return Ok(Some(Shown::Output(stream, bytes.into())));
                 }
-                Some(Frame::Message(Reply::Repaint { offset, size })) => {
+                Some(Frame::Message(Reply::Repaint(painted))) => {
+                    // History scrolls the main screen, to which the viewer first has to return.
+                    self.ready.push_back(Shown::Repaint);
                     if let Some(lines) = self.history.take() {
-                        let history = self.history(offset, size, lines).await;
+                        let history = self.history(painted, lines).await;
                         self.ready.push_back(Shown::Output(Stream::Stdout, history));
                     }
-                    self.ready.push_back(Shown::Repaint);
                 }
                 Some(Frame::Message(Reply::Reached(offset))) => {
                     self.ready.push_back(Shown::Reached(offset));
@@ -136,7 +154,8 @@ impl Viewing {
     }
 
     /// A history that cannot be read does not keep anybody from their terminal.
-    async fn history(&self, end: u64, size: Size, lines: usize) -> Vec<u8> {
+    async fn history(&self, painted: Painted, lines: usize) -> Vec<u8> {
+        let Painted { offset: end, size, main_row, alternate } = painted;
         let read = async {
             let from = if lines == 0 { end } else { end.saturating_sub(HISTORY_BYTES) };
             let mut pieces = self.host.log(&self.id, LogQuery::default().from_offset(from)).await?;
@@ -155,22 +174,37 @@ impl Viewing {
                     Piece::Gap(_) => tail.clear(),
                 }
             }
-            // A tail that begins in the middle of a line may begin in the middle of a sequence.
             if (tail.len() as u64) < end {
-                tail.drain(..memchr::memchr(b'\n', &tail).map_or(0, |at| at + 1));
+                tail.drain(..first_whole_line(&tail, alternate));
             }
             let size = self.view.size.unwrap_or(size);
-            super::off_thread(move || Ok::<_, HostError>(render_history(&tail, size, lines))).await
+            super::off_thread(move || {
+                Ok::<_, HostError>(history_above(main_row, &tail, size, lines))
+            })
+            .await
         };
         report(read.await, "draw the history").unwrap_or_default()
     }
 }
 
+/// Where a tail that was cut from a log begins to make sense. The cut may lie within a sequence, or
+/// within a stay on the alternate screen.
+fn first_whole_line(tail: &[u8], ends_alternate: bool) -> usize {
+    match [b"\x1b[?1049h", b"\x1b[?1049l"].map(|switch| memchr::memmem::find(tail, switch)) {
+        [None, None] if ends_alternate => tail.len(),
+        [enters, Some(leaves)] if enters.is_none_or(|enters| leaves < enters) => leaves,
+        [enters, _] => {
+            let before = &tail[..enters.unwrap_or(tail.len())];
+            memchr::memchr(b'\n', before).map_or(enters.unwrap_or(0), |at| at + 1)
+        }
+    }
+}
+
 #[cfg(feature = "emulator")]
-use exeunt_screen::history as render_history;
+use exeunt_screen::history_above;
 
 #[cfg(not(feature = "emulator"))]
-fn render_history(_log_tail: &[u8], _size: Size, _lines: usize) -> Vec<u8> {
+fn history_above(_row: u16, _tail: &[u8], _size: exeunt_screen::Size, _lines: usize) -> Vec<u8> {
     Vec::new()
 }
 

@@ -100,6 +100,16 @@ impl Reading {
         })
     }
 
+    /// See [`Watch::needing_keeper`].
+    pub(super) fn needing_keeper(self) -> Self {
+        match self.source {
+            Source::Following(watch) => {
+                Self { source: Source::Following(Box::new(watch.needing_keeper())), ..self }
+            }
+            Source::Closed(_) => self,
+        }
+    }
+
     /// The end of the log, as far as it is known.
     pub(super) fn end(&self) -> u64 {
         self.end

@@ -38,7 +38,7 @@ async fn text(
     let mut fresh =
         TextFinder::new(pattern).map_err(|bad| HostError::Invalid(describe(&bad).to_string()))?;
     let query = LogQuery::default().from_offset(after.unwrap_or(0)).follow(true);
-    let mut reading = Reading::open(host, id, query).await?;
+    let mut reading = Reading::open(host, id, query).await?.needing_keeper();
     let first = screen_if_any(host, id).await?;
     if let Some(screen) = &first {
         fresh = fresh.size(screen.size);
@@ -107,32 +107,23 @@ async fn idle(
     after: Option<u64>,
 ) -> Result<Awaited, HostError> {
     let mut end = Reading::open(host, id, LogQuery::default()).await?.end();
-    let (mut watch, mut since) = (Watch::progress(host, id), Instant::now());
+    let follow = || Watch::progress(host, id).needing_keeper();
+    let (mut watch, mut since) = (follow(), Instant::now());
     loop {
         let has_begun = after.is_none_or(|after| end > after);
         let left = if has_begun { quiet.saturating_sub(since.elapsed()) } else { Duration::MAX };
-        let now = match timeout(left, watch.next()).await {
-            Ok(news) => match news? {
-                News::Progress(progress) => progress.end,
-                News::Over(worker) => return ended(*worker),
-            },
-            // Silence on a socket is no evidence of quiet, so the log and the verdict are asked.
-            Err(_) => match Reading::open(host, id, LogQuery::default()).await?.end() {
-                now if now > end => now,
-                _ => match host.status(id).await? {
-                    Worker { verdict: Verdict::Live { .. }, .. } => {
-                        return Ok(Awaited::Matched(Match {
-                            offset: end,
-                            text: None,
-                            status: None,
-                        }));
-                    }
-                    over => return ended(over),
-                },
-            },
+        let (news, was_silent) = match timeout(left, watch.next()).await {
+            Ok(news) => (news?, false),
+            // Silence on a socket is no evidence of quiet. The keeper must say so.
+            Err(_) => (follow().next().await?, true),
         };
-        if now > end {
-            (end, since) = (now, Instant::now());
+        match news {
+            News::Over(worker) => return ended(*worker),
+            News::Progress(now) if now.end > end => (end, since) = (now.end, Instant::now()),
+            News::Progress(_) if was_silent => {
+                return Ok(Awaited::Matched(Match { offset: end, text: None, status: None }));
+            }
+            News::Progress(_) => {}
         }
     }
 }
@@ -144,23 +135,31 @@ async fn status(
     after: Option<u64>,
 ) -> Result<Awaited, HostError> {
     let end = Reading::open(host, id, LogQuery::default()).await?.end();
-    let (mut watch, mut saves, mut over) = (Watch::progress(host, id), None, None);
+    let mut watch = Watch::progress(host, id).needing_keeper();
+    let (mut saves, mut newest_at_first) = (None, None);
     loop {
+        let over = match watch.next().await? {
+            News::Progress(progress) if saves == Some(progress.reports) => continue,
+            News::Progress(progress) => {
+                saves = Some(progress.reports);
+                newest_at_first.get_or_insert(progress.reported);
+                None
+            }
+            News::Over(worker) => Some(*worker),
+        };
         let reports = host.on_disk(id, |home, id| home.reports(id)).await?;
-        if let Some(report) = reports.find(states, after.unwrap_or(end), after.is_none()) {
+        // The last report on disk stands only if the keeper has seen no later one.
+        let stands = match &over {
+            Some(worker) => worker.verdict.ending().is_some(),
+            None => Some(reports.end()) >= newest_at_first,
+        };
+        if let Some(report) = reports.find(states, after.unwrap_or(end), after.is_none() && stands)
+        {
             let (offset, status) = (report.offset, Some(report.status.clone()));
             return Ok(Awaited::Matched(Match { offset, text: None, status }));
         }
         if let Some(worker) = over {
             return ended(worker);
-        }
-        loop {
-            match watch.next().await? {
-                News::Progress(progress) if saves == Some(progress.reports) => continue,
-                News::Progress(progress) => saves = Some(progress.reports),
-                News::Over(worker) => over = Some(*worker),
-            }
-            break;
         }
     }
 }

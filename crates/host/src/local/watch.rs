@@ -15,18 +15,30 @@ pub(super) struct Watch {
     id: WorkerId,
     request: Request,
     line: Option<Line>,
+    needs_keeper: bool,
 }
 
 #[derive(Debug)]
 pub(super) enum News {
     Progress(Progress),
-    /// The worker has exited, or is unverifiable.
+    /// The worker has exited, or is unverifiable, or has lost the keeper that was needed.
     Over(Box<Worker>),
 }
 
 impl Watch {
     pub(super) fn progress(host: &LocalHost, id: &WorkerId) -> Self {
-        Self { host: host.clone(), id: id.clone(), request: Request::Follow, line: None }
+        Self {
+            host: host.clone(),
+            id: id.clone(),
+            request: Request::Follow,
+            line: None,
+            needs_keeper: false,
+        }
+    }
+
+    /// Gives up on an orphan, whose output nobody sees, instead of waiting for its end.
+    pub(super) fn needing_keeper(self) -> Self {
+        Self { needs_keeper: true, ..self }
     }
 
     pub(super) async fn exit(host: &LocalHost, id: &WorkerId) -> Result<Worker, HostError> {
@@ -78,7 +90,9 @@ impl Watch {
                     return Ok(Err(worker));
                 }
                 backoff.pause().await;
-            } else if let (Verdict::Live { .. }, Some(run)) = (verdict, &worker.run) {
+            } else if let (Verdict::Live { .. }, Some(run)) = (verdict, &worker.run)
+                && !self.needs_keeper
+            {
                 // The pid is watched first and found to be the worker's afterwards, by the next look.
                 match orphan.take().map_or_else(|| Err(os::ExitWatch::new(run.pid)), Ok) {
                     Ok(watched) => {

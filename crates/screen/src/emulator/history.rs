@@ -20,6 +20,19 @@ const PIECE: usize = 64 * 1024;
 /// erasures only. They end by scrolling a terminal of `size` clear, so that what the user had on it
 /// is kept too, even when there is no history.
 pub fn history(log_tail: &[u8], size: Size, max_lines: usize) -> Vec<u8> {
+    render(log_tail, size, None, max_lines)
+}
+
+/// As [`history`], for a screen that may have had other sizes while the log was written.
+///
+/// A screen that grows does not get back what has scrolled off it. Its
+/// [`main_row`](crate::Screen::main_row) says how many rows it holds above the cursor, and the
+/// history ends where those begin.
+pub fn history_above(main_row: u16, log_tail: &[u8], size: Size, max_lines: usize) -> Vec<u8> {
+    render(log_tail, size, Some(main_row), max_lines)
+}
+
+fn render(log_tail: &[u8], size: Size, main_row: Option<u16>, max_lines: usize) -> Vec<u8> {
     let mut terminal = Terminal::new(size, max_lines.min(MAX_CELLS / usize::from(size.cols())));
     let (mut scanner, mut effects) = (Scanner::default(), Effects::new());
     effects.set_viewed(false);
@@ -31,8 +44,10 @@ pub fn history(log_tail: &[u8], size: Size, max_lines: usize) -> Vec<u8> {
     let grid = terminal.canvas.main();
     let mut painter = Painter::new();
     painter.put("\r");
-    if grid.history_size() > 0 {
-        painter.rows(grid, grid.topmost_line().0..0);
+    let end = main_row.map_or(0, |row| grid.cursor.point.line.0 - i32::from(row));
+    let start = grid.topmost_line().0.max(end - max_lines.min(MAX_CELLS) as i32);
+    if start < end {
+        painter.rows(grid, start..end);
         painter.put("\r\n");
     }
     // From any row, this many line feeds scroll off exactly the rows above it.

@@ -18,7 +18,7 @@ mod terminal;
 use std::fmt;
 
 pub use effects::Effects;
-pub use history::history;
+pub use history::{history, history_above};
 
 use self::terminal::Terminal;
 use crate::scan::Scanner;
@@ -86,6 +86,16 @@ impl Screen {
     /// What the screen shows now.
     pub fn snapshot(&self) -> Snapshot {
         self.look(paint::snapshot)
+    }
+
+    /// Whether the alternate screen is showing.
+    pub fn is_alternate(&self) -> bool {
+        self.terminal.as_ref().is_some_and(|terminal| terminal.canvas.alternate.is_some())
+    }
+
+    /// The cursor's row on the main screen, showing or not, counted from 0.
+    pub fn main_row(&self) -> u16 {
+        self.terminal.as_ref().map_or(0, |it| it.canvas.main().cursor.point.line.0 as u16)
     }
 
     /// How the program wants its input encoded.
