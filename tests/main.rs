@@ -5,4 +5,5 @@
 
 mod ledger;
 mod support;
+mod terminal;
 mod workers;

@@ -7,7 +7,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 
 use exeunt_screen::{Effects, Screen, Size};
-use rustix::termios::{Winsize, tcgetattr, tcsetwinsize};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::termios::{OptionalActions, Termios, Winsize, tcgetattr, tcsetattr, tcsetwinsize};
 
 use super::{Process, wait_for};
 
@@ -18,7 +19,7 @@ pub(crate) struct Terminal {
     /// Held open, so that the modes outlast the program.
     slave: OwnedFd,
     child: Child,
-    modes_at_start: String,
+    modes_at_start: Termios,
     pub screen: Screen,
     /// All that the program has written.
     pub received: Vec<u8>,
@@ -30,7 +31,7 @@ impl Terminal {
     pub(crate) fn run(mut command: Command, cols: u16, rows: u16) -> Self {
         let pty = rustix_openpty::openpty(None, Some(&winsize(cols, rows))).unwrap();
         let (master, slave) = (pty.controller, pty.user);
-        let modes_at_start = format!("{:?}", tcgetattr(&slave).unwrap());
+        let modes_at_start = tcgetattr(&slave).unwrap();
         let end = || slave.try_clone().unwrap();
         command.stdin(end()).stdout(end()).stderr(end()).env("TERM", "xterm-256color");
         // SAFETY: The hook makes two system calls, and touches no memory.
@@ -58,7 +59,12 @@ impl Terminal {
 
     pub(crate) fn type_in(&mut self, mut keys: &[u8]) {
         self.until("the terminal to take its input", |terminal| {
-            keys = &keys[terminal.master.as_ref().unwrap().write(keys).unwrap_or(0)..];
+            let mut master = terminal.master.as_ref().unwrap();
+            let moment = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+            while let Ok(len @ 1..) = master.write(keys) {
+                keys = &keys[len..];
+                poll(&mut [PollFd::new(master, PollFlags::OUT)], Some(&moment)).unwrap();
+            }
             keys.is_empty()
         });
     }
@@ -75,7 +81,17 @@ impl Terminal {
 
     /// Whether the termios settings are those that the program found.
     pub(crate) fn modes_are_as_at_start(&self) -> bool {
-        format!("{:?}", tcgetattr(&self.slave).unwrap()) == self.modes_at_start
+        format!("{:?}", tcgetattr(&self.slave).unwrap()) == format!("{:?}", self.modes_at_start)
+    }
+
+    /// Does what a shell does when its job is suspended.
+    pub(crate) fn reset_modes(&self) {
+        tcsetattr(&self.slave, OptionalActions::Now, &self.modes_at_start).unwrap();
+    }
+
+    /// All that the emulator holds, as the sequences that would restore it.
+    pub(crate) fn state(&self) -> String {
+        String::from_utf8(self.screen.restore()).unwrap()
     }
 
     pub(crate) fn text(&self) -> String {
