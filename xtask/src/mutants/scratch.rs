@@ -18,6 +18,8 @@ use crate::workspace::Workspace;
 
 /// Lints are no concern of a mutant's, not even those that the workspace denies.
 const RUSTC_WRAPPER: &str = "#!/bin/sh\nexec \"$@\" --cap-lints allow\n";
+/// sccache would take a wrapper called `rustc` for the compiler, and ask it for its version.
+const WRAPPER_NAME: &str = "cap-lints";
 
 /// The files of a tree, by their paths from its root.
 type Tree = BTreeMap<PathBuf, Entry>;
@@ -43,8 +45,8 @@ impl Scratch {
         fs::create_dir_all(dir.join("tree"))?;
         let lock = File::create(dir.join("lock"))?;
         lock.lock()?;
-        fs::write(dir.join("rustc"), RUSTC_WRAPPER)?;
-        fs::set_permissions(dir.join("rustc"), Permissions::from_mode(0o755))?;
+        fs::write(dir.join(WRAPPER_NAME), RUSTC_WRAPPER)?;
+        fs::set_permissions(dir.join(WRAPPER_NAME), Permissions::from_mode(0o755))?;
 
         let outputs = [workspace.target_dir(), workspace.build_dir()].map(Path::to_owned);
         let walk = WalkBuilder::new(workspace.root())
@@ -68,7 +70,7 @@ impl Scratch {
         sh.change_dir(self.dir.join("tree"));
         sh.set_var("CARGO_BUILD_BUILD_DIR", workspace.build_dir());
         sh.set_var("CARGO_TARGET_DIR", self.dir.join("target"));
-        sh.set_var("RUSTC_WORKSPACE_WRAPPER", self.dir.join("rustc"));
+        sh.set_var("RUSTC_WORKSPACE_WRAPPER", self.dir.join(WRAPPER_NAME));
         Ok(sh)
     }
 
