@@ -2,6 +2,7 @@
 
 mod attach;
 mod events;
+mod gaps;
 mod hostile;
 mod input;
 mod leaving;

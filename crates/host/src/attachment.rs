@@ -1,5 +1,6 @@
 //! A live connection to a worker's terminal or pipes.
 
+use std::ops::Range;
 use std::path::Path;
 use std::pin::Pin;
 use std::{env, fmt};
@@ -105,6 +106,8 @@ pub enum Shown {
     Repaint,
     /// All that has come so far stands for the log up to this offset. See [`View::offsets`].
     Reached(u64),
+    /// The output at these offsets of the log was lost to a fault in the keeper.
+    Missed(Range<u64>),
     /// The worker has ended, and all of its output has come.
     Ended(Box<Worker>),
 }

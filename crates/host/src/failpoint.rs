@@ -1,6 +1,7 @@
 //! Named points at which a test can make a keeper fail. Without the feature they are empty.
 //!
-//! `EXEUNT_FAILPOINT=POINT=ACTION` arms one. The actions are `panic` (once), `kill` and `suspend`.
+//! `EXEUNT_FAILPOINT=POINT=ACTION` arms one. The actions are `panic` (once),
+//! `panic-always`, `kill` and `suspend`.
 
 #[cfg(not(feature = "failpoints"))]
 pub(crate) fn reach(_point: &str) {}
@@ -18,6 +19,7 @@ pub(crate) fn reach(point: &str) {
             PANIC.call_once(|| {});
             panic!("failpoint {point}");
         }
+        Some("panic-always") => panic!("failpoint {point}"),
         Some("kill") => raise(Signal::KILL),
         Some("suspend") => raise(Signal::STOP),
         Some(_) | None => {}

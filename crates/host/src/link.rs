@@ -17,6 +17,7 @@ const MAX_RUN: usize = 256 << 10;
 /// Most connections carry a few short messages, and a keeper's heap is counted by the page.
 const FIRST_BUFFER: usize = 256;
 
+const LENGTH: usize = size_of::<u32>();
 const MESSAGE: u8 = 0;
 
 /// The two kinds of bytes in each direction.
@@ -36,11 +37,15 @@ pub(crate) enum Frame<M> {
 
 /// Frames that are ready to be written.
 #[derive(Debug, Default)]
-pub(crate) struct Frames(Vec<u8>);
+pub(crate) struct Frames {
+    wire: Vec<u8>,
+    /// Where the last frame begins.
+    last: usize,
+}
 
 impl Frames {
     pub(crate) fn len(&self) -> usize {
-        self.0.len()
+        self.wire.len()
     }
 
     pub(crate) fn message(&mut self, message: &impl Serialize) -> io::Result<()> {
@@ -53,15 +58,29 @@ impl Frames {
         Ok(())
     }
 
+    /// Adds to the last frame where it can, since a reader makes a system call for about each frame.
     pub(crate) fn bytes(&mut self, lane: Lane, bytes: &[u8]) {
-        bytes.chunks(MAX_RUN).for_each(|run| self.push(lane as u8, run));
+        for run in bytes.chunks(MAX_RUN) {
+            let last = &self.wire[self.last..];
+            if last.get(LENGTH) == Some(&(lane as u8)) && last.len() + run.len() <= MAX_RUN {
+                self.extend_last(run);
+            } else {
+                self.push(lane as u8, run);
+            }
+        }
     }
 
     fn push(&mut self, kind: u8, body: &[u8]) {
-        self.0.reserve(body.len() + 5);
-        self.0.extend((body.len() as u32 + 1).to_be_bytes());
-        self.0.push(kind);
-        self.0.extend_from_slice(body);
+        self.last = self.wire.len();
+        self.wire.reserve(LENGTH + 1 + body.len());
+        self.wire.extend([0; LENGTH].into_iter().chain([kind]));
+        self.extend_last(body);
+    }
+
+    fn extend_last(&mut self, body: &[u8]) {
+        self.wire.extend_from_slice(body);
+        let (length, rest) = self.wire[self.last..].split_at_mut(LENGTH);
+        length.copy_from_slice(&(rest.len() as u32).to_be_bytes());
     }
 }
 
@@ -125,7 +144,7 @@ pub(crate) struct Outbox(WriteHalf<UnixStream>);
 
 impl Outbox {
     pub(crate) async fn write(&mut self, frames: &Frames) -> io::Result<()> {
-        self.0.write_all(&frames.0).await
+        self.0.write_all(&frames.wire).await
     }
 
     pub(crate) async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {

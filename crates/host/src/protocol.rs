@@ -4,6 +4,7 @@
 //! the keeper speaks first, a request never waits in the socket of a suspended keeper, to be carried
 //! out long after its client gave up.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use exeunt_exit_evidence::WorkerId;
@@ -75,6 +76,8 @@ pub(crate) enum Reply {
     Viewers(Vec<WorkerId>),
     /// For a viewer that asked: what it has been sent stands for the log up to this offset.
     Reached(u64),
+    /// For a viewer: the output at these offsets was read and will never come.
+    Missed(Range<u64>),
     Done,
     Failed(HostError),
 }

@@ -17,7 +17,7 @@ impl Terminal {
         match *self {}
     }
 
-    pub(super) fn resize(&mut self, _size: Size) -> Option<bool> {
+    pub(super) fn resize(&mut self, _size: Size) {
         match *self {}
     }
 

@@ -1,6 +1,8 @@
 //! The output pump: from the worker to the stage, until the exit.
 
 use std::convert::Infallible;
+use std::mem;
+use std::ops::Range;
 
 use exeunt_detached::{guarded, report};
 use exeunt_pty_supervisor::{self as supervisor, Event, Exit, Process, ProcessError};
@@ -8,20 +10,31 @@ use exeunt_pty_supervisor::{self as supervisor, Event, Exit, Process, ProcessErr
 use super::Keeper;
 use crate::{HostError, Stream, failpoint};
 
-/// A terminal gives about 4 KiB a read, and leaves the later pages of this untouched.
-const BUFFER: usize = 64 << 10;
-/// After this many panics the output is only drained, so that the exit still comes.
+/// The buffer doubles each time that it is filled, so a quiet worker's keeper pays for one page.
+const FIRST_BUFFER: usize = 4 << 10;
+const MAX_BUFFER: usize = 64 << 10;
+/// After this many panics the output is only drained and counted, so that the exit still comes.
 const ATTEMPTS: usize = 3;
+
+/// What has been read and has yet to reach the stage. It outlasts a panic of the pump.
+struct InHand {
+    buffer: Vec<u8>,
+    /// Where in the log the start of the buffer belongs. Empty between reads.
+    offsets: Range<u64>,
+}
 
 /// Gives the exit once the last output has been logged. The worker is not yet reaped.
 pub(super) async fn run(keeper: &Keeper, process: &mut Process) -> Result<Exit, HostError> {
-    let mut buffer = vec![0; BUFFER];
+    let mut in_hand = InHand { buffer: vec![0; FIRST_BUFFER], offsets: 0..0 };
     let mut attempts = 0..ATTEMPTS;
     loop {
-        let pumping = pump(keeper, process, &mut buffer, attempts.next().is_some());
+        let pumping = pump(keeper, process, &mut in_hand, attempts.next().is_some());
         match guarded("output pump", async { Ok::<_, Infallible>(pumping.await) }).await {
             Ok(exit) => return exit.map_err(HostError::cannot("see the worker's exit")),
-            Err(_logged) => keeper.note(|notes| notes.log_incomplete = true),
+            Err(_logged) => {
+                in_hand.lose(keeper);
+                keeper.note(|notes| notes.log_incomplete = true);
+            }
         }
     }
 }
@@ -29,7 +42,7 @@ pub(super) async fn run(keeper: &Keeper, process: &mut Process) -> Result<Exit, 
 async fn pump(
     keeper: &Keeper,
     process: &mut Process,
-    buffer: &mut [u8],
+    in_hand: &mut InHand,
     keep_output: bool,
 ) -> Result<Exit, ProcessError> {
     let mut has_exited = false;
@@ -51,19 +64,19 @@ async fn pump(
                 has_exited = exit.map(|_| true)?;
                 continue;
             }
-            event = process.next(buffer), if !held_up => event,
+            event = process.next(&mut in_hand.buffer), if !held_up => event,
         };
         match event {
-            Ok(Some(Event::Output { stream, len })) if keep_output => {
-                failpoint::reach("pump");
-                let is_stderr = stream == supervisor::Stream::Stderr;
-                take(
-                    keeper,
-                    if is_stderr { Stream::Stderr } else { Stream::Stdout },
-                    &buffer[..len],
-                );
+            Ok(Some(Event::Output { stream, len })) => {
+                in_hand.offsets.end += len as u64;
+                match stream {
+                    _ if !keep_output => in_hand.lose(keeper),
+                    supervisor::Stream::Stderr => in_hand.pass_on(keeper, Stream::Stderr, len),
+                    supervisor::Stream::Stdout | supervisor::Stream::Terminal => {
+                        in_hand.pass_on(keeper, Stream::Stdout, len);
+                    }
+                }
             }
-            Ok(Some(Event::Output { .. })) => {}
             Ok(Some(Event::Exited(exit))) => return Ok(exit),
             Ok(None) => return process.wait().await,
             Err(failed @ ProcessError::Read { .. }) => {
@@ -75,18 +88,35 @@ async fn pump(
     }
 }
 
-fn take(keeper: &Keeper, stream: Stream, bytes: &[u8]) {
-    let taken = keeper.stage.lock().take(stream, bytes);
-    keeper.progress.send_modify(|progress| {
-        progress.end = taken.end;
-        if taken.reported {
-            progress.reported = taken.end;
+impl InHand {
+    fn pass_on(&mut self, keeper: &Keeper, stream: Stream, len: usize) {
+        failpoint::reach("pump");
+        let taken = keeper.stage.lock().take(stream, &self.buffer[..len]);
+        self.offsets.start = self.offsets.end;
+        keeper.progress.send_modify(|progress| {
+            progress.end = taken.end;
+            if taken.reported {
+                progress.reported = taken.end;
+            }
+        });
+        if taken.asked {
+            keeper.asked.notify_one();
         }
-    });
-    if taken.asked {
-        keeper.asked.notify_one();
+        if taken.reported {
+            keeper.reported.notify_one();
+        }
+        if len == self.buffer.len() {
+            self.buffer.resize(MAX_BUFFER.min(2 * len), 0);
+        }
     }
-    if taken.reported {
-        keeper.reported.notify_one();
+
+    /// The bytes are not offered again, since they may be what caused the panic.
+    fn lose(&mut self, keeper: &Keeper) {
+        let end = self.offsets.end;
+        let lost = mem::replace(&mut self.offsets, end..end);
+        if !lost.is_empty() {
+            keeper.stage.lock().lose(lost);
+            keeper.progress.send_modify(|progress| progress.end = end);
+        }
     }
 }

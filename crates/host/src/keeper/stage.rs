@@ -3,6 +3,7 @@
 //! A viewer joins between two such steps, so it sees no byte twice and misses none.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::{io, mem};
 
@@ -31,6 +32,8 @@ pub(super) struct Stage {
     pub log: log::Writer,
     /// Absent on pipes, and once the emulator has failed.
     terminal: Option<Terminal>,
+    /// Absent on pipes.
+    size: Option<Size>,
     /// The writer who last attached or typed comes last.
     viewers: Vec<Viewer>,
     joined: u64,
@@ -78,6 +81,7 @@ impl Stage {
         Self {
             log,
             terminal: size.and_then(Terminal::new),
+            size,
             viewers,
             joined,
             unread,
@@ -119,6 +123,17 @@ impl Stage {
         taken
     }
 
+    /// States that a read did not get through [`take`](Self::take). The log keeps any part it has.
+    pub(super) fn lose(&mut self, lost: Range<u64>) {
+        self.log.skip_to(lost.end);
+        let missed = Reply::Missed(lost);
+        for viewer in &mut self.viewers {
+            viewer.add(|backlog| {
+                report(backlog.message(&missed), "announce a gap");
+            });
+        }
+    }
+
     /// For the pump: the outputs to close, and whether a lossless viewer needs it to wait.
     pub(super) fn orders(&mut self) -> (Vec<Stream>, bool) {
         let is_behind =
@@ -151,8 +166,11 @@ impl Stage {
 
     /// Repaints every viewer but `window`, whose terminal has laid its text out anew by itself.
     pub(super) fn resize(&mut self, size: Size, window: Option<Ticket>) {
-        if self.terminal.as_mut().and_then(|terminal| terminal.resize(size)) != Some(true) {
+        if self.size.replace(size) == Some(size) {
             return;
+        }
+        if let Some(terminal) = &mut self.terminal {
+            terminal.resize(size);
         }
         self.repaint(|viewer| Some(viewer.ticket) != window);
         for viewer in &mut self.viewers {
@@ -196,11 +214,11 @@ impl Stage {
         self.leader().filter(|_| led).map(|(_, size)| size)
     }
 
-    /// Makes this viewer the one whose size counts, and gives that size.
+    /// Makes this viewer the one whose size counts, and gives that size if it is a change.
     pub(super) fn lead(&mut self, ticket: Ticket) -> Option<Size> {
         let at = self.viewers.iter().position(|viewer| viewer.ticket == ticket)?;
         self.viewers[at..].rotate_left(1);
-        self.viewers.last()?.size
+        self.viewers.last()?.size.filter(|&size| Some(size) != self.size)
     }
 
     /// Notes a writer's new size, and gives it back if it counts.

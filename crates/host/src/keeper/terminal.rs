@@ -37,13 +37,8 @@ impl Terminal {
         })
     }
 
-    /// Says whether that changed anything.
-    pub(super) fn resize(&mut self, size: Size) -> Option<bool> {
-        self.with(|screen, _| {
-            let before = screen.size();
-            screen.resize(size);
-            size != before
-        })
+    pub(super) fn resize(&mut self, size: Size) {
+        self.with(|screen, _| screen.resize(size));
     }
 
     pub(super) fn restore(&mut self, offset: u64) -> Option<(Painted, Vec<u8>)> {

@@ -118,6 +118,9 @@ impl Viewing {
                 Some(Frame::Message(Reply::Reached(offset))) => {
                     self.ready.push_back(Shown::Reached(offset));
                 }
+                Some(Frame::Message(Reply::Missed(gap))) => {
+                    self.ready.push_back(Shown::Missed(gap))
+                }
                 Some(Frame::Message(Reply::Ended(worker))) => {
                     self.inbox = None;
                     self.ready.push_back(Shown::Ended(worker));

@@ -66,6 +66,25 @@ proptest! {
 }
 
 #[test]
+fn what_is_skipped_is_a_gap_at_once_and_later_offsets_stay_true() {
+    let dir = tempfile::tempdir().unwrap();
+    let all = || {
+        let (mut reader, end) = Reader::open(dir.path()).unwrap();
+        let bytes = read(&mut reader, end).into_iter();
+        String::from_iter(bytes.map(|it| it.map_or('?', |(_, byte)| byte.into())))
+    };
+    let mut log = Writer::create(dir.path(), 8192).unwrap();
+    log.append(Stream::Stderr, b"ab");
+    log.skip_to(2);
+    assert!(!log.is_incomplete());
+    // Skips in a row must not push out the segments that hold something.
+    (3..=100).for_each(|end| log.skip_to(end));
+    assert_eq!(all(), format!("ab{:?<98}", ""));
+    log.append(Stream::Stdout, b"cd");
+    assert_eq!((all(), log.is_incomplete()), (format!("ab{:?<98}cd", ""), true));
+}
+
+#[test]
 fn a_reader_that_is_overtaken_is_told_the_range_and_goes_on() {
     let dir = tempfile::tempdir().unwrap();
     let mut log = Writer::create(dir.path(), 8192).unwrap();

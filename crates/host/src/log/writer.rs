@@ -75,6 +75,17 @@ impl Writer {
         }
     }
 
+    /// Counts the bytes up to `end` as written and lost, so that readers find a gap there.
+    pub(crate) fn skip_to(&mut self, end: u64) {
+        if end > self.end {
+            self.abandon_segment();
+            (self.end, self.incomplete) = (end, true);
+            // An empty segment shows how far the log goes, even if this keeper says no more.
+            let marked = self.begin_segment().map(|segment| self.current = Some(segment));
+            ignore(marked, "the log is known to be incomplete");
+        }
+    }
+
     /// Makes the log durable.
     pub(crate) fn finish(&mut self) {
         if report(self.sync(), "sync a worker's log").is_none() {
