@@ -150,7 +150,7 @@ fn the_ssh_agent_follows_the_newest_attach_that_can_type() {
         listener.set_nonblocking(true).unwrap();
         listener
     };
-    let (old, new, _onlooker) = (agent("old"), agent("new"), agent("onlooker"));
+    let (old, new, onlooker) = (agent("old"), agent("new"), agent("onlooker"));
     let script = r#"printf %s "$SSH_AUTH_SOCK" >seen; echo ready; exec sleep 600"#;
     let mut start = home.command(&["run", "-d", "--", "sh", "-c", script]);
     let id = start.env("SSH_AUTH_SOCK", home.dir().join("old")).finish().ok().line();
@@ -174,7 +174,7 @@ fn the_ssh_agent_follows_the_newest_attach_that_can_type() {
     visit(&path("onlooker"), &["--read-only"]);
     visit("", &[]);
     visit(&file(&home, "seen"), &[]);
-    assert!(reaches(&new));
+    assert!(reaches(&new) && onlooker.accept().is_err());
     visit("old", &[]);
     assert!(reaches(&old), "a relative path is the viewer's own");
 }

@@ -13,6 +13,14 @@ const TAKE_OVER: &str = r"stty raw -echo; printf '\033]2;theirs\007\033[>1u\033[
     printf '\033[?1;1003;1004;1006;2004h\033[?7;25l\033=\033[>31u\033[>4;2m\033[5 q\033[1;31m'
     printf 'ready\033(0'";
 
+/// Only text and the cursor's place may differ from a new terminal's.
+#[track_caller]
+fn assert_as_new(user: &mut Terminal) {
+    assert!(user.modes_are_as_at_start());
+    user.screen.feed(b"\x1b[H\x1b[J\x1b7", &mut Effects::new());
+    assert_eq!(user.state().as_bytes(), Screen::new(Size::default()).restore());
+}
+
 /// Gives the status with which the client left, from `attach` and from a foreground `run`.
 fn leave_by(way: impl Fn(&Home, &mut Terminal)) -> [Option<i32>; 2] {
     [false, true].map(|foreground| {
@@ -26,10 +34,7 @@ fn leave_by(way: impl Fn(&Home, &mut Terminal)) -> [Option<i32>; 2] {
         user.until("the modes", |user| user.state().contains("\x1b(0"));
         way(&home, &mut user);
         let status = user.finish();
-        assert!(user.modes_are_as_at_start());
-        // Only text and the cursor's place may differ from a new terminal's.
-        user.screen.feed(b"\x1b[H\x1b[J\x1b7", &mut Effects::new());
-        assert_eq!(user.state().as_bytes(), Screen::new(Size::default()).restore());
+        assert_as_new(&mut user);
         status.code()
     })
 }
@@ -111,6 +116,36 @@ fn the_key_works_in_a_flood_and_with_a_suspended_keeper() {
     let mut viewer = attach(&home, &id, "flood");
     home.keeper(&id).suspend();
     detach(&mut viewer);
+}
+
+#[test]
+fn the_key_works_before_a_suspended_keeper_has_let_the_viewer_in() {
+    let home = Home::new();
+    let id = home.start_ready(&[], RECORD);
+    home.keeper(&id).suspend();
+    let mut viewer = Terminal::run(home.command(&["attach", &id]), 80, 24);
+    let (client, quit) = (viewer.process(), 1 << (Signal::QUIT.as_raw() - 1));
+    let caught = || u64::from_str_radix(&client.field("SigCgt"), 16).unwrap();
+    wait_until("the client to listen", || caught() & quit != 0);
+    detach(&mut viewer);
+}
+
+#[test]
+fn the_undoing_does_not_queue_behind_a_flood_that_the_terminal_has_not_taken() {
+    let home = Home::new();
+    let script = format!("{TAKE_OVER}; {}; seq 150000; exec sleep 600", home.gate("go"));
+    let id = home.start_ready(&[], &script);
+    let mut user = attach(&home, &id, "ready");
+    let client = user.process();
+    client.suspend();
+    home.open("go");
+    home.wait_text(&id, "150000");
+    client.signal(Signal::CONT);
+    wait_until("the client to fill the terminal", || client.field("State").starts_with('S'));
+    client.signal(Signal::TERM);
+    assert_eq!(user.finish().code(), Some(125));
+    assert!(user.received.len() < 100 << 10, "{}", user.received.len());
+    assert_as_new(&mut user);
 }
 
 #[test]

@@ -40,14 +40,19 @@ impl Attach {
         view = agent.fold(view, View::ssh_agent);
 
         let mut signals = Signals::listen()?;
-        let parting = match worker.route.host.attach(&worker.id, view).await {
-            Ok(attachment) => {
+        let attached = tokio::select! {
+            attached = worker.route.host.attach(&worker.id, view) => Ok(attached),
+            why = signals.leaving(app, None) => Err(why),
+        };
+        let parting = match attached {
+            Ok(Ok(attachment)) => {
                 session::terminal(app, &worker, attachment, Role::Viewer, &mut signals).await?
             }
-            Err(HostError::Ended(_)) => {
+            Ok(Err(HostError::Ended(_))) => {
                 Parting::Ended(worker.ask(async |host, id| host.wait(id).await).await?.into())
             }
-            Err(error) => return Err(worker.fault(error)),
+            Ok(Err(error)) => return Err(worker.fault(error)),
+            Err(why) => Parting::Left(why),
         };
         match parting {
             Parting::Ended(ended) => {

@@ -10,7 +10,8 @@ use futures_util::{SinkExt, TryStreamExt};
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{Parting, Signals, cut_short, mention, open, open_output};
+use super::streams::{open, open_output};
+use super::{Parting, Signals, cut_short, mention, mention_gap};
 use crate::app::{App, Located};
 use crate::fault::Fault;
 use crate::os;
@@ -39,6 +40,7 @@ pub(crate) async fn filter(
                         );
                     }
                 }
+                Ok(Shown::Missed(gap)) => mention_gap(app, &gap),
                 Ok(Shown::Ended(ended)) => return Ok(Parting::Ended(ended)),
                 Ok(_) => {}
                 Err(error) => return Err(worker.fault(error)),

@@ -1,25 +1,21 @@
 //! A worker in the foreground: its output on ours, and our input on its own.
-//!
-//! The standard streams are used through Tokio's blocking pool. They are shared with other
-//! processes, so they cannot be made non-blocking, and one that stalls must not stall the rest.
 
 mod filter;
 mod signals;
+mod streams;
 mod terminal;
 mod tty;
 
-use std::os::fd::AsFd;
-use std::{fmt, io};
+use std::fmt;
+use std::ops::Range;
 
 use exeunt_host::{HostError, Worker};
-use tokio::fs::File;
 
 pub(crate) use filter::{filter, replay};
 pub(crate) use signals::Signals;
 pub(crate) use terminal::{Role, terminal};
 
 use crate::app::{App, Located};
-use crate::fault::Fault;
 
 /// How a session ended.
 pub(crate) enum Parting {
@@ -49,15 +45,8 @@ impl fmt::Display for Leaving {
     }
 }
 
-fn open(stream: impl AsFd) -> Result<File, Fault> {
-    let copy =
-        stream.as_fd().try_clone_to_owned().map_err(Fault::cannot("use a standard stream"))?;
-    Ok(File::from_std(copy.into()))
-}
-
-/// Where the worker's stdout goes. With `--json`, ours is kept for the report.
-fn open_output(app: &App) -> Result<File, Fault> {
-    if app.out.is_json() { open(io::stderr()) } else { open(io::stdout()) }
+fn mention_gap(app: &App, gap: &Range<u64>) {
+    app.out.note(format_args!("bytes {} to {} of the output were lost", gap.start, gap.end));
 }
 
 /// Says why a request on the side failed, unless that is because the session is about to end.

@@ -41,7 +41,7 @@ impl Signals {
     }
 
     /// Waits for a signal that makes us leave. Interrupts go to `worker`, if one is given.
-    pub(super) async fn leaving(&mut self, app: &App, worker: Option<&Located>) -> Leaving {
+    pub(crate) async fn leaving(&mut self, app: &App, worker: Option<&Located>) -> Leaving {
         let Self { interrupt, quit, terminate, hangup } = self;
         let interrupted = async {
             while interrupt.recv().await.is_some()

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::future::pending;
 use std::io;
+use std::ops::Range;
 use std::time::Duration;
 
 use exeunt_detached::ignore;
@@ -16,7 +17,7 @@ use tokio::sync::mpsc;
 
 use super::signals::listen_for;
 use super::tty::{Glass, RawMode};
-use super::{Leaving, Parting, Signals, cut_short, mention, open};
+use super::{Leaving, Parting, Signals, cut_short, mention, mention_gap, streams};
 use crate::app::{App, Located};
 use crate::fault::Fault;
 use crate::os;
@@ -61,20 +62,25 @@ pub(crate) async fn terminal(
     });
 
     let follow_size = role != Role::Starter { follow_size: false };
+    let mut gaps = Vec::new();
     let parting = tokio::select! {
-        parting = show(app, worker, output, &mut glass, role) => parting,
+        // A key is passed on in the turn that reads it, and ahead of any flood.
+        biased;
         why = read_keys(&typed, detach, is_raw) => why.map(Parting::Left),
         Some(never) = OptionFuture::from(raw.as_mut().map(RawMode::keep)) => match never {},
         Err(fault) = watch_size(&typed), if follow_size => Err(fault),
         Err(error) = &mut pass_on => Err(worker.fault(error)),
         why = signals.leaving(app, (role != Role::Viewer).then_some(worker)) => Ok(Parting::Left(why)),
+        parting = show(app, worker, output, &mut glass, &mut gaps, role) => parting,
     };
     drop(typed);
     if let Ok(Parting::Left(Leaving::Key)) = parting {
         ignore(tokio::time::timeout(LAST_KEYS, pass_on).await, "the user has asked to leave");
     }
-    glass.leave(role == Role::Viewer || !matches!(parting, Ok(Parting::Ended(_)))).await;
+    let ends_quietly = role != Role::Viewer && matches!(parting, Ok(Parting::Ended(_)));
+    glass.leave(!ends_quietly || !gaps.is_empty()).await;
     drop(raw);
+    gaps.iter().for_each(|gap| mention_gap(app, gap));
     parting
 }
 
@@ -83,21 +89,26 @@ async fn show(
     worker: &Located,
     output: Feed<Shown>,
     glass: &mut Glass,
+    gaps: &mut Vec<Range<u64>>,
     role: Role,
 ) -> Result<Parting, Fault> {
     let (mut batches, mut is_read) = (output.ready_chunks(BATCH), true);
     while let Some(batch) = batches.next().await {
-        let mut over = None;
+        let (mut over, mut written) = (None, Ok(()));
         for shown in batch {
             match shown {
-                Ok(Shown::Output(_, bytes)) if is_read => glass.show(&bytes),
-                Ok(Shown::Repaint) => glass.undo(),
+                Ok(Shown::Output(_, bytes)) if is_read => glass.show(bytes),
+                Ok(Shown::Repaint) if is_read => written = written.and(glass.reset().await),
+                Ok(Shown::Missed(gap)) => match gaps.last_mut() {
+                    Some(last) if last.end == gap.start => last.end = gap.end,
+                    Some(_) | None => gaps.push(gap),
+                },
                 Ok(Shown::Ended(ended)) => over = Some(Ok(Parting::Ended(ended))),
                 Ok(_) => {}
                 Err(error) => over = Some(Err(worker.fault(error))),
             }
         }
-        match if is_read { glass.flush().await } else { Ok(()) } {
+        match if is_read { written.and(glass.flush().await) } else { written } {
             Ok(()) => {}
             Err(_) if glass.is_terminal() => return Ok(Parting::Left(Leaving::HungUp)),
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -125,7 +136,7 @@ async fn read_keys(
     mut detach: Option<DetachWatch>,
     is_terminal: bool,
 ) -> Result<Leaving, Fault> {
-    let (mut stdin, mut buffer) = (open(io::stdin())?, [0; READ]);
+    let (mut stdin, mut buffer) = (streams::keyboard()?, [0; READ]);
     loop {
         let read = match stdin.read(&mut buffer).await {
             Ok(0) | Err(_) if is_terminal => return Ok(Leaving::HungUp),

@@ -1,5 +1,6 @@
 //! The user's terminal, for the time that a worker has the use of it.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
@@ -7,18 +8,20 @@ use std::time::Duration;
 use exeunt_detached::ignore;
 use exeunt_error_boundary::SinkHandle;
 use exeunt_screen::Leave;
+use memchr::memmem;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
-use tokio::fs::File;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::signal::unix::{Signal, SignalKind};
 
-use super::open_output;
 use super::signals::listen_for;
+use super::streams;
 use crate::app::App;
 use crate::fault::Fault;
 
 /// How long a terminal that has stopped reading can keep us from leaving.
 const LEAVING_PATIENCE: Duration = Duration::from_secs(3);
+/// What the blocking pool has been given cannot be taken back.
+const MAX_WRITE: usize = 64 << 10;
 
 /// Our input passed through untouched, until this is dropped.
 pub(super) struct RawMode {
@@ -63,11 +66,13 @@ impl Drop for RawMode {
 
 /// Our output, and what it would take to undo what has been written to it.
 pub(super) struct Glass {
-    file: File,
+    file: Box<dyn AsyncWrite + Unpin>,
     /// Absent if it is no terminal.
     leave: Option<Leave>,
     title_is_saved: bool,
-    pending: Vec<u8>,
+    /// What is left to write of an undoing. It goes first, and is never dropped.
+    owed: VecDeque<u8>,
+    pending: VecDeque<u8>,
     at_line_start: bool,
 }
 
@@ -75,12 +80,12 @@ impl Glass {
     pub(super) fn open(app: &App) -> Result<Self, Fault> {
         let is_terminal =
             if app.out.is_json() { io::stderr().is_terminal() } else { io::stdout().is_terminal() };
-        let leave = is_terminal.then(Leave::new);
         Ok(Self {
-            file: open_output(app)?,
-            leave,
+            file: streams::display(app)?,
+            leave: is_terminal.then(Leave::new),
             title_is_saved: false,
-            pending: Vec::new(),
+            owed: VecDeque::new(),
+            pending: VecDeque::new(),
             at_line_start: true,
         })
     }
@@ -89,41 +94,53 @@ impl Glass {
         self.leave.is_some()
     }
 
-    pub(super) fn show(&mut self, bytes: &[u8]) {
-        if let Some(leave) = &mut self.leave {
-            // Only an OSC string can set the title, and most workers never write one.
-            if !self.title_is_saved && memchr::memmem::find(bytes, b"\x1b]").is_some() {
-                self.title_is_saved = true;
-                leave.watch(Leave::SAVE_TITLE);
-                self.pending.extend_from_slice(Leave::SAVE_TITLE);
-            }
-            leave.watch(bytes);
+    pub(super) fn show(&mut self, bytes: Vec<u8>) {
+        // Only an OSC string can set the title, and most workers never write one.
+        if self.is_terminal() && !self.title_is_saved && memmem::find(&bytes, b"\x1b]").is_some() {
+            self.title_is_saved = true;
+            self.pending.extend(Leave::SAVE_TITLE);
         }
-        self.at_line_start = bytes.last().map_or(self.at_line_start, |&last| last == b'\n');
-        self.pending.extend_from_slice(bytes);
+        if self.pending.is_empty() {
+            self.pending = bytes.into();
+        } else {
+            self.pending.extend(&bytes);
+        }
     }
 
-    pub(super) fn undo(&mut self) {
-        self.pending.extend(self.leave.iter_mut().flat_map(Leave::undo));
-        self.title_is_saved = false;
+    /// Makes way for a repaint, behind what has been shown.
+    pub(super) async fn reset(&mut self) -> io::Result<()> {
+        self.flush().await.map(|()| self.undo())
     }
 
     /// If this is cancelled, the next call goes on where it was.
     pub(super) async fn flush(&mut self) -> io::Result<()> {
-        while !self.pending.is_empty() {
-            let taken = self.file.write(&self.pending).await?;
-            self.pending.drain(..taken);
+        self.file.write_all_buf(&mut self.owed).await?;
+        while let (next @ [_, ..], _) = self.pending.as_slices() {
+            let len = self.file.write(&next[..next.len().min(MAX_WRITE)]).await?;
+            let &last = next[..len].last().ok_or(io::ErrorKind::WriteZero)?;
+            self.at_line_start = last == b'\n';
+            self.leave.iter_mut().for_each(|leave| leave.watch(&next[..len]));
+            self.pending.drain(..len);
         }
         self.file.flush().await
     }
 
     /// Leaves the terminal as it was. With `to_speak`, the cursor ends at the start of a line.
     pub(super) async fn leave(mut self, to_speak: bool) {
-        self.undo();
-        if self.is_terminal() && to_speak && !self.at_line_start {
-            self.pending.extend_from_slice(b"\r\n");
+        if self.is_terminal() {
+            // On a slow terminal, the rest of a flood would use up the time that the undoing needs.
+            self.pending.clear();
+            self.undo();
+            if to_speak && !self.at_line_start {
+                self.owed.extend(b"\r\n");
+            }
         }
         let flushed = tokio::time::timeout(LEAVING_PATIENCE, self.flush()).await;
         ignore(flushed.map_err(io::Error::from).flatten(), "the terminal has stalled or hung up");
+    }
+
+    fn undo(&mut self) {
+        self.owed.extend(self.leave.iter_mut().flat_map(Leave::undo));
+        self.title_is_saved = false;
     }
 }
