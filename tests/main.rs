@@ -4,6 +4,7 @@
 #![cfg(test)]
 
 mod ledger;
+mod remote;
 mod support;
 mod terminal;
 mod workers;

@@ -15,7 +15,7 @@ use super::{Finish, Process, Ran, Running, program, skip, wait_until};
 pub(crate) const BIN: &str = env!("CARGO_BIN_EXE_exeunt");
 
 /// Every process that descends from a test inherits this, with that test's own directory in it.
-const MARK: &str = "EXEUNT_TEST_DIR";
+pub(super) const MARK: &str = "EXEUNT_TEST_DIR";
 
 /// Commands run in a scratch directory, with the state in `state` below it. Dropping this ends
 /// whatever they left running.
@@ -42,10 +42,11 @@ impl Home {
         self.dir().join("state")
     }
 
-    /// Any program, with `exeunt` on its `PATH` and nothing of the user's own in its environment.
+    /// Any program, with `exeunt` and the scratch directory's `bin` on its `PATH`, and nothing of the
+    /// user's own in its environment.
     pub(crate) fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let inherited = env::var_os("PATH").unwrap();
-        let path = [Path::new(BIN).parent().unwrap().to_owned()]
+        let path = [self.dir().join("bin"), Path::new(BIN).parent().unwrap().to_owned()]
             .into_iter()
             .chain(env::split_paths(&inherited));
         let mut command = Command::new(program);

@@ -3,6 +3,7 @@
 
 mod home;
 mod process;
+mod sshd;
 mod terminal;
 
 use std::path::PathBuf;
@@ -11,6 +12,7 @@ use std::{env, thread};
 
 pub(crate) use home::{BIN, Home};
 pub(crate) use process::{Finish, Process, Ran, Running};
+pub(crate) use sshd::Sshd;
 pub(crate) use terminal::Terminal;
 
 /// Only a test that is failing ever waits this long.

@@ -185,6 +185,12 @@ impl Process {
         value.unwrap().trim().to_owned()
     }
 
+    /// Its arguments, or none once it has ended.
+    pub(crate) fn arguments(self) -> Vec<String> {
+        let line = fs::read(format!("/proc/{}/cmdline", self.0.pid)).unwrap_or_default();
+        String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()
+    }
+
     /// What each of its descriptors leads to.
     pub(crate) fn descriptors(self) -> Vec<String> {
         let open = fs::read_dir(format!("/proc/{}/fd", self.0.pid)).unwrap().flatten();

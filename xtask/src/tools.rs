@@ -4,12 +4,12 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
 use crate::workspace::Workspace;
 use Purpose::{Benchmarks, Tests};
-use Source::{Apt, Cargo, CondaForge, DebianPostgres};
+use Source::{Apt, Cargo, CondaForge, DebianPostgres, DebianSshd};
 
 /// The system programs that the tests and the benchmarks run.
 const PROGRAMS: &[(Program, &[Purpose])] = &[
@@ -23,6 +23,12 @@ const PROGRAMS: &[(Program, &[Purpose])] = &[
     (Program::new("unshare", &[Apt("util-linux")]), &[Tests]),
     (Program::new("faketime", &[Apt("faketime")]), &[Tests]),
     (POSTGRES, &[Tests, Benchmarks]),
+    (Program::new("ssh", &[Apt("openssh-client")]), &[Tests, Benchmarks]),
+    // Root's needs the user that only Debian's package makes.
+    (Program::new("sshd", &[DebianSshd, CondaForge("openssh")]), &[Tests, Benchmarks]),
+    (Program::new("zsh", &[Apt("zsh")]), &[Tests]),
+    (Program::new("fish", &[Apt("fish")]), &[Tests]),
+    (Program::new("tcsh", &[Apt("tcsh")]), &[Tests]),
     (Program::new("openssl", &[Apt("openssl")]), &[Tests]),
     (Program::new("dtach", &[Apt("dtach")]), &[Benchmarks]),
 ];
@@ -40,6 +46,9 @@ const POSTGRES: Program = Program {
 
 /// Where root installs what another user has to run, since a checkout in `/root` is closed to them.
 const PUBLIC_DIR: &str = "/opt/exeunt-tools";
+
+/// While this file exists, neither Debian's units nor its init script start an sshd.
+const NO_SSHD: &str = "/etc/ssh/sshd_not_to_be_run";
 
 pub(crate) const CARGO_DENY: Program =
     Program::new("cargo-deny", &[CondaForge("cargo-deny"), Cargo("cargo-deny")]);
@@ -74,6 +83,8 @@ enum Source {
     Cargo(&'static str),
     /// Debian's server, unpacked: to install it would start a system service.
     DebianPostgres,
+    /// Debian's OpenSSH server, with its system service switched off beforehand.
+    DebianSshd,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
@@ -196,6 +207,16 @@ impl Toolbox {
                 let programs = self.unpack_postgres(&dir.join("debian"))?;
                 self.link(name, &programs)?;
             }
+            DebianSshd => {
+                let programs = Path::new("/usr/sbin");
+                // A server that the machine already has is left as it is.
+                if !programs.join(name).exists() {
+                    self.update_apt()?;
+                    self.as_root().args(["install", "-D", "-m644", "/dev/null", NO_SSHD]).run()?;
+                    self.install(program, Apt("openssh-server"))?;
+                }
+                self.link(name, programs)?;
+            }
             Cargo(package) => {
                 let root = &self.dir;
                 cmd!(self.sh, "cargo install --locked --debug --root {root} {package}").run()?;
@@ -246,12 +267,15 @@ impl Toolbox {
     fn apt_get(&self) -> Result<Cmd<'_>> {
         let unattended = ["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"];
         let patient = ["-o", "DPkg::Lock::Timeout=120"];
-        if !self.has("apt-get") {
-            bail!("there is no apt-get");
-        } else if rustix::process::geteuid().is_root() {
-            Ok(cmd!(self.sh, "env {unattended...} {patient...}"))
-        } else {
-            Ok(cmd!(self.sh, "sudo --non-interactive env {unattended...} {patient...}"))
+        ensure!(self.has("apt-get"), "there is no apt-get");
+        Ok(self.as_root().args(unattended).args(patient))
+    }
+
+    /// `env`, run as root.
+    fn as_root(&self) -> Cmd<'_> {
+        match rustix::process::geteuid().is_root() {
+            true => cmd!(self.sh, "env"),
+            false => cmd!(self.sh, "sudo --non-interactive env"),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::error::Error;
 
 use exeunt_detached::describe;
 use exeunt_exit_evidence::{Name, Reason};
-use exeunt_host::HostError;
+use exeunt_host::{HostError, LinkFault};
 use exeunt_pty_supervisor::SignalError;
 use serde::Serialize;
 
@@ -21,6 +21,8 @@ struct Facts {
     message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    host: Option<Name>,
     #[serde(flatten)]
     detail: Option<Detail>,
     #[serde(skip)]
@@ -47,7 +49,8 @@ enum Detail {
 
 impl Fault {
     pub(crate) fn new(class: Class, code: &'static str, message: impl Into<String>) -> Self {
-        Self(Box::new(Facts { code, message: message.into(), id: None, detail: None, class }))
+        let message = message.into();
+        Self(Box::new(Facts { code, message, id: None, host: None, detail: None, class }))
     }
 
     pub(crate) fn usage(message: impl Into<String>) -> Self {
@@ -71,34 +74,38 @@ impl Fault {
 
     /// An error from the host called `on`, or from the local one.
     pub(crate) fn of_host(on: Option<&Name>, error: HostError) -> Self {
-        use HostError::{InputIncomplete, Launch, Signal, StartUnknown, Unanswered, Unverifiable};
+        use HostError::{InputIncomplete, Launch, Signal, StartUnknown, Unanswered};
+        let reason = error.reason();
         let class = match (&error, error.code()) {
             (_, "not_found") => Class::Always(Status::NOT_FOUND),
             (_, "cannot_execute" | "bad_directory") => Class::Always(Status::CANNOT_EXECUTE),
-            (InputIncomplete { written: 1.., .. }, _) => Class::Unsure,
-            (Unverifiable { .. } | StartUnknown { .. } | Unanswered(_), _) => Class::Unsure,
+            (InputIncomplete { written: 1.., .. } | StartUnknown { .. } | Unanswered(_), _) => {
+                Class::Unsure
+            }
+            _ if reason.is_some() => Class::Unsure,
             _ => Class::Failed,
         };
-        let advice = match &error {
-            HostError::Live(_) => "; stop it first",
-            HostError::Pinned(_) => "; --force removes it all the same",
-            HostError::NoTerminal(_) => "; `exeunt logs` shows its output",
-            HostError::Orphaned(_) => "; `wait`, `stop` and `signal` still work",
-            _ => "",
-        };
-        let mut fault = Self::new(class, error.code(), format!("{}{advice}", describe(&error)));
+        let mut fault = Self::new(class, error.code(), in_words(on, &error));
         fault.0.id = error.id().map(|id| FullId { on, id }.to_string());
+        fault.0.host = on.cloned();
         fault.0.detail = match error {
-            Unverifiable { reason, .. } => Some(Detail::Unverifiable { reason }),
             Launch(launch) => Some(Detail::Launch {
                 errno: launch.errno().number(),
                 errno_name: launch.errno().name(),
             }),
             Signal(refusal) => Some(Detail::Signal(refusal)),
             InputIncomplete { written, total, .. } => Some(Detail::Input { written, total }),
-            _ => None,
+            _ => reason.map(|reason| Detail::Unverifiable { reason }),
         };
         fault
+    }
+
+    /// For a request that is known to have done nothing, though its host may be out of reach.
+    pub(crate) fn certain(mut self) -> Self {
+        if self.0.class == Class::Unsure {
+            (self.0.class, self.0.detail) = (Class::Failed, None);
+        }
+        self
     }
 
     /// Names the worker, unless the error has named one.
@@ -111,6 +118,10 @@ impl Fault {
     pub(crate) fn and(mut self, more: impl std::fmt::Display) -> Self {
         self.0.message = format!("{}; {more}", self.0.message);
         self
+    }
+
+    pub(crate) fn code(&self) -> &'static str {
+        self.0.code
     }
 
     pub(crate) fn message(&self) -> &str {
@@ -131,5 +142,27 @@ impl Fault {
             Class::Unsure => convention.unsure,
             Class::Always(status) => status,
         }
+    }
+}
+
+/// The error, whose it is, and what to do about it.
+fn in_words(on: Option<&Name>, error: &HostError) -> String {
+    use LinkFault::{Incompatible, NotInstalled};
+    let advice = match (error, on) {
+        (HostError::Live(_), _) => "; stop it first",
+        (HostError::Pinned(_), _) => "; --force removes it all the same",
+        (HostError::NoTerminal(_), _) => "; `exeunt logs` shows its output",
+        (HostError::Orphaned(_), _) => "; `wait`, `stop` and `signal` still work",
+        (HostError::Unreachable { fault: NotInstalled | Incompatible, .. }, Some(on)) => {
+            &format!("; `exeunt host install {on}` puts this build there")
+        }
+        (_, Some(_)) if error.code() == "not_found" => {
+            "; with --login, the PATH is that of your shell's start-up files"
+        }
+        _ => "",
+    };
+    match on.filter(|_| !matches!(error, HostError::Unreachable { .. })) {
+        Some(on) => format!("{on}: {}{advice}", describe(error)),
+        None => format!("{}{advice}", describe(error)),
     }
 }

@@ -2,6 +2,7 @@
 
 mod app;
 mod commands;
+mod desk;
 mod diagnostics;
 mod fault;
 mod hosts;

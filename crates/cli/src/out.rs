@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::rc::Rc;
 
-use exeunt_detached::{escaped, ignore};
+use exeunt_detached::{blocking, escaped, ignore};
 use serde::Serialize;
 
 use crate::fault::Fault;
@@ -61,8 +61,13 @@ impl Out {
     }
 
     pub(crate) fn bytes(&self, bytes: &[u8]) -> Result<(), Fault> {
-        let mut stdout = io::stdout().lock();
-        self.written(stdout.write_all(bytes).and_then(|()| stdout.flush()))
+        self.written(write(bytes))
+    }
+
+    /// For output that a pager may leave unread for hours. Links stay up meanwhile.
+    pub(crate) async fn bulk(&self, bytes: Vec<u8>) -> Result<(), Fault> {
+        let written = blocking("write", move || write(&bytes)).await;
+        self.written(written.map_err(Fault::cannot("write to standard output"))?)
     }
 
     /// One line on stderr, in which nobody's text can move the cursor.
@@ -99,4 +104,9 @@ impl Out {
             other => other.map_err(Fault::cannot("write to standard output")),
         }
     }
+}
+
+fn write(bytes: &[u8]) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(bytes).and_then(|()| stdout.flush())
 }

@@ -1,13 +1,20 @@
 //! Where state and settings live, and the settings themselves.
 
+mod edit;
+mod remote;
+
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{env, fmt, fs, io};
 
 use bytesize::ByteSize;
+use exeunt_exit_evidence::Name;
 use exeunt_host::Limits;
 use exeunt_screen::DetachKey;
 use serde::Deserialize;
 
+pub(crate) use self::edit::{add_host, remove_host};
+pub(crate) use self::remote::{Remote, Written};
 use crate::fault::{Class, Fault};
 
 #[derive(Debug, Default, Deserialize)]
@@ -17,6 +24,8 @@ pub(crate) struct Settings {
     pub log_limit: Option<ByteSize>,
     /// Parsed only by the commands that use it.
     pub ledger: Option<String>,
+    #[serde(deserialize_with = "remote::table")]
+    pub hosts: BTreeMap<Name, Remote>,
     receipts: Option<std::num::NonZeroUsize>,
     ended_logs: Option<ByteSize>,
 }
@@ -24,9 +33,6 @@ pub(crate) struct Settings {
 impl Settings {
     pub(crate) fn load() -> Result<Self, Fault> {
         let Some(path) = settings_file() else { return Ok(Self::default()) };
-        let bad = |at: String, cause: &str| {
-            Fault::new(Class::Failed, "bad_settings", format!("cannot use {path:?}{at}: {cause}"))
-        };
         let text = match fs::read_to_string(&path) {
             Ok(text) => text,
             // What is wrong with the directory is for whoever opens it to say.
@@ -38,12 +44,16 @@ impl Settings {
             {
                 String::new()
             }
-            Err(error) => return Err(bad(String::new(), &error.to_string())),
+            Err(error) => return Err(unusable(&path, "", error)),
         };
-        toml::from_str(&text).map_err(|error| {
+        Self::parse(&path, &text)
+    }
+
+    fn parse(path: &Path, text: &str) -> Result<Self, Fault> {
+        toml::from_str(text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start));
             let line = before.map(|before| format!(", line {}", before.matches('\n').count() + 1));
-            bad(line.unwrap_or_default(), error.message())
+            unusable(path, &line.unwrap_or_default(), error.message())
         })
     }
 
@@ -53,6 +63,10 @@ impl Settings {
         limits.ended_logs = self.ended_logs.map_or(limits.ended_logs, |size| size.as_u64());
         limits
     }
+}
+
+fn unusable(path: &Path, at: &str, cause: impl fmt::Display) -> Fault {
+    Fault::new(Class::Failed, "bad_settings", format!("cannot use {path:?}{at}: {cause}"))
 }
 
 pub(crate) fn state_dir() -> Result<PathBuf, Fault> {

@@ -23,6 +23,7 @@ const HISTORY: usize = 2000;
 #[derive(Debug, Args)]
 #[command(after_help = "Examples:\n  exeunt attach agent\n  exeunt attach agent --read-only")]
 pub(crate) struct Attach {
+    #[command(flatten)]
     worker: Target,
     /// Only watch: type nothing, and leave its size alone
     #[arg(long)]
@@ -39,6 +40,8 @@ impl Attach {
         let agent = env::var_os("SSH_AUTH_SOCK").into_iter().flat_map(path::absolute);
         view = agent.fold(view, View::ssh_agent);
 
+        // Until there is a link, Ctrl-C ends us as it would any command.
+        worker.route.connect().await.map_err(|fault| fault.about(worker.full()))?;
         let mut signals = Signals::listen()?;
         let attached = tokio::select! {
             attached = worker.route.host.attach(&worker.id, view) => Ok(attached),

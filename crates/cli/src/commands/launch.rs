@@ -28,7 +28,10 @@ pub(super) struct Launch {
     /// Run it on that host
     #[arg(long, value_name = "HOST")]
     pub on: Option<Name>,
-    /// Its working directory
+    /// Give it the variables, PATH among them, that your shell's start-up files export
+    #[arg(long)]
+    login: bool,
+    /// Its working directory [default: this one, or the home on another host]
     #[arg(long, value_name = "DIR")]
     pub cwd: Option<PathBuf>,
     /// Set a variable for it
@@ -99,7 +102,7 @@ impl Launch {
         if let Some(limit) = self.max_time {
             start = start.max_time(limit, self.grace.unwrap_or(DEFAULT_GRACE));
         }
-        Ok(start.kill_rest(self.kill_rest))
+        Ok(start.kill_rest(self.kill_rest).login(self.login))
     }
 }
 

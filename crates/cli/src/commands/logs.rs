@@ -22,6 +22,7 @@ use crate::target::Target;
 #[derive(Debug, Args)]
 #[command(after_help = "Examples:\n  exeunt logs build -f\n  exeunt logs agent --plain --tail 40")]
 pub(crate) struct Logs {
+    #[command(flatten)]
     worker: Target,
     /// Go on until the worker has ended
     #[arg(short, long)]
@@ -72,14 +73,18 @@ impl Logs {
                         };
                         filter.feed(&std::mem::take(&mut bytes), &mut bytes);
                     }
-                    if !out.is_json() {
-                        out.bytes(&bytes)?;
-                    } else if let Ok(text) = str::from_utf8(&bytes) {
-                        out.json(&Line::Text { offset, end, stream, text })?;
-                    } else {
-                        let base64 = BASE64_STANDARD.encode(&bytes);
-                        out.json(&Line::Bytes { offset, end, stream, base64 })?;
+                    if out.is_json() {
+                        let line = serde_json::to_vec(&match str::from_utf8(&bytes) {
+                            Ok(text) => Line::Text { offset, end, stream, text },
+                            Err(_) => {
+                                let base64 = BASE64_STANDARD.encode(&bytes);
+                                Line::Bytes { offset, end, stream, base64 }
+                            }
+                        });
+                        bytes = line.map_err(Fault::cannot("write JSON"))?;
+                        bytes.push(b'\n');
                     }
+                    out.bulk(bytes).await?;
                 }
                 Piece::Gap(gap) => {
                     let Range { start, end } = gap;

@@ -7,7 +7,7 @@ use super::label;
 use crate::app::App;
 use crate::fault::Fault;
 use crate::report::Report;
-use crate::status::Status;
+use crate::status::{Convention, Status};
 use crate::target::Target;
 
 /// Say whether a worker is live, how it ended, or why that cannot be told
@@ -16,6 +16,7 @@ use crate::target::Target;
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  exeunt status --json build | jq .exit")]
 pub(crate) struct Inspect {
+    #[command(flatten)]
     worker: Target,
 }
 
@@ -38,6 +39,9 @@ pub(crate) struct List {
     /// List that host's
     #[arg(long, value_name = "HOST")]
     on: Option<Name>,
+    /// List every host's. Each that does not answer is named, and the status is then 3
+    #[arg(long, conflicts_with = "on")]
+    all_hosts: bool,
     /// Only those that are live
     #[arg(long)]
     live: bool,
@@ -48,16 +52,32 @@ pub(crate) struct List {
 
 impl List {
     pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
-        let route = app.hosts.on(self.on.as_ref())?;
-        let workers = route.host.list().await.map_err(|error| route.fault(error))?;
-        let reports = workers.into_iter().map(|worker| Report::new(route.on.as_ref(), worker));
-        let reports: Vec<_> = reports.filter(|report| self.wants(report)).collect();
+        let listings = if self.all_hosts {
+            app.hosts.survey().await?
+        } else {
+            let route = app.hosts.on(self.on.as_ref())?;
+            let workers = route.host.list().await.map_err(|error| route.fault(error))?;
+            vec![(route.on, Ok(workers))]
+        };
+        let (mut reports, mut faults) = (Vec::new(), Vec::new());
+        for (on, listing) in listings {
+            match listing {
+                Ok(workers) => {
+                    reports.extend(workers.into_iter().map(|it| Report::new(on.as_ref(), it)));
+                }
+                Err(error) => faults.push(Fault::of_host(on.as_ref(), error)),
+            }
+        }
+        reports.retain(|report| self.wants(report));
         if app.out.is_json() {
             app.out.json_lines(&reports)?;
         } else if !reports.is_empty() {
             app.out.words(Report::listing(&reports))?;
         }
-        Ok(Status::DONE)
+        for fault in &faults {
+            app.out.fault(fault, Convention::PLAIN);
+        }
+        Ok(if faults.is_empty() { Status::DONE } else { Status::UNSURE })
     }
 
     fn wants(&self, report: &Report) -> bool {

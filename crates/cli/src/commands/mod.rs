@@ -6,6 +6,7 @@ mod launch;
 mod ledger;
 mod logs;
 mod look;
+mod remote;
 mod run;
 mod screen;
 mod send;
@@ -25,6 +26,7 @@ use crate::status::{Convention, Status};
     max_term_width = 100,
     after_help = "\
 A WORKER is a name, which stands for its newest run, or an id as `run -d` prints it.
+One on another machine has HOST/ in front.
 
 Example:
   id=$(exeunt run -d --name build -- cargo build)
@@ -54,6 +56,8 @@ pub(crate) enum Command {
     Send(send::Text),
     Keys(send::Keys),
     Events(events::Events),
+    Host(remote::Manage),
+    Relay(remote::Serve),
     Dispatch(Box<ledger::Dispatching>),
     Recover(ledger::Recover),
     Ledger(ledger::Ledger),
@@ -85,6 +89,8 @@ impl Command {
             Self::Send(command) => command.run(app).await,
             Self::Keys(command) => command.run(app).await,
             Self::Events(command) => command.run(app).await,
+            Self::Host(command) => command.run(app).await,
+            Self::Relay(command) => command.run(app).await,
             Self::Dispatch(command) => command.run(app).await,
             Self::Recover(command) => command.run(app).await,
             Self::Ledger(command) => command.run(app).await,

@@ -68,6 +68,13 @@ impl Run {
 
         // From here on, no signal ends us before we have named the worker.
         let mut signals = Signals::listen()?;
+        tokio::select! {
+            biased;
+            connected = route.connect() => connected.map_err(Fault::certain)?,
+            why = signals.leaving(app, None) => {
+                return Err(Fault::new(Class::Failed, "not_started", format!("{why}; nothing was started")));
+            }
+        }
         let Started { worker, attachment, .. } = start(app, &route, request).await?;
         let pty = worker.run.as_ref().map_or(pty, |run| run.notes.pty);
         let worker = Located { route, id: worker.id };
@@ -106,11 +113,16 @@ impl Run {
 
 /// A start whose outcome is unknown still prints its id.
 async fn start(app: &App, route: &Route, request: Start) -> Result<Started, Fault> {
-    let started = route.host.start(request).await;
-    if let Err(HostError::StartUnknown { id, .. }) = &started
-        && !app.out.is_json()
-    {
-        app.out.words(route.full(id))?;
+    match route.host.start(request).await {
+        Ok(started) => Ok(started),
+        Err(error) => {
+            let HostError::StartUnknown { id, .. } = &error else {
+                return Err(route.fault(error).certain());
+            };
+            if !app.out.is_json() {
+                app.out.words(route.full(id))?;
+            }
+            Err(route.fault(error))
+        }
     }
-    started.map_err(|error| route.fault(error))
 }

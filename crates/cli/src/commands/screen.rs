@@ -13,6 +13,7 @@ use crate::target::Target;
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  exeunt screen agent --json | jq .cursor")]
 pub(crate) struct Show {
+    #[command(flatten)]
     worker: Target,
     /// Keep the colours
     #[arg(long)]
@@ -62,6 +63,7 @@ impl Show {
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  exeunt resize agent 200x50")]
 pub(crate) struct Resize {
+    #[command(flatten)]
     worker: Target,
     #[arg(value_name = "COLSxROWS")]
     size: Size,

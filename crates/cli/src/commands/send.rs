@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::time::Duration;
 
 use clap::Args;
+use exeunt_detached::on_thread;
 use exeunt_host::{Delivery, Input};
 use exeunt_screen::Key;
 use serde::Serialize;
@@ -23,6 +24,7 @@ Examples:
   at=$(exeunt send repl '6 * 7' --submit); exeunt wait repl --text '^42$' --after \"$at\"
   exeunt send sorter --eof < words")]
 pub(crate) struct Text {
+    #[command(flatten)]
     worker: Target,
     /// The text, as it is [default: standard input]
     text: Option<OsString>,
@@ -40,6 +42,7 @@ pub(crate) struct Text {
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  exeunt keys editor Escape : q Enter")]
 pub(crate) struct Keys {
+    #[command(flatten)]
     worker: Target,
     /// Enter, Tab, Escape, Up, PageDown, F5, a character, or one of these after C-, M- or S-
     #[arg(value_name = "KEY", required = true)]
@@ -58,16 +61,14 @@ struct Patience {
 impl Text {
     pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
         let worker = app.locate(&self.worker).await?;
-        let mut text = Vec::new();
-        match self.text {
-            Some(given) => text = given.into_vec(),
-            None if self.eof && io::stdin().is_terminal() => {}
+        let text = match self.text {
+            Some(given) => given.into_vec(),
+            None if self.eof && io::stdin().is_terminal() => Vec::new(),
+            // However long this takes, a link must go on with its heartbeats.
             None => {
-                // One byte past the limit is enough for the host to refuse it.
-                let read = io::stdin().take(Input::MAX_LEN as u64 + 1).read_to_end(&mut text);
-                read.map_err(Fault::cannot("read standard input"))?;
+                on_thread("read", read_stdin).await.map_err(Fault::cannot("read standard input"))?
             }
-        }
+        };
         deliver(app, &worker, Input::text(text).submit(self.submit).eof(self.eof), self.patience)
             .await
     }
@@ -77,6 +78,12 @@ impl Keys {
     pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
         deliver(app, &app.locate(&self.worker).await?, Input::keys(self.keys), self.patience).await
     }
+}
+
+/// One byte past the limit is enough for the host to refuse it.
+fn read_stdin() -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    io::stdin().take(Input::MAX_LEN as u64 + 1).read_to_end(&mut text).map(|_| text)
 }
 
 async fn deliver(

@@ -21,6 +21,7 @@ use crate::target::Target;
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  exeunt stop server --grace 30s --rm")]
 pub(crate) struct Stop {
+    #[command(flatten)]
     worker: Target,
     /// The time between asking and killing [default: 5s]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
@@ -56,6 +57,7 @@ impl Stop {
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  exeunt signal server HUP")]
 pub(crate) struct Kill {
+    #[command(flatten)]
     worker: Target,
     /// A name, with or without SIG, or a number
     signal: Signal,
@@ -85,6 +87,7 @@ impl Kill {
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  exeunt rm build")]
 pub(crate) struct Remove {
+    #[command(flatten)]
     worker: Target,
     /// Also if the receipt is pinned, or the record unverifiable. That claims no death
     #[arg(long)]
@@ -102,7 +105,7 @@ impl Remove {
         let worker = app.locate(&self.worker).await?;
         let removed = worker.ask(async |host, id| host.remove(id, self.force).await).await;
         let removed = removed.map_err(|fault| match fault.reason() {
-            Some(Reason::HostUnreachable) | None => fault,
+            Some(Reason::HostUnreachable | Reason::NoRoute) | None => fault,
             Some(_) => fault.and("--force drops the record all the same"),
         })?;
         let line = Line { id: worker.full().to_string(), removed };

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use clap::{ArgGroup, Args};
 use exeunt_detached::{escaped, ignore};
+use exeunt_exit_evidence::{Name, Reason};
 use exeunt_host::{Awaited, Condition, Match};
 use exeunt_screen::{ProgramStatus, State};
 use futures_util::StreamExt;
@@ -19,6 +20,9 @@ use crate::report::Report;
 use crate::status::{Convention, Status};
 use crate::target::Target;
 
+/// How long past a timeout another machine may take to say how its worker stands.
+const LAST_LOOK: Duration = Duration::from_secs(5);
+
 /// Wait for workers to end, or to show text, fall quiet or report a status
 ///
 /// For an exit, this exits as the worker did (128 + N for a signal), or with 125 if that is not
@@ -33,6 +37,9 @@ Examples:
 pub(crate) struct Wait {
     #[arg(value_name = "WORKER", required = true)]
     workers: Vec<Target>,
+    /// The host that they are on
+    #[arg(long, value_name = "HOST")]
+    on: Option<Name>,
     /// Return with the first that ends, or matches
     #[arg(long)]
     any: bool,
@@ -91,7 +98,9 @@ impl Wait {
         Some(self.after.into_iter().fold(condition, Condition::after))
     }
 
-    pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
+    pub(super) async fn run(mut self, app: &App) -> Result<Status, Fault> {
+        let placed = self.workers.drain(..).map(|target| target.on(self.on.as_ref()));
+        self.workers = placed.collect::<Result<_, _>>().map_err(Fault::usage)?;
         ignore(os::allow_more_descriptors(2 * self.workers.len() as u64), "most waits need few");
         let settled = Settled::default();
         let waits = self
@@ -149,19 +158,28 @@ impl Wait {
     }
 
     async fn ask_host(&self, app: &App, target: &Target) -> Outcome {
-        let limit = tokio::time::sleep(self.timeout.unwrap_or(Duration::MAX));
-        let worker = match app.locate(target).await {
-            Ok(worker) => worker,
-            Err(fault) => {
-                return Report::unverifiable(target.clone(), fault)
-                    .map_or_else(Outcome::Failed, Outcome::Over);
+        let timeout = self.timeout.unwrap_or(Duration::MAX);
+        let is_remote = app.hosts.find(target.on.as_ref()).is_some_and(|route| route.on.is_some());
+        let last_look = if is_remote { timeout.saturating_add(LAST_LOOK) } else { Duration::MAX };
+        let (limit, mut asked_about) = (tokio::time::sleep(timeout), target.clone());
+        let ask = async {
+            let worker = match app.locate(target).await {
+                Ok(worker) => worker,
+                Err(fault) => {
+                    return Report::unverifiable(target.clone(), fault).map(Outcome::Over);
+                }
+            };
+            asked_about = worker.full().into();
+            tokio::select! {
+                biased;
+                outcome = self.until_over(&worker) => outcome,
+                () = limit => self.at_timeout(&worker).await,
             }
         };
-        let outcome = tokio::select! {
-            biased;
-            outcome = self.until_over(&worker) => outcome,
-            () = limit => self.at_timeout(&worker).await,
-        };
+        let outcome = tokio::time::timeout(last_look, ask).await.unwrap_or_else(|_| {
+            let silence = Fault::unknown(&asked_about, Reason::HostUnreachable);
+            Report::unverifiable(asked_about, silence).map(Outcome::TimedOut)
+        });
         outcome.unwrap_or_else(Outcome::Failed)
     }
 

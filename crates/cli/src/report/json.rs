@@ -7,7 +7,7 @@ use exeunt_pty_supervisor::{Signal, SignalError};
 use exeunt_screen::ProgramStatus;
 use serde::{Serialize, Serializer};
 
-use super::Report;
+use super::{Cause, Report};
 use crate::hosts::LOCAL;
 
 #[derive(Serialize)]
@@ -21,6 +21,7 @@ struct Worker<'a> {
     verdict: Kind,
     exit: Option<Exit>,
     reason: Option<Reason>,
+    cause: Option<&'a Cause>,
     stop_requested: bool,
     survivors: Vec<Survivor<'a>>,
     survivors_unlisted: bool,
@@ -107,6 +108,7 @@ impl Serialize for Report {
             verdict,
             exit: self.verdict.ending().map(Exit::from),
             reason,
+            cause: self.cause.as_ref(),
             stop_requested: run.is_some_and(|run| run.stop_requested)
                 || receipt.is_some_and(|receipt| receipt.stop_requested()),
             survivors: survivors.collect(),

@@ -23,8 +23,14 @@ pub(crate) struct Report {
     pub run: Option<Run>,
     survivors: Vec<Survivor>,
     survivors_unlisted: bool,
-    /// What stood between us and its host.
-    cause: Option<String>,
+    cause: Option<Cause>,
+}
+
+/// What stood between us and a worker's host.
+#[derive(Debug, Clone, serde::Serialize)]
+struct Cause {
+    code: &'static str,
+    message: String,
 }
 
 impl Report {
@@ -43,8 +49,8 @@ impl Report {
     /// Turns a fault that amounts to a verdict into that verdict, and gives any other back.
     pub(crate) fn unverifiable(target: Target, fault: Fault) -> Result<Self, Fault> {
         let Some(reason) = fault.reason() else { return Err(fault) };
-        let cause =
-            Some(fault.message().to_owned()).filter(|it| !it.ends_with(&reason.to_string()));
+        let cause = Cause { code: fault.code(), message: fault.message().to_owned() };
+        let cause = Some(cause).filter(|it| !it.message.ends_with(&reason.to_string()));
         let verdict = Verdict::Unverifiable(reason);
         Ok(Self {
             target,

@@ -85,7 +85,7 @@ impl Report {
             (Verdict::Live { .. }, _) => "live".to_owned(),
             (Verdict::Exited(receipt), _) => ending_in_words(receipt.exit().ending()),
             (Verdict::Unverifiable(_), _) if !with_reason => "unverifiable".to_owned(),
-            (Verdict::Unverifiable(_), Some(cause)) => format!("unverifiable: {cause}"),
+            (Verdict::Unverifiable(_), Some(cause)) => format!("unverifiable: {}", cause.message),
             (Verdict::Unverifiable(reason), None) => format!("unverifiable: {reason}"),
         };
         let has = |fact: fn(&Run) -> bool| self.run.as_ref().is_some_and(fact);

@@ -17,6 +17,7 @@ pub struct Builder {
     pub(super) transport: Transport,
     pub(super) attendant: Arc<dyn Attendant>,
     pub(super) patience: Duration,
+    pub(super) connect_timeout: Option<Duration>,
     pub(super) reconnect_for: Duration,
 }
 
@@ -28,7 +29,8 @@ impl Builder {
 
     pub(super) fn new(name: String, transport: Transport) -> Self {
         let (patience, reconnect_for) = (Self::DEFAULT_PATIENCE, Self::DEFAULT_RECONNECT_FOR);
-        Self { name, transport, attendant: Arc::new(Nobody), patience, reconnect_for }
+        let attendant = Arc::new(Nobody);
+        Self { name, transport, attendant, patience, connect_timeout: None, reconnect_for }
     }
 
     /// Who hears of lost links and lost input, and lends a terminal for prompts.
@@ -36,12 +38,18 @@ impl Builder {
         Self { attendant, ..self }
     }
 
-    /// How long a link may be silent, or take to be made: from 100 ms to an hour.
+    /// How long a link may be silent: from 100 ms to an hour.
     ///
     /// Heartbeats come four times as often, and the pause between reconnects grows to half of it.
     pub fn patience(self, patience: Duration) -> Self {
-        let patience = patience.clamp(Duration::from_millis(100), Duration::from_secs(60 * 60));
-        Self { patience, ..self }
+        Self { patience: within_reason(patience), ..self }
+    }
+
+    /// How long a link may take to be made, within the same bounds. By default, the patience.
+    ///
+    /// The time that a person takes over a prompt does not count.
+    pub fn connect_timeout(self, limit: Duration) -> Self {
+        Self { connect_timeout: Some(within_reason(limit)), ..self }
     }
 
     /// How long waits, feeds and attachments try to mend a lost link before they fail.
@@ -53,6 +61,10 @@ impl Builder {
     pub fn build(self) -> RemoteHost {
         RemoteHost { linker: Arc::new(Linker::new(self)), pin: Arc::default() }
     }
+}
+
+fn within_reason(limit: Duration) -> Duration {
+    limit.clamp(Duration::from_millis(100), Duration::from_secs(60 * 60))
 }
 
 impl fmt::Debug for Builder {

@@ -91,9 +91,10 @@ impl Linker {
     }
 
     pub(super) fn dial(&self) -> Dial<'_> {
-        let Builder { name, attendant, patience, .. } = &self.settings;
+        let Builder { name, attendant, patience, connect_timeout, .. } = &self.settings;
         let afresh = self.history.lock().fell_silent;
-        Dial { host: name, attendant: &**attendant, patience: *patience, afresh }
+        let patience = connect_timeout.unwrap_or(*patience);
+        Dial { host: name, attendant: &**attendant, patience, afresh }
     }
 
     /// The link, made now if need be. All who wait for one attempt share its outcome.

@@ -8,7 +8,7 @@ mod link;
 mod start;
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -62,11 +62,16 @@ impl RemoteHost {
         Ok(self.linker.link().await?.peer.clone())
     }
 
-    /// Copies programs built for this machine to where [ssh](Transport::ssh) looks first for a relay.
+    /// Copies a build of `exeunt` for this machine, and any `exeunt-keeper` of that build, to where
+    /// [ssh](Transport::ssh) looks first for a relay.
     ///
-    /// One of them must be called `exeunt`. Workers that run are not disturbed. Gives the directory.
-    pub async fn install(&self, programs: &[PathBuf]) -> Result<PathBuf, InstallError> {
-        self.linker.settings.transport.install(&self.linker.dial(), programs).await
+    /// Workers that run are not disturbed. Gives the directory.
+    pub async fn install(
+        &self,
+        exeunt: &Path,
+        keeper: Option<&Path>,
+    ) -> Result<PathBuf, InstallError> {
+        self.linker.settings.transport.install(&self.linker.dial(), exeunt, keeper).await
     }
 
     /// A verdict counts only if it is about the very run that was asked about.

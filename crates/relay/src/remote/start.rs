@@ -31,7 +31,7 @@ impl RemoteHost {
     /// The request may yet be on its way, in a suspended relay. A seal forbids that too.
     async fn settle(&self, id: WorkerId, lost: HostError) -> Result<Worker, HostError> {
         let unknown = |why: String| HostError::StartUnknown { id: id.clone(), cause: why };
-        let give_up = Instant::now() + self.linker.settings.patience;
+        let give_up = Instant::now() + self.linker.dial().patience;
         let seal = self.ask_until(give_up, Request::Seal { id: id.clone() }).await;
         match seal.map_err(|error| unknown(error.to_string()))? {
             Seal::Started(_) => {}

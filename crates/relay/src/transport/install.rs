@@ -8,7 +8,6 @@ use std::time::Duration;
 use std::{env, fs, io};
 
 use exeunt_detached::blocking;
-use exeunt_exit_evidence::Name;
 use exeunt_host::{HostError, LinkFault};
 use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
@@ -17,6 +16,7 @@ use super::ssh::INSTALL_DIR;
 use super::{Dial, Errand, Line, Transport, Way};
 use crate::wire::Broken;
 
+const KEEPER: &str = "exeunt-keeper";
 const READY: &str = "exeunt-install ";
 const DONE: &str = "exeunt-installed ";
 /// What is written at a time. The link has its usual patience for each.
@@ -31,7 +31,7 @@ pub enum InstallError {
     /// Only ssh can be told to run something other than a relay.
     #[error("only a host that is reached by ssh can be installed on")]
     NotSsh,
-    /// A program could not be read here, or has an unusual name.
+    /// A program could not be read here.
     #[error("cannot copy {0:?}")]
     Program(PathBuf, #[source] io::Error),
     /// The host could not be reached.
@@ -55,13 +55,14 @@ impl Transport {
     pub(crate) async fn install(
         &self,
         dial: &Dial<'_>,
-        programs: &[PathBuf],
+        exeunt: &Path,
+        keeper: Option<&Path>,
     ) -> Result<PathBuf, InstallError> {
         let Way::Ssh(_) = self.0 else { return Err(InstallError::NotSsh) };
         let (mut parcel, mut contents) = (Vec::new(), Vec::new());
-        for path in programs {
-            let read = read(path).await.map_err(|cause| InstallError::Program(path.clone(), cause));
-            let (name, bytes) = read?;
+        for (name, path) in keeper.map(|it| (KEEPER, it)).into_iter().chain([("exeunt", exeunt)]) {
+            let bytes =
+                read(path).await.map_err(|cause| InstallError::Program(path.into(), cause))?;
             contents.push((name, bytes.len()));
             parcel.extend(bytes);
         }
@@ -103,11 +104,9 @@ impl Transport {
     }
 }
 
-/// A [`Name`] needs no quoting in a script.
-async fn read(path: &Path) -> io::Result<(Name, Vec<u8>)> {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().parse();
-    let (name, path) = (name.map_err(io::Error::other)?, path.to_owned());
-    Ok((name, blocking("read a program", || fs::read(path)).await.map_err(io::Error::other)??))
+async fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let path = path.to_owned();
+    blocking("read a program", || fs::read(path)).await.map_err(io::Error::other)?
 }
 
 /// `uname -sm`, in Rust's words.
@@ -122,7 +121,7 @@ fn platform(uname: &str) -> String {
 }
 
 /// The programs come as one parcel, which is cut up only once it is known to be whole.
-fn script(contents: &[(Name, usize)]) -> String {
+fn script(contents: &[(&str, usize)]) -> String {
     let total: usize = contents.iter().map(|(_, len)| len).sum();
     let mut steps = vec![
         format!(r#"set -e; dir="{INSTALL_DIR}"; mkdir -p "$dir""#),
@@ -140,6 +139,10 @@ fn script(contents: &[(Name, usize)]) -> String {
     }
     // The same platform may still have an older C library.
     steps.push("./exeunt --version >/dev/null".to_owned());
+    if contents.iter().all(|&(name, _)| name != KEEPER) {
+        // That of an earlier install would go on keeping this build's workers.
+        steps.push(format!(r#"rm -f "$dir/{KEEPER}""#));
+    }
     steps.extend(contents.iter().map(|(name, _)| format!(r#"mv -f {name} "$dir/{name}""#)));
     steps.push(format!(r#"cd /; clean; echo "{DONE}$dir""#));
     steps.join("; ")

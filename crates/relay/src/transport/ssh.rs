@@ -7,8 +7,10 @@ use tokio::process::Command;
 /// Where an install puts the programs, and the first place that a relay is looked for.
 pub(super) const INSTALL_DIR: &str = "$HOME/.local/share/exeunt/bin";
 
-/// Settings that suit a person's own session on that host, and would break ours.
-const OVERRIDES: [&str; 3] = ["RemoteCommand=none", "ClearAllForwardings=yes", "ForwardX11=no"];
+/// Settings that suit a person's own session on that host, and would break ours. A quiet ssh would
+/// not say that it failed for want of a prompt.
+const OVERRIDES: [&str; 4] =
+    ["RemoteCommand=none", "ClearAllForwardings=yes", "ForwardX11=no", "LogLevel=INFO"];
 /// Our own heartbeats are quicker. This ends an ssh that has outlived us on a dead link.
 const KEEP_ALIVE: &str = "ServerAliveInterval=15";
 

@@ -21,18 +21,27 @@ impl Routes {
         Self(app.hosts.clone())
     }
 
+    /// Whatever links are lost and made, it answers only as the host that is `sought`.
     pub(super) fn host(
         &self,
         name: &HostName,
-        _sought: Option<&HostIdentity>,
+        sought: Option<&HostIdentity>,
     ) -> Option<Arc<dyn Host>> {
-        Some(self.0.find(Some(&name.as_str().parse().ok()?))?.host)
+        let route = self.0.find(Some(&name.as_str().parse().ok()?))?;
+        match sought {
+            Some(identity) => Some(route.pinned(identity.as_str().parse().ok()?)),
+            None => Some(route.host),
+        }
     }
 }
 
 impl exeunt_recovery::Routes for Routes {
     fn route(&self, name: &HostName, sought: Option<&HostIdentity>) -> Option<Arc<dyn Route>> {
         Some(Arc::new(Way(self.host(name, sought)?)))
+    }
+
+    fn others(&self, name: &HostName) -> Vec<HostName> {
+        self.0.names().map(HostName::new).filter(|other| other != name).collect()
     }
 }
 
