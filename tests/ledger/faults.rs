@@ -32,11 +32,11 @@ fn a_coordinator_killed_at_any_moment_loses_and_repeats_nothing() {
         let mut runs: Vec<u32> = runs.lines().map(|line| line.parse().unwrap()).collect();
         runs.sort_unstable();
         assert_eq!(runs, Vec::from_iter(0..ROUNDS));
-        let all = home.run(&["ledger", "ls", "--json"]).ok().json_lines();
+        let all = home.run(&["ledger", "ls", "--json"]).passes().json_lines();
         let ran: Vec<_> = all.iter().filter(|it| it["state"] != "not_started").collect();
         assert_eq!(ran.len(), ROUNDS as usize + 2);
         assert!(ran.iter().all(|it| it["exit"]["code"] == 9 && it["pinned"] == false));
-        assert_eq!(home.run(&["ls"]).ok().text(), "");
+        assert_eq!(home.run(&["ls"]).passes().text(), "");
     });
 }
 
@@ -52,7 +52,7 @@ fn a_full_ledger_starts_nothing_and_loses_no_receipt() {
         exeunt dispatch --json -- touch ran; exeunt recover --json; echo $?
         rm small/filler; exeunt recover --json"#;
     let lines =
-        home.program("unshare").args(["-Urm", "bash", "-c", script]).finish().ok().json_lines();
+        home.program("unshare").args(["-Urm", "bash", "-c", script]).finish().passes().json_lines();
     assert_eq!(lines[0]["error"]["code"], "ledger_full");
     assert_eq!((super::gist(&lines[1]), &lines[2]), ("w deferred ledger_full".into(), &3.into()));
     assert_eq!(lines[3]["exit"]["code"], 5);

@@ -30,7 +30,7 @@ fn sharing(server: &Server) -> Home {
 /// Dispatches `sh -c SCRIPT`, and gives its id.
 #[track_caller]
 fn dispatch(home: &Home, options: &[&str], script: &str) -> String {
-    home.run(&[&["dispatch"], options, &["--", "sh", "-c", script]].concat()).ok().line()
+    home.run(&[&["dispatch"], options, &["--", "sh", "-c", script]].concat()).passes().line()
 }
 
 /// As [`dispatch`], and waits for the worker's end.

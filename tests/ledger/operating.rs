@@ -15,7 +15,8 @@ fn a_stop_keeps_the_intent_and_the_status_as_two_facts() {
         home.run(&["dispatch", "--name", "w", "--", "true"]).code(1).says("the name is held");
 
         for _ in 0..2 {
-            let line = home.run(&["ledger", "stop", "--json", "--grace", "80s", "w"]).ok().json();
+            let line =
+                home.run(&["ledger", "stop", "--json", "--grace", "80s", "w"]).passes().json();
             assert_eq!(
                 (gist(&line), &line["exit"]["code"]),
                 ("w settled stopped".into(), &json!(0))
@@ -40,7 +41,7 @@ fn abandoning_sends_no_signal_and_the_pin_is_still_released() {
     on_both(|home| {
         let id = dispatch(home, &[], &format!("{}; exit 6", home.gate("go")));
         let abandon = |reason| {
-            home.run(&["ledger", "abandon", "--json", &id, "--reason", reason]).ok().json()
+            home.run(&["ledger", "abandon", "--json", &id, "--reason", reason]).passes().json()
         };
         let (first, second) = (abandon("lost"), abandon("again"));
         assert_eq!((&first["already"], &second["already"]), (&json!(false), &json!(true)));
@@ -50,7 +51,9 @@ fn abandoning_sends_no_signal_and_the_pin_is_still_released() {
             (&first["abandoned"], &json!("lost"))
         );
         assert!(first["abandoned"]["by"].is_string() && first["abandoned"]["at"].is_string());
-        assert!(home.run(&["ledger", "abandon", &id]).ok().line().contains("already abandoned"));
+        assert!(
+            home.run(&["ledger", "abandon", &id]).passes().line().contains("already abandoned")
+        );
 
         assert!(recover(home, 0).is_empty());
         home.open("go");
@@ -99,11 +102,12 @@ fn a_listing_filters_and_keeps_text_as_text() {
         (&["--label", "team=web"], "b"),
         (&["--on", "box"], ""),
     ] {
-        let lines = home.run(&[&["ledger", "ls", "--json"], options].concat()).ok().json_lines();
+        let lines =
+            home.run(&[&["ledger", "ls", "--json"], options].concat()).passes().json_lines();
         assert_eq!(String::from_iter(lines.iter().map(|it| it["name"].as_str().unwrap())), names);
     }
     for args in [&["ledger", "ls"][..], &["ledger", "show", "a"]] {
-        assert!(!home.run(args).ok().text().contains(['\x1b', '\x07']));
+        assert!(!home.run(args).passes().text().contains(['\x1b', '\x07']));
     }
     home.run(&["ledger", "ls", "--state", "done"]).code(2);
 }

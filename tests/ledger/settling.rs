@@ -16,7 +16,7 @@ fn an_exit_that_nobody_watched_is_settled_and_then_consumed() {
         home.open("go");
         home.wait_until_nothing_runs();
 
-        let line = home.run(&["recover", "--json"]).ok().json();
+        let line = home.run(&["recover", "--json"]).passes().json();
         let directory = home.dir().canonicalize().unwrap();
         for (field, value) in [
             ("id", json!(id)),

@@ -20,16 +20,16 @@ fn spellings(text: &str) -> [String; 4] {
 #[test]
 fn a_host_is_added_listed_and_removed() {
     let home = Home::new();
-    assert_eq!(home.run(&["host", "ls"]).ok().text(), "");
+    assert_eq!(home.run(&["host", "ls"]).passes().text(), "");
     home.run(&["host", "add", "a.b", "--ssh", "me@box", "--patience", "1m"]).code(0);
     home.run(&["host", "add", "ci", "--", "docker", "-i", "it's \"so\"\n"]).code(0);
-    let listed = home.run(&["host", "ls", "--json"]).ok().json_lines();
+    let listed = home.run(&["host", "ls", "--json"]).passes().json_lines();
     assert_eq!(
         [&listed[0]["name"], &listed[0]["ssh"], &listed[0]["patience"]],
         ["a.b", "me@box", "1m"]
     );
     assert_eq!(listed[1]["command"], json!(["docker", "-i", "it's \"so\"\n"]));
-    assert!(home.run(&["host", "ls"]).ok().text().contains("a.b   ssh me@box\n"));
+    assert!(home.run(&["host", "ls"]).passes().text().contains("a.b   ssh me@box\n"));
 
     home.run(&["host", "add", "a.b", "--ssh", "me@box", "--patience", "60s"]).code(0);
     home.run(&["host", "add", "a.b", "--ssh", "other"]).code(1).says("is already `ssh me@box`");
@@ -92,7 +92,7 @@ fn a_linked_file_stays_linked_and_loses_no_concurrent_change() {
     fs::write(&real, "").unwrap();
     fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
     symlink(&real, &link).unwrap();
-    in_parallel(12, 12, |n| home.run(&["host", "add", &format!("h{n}"), "--ssh", "box"]).ok());
+    in_parallel(12, 12, |n| home.run(&["host", "add", &format!("h{n}"), "--ssh", "box"]).passes());
     assert_eq!(home.run(&["host", "ls", "--json"]).json_lines().len(), 12);
     assert!(link.is_symlink());
     assert_eq!(fs::metadata(real).unwrap().permissions().mode() & 0o777, 0o640);

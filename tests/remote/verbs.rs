@@ -28,7 +28,7 @@ fn an_exit_that_nobody_watched_stays_on_its_host_until_it_is_removed() {
 
     home.run(&["rm", "--on", "box", there]).code(0);
     assert_eq!(sshd.far.status(there)["reason"], "no_record");
-    let events = home.run(&["events", "--on", "box", "--json"]).ok().json_lines();
+    let events = home.run(&["events", "--on", "box", "--json"]).passes().json_lines();
     assert!(events.iter().all(|event| event["id"] == id));
     assert_eq!(
         Vec::from_iter(events.iter().map(|it| &it["type"])),
@@ -78,7 +78,7 @@ fn a_foreground_run_is_a_filter_of_any_bytes() {
         home.bash("exeunt run --on box --rm -- sh -c 'cat; echo aside >&2; exit 9' <in").code(9);
     assert!(ran.stdout == bytes);
     assert_eq!(ran.stderr, "aside\n");
-    assert_eq!(sshd.far.run(&["ls"]).ok().text(), "");
+    assert_eq!(sshd.far.run(&["ls"]).passes().text(), "");
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn a_listing_of_all_hosts_names_each_that_did_not_answer() {
     let home = up.client();
     down.admit(&home, "down", &[]);
     let ids = [&[][..], &["--on", "box"], &["--on", "down"]].map(|on| home.start(on, "cat"));
-    assert_eq!(home.run(&["ls", "--all-hosts", "--json"]).ok().json_lines().len(), 3);
+    assert_eq!(home.run(&["ls", "--all-hosts", "--json"]).passes().json_lines().len(), 3);
 
     down.refuse();
     let listed = home.run(&["ls", "--all-hosts", "--json"]).code(3).says("down refused");
@@ -137,7 +137,7 @@ fn hosts_are_listed_in_parallel() {
         home.run(&["host", "add", name, "--", "sh", "-c", &script]).code(0);
     }
     far.start(&[], "true");
-    assert_eq!(home.run(&["ls", "--all-hosts", "--json"]).ok().json_lines().len(), 2);
+    assert_eq!(home.run(&["ls", "--all-hosts", "--json"]).passes().json_lines().len(), 2);
 }
 
 #[test]
@@ -157,7 +157,7 @@ fn an_unknown_or_contradicted_host_has_no_stand_in() {
 fn a_dispatch_is_settled_over_ssh_and_only_by_its_own_host() {
     let Some(mut sshd) = Sshd::start() else { return };
     let home = sshd.client();
-    let id = home.run(&["dispatch", "--on", "box", "--", "sh", "-c", "exit 7"]).ok().line();
+    let id = home.run(&["dispatch", "--on", "box", "--", "sh", "-c", "exit 7"]).passes().line();
     home.run(&["wait", &id]).code(7);
     let outcome = |status| home.run(&["recover", "--json"]).code(status).json()["outcome"].clone();
 
@@ -177,14 +177,14 @@ fn a_dispatch_is_settled_over_ssh_and_only_by_its_own_host() {
     home.run(&["host", "rm", "box"]).code(0);
     sshd.admit(&home, "renamed", &[]);
     assert_eq!(outcome(0), "settled");
-    assert_eq!(sshd.far.run(&["ls"]).ok().text(), "");
+    assert_eq!(sshd.far.run(&["ls"]).passes().text(), "");
     home.run(&["wait", &id]).code(7);
 }
 
 #[test]
 fn a_relay_greets_and_refuses_what_is_not_its_protocol() {
     let home = Home::new();
-    assert!(home.command(&["relay"]).finish().ok().line().starts_with("exeunt-relay {"));
+    assert!(home.command(&["relay"]).finish().passes().line().starts_with("exeunt-relay {"));
     home.bash("yes | exeunt relay").code(1).says("broke the protocol");
     let mut terminal = Terminal::run(home.command(&["relay"]), 120, 24);
     assert_eq!(terminal.finish().code(), Some(2));

@@ -71,7 +71,7 @@ impl Home {
         let mut command = self.program(program("setpriv")?);
         std::os::unix::fs::chown(self.dir(), Some(NOBODY), None).unwrap();
         // The build directory may be closed to that user.
-        self.bash(&format!("test -e exeunt || cp '{BIN}' exeunt")).ok();
+        self.bash(&format!("test -e exeunt || cp '{BIN}' exeunt")).passes();
         command.arg(format!("--reuid={NOBODY}")).args([
             "--inh-caps=+setuid",
             "--ambient-caps=+setuid",
@@ -106,7 +106,7 @@ impl Home {
     /// Starts `sh -c SCRIPT` detached, and gives its id.
     #[track_caller]
     pub(crate) fn start(&self, options: &[&str], script: &str) -> String {
-        self.run(&[&["run", "-d"], options, &["--", "sh", "-c", script]].concat()).ok().line()
+        self.run(&[&["run", "-d"], options, &["--", "sh", "-c", script]].concat()).passes().line()
     }
 
     /// As [`start`](Self::start), and waits until the script has written `ready`.
@@ -119,7 +119,7 @@ impl Home {
 
     #[track_caller]
     pub(crate) fn wait_text(&self, worker: &str, pattern: &str) {
-        self.run(&["wait", worker, "--text", pattern, "--timeout", "80s"]).ok();
+        self.run(&["wait", worker, "--text", pattern, "--timeout", "80s"]).passes();
     }
 
     #[track_caller]
@@ -165,12 +165,12 @@ impl Home {
 
     #[track_caller]
     pub(crate) fn logs(&self, worker: &str) -> String {
-        self.run(&["logs", worker]).ok().text()
+        self.run(&["logs", worker]).passes().text()
     }
 
     #[track_caller]
     pub(crate) fn events(&self) -> Vec<Value> {
-        self.run(&["events", "--json"]).ok().json_lines()
+        self.run(&["events", "--json"]).passes().json_lines()
     }
 
     #[track_caller]

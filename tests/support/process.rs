@@ -94,7 +94,7 @@ impl Ran {
     }
 
     #[track_caller]
-    pub(crate) fn ok(self) -> Self {
+    pub(crate) fn passes(self) -> Self {
         self.code(0)
     }
 

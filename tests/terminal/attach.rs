@@ -153,7 +153,7 @@ fn the_ssh_agent_follows_the_newest_attach_that_can_type() {
     let (old, new, onlooker) = (agent("old"), agent("new"), agent("onlooker"));
     let script = r#"printf %s "$SSH_AUTH_SOCK" >seen; echo ready; exec sleep 600"#;
     let mut start = home.command(&["run", "-d", "--", "sh", "-c", script]);
-    let id = start.env("SSH_AUTH_SOCK", home.dir().join("old")).finish().ok().line();
+    let id = start.env("SSH_AUTH_SOCK", home.dir().join("old")).finish().passes().line();
     home.wait_text(&id, "ready");
     let reaches = |agent: &UnixListener| {
         let _call = UnixStream::connect(file(&home, "seen")).unwrap();

@@ -54,7 +54,7 @@ fn a_workers_life_is_told_in_order() {
     assert_eq!(types_of(&events, &id), ["started", "status", "status", "exited", "removed"]);
     assert_eq!(events[2]["status"], json!({"state": "done"}));
     assert_eq!(events[3]["exit"], json!({"kind": "code", "code": 5}));
-    assert!(home.run(&["events"]).ok().text().contains(&format!("{id}: exited with code 5")));
+    assert!(home.run(&["events"]).passes().text().contains(&format!("{id}: exited with code 5")));
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn a_follower_that_is_dropped_and_resumes_gets_each_exit_once_and_in_order() {
     }
     home.wait_until_nothing_runs();
     let rest = home.run(&["events", "--json", "--after", cursor(seen.last().unwrap())]);
-    seen.extend(rest.ok().json_lines());
+    seen.extend(rest.passes().json_lines());
     assert_eq!((seen.len(), ids.len()), (600, 300));
     assert!(ids.iter().all(|id| types_of(&seen, id) == ["started", "exited"]));
     assert_eq!(seen, home.events());
@@ -156,7 +156,8 @@ fn a_crash_around_the_receipt_leaves_exactly_one_exit() {
         for first_to_look in ["events", "wait", "rm"] {
             let home = Home::new();
             let mut start = home.command(&["run", "-d", "--", "sh", "-c", "exit 4"]);
-            let id = start.env("EXEUNT_FAILPOINT", format!("{point}=kill")).finish().ok().line();
+            let id =
+                start.env("EXEUNT_FAILPOINT", format!("{point}=kill")).finish().passes().line();
             home.wait_until_nothing_runs();
             in_parallel(3, 3, |_| match first_to_look {
                 "events" => home.run(&["events"]),
@@ -173,7 +174,7 @@ fn a_crash_around_the_receipt_leaves_exactly_one_exit() {
 fn an_exit_is_in_the_journal_by_the_time_wait_returns() {
     let home = Home::new();
     let mut start = home.command(&["run", "-d", "--", "sh", "-c", &home.gate("go")]);
-    let id = start.env("EXEUNT_FAILPOINT", "after-receipt=suspend").finish().ok().line();
+    let id = start.env("EXEUNT_FAILPOINT", "after-receipt=suspend").finish().passes().line();
     let keeper = home.keeper(&id);
     home.open("go");
     keeper.wait_suspended();

@@ -9,7 +9,7 @@ fn a_read_that_the_pump_panics_on_is_a_gap_in_the_log_at_once() {
     let home = Home::new();
     let script = format!("printf lost; {}; printf kept; exit 5", home.gate("go"));
     let mut start = home.command(&["run", "-d", "--", "sh", "-c", &script]);
-    let id = start.env("EXEUNT_FAILPOINT", "pump=panic").finish().ok().line();
+    let id = start.env("EXEUNT_FAILPOINT", "pump=panic").finish().passes().line();
     let logs = || home.run(&["logs", "--json", "--from", "0", &id]);
     let gap = json!({"gap": {"start": 0, "end": 4}});
     wait_until("the gap", || logs().json_lines().first() == Some(&gap));
@@ -26,7 +26,7 @@ fn a_pump_that_has_given_up_still_counts_every_byte() {
     let home = Home::new();
     let script = "head -c 300000 /dev/zero; exit 5";
     let mut start = home.command(&["run", "-d", "--", "sh", "-c", script]);
-    let id = start.env("EXEUNT_FAILPOINT", "pump=panic-always").finish().ok().line();
+    let id = start.env("EXEUNT_FAILPOINT", "pump=panic-always").finish().passes().line();
     assert_eq!(home.run(&["wait", "--json", &id]).code(5).json()["log_end"], 300_000);
     let logs = home.run(&["logs", "--json", &id]).code(3);
     assert_eq!(logs.json(), json!({"gap": {"start": 0, "end": 300_000}}));

@@ -92,7 +92,7 @@ fn an_emulator_that_fails_takes_only_the_screen_with_it() {
     let home = Home::new();
     let script = "stty -echo; echo ready; read word; echo $word; read word; exit 6";
     let mut start = home.command(&["run", "-d", "--", "sh", "-c", script]);
-    let id = start.env("EXEUNT_FAILPOINT", "emulator=panic").finish().ok().line();
+    let id = start.env("EXEUNT_FAILPOINT", "emulator=panic").finish().passes().line();
     home.wait_text(&id, "ready\n");
     assert_eq!(home.run(&["screen", "--json", &id]).code(1).json()["error"]["code"], "no_screen");
 
@@ -133,7 +133,7 @@ fn titles_labels_and_messages_stay_text() {
         &["events"],
         &["screen", &id],
     ] {
-        let text = home.run(args).ok().text();
+        let text = home.run(args).passes().text();
         let is_trick = |c: char| c.is_control() && c != '\n' || c == '\u{202e}';
         assert!(!text.contains(is_trick) && !text.contains("\nb"), "{args:?}: {text:?}");
     }

@@ -115,7 +115,7 @@ fn two_senders_never_interleave() {
     let id = home.start_ready(&[], RECORD);
     in_parallel(6, 6, |sender| {
         let args = [&id, "--submit", "--timeout", "80s"];
-        send_stdin(&home, &args, &[b'a' + sender as u8; EACH]).ok()
+        send_stdin(&home, &args, &[b'a' + sender as u8; EACH]).passes()
     });
     let input = input(&home, &id);
     let mut lines = Vec::from_iter(input.split_terminator('\r'));
@@ -128,7 +128,7 @@ fn a_big_paste_is_echoed_whole() {
     let home = Home::new();
     let id = home.start_ready(&[], "stty raw -echo; printf ready; exec cat");
     let text = "0123456789abcde\n".repeat(1 << 16) + "END";
-    let sent = send_stdin(&home, &[&id, "--timeout", "80s"], text.as_bytes()).ok().json();
+    let sent = send_stdin(&home, &[&id, "--timeout", "80s"], text.as_bytes()).passes().json();
     assert_eq!((&sent["offset"], &sent["written"]), (&json!(5), &json!(text.len())));
     home.wait_text(&id, "END");
     assert!(home.logs(&id)[5..] == text);

@@ -16,7 +16,7 @@ fn the_script_drives_python_and_bash_without_sleeping() {
     let Some(_) = program("python3") else { return };
     let (home, script) = (Home::new(), block("bash"));
     assert!(!script.contains("sleep") && !script.contains("--idle"));
-    assert_eq!(home.bash(script).ok().text(), block("text"));
+    assert_eq!(home.bash(script).passes().text(), block("text"));
     home.wait_until_nothing_runs();
-    assert_eq!(home.run(&["ls", "--json"]).ok().text(), "");
+    assert_eq!(home.run(&["ls", "--json"]).passes().text(), "");
 }

@@ -38,13 +38,13 @@ fn detach(viewer: &mut Terminal) {
 
 #[track_caller]
 fn screen(home: &Home, worker: &str) -> Value {
-    home.run(&["screen", "--json", "--ansi", worker]).ok().json()
+    home.run(&["screen", "--json", "--ansi", worker]).passes().json()
 }
 
 /// Gives the offset past which the response lies.
 #[track_caller]
 fn send(home: &Home, worker: &str, args: &[&str]) -> String {
-    home.run(&[&["send", "--timeout", "80s", worker], args].concat()).ok().line()
+    home.run(&[&["send", "--timeout", "80s", worker], args].concat()).passes().line()
 }
 
 fn file(home: &Home, name: &str) -> String {

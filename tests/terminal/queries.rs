@@ -10,7 +10,7 @@ fn a_query_is_answered_before_during_and_after_an_attach() {
         read -r -n 1; printf '\033[5;7H\033[6n'; read -r -d R answer
         printf '\033[%s;1Hround %s: %s.' "1$round" "$round" "${answer#?}"
     done; sleep 600"#;
-    let id = home.run(&["run", "-d", "--", "bash", "-c", script]).ok().line();
+    let id = home.run(&["run", "-d", "--", "bash", "-c", script]).passes().line();
     let ask = |round| {
         send(&home, &id, &["\n"]);
         home.wait_text(&id, &format!(r"round {round}: \[5;7\."));

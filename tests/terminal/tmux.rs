@@ -31,7 +31,7 @@ impl<'a> Pane<'a> {
 
     fn tmux(&self, args: &[&str]) -> String {
         let mut tmux = self.home.program("tmux");
-        tmux.args(["-S", "tmux.socket", "-f", "tmux.conf"]).args(args).finish().ok().text()
+        tmux.args(["-S", "tmux.socket", "-f", "tmux.conf"]).args(args).finish().passes().text()
     }
 
     fn type_in(&self, text: &str) {

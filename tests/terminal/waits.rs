@@ -14,7 +14,7 @@ fn wait(home: &Home, worker: &str, args: &[&str]) -> Ran {
 
 #[track_caller]
 fn matched(home: &Home, worker: &str, args: &[&str]) -> Value {
-    wait(home, worker, args).ok().json()["match"].clone()
+    wait(home, worker, args).passes().json()["match"].clone()
 }
 
 #[track_caller]
@@ -30,8 +30,8 @@ fn the_screen_comes_as_text_ansi_or_json_and_outlasts_the_worker() {
         read go";
     let id = home.start_ready(&["--size", "20x4"], script);
     let look = || {
-        assert_eq!(home.run(&["screen", &id]).ok().text(), "中\n\n    ready\n");
-        assert!(home.run(&["screen", "--ansi", &id]).ok().text().contains("31m中"));
+        assert_eq!(home.run(&["screen", &id]).passes().text(), "中\n\n    ready\n");
+        assert!(home.run(&["screen", "--ansi", &id]).passes().text().contains("31m中"));
         let screen = screen(&home, &id);
         assert_eq!(screen["size"], json!({"cols": 20, "rows": 4}));
         assert_eq!(screen["cursor"], json!({"col": 9, "row": 2, "visible": true}));
@@ -165,7 +165,7 @@ fn a_report_is_awaited_and_shown() {
     assert_eq!(home.status(&id)["status"], status);
     assert_eq!(home.run(&["ls", "--json"]).json()["status"], status);
     for args in [&["status", &id][..], &["ls"]] {
-        assert!(home.run(args).ok().text().contains("blocked: Apply it?"));
+        assert!(home.run(args).passes().text().contains("blocked: Apply it?"));
     }
     assert_times_out(&home, &id, &["--status", "done"]);
 }
@@ -175,7 +175,7 @@ fn a_report_is_no_exit_and_one_that_passed_quickly_is_found_past_an_offset() {
     let home = Home::new();
     let script = format!("{REPORT}; report done; read x; report error; report idle; read x");
     let id = home.start(&[], &script);
-    assert_eq!(wait(&home, &id, &["--status", "done"]).ok().json()["verdict"], "live");
+    assert_eq!(wait(&home, &id, &["--status", "done"]).passes().json()["verdict"], "live");
     let at = send(&home, &id, &["\n"]);
     matched(&home, &id, &["--status", "error", "--after", &at]);
     assert_times_out(&home, &id, &["--status", "done", "--after", &at]);

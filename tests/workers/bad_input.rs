@@ -37,7 +37,7 @@ fn wrong_usage_is_2_and_names_the_cause() {
             "{error}"
         );
     }
-    assert_eq!(home.run(&["ls"]).ok().text(), "");
+    assert_eq!(home.run(&["ls"]).passes().text(), "");
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn a_launch_that_cannot_work_is_refused_with_its_cause() {
         assert_eq!(foreground.says(cause).text(), "");
     }
     home.wait_until_nothing_runs();
-    assert!(!home.dir().join("ran").exists() && home.run(&["ls"]).ok().text().is_empty());
+    assert!(!home.dir().join("ran").exists() && home.run(&["ls"]).passes().text().is_empty());
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn a_state_directory_that_cannot_be_trusted_is_refused_untouched() {
 fn another_user_s_state_and_one_s_own_unwritable_state_are_refused() {
     let home = Home::new();
     let Some(mut other) = home.as_other_user() else { return };
-    other.args(["ls"]).finish().ok();
+    other.args(["ls"]).finish().passes();
     home.run(&["run", "-d", "--", "touch", "ran"]).code(1).says("belongs to another user");
 
     fs::set_permissions(home.state().join("evidence/records"), fs::Permissions::from_mode(0o500))
@@ -132,10 +132,10 @@ fn settings_work_as_people_save_them() {
         ["log_limit = 4", "log_limit = '4 B'\r\n\r\n", "\u{feff}# mine\nlog_limit=\"4b\" # tiny\n"]
     {
         let home = Home::with_settings(text);
-        home.run(&["run", "--name", "w", "--", "echo", "abcdef"]).ok();
+        home.run(&["run", "--name", "w", "--", "echo", "abcdef"]).passes();
         assert_eq!(home.logs("w"), "def\n", "{text:?}");
     }
-    Home::with_settings("").run(&["ls"]).ok();
+    Home::with_settings("").run(&["ls"]).passes();
 }
 
 #[test]
@@ -171,10 +171,13 @@ fn every_verb_has_help_with_an_example() {
         "run wait status ls logs stop signal rm attach screen resize send keys events".split(' ')
     {
         assert!(
-            home.run(&[verb, "--help"]).ok().text().contains(&format!("exeunt {verb} ")),
+            home.run(&[verb, "--help"]).passes().text().contains(&format!("exeunt {verb} ")),
             "{verb}"
         );
-        assert!(home.run(&[verb, "-h"]).ok().text().contains("Example"), "{verb}");
+        assert!(home.run(&[verb, "-h"]).passes().text().contains("Example"), "{verb}");
     }
-    assert_eq!(home.run(&["--version"]).ok().line(), concat!("exeunt ", env!("CARGO_PKG_VERSION")));
+    assert_eq!(
+        home.run(&["--version"]).passes().line(),
+        concat!("exeunt ", env!("CARGO_PKG_VERSION"))
+    );
 }

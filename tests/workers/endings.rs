@@ -14,7 +14,7 @@ fn the_tail_of_the_output_is_never_lost() {
     let logs = in_parallel(100, 4, |round| {
         let mode = if round % 4 == 0 { "--pipe" } else { "--pty" };
         let id = home.start(&[mode], r"head -c 200000 /dev/zero | tr '\0' x; printf END");
-        home.run(&["wait", &id]).ok();
+        home.run(&["wait", &id]).passes();
         home.logs(&id)
     });
     let whole = "x".repeat(200_000) + "END";
@@ -47,7 +47,7 @@ fn every_fatal_signal_comes_back_exactly() {
     let fatal: Vec<i32> = (1..=64).filter(|signal| !matches!(signal, 17..=23 | 28)).collect();
     in_parallel(fatal.len(), 4, |at| {
         let id = home.start_ready(&[], "ulimit -c 0; echo ready; exec sleep 600");
-        home.run(&["signal", &id, &fatal[at].to_string()]).ok();
+        home.run(&["signal", &id, &fatal[at].to_string()]).passes();
         let worker = home.run(&["wait", "--json", &id]).code(128 + fatal[at]).json();
         assert_eq!(
             (&worker["exit"]["signal"], &worker["stop_requested"]),
@@ -61,7 +61,7 @@ fn a_stop_and_a_status_are_two_facts() {
     let home = Home::new();
     let id = home.start_ready(&[], "trap 'exit 0' TERM HUP; echo ready; while :; do sleep 1; done");
     for worker in
-        [home.run(&["stop", "--json", "--grace", "60s", &id]).ok().json(), home.status(&id)]
+        [home.run(&["stop", "--json", "--grace", "60s", &id]).passes().json(), home.status(&id)]
     {
         assert_eq!((&worker["exit"]["code"], &worker["stop_requested"]), (&json!(0), &json!(true)));
     }
@@ -84,13 +84,13 @@ fn a_failed_exec_is_an_error_and_no_exit() {
     let home = Home::new();
     let script = home.dir().join("script");
     // A shell writes it, since a descriptor of ours could be held open by another test's fork.
-    home.bash("echo '#!/no/such/interpreter' > script").ok();
+    home.bash("echo '#!/no/such/interpreter' > script").passes();
     fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();
 
     let refused = home.run(&["run", "-d", "--json", "--name", "w", "--", "./script"]);
     let error = refused.code(126).says("/no/such/interpreter").json()["error"].clone();
     assert_eq!((&error["code"], &error["errno"]), (&json!("cannot_execute"), &json!(2)));
-    assert_eq!(home.run(&["ls", "--json"]).ok().text(), "");
+    assert_eq!(home.run(&["ls", "--json"]).passes().text(), "");
     assert!(home.events().is_empty());
 
     let id = home.start(&["--name", "w"], "exit 127");
@@ -106,7 +106,7 @@ fn an_exit_that_nobody_watched_is_held() {
     for _ in 0..2 {
         home.run(&["wait", &id]).code(23);
         assert_eq!(home.status(&id)["exit"]["code"], 23);
-        home.run(&["ls"]).ok();
+        home.run(&["ls"]).passes();
     }
 }
 
@@ -132,9 +132,9 @@ fn a_dead_keeper_leads_to_no_invented_status() {
     let mut waiter = home.blocked_wait(&id);
     home.keeper(&id).kill();
 
-    let worker = home.run(&["status", "--json", &id]).ok().json();
+    let worker = home.run(&["status", "--json", &id]).passes().json();
     assert_eq!((&worker["verdict"], &worker["orphaned"]), (&json!("live"), &json!(true)));
-    assert_eq!(home.run(&["ls", "--json"]).ok().json()["id"], id);
+    assert_eq!(home.run(&["ls", "--json"]).passes().json()["id"], id);
     home.run(&["rm", "--force", &id]).code(1).says("is live");
     home.run(&["send", &id, "x"]).code(1).says("keeper");
     assert!(!waiter.has_ended());

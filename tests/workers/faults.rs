@@ -28,7 +28,7 @@ fn a_full_disk_costs_the_log_and_not_the_exit() {
         home.gate("go")
     );
     let Some(ran) = on_small_disk(&home, &script) else { return };
-    let lines = ran.ok().says("dropped").json_lines();
+    let lines = ran.passes().says("dropped").json_lines();
     assert_eq!((lines.len(), &lines[0], &lines[2]), (4, &json!(5), &json!(3)));
     assert_eq!((&lines[1]["exit"]["code"], &lines[1]["log_incomplete"]), (&json!(5), &json!(true)));
     assert_eq!(lines[3]["removed"], true);
@@ -65,7 +65,7 @@ fn a_start_on_a_full_disk_is_refused_whole() {
             fi
         done";
     let Some(ran) = on_small_disk(&home, script) else { return };
-    let lines = ran.ok().says("No space left").json_lines();
+    let lines = ran.passes().says("No space left").json_lines();
     assert_eq!(
         (&lines[0]["error"]["code"], &lines[8]["verdict"]),
         (&json!("storage"), &json!("live"))
@@ -76,7 +76,7 @@ fn a_start_on_a_full_disk_is_refused_whole() {
 fn a_panic_in_the_pump_is_one_labelled_diagnostic_and_the_exit_is_recorded() {
     let home = Home::new();
     let mut run = home.command(&["run", "-d", "--", "sh", "-c", "seq 100000; exit 5"]);
-    let id = run.env("EXEUNT_FAILPOINT", "pump=panic").finish().ok().line();
+    let id = run.env("EXEUNT_FAILPOINT", "pump=panic").finish().passes().line();
     assert_eq!(home.run(&["wait", "--json", &id]).code(5).json()["log_incomplete"], true);
     assert!(home.logs(&id).ends_with("\n100000\r\n"));
     home.wait_until_nothing_runs();
@@ -99,7 +99,7 @@ fn a_keeper_that_crashes_on_its_way_out_leaves_the_truth_and_one_event() {
         [("before-receipt", &unknown), ("after-receipt", &known), ("after-event", &known)]
     {
         let mut run = home.command(&["run", "-d", "--", "sh", "-c", "echo out; exit 5"]);
-        let id = run.env("EXEUNT_FAILPOINT", format!("{point}=kill")).finish().ok().line();
+        let id = run.env("EXEUNT_FAILPOINT", format!("{point}=kill")).finish().passes().line();
         assert_eq!((&home.wait(&id)["exit"], home.logs(&id)), (exit, "out\r\n".to_owned()));
         home.wait_until_nothing_runs();
         let exits = home
@@ -124,7 +124,7 @@ fn a_keeper_whose_state_is_deleted_still_tells_its_waiter_and_ends() {
 #[test]
 fn every_process_logs_its_start_and_exit_unless_told_otherwise() {
     let home = Home::new();
-    home.command(&["run", "--", "true"]).env("EXEUNT_LOG", "off").finish().ok();
+    home.command(&["run", "--", "true"]).env("EXEUNT_LOG", "off").finish().passes();
     home.wait_until_nothing_runs();
     assert!(!home.state().join("logs").exists());
 

@@ -14,7 +14,7 @@ fn input_its_end_both_outputs_and_the_status_pass_through() {
     let ran = home.bash("seq 3 | exeunt run -- sh -c 'tac; echo oops >&2; exit 9'").code(9);
     assert_eq!((ran.text(), ran.stderr), ("3\n2\n1\n".to_owned(), "oops\n".to_owned()));
     home.run(&["run", "--", "sh", "-c", "kill -USR1 $$"]).code(138);
-    assert_eq!(home.run(&["ls", "--json"]).ok().json_lines()[0]["input_cut"], false);
+    assert_eq!(home.run(&["ls", "--json"]).passes().json_lines()[0]["input_cut"], false);
 }
 
 #[test]
@@ -22,7 +22,7 @@ fn no_byte_is_lost_whatever_the_log_limit() {
     let home = Home::new();
     let script = "set -o pipefail; head -c 30000000 /dev/urandom > in
         exeunt run --log-limit 1 -- cat < in | exeunt run --rm --log-limit 4KiB -- cat | cmp - in";
-    home.bash(script).ok();
+    home.bash(script).passes();
 }
 
 #[test]
@@ -42,11 +42,12 @@ fn a_slow_reader_holds_the_worker_up_and_is_owed_every_byte() {
     ]);
     let mut client = run.stdout(Stdio::piped()).spawn().unwrap();
     wait_until("the start", || home.status("w")["verdict"] == "live");
-    let quiet = home.run(&["wait", "--json", "w", "--idle", "500ms", "--after", "0"]).ok().json();
+    let quiet =
+        home.run(&["wait", "--json", "w", "--idle", "500ms", "--after", "0"]).passes().json();
     assert!(quiet["match"]["offset"].as_u64().unwrap() < 4_000_000, "{quiet}");
 
     // Neither the stop nor the receipt waits for the reader.
-    let end = home.run(&["stop", "--json", "w"]).ok().json()["log_end"].clone();
+    let end = home.run(&["stop", "--json", "w"]).passes().json()["log_end"].clone();
     let mut all = Vec::new();
     client.stdout.take().unwrap().read_to_end(&mut all).unwrap();
     assert_eq!((json!(all.len()), client.wait().unwrap().code()), (end, Some(143)));
@@ -58,9 +59,9 @@ fn a_reader_that_leaves_gives_the_worker_the_broken_pipe() {
     let ran = home.bash("exeunt run --name w -- yes | head -1; exit ${PIPESTATUS[0]}").code(141);
     assert_eq!((ran.text(), ran.stderr), ("y\n".to_owned(), String::new()));
     assert_eq!(home.status("w")["exit"]["name"], "SIGPIPE");
-    assert_eq!(home.bash("yes | exeunt run -- head -1").ok().text(), "y\n");
+    assert_eq!(home.bash("yes | exeunt run -- head -1").passes().text(), "y\n");
     let only_stdout = "exeunt run -- sh -c 'yes; echo still here >&2' | head -1";
-    home.bash(only_stdout).ok().says("still here");
+    home.bash(only_stdout).passes().says("still here");
 }
 
 #[test]
@@ -73,14 +74,14 @@ fn a_client_that_dies_before_its_eof_has_the_input_noted_as_cut() {
     client.child.stdin.as_mut().unwrap().write_all(b"half\n").unwrap();
     wait_until("the echo", || client.stdout() == "half\n");
     drop(client);
-    let worker = home.run(&["wait", "--json", "w"]).ok().json();
+    let worker = home.run(&["wait", "--json", "w"]).passes().json();
     assert_eq!((&worker["input_cut"], home.logs("w")), (&json!(true), "half\nend\n".to_owned()));
 }
 
 #[test]
 fn a_detached_pipe_has_an_empty_input() {
     let home = Home::new();
-    home.bash("echo unread | exeunt run -d --pipe --name w -- wc -c").ok();
+    home.bash("echo unread | exeunt run -d --pipe --name w -- wc -c").passes();
     assert_eq!((&home.wait("w")["input_cut"], home.logs("w")), (&json!(false), "0\n".to_owned()));
 }
 
@@ -144,7 +145,7 @@ fn rm_leaves_nothing_once_the_worker_has_ended() {
     home.open("go");
     waiter.finish().code(4);
     home.wait_until_nothing_runs();
-    assert_eq!(home.run(&["ls", "--json"]).ok().text(), "");
+    assert_eq!(home.run(&["ls", "--json"]).passes().text(), "");
 }
 
 #[test]

@@ -39,7 +39,10 @@ fn a_reused_name_neither_inherits_nor_destroys_an_exit() {
     for consumed in [false, true] {
         home.run(&["stop", &old]).code(if consumed { 3 } else { 0 });
         home.run(&["signal", &old, "KILL"]).code(if consumed { 3 } else { 1 });
-        assert_eq!(home.run(&["rm", "--json", "--force", &old]).ok().json()["removed"], !consumed);
+        assert_eq!(
+            home.run(&["rm", "--json", "--force", &old]).passes().json()["removed"],
+            !consumed
+        );
     }
     assert_eq!(home.status(&old)["reason"], "name_reused");
     let after = home.status(&new);
@@ -62,17 +65,17 @@ fn names_are_matched_exactly() {
 fn a_stale_stop_misses_a_successor_that_is_still_starting() {
     let home = Home::new();
     let old = home.start(&["--name", "w"], "true");
-    home.run(&["wait", &old]).ok();
+    home.run(&["wait", &old]).passes();
     let mut start = home.command(&["run", "-d", "--name", "w", "--", "sleep", "600"]);
     let starter = start.env("EXEUNT_FAILPOINT", "claimed=suspend").begin();
     wait_until("the claim", || home.status("w")["id"] != old);
     let keeper = home.keeper("w");
     keeper.wait_suspended();
 
-    home.run(&["stop", "--rm", &old]).ok();
+    home.run(&["stop", "--rm", &old]).passes();
     home.run(&["signal", &old, "KILL"]).code(3);
     keeper.signal(Signal::CONT);
-    let new = home.status(&starter.finish().ok().line());
+    let new = home.status(&starter.finish().passes().line());
     assert_eq!((&new["verdict"], &new["stop_requested"]), (&json!("live"), &json!(false)));
 }
 
@@ -106,25 +109,25 @@ fn a_retry_whose_reply_was_lost_starts_nothing() {
     drop(starter);
     keeper.signal(Signal::CONT);
 
-    assert!(in_parallel(8, 8, |_| home.run(&run).ok().line()).iter().all(|again| *again == id));
+    assert!(in_parallel(8, 8, |_| home.run(&run).passes().line()).iter().all(|again| *again == id));
     assert_eq!(home.run(&[&["run"], &run[2..]].concat()).code(4).text(), "out\r\n");
     let conflict = home.run(&["run", "-d", "--json", "--key", "k", "--", "true"]).code(1).json();
     assert_eq!(
         (&conflict["error"]["code"], &conflict["error"]["id"]),
         (&json!("key_conflict"), &json!(id))
     );
-    home.run(&["rm", &id]).ok();
-    assert_eq!(home.run(&run).ok().line(), id);
+    home.run(&["rm", &id]).passes();
+    assert_eq!(home.run(&run).passes().line(), id);
     assert_eq!(fs::read_to_string(home.dir().join("ran")).unwrap(), "\n");
 }
 
 #[test]
 fn a_launch_that_fails_leaves_its_key_free() {
     let home = Home::new();
-    home.bash("echo '#!/no/such' > job; chmod +x job").ok();
+    home.bash("echo '#!/no/such' > job; chmod +x job").passes();
     let run = ["run", "--key", "k", "--", "./job"];
     in_parallel(4, 4, |_| home.run(&run).code(126));
-    home.bash("printf '#!/bin/sh\\nexit 5' > job").ok();
+    home.bash("printf '#!/bin/sh\\nexit 5' > job").passes();
     home.run(&run).code(5);
 }
 
@@ -132,7 +135,7 @@ fn a_launch_that_fails_leaves_its_key_free() {
 fn a_keeper_that_dies_at_the_gate_runs_nothing() {
     let home = Home::new();
     let mut run = home.command(&["run", "-d", "--", "touch", "ran"]);
-    let id = run.env("EXEUNT_FAILPOINT", "claimed=kill").finish().ok().line();
+    let id = run.env("EXEUNT_FAILPOINT", "claimed=kill").finish().passes().line();
     assert_eq!(home.wait(&id)["exit"]["kind"], "status_unknown");
     home.wait_until_nothing_runs();
     assert!(!home.dir().join("ran").exists());
@@ -152,7 +155,7 @@ fn a_recycled_pid_is_not_trusted() {
     leader.kill();
 
     assert_eq!(
-        home.run(&["stop", "--json", "--grace", "0s", &id]).ok().json()["exit"]["kind"],
+        home.run(&["stop", "--json", "--grace", "0s", &id]).passes().json()["exit"]["kind"],
         "status_unknown"
     );
     home.run(&["signal", &id, "KILL"]).code(1);
@@ -174,14 +177,14 @@ fn a_stepped_clock_changes_no_verdict() {
             .finish()
     };
     for (step, id) in [("+1h", &kept), ("-1h", &kept), ("+1h", &orphaned), ("-1h", &orphaned)] {
-        assert_eq!(stepped(step, &["status", "--json", id]).ok().json()["verdict"], "live");
+        assert_eq!(stepped(step, &["status", "--json", id]).passes().json()["verdict"], "live");
         assert_eq!(
             stepped(step, &["wait", "--json", "--timeout", "50ms", id]).code(124).json()["verdict"],
             "live"
         );
     }
-    assert!(stepped("-1h", &["status", &kept]).ok().text().contains("(0s ago)"));
-    assert!(stepped("+1h", &["status", &kept]).ok().text().contains("(1h ago)"));
+    assert!(stepped("-1h", &["status", &kept]).passes().text().contains("(0s ago)"));
+    assert!(stepped("+1h", &["status", &kept]).passes().text().contains("(1h ago)"));
     home.open("go");
     stepped("-1h", &["wait", &kept]).code(5);
 }
@@ -232,10 +235,10 @@ fn another_machine_s_workers_are_never_declared_dead() {
         assert_eq!(leader.runs(), !ended_there);
         leader.kill();
     }
-    home.run(&["rm", "--force", &id]).ok();
+    home.run(&["rm", "--force", &id]).passes();
     let kinds: Vec<_> = home.events().iter().map(|event| event["type"].clone()).collect();
     assert_eq!(kinds, ["started", "removed"]);
-    home.run(&["run", "--name", "w", "--", "true"]).ok();
+    home.run(&["run", "--name", "w", "--", "true"]).passes();
 }
 
 #[test]
@@ -246,13 +249,13 @@ fn from_another_pid_namespace_only_the_keeper_s_word_counts() {
     let inside = |args: &[&str]| {
         home.program("unshare").args(["-Urpf", "--mount-proc", BIN]).args(args).finish()
     };
-    assert_eq!(inside(&["status", "--json", &kept]).ok().json()["verdict"], "live");
+    assert_eq!(inside(&["status", "--json", &kept]).passes().json()["verdict"], "live");
     inside(&["rm", "--force", &kept]).code(1).says("is live");
     assert_eq!(
         inside(&["stop", "--json", &orphaned]).code(3).json()["reason"],
         "other_pid_namespace"
     );
-    assert_eq!(inside(&["stop", "--json", &kept]).ok().json()["verdict"], "exited");
+    assert_eq!(inside(&["stop", "--json", &kept]).passes().json()["verdict"], "exited");
 }
 
 #[test]
@@ -262,13 +265,13 @@ fn a_damaged_record_is_unverifiable_and_harms_no_other() {
     home.wait_until_nothing_runs();
     fs::write(home.record(&ids[0]), "{\"format\":1,").unwrap();
 
-    let listed = home.run(&["ls", "--json"]).ok().json_lines();
+    let listed = home.run(&["ls", "--json"]).passes().json_lines();
     assert_eq!((&listed[0]["id"], &listed[0]["reason"]), (&json!(ids[0]), &json!("damaged")));
     assert_eq!(listed[1]["exit"]["code"], 2);
     home.run(&["wait", "a"]).code(125).says("damaged");
     assert_eq!(home.logs("a"), "out\r\n");
     home.run(&["rm", "a"]).code(3);
-    home.run(&["rm", "--force", "a"]).ok();
+    home.run(&["rm", "--force", "a"]).passes();
     assert_eq!(
         fs::read_dir(home.state().join("workers"))
             .unwrap()

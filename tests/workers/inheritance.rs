@@ -10,7 +10,7 @@ use crate::support::{BIN, Finish, Home, program};
 
 /// Waits for the worker called `w`, and gives its output.
 fn output(home: &Home) -> String {
-    home.run(&["wait", "w"]).ok();
+    home.run(&["wait", "w"]).passes();
     home.logs("w").replace('\r', "")
 }
 
@@ -36,7 +36,7 @@ os.execv(sys.argv[1], sys.argv[1:])";
             "Sig(Ign|Blk)",
             "/proc/self/status",
         ];
-        home.program(&python).args(["-c", caller]).args(run).finish().ok();
+        home.program(&python).args(["-c", caller]).args(run).finish().passes();
         assert_eq!(output(&home), "SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n");
     }
 }
@@ -49,7 +49,7 @@ fn neither_worker_nor_keeper_holds_the_caller_s_descriptors() {
         "exeunt run -d --name w -- sh -c \"{}\" 9>held <held",
         script.replace('$', "\\$")
     ))
-    .ok();
+    .passes();
     home.wait_text("w", "ready");
     assert!(!home.keeper("w").descriptors().iter().any(|to| to.ends_with("held")));
     home.open("go");
@@ -62,7 +62,7 @@ fn each_worker_has_its_own_caller_s_environment_directory_and_umask() {
     for (value, umask) in [("one", "0027"), ("two", "0077"), ("three", "0000")] {
         let run =
             r#"exeunt run -d --name w --env 'B=b=c' -- sh -c 'echo $A $B $(umask) ${PWD##*/}'"#;
-        home.bash(&format!("mkdir {value}; cd {value}; umask {umask}; A={value} {run}")).ok();
+        home.bash(&format!("mkdir {value}; cd {value}; umask {umask}; A={value} {run}")).passes();
         assert_eq!(output(&home), format!("{value} b=c {umask} {value}\n"));
     }
 }
@@ -85,7 +85,8 @@ fn a_terminal_has_a_working_term_and_a_real_size() {
     let Some(_) = program("tput") else { return };
     let home = Home::new();
     for term in ["", "TERM=no-such-terminal", "TERM=dumb"] {
-        home.bash(&format!("{term} exeunt run -d --name w -- sh -c 'tput colors; stty size'")).ok();
+        home.bash(&format!("{term} exeunt run -d --name w -- sh -c 'tput colors; stty size'"))
+            .passes();
         assert_eq!(output(&home), "256\n24 80\n", "{term}");
     }
     home.start(&["--name", "w", "--size", "132x43"], "stty size");
@@ -103,9 +104,9 @@ fn arguments_variables_and_paths_are_bytes() {
         .arg(odd)
         .arg("");
     let odd = odd.as_bytes();
-    assert_eq!(run.finish().ok().stdout, [odd, b"||", odd, b"|", odd].concat());
+    assert_eq!(run.finish().passes().stdout, [odd, b"||", odd, b"|", odd].concat());
     for listing in [&["ls"][..], &["status", "w"]] {
-        let text = home.run(listing).ok().text();
+        let text = home.run(listing).passes().text();
         assert!(!text.contains("\n-x"), "{text}");
     }
     assert!(home.run(&["status", "w"]).text().contains("\\n-x"));
@@ -122,7 +123,8 @@ fn state_is_private_and_holds_no_value_of_the_environment() {
     let home = Home::new();
     let run =
         "exeunt run -d --name w --key k --env GIVEN=secret-one -- sh -c 'echo ready; sleep 600'";
-    home.bash(&format!("umask 0; export EXEUNT_LOG_LEVEL=trace; INHERITED=secret-two {run}")).ok();
+    home.bash(&format!("umask 0; export EXEUNT_LOG_LEVEL=trace; INHERITED=secret-two {run}"))
+        .passes();
     home.wait_text("w", "ready");
     let keeper = home.keeper("w");
     let check = |path: &Path| {
@@ -142,7 +144,7 @@ fn state_is_private_and_holds_no_value_of_the_environment() {
         }
     };
     check_all();
-    home.run(&["stop", "w"]).ok();
+    home.run(&["stop", "w"]).passes();
     keeper.wait_gone();
     check_all();
 }
@@ -153,7 +155,7 @@ fn exeunt_is_its_own_keeper_where_the_small_one_is_missing() {
     home.bash(&format!(
         "cp '{BIN}' alone && ./alone run -d --name w -- sh -c 'readlink /proc/$PPID/exe'"
     ))
-    .ok();
+    .passes();
     assert!(output(&home).ends_with("/alone\n"));
     home.start(&["--name", "w"], "readlink /proc/$PPID/exe");
     assert!(output(&home).ends_with("/exeunt-keeper\n"));

@@ -12,15 +12,20 @@ fn past_the_cap_the_oldest_exit_is_evicted_with_an_event() {
     let live = home.start(&[], "sleep 600");
     let late = home.start(&[], &home.gate("go"));
     let finish =
-        |id: String| home.run(&["wait", &id]).ok().line().split_once(':').unwrap().0.to_owned();
+        |id: String| home.run(&["wait", &id]).passes().line().split_once(':').unwrap().0.to_owned();
     let (first, second) = (finish(home.start(&[], "true")), finish(home.start(&[], "true")));
     home.open("go");
     finish(late.clone());
 
     assert_eq!(home.status(&first)["reason"], "no_record");
     home.run(&["logs", &first]).code(3);
-    let held: Vec<_> =
-        home.run(&["ls", "--json"]).ok().json_lines().iter().map(|it| it["id"].clone()).collect();
+    let held: Vec<_> = home
+        .run(&["ls", "--json"])
+        .passes()
+        .json_lines()
+        .iter()
+        .map(|it| it["id"].clone())
+        .collect();
     assert_eq!(held, [live, late, second]);
     let evicted: Vec<_> =
         home.events().into_iter().filter(|event| event["type"] == "evicted").collect();
@@ -49,14 +54,14 @@ fn ls_filters_by_liveness_and_label() {
     let home = Home::new();
     let live = home.start(&["--label", "a=1", "--label", "b=\x1b[2J"], "sleep 600");
     let done = home.start(&["--label", "a=1"], "true");
-    home.run(&["wait", &done]).ok();
+    home.run(&["wait", &done]).passes();
     let listed = |options: &[&str]| {
-        let lines = home.run(&[&["ls", "--json"], options].concat()).ok().json_lines();
+        let lines = home.run(&[&["ls", "--json"], options].concat()).passes().json_lines();
         lines.iter().map(|it| it["id"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
     };
     assert_eq!(listed(&["--label", "a=1"]), [live.clone(), done]);
     assert_eq!((listed(&["--live"]), listed(&["--label", "a=2"])), (vec![live.clone()], vec![]));
-    assert!(!home.run(&["status", &live]).ok().stdout.contains(&0x1b));
+    assert!(!home.run(&["status", &live]).passes().stdout.contains(&0x1b));
 }
 
 #[test]
@@ -72,7 +77,7 @@ fn a_keeper_reaps_orphans_and_closes_what_its_clients_opened() {
 
     let before = keeper.descriptors().len();
     for _ in 0..20 {
-        home.run(&["screen", &id]).ok();
+        home.run(&["screen", &id]).passes();
         drop(home.blocked_wait(&id));
     }
     wait_until("the descriptors to be closed", || keeper.descriptors().len() <= before);

@@ -8,7 +8,7 @@ use crate::support::{Finish, Home, wait_until};
 
 fn ended(home: &Home, options: &[&str], script: &str) -> String {
     let id = home.start(options, script);
-    home.run(&["wait", &id]).ok();
+    home.run(&["wait", &id]).passes();
     id
 }
 
@@ -20,7 +20,7 @@ fn every_byte_value_comes_back() {
     for (options, script) in
         [(&["--stdin-file", "bytes"][..], "cat"), (&[], "stty raw -echo; cat bytes")]
     {
-        assert!(home.run(&["logs", &ended(&home, options, script)]).ok().stdout == bytes);
+        assert!(home.run(&["logs", &ended(&home, options, script)]).passes().stdout == bytes);
     }
 }
 
@@ -30,9 +30,9 @@ fn the_streams_of_a_piped_worker_can_be_told_apart() {
     let id =
         ended(&home, &["--pipe"], "cat; for i in $(seq 2000); do echo o$i; echo e$i >&2; done");
     let lines = |prefix| (1..=2000).map(|i| format!("{prefix}{i}\n")).collect::<String>();
-    assert_eq!(home.run(&["logs", "--stdout", &id]).ok().text(), lines("o"));
-    assert_eq!(home.run(&["logs", "--stderr", &id]).ok().text(), lines("e"));
-    assert_eq!(home.run(&["logs", "--stderr", "--tail", "1", &id]).ok().text(), "e2000\n");
+    assert_eq!(home.run(&["logs", "--stdout", &id]).passes().text(), lines("o"));
+    assert_eq!(home.run(&["logs", "--stderr", &id]).passes().text(), lines("e"));
+    assert_eq!(home.run(&["logs", "--stderr", "--tail", "1", &id]).passes().text(), "e2000\n");
     assert_eq!(home.logs(&id).len(), 2 * lines("o").len());
 }
 
@@ -40,12 +40,12 @@ fn the_streams_of_a_piped_worker_can_be_told_apart() {
 fn a_log_is_read_from_an_offset_by_its_tail_or_plain() {
     let home = Home::new();
     let id = ended(&home, &[], r"printf 'one\n\033[31mtwo\033[m\nthree'");
-    let read = |options: &[&str]| home.run(&[&["logs", &id], options].concat()).ok().text();
+    let read = |options: &[&str]| home.run(&[&["logs", &id], options].concat()).passes().text();
     assert_eq!(read(&["--from", "5"]), "\x1b[31mtwo\x1b[m\r\nthree");
     assert_eq!(read(&["--tail", "2", "--plain"]), "two\nthree");
     assert_eq!(read(&["--tail", "99", "--plain", "-f"]), "one\ntwo\nthree");
     assert_eq!((read(&["--tail", "0"]), read(&["--from", "999"])), (String::new(), String::new()));
-    let piece = home.run(&["logs", "--json", "--from", "18", &id]).ok().json();
+    let piece = home.run(&["logs", "--json", "--from", "18", &id]).passes().json();
     assert_eq!(piece, json!({"offset": 18, "end": 23, "stream": "stdout", "text": "three"}));
 }
 
@@ -61,7 +61,7 @@ fn a_follower_gets_output_as_it_comes_and_ends_with_the_worker() {
         wait_until("the follower to catch up", || follower.stdout() == seen);
         home.open(gate);
     }
-    assert!(follower.finish().ok().text() == home.logs(&id));
+    assert!(follower.finish().passes().text() == home.logs(&id));
     assert!(home.logs(&id).ends_with("\n99999\n"));
 }
 
@@ -70,11 +70,11 @@ fn a_log_keeps_its_newest_bytes_and_states_the_rest() {
     let home = Home::new();
     let id = ended(&home, &["--pipe", "--log-limit", "1MiB"], "yes | head -c 50000000; echo END");
     let (end, kept) = (50_000_004, 1 << 20);
-    let log = home.run(&["logs", &id]).ok().says(&format!("bytes 0 to {} ", end - kept)).text();
+    let log = home.run(&["logs", &id]).passes().says(&format!("bytes 0 to {} ", end - kept)).text();
     assert!(log.len() == kept && log.ends_with("y\nEND\n"));
     let asked = home.run(&["logs", "--json", "--from", "7", &id]).code(3).json_lines();
     assert_eq!(asked[0], json!({"gap": {"start": 7, "end": end - kept}}));
-    assert_eq!(home.run(&["logs", "--from", "50000000", &id]).ok().text(), "END\n");
+    assert_eq!(home.run(&["logs", "--from", "50000000", &id]).passes().text(), "END\n");
 
     let files = fs::read_dir(home.state().join("workers").join(&id)).unwrap();
     let on_disk: u64 = files.map(|file| file.unwrap().metadata().unwrap().len()).sum();
@@ -110,7 +110,7 @@ fn a_closed_stdout_is_no_error() {
     home.start(&["--name", "w"], "yes");
     let ran = home
         .bash("set -o pipefail; exeunt logs -f --tail 1 w | head -c 1 && exeunt ls | true")
-        .ok();
+        .passes();
     assert_eq!(ran.stderr, "");
 }
 
@@ -119,8 +119,8 @@ fn rm_takes_the_receipt_and_the_log_and_refuses_the_living() {
     let home = Home::new();
     let (live, done) = (home.start(&[], "sleep 600"), ended(&home, &[], "echo out"));
     assert_eq!(home.run(&["rm", "--json", &live]).code(1).json()["error"]["code"], "live");
-    home.run(&["rm", &done]).ok();
+    home.run(&["rm", &done]).passes();
     home.run(&["logs", &done]).code(3).says("no record");
     assert!(!home.state().join("workers").join(&done).exists());
-    assert_eq!(home.run(&["ls", "--json"]).ok().json()["id"], live);
+    assert_eq!(home.run(&["ls", "--json"]).passes().json()["id"], live);
 }

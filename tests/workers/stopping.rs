@@ -20,7 +20,7 @@ fn wait_for_sleepers(home: &Home, count: usize) -> Vec<Process> {
 
 fn with_failpoint(home: &Home, failpoint: &str, script: &str) -> String {
     let mut run = home.command(&["run", "-d", "--", "bash", "-c", script]);
-    let id = run.env("EXEUNT_FAILPOINT", failpoint).finish().ok().line();
+    let id = run.env("EXEUNT_FAILPOINT", failpoint).finish().passes().line();
     home.wait_text(&id, "ready");
     id
 }
@@ -31,13 +31,13 @@ fn a_stop_returns_once_every_group_and_session_is_gone() {
     for (mode, suspended) in [("--pty", false), ("--pty", true), ("--pipe", false)] {
         let id = home
             .run(&["run", "-d", mode, "--", "bash", "-c", &format!("{STUBBORN}; :")])
-            .ok()
+            .passes()
             .line();
         let tree = wait_for_sleepers(&home, 4);
         if suspended {
             home.leader(&id).suspend();
         }
-        let worker = home.run(&["stop", "--json", "--grace", "200ms", &id]).ok().json();
+        let worker = home.run(&["stop", "--json", "--grace", "200ms", &id]).passes().json();
         assert!(!tree.iter().any(|process| process.runs()));
         assert_eq!(
             (&worker["exit"]["name"], &worker["survivors"]),
@@ -49,11 +49,13 @@ fn a_stop_returns_once_every_group_and_session_is_gone() {
 #[test]
 fn an_interactive_shell_is_stopped_without_the_kill() {
     let home = Home::new();
-    let id =
-        home.run(&["run", "-d", "--env", "PS1=ready", "--", "bash", "--norc", "-i"]).ok().line();
+    let id = home
+        .run(&["run", "-d", "--env", "PS1=ready", "--", "bash", "--norc", "-i"])
+        .passes()
+        .line();
     home.wait_text(&id, "ready");
     assert_ne!(
-        home.run(&["stop", "--json", "--grace", "10m", &id]).ok().json()["exit"]["name"],
+        home.run(&["stop", "--json", "--grace", "10m", &id]).passes().json()["exit"]["name"],
         "SIGKILL"
     );
 }
@@ -64,8 +66,8 @@ fn asking_twice_does_not_move_the_deadline() {
     let id = home.start_ready(&[], "trap '' HUP TERM; echo ready; sleep 600");
     let first = home.command(&["stop", "--grace", "1s", &id]).begin();
     wait_until("the stop to be noted", || home.status(&id)["stop_requested"] == true);
-    home.run(&["stop", "--grace", "10m", &id]).ok();
-    first.finish().ok();
+    home.run(&["stop", "--grace", "10m", &id]).passes();
+    first.finish().passes();
 }
 
 #[test]
@@ -83,19 +85,21 @@ fn stopping_what_has_ended_does_not_rewrite_its_receipt() {
     let home = Home::new();
     let id = home.start(&[], "exit 3");
     let before = home.wait(&id);
-    assert_eq!(home.run(&["stop", "--json", &id]).ok().json(), before);
+    assert_eq!(home.run(&["stop", "--json", &id]).passes().json(), before);
     assert_eq!(before["stop_requested"], false);
 }
 
 #[test]
 fn a_signal_reaches_the_foreground_job_and_not_the_shell() {
     let home = Home::new();
-    let id =
-        home.run(&["run", "-d", "--env", "PS1=ready", "--", "bash", "--norc", "-i"]).ok().line();
+    let id = home
+        .run(&["run", "-d", "--env", "PS1=ready", "--", "bash", "--norc", "-i"])
+        .passes()
+        .line();
     home.wait_text(&id, "ready");
-    home.run(&["send", &id, "sleep 600", "--submit"]).ok();
+    home.run(&["send", &id, "sleep 600", "--submit"]).passes();
     let job = wait_for_sleepers(&home, 1)[0];
-    let sent = home.run(&["signal", "--json", &id, "int"]).ok().json();
+    let sent = home.run(&["signal", "--json", &id, "int"]).passes().json();
     assert_eq!(
         (&sent["source"]["kind"], &sent["target"]["value"]),
         (&json!("foreground_group"), &json!(-i64::from(job.0.pid)))
@@ -165,7 +169,7 @@ fn what_a_worker_leaves_running_is_named_and_a_later_stop_ends_it() {
     let named = home.status(&id)["survivors"].as_array().unwrap().clone();
     assert!(left.iter().all(|it| named.contains(&json!({"pid": it.0.pid, "start": it.0.start, "error": null}))));
 
-    let after = home.run(&["stop", "--json", &id]).ok().json();
+    let after = home.run(&["stop", "--json", &id]).passes().json();
     assert!(!left.iter().any(|process| process.runs()));
     assert_eq!((&after["survivors"], &after["stop_requested"]), (&json!([]), &json!(false)));
 }
@@ -186,7 +190,7 @@ fn a_worker_started_from_inside_another_is_its_own() {
     let nested = |name| format!("exeunt run -d --name {name} -- sh -c 'sleep 600; :'");
     let stopped = home.start_ready(&[], &format!("{}; echo ready; sleep 600", nested("a")));
     let exited = home.start(&["--kill-rest"], &nested("b"));
-    assert_eq!(home.run(&["stop", "--json", &stopped]).ok().json()["survivors"], json!([]));
+    assert_eq!(home.run(&["stop", "--json", &stopped]).passes().json()["survivors"], json!([]));
     assert_eq!(home.wait(&exited)["survivors"], json!([]));
     for inner in ["a", "b"].map(|name| home.status(name)) {
         assert_eq!((&inner["verdict"], &inner["orphaned"]), (&json!("live"), &json!(false)));
@@ -207,10 +211,10 @@ fn an_orphan_can_be_signalled_and_stopped() {
     let id = home.start_ready(&["--pipe"], script);
     let child = wait_for_sleepers(&home, 1)[0];
     home.keeper(&id).kill();
-    home.run(&["signal", &id, "USR1"]).ok();
+    home.run(&["signal", &id, "USR1"]).passes();
     wait_until("the signal to arrive", || home.dir().join("poked").exists());
 
-    let worker = home.run(&["stop", "--json", "--grace", "100ms", &id]).ok().json();
+    let worker = home.run(&["stop", "--json", "--grace", "100ms", &id]).passes().json();
     assert_eq!(
         (&worker["exit"]["kind"], &worker["stop_requested"]),
         (&json!("status_unknown"), &json!(true))
@@ -226,7 +230,7 @@ fn a_stop_does_not_wait_in_a_suspended_keeper_to_strike_later() {
     keeper.suspend();
     assert_eq!(home.run(&["stop", "--json", &id]).code(3).json()["reason"], "host_unreachable");
     keeper.signal(rustix::process::Signal::CONT);
-    home.run(&["screen", &id]).ok();
+    home.run(&["screen", &id]).passes();
     home.open("go");
     home.run(&["wait", &id]).code(4);
 }
@@ -237,7 +241,8 @@ fn what_cannot_be_ended_is_listed_with_its_error() {
     let Some(mut as_nobody) = home.as_other_user() else { return };
     // The worker runs as that user, but for one child that goes back to being root.
     let script = "setpriv --reuid 0 --inh-caps -all sleep 600 & echo ready; wait";
-    let id = as_nobody.args(["run", "-d", "--pipe", "--", "sh", "-c", script]).finish().ok().line();
+    let id =
+        as_nobody.args(["run", "-d", "--pipe", "--", "sh", "-c", script]).finish().passes().line();
     let child = wait_for_sleepers(&home, 1)[0];
 
     let stop = home
@@ -251,6 +256,7 @@ fn what_cannot_be_ended_is_listed_with_its_error() {
         (&survivor["pid"], &survivor["error"]["errno"]["name"]),
         (&json!(child.0.pid), &json!("EPERM"))
     );
-    let after = home.as_other_user().unwrap().args(["status", "--json", &id]).finish().ok().json();
+    let after =
+        home.as_other_user().unwrap().args(["status", "--json", &id]).finish().passes().json();
     assert_eq!(after["survivors"][0]["pid"], child.0.pid);
 }
