@@ -1,0 +1,168 @@
+//! The attach protocol: take the lock or watch, run the turns, settle.
+
+mod attachment;
+mod hold;
+mod settle;
+mod turns;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::sync::mpsc;
+
+pub(crate) use attachment::Attachment;
+pub use hold::ConversationHold;
+pub(crate) use hold::Tenure;
+
+use crate::limits::POLL;
+use crate::store::{Lock, Task};
+use crate::watch::Watch;
+use crate::{Background, Error, MessageId, TaskId, Tasks, Wait};
+
+/// Each lock that a wait takes keeps one of these, so the wait can tell when all are released.
+pub(crate) type Lease = mpsc::Sender<Infallible>;
+
+/// One wait, and all that it executes: the task asked about, and descendants.
+pub(crate) struct Drive {
+    pub tasks: Tasks,
+    pub asked: TaskId,
+    pub wait: Wait,
+    pub lease: Lease,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Goal {
+    Outcome,
+    /// The reply, or else the outcome.
+    Reply(MessageId),
+}
+
+impl Goal {
+    fn message(self) -> Option<MessageId> {
+        match self {
+            Self::Outcome => None,
+            Self::Reply(message) => Some(message),
+        }
+    }
+
+    fn is_reached(self, task: &Task) -> Result<bool, Error> {
+        let is_decided = match self {
+            Self::Outcome => false,
+            Self::Reply(message) => {
+                task.is_answered(message)? || task.withdrawn()?.contains(&message)
+            }
+        };
+        Ok(is_decided || task.outcome()?.is_some())
+    }
+}
+
+/// What a look at a task, which takes no lock, says to do next.
+#[derive(Debug, Clone, Copy)]
+enum Prospect {
+    Reached,
+    /// Another holds the task, or the conversation that it needs.
+    Busy,
+    Free {
+        has_turns: bool,
+    },
+}
+
+/// How a try at executing a task ended.
+#[derive(Debug, Clone, Copy)]
+enum Attempt {
+    Reached,
+    /// Another got the attach lock first.
+    Beaten,
+    /// The goal is not reached, and nobody may be attached.
+    GaveWay,
+}
+
+impl Drive {
+    /// Returns once the goal is reached, by this process or another.
+    pub(crate) fn pursue(&self, id: TaskId, goal: Goal) -> BoxFuture<'_, Result<(), Error>> {
+        async move {
+            let task = self.tasks.on_store(move |store| store.task(id)).await?;
+            let paths = [&task.dir, &task.conversation.dir].map(|dir| dir.path().to_owned());
+            let watch = Watch::of(&self.tasks.watcher, paths).await?;
+            loop {
+                match self.look(&task, goal).await? {
+                    Prospect::Reached => return Ok(()),
+                    Prospect::Busy => watch.changed().await,
+                    Prospect::Free { .. } if self.wait.passive => watch.changed().await,
+                    Prospect::Free { has_turns } => {
+                        let attempt = match self.background_for(&task).filter(|_| has_turns) {
+                            Some(other) => self.delegate(other, &task, goal, &watch).await?,
+                            None => self.attach(&task, goal, &watch).await?,
+                        };
+                        match attempt {
+                            Attempt::Reached => return Ok(()),
+                            Attempt::Beaten => {}
+                            // Letting go of a lock is a file event, so waiting for one would spin.
+                            Attempt::GaveWay => tokio::time::sleep(POLL).await,
+                        }
+                    }
+                }
+            }
+        }
+        .boxed()
+    }
+
+    async fn look(&self, task: &Arc<Task>, goal: Goal) -> Result<Prospect, Error> {
+        let (task, held_by_us) = (task.clone(), self.hold_for(task).is_some());
+        self.tasks
+            .on_store(move |store| {
+                if goal.is_reached(&task)? {
+                    return Ok(Prospect::Reached);
+                } else if task.is_attached()? {
+                    return Ok(Prospect::Busy);
+                } else if !store.has(task.id)? {
+                    return Err(Error::NotFound(task.id));
+                }
+                let has_turns = task.may_run_turns()?;
+                if has_turns && !held_by_us && Lock::is_held(&task.conversation.lock_path())? {
+                    return Ok(Prospect::Busy);
+                }
+                Ok(Prospect::Free { has_turns })
+            })
+            .await
+    }
+
+    fn hold_for(&self, task: &Task) -> Option<&ConversationHold> {
+        self.wait.hold.as_ref().filter(|hold| hold.conversation() == task.conversation.id)
+    }
+
+    /// Who should run the task's turns instead of us, because our timeout would cost one.
+    fn background_for(&self, task: &Task) -> Option<&dyn Background> {
+        let executor = self.tasks.executor(&task.spec.plan.executor).ok()?;
+        let at_risk = self.wait.timeout.is_some() && !executor.turns_outlive_attach();
+        self.tasks.background.as_deref().filter(|_| at_risk && self.hold_for(task).is_none())
+    }
+
+    async fn delegate(
+        &self,
+        background: &dyn Background,
+        task: &Arc<Task>,
+        goal: Goal,
+        watch: &Watch,
+    ) -> Result<Attempt, Error> {
+        let reached = async {
+            while !matches!(self.look(task, goal).await?, Prospect::Reached) {
+                watch.changed().await;
+            }
+            Ok(Attempt::Reached)
+        };
+        let driven = tokio::select! {
+            reached = reached => return reached,
+            driven = background.drive(task.id, goal.message()) => driven,
+        };
+        match (self.look(task, goal).await?, driven) {
+            (Prospect::Reached, _) => Ok(Attempt::Reached),
+            (Prospect::Busy | Prospect::Free { .. }, Ok(())) => Ok(Attempt::GaveWay),
+            (Prospect::Busy | Prospect::Free { .. }, Err(cause)) => {
+                Err(Error::lack(task.id, cause))
+            }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Publishing a copy of a conversation, as far as one of its turns.
+
+use std::time::SystemTime;
+
+use exeunt_detached::{Failure, ForkOutcome, blocking, report};
+
+use crate::limits::FORK_PATIENCE;
+use crate::store::task::OUTCOME;
+use crate::store::{Conversation, Spec, Store, Task};
+use crate::time::Time;
+use crate::{Branch, ConversationId, Ending, Error, Outcome, TaskId, Tasks, Usage};
+
+/// A fork to be made by [`Tasks::fork`]. It is not `Clone`, for there is one attempt.
+#[derive(Debug)]
+#[must_use]
+pub struct Fork {
+    source: TaskId,
+    child: TaskId,
+    point: Point,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Point {
+    At(u32),
+    Back(u32),
+}
+
+impl Fork {
+    /// A fork at the last turn that `source` has committed. The child's id is minted here.
+    pub fn of(source: TaskId) -> Result<Self, Error> {
+        Ok(Self { source, child: TaskId::mint()?, point: Point::Back(0) })
+    }
+
+    /// Keeps the conversation's turns up to this [number](crate::TurnRecord::number).
+    pub fn at(self, turn: u32) -> Self {
+        Self { point: Point::At(turn), ..self }
+    }
+
+    /// Leaves out so many of the last turns.
+    pub fn rewound(self, turns: u32) -> Self {
+        Self { point: Point::Back(turns), ..self }
+    }
+
+    /// The id that the child will have, if it is published.
+    pub fn child(&self) -> TaskId {
+        self.child
+    }
+
+    fn read(&self, store: &Store, source: &Task) -> Result<(Spec, Branch), Error> {
+        let extent = source.extent()?;
+        let kept = match self.point {
+            Point::At(turn) => Some(turn).filter(|&turn| turn <= extent),
+            Point::Back(turns) => extent.checked_sub(turns),
+        };
+        let kept = kept.ok_or(Error::NoSuchTurn { task: source.id, turns: extent })?;
+
+        let source_note = source.conversation.dir.read(Conversation::NOTE)?;
+        let mut turn_begun = false;
+        for member in source.conversation.members()? {
+            let begun = store.with_task(member, |member| member.in_flight());
+            turn_begun |= !matches!(begun, Ok(None) | Err(Error::NotFound(_)));
+        }
+        let mut turns = source.conversation.turns()?;
+        let is_whole = !turn_begun && turns.len() == kept as usize;
+        turns.truncate(kept as usize);
+
+        let Spec { prompt, plan, workspace, .. } = source.spec.clone();
+        let branch = Branch {
+            source: source.id,
+            child: self.child,
+            plan: plan.clone(),
+            workspace: workspace.clone(),
+            turns,
+            is_whole,
+            source_note,
+            note: None,
+        };
+        let spec = Spec {
+            prompt,
+            plan,
+            workspace,
+            ancestors: Vec::new(),
+            detached: false,
+            conversation: ConversationId(self.child),
+            inherited: kept,
+            continues: None,
+            forked_from: Some(source.id),
+            spawned_at: Time(SystemTime::now()),
+            allowed: None,
+            deadline: None,
+            key: None,
+        };
+        Ok((spec, branch))
+    }
+}
+
+impl Tasks {
+    /// Publishes a finished task that holds a copy of a conversation, ready to be
+    /// [continued](crate::Spawn::continuing). The source never changes, and no file is rolled back.
+    ///
+    /// There is one attempt. It is indeterminate if it panics or outlasts [`FORK_PATIENCE`].
+    pub async fn fork(&self, fork: Fork) -> ForkOutcome<TaskId> {
+        let child = fork.child;
+        let attempt = async {
+            let (spec, branch) = match self.prepare(fork).await {
+                Ok(prepared) => prepared,
+                Err(reason) => return Ok(ForkOutcome::Rejected { reason }),
+            };
+            let store = self.store.clone();
+            blocking("publish a fork", move || match publish(&store, &spec, &branch) {
+                Ok(()) => ForkOutcome::Forked { child },
+                Err(error @ Error::Unconfirmed { .. }) => {
+                    ForkOutcome::PublishedWithError { child, error: Failure::new(error) }
+                }
+                Err(error) => {
+                    report(store.discard_unpublished(child), "clear away a rejected fork");
+                    ForkOutcome::Rejected { reason: Failure::new(error) }
+                }
+            })
+            .await
+        };
+        ForkOutcome::attempt("fork a task", child, FORK_PATIENCE, attempt).await
+    }
+
+    async fn prepare(&self, fork: Fork) -> Result<(Spec, Branch), Failure> {
+        let store = self.store.clone();
+        let read = self.on_task(fork.source, move |source| fork.read(&store, source));
+        let (spec, mut branch) = read.await.map_err(Failure::new)?;
+        let executor = self.executor(&spec.plan.executor).map_err(Failure::new)?;
+        executor.branch(&mut branch).await.map_err(Failure::new)?;
+        Ok((spec, branch))
+    }
+}
+
+fn publish(store: &Store, spec: &Spec, branch: &Branch) -> Result<(), Error> {
+    let id = spec.conversation.0;
+    let staged = store.stage(id, spec)?;
+    staged.write(OUTCOME, &Outcome::bare(Ending::Succeeded, Usage::default()))?;
+
+    let conversation = store.conversation(spec.conversation);
+    conversation.dir.create()?;
+    branch.turns.iter().try_for_each(|turn| conversation.commit(turn))?;
+    branch.note.iter().try_for_each(|note| conversation.dir.write(Conversation::NOTE, note))?;
+    store.conversations.sync()?;
+    store.publish(id, &staged)
+}

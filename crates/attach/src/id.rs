@@ -1,0 +1,122 @@
+//! What tasks, conversations, messages and questions are called. Each is safe as a file name.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+use ulid::Ulid;
+
+use crate::Error;
+
+/// Text that is not the kind of id that it was given as.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidId(pub(crate) &'static str);
+
+/// One task: a lower-case ULID, so ids sort by the millisecond of their minting.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct TaskId(Ulid);
+
+impl TaskId {
+    pub(crate) fn mint() -> Result<Self, Error> {
+        let mut random = [0; 16];
+        getrandom::fill(&mut random).map_err(|cause| Error::internal(cause.to_string()))?;
+        let millis = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+        Ok(Self(Ulid::from_parts(millis as u64, u128::from_ne_bytes(random))))
+    }
+}
+
+impl FromStr for TaskId {
+    type Err = InvalidId;
+
+    fn from_str(text: &str) -> Result<Self, InvalidId> {
+        // The decoder drops the bits past 128, which would give one task several spellings.
+        let ulid = Ulid::from_string(text).ok().filter(|_| text < "8");
+        ulid.map(Self).ok_or(InvalidId("a task's id is 26 letters and digits, as its spawn gave"))
+    }
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0.to_string().to_ascii_lowercase())
+    }
+}
+
+/// A series of turns that one task began and others may continue. It reads as that task's id.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ConversationId(pub(crate) TaskId);
+
+impl fmt::Display for ConversationId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.0, f)
+    }
+}
+
+/// A message's place among those of its task: `m1`, `m2` and so on. The prompt is `m0`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct MessageId(pub(crate) u32);
+
+impl MessageId {
+    /// The prompt, which the first turn answers.
+    pub const PROMPT: Self = Self(0);
+}
+
+/// A question's place among those of its task: `q1`, `q2` and so on.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct QuestionId(pub(crate) u32);
+
+macro_rules! numbered {
+    ($type:ty, $letter:literal, $rule:literal) => {
+        impl FromStr for $type {
+            type Err = InvalidId;
+
+            fn from_str(text: &str) -> Result<Self, InvalidId> {
+                let number = text.strip_prefix($letter).and_then(|digits| digits.parse().ok());
+                number.map(Self).ok_or(InvalidId($rule))
+            }
+        }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&format!("{}{}", $letter, self.0))
+            }
+        }
+    };
+}
+numbered!(MessageId, 'm', "a message's id is `m` and a number, such as m1");
+numbered!(QuestionId, 'q', "a question's id is `q` and a number, such as q1");
+
+macro_rules! known_by_text {
+    ($($type:ty),+) => {$(
+        impl TryFrom<String> for $type {
+            type Error = InvalidId;
+
+            fn try_from(text: String) -> Result<Self, InvalidId> {
+                text.parse()
+            }
+        }
+
+        impl From<$type> for String {
+            fn from(id: $type) -> Self {
+                id.to_string()
+            }
+        }
+
+        impl fmt::Debug for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, f)
+            }
+        }
+    )+};
+}
+known_by_text!(TaskId, MessageId, QuestionId);
+
+impl fmt::Debug for ConversationId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.0, f)
+    }
+}

@@ -1,0 +1,96 @@
+//! Durable tasks that any process can resume.
+//!
+//! A task is files on disk: a prompt, an inbox, and the turns that have answered them. Whichever
+//! process holds its attach lock executes it, and after a crash another carries on from the last
+//! committed turn. What a turn does is up to an [`Executor`].
+//!
+//! Start at [`Tasks`]. It needs a tokio runtime with IO and timers enabled.
+//!
+//! ```
+//! use exeunt_attach::{
+//!     Answer, Assignment, Executor, Fault, Plan, Session, Spawn, Tasks, Turn, Wait, async_trait,
+//! };
+//!
+//! struct Shout;
+//!
+//! #[async_trait]
+//! impl Executor for Shout {
+//!     async fn open(&self, _: &Assignment) -> Result<Box<dyn Session>, Fault> {
+//!         Ok(Box::new(Shout))
+//!     }
+//! }
+//!
+//! #[async_trait]
+//! impl Session for Shout {
+//!     async fn run(&mut self, turn: &Turn) -> Result<Answer, Fault> {
+//!         Ok(Answer::complete(turn.input().to_uppercase()))
+//!     }
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let home = tempfile::tempdir()?;
+//! let tasks = Tasks::open(home.path()).await?.with_executor("shout", Shout);
+//! let id = tasks.spawn(Spawn::new("hello", Plan::new("shout"), ".")).await?;
+//! tasks.send(id, "goodbye").await?;
+//!
+//! let outcome = tasks.wait(id, Wait::new()).await?.done().ok_or("timed out")?;
+//! assert_eq!(outcome.result.as_deref(), Some("GOODBYE"));
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! # Not promised
+//! **Resuming undoes nothing.** A turn that was not committed is asked again, so whatever its tools
+//! did stays done, and may be done again. An executor avoids that only with a [`Turn::note`].
+//!
+//! Tasks are local to one machine, and a deadline is a time on its wall clock.
+//!
+//! # Layer
+//! Uses `exeunt-detached`. Knows nothing of terminals, process hosts, agents or models.
+#![deny(missing_docs, unreachable_pub)]
+
+mod control;
+mod drive;
+mod error;
+mod event;
+mod executor;
+mod failpoint;
+mod fork;
+mod id;
+mod journal;
+pub mod limits;
+mod os;
+mod outcome;
+mod overview;
+mod plan;
+mod pool;
+mod question;
+mod remove;
+mod spawn;
+mod status;
+mod store;
+mod tasks;
+mod time;
+mod turn;
+mod wait;
+mod watch;
+
+pub use async_trait::async_trait;
+pub use drive::ConversationHold;
+pub use error::Error;
+pub use event::{Event, ToolState};
+pub use executor::{Answer, Branch, Executor, Fault, Session};
+pub use exeunt_detached::{BoxError, ForkOutcome};
+pub use fork::Fork;
+pub use id::{ConversationId, InvalidId, MessageId, QuestionId, TaskId};
+pub use journal::{Cursor, Entry, Journal};
+pub use outcome::{Ending, Outcome, StoppedBy, TurnRecord, Usage};
+pub use overview::{Changes, Overview};
+pub use plan::{Approve, Budget, Plan};
+pub use question::{Approver, Decision, Question};
+pub use spawn::Spawn;
+pub use status::{Holder, Listing, Message, MessageState, State, Status};
+pub use tasks::Tasks;
+pub use turn::{Assignment, Note, Stop, Turn};
+pub use wait::{Background, Reply, Wait, Waited};

@@ -1,0 +1,46 @@
+//! The bounds on a task. Past one comes a refusal or a stated gap, never silence.
+
+use std::time::Duration;
+
+/// A longer prompt or message is refused.
+pub const MESSAGE_BYTES: usize = 256 << 10;
+
+/// A longer result is cut on a character boundary, and flagged.
+pub const RESULT_BYTES: usize = 1 << 20;
+
+/// A longer line of the journal is split if it is streamed text, and otherwise cut and flagged.
+pub const EVENT_BYTES: usize = 32 << 10;
+
+/// A journal ends with [`Event::JournalFull`](crate::Event::JournalFull) at this size.
+pub const JOURNAL_BYTES: u64 = 32 << 20;
+
+/// A spawn is refused in a workspace that has this many unfinished tasks.
+pub const UNFINISHED_TASKS: usize = 1024;
+
+/// A message is refused by a task that has this many still to answer.
+pub const PENDING_MESSAGES: u32 = 1024;
+
+/// A tree has at most this many levels.
+pub const DEPTH: usize = 64;
+
+/// A settling parent sees to this many children at once. The rest wait for a place.
+pub const CHILDREN_AT_ONCE: usize = 64;
+
+/// How often files are looked at when no event says that they changed.
+pub const POLL: Duration = Duration::from_millis(100);
+
+/// How long a turn has to return once it is told to stop, unless its executor says otherwise.
+pub const STOP_GRACE: Duration = Duration::from_secs(15);
+
+/// How long a fork may take before its outcome is indeterminate.
+pub const FORK_PATIENCE: Duration = Duration::from_secs(60);
+
+/// How long a lock that is only ever held briefly is waited for.
+pub const LOCK_PATIENCE: Duration = Duration::from_secs(30);
+
+/// Cuts `text` to at most `bytes`, and says whether anything was lost.
+pub(crate) fn cut(text: &mut String, bytes: usize) -> bool {
+    let too_long = text.len() > bytes;
+    text.truncate(text.floor_char_boundary(bytes));
+    too_long
+}

@@ -1,0 +1,177 @@
+//! How turns and tasks end.
+
+use std::ops::Add;
+use std::time::SystemTime;
+
+use exeunt_detached::{Failure, describe};
+use serde::{Deserialize, Serialize};
+
+use crate::{MessageId, TaskId};
+
+/// A task's terminal record.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// How it ended.
+    #[serde(rename = "state")]
+    pub ending: Ending,
+    /// The result of its own last turn, if it succeeded. A fork has none.
+    pub result: Option<String>,
+    /// Why it failed, in one bounded line.
+    pub error: Option<String>,
+    /// The deadline that failed it, or the bound that ended the turn which gave its result.
+    pub stopped_by: Option<StoppedBy>,
+    /// Whether the result was cut to [its limit](crate::limits::RESULT_BYTES).
+    pub truncated: bool,
+    /// What its own turns used.
+    pub usage: Usage,
+    /// When the record was made.
+    #[serde(with = "crate::time")]
+    pub at: SystemTime,
+}
+
+impl Outcome {
+    pub(crate) fn bare(ending: Ending, usage: Usage) -> Self {
+        let at = SystemTime::now();
+        Self { ending, result: None, error: None, stopped_by: None, truncated: false, usage, at }
+    }
+
+    pub(crate) fn succeeded(last: &TurnRecord) -> Self {
+        Self {
+            result: Some(last.result.clone()),
+            stopped_by: last.stopped_by,
+            truncated: last.truncated,
+            ..Self::bare(Ending::Succeeded, last.task_usage)
+        }
+    }
+
+    pub(crate) fn failed(cause: &Failure, usage: Usage) -> Self {
+        Self { error: Some(describe(cause).into()), ..Self::bare(Ending::Failed, usage) }
+    }
+
+    pub(crate) fn late(usage: Usage) -> Self {
+        let failed = Self::failed(&Failure::new("the deadline passed"), usage);
+        Self { stopped_by: Some(StoppedBy::Deadline), ..failed }
+    }
+
+    pub(crate) fn cancelled(usage: Usage) -> Self {
+        Self::bare(Ending::Cancelled, usage)
+    }
+}
+
+/// An outcome as it is read back, perhaps from a build that has more endings than this one.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub(crate) enum StoredOutcome {
+    Known(Outcome),
+    Unknown {
+        state: String,
+        usage: Usage,
+        #[serde(with = "crate::time")]
+        at: SystemTime,
+    },
+}
+
+impl From<StoredOutcome> for Outcome {
+    fn from(stored: StoredOutcome) -> Self {
+        match stored {
+            StoredOutcome::Known(outcome) => outcome,
+            StoredOutcome::Unknown { state, usage, at } => {
+                let cause = format!("this build does not know the outcome {state:?}");
+                Self { at, ..Self::failed(&Failure::new(cause), usage) }
+            }
+        }
+    }
+}
+
+/// The three ways in which a task ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// Every message had its turn.
+    Succeeded,
+    /// Its executor or its workspace failed, or its deadline passed.
+    Failed,
+    /// It was cancelled before it had finished.
+    Cancelled,
+}
+
+/// What ended a turn before it was complete.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StoppedBy {
+    /// The task's deadline. Such a turn is not committed, and the task fails.
+    Deadline,
+    /// The budget of tool calls.
+    ToolBudget,
+    /// The budget of tokens.
+    TokenBudget,
+    /// [`Tasks::interrupt`](crate::Tasks::interrupt).
+    Interrupt,
+    /// A limit of the executor's own, such as a model's longest answer.
+    #[serde(other)]
+    Executor,
+}
+
+impl StoppedBy {
+    /// The name that it is stored under, such as `tool_budget`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Deadline => "deadline",
+            Self::ToolBudget => "tool_budget",
+            Self::TokenBudget => "token_budget",
+            Self::Interrupt => "interrupt",
+            Self::Executor => "executor",
+        }
+    }
+}
+
+/// What was used, as far as the executor reported it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Tokens, in and out.
+    pub tokens: u64,
+    /// Tool calls begun.
+    pub tool_calls: u64,
+}
+
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(self, more: Self) -> Self {
+        Self {
+            tokens: self.tokens.saturating_add(more.tokens),
+            tool_calls: self.tool_calls.saturating_add(more.tool_calls),
+        }
+    }
+}
+
+/// A committed turn. One write makes it the checkpoint, the reply and the record of usage.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TurnRecord {
+    /// Its place in the conversation, from 1.
+    pub number: u32,
+    /// The task that ran it.
+    pub task: TaskId,
+    /// The message that it answers.
+    pub message: MessageId,
+    /// That message's text.
+    pub input: String,
+    /// The reply.
+    pub result: String,
+    /// What ended this turn early.
+    pub stopped_by: Option<StoppedBy>,
+    /// Whether the reply was cut to [its limit](crate::limits::RESULT_BYTES).
+    pub truncated: bool,
+    /// What this turn used.
+    pub usage: Usage,
+    /// What its task had used, this turn included.
+    pub task_usage: Usage,
+    /// When it was committed.
+    #[serde(with = "crate::time")]
+    pub at: SystemTime,
+}

@@ -1,0 +1,91 @@
+//! How a task's turns are to be run.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Who runs a task's turns, and how. It is stored at the spawn and given to every executor that
+/// attaches, so it must hold no secret.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The name that the executor has in [`Tasks::with_executor`](crate::Tasks::with_executor).
+    pub executor: String,
+    /// A program and its arguments, for an executor that runs one.
+    pub command: Vec<String>,
+    /// The executor honours each of these, or gives an error.
+    pub options: BTreeMap<String, String>,
+    /// Who answers a request for permission.
+    pub approve: Approve,
+    /// The tool calls that each turn may make.
+    pub tool_budget: Option<u64>,
+    /// The tokens that each turn may use.
+    pub token_budget: Option<u64>,
+}
+
+impl Plan {
+    /// The option that names the model.
+    pub const MODEL: &str = "model";
+    /// The option that says how hard the model is to think.
+    pub const EFFORT: &str = "effort";
+    /// The option that holds the system prompt.
+    pub const SYSTEM_PROMPT: &str = "system_prompt";
+    /// The option that names the agent's mode.
+    pub const MODE: &str = "mode";
+
+    /// A plan with no command, option or budget, which approves nothing.
+    pub fn new(executor: impl Into<String>) -> Self {
+        Self {
+            executor: executor.into(),
+            command: Vec::new(),
+            options: BTreeMap::new(),
+            approve: Approve::default(),
+            tool_budget: None,
+            token_budget: None,
+        }
+    }
+
+    /// Each turn's budget of that kind.
+    pub fn budget(&self, of: Budget) -> Option<u64> {
+        match of {
+            Budget::Tools => self.tool_budget,
+            Budget::Tokens => self.token_budget,
+        }
+    }
+}
+
+/// Who answers a turn's request for permission.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Approve {
+    /// Each is denied.
+    #[default]
+    Never,
+    /// Each is allowed.
+    Always,
+    /// Each is recorded as a [`Question`](crate::Question), and waits for a person.
+    Prompt,
+}
+
+/// Something that a turn may use only so much of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Budget {
+    /// Tool calls.
+    Tools,
+    /// Tokens.
+    Tokens,
+}
+
+impl Budget {
+    pub(crate) const ALL: [Self; 2] = [Self::Tools, Self::Tokens];
+}
+
+impl fmt::Display for Budget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Tools => "tool calls",
+            Self::Tokens => "tokens",
+        })
+    }
+}

@@ -1,0 +1,120 @@
+//! A turn's requests for permission, and their answers.
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::store::Task;
+use crate::{Error, MessageId, QuestionId, TaskId, Tasks};
+
+/// A request for permission that waits for a person.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Question {
+    /// What to name in [`Tasks::answer`].
+    pub id: QuestionId,
+    /// The task that asks.
+    pub task: TaskId,
+    /// The message whose turn asks.
+    pub message: MessageId,
+    /// What it wants to do.
+    pub title: String,
+    /// The particulars, such as a command or a diff. There may be none.
+    pub detail: String,
+}
+
+/// The answer to a request for permission. It holds for that request alone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    /// Go ahead.
+    Allow,
+    /// Do not.
+    Deny,
+}
+
+/// The user of a process that executes tasks. See [`Wait::approver`](crate::Wait::approver).
+#[async_trait]
+pub trait Approver: Send + Sync + 'static {
+    /// Puts the question to the user. `None` leaves it to [`Tasks::answer`].
+    ///
+    /// Several may be asked at once. This is dropped if the answer comes from elsewhere first, or
+    /// the turn stops.
+    async fn ask(&self, question: &Question) -> Option<Decision>;
+}
+
+impl Tasks {
+    /// Answers one of the task's [open questions](crate::Status::questions), or its only one.
+    ///
+    /// The first answer stands, and a later one is refused.
+    pub async fn answer(
+        &self,
+        id: TaskId,
+        which: Option<QuestionId>,
+        decision: Decision,
+    ) -> Result<Question, Error> {
+        self.on_task(id, move |task| {
+            let _inbox_lock = task.lock_inbox()?;
+            let mut open = task.open_questions()?;
+            open.retain(|question| which.is_none_or(|which| which == question.id));
+            if open.len() > 1 {
+                return Err(Error::SeveralQuestions(id, open.len()));
+            }
+            let question = open.pop().ok_or(Error::NoQuestion(id))?;
+            task.dir.write_lightly(&answer_name(question.id), &decision)?;
+            Ok(question)
+        })
+        .await
+    }
+}
+
+fn question_name(question: QuestionId) -> String {
+    format!("question.{question}")
+}
+
+fn answer_name(question: QuestionId) -> String {
+    format!("answer.{question}")
+}
+
+/// A question dies with the attempt that asked it, so none of these records is synced.
+impl Task {
+    pub(crate) fn questions_asked(&self) -> Result<u32, Error> {
+        self.dir.count(|number| question_name(QuestionId(number + 1)))
+    }
+
+    pub(crate) fn open_questions(&self) -> Result<Vec<Question>, Error> {
+        let mut open = Vec::new();
+        if let (true, Some(running)) = (self.is_attached()?, self.in_flight()?) {
+            for id in (running.earlier_questions + 1..=self.questions_asked()?).map(QuestionId) {
+                if !self.dir.has(&answer_name(id))? {
+                    open.extend(self.light::<Question>(&question_name(id)));
+                }
+            }
+        }
+        Ok(open)
+    }
+
+    pub(crate) fn pose(
+        &self,
+        message: MessageId,
+        title: String,
+        detail: String,
+    ) -> Result<Question, Error> {
+        let _inbox_lock = self.lock_inbox()?;
+        let id = QuestionId(self.questions_asked()? + 1);
+        let question = Question { id, task: self.id, message, title, detail };
+        self.dir.write_lightly(&question_name(id), &question).map(|()| question)
+    }
+
+    pub(crate) fn decision(&self, question: QuestionId) -> Result<Option<Decision>, Error> {
+        self.dir.read(&answer_name(question))
+    }
+
+    /// Gives the answer that stands, which is this one unless another came first.
+    pub(crate) fn decide(&self, question: QuestionId, ours: Decision) -> Result<Decision, Error> {
+        let _inbox_lock = self.lock_inbox()?;
+        match self.decision(question)? {
+            Some(theirs) => Ok(theirs),
+            None => self.dir.write_lightly(&answer_name(question), &ours).map(|()| ours),
+        }
+    }
+}

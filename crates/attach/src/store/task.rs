@@ -1,0 +1,188 @@
+//! The files of one task.
+//!
+//! The holder of the attach lock writes its progress. Anyone may write a message, a child, a cancel,
+//! an interrupt or an answer, under the inbox lock, which the terminal record is also written under.
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use exeunt_detached::ignore;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Conversation, Dir, Lock};
+use crate::outcome::StoredOutcome;
+use crate::time::Time;
+use crate::{ConversationId, Error, MessageId, Outcome, Plan, Stop, TaskId, TurnRecord, Usage};
+
+pub(crate) const SPEC: &str = "task";
+pub(crate) const ATTACH_LOCK: &str = "attach-lock";
+pub(crate) const HOLDER: &str = "holder";
+pub(crate) const RUNNING: &str = "running";
+pub(crate) const TURN_NOTE: &str = "note";
+pub(crate) const WITHDRAWN: &str = "withdrawn";
+pub(crate) const CANCEL: &str = "cancel";
+pub(crate) const COMPLETION: &str = "completion";
+pub(crate) const UNANSWERED: &str = "unanswered";
+pub(crate) const OUTCOME: &str = "outcome";
+pub(crate) const JOURNAL: &str = "journal";
+pub(crate) const CHILDREN: &str = "children";
+pub(crate) const SCRATCH: &str = "scratch";
+/// Ends the name of a child that its parent does not wait for.
+pub(crate) const DETACHED: &str = ".detached";
+
+/// What was decided at the spawn. It never changes.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Spec {
+    pub prompt: String,
+    pub plan: Plan,
+    pub workspace: PathBuf,
+    /// The root first and the parent last.
+    pub ancestors: Vec<TaskId>,
+    pub detached: bool,
+    pub conversation: ConversationId,
+    /// How many turns the conversation had.
+    pub inherited: u32,
+    pub continues: Option<TaskId>,
+    pub forked_from: Option<TaskId>,
+    pub spawned_at: Time,
+    /// The time that was asked for, which the parent's deadline may have shortened.
+    pub allowed: Option<Duration>,
+    pub deadline: Option<Time>,
+    /// The digest of its key.
+    pub key: Option<String>,
+}
+
+/// The turn that was begun last. It is in flight until it is committed.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Running {
+    pub message: MessageId,
+    pub attempt: u32,
+    /// So many questions were asked before this attempt, and nobody waits for those.
+    pub earlier_questions: u32,
+}
+
+#[derive(Debug)]
+pub(crate) struct Task {
+    pub id: TaskId,
+    pub dir: Dir,
+    pub spec: Spec,
+    pub conversation: Conversation,
+}
+
+impl Task {
+    pub(crate) fn parent(&self) -> Option<TaskId> {
+        self.spec.ancestors.last().copied()
+    }
+
+    pub(crate) fn deadline(&self) -> Option<SystemTime> {
+        self.spec.deadline.map(|time| time.0)
+    }
+
+    pub(crate) fn is_late(&self) -> bool {
+        self.deadline().is_some_and(|deadline| deadline <= SystemTime::now())
+    }
+
+    pub(crate) fn is_attached(&self) -> Result<bool, Error> {
+        Lock::is_held(&self.dir.join(ATTACH_LOCK))
+    }
+
+    pub(crate) fn is_finished(&self) -> Result<bool, Error> {
+        self.dir.has(OUTCOME)
+    }
+
+    pub(crate) fn is_cancelled(&self) -> Result<bool, Error> {
+        self.dir.has(CANCEL)
+    }
+
+    /// What forbids it any more turns, though its outcome is not saved yet.
+    pub(crate) fn doom(&self) -> Result<Option<Stop>, Error> {
+        let cancel = self.is_cancelled()?.then_some(Stop::Cancel);
+        Ok(cancel.or(self.is_late().then_some(Stop::Deadline)))
+    }
+
+    pub(crate) fn may_run_turns(&self) -> Result<bool, Error> {
+        Ok(self.doom()?.is_none() && !self.dir.has(COMPLETION)?)
+    }
+
+    pub(crate) fn outcome(&self) -> Result<Option<Outcome>, Error> {
+        Ok(self.dir.read::<StoredOutcome>(OUTCOME)?.map(Outcome::from))
+    }
+
+    pub(crate) fn completion(&self) -> Result<Option<Outcome>, Error> {
+        Ok(self.dir.read::<StoredOutcome>(COMPLETION)?.map(Outcome::from))
+    }
+
+    /// Takes the inbox lock of a task that has not finished. It cannot finish while that is held.
+    pub(crate) fn lock_inbox(&self) -> Result<Lock, Error> {
+        let unfinished =
+            || if self.is_finished()? { Err(Error::Finished(self.id)) } else { Ok(()) };
+        // Taking a lock may make its file, and nothing is written to a finished task.
+        unfinished()?;
+        let lock = Lock::take(&self.dir.join("inbox-lock"))?;
+        unfinished().map(|()| lock)
+    }
+
+    /// Takes the inbox lock of a task that still takes messages and children.
+    pub(crate) fn lock_open_inbox(&self) -> Result<Lock, Error> {
+        let lock = self.lock_inbox()?;
+        if self.is_cancelled()? || self.dir.has(COMPLETION)? {
+            return Err(Error::Settling(self.id));
+        }
+        Ok(lock)
+    }
+
+    pub(crate) fn message_name(message: MessageId) -> String {
+        format!("message.{message}")
+    }
+
+    pub(crate) fn interrupt_name(message: MessageId) -> String {
+        format!("interrupt.{message}")
+    }
+
+    /// How many messages were sent to it. That is also the number of the last.
+    pub(crate) fn sent(&self) -> Result<u32, Error> {
+        self.dir.count(|number| Self::message_name(MessageId(number + 1)))
+    }
+
+    pub(crate) fn text(&self, message: MessageId) -> Result<Option<String>, Error> {
+        match message {
+            MessageId::PROMPT => Ok(Some(self.spec.prompt.clone())),
+            _ => self.dir.read(&Self::message_name(message)),
+        }
+    }
+
+    pub(crate) fn is_answered(&self, message: MessageId) -> Result<bool, Error> {
+        self.conversation.has_turn(self.id, message)
+    }
+
+    pub(crate) fn last_turn(&self) -> Result<Option<TurnRecord>, Error> {
+        let last = self.queue()?.last_answered();
+        last.map(|last| self.conversation.turn(self.id, last)).transpose()
+    }
+
+    pub(crate) fn usage(&self) -> Result<Usage, Error> {
+        Ok(self.last_turn()?.map(|last| last.task_usage).unwrap_or_default())
+    }
+
+    /// The turn that was begun and not committed, by an executor that may be gone.
+    pub(crate) fn in_flight(&self) -> Result<Option<Running>, Error> {
+        match self.light::<Running>(RUNNING) {
+            Some(running) if !self.is_answered(running.message)? => Ok(Some(running)),
+            Some(_) | None => Ok(None),
+        }
+    }
+
+    /// Reads a record that was written without a sync.
+    pub(crate) fn light<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        self.dir.read(name).unwrap_or_else(|torn| {
+            ignore::<(), _>(Err(torn), "a loss of power tears this record, and outdates it");
+            None
+        })
+    }
+
+    /// The children that must finish before it. One whose spawn crashed is named but not there.
+    pub(crate) fn children_in_scope(&self) -> Result<Vec<TaskId>, Error> {
+        self.dir.sub(CHILDREN).ids()
+    }
+}

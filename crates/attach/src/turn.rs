@@ -1,0 +1,317 @@
+//! What an executor is given: the task, the turn, and notes that survive a crash.
+
+use std::ffi::OsString;
+use std::future;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+
+use crate::drive::{Attachment, Tenure};
+use crate::limits::{EVENT_BYTES, cut};
+use crate::pool::{Lapsing, OffThread};
+use crate::store::task::{SCRATCH, TURN_NOTE};
+use crate::store::{Conversation, Dir, Task};
+use crate::watch::Watch;
+use crate::{
+    Approve, Budget, Decision, Error, Event, MessageId, Plan, Question, TaskId, TurnRecord, Usage,
+};
+
+/// The task that an executor works on. It is cheap to clone, and a clone keeps no lock held.
+#[derive(Debug, Clone)]
+pub struct Assignment {
+    pub(crate) task: Arc<Task>,
+    pub(crate) home: PathBuf,
+    pub(crate) attachment: Lapsing<Attachment>,
+    pub(crate) tenure: Lapsing<Tenure>,
+}
+
+impl Assignment {
+    /// The task's id.
+    pub fn id(&self) -> TaskId {
+        self.task.id
+    }
+
+    /// Its parent's.
+    pub fn parent(&self) -> Option<TaskId> {
+        self.task.parent()
+    }
+
+    /// Its command, options and budgets.
+    pub fn plan(&self) -> &Plan {
+        &self.task.spec.plan
+    }
+
+    /// The directory that its turns run in.
+    pub fn workspace(&self) -> &Path {
+        &self.task.spec.workspace
+    }
+
+    /// Its deadline, for an executor whose turns must keep it while nobody is attached.
+    pub fn deadline(&self) -> Option<SystemTime> {
+        self.task.deadline()
+    }
+
+    /// A private directory for the executor's own files, which goes when the task is removed.
+    pub fn scratch_dir(&self) -> PathBuf {
+        self.task.dir.join(SCRATCH)
+    }
+
+    /// What a process run for a turn must have in its environment, over this process's own:
+    /// `EXEUNT_TASK_ID`, `EXEUNT_PARENT_TASK_ID` (empty if there is none) and `EXEUNT_HOME`.
+    pub fn environment(&self) -> [(&'static str, OsString); 3] {
+        [
+            ("EXEUNT_TASK_ID", self.id().to_string().into()),
+            ("EXEUNT_PARENT_TASK_ID", self.parent().map(String::from).unwrap_or_default().into()),
+            ("EXEUNT_HOME", self.home.clone().into()),
+        ]
+    }
+
+    /// The note that every task of this conversation shares, such as the id of an agent's session.
+    /// It can be used while this attach holds the conversation's lock.
+    pub fn conversation_note(&self) -> Note {
+        Note { task: self.clone(), of: Subject::Conversation }
+    }
+
+    /// Journals an event, and shows it to whoever is looking. This cannot fail the task.
+    pub async fn emit(&self, event: Event) {
+        if let Some(attachment) = self.attachment.upgrade() {
+            attachment.emit(event).await;
+        }
+    }
+
+    fn attached(&self) -> Result<OffThread<Attachment>, Error> {
+        self.attachment.upgrade().ok_or(Error::Detached(self.id()))
+    }
+}
+
+/// One durable value that an executor leaves for the next. It must hold no secret.
+#[derive(Debug, Clone)]
+pub struct Note {
+    task: Assignment,
+    of: Subject,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Subject {
+    Conversation,
+    Turn(MessageId),
+}
+
+impl Note {
+    pub(crate) fn of_turn(task: &Assignment, message: MessageId) -> Self {
+        Self { task: task.clone(), of: Subject::Turn(message) }
+    }
+
+    pub(crate) fn name(message: MessageId) -> String {
+        format!("{TURN_NOTE}.{message}")
+    }
+
+    /// The value that was set last, by this executor or an earlier one.
+    pub async fn get<T: DeserializeOwned + Send + 'static>(&self) -> Result<Option<T>, Error> {
+        self.under_lock(|dir, name| dir.read(name)).await
+    }
+
+    /// Replaces the value. It is on disk when this returns.
+    pub async fn set(&self, value: &(impl Serialize + Sync)) -> Result<(), Error> {
+        let value = serde_json::to_value(value).map_err(Error::internal)?;
+        self.under_lock(move |dir, name| dir.write(name, &value)).await
+    }
+
+    async fn under_lock<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Dir, &str) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let task = self.task.task.clone();
+        match self.of {
+            Subject::Conversation => {
+                let tenure = self.task.tenure.upgrade().ok_or(Error::Detached(task.id))?;
+                tenure.with(move |_| job(&task.conversation.dir, Conversation::NOTE)).await
+            }
+            Subject::Turn(message) => {
+                self.task.attached()?.with(move |_| job(&task.dir, &Self::name(message))).await
+            }
+        }
+    }
+}
+
+/// Why a turn is told to stop.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stop {
+    /// The task was cancelled.
+    Cancel,
+    /// Its deadline passed.
+    Deadline,
+    /// This turn was interrupted.
+    Interrupt,
+    /// This turn went over a budget.
+    Budget(Budget),
+}
+
+/// One turn to be run. It is cheap to clone, and a clone keeps no lock held.
+#[derive(Debug, Clone)]
+pub struct Turn(pub(crate) Arc<Shared>);
+
+#[derive(Debug)]
+pub(crate) struct Shared {
+    pub task: Assignment,
+    pub message: MessageId,
+    pub attempt: u32,
+    pub input: String,
+    pub history: Arc<Vec<TurnRecord>>,
+    pub usage: Mutex<Usage>,
+    pub stop: watch::Sender<Option<Stop>>,
+}
+
+impl Turn {
+    /// The task that it belongs to.
+    pub fn task(&self) -> &Assignment {
+        &self.0.task
+    }
+
+    /// The message that it answers.
+    pub fn message(&self) -> MessageId {
+        self.0.message
+    }
+
+    /// That message's text.
+    pub fn input(&self) -> &str {
+        &self.0.input
+    }
+
+    /// Its place in the conversation, from 1.
+    pub fn number(&self) -> u32 {
+        self.0.history.len() as u32 + 1
+    }
+
+    /// 1, or more if earlier executors were lost in this turn. A loss of power may reset it, so only
+    /// the [note](Self::note) can say that nothing was started.
+    pub fn attempt(&self) -> u32 {
+        self.0.attempt
+    }
+
+    /// The conversation's committed turns, inherited ones included.
+    pub fn history(&self) -> &[TurnRecord] {
+        &self.0.history
+    }
+
+    /// This turn's own note. Set it before starting what it names, and a later attempt can adopt that
+    /// instead of starting it again. It ends in [`Executor::release`](crate::Executor::release).
+    pub fn note(&self) -> Note {
+        Note::of_turn(self.task(), self.message())
+    }
+
+    /// Completes once the turn should stop, with the first reason. Safe to use in `select!`.
+    pub async fn stopped(&self) -> Stop {
+        let stop = self.0.stop.subscribe().wait_for(Option::is_some).await.map(|stop| *stop);
+        match stop {
+            Ok(Some(stop)) => stop,
+            Ok(None) | Err(_) => future::pending().await,
+        }
+    }
+
+    /// Why the turn should stop, if it should.
+    pub fn stop(&self) -> Option<Stop> {
+        *self.0.stop.borrow()
+    }
+
+    pub(crate) fn tell_to_stop(&self, why: Stop) {
+        self.0.stop.send_if_modified(|stop| stop.is_none() && stop.replace(why).is_none());
+    }
+
+    /// Like [`Assignment::emit`], and counts each [`Event::ToolCall`]. The first call past the budget
+    /// stops the turn.
+    pub async fn emit(&self, event: Event) {
+        if let Event::ToolCall { .. } = event {
+            self.spend(Budget::Tools, |usage| {
+                usage.tool_calls += 1;
+                usage.tool_calls
+            });
+        }
+        self.task().emit(event).await;
+    }
+
+    /// Says how many tokens this turn has used so far, in all. Going past the budget stops it.
+    pub async fn report_tokens(&self, tokens: u64) {
+        self.spend(Budget::Tokens, |usage| {
+            usage.tokens = tokens;
+            tokens
+        });
+        self.task().emit(Event::Usage(self.usage())).await;
+    }
+
+    /// What this turn has reported.
+    pub fn usage(&self) -> Usage {
+        *self.0.usage.lock()
+    }
+
+    fn spend(&self, budget: Budget, count: impl FnOnce(&mut Usage) -> u64) {
+        let spent = count(&mut self.0.usage.lock());
+        if self.task().plan().budget(budget).is_some_and(|allowed| spent > allowed) {
+            self.tell_to_stop(Stop::Budget(budget));
+        }
+    }
+
+    /// Asks for permission, as the task's plan says. A turn that is told to stop is denied.
+    pub async fn approve(
+        &self,
+        title: impl Into<String>,
+        detail: impl Into<String>,
+    ) -> Result<Decision, Error> {
+        let (mut title, mut detail) = (title.into(), detail.into());
+        for text in [&mut title, &mut detail] {
+            if cut(text, EVENT_BYTES) {
+                text.push_str("<truncated>");
+            }
+        }
+        let decision = match self.task().plan().approve {
+            _ if self.stop().is_some() => Decision::Deny,
+            Approve::Never => Decision::Deny,
+            Approve::Always => Decision::Allow,
+            Approve::Prompt => return self.prompt(title, detail).await,
+        };
+        self.emit(Event::Asked { question: None, title }).await;
+        self.emit(Event::Answered { question: None, decision }).await;
+        Ok(decision)
+    }
+
+    /// Holds the attachment only for each look, so a forgotten question keeps no task attached.
+    async fn prompt(&self, title: String, detail: String) -> Result<Decision, Error> {
+        let (task, message) = (self.task(), self.message());
+        let (watcher, approver) = {
+            let attached = task.attached()?;
+            (attached.watcher.clone(), attached.approver.clone())
+        };
+        let watch = Watch::of(&watcher, [task.task.dir.path().to_owned()]).await?;
+        let question =
+            task.attached()?.with(move |at| at.task.pose(message, title, detail)).await?;
+        let Question { id, title, .. } = question.clone();
+        self.emit(Event::Asked { question: Some(id), title }).await;
+
+        let from_user = async {
+            let Some(approver) = approver else { return None };
+            approver.ask(&question).await
+        };
+        let from_file = async {
+            loop {
+                match task.attached()?.with(move |at| at.task.decision(id)).await? {
+                    Some(decision) => return Ok::<_, Error>(decision),
+                    None => watch.changed().await,
+                }
+            }
+        };
+        let ours = tokio::select! {
+            Some(decision) = from_user => decision,
+            decision = from_file => decision?,
+            _ = self.stopped() => Decision::Deny,
+        };
+        let decision = task.attached()?.with(move |at| at.task.decide(id, ours)).await?;
+        self.emit(Event::Answered { question: Some(id), decision }).await;
+        Ok(decision)
+    }
+}

@@ -1,0 +1,213 @@
+//! Waiting for a task or a reply, which executes the task if nobody else does.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, future, io};
+
+use async_trait::async_trait;
+use exeunt_detached::{BoxError, ignore};
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use crate::drive::{Drive, Goal};
+use crate::store::Task;
+use crate::{
+    Approver, ConversationHold, Entry, Error, MessageId, Outcome, TaskId, Tasks, TurnRecord,
+};
+
+/// A timeout of this much, or more, is none.
+const FOREVER: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
+
+/// How long a wait that is over waits for its last write to end and its locks to be released.
+const LETTING_GO: Duration = Duration::from_secs(5);
+
+pub(crate) type Display = Arc<dyn Fn(&Entry) -> io::Result<()> + Send + Sync>;
+
+/// How to wait. By default: for ever, executing the task whenever nobody else does, showing nothing.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Wait {
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) passive: bool,
+    pub(crate) display: Option<Display>,
+    pub(crate) approver: Option<Arc<dyn Approver>>,
+    pub(crate) hold: Option<ConversationHold>,
+}
+
+impl Wait {
+    /// The default.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives up after so long, even in the middle of a turn, and settles nothing.
+    ///
+    /// Turns that would be lost by that are left to the [`Background`]. If there is none they run
+    /// here, and one that is cut short is asked again.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout).filter(|&timeout| timeout < FOREVER), ..self }
+    }
+
+    /// Only watches, and never executes.
+    pub fn passive(self) -> Self {
+        Self { passive: true, ..self }
+    }
+
+    /// Shows each event as it is journalled, if this very wait executes the task asked about. It is
+    /// not called for children, nor in a wait for a reply.
+    ///
+    /// It runs on the blocking pool, and the turn waits for it. After an error it is not called again.
+    pub fn show(self, display: impl Fn(&Entry) -> io::Result<()> + Send + Sync + 'static) -> Self {
+        Self { display: Some(Arc::new(display)), ..self }
+    }
+
+    /// Puts to `approver` the questions of every turn that this wait runs, shown or not.
+    pub fn approver(self, approver: impl Approver) -> Self {
+        Self { approver: Some(Arc::new(approver)), ..self }
+    }
+
+    /// Runs turns under a hold on their conversation, which would otherwise keep this wait out too.
+    pub fn holding(self, hold: ConversationHold) -> Self {
+        Self { hold: Some(hold), ..self }
+    }
+}
+
+impl fmt::Debug for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Wait")
+            .field("timeout", &self.timeout)
+            .field("passive", &self.passive)
+            .finish_non_exhaustive()
+    }
+}
+
+/// How a wait ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use]
+pub enum Waited<T> {
+    /// What was waited for exists.
+    Done(T),
+    /// The time ran out first.
+    TimedOut {
+        /// Whether somebody else is executing the task.
+        attached: bool,
+    },
+}
+
+impl<T> Waited<T> {
+    /// What was waited for, unless the time ran out.
+    pub fn done(self) -> Option<T> {
+        match self {
+            Self::Done(value) => Some(value),
+            Self::TimedOut { .. } => None,
+        }
+    }
+}
+
+/// What became of one message.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Reply {
+    /// Its own turn.
+    Answered(TurnRecord),
+    /// The task finished without answering it.
+    Unanswered {
+        /// The message.
+        message: MessageId,
+        /// The task's terminal record.
+        outcome: Outcome,
+    },
+    /// It was [withdrawn](Tasks::withdraw) before its turn.
+    Withdrawn,
+}
+
+/// A way to execute a task that goes on when the wait that asked for it has timed out.
+#[async_trait]
+pub trait Background: Send + Sync + 'static {
+    /// Has something else [wait](Tasks::wait) for `task`, or for the [reply](Tasks::reply) to
+    /// `message`, with no timeout. Returns when that is over, and with an error if it gave up.
+    ///
+    /// Dropping this future must not stop it.
+    async fn drive(&self, task: TaskId, message: Option<MessageId>) -> Result<(), BoxError>;
+}
+
+impl Tasks {
+    /// Waits for the task's terminal record, and executes the task whenever nobody else does.
+    ///
+    /// Dropping the future lets go of the task and leaves it resumable, as a crash would.
+    pub async fn wait(&self, id: TaskId, wait: Wait) -> Result<Waited<Outcome>, Error> {
+        self.wait_for(id, Goal::Outcome, wait, Task::outcome).await
+    }
+
+    /// Like [`wait`](Self::wait), but lets go and returns as soon as that message has its reply.
+    pub async fn reply(
+        &self,
+        id: TaskId,
+        message: MessageId,
+        wait: Wait,
+    ) -> Result<Waited<Reply>, Error> {
+        let find = move |task: &Task| {
+            // In this order, for no turn is committed after the terminal record.
+            let outcome = task.outcome()?;
+            if task.is_answered(message)? {
+                Ok(Some(Reply::Answered(task.conversation.turn(id, message)?)))
+            } else if task.withdrawn()?.contains(&message) {
+                Ok(Some(Reply::Withdrawn))
+            } else if task.text(message)?.is_none() {
+                Err(Error::NoMessage { task: id, message })
+            } else {
+                Ok(outcome.map(|outcome| Reply::Unanswered { message, outcome }))
+            }
+        };
+        self.wait_for(id, Goal::Reply(message), Wait { display: None, ..wait }, find).await
+    }
+
+    async fn wait_for<T: Send + 'static>(
+        &self,
+        id: TaskId,
+        goal: Goal,
+        wait: Wait,
+        find: impl Fn(&Task) -> Result<Option<T>, Error> + Copy + Send + 'static,
+    ) -> Result<Waited<T>, Error> {
+        let give_up = wait.timeout.map(|timeout| Instant::now() + timeout);
+        self.refuse_deadlock(id).await?;
+        if let Some(found) = self.on_task(id, move |task| find(task)).await? {
+            return Ok(Waited::Done(found));
+        }
+
+        let (lease, mut leases) = mpsc::channel(1);
+        let drive = Drive { tasks: self.clone(), asked: id, wait, lease };
+        let expiry = async {
+            match give_up {
+                Some(time) if time <= Instant::now() => {}
+                Some(time) => tokio::time::sleep_until(time).await,
+                None => future::pending().await,
+            }
+        };
+        let driven = tokio::select! {
+            biased;
+            () = expiry => Ok(()),
+            driven = drive.pursue(id, goal) => driven,
+        };
+        // Our own lock must not be taken for another executor's, here or by our caller.
+        drop(drive);
+        let released = tokio::time::timeout(LETTING_GO, leases.recv()).await;
+        ignore(released, "a write that hangs keeps its lock, and the task is then truly attached");
+        driven?;
+
+        self.on_task(id, move |task| {
+            let attached = task.is_attached()?;
+            Ok(find(task)?.map_or(Waited::TimedOut { attached }, Waited::Done))
+        })
+        .await
+    }
+
+    async fn refuse_deadlock(&self, task: TaskId) -> Result<(), Error> {
+        let Some(caller) = self.caller else { return Ok(()) };
+        let above = self.on_task(caller, move |caller| Ok(caller.spec.ancestors.contains(&task)));
+        match above.await {
+            Ok(above) if above || caller == task => Err(Error::WouldDeadlock { caller, task }),
+            Ok(_) | Err(Error::NotFound(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+}

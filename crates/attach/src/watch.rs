@@ -1,0 +1,142 @@
+//! Waking when files change.
+//!
+//! A user may have few kernel queues for file events, so all watches share one. It needs no task of
+//! its own: whichever watch is waiting reads it for all.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use std::{future, mem};
+
+use exeunt_detached::ignore;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::Error;
+use crate::limits::POLL;
+use crate::os::FileEvents;
+use crate::pool::{OffThread, on_disk};
+
+#[derive(Debug, Default)]
+pub(crate) struct Watcher {
+    events: OnceLock<Option<FileEvents>>,
+    reading: tokio::sync::Mutex<()>,
+    bells: Mutex<HashMap<i32, Vec<Arc<Bell>>>>,
+}
+
+#[derive(Debug, Default)]
+struct Bell {
+    rung: Notify,
+    changed: Mutex<HashSet<i32>>,
+}
+
+impl Watcher {
+    /// Rings the bell of each watch that an event is for, until this is dropped.
+    async fn serve(&self) {
+        if let Some(Some(events)) = self.events.get() {
+            let _turn_guard = self.reading.lock().await;
+            loop {
+                match events.next().await {
+                    Ok(numbers) => numbers.into_iter().for_each(|number| self.ring(number)),
+                    failed => break ignore(failed, "changes are polled for instead"),
+                }
+            }
+        }
+        future::pending().await
+    }
+
+    fn ring(&self, number: Option<i32>) {
+        let ring = |(&number, bells): (&i32, &Vec<Arc<Bell>>)| {
+            for bell in bells {
+                bell.changed.lock().insert(number);
+                bell.rung.notify_one();
+            }
+        };
+        let bells = self.bells.lock();
+        match number {
+            Some(number) => bells.get_key_value(&number).into_iter().for_each(ring),
+            None => bells.iter().for_each(ring),
+        }
+    }
+}
+
+/// Some paths, for one waiter. It misses no change that is made after a path is added.
+#[derive(Debug)]
+pub(crate) struct Watch {
+    watcher: OffThread<Watcher>,
+    bell: Arc<Bell>,
+    numbers: Mutex<HashSet<i32>>,
+}
+
+impl Watch {
+    pub(crate) async fn of(
+        watcher: &OffThread<Watcher>,
+        paths: impl IntoIterator<Item = PathBuf> + Send + 'static,
+    ) -> Result<OffThread<Self>, Error> {
+        let watcher = watcher.clone();
+        on_disk(move || {
+            let watch = Self { watcher, bell: Arc::default(), numbers: Mutex::default() };
+            for path in paths {
+                watch.add(&path);
+            }
+            Ok(OffThread::new(watch))
+        })
+        .await
+    }
+
+    /// Gives the path's number, unless it can only be polled. This makes file calls.
+    pub(crate) fn add(&self, path: &Path) -> Option<i32> {
+        fn or_poll<T>(result: std::io::Result<T>) -> Option<T> {
+            result.map_err(|error| ignore::<(), _>(Err(error), "the path is polled instead")).ok()
+        }
+        let events = self.watcher.events.get_or_init(|| or_poll(FileEvents::new())).as_ref()?;
+        // Under the lock, so that the last watch to leave cannot remove what this has just added.
+        let mut bells = self.watcher.bells.lock();
+        let number = or_poll(events.add(path))?;
+        if self.numbers.lock().insert(number) {
+            bells.entry(number).or_default().push(self.bell.clone());
+        }
+        Some(number)
+    }
+
+    /// This makes file calls.
+    pub(crate) fn remove(&self, number: i32) {
+        self.numbers.lock().remove(&number);
+        let mut all = self.watcher.bells.lock();
+        let bells = all.entry(number).or_default();
+        bells.retain(|bell| !Arc::ptr_eq(bell, &self.bell));
+        if let (true, Some(Some(events))) = (bells.is_empty(), self.watcher.events.get()) {
+            all.remove(&number);
+            ignore(events.remove(number), "the kernel ends the watch of a deleted path itself");
+        }
+    }
+
+    /// Returns when something may have changed. Cancel-safe.
+    pub(crate) async fn changed(&self) {
+        self.changed_within(POLL).await;
+    }
+
+    /// Waits for an event, and says whether one came in time. Cancel-safe.
+    pub(crate) async fn changed_within(&self, limit: Duration) -> bool {
+        tokio::select! {
+            biased;
+            () = self.bell.rung.notified() => true,
+            () = self.watcher.serve() => true,
+            () = tokio::time::sleep(limit) => false,
+        }
+    }
+
+    /// The numbers of the paths that have had events since the last call.
+    pub(crate) fn take_changed(&self) -> HashSet<i32> {
+        mem::take(&mut self.bell.changed.lock())
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        for number in mem::take(self.numbers.get_mut()) {
+            self.remove(number);
+        }
+    }
+}
