@@ -5,6 +5,7 @@
 
 mod ledger;
 mod remote;
+mod strangers;
 mod support;
 mod terminal;
 mod workers;

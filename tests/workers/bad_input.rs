@@ -163,21 +163,3 @@ fn state_and_settings_follow_the_xdg_variables() {
         mkdir -p c/exeunt; echo wrong = 1 > c/exeunt/config.toml; exeunt ls";
     assert_eq!(home.bash(script).code(1).says("c/exeunt/config.toml").text(), "");
 }
-
-#[test]
-fn every_verb_has_help_with_an_example() {
-    let home = Home::new();
-    for verb in
-        "run wait status ls logs stop signal rm attach screen resize send keys events".split(' ')
-    {
-        assert!(
-            home.run(&[verb, "--help"]).passes().text().contains(&format!("exeunt {verb} ")),
-            "{verb}"
-        );
-        assert!(home.run(&[verb, "-h"]).passes().text().contains("Example"), "{verb}");
-    }
-    assert_eq!(
-        home.run(&["--version"]).passes().line(),
-        concat!("exeunt ", env!("CARGO_PKG_VERSION"))
-    );
-}

@@ -21,7 +21,7 @@ use clap::Parser;
 use exeunt_detached::{Root, guarded};
 
 use crate::app::App;
-use crate::commands::Cli;
+use crate::commands::{Cli, Verb};
 use crate::fault::Fault;
 use crate::out::Out;
 use crate::status::Status;
@@ -32,7 +32,7 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(refusal) => return refuse(&refusal).into(),
     };
-    let (out, convention) = (Out::new(cli.json), cli.command.convention());
+    let (out, convention) = (Out::new(cli.json), cli.verb.convention());
     let conclude =
         |ran: Result<Status, Fault>| ran.unwrap_or_else(|fault| out.fault(&fault, convention));
     let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
@@ -40,6 +40,10 @@ fn main() -> ExitCode {
         Err(error) => return conclude(Err(Fault::cannot("start a runtime")(error))).into(),
     };
     let status = runtime.block_on(async {
+        let command = match cli.verb {
+            Verb::Command(command) => command,
+            Verb::Aid(aid) => return conclude(aid.run(&out).await).into(),
+        };
         let app = match App::open(out.clone()) {
             Ok(app) => app,
             Err(fault) => return conclude(Err(fault)).into(),
@@ -47,7 +51,7 @@ fn main() -> ExitCode {
         let root = Root::start("exeunt");
         // Only a panic is a failure of the command's own. The rest is for the user, not the log.
         let ran = guarded("command", async {
-            Ok::<_, std::convert::Infallible>(cli.command.run(&app).await)
+            Ok::<_, std::convert::Infallible>(command.run(&app).await)
         });
         let status = conclude(ran.await.map_err(Fault::cannot("finish")).flatten());
         root.exit(status.0).await.into()

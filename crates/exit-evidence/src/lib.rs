@@ -49,7 +49,7 @@ mod verdict;
 pub use dir::{DirLock, PrivateDir, StorageError};
 pub use exit::{Ending, ObservedExit, Receipt};
 pub use id::{Incarnation, InvalidId, Name, WorkerId};
-pub use probe::{Presence, ProcessId};
+pub use probe::{Presence, ProcessId, reboot_is_provable};
 pub use record::{Detail, Record};
 pub use source::ExitSource;
 pub use store::{Claim, ClaimError, Finding, Limits, Store};

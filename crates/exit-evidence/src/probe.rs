@@ -107,7 +107,7 @@ impl Probe {
         if place.machine != here.machine {
             Some(Presence::Unknown(Reason::OtherMachine))
         } else if place.boot != here.boot {
-            let rebooted = here.machine.is_some() && self.disk_is_local;
+            let rebooted = self.proves_reboots();
             Some(if rebooted { Presence::Gone } else { Presence::Unknown(Reason::OtherMachine) })
         } else if place.namespaces != here.namespaces {
             Some(Presence::Unknown(Reason::OtherPidNamespace))
@@ -115,6 +115,17 @@ impl Probe {
             None
         }
     }
+
+    fn proves_reboots(&self) -> bool {
+        self.here.machine.is_some() && self.disk_is_local
+    }
+}
+
+/// Whether a store in `dir` will know, after a reboot, that the runs from before it have ended.
+///
+/// That takes a machine id, and a disk that no clone of the machine can share.
+pub fn reboot_is_provable(dir: &Path) -> io::Result<bool> {
+    Ok(Probe::new(dir)?.proves_reboots())
 }
 
 #[cfg(test)]

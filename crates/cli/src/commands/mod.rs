@@ -1,11 +1,13 @@
 //! The verbs. Each has its arguments, its help and its wiring in one file.
 
 mod attach;
+mod doctor;
 mod events;
 mod launch;
 mod ledger;
 mod logs;
 mod look;
+mod manual;
 mod remote;
 mod run;
 mod screen;
@@ -17,6 +19,7 @@ use clap::{Parser, Subcommand};
 
 use crate::app::App;
 use crate::fault::Fault;
+use crate::out::Out;
 use crate::status::{Convention, Status};
 
 /// Runs commands that outlive their client, and says truthfully how each ended
@@ -37,7 +40,42 @@ pub(crate) struct Cli {
     #[arg(long, global = true, display_order = 100)]
     pub json: bool,
     #[command(subcommand)]
-    pub command: Command,
+    pub verb: Verb,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Verb {
+    #[command(flatten)]
+    Command(Command),
+    #[command(flatten)]
+    Aid(Aid),
+}
+
+/// The verbs that work even where the settings or the state directory do not.
+#[derive(Debug, Subcommand)]
+pub(crate) enum Aid {
+    Doctor(doctor::Doctor),
+    Completions(manual::Completions),
+    Man(manual::Man),
+}
+
+impl Verb {
+    pub(crate) fn convention(&self) -> Convention {
+        match self {
+            Self::Command(command) => command.convention(),
+            Self::Aid(_) => Convention::PLAIN,
+        }
+    }
+}
+
+impl Aid {
+    pub(crate) async fn run(self, out: &Out) -> Result<Status, Fault> {
+        match self {
+            Self::Doctor(aid) => aid.run(out).await,
+            Self::Completions(aid) => aid.run(out),
+            Self::Man(aid) => aid.run(),
+        }
+    }
 }
 
 #[derive(Debug, Subcommand)]
@@ -64,7 +102,7 @@ pub(crate) enum Command {
 }
 
 impl Command {
-    pub(crate) fn convention(&self) -> Convention {
+    fn convention(&self) -> Convention {
         match self {
             Self::Run(run) => run.convention(),
             Self::Wait(wait) => wait.convention(),

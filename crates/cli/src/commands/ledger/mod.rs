@@ -45,6 +45,16 @@ impl Patience {
     }
 }
 
+/// Says how the ledger is, without making one.
+pub(super) async fn examine(app: &App) -> Result<&'static str, Fault> {
+    let database = database(app)?;
+    if database.is_absent() {
+        return Ok("none yet; the first dispatch makes it");
+    }
+    database.open().await?;
+    Ok("it opens, and its schema is this build's")
+}
+
 /// No message repeats the text that names it, which may hold a password.
 fn database(app: &App) -> Result<Database, Fault> {
     let bad = |source: &str, why: &dyn std::fmt::Display| {

@@ -1,0 +1,4 @@
+//! What a newcomer meets first: the help, the manual and the doctor.
+
+mod doctor;
+mod help;
