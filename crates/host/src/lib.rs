@@ -26,6 +26,9 @@
 //! - Whoever has the verdict can read every byte (`the_whole_log_is_there_with_the_verdict`).
 //! - A request touches only the incarnation that it names (`a_stale_id_touches_no_successor`).
 //! - What a log has lost is stated (`a_reader_is_told_what_the_limit_dropped`).
+//! - No viewer holds a terminal's worker up unless it asks to
+//!   (`a_stalled_viewer_skips_ahead_to_a_repaint`).
+//! - A terminal's query gets one answer (`a_query_is_answered_by_the_keeper_and_kept_from_viewers`).
 //! - Each exit is among the events exactly once (`events_come_in_order_and_resume_at_a_cursor`).
 //!
 //! # Not promised

@@ -1,6 +1,8 @@
 //! The local host as a library user has it, with keepers on threads of this process.
 #![cfg(test)]
 
+mod terminal;
+
 use std::time::Duration;
 
 use exeunt_detached::Owner;
