@@ -5,6 +5,7 @@ mod operating;
 #[expect(dead_code, reason = "the library's tests do more to a server")]
 #[path = "../../crates/recovery/tests/recovery/postgres.rs"]
 mod postgres;
+mod remote;
 mod settling;
 
 use serde_json::Value;

@@ -43,6 +43,30 @@ fn an_exit_that_nobody_watched_is_settled_and_then_consumed() {
 }
 
 #[test]
+fn a_name_still_stands_for_its_newest_run_once_that_is_settled() {
+    let home = Home::new();
+    home.run(&["run", "--name", "w", "--", "sh", "-c", "echo older; exit 2"]).code(2);
+    ended(&home, &["--name", "w", "--pipe"], "echo settled; exit 7");
+    recover(&home, 0);
+    home.run(&["wait", "w"]).code(7);
+    assert_eq!(home.logs("w"), "settled\n");
+
+    home.run(&["run", "--name", "w", "--", "sh", "-c", "echo newer; exit 9"]).code(9);
+    home.run(&["wait", "w"]).code(9);
+    assert_eq!(home.logs("w"), "newer\n");
+}
+
+#[test]
+fn with_rm_the_log_goes_with_the_receipt_and_no_sooner() {
+    let home = Home::new();
+    let id = ended(&home, &["--rm", "--name", "w"], "echo out; exit 7");
+    assert_eq!(home.logs(&id), "out\r\n");
+    assert_eq!(recover(&home, 0), ["w settled exited"]);
+    assert_eq!(home.run(&["logs", &id]).code(3).text(), "");
+    home.run(&["wait", &id]).code(7);
+}
+
+#[test]
 fn a_signal_and_an_unknown_status_are_settled_as_they_are() {
     let home = Home::new();
     let killed = ended(&home, &[], "kill -KILL $$");

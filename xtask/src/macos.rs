@@ -15,7 +15,9 @@ pub(crate) fn check(workspace: &Workspace, toolbox: &mut Toolbox) -> Result<()> 
     let mut check = cmd!(sh, "cargo check --workspace --all-features --locked --target {TARGET}");
     if !cfg!(target_os = "macos") {
         // Nothing is linked, so bundled C needs only a compiler that claims success.
-        check = check.envs(["CC", "AR"].map(|tool| (format!("{tool}_{TARGET}"), "true")));
+        // Unless it has a wrapper already, `cc` puts sccache before it, which rejects it.
+        check = check.env(format!("CC_{TARGET}"), "env true").env("CC_KNOWN_WRAPPER_CUSTOM", "env");
+        check = check.env(format!("AR_{TARGET}"), "true");
     }
     if let Err(error) = add_target(&sh) {
         eprintln!("warning: {error:#}; building the standard library from its source instead");

@@ -136,7 +136,7 @@ impl Wait {
 
     /// A settled dispatch's receipt has moved from its host to the ledger.
     async fn one(&self, app: &App, settled: &Settled, target: &Target) -> Outcome {
-        let recall = async || match self.condition() {
+        let recall = async |target: &Target| match self.condition() {
             Some(_) => None,
             None => {
                 Some(settled.answer(app, target).await?.map_or_else(Outcome::Failed, Outcome::Over))
@@ -145,25 +145,25 @@ impl Wait {
         // A host that is out of reach would be waited for, though the answer is here.
         if target.on.is_some()
             && target.incarnation.is_some()
-            && let Some(outcome) = recall().await
+            && let Some(outcome) = recall(target).await
         {
             return outcome;
         }
-        match self.ask_host(app, target).await {
+        match self.ask_host(app, settled, target).await {
             Outcome::Over(report) if !report.has_exited() => {
-                recall().await.unwrap_or(Outcome::Over(report))
+                recall(&report.target).await.unwrap_or(Outcome::Over(report))
             }
             outcome => outcome,
         }
     }
 
-    async fn ask_host(&self, app: &App, target: &Target) -> Outcome {
+    async fn ask_host(&self, app: &App, settled: &Settled, target: &Target) -> Outcome {
         let timeout = self.timeout.unwrap_or(Duration::MAX);
         let is_remote = app.hosts.find(target.on.as_ref()).is_some_and(|route| route.on.is_some());
         let last_look = if is_remote { timeout.saturating_add(LAST_LOOK) } else { Duration::MAX };
         let (limit, mut asked_about) = (tokio::time::sleep(timeout), target.clone());
         let ask = async {
-            let worker = match app.locate(target).await {
+            let worker = match settled.locate(app, target).await {
                 Ok(worker) => worker,
                 Err(fault) => {
                     return Report::unverifiable(target.clone(), fault).map(Outcome::Over);

@@ -32,6 +32,9 @@ pub(crate) struct Dispatching {
     /// A dispatch is always detached
     #[arg(short, long, hide = true)]
     detach: bool,
+    /// Remove its log too, once it is settled
+    #[arg(long)]
+    rm: bool,
     #[command(flatten)]
     patience: Patience,
     #[command(flatten)]
@@ -92,7 +95,8 @@ impl Dispatching {
             None => Some(anchored(launch.cwd.as_deref().unwrap_or(Path::new(".")))?),
             Some(_) => launch.cwd.clone(),
         };
-        let mut order = Order::new(host.clone(), request.id().name().clone());
+        let mut order =
+            Order::new(host.clone(), request.id().name().clone()).discard_output(self.rm);
         order = launch.label.iter().fold(order, |order, (key, value)| order.label(key, value));
         order = directory.iter().fold(order, |order, it| order.directory(it.to_string_lossy()));
 
@@ -102,6 +106,7 @@ impl Dispatching {
             (host, &launch.name, launch.wants_pty(true)),
             Vec::from_iter(launch.command.iter().map(|word| word.as_bytes())),
             directory.as_ref().map(|it| it.as_os_str().as_bytes()),
+            launch.stdin_file.as_ref().map(|it| it.as_os_str().as_bytes()),
             last_of_each(variables),
             last_of_each(launch.label.iter().map(|(key, value)| (key, value))),
         ));

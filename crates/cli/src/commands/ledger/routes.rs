@@ -83,6 +83,10 @@ impl Route for Way {
         }
     }
 
+    async fn discard(&self, id: &WorkerId) -> Result<(), Failure> {
+        self.0.remove(id, false).await.map(drop).map_err(Failure::new)
+    }
+
     async fn news(&self) -> Result<NewsFeed, Failure> {
         let news = async |event: Event| {
             Ok(event.entry.map_or(Some(News::Gap), |entry| {
