@@ -1,4 +1,8 @@
 //! Workers on another machine, through a real `ssh` and a real `sshd`.
 
+mod accounts;
+mod install;
+mod outages;
+mod prompts;
 mod settings;
 mod verbs;

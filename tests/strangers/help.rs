@@ -27,7 +27,10 @@ fn every_verb_has_help_with_an_example_and_a_man_page() {
             assert!(text.expect(&page).contains(".SH SYNOPSIS"));
         }
     }
-    assert_eq!(home.run(&["--version"]).passes().line(), concat!("exeunt ", env!("CARGO_PKG_VERSION")));
+    assert_eq!(
+        home.run(&["--version"]).passes().line(),
+        concat!("exeunt ", env!("CARGO_PKG_VERSION"))
+    );
     assert!(!home.state().exists());
 }
 

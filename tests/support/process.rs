@@ -170,7 +170,12 @@ impl Process {
 
     #[track_caller]
     pub(crate) fn wait_suspended(self) {
-        wait_until("a process to be suspended", || self.field("State").starts_with('T'));
+        wait_until("a process to be suspended", || self.is_suspended());
+    }
+
+    pub(crate) fn is_suspended(self) -> bool {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.0.pid));
+        status.is_ok_and(|status| status.contains("State:\tT"))
     }
 
     #[track_caller]

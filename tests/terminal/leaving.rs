@@ -9,13 +9,13 @@ use super::{DETACH, RECORD, assert_input, attach, detach, file};
 use crate::support::{Home, Terminal, wait_until};
 
 /// Turns on all that an editor or an agent would.
-const TAKE_OVER: &str = r"stty raw -echo; printf '\033]2;theirs\007\033[>1u\033[?1049h\033[2;9r'
+pub(crate) const TAKE_OVER: &str = r"stty raw -echo; printf '\033]2;theirs\007\033[>1u\033[?1049h\033[2;9r'
     printf '\033[?1;1003;1004;1006;2004h\033[?7;25l\033=\033[>31u\033[>4;2m\033[5 q\033[1;31m'
     printf 'ready\033(0'";
 
 /// Only text and the cursor's place may differ from a new terminal's.
 #[track_caller]
-fn assert_as_new(user: &mut Terminal) {
+pub(crate) fn assert_as_new(user: &mut Terminal) {
     assert!(user.modes_are_as_at_start());
     user.screen.feed(b"\x1b[H\x1b[J\x1b7", &mut Effects::new());
     assert_eq!(user.state().as_bytes(), Screen::new(Size::default()).restore());

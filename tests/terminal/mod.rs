@@ -5,7 +5,7 @@ mod events;
 mod gaps;
 mod hostile;
 mod input;
-mod leaving;
+pub(crate) mod leaving;
 mod manual;
 mod queries;
 mod tmux;

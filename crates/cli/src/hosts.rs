@@ -22,6 +22,7 @@ pub(crate) const LOCAL: &str = "local";
 pub(crate) struct Hosts {
     local: Arc<LocalHost>,
     remotes: Arc<BTreeMap<Name, RemoteHost>>,
+    pub desk: Arc<Desk>,
 }
 
 /// A host, and what the user calls it. The local one has no name.
@@ -44,7 +45,7 @@ impl Hosts {
         let remotes = settings.hosts.iter().map(|(name, remote)| {
             (name.clone(), remote.builder(name).attendant(desk.clone()).build())
         });
-        Ok(Self { local, remotes: Arc::new(remotes.collect()) })
+        Ok(Self { local, remotes: Arc::new(remotes.collect()), desk })
     }
 
     /// Every host's name, the local one's first.

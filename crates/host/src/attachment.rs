@@ -106,7 +106,8 @@ pub enum Shown {
     Repaint,
     /// All that has come so far stands for the log up to this offset. See [`View::offsets`].
     Reached(u64),
-    /// The output at these offsets of the log was lost to a fault in the keeper.
+    /// The output at these offsets of the log was lost: to a fault in the keeper, or dropped from
+    /// the log while a link was down.
     Missed(Range<u64>),
     /// The worker has ended, and all of its output has come.
     Ended(Box<Worker>),

@@ -1,7 +1,6 @@
 //! How a remote host keeps a person informed, and borrows their terminal.
 
 use std::fmt;
-use std::ops::Range;
 
 use async_trait::async_trait;
 use exeunt_host::HostError;
@@ -18,6 +17,13 @@ pub trait Attendant: Send + Sync {
     /// as unauthenticated.
     async fn lend_terminal(&self) -> Option<Box<dyn Send>> {
         None
+    }
+
+    /// Whether a notice or a prompt has spoilt what a viewer showed, since this was last asked.
+    ///
+    /// A viewer that is reconnecting is then repainted, instead of being given what it missed.
+    fn take_repaint_wish(&self) -> bool {
+        false
     }
 }
 
@@ -43,8 +49,6 @@ pub enum Notice {
     InputDropped(u64),
     /// The worker's piped input was closed with the link, before its end.
     InputCut,
-    /// The log no longer holds these offsets, which were written while the link was down.
-    OutputMissed(Range<u64>),
 }
 
 impl fmt::Display for Notice {
@@ -64,9 +68,6 @@ impl fmt::Display for Notice {
                 write!(f, "dropped {} typed while the link was down", bytes(*count))
             }
             Self::InputCut => f.write_str("the worker's input was cut off with the link"),
-            Self::OutputMissed(Range { start, end }) => {
-                write!(f, "the log no longer holds the output from offset {start} to {end}")
-            }
         }
     }
 }

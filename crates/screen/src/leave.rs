@@ -75,6 +75,11 @@ impl Leave {
         }
     }
 
+    /// Whether the terminal has been switched to its alternate screen.
+    pub fn is_on_alternate_screen(&self) -> bool {
+        self.changes.alternate.is_some()
+    }
+
     /// The bytes that undo every change so far, which the watcher then forgets.
     ///
     /// The text stays, and so does the cursor, which may be in the middle of a line.

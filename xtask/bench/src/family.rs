@@ -58,6 +58,12 @@ pub fn wait_until_idle() -> Result<()> {
     })
 }
 
+/// Reaps the children that have ended, which a long turn must do to keep pids free.
+pub fn reap() -> Result<()> {
+    let reap = |child| waitpid(Some(child), WaitOptions::NOHANG).map(drop);
+    Ok(children()?.into_iter().try_for_each(reap)?)
+}
+
 /// Kills and reaps each generation of descendants, as it is handed to us.
 pub(crate) fn end() -> Result<()> {
     wait_until("the last descendant to end", || {

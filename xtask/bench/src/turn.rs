@@ -41,6 +41,11 @@ impl Turn {
         Ok(Self { tool, cues: open("cue")?, calls: open("call")?, dir })
     }
 
+    /// Where its commands run. exeunt's state is in `state` below it.
+    pub fn path(&self) -> &Path {
+        self.dir.path()
+    }
+
     /// The tool, with those arguments.
     pub fn command(&self, args: &[impl AsRef<OsStr>]) -> Result<Command> {
         self.command_through(&[], args)

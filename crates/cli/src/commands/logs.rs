@@ -101,7 +101,13 @@ impl Logs {
                 }
             }
         }
-        Ok(if is_partial || has_gap && !has_output { Status::UNSURE } else { Status::DONE })
+        // A beginning that the disk refused did not go for the limit's sake.
+        let is_incomplete = async || {
+            let run = worker.route.host.status(&worker.id).await.map(|worker| worker.run);
+            run.map_or(true, |run| run.is_some_and(|run| run.notes.log_incomplete))
+        };
+        is_partial = is_partial || has_gap && (!has_output || is_incomplete().await);
+        Ok(if is_partial { Status::UNSURE } else { Status::DONE })
     }
 
     fn query(&self) -> LogQuery {

@@ -1,5 +1,6 @@
 //! A worker in the foreground: its output on ours, and our input on its own.
 
+mod aside;
 mod filter;
 mod signals;
 mod streams;

@@ -15,6 +15,7 @@ use tokio::io::AsyncReadExt;
 use tokio::signal::unix::SignalKind;
 use tokio::sync::mpsc;
 
+use super::aside::Aside;
 use super::signals::listen_for;
 use super::tty::{Glass, RawMode};
 use super::{Leaving, Parting, Signals, cut_short, mention, mention_gap, streams};
@@ -49,10 +50,12 @@ pub(crate) async fn terminal(
     signals: &mut Signals,
 ) -> Result<Parting, Fault> {
     let mut glass = Glass::open(app)?;
-    let mut raw = RawMode::enter(app)?;
-    let is_raw = raw.is_some();
+    let mut tenancy = app.hosts.desk.occupy();
+    let resumed = listen_for(SignalKind::from_raw(libc::SIGCONT))?;
+    let raw = RawMode::enter(app)?;
+    let aside = Aside::new(&mut tenancy, raw.as_ref());
     // Data that is piped to a worker may hold any byte.
-    let detach = (is_raw || role == Role::Viewer).then(|| app.settings.detach_key.watch());
+    let detach = (raw.is_some() || role == Role::Viewer).then(|| app.settings.detach_key.watch());
     let (typed, mut queue) = mpsc::channel(TYPED_AHEAD);
     let mut pass_on = std::pin::pin!(async {
         while let Some(typed) = queue.recv().await {
@@ -66,12 +69,12 @@ pub(crate) async fn terminal(
     let parting = tokio::select! {
         // A key is passed on in the turn that reads it, and ahead of any flood.
         biased;
-        why = read_keys(&typed, detach, is_raw) => why.map(Parting::Left),
-        Some(never) = OptionFuture::from(raw.as_mut().map(RawMode::keep)) => match never {},
+        why = read_keys(&typed, detach, raw.as_ref()) => why.map(Parting::Left),
+        Some(never) = OptionFuture::from(raw.as_ref().map(|raw| raw.keep(resumed))) => match never {},
         Err(fault) = watch_size(&typed), if follow_size => Err(fault),
         Err(error) = &mut pass_on => Err(worker.fault(error)),
         why = signals.leaving(app, (role != Role::Viewer).then_some(worker)) => Ok(Parting::Left(why)),
-        parting = show(app, worker, output, &mut glass, &mut gaps, role) => parting,
+        parting = show(app, worker, output, &mut glass, aside, &mut gaps, role) => parting,
     };
     drop(typed);
     if let Ok(Parting::Left(Leaving::Key)) = parting {
@@ -79,7 +82,7 @@ pub(crate) async fn terminal(
     }
     let ends_quietly = role != Role::Viewer && matches!(parting, Ok(Parting::Ended(_)));
     glass.leave(!ends_quietly || !gaps.is_empty()).await;
-    drop(raw);
+    drop((raw, tenancy));
     gaps.iter().for_each(|gap| mention_gap(app, gap));
     parting
 }
@@ -89,16 +92,24 @@ async fn show(
     worker: &Located,
     output: Feed<Shown>,
     glass: &mut Glass,
+    mut aside: Aside<'_>,
     gaps: &mut Vec<Range<u64>>,
     role: Role,
 ) -> Result<Parting, Fault> {
     let (mut batches, mut is_read) = (output.ready_chunks(BATCH), true);
-    while let Some(batch) = batches.next().await {
-        let (mut over, mut written) = (None, Ok(()));
+    loop {
+        let (batch, mut written) = tokio::select! {
+            biased;
+            knock = aside.knock() => (Vec::new(), aside.answer(knock, glass).await),
+            batch = batches.next() => (batch.ok_or_else(|| worker.fault(cut_short()))?, Ok(())),
+        };
+        let mut over = None;
         for shown in batch {
             match shown {
                 Ok(Shown::Output(_, bytes)) if is_read => glass.show(bytes),
-                Ok(Shown::Repaint) if is_read => written = written.and(glass.reset().await),
+                Ok(Shown::Repaint) if is_read => {
+                    written = written.and(glass.reset().await.map(drop))
+                }
                 Ok(Shown::Missed(gap)) => match gaps.last_mut() {
                     Some(last) if last.end == gap.start => last.end = gap.end,
                     Some(_) | None => gaps.push(gap),
@@ -128,18 +139,24 @@ async fn show(
             return over;
         }
     }
-    Err(worker.fault(cut_short()))
 }
 
 async fn read_keys(
     typed: &mpsc::Sender<Typed>,
     mut detach: Option<DetachWatch>,
-    is_terminal: bool,
+    raw: Option<&RawMode>,
 ) -> Result<Leaving, Fault> {
     let (mut stdin, mut buffer) = (streams::keyboard()?, [0; READ]);
+    let mut lent = raw.map(RawMode::is_lent);
     loop {
-        let read = match stdin.read(&mut buffer).await {
-            Ok(0) | Err(_) if is_terminal => return Ok(Leaving::HungUp),
+        let is_ours = lent.as_mut().is_none_or(|lent| !*lent.borrow_and_update());
+        let read = tokio::select! {
+            biased;
+            Some(_) = OptionFuture::from(lent.as_mut().map(|lent| lent.changed())) => continue,
+            read = stdin.read(&mut buffer), if is_ours => read,
+        };
+        let read = match read {
+            Ok(0) | Err(_) if raw.is_some() => return Ok(Leaving::HungUp),
             // A terminal has no end of input to pass on. A typed Ctrl-D could submit half a command.
             Ok(0) => return pending().await,
             read => &buffer[..read.map_err(Fault::cannot("read standard input"))?],

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io::{self, IsTerminal};
+use std::mem;
 use std::time::Duration;
 
 use exeunt_detached::ignore;
@@ -11,9 +12,9 @@ use exeunt_screen::Leave;
 use memchr::memmem;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
-use tokio::signal::unix::{Signal, SignalKind};
+use tokio::signal::unix::Signal;
+use tokio::sync::watch;
 
-use super::signals::listen_for;
 use super::streams;
 use crate::app::App;
 use crate::fault::Fault;
@@ -26,7 +27,7 @@ const MAX_WRITE: usize = 64 << 10;
 /// Our input passed through untouched, until this is dropped.
 pub(super) struct RawMode {
     before: Termios,
-    resumed: Signal,
+    is_lent: watch::Sender<bool>,
     sink: SinkHandle,
 }
 
@@ -34,25 +35,38 @@ impl RawMode {
     /// `None` if our input is no terminal.
     pub(super) fn enter(app: &App) -> Result<Option<Self>, Fault> {
         let Ok(before) = tcgetattr(io::stdin()) else { return Ok(None) };
-        let resumed = listen_for(SignalKind::from_raw(libc::SIGCONT))?;
-        let raw = Self { before, resumed, sink: app.sink.clone() };
+        let raw = Self { before, is_lent: watch::Sender::new(false), sink: app.sink.clone() };
         raw.set().map_err(Fault::cannot("set up the terminal"))?;
         app.sink.mute_stderr(true);
         Ok(Some(raw))
     }
 
     /// A shell puts its own modes back when its job is suspended, and not the job's when it resumes.
-    pub(super) async fn keep(&mut self) -> Infallible {
+    pub(super) async fn keep(&self, mut resumed: Signal) -> Infallible {
         loop {
-            self.resumed.recv().await;
-            ignore(self.set(), "reading finds out if the terminal has hung up");
+            resumed.recv().await;
+            if !*self.is_lent.borrow() {
+                ignore(self.set(), "reading finds out if the terminal has hung up");
+            }
         }
     }
 
+    /// While it is lent, the terminal has the modes that we found, and is not ours to read.
+    pub(super) fn lend(&self, is_lent: bool) {
+        self.is_lent.send_replace(is_lent);
+        ignore(self.set(), "reading finds out if the terminal has hung up");
+    }
+
+    pub(super) fn is_lent(&self) -> watch::Receiver<bool> {
+        self.is_lent.subscribe()
+    }
+
     fn set(&self) -> rustix::io::Result<()> {
-        let mut raw = self.before.clone();
-        raw.make_raw();
-        tcsetattr(io::stdin(), OptionalActions::Now, &raw)
+        let mut modes = self.before.clone();
+        if !*self.is_lent.borrow() {
+            modes.make_raw();
+        }
+        tcsetattr(io::stdin(), OptionalActions::Now, &modes)
     }
 }
 
@@ -107,9 +121,30 @@ impl Glass {
         }
     }
 
-    /// Makes way for a repaint, behind what has been shown.
-    pub(super) async fn reset(&mut self) -> io::Result<()> {
-        self.flush().await.map(|()| self.undo())
+    pub(super) fn shows_alternate_screen(&self) -> bool {
+        self.leave.as_ref().is_some_and(Leave::is_on_alternate_screen)
+    }
+
+    /// Makes way for a repaint, behind what has been shown. Says whether there was anything to undo.
+    pub(super) async fn reset(&mut self) -> io::Result<bool> {
+        self.flush().await?;
+        self.undo();
+        Ok(!self.owed.is_empty())
+    }
+
+    /// Puts the cursor where somebody else can write a line.
+    pub(super) async fn start_line(&mut self) -> io::Result<()> {
+        self.flush().await?;
+        if self.is_terminal() && !mem::replace(&mut self.at_line_start, true) {
+            self.owed.extend(b"\r\n");
+        }
+        self.flush().await
+    }
+
+    /// Finishes their line, which a raw terminal does not.
+    pub(super) async fn return_carriage(&mut self) -> io::Result<()> {
+        self.owed.extend(self.is_terminal().then_some(b'\r'));
+        self.flush().await
     }
 
     /// If this is cancelled, the next call goes on where it was.

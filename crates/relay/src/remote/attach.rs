@@ -139,10 +139,7 @@ impl Viewer {
                 self.place = Resume::From { offset, shown: 0 };
                 self.view.wants_offsets().then_some(Shown::Reached(offset))
             }
-            Seen::Missed(gap) => {
-                self.host.linker.tell(Notice::OutputMissed(gap));
-                None
-            }
+            Seen::Missed(gap) => Some(Shown::Missed(gap)),
             Seen::Taken(bytes) => {
                 self.keyboard.lock().taken = bytes;
                 None
@@ -167,8 +164,21 @@ impl Viewer {
     async fn rejoin(&mut self) -> Result<Replies, HostError> {
         let asked = self.keyboard.lock().size;
         let view = asked.into_iter().fold(self.view.clone(), View::size);
-        let request = Request::Attach { id: self.id.clone(), view, resume: Some(self.place) };
-        let ((), mut exchange) = self.host.insist(&request).await?;
+        let mut joined = None;
+        // Insisting can take more notices and prompts, so the wish is asked for again afterwards.
+        let mut exchange = loop {
+            let wishes_repaint = self.host.linker.settings.attendant.take_repaint_wish();
+            match joined.take() {
+                Some(exchange) if !wishes_repaint || self.place == Resume::Repaint => {
+                    break exchange;
+                }
+                _ if wishes_repaint => self.place = Resume::Repaint,
+                _ => {}
+            }
+            let (id, view, resume) = (self.id.clone(), view.clone(), Some(self.place));
+            let ((), exchange) = self.host.insist(&Request::Attach { id, view, resume }).await?;
+            joined = Some(exchange);
+        };
         let since = self.keyboard.lock().size.filter(|&now| Some(now) != asked);
         if let Some(size) = since {
             let resized = Message::new(&Gesture::Resized(size), Vec::new())?;

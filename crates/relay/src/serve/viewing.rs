@@ -30,6 +30,7 @@ impl From<Attachment> for Viewing {
                 Shown::Output(stream, bytes) => Some((Seen::Output(stream), bytes)),
                 Shown::Repaint => Some((Seen::Repaint, Vec::new())),
                 Shown::Reached(offset) => Some((Seen::Reached(offset), Vec::new())),
+                Shown::Missed(gap) => Some((Seen::Missed(gap), Vec::new())),
                 Shown::Ended(worker) => Some((Seen::Ended(worker), Vec::new())),
                 _ => None,
             }))

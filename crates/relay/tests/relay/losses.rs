@@ -159,7 +159,7 @@ async fn a_pipe_says_what_the_outage_cost() {
 
     let missed = 1..ended.log_end.unwrap() - viewed.text.len() as u64 + 1;
     assert!(ended.input_cut && net.notices.has(&Notice::InputCut));
-    assert!(net.notices.has(&Notice::OutputMissed(missed)) && viewed.text.ends_with("50000\n"));
+    assert!(viewed.missed == [missed] && viewed.text.ends_with("50000\n"));
 }
 
 #[tokio::test]

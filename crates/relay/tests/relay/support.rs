@@ -91,6 +91,7 @@ pub(crate) async fn text_of(log: Feed<Piece>) -> String {
 pub(crate) struct Viewed {
     pub text: String,
     pub repaints: usize,
+    pub missed: Vec<std::ops::Range<u64>>,
     pub ending: Option<Ending>,
 }
 
@@ -101,6 +102,7 @@ impl Viewed {
             match soon(output.try_next()).await.unwrap() {
                 Some(Shown::Output(_, bytes)) => self.text += str::from_utf8(&bytes).unwrap(),
                 Some(Shown::Repaint) => self.repaints += 1,
+                Some(Shown::Missed(gap)) => self.missed.push(gap),
                 Some(Shown::Ended(worker)) => self.ending = worker.verdict.ending(),
                 Some(other) => panic!("nobody asked for {other:?}"),
                 None => return assert_eq!(up_to, None, "it ended with {:?}", self.text),
