@@ -1,6 +1,6 @@
 //! A failing disk, a panic or a crash in the keeper loses no exit that was seen.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{Finish, Home, Ran};
 
@@ -106,7 +106,7 @@ fn a_keeper_that_crashes_on_its_way_out_leaves_the_truth_and_one_event() {
             .events()
             .into_iter()
             .filter(|event| event["id"] == id && event["type"] == "exited");
-        assert_eq!(exits.map(|event| event["exit"].clone()).collect::<Vec<_>>(), [exit.clone()]);
+        assert_eq!(exits.map(|event| event["exit"].clone()).collect::<Value>(), json!([exit]));
     }
 }
 

@@ -120,7 +120,8 @@ pub(crate) fn installed() -> Option<()> {
     on_path().map(drop).or_else(|| {
         assert!(env::var_os("CI").is_none_or(|ci| ci != "true"), "{MISSING}");
         let test = thread::current();
-        writeln!(io::stderr(), "SKIPPED {}: {MISSING}", test.name().unwrap_or("a test")).unwrap();
+        let line = format!("SKIPPED {}: {MISSING}\n", test.name().unwrap_or("a test"));
+        io::stderr().write_all(line.as_bytes()).unwrap();
         None
     })
 }
