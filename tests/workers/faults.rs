@@ -78,7 +78,7 @@ fn a_panic_in_the_pump_is_one_labelled_diagnostic_and_the_exit_is_recorded() {
     let mut run = home.command(&["run", "-d", "--", "sh", "-c", "seq 100000; exit 5"]);
     let id = run.env("EXEUNT_FAILPOINT", "pump=panic").finish().passes().line();
     assert_eq!(home.run(&["wait", "--json", &id]).code(5).json()["log_incomplete"], true);
-    assert!(home.logs(&id).ends_with("\n100000\r\n"));
+    assert!(home.run(&["logs", &id]).code(3).says("dropped").text().ends_with("\n100000\r\n"));
     home.wait_until_nothing_runs();
     let diagnostics = home.diagnostics();
     let errors: Vec<_> = diagnostics
