@@ -131,11 +131,16 @@ impl Error {
         matches!(self, Self::Unconfirmed { .. } | Self::Internal(_))
     }
 
+    /// Whether the fault is in a task's files. A process that has run out of something can read none,
+    /// and that is no reason to remove one.
     pub(crate) fn is_unreadable(&self) -> bool {
-        matches!(
-            self,
-            Self::Damaged { .. } | Self::NewerFormat { .. } | Self::Storage { action: "read", .. }
-        )
+        match self {
+            Self::Storage { action: "read", source, .. } => {
+                !matches!(source.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+                    && source.kind() != io::ErrorKind::OutOfMemory
+            }
+            other => matches!(other, Self::Damaged { .. } | Self::NewerFormat { .. }),
+        }
     }
 
     /// For `map_err`: says what was being done, as a verb, and to which path.

@@ -1,10 +1,11 @@
 //! What runs a task's turns.
 
+use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use exeunt_detached::BoxError;
+use exeunt_detached::{BoxError, Failure, guarded};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -88,6 +89,16 @@ pub trait Session: Send {
 
     /// Ends the session, between turns and while the conversation's lock is still held.
     async fn close(self: Box<Self>) {}
+}
+
+/// Runs an executor's code. The only failure is its panic, which has been logged.
+pub(crate) async fn caught<T>(call: impl Future<Output = T>) -> Result<T, Failure> {
+    guarded("call an executor", async { Ok::<_, Infallible>(call.await) }).await
+}
+
+/// Calls one of an executor's hooks, in which a panic counts as an error.
+pub(crate) async fn hook(call: impl Future<Output = Result<(), BoxError>>) -> Result<(), Failure> {
+    caught(call).await?.map_err(Failure::new)
 }
 
 /// What a turn came to.

@@ -1,11 +1,15 @@
 //! Named points at which a test can make a process fail. Without the feature they are empty.
 //!
 //! `EXEUNT_FAILPOINT=POINT=ACTION[@N]` arms one, to act the Nth time that it is reached, or the
-//! first. The actions are `kill`, `suspend`, `panic` and `fail`. `task-write` is reached before and after
-//! each change to a file; `task-NAME` before a record whose name starts so is written, as in
-//! `task-turn`, `task-completion` and `task-outcome`; `task-lock` before the attach lock is tried;
-//! `task-settled` between the children and the last look for a cancel; and `task-publish` and
-//! `task-published` on either side of the rename that makes a task exist.
+//! first. The actions are `kill`, `suspend`, `panic` and `fail`.
+//!
+//! | Point | Reached |
+//! |---|---|
+//! | `task-write` | before and after each change to a file |
+//! | `task-turn`, `task-completion`, `task-outcome` and so on | before a record of that name is written |
+//! | `task-lock` | before the attach lock is tried |
+//! | `task-settled` | between the children and the last look for a cancel |
+//! | `task-publish`, `task-published` | on either side of the rename that makes a task exist |
 
 use std::io;
 

@@ -40,6 +40,17 @@
 //! # }
 //! ```
 //!
+//! # Promises
+//! - One process executes a task at a time (`many_waiters_make_one_attach`), and nothing is written
+//!   after its terminal record (`whoever_gets_the_lock_looks_again`).
+//! - A crash loses no committed turn and repeats none, and children finish before their parent
+//!   (`a_tree_survives_a_kill_before_every_write_and_again_while_resuming`).
+//! - A message gets its own reply, a refusal, or word that it has none
+//!   (`a_racing_message_never_gets_another_turns_reply`).
+//! - A cancel that is accepted wins (`a_cancel_overrides_any_pending_outcome`).
+//! - No call blocks the runtime on a file or a lock (`no_lock_or_file_call_runs_on_the_async_thread`).
+//! - A newer format is never touched (`a_newer_format_is_refused_by_name_and_left_alone`).
+//!
 //! # Not promised
 //! **Resuming undoes nothing.** A turn that was not committed is asked again, so whatever its tools
 //! did stays done, and may be done again. An executor avoids that only with a [`Turn::note`].

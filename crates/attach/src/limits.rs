@@ -23,7 +23,8 @@ pub const PENDING_MESSAGES: u32 = 1024;
 /// A tree has at most this many levels.
 pub const DEPTH: usize = 64;
 
-/// A settling parent sees to this many children at once. The rest wait for a place.
+/// One wait runs turns for this many descendants at once, however they are spread over its tree.
+/// The rest wait for a place.
 pub const CHILDREN_AT_ONCE: usize = 64;
 
 /// How often files are looked at when no event says that they changed.

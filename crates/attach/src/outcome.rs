@@ -4,8 +4,10 @@ use std::ops::Add;
 use std::time::SystemTime;
 
 use exeunt_detached::{Failure, describe};
-use serde::{Deserialize, Serialize};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::time::Time;
 use crate::{MessageId, TaskId};
 
 /// A task's terminal record.
@@ -60,27 +62,23 @@ impl Outcome {
 }
 
 /// An outcome as it is read back, perhaps from a build that has more endings than this one.
-#[derive(Deserialize)]
-#[serde(untagged)]
-pub(crate) enum StoredOutcome {
-    Known(Outcome),
-    Unknown {
-        state: String,
-        usage: Usage,
-        #[serde(with = "crate::time")]
-        at: SystemTime,
-    },
-}
+pub(crate) struct StoredOutcome(pub Outcome);
 
-impl From<StoredOutcome> for Outcome {
-    fn from(stored: StoredOutcome) -> Self {
-        match stored {
-            StoredOutcome::Known(outcome) => outcome,
-            StoredOutcome::Unknown { state, usage, at } => {
-                let cause = format!("this build does not know the outcome {state:?}");
-                Self { at, ..Self::failed(&Failure::new(cause), usage) }
-            }
+impl<'de> Deserialize<'de> for StoredOutcome {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Common {
+            state: String,
+            usage: Usage,
+            at: Time,
         }
+        let stored = serde_json::Value::deserialize(from)?;
+        let Common { state, usage, at } = Common::deserialize(&stored).map_err(D::Error::custom)?;
+        if Ending::deserialize(&stored["state"]).is_ok() {
+            return Outcome::deserialize(stored).map(Self).map_err(D::Error::custom);
+        }
+        let cause = format!("this build does not know the outcome {state:?}");
+        Ok(Self(Outcome { at: at.0, ..Outcome::failed(&Failure::new(cause), usage) }))
     }
 }
 

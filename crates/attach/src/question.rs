@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::store::Task;
+use crate::store::{Lock, Task};
 use crate::{Error, MessageId, QuestionId, TaskId, Tasks};
 
 /// A request for permission that waits for a person.
@@ -71,6 +71,11 @@ fn question_name(question: QuestionId) -> String {
     format!("question.{question}")
 }
 
+/// Held for as long as somebody waits for the answer.
+fn lock_name(question: QuestionId) -> String {
+    format!("question-lock.{question}")
+}
+
 fn answer_name(question: QuestionId) -> String {
     format!("answer.{question}")
 }
@@ -84,8 +89,12 @@ impl Task {
     pub(crate) fn open_questions(&self) -> Result<Vec<Question>, Error> {
         let mut open = Vec::new();
         if let (true, Some(running)) = (self.is_attached()?, self.in_flight()?) {
-            for id in (running.earlier_questions + 1..=self.questions_asked()?).map(QuestionId) {
-                if !self.dir.has(&answer_name(id))? {
+            for id in
+                (running.earlier_questions..self.questions_asked()?).map(|n| QuestionId(n + 1))
+            {
+                if !self.dir.has(&answer_name(id))?
+                    && Lock::is_held(&self.dir.join(&lock_name(id)))?
+                {
                     open.extend(self.light::<Question>(&question_name(id)));
                 }
             }
@@ -93,16 +102,18 @@ impl Task {
         Ok(open)
     }
 
+    /// The question is open until it is answered, or the lock is dropped.
     pub(crate) fn pose(
         &self,
         message: MessageId,
         title: String,
         detail: String,
-    ) -> Result<Question, Error> {
+    ) -> Result<(Question, Lock), Error> {
         let _inbox_lock = self.lock_inbox()?;
         let id = QuestionId(self.questions_asked()? + 1);
+        let lock = Lock::take(&self.dir.join(&lock_name(id)))?;
         let question = Question { id, task: self.id, message, title, detail };
-        self.dir.write_lightly(&question_name(id), &question).map(|()| question)
+        self.dir.write_lightly(&question_name(id), &question).map(|()| (question, lock))
     }
 
     pub(crate) fn decision(&self, question: QuestionId) -> Result<Option<Decision>, Error> {

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
-use exeunt_detached::{Failure, report};
+use exeunt_detached::report;
 
 use crate::control::check_text;
+use crate::executor::hook;
 use crate::limits::{DEPTH, UNFINISHED_TASKS};
 use crate::store::task::{CHILDREN, DETACHED, OUTCOME};
 use crate::store::{Dir, Spec, Store, digest};
@@ -115,8 +116,8 @@ impl Tasks {
         if let Some(budget) = Budget::ALL.into_iter().find(unmeasured) {
             return Err(Error::Unmeasurable { executor: name, budget });
         }
-        if let Err(refusal) = executor.check(&spec.plan, &spec.workspace).await {
-            return Err(Error::Refused { executor: name, source: Failure::new(refusal) });
+        if let Err(source) = hook(executor.check(&spec.plan, &spec.workspace)).await {
+            return Err(Error::Refused { executor: name, source });
         }
 
         self.on_store(move |store| {

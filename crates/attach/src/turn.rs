@@ -288,15 +288,15 @@ impl Turn {
             (attached.watcher.clone(), attached.approver.clone())
         };
         let watch = Watch::of(&watcher, [task.task.dir.path().to_owned()]).await?;
-        let question =
-            task.attached()?.with(move |at| at.task.pose(message, title, detail)).await?;
+        let pose = move |at: &Attachment| {
+            let (question, lock) = at.task.pose(message, title, detail)?;
+            Ok((question, OffThread::new(lock)))
+        };
+        let (question, _question_lock) = task.attached()?.with(pose).await?;
         let Question { id, title, .. } = question.clone();
         self.emit(Event::Asked { question: Some(id), title }).await;
 
-        let from_user = async {
-            let Some(approver) = approver else { return None };
-            approver.ask(&question).await
-        };
+        let from_user = async { approver?.ask(&question).await };
         let from_file = async {
             loop {
                 match task.attached()?.with(move |at| at.task.decision(id)).await? {

@@ -175,7 +175,6 @@ impl Tasks {
         }
 
         let (lease, mut leases) = mpsc::channel(1);
-        let drive = Drive { tasks: self.clone(), asked: id, wait, lease };
         let expiry = async {
             match give_up {
                 Some(time) if time <= Instant::now() => {}
@@ -186,10 +185,9 @@ impl Tasks {
         let driven = tokio::select! {
             biased;
             () = expiry => Ok(()),
-            driven = drive.pursue(id, goal) => driven,
+            driven = Drive::run(self.clone(), id, goal, wait, lease) => driven,
         };
         // Our own lock must not be taken for another executor's, here or by our caller.
-        drop(drive);
         let released = tokio::time::timeout(LETTING_GO, leases.recv()).await;
         ignore(released, "a write that hangs keeps its lock, and the task is then truly attached");
         driven?;

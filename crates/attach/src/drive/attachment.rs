@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::turns::Turns;
 use super::{Attempt, Drive, Goal, Lease, Tenure};
+use crate::executor::hook;
 use crate::failpoint::reach;
 use crate::journal::Writer;
 use crate::pool::{OffThread, on_disk};
@@ -99,10 +100,8 @@ impl Drive {
         if let Some(tenure) = tenure {
             // A process without the executor can still settle a task that left no note.
             if let Ok(executor) = self.tasks.executor(&task.spec.plan.executor) {
-                executor
-                    .clean_up(&assignment)
-                    .await
-                    .map_err(|cause| Error::lack(task.id, cause))?;
+                let cleaned = hook(executor.clean_up(&assignment)).await;
+                cleaned.map_err(|source| Error::Lack { task: task.id, source })?;
             }
             // A child may be waiting to continue this very conversation.
             tenure.close().await;
@@ -169,8 +168,9 @@ impl Drive {
         });
         for message in spent.await? {
             let executor = self.tasks.executor(&assignment.plan().executor)?;
-            let released = executor.release(assignment, &Note::of_turn(assignment, message)).await;
-            released.map_err(|cause| Error::lack(assignment.id(), cause))?;
+            let released =
+                hook(executor.release(assignment, &Note::of_turn(assignment, message))).await;
+            released.map_err(|source| Error::Lack { task: assignment.id(), source })?;
             attachment.with(move |at| at.task.dir.remove(&Note::name(message))).await?;
         }
         Ok(())

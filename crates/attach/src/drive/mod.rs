@@ -8,15 +8,16 @@ mod turns;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
-use tokio::sync::mpsc;
+use exeunt_detached::ignore;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::sync::{Semaphore, mpsc, oneshot};
 
 pub(crate) use attachment::Attachment;
 pub use hold::ConversationHold;
 pub(crate) use hold::Tenure;
 
-use crate::limits::POLL;
+use crate::limits::{CHILDREN_AT_ONCE, POLL};
 use crate::store::{Lock, Task};
 use crate::watch::Watch;
 use crate::{Background, Error, MessageId, TaskId, Tasks, Wait};
@@ -26,10 +27,23 @@ pub(crate) type Lease = mpsc::Sender<Infallible>;
 
 /// One wait, and all that it executes: the task asked about, and descendants.
 pub(crate) struct Drive {
-    pub tasks: Tasks,
-    pub asked: TaskId,
-    pub wait: Wait,
-    pub lease: Lease,
+    tasks: Tasks,
+    asked: TaskId,
+    wait: Wait,
+    lease: Lease,
+    /// A task is executed in a place. A parent lends its own to its children, so that a tree of any
+    /// shape makes progress, and these are for all the parents to share.
+    spare_places: Semaphore,
+    /// A parent has at most [`CHILDREN_AT_ONCE`] of these outstanding.
+    errands: mpsc::UnboundedSender<Errand>,
+}
+
+/// A task to be pursued beside its parent. Inside it, a deep tree would overflow the stack.
+struct Errand {
+    id: TaskId,
+    goal: Goal,
+    lent_place: Arc<Semaphore>,
+    done: oneshot::Sender<Result<(), Error>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -81,32 +95,71 @@ enum Attempt {
 
 impl Drive {
     /// Returns once the goal is reached, by this process or another.
-    pub(crate) fn pursue(&self, id: TaskId, goal: Goal) -> BoxFuture<'_, Result<(), Error>> {
-        async move {
-            let task = self.tasks.on_store(move |store| store.task(id)).await?;
-            let paths = [&task.dir, &task.conversation.dir].map(|dir| dir.path().to_owned());
-            let watch = Watch::of(&self.tasks.watcher, paths).await?;
-            loop {
-                match self.look(&task, goal).await? {
-                    Prospect::Reached => return Ok(()),
-                    Prospect::Busy => watch.changed().await,
-                    Prospect::Free { .. } if self.wait.passive => watch.changed().await,
-                    Prospect::Free { has_turns } => {
-                        let attempt = match self.background_for(&task).filter(|_| has_turns) {
-                            Some(other) => self.delegate(other, &task, goal, &watch).await?,
-                            None => self.attach(&task, goal, &watch).await?,
-                        };
-                        match attempt {
-                            Attempt::Reached => return Ok(()),
-                            Attempt::Beaten => {}
-                            // Letting go of a lock is a file event, so waiting for one would spin.
-                            Attempt::GaveWay => tokio::time::sleep(POLL).await,
-                        }
+    pub(crate) async fn run(
+        tasks: Tasks,
+        asked: TaskId,
+        goal: Goal,
+        wait: Wait,
+        lease: Lease,
+    ) -> Result<(), Error> {
+        let spare_places = Semaphore::new(CHILDREN_AT_ONCE - 1);
+        let (errands, mut to_begin) = mpsc::unbounded_channel();
+        let drive = Self { tasks, asked, wait, lease, spare_places, errands };
+        let run = async |Errand { id, goal, lent_place, done }| {
+            let told = done.send(drive.pursue(id, goal, &lent_place).await);
+            ignore(told.map_err(|_| "nobody waits"), "its parent has an error of its own to give");
+        };
+        let mut reached = std::pin::pin!(drive.errand(asked, goal, Semaphore::new(1).into()));
+        let mut running = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                reached = &mut reached => return reached,
+                Some(errand) = to_begin.recv() => running.push(run(errand)),
+                Some(()) = running.next() => {}
+            }
+        }
+    }
+
+    async fn errand(
+        &self,
+        id: TaskId,
+        goal: Goal,
+        lent_place: Arc<Semaphore>,
+    ) -> Result<(), Error> {
+        let (done, result) = oneshot::channel();
+        self.errands.send(Errand { id, goal, lent_place, done }).map_err(Error::internal)?;
+        result.await.map_err(Error::internal)?
+    }
+
+    async fn pursue(&self, id: TaskId, goal: Goal, lent_place: &Semaphore) -> Result<(), Error> {
+        let task = self.tasks.on_store(move |store| store.task(id)).await?;
+        let paths = [&task.dir, &task.conversation.dir].map(|dir| dir.path().to_owned());
+        let watch = Watch::of(&self.tasks.watcher, paths).await?;
+        loop {
+            match self.look(&task, goal).await? {
+                Prospect::Reached => return Ok(()),
+                Prospect::Busy => watch.changed().await,
+                Prospect::Free { .. } if self.wait.passive => watch.changed().await,
+                Prospect::Free { has_turns } => {
+                    let place = tokio::select! {
+                        biased;
+                        place = lent_place.acquire() => place,
+                        place = self.spare_places.acquire() => place,
+                    };
+                    let attempt = match self.background_for(&task).filter(|_| has_turns) {
+                        Some(other) => self.delegate(other, &task, goal, &watch).await?,
+                        None => self.attach(&task, goal, &watch).await?,
+                    };
+                    drop(place);
+                    match attempt {
+                        Attempt::Reached => return Ok(()),
+                        Attempt::Beaten => {}
+                        // Letting go of a lock is a file event, so waiting for one would spin.
+                        Attempt::GaveWay => tokio::time::sleep(POLL).await,
                     }
                 }
             }
         }
-        .boxed()
     }
 
     async fn look(&self, task: &Arc<Task>, goal: Goal) -> Result<Prospect, Error> {

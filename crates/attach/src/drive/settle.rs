@@ -1,8 +1,10 @@
 //! From a saved outcome to the terminal record.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use futures_util::{StreamExt, stream};
+use tokio::sync::Semaphore;
 
 use super::{Attachment, Drive, Goal};
 use crate::failpoint::reach;
@@ -60,8 +62,9 @@ impl Drive {
 
     /// One child's trouble holds up its parent, but none of its siblings.
     async fn pursue_all(&self, parent: TaskId, children: Vec<TaskId>) -> Result<(), Error> {
+        let own_place = &Arc::new(Semaphore::new(1));
         let pursue = |child| async move {
-            match self.pursue(child, Goal::Outcome).await {
+            match self.errand(child, Goal::Outcome, own_place.clone()).await {
                 Ok(()) | Err(Error::NotFound(_)) => Ok(()),
                 Err(error) if error.is_unreadable() => {
                     Err(Error::UnreadableChild { parent, child, source: error.into() })

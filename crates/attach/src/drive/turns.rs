@@ -1,14 +1,13 @@
 //! Running a task's turns, each to its checkpoint.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use exeunt_detached::{Failure, guarded, ignore, report};
+use exeunt_detached::{Failure, ignore, report};
 use parking_lot::Mutex;
 
 use super::{Attachment, Drive, Goal, Tenure};
-use crate::executor::End;
+use crate::executor::{End, caught};
 use crate::limits::{RESULT_BYTES, cut};
 use crate::pool::OffThread;
 use crate::spawn::canonical;
@@ -248,10 +247,17 @@ fn next(task: &Task) -> Result<Next, Error> {
         |outcome| task.dir.write(COMPLETION, &outcome).map(|()| Next::Completion(outcome));
     let queue = task.queue()?;
     let message = queue.head();
-    let input = match queue.last_answered() {
-        None => task.spec.prompt.clone(),
-        Some(_) if message.0 <= task.sent()? => task.dir.require(&Task::message_name(message))?,
-        Some(last) => return complete(Outcome::succeeded(&task.conversation.turn(task.id, last)?)),
+    let input = match (task.text(message)?, queue.last_answered()) {
+        (Some(input), _) => input,
+        (None, Some(last)) if task.inbox_ends_before(message)? => {
+            return complete(Outcome::succeeded(&task.conversation.turn(task.id, last)?));
+        }
+        (None, _) => {
+            return Err(Error::damaged(
+                task.dir.join(&Task::message_name(message)),
+                "it is missing",
+            ));
+        }
     };
     // A turn that left a note may only need adopting, for which it needs no workspace.
     if let Err(lost) = canonical(&task.spec.workspace)
@@ -271,9 +277,4 @@ impl Task {
         let interrupted = self.dir.has(&Self::interrupt_name(message))?;
         Ok(self.doom()?.or(interrupted.then_some(Stop::Interrupt)))
     }
-}
-
-/// Runs an executor's code. The only failure is its panic, which has been logged.
-async fn caught<T>(call: impl Future<Output = T>) -> Result<T, Failure> {
-    guarded("call an executor", async { Ok::<_, Infallible>(call.await) }).await
 }

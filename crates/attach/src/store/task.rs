@@ -106,11 +106,11 @@ impl Task {
     }
 
     pub(crate) fn outcome(&self) -> Result<Option<Outcome>, Error> {
-        Ok(self.dir.read::<StoredOutcome>(OUTCOME)?.map(Outcome::from))
+        Ok(self.dir.read(OUTCOME)?.map(|StoredOutcome(outcome)| outcome))
     }
 
     pub(crate) fn completion(&self) -> Result<Option<Outcome>, Error> {
-        Ok(self.dir.read::<StoredOutcome>(COMPLETION)?.map(Outcome::from))
+        Ok(self.dir.read(COMPLETION)?.map(|StoredOutcome(outcome)| outcome))
     }
 
     /// Takes the inbox lock of a task that has not finished. It cannot finish while that is held.
@@ -143,6 +143,12 @@ impl Task {
     /// How many messages were sent to it. That is also the number of the last.
     pub(crate) fn sent(&self) -> Result<u32, Error> {
         self.dir.count(|number| Self::message_name(MessageId(number + 1)))
+    }
+
+    /// Unlike [`sent`](Self::sent), this is not misled by a message whose file is lost.
+    pub(crate) fn inbox_ends_before(&self, end: MessageId) -> Result<bool, Error> {
+        let message = |name: &String| name.strip_prefix("message.")?.parse::<MessageId>().ok();
+        Ok(self.dir.names()?.iter().filter_map(message).all(|message| message < end))
     }
 
     pub(crate) fn text(&self, message: MessageId) -> Result<Option<String>, Error> {
