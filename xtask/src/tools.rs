@@ -21,6 +21,7 @@ const PROGRAMS: &[(Program, &[Purpose])] = &[
     (Program::new("python3", &[Apt("python3")]), &[Tests]),
     (Program::new("bash", &[Apt("bash")]), &[Tests]),
     (Program::new("unshare", &[Apt("util-linux")]), &[Tests]),
+    (Program::new("strace", &[Apt("strace")]), &[Tests]),
     (Program::new("faketime", &[Apt("faketime")]), &[Tests]),
     (POSTGRES, &[Tests, Benchmarks]),
     (Program::new("ssh", &[Apt("openssh-client")]), &[Tests, Benchmarks]),

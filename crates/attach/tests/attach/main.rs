@@ -1,0 +1,21 @@
+//! The attach protocol, through the public interface and with real processes.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod actor;
+mod script;
+mod world;
+
+mod approvals;
+mod bounds;
+mod conversations;
+mod crashes;
+mod damage;
+mod forks;
+mod input;
+mod journal;
+mod locks;
+mod messages;
+mod scope;
+mod stopping;
+mod turns;
+mod waits;
