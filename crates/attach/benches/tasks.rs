@@ -5,7 +5,7 @@
 
 use std::path::Path;
 use std::sync::mpsc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use exeunt_attach::{
     Answer, Assignment, Ending, Executor, Fault, Plan, Session, Spawn, TaskId, Tasks, Turn, Wait,
@@ -15,6 +15,7 @@ use tempfile::TempDir;
 
 /// An unoptimised build only shows that the benchmark runs.
 const ROUNDS: usize = if cfg!(debug_assertions) { 1 } else { 3 };
+const SIZES: [usize; 2] = if cfg!(debug_assertions) { [20, 200] } else { [100, 1000] };
 const WAKES: u32 = if cfg!(debug_assertions) { 21 } else { 201 };
 
 /// It says when each turn returns.
@@ -53,14 +54,22 @@ async fn spawn(tasks: &Tasks, workspace: &Path) -> TaskId {
     tasks.spawn(Spawn::new("go", Plan::new("idle"), workspace)).await.unwrap()
 }
 
-async fn finish(tasks: &Tasks, id: TaskId, wait: Wait) {
-    assert_eq!(tasks.wait(id, wait).await.unwrap().done().unwrap().ending, Ending::Succeeded);
+/// Gives the time on its terminal record, which is taken before that is written and synced.
+async fn finish(tasks: &Tasks, id: TaskId, wait: Wait) -> SystemTime {
+    let outcome = tasks.wait(id, wait).await.unwrap().done().unwrap();
+    assert_eq!(outcome.ending, Ending::Succeeded);
+    outcome.at
 }
 
-/// Milliseconds from the return of a task's last turn until its executor has the outcome, and until
-/// a waiter elsewhere has. Both include the three durable writes that lie between.
-fn wakes() -> [Vec<f64>; 2] {
-    let (home, mut samples) = (on_disk(), [Vec::new(), Vec::new()]);
+const SPANS: [&str; 3] = [
+    "the terminal record, to a waiter",
+    "the last turn's end, to a waiter",
+    "the last turn's end, to its executor",
+];
+
+/// Milliseconds for each of the [`SPANS`]. The first holds one durable write, and the others three.
+fn wakes() -> [Vec<f64>; 3] {
+    let (home, mut samples) = (on_disk(), SPANS.map(|_| Vec::new()));
     let (ids, to_watch) = mpsc::channel();
     let ((woke, wakings), (returned, returns)) = (mpsc::channel(), mpsc::channel());
     std::thread::scope(|scope| {
@@ -68,8 +77,8 @@ fn wakes() -> [Vec<f64>; 2] {
         scope.spawn(move || {
             with_tasks(home, Idle(None), async |tasks| {
                 for id in to_watch {
-                    finish(&tasks, id, Wait::new().passive()).await;
-                    woke.send(Instant::now()).unwrap();
+                    let recorded = finish(&tasks, id, Wait::new().passive()).await;
+                    woke.send((Instant::now(), recorded.elapsed().unwrap())).unwrap();
                 }
             });
         });
@@ -80,10 +89,11 @@ fn wakes() -> [Vec<f64>; 2] {
                 // The waiter falls asleep, and its poll is in step with no turn's end.
                 tokio::time::sleep(Duration::from_millis(10 + u64::from(round % 23))).await;
                 finish(&tasks, id, Wait::new()).await;
-                let ends = [Instant::now(), wakings.recv().unwrap()];
-                let began = returns.recv().unwrap();
-                for (samples, end) in samples.iter_mut().zip(ends) {
-                    samples.push((end - began).as_secs_f64() * 1000.0);
+                let (finished, began) = (Instant::now(), returns.recv().unwrap());
+                let (woken, since_record) = wakings.recv().unwrap();
+                let spans = [since_record, woken - began, finished - began];
+                for (samples, span) in samples.iter_mut().zip(spans) {
+                    samples.push(span.as_secs_f64() * 1000.0);
                 }
             }
         });
@@ -124,12 +134,12 @@ fn judge(what: &str, figure: f64, most: f64) {
 }
 
 fn main() {
-    let [mut executor, mut waiter] = wakes();
-    println!("{:<40} {:>8} {:>8}", "ms from the last turn to the outcome", "median", "p99");
-    for (who, samples) in [("the executor", &mut executor), ("a waiter elsewhere", &mut waiter)] {
-        println!("{who:<40} {:>8.2} {:>8.2}", quantile(samples, 0.5), quantile(samples, 0.99));
+    let mut wakes = wakes();
+    println!("{:<40} {:>8} {:>8}", "ms from", "median", "p99");
+    for (span, samples) in SPANS.iter().zip(&mut wakes) {
+        println!("{span:<40} {:>8.2} {:>8.2}", quantile(samples, 0.5), quantile(samples, 0.99));
     }
-    judge("a waiter's median, in ms", quantile(&mut waiter, 0.5), 10.0);
+    judge("a waiter's wake at the median, in ms", quantile(&mut wakes[0], 0.5), 10.0);
 
     println!(
         "\n{:<32} {:>7} {:>8} {:>8}",
@@ -139,7 +149,7 @@ fn main() {
         "settle"
     );
     for (shape, width) in [("all under the root", usize::MAX), ("three children each", 3)] {
-        let [small, large] = [100, 1000].map(|size| {
+        let [small, large] = SIZES.map(|size| {
             let runs: Vec<_> = (0..ROUNDS).map(|_| tree(size, width)).collect();
             let [spawn, settle] = [0, 1].map(|phase| {
                 quantile(&mut runs.iter().map(|run| run[phase]).collect::<Vec<_>>(), 0.5)
@@ -147,6 +157,6 @@ fn main() {
             println!("{shape:<32} {size:>7} {spawn:>8.3} {settle:>8.3}");
             settle / size as f64
         });
-        judge("a task's share of the settling, at 1,000 against 100", large / small, 1.5);
+        judge("a task's share of the settling, large against small", large / small, 1.5);
     }
 }

@@ -72,7 +72,7 @@ impl Row {
 impl Tasks {
     /// Follows every task by file events. Its first [`next`](Overview::next) gives them all.
     pub async fn overview(&self) -> Result<Overview, Error> {
-        let watch = Watch::of(&self.watcher, []).await?;
+        let watch = Watch::of(&self.watcher, []);
         let seen = OffThread::new(Mutex::default());
         Ok(Overview { tasks: self.clone(), watch, seen, due: None, rescan: Instant::now() })
     }
@@ -106,7 +106,12 @@ impl Overview {
 }
 
 impl Seen {
-    fn look(&mut self, store: &Store, watch: &Watch, everything: bool) -> Result<(), Error> {
+    fn look(
+        &mut self,
+        store: &Store,
+        watch: &OffThread<Watch>,
+        everything: bool,
+    ) -> Result<(), Error> {
         // What a dropped call found goes out before anything that could contradict it.
         if self.undelivered.is_some() {
             return Ok(());
@@ -134,7 +139,7 @@ impl Seen {
         Ok(())
     }
 
-    fn read(&mut self, store: &Store, watch: &Watch, id: TaskId, changes: &mut Changes) {
+    fn read(&mut self, store: &Store, watch: &OffThread<Watch>, id: TaskId, changes: &mut Changes) {
         let known = self.tasks.remove(&id);
         let was_known = known.is_some();
         let mut row = known.unwrap_or_default();

@@ -287,7 +287,7 @@ impl Turn {
             let attached = task.attached()?;
             (attached.watcher.clone(), attached.approver.clone())
         };
-        let watch = Watch::of(&watcher, [task.task.dir.path().to_owned()]).await?;
+        let watch = Watch::of(&watcher, [task.task.dir.path().to_owned()]);
         let pose = move |at: &Attachment| {
             let (question, lock) = at.task.pose(message, title, detail)?;
             Ok((question, OffThread::new(lock)))

@@ -2,6 +2,9 @@
 //!
 //! A user may have few kernel queues for file events, so all watches share one. It needs no task of
 //! its own: whichever watch is waiting reads it for all.
+//!
+//! Closing a queue that has had a watch takes the kernel some 15 ms, which a process pays as it exits.
+//! So nothing is watched until somebody has to wait.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -13,10 +16,9 @@ use exeunt_detached::ignore;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::Error;
 use crate::limits::POLL;
 use crate::os::FileEvents;
-use crate::pool::{OffThread, on_disk};
+use crate::pool::OffThread;
 
 #[derive(Debug, Default)]
 pub(crate) struct Watcher {
@@ -67,22 +69,40 @@ pub(crate) struct Watch {
     watcher: OffThread<Watcher>,
     bell: Arc<Bell>,
     numbers: Mutex<HashSet<i32>>,
+    deferred: Mutex<Vec<PathBuf>>,
+}
+
+impl OffThread<Watch> {
+    /// Returns when something may have changed. Cancel-safe.
+    pub(crate) async fn changed(&self) {
+        if !self.deferred.lock().is_empty() {
+            let begin = self.with(|watch| {
+                let paths = mem::take(&mut *watch.deferred.lock());
+                for path in paths {
+                    watch.add(&path);
+                }
+                // Whatever changed since the waiter's last look had no event.
+                watch.bell.rung.notify_one();
+                Ok(())
+            });
+            ignore(begin.await, "changes are polled for instead");
+        }
+        self.changed_within(POLL).await;
+    }
 }
 
 impl Watch {
-    pub(crate) async fn of(
+    /// The paths are added by the first wait for a change.
+    pub(crate) fn of(
         watcher: &OffThread<Watcher>,
-        paths: impl IntoIterator<Item = PathBuf> + Send + 'static,
-    ) -> Result<OffThread<Self>, Error> {
-        let watcher = watcher.clone();
-        on_disk(move || {
-            let watch = Self { watcher, bell: Arc::default(), numbers: Mutex::default() };
-            for path in paths {
-                watch.add(&path);
-            }
-            Ok(OffThread::new(watch))
+        paths: impl Into<Vec<PathBuf>>,
+    ) -> OffThread<Self> {
+        OffThread::new(Self {
+            watcher: watcher.clone(),
+            bell: Arc::default(),
+            numbers: Mutex::default(),
+            deferred: Mutex::new(paths.into()),
         })
-        .await
     }
 
     /// Gives the path's number, unless it can only be polled. This makes file calls.
@@ -110,11 +130,6 @@ impl Watch {
             all.remove(&number);
             ignore(events.remove(number), "the kernel ends the watch of a deleted path itself");
         }
-    }
-
-    /// Returns when something may have changed. Cancel-safe.
-    pub(crate) async fn changed(&self) {
-        self.changed_within(POLL).await;
     }
 
     /// Waits for an event, and says whether one came in time. Cancel-safe.

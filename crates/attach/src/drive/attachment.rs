@@ -73,7 +73,7 @@ impl Drive {
         &self,
         task: &Arc<Task>,
         goal: Goal,
-        watch: &Watch,
+        watch: &OffThread<Watch>,
     ) -> Result<Attempt, Error> {
         let (attachment, tenure, saved) = match self.enter(task, goal).await? {
             Entrance::Refused(attempt) => return Ok(attempt),

@@ -18,6 +18,7 @@ pub use hold::ConversationHold;
 pub(crate) use hold::Tenure;
 
 use crate::limits::{CHILDREN_AT_ONCE, POLL};
+use crate::pool::OffThread;
 use crate::store::{Lock, Task};
 use crate::watch::Watch;
 use crate::{Background, Error, MessageId, TaskId, Tasks, Wait};
@@ -134,7 +135,7 @@ impl Drive {
     async fn pursue(&self, id: TaskId, goal: Goal, lent_place: &Semaphore) -> Result<(), Error> {
         let task = self.tasks.on_store(move |store| store.task(id)).await?;
         let paths = [&task.dir, &task.conversation.dir].map(|dir| dir.path().to_owned());
-        let watch = Watch::of(&self.tasks.watcher, paths).await?;
+        let watch = Watch::of(&self.tasks.watcher, paths);
         loop {
             match self.look(&task, goal).await? {
                 Prospect::Reached => return Ok(()),
@@ -198,7 +199,7 @@ impl Drive {
         background: &dyn Background,
         task: &Arc<Task>,
         goal: Goal,
-        watch: &Watch,
+        watch: &OffThread<Watch>,
     ) -> Result<Attempt, Error> {
         let reached = async {
             while !matches!(self.look(task, goal).await?, Prospect::Reached) {

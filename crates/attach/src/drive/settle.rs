@@ -23,7 +23,7 @@ impl Drive {
         &self,
         attachment: &OffThread<Attachment>,
         mut outcome: Outcome,
-        watch: &Watch,
+        watch: &OffThread<Watch>,
     ) -> Result<(), Error> {
         attachment.emit(Event::Settling).await;
         let store = self.tasks.store.clone();
@@ -39,7 +39,7 @@ impl Drive {
         attachment: &OffThread<Attachment>,
         children: Vec<TaskId>,
         mut outcome: Outcome,
-        watch: &Watch,
+        watch: &OffThread<Watch>,
     ) -> Result<Outcome, Error> {
         let parent = attachment.task.id;
         let mut all_settled = std::pin::pin!(self.pursue_all(parent, children.clone()));

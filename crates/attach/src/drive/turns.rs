@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::{Attachment, Drive, Goal, Tenure};
 use crate::executor::{End, caught};
-use crate::limits::{RESULT_BYTES, cut};
+use crate::limits::{POLL, RESULT_BYTES, cut};
 use crate::pool::OffThread;
 use crate::spawn::canonical;
 use crate::store::task::{COMPLETION, RUNNING};
@@ -25,7 +25,7 @@ pub(super) struct Turns<'a> {
     attachment: &'a OffThread<Attachment>,
     tenure: &'a OffThread<Tenure>,
     assignment: &'a Assignment,
-    watch: &'a Watch,
+    watch: &'a OffThread<Watch>,
     executor: Arc<dyn Executor>,
     session: Option<Box<dyn Session>>,
     history: Arc<Vec<TurnRecord>>,
@@ -73,7 +73,7 @@ impl<'a> Turns<'a> {
         tenure: &'a OffThread<Tenure>,
         assignment: &'a Assignment,
         goal: Goal,
-        watch: &'a Watch,
+        watch: &'a OffThread<Watch>,
     ) -> Result<Option<Outcome>, Error> {
         let executor = drive.tasks.executor(&assignment.plan().executor)?;
         let resume = attachment.with(|at| Ok((at.task.conversation.turns()?, at.task.usage()?)));
@@ -196,6 +196,8 @@ impl<'a> Turns<'a> {
         let Self { attachment, watch, executor, session, .. } = self;
         let message = turn.message();
         let lookout = async {
+            // A stop was looked for as the turn began, and a short turn is not worth the cost of a watch.
+            tokio::time::sleep(POLL).await;
             loop {
                 match attachment.with(move |at| at.task.stop_for(message)).await? {
                     Some(stop) => return Ok::<_, Error>(stop),

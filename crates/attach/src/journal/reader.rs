@@ -40,7 +40,7 @@ impl Tasks {
     pub async fn journal(&self, id: TaskId, from: Cursor) -> Result<Journal, Error> {
         let task = self.on_store(move |store| store.task(id)).await?;
         let paths = [task.dir.path().to_owned(), task.dir.join(JOURNAL)];
-        let watch = Watch::of(&self.watcher, paths).await?;
+        let watch = Watch::of(&self.watcher, paths);
         let ahead = Batch { end: from, ..Batch::default() };
         Ok(Journal { tasks: self.clone(), task, watch, cursor: from, ahead })
     }

@@ -237,3 +237,15 @@ async fn no_lock_or_file_call_runs_on_the_async_thread() {
     assert_eq!(on_it, [""; 0]);
     assert!(off_it.iter().any(|call| call.contains("F_OFD_SETLK")));
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_wait_that_never_has_to_wait_sets_no_watch() {
+    let world = World::new().await;
+    let id = world.start(&["a"]).await;
+    world.cancel(id).await.unwrap();
+    let strace = ["strace", "-f", "-o", "calls", "-e", "trace=fcntl,inotify_init1"];
+    assert_eq!(world.act_under(&strace, "wait", id, "").end().await, "Cancelled");
+    let calls = fs::read_to_string(world.dir.path().join("calls")).unwrap();
+    assert!(calls.contains("F_OFD_SETLK") && !calls.contains("inotify"), "{calls}");
+}
