@@ -173,6 +173,14 @@ impl Spec {
         self
     }
 
+    /// Looks for the directory and the program as a start would, and runs nothing.
+    ///
+    /// # Errors
+    /// If either is missing or closed to us. Only a start shows whether the kernel can load it.
+    pub fn check(&self) -> Result<(), LaunchError> {
+        launch::check(self)
+    }
+
     /// Starts the process. This blocks until its program has been loaded.
     ///
     /// # Errors

@@ -50,12 +50,9 @@ pub(crate) fn hold<'a>(
 ) -> Result<Held<'a>, LaunchError> {
     let adoption = prepare_caller(spec)?;
     let directory = spec.directory.as_deref();
-    // First, or a relative program would take the blame for a missing directory.
-    directory.map(check_directory).transpose()?;
-    let environment = Environment::of(spec)?;
+    let (environment, program) = locate(spec)?;
     let arguments = iter::once(&spec.program).chain(&spec.arguments);
     let arguments: Vec<_> = arguments.map(|a| c_string(a.as_bytes())).collect::<Result<_, _>>()?;
-    let program = Program::find(&spec.program, environment.get("PATH"), directory)?;
     let grouping = match spec.streams {
         Streams::Pty(..) => Grouping::OwnSession,
         Streams::Pipes(_, grouping) => grouping,
@@ -102,6 +99,19 @@ impl Held<'_> {
         }
         Ok(Process::new(Control::new(leader, watch, runner.clone()), adoption))
     }
+}
+
+pub(crate) fn check(spec: &Spec) -> Result<(), LaunchError> {
+    locate(spec).map(drop)
+}
+
+fn locate(spec: &Spec) -> Result<(Environment, Program), LaunchError> {
+    let directory = spec.directory.as_deref();
+    // First, or a relative program would take the blame for a missing directory.
+    directory.map(check_directory).transpose()?;
+    let environment = Environment::of(spec)?;
+    let program = Program::find(&spec.program, environment.get("PATH"), directory)?;
+    Ok((environment, program))
 }
 
 /// Makes sure that this process can see its child's exit.

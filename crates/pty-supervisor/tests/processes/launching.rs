@@ -41,6 +41,14 @@ async fn a_missing_program_names_the_path_that_was_searched() {
 }
 
 #[tokio::test]
+async fn a_check_refuses_what_a_start_would_not_find() {
+    for spec in [Spec::new("no-such-tool"), Spec::new("sh").cwd("/no/such"), Spec::new("/")] {
+        assert_eq!(spec.check(), Err(failure_of(spec)));
+    }
+    assert_eq!(Spec::new("sh").check(), Ok(()));
+}
+
+#[tokio::test]
 async fn a_hostile_name_stays_text_and_can_be_serialized() {
     let error = Spec::new(OsStr::from_bytes(b"a\x1b[2J\n\xff")).spawn(&runner()).unwrap_err();
     assert!(!error.to_string().contains(char::is_control), "{error}");
