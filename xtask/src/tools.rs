@@ -1,6 +1,6 @@
 //! The programs that the checks, tests and benchmarks need, and how to get them.
 
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
@@ -9,7 +9,7 @@ use xshell::{Cmd, Shell, cmd};
 
 use crate::workspace::Workspace;
 use Purpose::{Benchmarks, Tests};
-use Source::{Apt, Cargo, CondaForge, DebianPostgres, DebianSshd};
+use Source::{Apt, Cargo, CondaForge, DebianPostgres, DebianSshd, PyPi};
 
 /// The system programs that the tests and the benchmarks run.
 const PROGRAMS: &[(Program, &[Purpose])] = &[
@@ -31,6 +31,7 @@ const PROGRAMS: &[(Program, &[Purpose])] = &[
     (Program::new("fish", &[Apt("fish")]), &[Tests]),
     (Program::new("tcsh", &[Apt("tcsh")]), &[Tests]),
     (Program::new("openssl", &[Apt("openssl")]), &[Tests]),
+    (Program::new("python-acp", &[PyPi("agent-client-protocol==1.1.0")]), &[Tests]),
     (Program::new("dtach", &[Apt("dtach")]), &[Benchmarks]),
 ];
 
@@ -82,6 +83,8 @@ enum Source {
     Apt(&'static str),
     CondaForge(&'static str),
     Cargo(&'static str),
+    /// The program is a Python that has this package.
+    PyPi(&'static str),
     /// Debian's server, unpacked: to install it would start a system service.
     DebianPostgres,
     /// Debian's OpenSSH server, with its system service switched off beforehand.
@@ -221,6 +224,20 @@ impl Toolbox {
             Cargo(package) => {
                 let root = &self.dir;
                 cmd!(self.sh, "cargo install --locked --debug --root {root} {package}").run()?;
+            }
+            PyPi(spec) => {
+                let venv = self.dir.join("venv").join(name);
+                // Debian's Python has that module in a package of its own.
+                if cmd!(self.sh, "python3 -m venv --clear {venv}").run().is_err() {
+                    self.install(name, Apt("python3-venv"))?;
+                    cmd!(self.sh, "python3 -m venv --clear {venv}").run()?;
+                }
+                cmd!(self.sh, "{venv}/bin/python -m pip install --quiet {spec}").run()?;
+                // Through a link from elsewhere, Python would not find its environment.
+                let launcher = self.dir.join("bin").join(name);
+                let python = format!(r#""$(dirname "$0")/../venv/{name}/bin/python""#);
+                self.sh.write_file(&launcher, format!("#!/bin/sh\nexec {python} \"$@\"\n"))?;
+                std::fs::set_permissions(launcher, PermissionsExt::from_mode(0o755))?;
             }
         }
         Ok(())

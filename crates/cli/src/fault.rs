@@ -108,8 +108,8 @@ impl Fault {
         self
     }
 
-    /// Names the worker, unless the error has named one.
-    pub(crate) fn about(mut self, id: FullId<'_>) -> Self {
+    /// Names the worker or the task, unless the error has named one.
+    pub(crate) fn about(mut self, id: impl std::fmt::Display) -> Self {
         self.0.id.get_or_insert_with(|| id.to_string());
         self
     }

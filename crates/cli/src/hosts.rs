@@ -48,6 +48,10 @@ impl Hosts {
         Ok(Self { local, remotes: Arc::new(remotes.collect()), desk })
     }
 
+    pub(crate) fn local(&self) -> &LocalHost {
+        &self.local
+    }
+
     /// Every host's name, the local one's first.
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         [LOCAL].into_iter().chain(self.remotes.keys().map(Name::as_str))

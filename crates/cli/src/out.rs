@@ -41,7 +41,13 @@ impl Out {
     }
 
     pub(crate) fn words(&self, words: impl Display) -> Result<(), Fault> {
-        self.written(anstream::stdout().write_all(format!("{words}\n").as_bytes()))
+        self.styled(&format!("{words}\n"))
+    }
+
+    /// Text that need not end its line.
+    pub(crate) fn styled(&self, text: &str) -> Result<(), Fault> {
+        let mut stdout = anstream::stdout();
+        self.written(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()))
     }
 
     pub(crate) fn json(&self, value: &impl Serialize) -> Result<(), Fault> {

@@ -13,6 +13,7 @@ mod run;
 mod screen;
 mod send;
 mod stop;
+mod task;
 mod wait;
 
 use clap::{Parser, Subcommand};
@@ -99,6 +100,7 @@ pub(crate) enum Command {
     Dispatch(Box<ledger::Dispatching>),
     Recover(ledger::Recover),
     Ledger(ledger::Ledger),
+    Task(task::Task),
 }
 
 impl Command {
@@ -132,6 +134,7 @@ impl Command {
             Self::Dispatch(command) => command.run(app).await,
             Self::Recover(command) => command.run(app).await,
             Self::Ledger(command) => command.run(app).await,
+            Self::Task(command) => command.run(app).await,
         }
     }
 }

@@ -1,0 +1,139 @@
+//! A journal as a person reads it, in which nobody's text can move the cursor.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::mem;
+use std::sync::Arc;
+
+use anstyle::{AnsiColor, Style};
+use exeunt_attach::{Decision, Entry, Event, ToolState, Wait};
+use exeunt_detached::{escaped, ignore};
+use parking_lot::Mutex;
+
+use super::words;
+use crate::report::brief;
+
+const ASIDE: Style = Style::new().dimmed();
+
+/// The text with its lines and tabs, and every other control made visible.
+pub(super) fn printable(text: &str) -> String {
+    let piece = |piece: &str| match piece.strip_suffix(['\n', '\t']) {
+        Some(start) => {
+            format!("{}{}", escaped(start.trim_end_matches('\r')), &piece[start.len()..])
+        }
+        None => escaped(piece).to_string(),
+    };
+    text.split_inclusive(['\n', '\t']).map(piece).collect()
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Transcript {
+    json: bool,
+    /// The style of the text that has left its line unfinished.
+    open_line: Option<Style>,
+    /// The titles of this turn's unfinished tool calls.
+    tools: HashMap<String, String>,
+    /// Whether the last turn that began was told to its end.
+    turn_ended: bool,
+}
+
+impl Transcript {
+    pub(super) fn new(json: bool) -> Self {
+        Self { json, ..Self::default() }
+    }
+
+    /// What to print for the entry, with colours.
+    pub(super) fn tell(&mut self, entry: &Entry) -> String {
+        if self.json {
+            return format!("{}\n", entry.json());
+        }
+        let (style, line) = match &entry.event {
+            Event::Text { text } => return self.stream(Style::new(), &printable(text)),
+            Event::Thought { text } => return self.stream(ASIDE.italic(), &printable(text)),
+            Event::TurnStarted { text, attempt, .. } => {
+                (self.turn_ended, self.tools) = (false, HashMap::new());
+                let again = if *attempt > 1 { " (resumed)" } else { "" };
+                (Style::new().bold(), format!("> {}{again}", brief(text.trim().to_owned())))
+            }
+            Event::TurnEnded { stopped_by, .. } => {
+                self.turn_ended = true;
+                let Some(by) = stopped_by else { return self.end_line().to_owned() };
+                (ASIDE, format!("[ended by {}]", words::bound(*by)))
+            }
+            Event::ToolCall { id, title } => {
+                self.tools.insert(id.clone(), title.clone());
+                (ASIDE, format!("[tool] {title}"))
+            }
+            Event::ToolUpdate { id, state: ToolState::Failed, output } => {
+                let title = self.tools.remove(id).unwrap_or_else(|| id.clone());
+                let failed = format!("[failed] {title} {}", brief(output.trim().to_owned()));
+                (AnsiColor::Red.on_default(), failed.trim_end().to_owned())
+            }
+            Event::Asked { title, .. } => {
+                (AnsiColor::Yellow.on_default(), format!("[asks] {title}"))
+            }
+            Event::Answered { decision: Decision::Allow, .. } => (ASIDE, "[allowed]".to_owned()),
+            Event::Answered { decision: Decision::Deny, .. } => (ASIDE, "[denied]".to_owned()),
+            Event::Notice { text } => (ASIDE, format!("[{text}]")),
+            Event::JournalFull => (ASIDE, "[the journal is full, and ends here]".to_owned()),
+            _ => return String::new(),
+        };
+        format!("{}{style}{}{style:#}\n", self.end_line(), escaped(&line))
+    }
+
+    pub(super) fn end_line(&mut self) -> &'static str {
+        if self.open_line.take().is_some() { "\n" } else { "" }
+    }
+
+    fn stream(&mut self, style: Style, text: &str) -> String {
+        if text.is_empty() {
+            return String::new();
+        }
+        let before = mem::replace(&mut self.open_line, (!text.ends_with('\n')).then_some(style));
+        let gap = if before.is_some_and(|before| before != style) { "\n" } else { "" };
+        format!("{gap}{style}{text}{style:#}")
+    }
+}
+
+/// The transcript on stderr of a task that we execute. Clones share it.
+#[derive(Debug, Clone)]
+pub(super) struct Live(Arc<Mutex<Transcript>>);
+
+impl Live {
+    pub(super) fn new(json: bool) -> Self {
+        Self(Arc::new(Mutex::new(Transcript::new(json))))
+    }
+
+    pub(super) fn showing(&self, wait: Wait) -> Wait {
+        let live = self.clone();
+        wait.show(move |entry| {
+            // The lock is not held for a write, which may block for as long as its reader likes.
+            let told = live.0.lock().tell(entry);
+            to_stderr(&told)
+        })
+    }
+
+    /// Adds text that is already [printable].
+    pub(super) fn write(&self, text: &str) -> io::Result<()> {
+        let told = self.0.lock().stream(Style::new(), text);
+        to_stderr(&told)
+    }
+
+    pub(super) fn end_line(&self) {
+        let told = self.0.lock().end_line();
+        ignore(to_stderr(told), "there is nowhere else to say it");
+    }
+
+    /// The user's Enter has been echoed.
+    pub(super) fn line_was_ended(&self) {
+        self.0.lock().end_line();
+    }
+
+    pub(super) fn showed_last_turn(&self) -> bool {
+        self.0.lock().turn_ended
+    }
+}
+
+fn to_stderr(text: &str) -> io::Result<()> {
+    if text.is_empty() { Ok(()) } else { anstream::stderr().write_all(text.as_bytes()) }
+}

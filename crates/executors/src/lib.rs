@@ -1,0 +1,54 @@
+//! Runs the turns of durable tasks with a command, or with an Agent Client Protocol agent.
+//!
+//! Each is an [`Executor`](attach::Executor) for [`Tasks`](attach::Tasks), and runs its processes as
+//! workers of a [`LocalHost`](host::LocalHost). So a process that takes a task over can find what
+//! the last one started, and knows how it ended.
+//!
+//! Start at [`CommandExecutor`], or at `AcpExecutor` with the feature `acp`. [`InWorker`] executes a
+//! task in the background.
+//!
+//! ```no_run
+//! use exeunt_executors::CommandExecutor;
+//! use exeunt_executors::attach::{Spawn, Tasks, Wait};
+//! use exeunt_executors::host::{Keepers, Limits, LocalHost};
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! // `main` begins with `become_keeper_if_asked`.
+//! let host = LocalHost::open("state", Keepers::ThisProgram, Limits::default())?;
+//! let tasks = Tasks::open("state").await?;
+//! let tasks = tasks.with_executor(CommandExecutor::NAME, CommandExecutor::new(host));
+//!
+//! let id = tasks.spawn(Spawn::new("hello", CommandExecutor::plan(["rev"]), ".")).await?;
+//! println!("{:?}", tasks.wait(id, Wait::new()).await?);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! # Promises
+//! - A command's turn outlives its executor, and is not run twice
+//!   (`a_turn_whose_executor_left_is_adopted`).
+//! - It is run again only on proof that it died with its status unknown
+//!   (`only_a_turn_that_died_unobserved_is_run_again`, `a_turn_without_evidence_is_not_run_again`).
+//! - A dead executor's agent is ended before the next one starts
+//!   (`a_dead_executors_agent_is_ended_before_the_next_starts`).
+//! - An option is applied whenever an agent starts, or is an error
+//!   (`options_are_applied_on_every_resume`, `an_option_that_cannot_be_honoured_fails_the_task`).
+//!
+//! # Not promised
+//! An agent's turn ends with its executor and is asked again, so its tools may run twice. Usage is
+//! the agent's own word, and a budget ends a turn only once the agent has reported passing it.
+//!
+//! # Layer
+//! Uses `exeunt-attach` and `exeunt-host`. Knows nothing of the command line.
+#![forbid(unsafe_code)]
+#![deny(missing_docs, unreachable_pub)]
+
+mod background;
+mod command;
+mod complaint;
+mod workers;
+
+pub use background::InWorker;
+pub use command::CommandExecutor;
+/// The crates whose types this one's interface is made of.
+pub use {exeunt_attach as attach, exeunt_host as host};

@@ -1,0 +1,68 @@
+//! A plan's command as a worker: checking it, starting it, and being rid of it.
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use exeunt_attach::{Assignment, BoxError, Plan};
+use exeunt_detached::blocking;
+use exeunt_host::evidence::{ExitSource, Reason, Seal, Verdict, WorkerId};
+use exeunt_host::supervisor::Spec;
+use exeunt_host::{DEFAULT_GRACE, Host, HostError, LocalHost, Start};
+
+/// The label under which each of our workers names its task.
+pub(crate) const LABEL: &str = "task";
+
+pub(crate) fn plan(executor: &str, command: impl IntoIterator<Item: Into<String>>) -> Plan {
+    let mut plan = Plan::new(executor);
+    plan.command = command.into_iter().map(Into::into).collect();
+    plan
+}
+
+fn split(plan: &Plan) -> Result<(&String, &[String]), HostError> {
+    plan.command.split_first().ok_or_else(|| HostError::Invalid("there is no command".to_owned()))
+}
+
+/// Refuses a program that a start would not find. The error is a [`HostError`], as that start's is.
+pub(crate) async fn check(plan: &Plan, workspace: &Path) -> Result<(), BoxError> {
+    let spec = Spec::new(split(plan)?.0).cwd(workspace);
+    let checked = blocking("look for a program", move || spec.check()).await?;
+    Ok(checked.map_err(HostError::Launch)?)
+}
+
+pub(crate) fn command(plan: &Plan, workspace: &Path) -> Result<Start, HostError> {
+    let (program, arguments) = split(plan)?;
+    Ok(Start::new(program)?.args(arguments).cwd(workspace))
+}
+
+/// A worker called `ROLE-TASK`, which its keeper stops `overtime` after the task's deadline.
+pub(crate) fn for_task(
+    role: &str,
+    task: &Assignment,
+    overtime: Duration,
+) -> Result<Start, BoxError> {
+    let start = command(task.plan(), task.workspace())?
+        .name(format!("{role}-{}", task.id()).parse()?)
+        .label(LABEL, task.id());
+    let start =
+        task.environment().iter().fold(start, |start, (name, value)| start.env(name, value));
+    let Some(deadline) = task.deadline() else { return Ok(start) };
+    let left = deadline.duration_since(SystemTime::now()).unwrap_or_default();
+    Ok(start.max_time(left + overtime, DEFAULT_GRACE))
+}
+
+/// Makes sure that the worker does not run and never will, then removes its receipt and its log.
+pub(crate) async fn retire(host: &LocalHost, id: &WorkerId) -> Result<(), HostError> {
+    // A dead executor's start may still be on its way, and only a seal can forbid it.
+    let verdict = match host.seal(id).await? {
+        // No record is ever removed while its worker is known to run.
+        Seal::Forbidden | Seal::Unprovable => return Ok(()),
+        Seal::Started(exited @ Verdict::Exited(_)) => exited,
+        Seal::Started(_) => host.stop(id, DEFAULT_GRACE).await?.verdict,
+    };
+    match verdict {
+        Verdict::Exited(_) => host.remove(id, true).await.map(drop),
+        Verdict::Unverifiable(Reason::NoRecord | Reason::NameReused) => Ok(()),
+        Verdict::Unverifiable(reason) => Err(HostError::Unverifiable { id: id.clone(), reason }),
+        Verdict::Live { .. } => Err(HostError::Live(id.clone())),
+    }
+}
