@@ -2,6 +2,7 @@
 
 use exeunt_attach::{Approve, Approver, Decision, Ending, Question, TaskId, Wait, async_trait};
 
+use crate::actor::Actor;
 use crate::world::{World, code, until};
 
 struct User(Option<Decision>);
@@ -79,7 +80,7 @@ async fn a_question_dies_with_its_executor_and_a_cancel_ends_the_next() {
     let executor = world.pause("wait", id, "holder").await;
     assert!(world.status(id).await.unwrap().questions.is_empty());
     assert_eq!(code(world.answer(id, Some(first), Decision::Allow).await), "no_question");
-    let _executor = executor.go_on();
+    let _executor: Actor = executor.go_on();
     world.question(id, "q2").await;
     assert_eq!(code(world.answer(id, Some(first), Decision::Allow).await), "no_question");
     world.cancel(id).await.unwrap();

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use exeunt_attach::{Ending, Plan, Spawn, State, TaskId, Wait, Waited};
 
+use crate::actor::Actor;
 use crate::script::Plain;
 use crate::world::{World, code, files, m, until};
 
@@ -53,7 +54,7 @@ async fn a_conversation_has_one_task_at_a_time() {
     let loser = world.continued(first, "history").await;
     // This one has seen the conversation free, and finds out otherwise only with its attach lock.
     let early = world.pause("wait", loser, "lock").await;
-    let _holder = world.act("wait", winner, "");
+    let _holder: Actor = world.act("wait", winner, "");
     world.at("g").await;
     let early = early.go_on();
     until(async || world.dir_of(loser).join("attach-lock").exists()).await;

@@ -6,6 +6,7 @@ use std::io::Write;
 use exeunt_attach::limits::{EVENT_BYTES, JOURNAL_BYTES};
 use exeunt_attach::{Cursor, Ending, Event};
 
+use crate::actor::Actor;
 use crate::world::{World, m};
 
 #[tokio::test]
@@ -15,7 +16,7 @@ async fn a_follower_gets_every_event_once_and_drives_nothing() {
     let mut journal = world.journal(id, Cursor::default()).await.unwrap();
     assert_eq!((journal.try_next().await.unwrap(), world.asked(id)), (None, String::new()));
 
-    let _executor = world.act("wait", id, "");
+    let _executor: Actor = world.act("wait", id, "");
     let mut followed = Vec::new();
     while let Some(entry) = journal.next().await.unwrap() {
         if matches!(entry.event, Event::TurnStarted { turn: 2, .. }) {

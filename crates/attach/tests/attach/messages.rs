@@ -3,6 +3,7 @@
 use exeunt_attach::{Ending, Reply, State, Wait};
 use futures_util::future::join_all;
 
+use crate::actor::Actor;
 use crate::world::{World, code, m};
 
 #[tokio::test]
@@ -23,9 +24,10 @@ async fn a_wait_for_a_reply_ends_as_soon_as_that_exists() {
     assert_eq!(world.turn(id, m(1)).await.result, "re: b");
     assert_eq!((world.state(id).await, world.asked(id)), (State::Resumable, "m0 m1".into()));
 
-    let _holder = world.act("wait", id, "");
+    let _holder: Actor = world.act("wait", id, "");
     world.at("g").await;
-    let (next, _) = (world.send(id, "c").await.unwrap(), world.send(id, "deaf").await.unwrap());
+    let next = world.send(id, "c").await.unwrap();
+    world.send(id, "deaf").await.unwrap();
     let (turn, ()) = tokio::join!(world.turn(id, next), async { world.open_gate("g") });
     assert_eq!((&*turn.result, world.state(id).await), ("re: c", State::Running));
     assert_eq!(code(world.reply(id, m(9), Wait::new()).await), "no_such_message");

@@ -5,6 +5,7 @@ use std::fs;
 use exeunt_attach::limits::{CHILDREN_AT_ONCE, DEPTH};
 use exeunt_attach::{Ending, Error, State, Wait};
 
+use crate::actor::Actor;
 use crate::world::{World, code, until};
 
 #[tokio::test]
@@ -52,7 +53,7 @@ async fn a_parent_that_fails_cancels_its_children_first() {
     let root = world.start(&["fail"]).await;
     let (idle, running) = (world.child(root, "a").await, world.child(root, "gate g").await);
     let grandchild = world.child(idle, "b").await;
-    let _other = world.act("wait", running, "");
+    let _other: Actor = world.act("wait", running, "");
     world.at("g").await;
     assert_eq!(world.finish(root).await.ending, Ending::Failed);
     for id in [idle, running, grandchild] {

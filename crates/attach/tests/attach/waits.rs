@@ -139,7 +139,7 @@ async fn nothing_is_shown_for_a_reply_or_by_a_watcher_or_from_a_record() {
     let id = world.start(&["say 1", "gate g;say 1"]).await;
     let (wait, shown) = recording();
     assert!(world.reply(id, m(0), wait.clone()).await.unwrap().done().is_some());
-    let _holder = world.act("wait", id, "");
+    let _holder: Actor = world.act("wait", id, "");
     world.at("g").await;
     tokio::join!(world.finish_with(id, wait.clone()), async { world.open_gate("g") });
     world.finish_with(id, wait).await;
