@@ -260,3 +260,22 @@ fn what_cannot_be_ended_is_listed_with_its_error() {
         home.as_other_user().unwrap().args(["status", "--json", &id]).finish().passes().json();
     assert_eq!(after["survivors"][0]["pid"], child.0.pid);
 }
+
+#[test]
+fn what_an_unseen_exit_left_is_stopped_if_it_is_provably_the_worker_s() {
+    let home = Home::new();
+    for (child, status) in [("sleep 600", 0), ("env -u EXEUNT_WORKER_ID sleep 600", 3)] {
+        let id = home.start(&["--pipe"], &format!("{child} & echo $! > child; wait"));
+        let child = wait_for("the child's exec", || {
+            let pid =
+                std::fs::read_to_string(home.dir().join("child")).ok()?.trim().parse().ok()?;
+            Some(Process::of(pid)).filter(|child| child.arguments() == ["sleep", "600"])
+        });
+        std::fs::remove_file(home.dir().join("child")).unwrap();
+        [home.keeper(&id), home.leader(&id)].into_iter().for_each(Process::kill);
+
+        let stopped = home.run(&["stop", "--json", &id]).code(status).json();
+        assert_eq!(stopped["survivors_unlisted"], status == 3);
+        assert_eq!(child.runs(), status == 3);
+    }
+}

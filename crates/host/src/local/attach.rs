@@ -11,7 +11,7 @@ use super::LocalHost;
 use super::reach::{Line, PATIENCE, Reached, broken, refusal};
 use crate::link::{Frame, Frames, Inbox, Lane, Link, Outbox, unless_gone};
 use crate::protocol::{Gesture, Painted, Reply, Request};
-use crate::{Attachment, Host, HostError, LogQuery, Piece, Shown, Stream, Typed, View};
+use crate::{Attachment, Host, HostError, LogQuery, Piece, Shown, Stream, Typed, View, os};
 
 /// How much of the log's tail a viewer's history is drawn from.
 const HISTORY_BYTES: u64 = 1 << 20;
@@ -32,9 +32,7 @@ pub(super) async fn attach(
 /// The variable can be cleared, and a session can be left, so either one is enough.
 async fn is_inside(host: &LocalHost, id: &WorkerId, view: &View) -> Result<bool, HostError> {
     let worker = host.look(id).await?;
-    let session =
-        rustix::process::getsid(None).map(|leader| leader.as_raw_nonzero().get().unsigned_abs());
-    let by_session = worker.run.is_some_and(|run| session == Ok(run.pid));
+    let by_session = worker.run.is_some_and(|run| os::is_in_session(std::process::id(), run.pid));
     let is_live = matches!(worker.verdict, Verdict::Live { .. });
     Ok(is_live && (by_session || shows_on(host, view.inside.clone(), id).await))
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use exeunt_detached::Owner;
-use exeunt_exit_evidence::{Presence, Record, Verdict, WorkerId};
+use exeunt_exit_evidence::{Ending, Finding, Presence, Record, Verdict, WorkerId};
 use exeunt_pty_supervisor::{Sent, Signal, Stopping, Tree};
 
 use super::LocalHost;
@@ -12,7 +12,7 @@ use crate::home::Home;
 use crate::keeper::stopping;
 use crate::protocol::{Reply, Request};
 use crate::worker::supervised;
-use crate::{Host, HostError, Notes, Worker};
+use crate::{Host, HostError, Notes, WORKER_ID_VARIABLE, Worker, os};
 
 pub(super) async fn stop(
     host: &LocalHost,
@@ -72,15 +72,21 @@ async fn stop_unkept(
 ) -> Result<Worker, HostError> {
     match worker.verdict {
         Verdict::Live { orphaned: true } => {}
-        Verdict::Exited(_) if !worker.survivors.is_empty() => {}
+        Verdict::Exited(_) if !worker.survivors.is_empty() || is_uncounted(&worker.verdict) => {}
         Verdict::Exited(_) | Verdict::Unverifiable(_) => return Ok(worker),
         Verdict::Live { orphaned: false } => return Err(worker.without_keeper()),
     }
     let owner = Owner::new("stop");
     let runner = owner.runner();
     let begin = move |home: &Home, id: &WorkerId| -> Result<Option<Stopping>, HostError> {
-        let Some(mut record) = home.store().inspect(id).record else { return Ok(None) };
-        let Some(tree) = tree_seen_here(home, &record) else { return Ok(None) };
+        let Finding { verdict, record: Some(mut record), .. } = home.store().inspect(id) else {
+            return Ok(None);
+        };
+        let tree = match is_uncounted(&verdict) {
+            true => uncounted_tree(home, &record),
+            false => tree_seen_here(home, &record),
+        };
+        let Some(tree) = tree else { return Ok(None) };
         let begin = || tree.stop(stopping::options(grace), &runner);
         Ok(Some(stopping::request(home, &mut record, begin)?))
     };
@@ -99,4 +105,18 @@ fn tree_seen_here(home: &Home, record: &Record<Notes>) -> Option<Tree> {
         named.filter(|&it| home.store().probe(record, it) == Presence::Running).collect();
     let tree = Tree::new(supervised(record.process()));
     (!running.is_empty()).then(|| tree.with(running.into_iter().map(supervised)))
+}
+
+/// An exit that no keeper saw names no survivors, which is no evidence that there are none.
+fn is_uncounted(verdict: &Verdict) -> bool {
+    verdict.ending() == Some(Ending::StatusUnknown)
+}
+
+/// The session's number may have been handed out again, so a process in it counts only if it has
+/// inherited this worker's id. For any other, the stop says that there may be more.
+fn uncounted_tree(home: &Home, record: &Record<Notes>) -> Option<Tree> {
+    let (leader, mark) = (record.process(), format!("{WORKER_ID_VARIABLE}={}", record.id()));
+    let is_from_here = home.store().probe(record, leader) == Presence::Gone;
+    is_from_here
+        .then(|| Tree::new(supervised(leader)).with(os::marked_in_session(leader.pid, &mark)))
 }

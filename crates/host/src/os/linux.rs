@@ -7,6 +7,7 @@ use std::os::unix::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use exeunt_detached::ignore;
+use exeunt_pty_supervisor::ProcessId;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use tokio::io::AsyncReadExt;
@@ -26,6 +27,19 @@ pub(super) fn name_process() {
 pub(crate) fn first_argument(pid: u32) -> Option<Vec<u8>> {
     let arguments = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
     arguments.split(|&byte| byte == 0).nth(1).map(<[u8]>::to_vec)
+}
+
+/// The processes of that session that were started with the variable `mark`, as `NAME=VALUE`.
+pub(crate) fn marked_in_session(session: u32, mark: &str) -> Vec<ProcessId> {
+    let is_inside = |&pid: &u32| super::is_in_session(pid, session);
+    let is_marked = |process: &ProcessId| {
+        let environment = fs::read(format!("/proc/{}/environ", process.pid)).unwrap_or_default();
+        environment.split(|&byte| byte == 0).any(|variable| variable == mark.as_bytes())
+    };
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    // Each is pinned down before its mark is read, so a pid that changes hands names no stranger.
+    pids.filter(is_inside).flat_map(ProcessId::of).flatten().filter(is_marked).collect()
 }
 
 /// A name for a socket that fits an address, however deep its directory lies.

@@ -13,7 +13,9 @@ use std::os::unix::net::UnixStream;
 use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, setsid, umask};
 
-pub(crate) use native::{DirWatch, ExitWatch, SocketPath, first_argument, this_program};
+pub(crate) use native::{
+    DirWatch, ExitWatch, SocketPath, first_argument, marked_in_session, this_program,
+};
 
 /// A keeper ends when its worker does, and only `KILL` can make it lose the status.
 const IGNORED: [libc::c_int; 7] = [
@@ -85,6 +87,12 @@ fn reset_signals() -> io::Result<()> {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
     }
+}
+
+/// rustix's `getsid` panics where the session's leader is outside our pid namespace.
+pub(crate) fn is_in_session(pid: u32, session: u32) -> bool {
+    // SAFETY: It takes any number, and touches no memory.
+    unsafe { libc::getsid(pid.cast_signed()) == session.cast_signed() }
 }
 
 /// Lets this process open `wanted` descriptors if the hard limit allows. Gives how many it may.
