@@ -23,6 +23,17 @@ impl<D: Detail> Store<D> {
     ///
     /// [`Limits::receipts`]: crate::Limits::receipts
     pub fn tidy(&self) -> Result<Vec<Record<D>>, StorageError> {
+        self.tidy_if(|_| true)
+    }
+
+    /// As [`tidy`](Self::tidy), for a host that has something to do while a receipt still exists.
+    ///
+    /// `is_ready` is called under the store's lock, just before each eviction. If it says no, that
+    /// receipt stays until a later call.
+    pub fn tidy_if(
+        &self,
+        mut is_ready: impl FnMut(&Record<D>) -> bool,
+    ) -> Result<Vec<Record<D>>, StorageError> {
         report(self.sweep_if_due(), "expire fences");
         if self.candidates()?.len() <= self.limits.receipts {
             return Ok(Vec::new());
@@ -55,9 +66,10 @@ impl<D: Detail> Store<D> {
         }
 
         let mut evicted: Vec<_> = oldest.into_values().collect();
-        evicted.retain(|Record { id, .. }| {
+        evicted.retain(|record @ Record { id, .. }| {
             let fence = self.fences.released(id.incarnation());
-            report(self.turn_into_fence(id, &fence), "evict a receipt").is_some()
+            is_ready(record)
+                && report(self.turn_into_fence(id, &fence), "evict a receipt").is_some()
         });
         Ok(evicted)
     }

@@ -38,6 +38,8 @@ impl<D: Detail> Store<D> {
 
     /// One rename, so there is no moment with neither a record nor a fence, and it needs no free
     /// space. It is not synced, since a power cut can only bring the record back. Needs the lock.
+    ///
+    /// After the rename nothing is an error: the record is gone, and the caller must know that.
     pub(super) fn turn_into_fence(&self, id: &WorkerId, fence: &Path) -> Result<(), StorageError> {
         for shelf in [&self.unpinned, &self.pinned] {
             let record = shelf.join(id.incarnation().to_string());
@@ -46,9 +48,10 @@ impl<D: Detail> Store<D> {
                 // A reader may still have the record open, so it is replaced rather than emptied.
                 let empty = self.fences.0.stage(b"").and_then(|empty| empty.publish(fence));
                 report(empty, "empty a fence");
-                shelf.remove(&spare_of(id.incarnation()))?;
+                report(shelf.remove(&spare_of(id.incarnation())), "remove a spare");
             }
         }
-        self.names.release(id)
+        report(self.names.release(id), "free a name");
+        Ok(())
     }
 }

@@ -16,10 +16,12 @@ impl Home {
         if !self.is_unannounced(id.incarnation()) {
             return;
         }
-        for evicted in report(self.store().tidy(), "evict old receipts").into_iter().flatten() {
-            if let Some(receipt) = evicted.receipt() {
-                self.announce_last_chance(evicted.id(), receipt.exit().ending());
-            }
+        // Once a receipt is gone, nobody can announce its exit.
+        let evicted = self.store().tidy_if(|old| {
+            let ending = old.receipt().map(|receipt| receipt.exit().ending());
+            ending.is_none_or(|ending| self.announce_for_good(old.id(), ending))
+        });
+        for evicted in report(evicted, "evict old receipts").into_iter().flatten() {
             report(self.delete_log(evicted.id()), "delete an evicted log");
             self.publish(evicted.id(), Change::Evicted);
         }
@@ -41,8 +43,13 @@ impl Home {
         if due.is_empty() {
             return Ok(());
         }
-        // A socket's name has no room for the worker's, which its log's has.
-        for id in self.logged()?.into_iter().filter(|id| due.contains(&id.incarnation())) {
+        // A socket's name has no room for the worker's. Its log's has, unless the log has gone.
+        let is_due = |id: &WorkerId| due.contains(&id.incarnation());
+        let mut ids: Vec<_> = self.logged()?.into_iter().filter(is_due).collect();
+        if ids.len() < due.len() {
+            ids = self.store().list()?.into_iter().map(|found| found.id).filter(is_due).collect();
+        }
+        for id in ids {
             if let Some(ending) = self.store().inspect(&id).verdict.ending() {
                 self.wind_up_for_keeper(&id, ending);
             }
@@ -53,7 +60,10 @@ impl Home {
     pub(crate) fn consume(&self, id: &WorkerId) -> Result<bool, StorageError> {
         let found = self.store().inspect(id);
         let Some(ending) = found.verdict.ending() else { return Ok(false) };
-        self.announce_last_chance(id, ending);
+        // The owner's release must work on a full disk too, so here the event gives way.
+        if !self.announce_for_good(id, ending) {
+            report(self.remove_socket(id.incarnation()), "remove a socket");
+        }
         let consumed = self.store().consume(id)?;
         if consumed {
             self.publish(id, Change::Removed);
@@ -96,11 +106,9 @@ impl Home {
         Ok(true)
     }
 
-    /// Once the receipt is gone nobody can announce the exit, so the socket goes in any case.
-    fn announce_last_chance(&self, id: &WorkerId, ending: Ending) {
-        let announced = self.announce(id, ending).and_then(|()| self.settle_journal());
-        if report(announced, "announce an exit").is_none() {
-            report(self.remove_socket(id.incarnation()), "remove a socket");
-        }
+    /// Says whether the exit is durably among the events.
+    fn announce_for_good(&self, id: &WorkerId, ending: Ending) -> bool {
+        let announce = || self.announce(id, ending).and_then(|()| self.settle_journal());
+        !self.is_unannounced(id.incarnation()) || report(announce(), "announce an exit").is_some()
     }
 }
