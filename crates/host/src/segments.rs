@@ -28,8 +28,12 @@ impl Segments {
 
     /// Where each segment starts, in order. A directory that is gone has none.
     pub(crate) fn starts(&self) -> Result<Vec<u64>, StorageError> {
-        let start =
-            |name: &str| name.strip_suffix(self.extension)?.strip_suffix('.')?.parse::<u64>().ok();
+        // Only a name that `path` would give counts, and only an offset to which a length can be added.
+        let start = |name: &str| {
+            let digits = name.strip_suffix(self.extension)?.strip_suffix('.')?;
+            let start = u64::try_from(digits.parse::<i64>().ok()?).ok()?;
+            (digits.len() == 20 && digits.starts_with('0')).then_some(start)
+        };
         let list = || {
             let mut starts: Vec<u64> = Vec::new();
             for entry in unless_missing(fs::read_dir(&self.dir))?.into_iter().flatten() {
