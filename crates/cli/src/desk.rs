@@ -9,8 +9,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use async_trait::async_trait;
 use exeunt_relay::{Attendant, Notice};
 use parking_lot::Mutex;
-use rustix::process::getpgrp;
-use rustix::termios::tcgetpgrp;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::out::Out;
@@ -100,7 +98,7 @@ impl Attendant for Desk {
     async fn lend_terminal(&self) -> Option<Box<dyn Send>> {
         let turn = Arc::clone(&self.turn).lock_owned().await;
         // A prompt would stop a background job, which to a script is a hang.
-        if tcgetpgrp(File::open("/dev/tty").ok()?).ok()? != getpgrp() {
+        if !crate::os::is_foreground_of(File::open("/dev/tty").ok()?).ok()? {
             return None;
         }
         let (ask, answer) = oneshot::channel();

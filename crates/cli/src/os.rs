@@ -25,7 +25,12 @@ pub(crate) fn survive_background_reads() {
 
 /// Whether our input is our terminal, and another job has the use of it.
 pub(crate) fn is_in_background() -> bool {
-    rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group != rustix::process::getpgrp())
+    is_foreground_of(io::stdin()).is_ok_and(|is_ours| !is_ours)
+}
+
+pub(crate) fn is_foreground_of(terminal: impl std::os::fd::AsFd) -> io::Result<bool> {
+    // SAFETY: It cannot fail. rustix's panics where our group's head is outside our pid namespace.
+    Ok(rustix::termios::tcgetpgrp(terminal)?.as_raw_pid() == unsafe { libc::getpgrp() })
 }
 
 /// A wait on many workers holds a socket to each.

@@ -64,7 +64,16 @@ pub(crate) fn on_pool(
     };
     let on_pool = run.clone();
     if let Err(refusal) = catch(|| drop(runtime.spawn_blocking(move || on_pool(Ok(()))))) {
-        run(Err(refusal));
+        run(Err(as_error(refusal)));
+    }
+}
+
+/// That panic is tokio's only way to pass on the system's refusal, and no defect of anybody's.
+fn as_error(refusal: Failure) -> Failure {
+    match refusal.into_panic().map(|payload| payload.downcast::<String>()) {
+        Ok(Ok(message)) => Failure::new(*message),
+        Ok(Err(other)) => Failure::from_panic(other),
+        Err(error) => error,
     }
 }
 

@@ -174,6 +174,6 @@ fn blocking_work_that_is_refused_a_thread_fails_once() {
     drop(runtime);
 
     let [line] = &log.take()[..] else { panic!("not one line") };
-    assert!(line.starts_with("ERROR job failed: panicked: OS can't spawn"), "{line}");
+    assert!(line.starts_with("ERROR job failed: OS can't spawn"), "{line}");
     assert_eq!(calls.take(), NONE);
 }

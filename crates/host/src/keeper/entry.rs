@@ -18,6 +18,9 @@ use crate::{HostError, os};
 /// The first argument of every keeper. Keepers of all builds know each other by it.
 pub(crate) const MARKER: &str = "--exeunt-keeper";
 
+/// A keeper's status when the system has no process left for it: `EX_TEMPFAIL`.
+pub(crate) const CANNOT_FORK: i32 = 75;
+
 /// Long enough for a starter that has been suspended on its way, and no keeper is left for ever.
 const ORDER_PATIENCE: Duration = Duration::from_secs(60 * 60);
 
@@ -32,8 +35,10 @@ pub fn become_keeper_if_asked(set_up: impl FnOnce(&Path)) {
     if env::args_os().nth(1).is_none_or(|first| first != MARKER) {
         return CAN_KEEP.store(true, Ordering::Relaxed);
     }
-    let status = report(as_process(set_up), "start a keeper");
-    process::exit(status.map_or(1, i32::from))
+    let kept = as_process(set_up);
+    let cannot_fork = kept.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
+    let failure = if cannot_fork { CANNOT_FORK } else { 1 };
+    process::exit(report(kept, "start a keeper").map_or(failure, i32::from))
 }
 
 /// Whether running this program with the [`MARKER`] gives a keeper, and not a second run of it.

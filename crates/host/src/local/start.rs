@@ -14,7 +14,7 @@ use exeunt_exit_evidence::{ExitSource, Seal, WorkerId};
 
 use super::reach::{Line, PATIENCE, refusal};
 use super::{LocalHost, attach, off_thread};
-use crate::keeper::entry::{self, MARKER};
+use crate::keeper::entry::{self, CANNOT_FORK, MARKER};
 use crate::link::{Frames, Link};
 use crate::os_text::OsText;
 use crate::protocol::{Launch, Reply, VERSION};
@@ -140,6 +140,7 @@ fn spawn(program: &Path, id: &WorkerId, socket: UnixStream) -> io::Result<()> {
     command.stdin(OwnedFd::from(socket)).stdout(Stdio::null()).stderr(Stdio::null());
     // The keeper forks at once, and this reaps the half that stays behind.
     match command.spawn()?.wait() {
+        Ok(status) if status.code() == Some(CANNOT_FORK) => Err(rustix::io::Errno::AGAIN.into()),
         Ok(status) if !status.success() => Err(io::Error::other(format!("it ended with {status}"))),
         waited => {
             ignore(waited, "a caller that ignores SIGCHLD has no child to reap");

@@ -201,6 +201,11 @@ impl From<rusqlite::Error> for Fault {
             Some(_) => LedgerFault::Refused,
         };
         // Its source only repeats it.
-        Self(LedgerError::saying(fault, exeunt_detached::escaped(&error.to_string()).to_string()))
+        let mut words = exeunt_detached::escaped(&error.to_string()).to_string();
+        if error.sqlite_error_code() == Some(ErrorCode::CannotOpen) {
+            // SQLite does not pass on which it was.
+            words += " (for its permissions, its directory's, or the limit on open files)";
+        }
+        Self(LedgerError::saying(fault, words))
     }
 }
