@@ -7,5 +7,6 @@ mod ledger;
 mod remote;
 mod strangers;
 mod support;
+mod tasks;
 mod terminal;
 mod workers;

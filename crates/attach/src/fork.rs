@@ -128,6 +128,16 @@ impl Tasks {
         let (spec, mut branch) = read.await.map_err(Failure::new)?;
         let executor = self.executor(&spec.plan.executor).map_err(Failure::new)?;
         executor.branch(&mut branch).await.map_err(Failure::new)?;
+
+        // An executor that copied its state whole has also copied any turn that began meanwhile.
+        if branch.is_whole && branch.note.is_some() {
+            let (source, child, store) = (branch.source, branch.child, self.store.clone());
+            let again = Fork { source, child, point: Point::At(spec.inherited) };
+            let read = self.on_task(source, move |source| again.read(&store, source));
+            if !read.await.map_err(Failure::new)?.1.is_whole {
+                return Err(Failure::new("the conversation went on while it was being copied"));
+            }
+        }
         Ok((spec, branch))
     }
 }

@@ -5,6 +5,7 @@ mod remote;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{env, fmt, fs, io};
 
 use bytesize::ByteSize;
@@ -26,6 +27,10 @@ pub(crate) struct Settings {
     pub ledger: Option<String>,
     #[serde(deserialize_with = "remote::table")]
     pub hosts: BTreeMap<Name, Remote>,
+    #[serde(with = "humantime_serde")]
+    pub agent_patience: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub agent_silence: Option<Duration>,
     receipts: Option<std::num::NonZeroUsize>,
     ended_logs: Option<ByteSize>,
 }
@@ -71,19 +76,32 @@ fn unusable(path: &Path, at: &str, cause: impl fmt::Display) -> Fault {
 
 pub(crate) fn state_dir() -> Result<PathBuf, Fault> {
     let unknown = "cannot tell where to keep state: set EXEUNT_HOME, XDG_STATE_HOME or HOME";
-    own_dir("XDG_STATE_HOME", ".local/state")
+    given_home()
+        .or_else(usual_state_dir)
         .ok_or_else(|| Fault::new(Class::Failed, "storage", unknown))
 }
 
 pub(crate) fn settings_file() -> Option<PathBuf> {
-    own_dir("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("config.toml"))
+    const FILE: &str = "config.toml";
+    // A task's turn is always given `EXEUNT_HOME`, and must not lose its user's settings by that.
+    let is_usual = |home: &Path| {
+        let usual = usual_state_dir().and_then(|usual| usual.canonicalize().ok());
+        usual.is_some() && usual == home.canonicalize().ok() && !home.join(FILE).exists()
+    };
+    let home = given_home().filter(|home| !is_usual(home));
+    Some(home.or_else(|| xdg_dir("XDG_CONFIG_HOME", ".config"))?.join(FILE))
 }
 
-fn own_dir(xdg_variable: &str, in_home: &str) -> Option<PathBuf> {
-    if let Some(home) = env::var_os("EXEUNT_HOME").filter(|home| !home.is_empty()) {
-        return Some(home.into());
-    }
+fn given_home() -> Option<PathBuf> {
+    env::var_os("EXEUNT_HOME").filter(|home| !home.is_empty()).map(PathBuf::from)
+}
+
+fn usual_state_dir() -> Option<PathBuf> {
+    xdg_dir("XDG_STATE_HOME", ".local/state")
+}
+
+fn xdg_dir(variable: &str, in_home: &str) -> Option<PathBuf> {
     // The XDG specification has a relative path ignored.
-    let base = env::var_os(xdg_variable).map(PathBuf::from).filter(|base| base.is_absolute());
+    let base = env::var_os(variable).map(PathBuf::from).filter(|base| base.is_absolute());
     Some(base.or_else(|| Some(env::home_dir()?.join(Path::new(in_home))))?.join("exeunt"))
 }

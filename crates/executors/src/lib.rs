@@ -43,11 +43,15 @@
 #![forbid(unsafe_code)]
 #![deny(missing_docs, unreachable_pub)]
 
+#[cfg(feature = "acp")]
+mod acp;
 mod background;
 mod command;
 mod complaint;
 mod workers;
 
+#[cfg(feature = "acp")]
+pub use acp::AcpExecutor;
 pub use background::InWorker;
 pub use command::CommandExecutor;
 /// The crates whose types this one's interface is made of.

@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use exeunt_attach::{Assignment, BoxError, Plan};
+use exeunt_attach::{Assignment, BoxError, Fault, Plan};
 use exeunt_detached::blocking;
 use exeunt_host::evidence::{ExitSource, Reason, Seal, Verdict, WorkerId};
-use exeunt_host::supervisor::Spec;
+use exeunt_host::supervisor::{LaunchError, Spec};
 use exeunt_host::{DEFAULT_GRACE, Host, HostError, LocalHost, Start};
 
 /// The label under which each of our workers names its task.
@@ -48,6 +48,15 @@ pub(crate) fn for_task(
     let Some(deadline) = task.deadline() else { return Ok(start) };
     let left = deadline.duration_since(SystemTime::now()).unwrap_or_default();
     Ok(start.max_time(left + overtime, DEFAULT_GRACE))
+}
+
+/// A workspace that is gone fails its task. Whatever else keeps a start from happening, another
+/// process may not lack.
+pub(crate) fn start_fault(error: HostError) -> Fault {
+    match error {
+        HostError::Launch(LaunchError::WorkingDirectory { .. }) => Fault::failed(error),
+        _ => Fault::lack(error),
+    }
 }
 
 /// Makes sure that the worker does not run and never will, then removes its receipt and its log.

@@ -142,11 +142,7 @@ impl Runner {
             .pinned(true);
         runs.workers.push(start.id().clone());
         turn.note().set(runs).await?;
-        match self.host.start(start).await {
-            Ok(started) => Ok(started.worker.id),
-            Err(error) if error.code() == "bad_directory" => Err(Fault::failed(error)),
-            Err(error) => Err(Fault::lack(error)),
-        }
+        Ok(self.host.start(start).await.map_err(workers::start_fault)?.worker.id)
     }
 
     /// Reads the worker's log from its first byte until the worker has ended, and stops it if told to.

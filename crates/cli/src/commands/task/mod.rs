@@ -19,7 +19,7 @@ use clap::{Args, Subcommand};
 use exeunt_attach::limits::MESSAGE_BYTES;
 use exeunt_attach::{Error, MessageId, TaskId, Tasks};
 use exeunt_detached::{describe, on_thread};
-use exeunt_executors::{CommandExecutor, InWorker};
+use exeunt_executors::{AcpExecutor, CommandExecutor, InWorker};
 use exeunt_host::HostError;
 
 use crate::app::App;
@@ -88,9 +88,13 @@ impl Task {
 /// This machine's tasks, with every executor, as seen from the task that we run in, if any.
 pub(super) async fn open(app: &App) -> Result<Tasks, Fault> {
     let host = app.hosts.local();
+    let mut agents = AcpExecutor::new(host.clone());
+    agents = app.settings.agent_patience.into_iter().fold(agents, AcpExecutor::patience);
+    agents = app.settings.agent_silence.into_iter().fold(agents, AcpExecutor::silence);
     let tasks = Tasks::open(settings::state_dir()?)
         .await?
         .with_executor(CommandExecutor::NAME, CommandExecutor::new(host.clone()))
+        .with_executor(AcpExecutor::NAME, agents)
         .with_background(background(app)?);
     Ok(caller()?.into_iter().fold(tasks, Tasks::inside))
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, ValueEnum};
 use exeunt_attach::{Approve, Error, Plan, Spawn, TaskId, Tasks};
-use exeunt_executors::CommandExecutor;
+use exeunt_executors::{AcpExecutor, CommandExecutor};
 
 use super::json::TaskLine;
 use super::wait::{Manner, Results};
@@ -33,6 +33,9 @@ pub(super) struct Spawning {
     /// Also execute it, in a worker
     #[arg(long, conflicts_with_all = ["wait", "timeout", "quiet"])]
     background: bool,
+    /// CMD is an agent that speaks the Agent Client Protocol on stdin and stdout
+    #[arg(long, requires = "command")]
+    acp: bool,
     /// Make the spawn safe to retry: the same key and request give the same task
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     key: Option<String>,
@@ -152,8 +155,11 @@ impl Spawning {
             }
             None => (None, ".".into()),
         };
-        let plan =
-            self.choices.over(inherited.unwrap_or_else(|| CommandExecutor::plan(self.command)));
+        let plan = self.choices.over(match inherited {
+            Some(plan) => plan,
+            None if self.acp => AcpExecutor::plan(self.command),
+            None => CommandExecutor::plan(self.command),
+        });
         let prompt = text_or_stdin(self.prompt).await?;
         let mut spawn = Spawn::new(prompt, plan, self.cwd.unwrap_or(workspace));
         spawn = self.key.into_iter().fold(spawn, Spawn::key);
