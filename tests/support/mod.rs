@@ -5,6 +5,7 @@ mod home;
 mod process;
 mod sshd;
 mod terminal;
+mod transcript;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};

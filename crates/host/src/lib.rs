@@ -78,3 +78,7 @@ pub use {
 
 /// The variable in which every worker finds its own id.
 pub const WORKER_ID_VARIABLE: &str = "EXEUNT_WORKER_ID";
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/embedding.md")]
+struct Manual;
