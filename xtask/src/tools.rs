@@ -229,7 +229,7 @@ impl Toolbox {
                 let venv = self.dir.join("venv").join(name);
                 // Debian's Python has that module in a package of its own.
                 if cmd!(self.sh, "python3 -m venv --clear {venv}").run().is_err() {
-                    self.install(name, Apt("python3-venv"))?;
+                    self.install(program, Apt("python3-venv"))?;
                     cmd!(self.sh, "python3 -m venv --clear {venv}").run()?;
                 }
                 cmd!(self.sh, "{venv}/bin/python -m pip install --quiet {spec}").run()?;

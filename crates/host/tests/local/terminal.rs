@@ -67,10 +67,11 @@ fn the_size_goes_back_to_a_writer_who_types() {
     check(async |host| {
         let id = on_terminal(host, "printf ready; key; stty size").await;
         let mut first = view(host, &id, View::default().size(Size::clamped(100, 30))).await;
-        let _second = view(host, &id, View::default().size(Size::clamped(60, 20))).await;
+        let second = view(host, &id, View::default().size(Size::clamped(60, 20))).await;
         first.input.send(Typed::Keys(b">".to_vec())).await.unwrap();
         host.wait(&id).await.unwrap();
         assert_eq!(log(host, &id).await, b"ready>30 100\n");
+        drop(second);
     });
 }
 
