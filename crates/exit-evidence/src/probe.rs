@@ -50,6 +50,7 @@ pub(crate) struct Place {
 /// What the system says of the process that holds a pid.
 pub(crate) struct Sighting {
     pub start: u64,
+    pub parent: u32,
     pub ended: bool,
 }
 
@@ -86,6 +87,17 @@ impl Probe {
             Some(_) => Presence::Gone,
             None => Presence::Unknown(Reason::ProbeFailed),
         }
+    }
+
+    /// Whether one look shows both running: `child`, and the process that made it.
+    ///
+    /// A process that ends hands its children to an ancestor, which cannot have its pid.
+    pub(crate) fn sees_both(&self, place: &Place, child: ProcessId, parent: ProcessId) -> bool {
+        let is_so =
+            |seen: Sighting| seen.start == child.start && !seen.ended && seen.parent == parent.pid;
+        // A look that fails is made again by whoever needs its error.
+        self.decided_by(place).is_none()
+            && os::sight(child.pid).is_ok_and(|it| it.is_some_and(is_so))
     }
 
     /// Gives proof that the process of run `of` has ended, or else what was found instead.

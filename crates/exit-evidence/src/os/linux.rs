@@ -1,4 +1,8 @@
-use std::{fs, io, path::Path};
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    path::Path,
+};
 
 use procfs::{FromRead, process::Stat};
 use rustix::{io::Errno, process::Pid};
@@ -45,12 +49,14 @@ pub(crate) fn sight(pid: u32) -> io::Result<Option<Sighting>> {
     if fs::read_link("/proc/self")? != Path::new(&std::process::id().to_string()) {
         return Err(io::Error::other("/proc was mounted for another pid namespace"));
     }
-    match fs::read(format!("/proc/{pid}/stat")) {
-        Ok(line) => {
-            let stat = Stat::from_read(line.as_slice()).map_err(io::Error::other)?;
+    // The kernel gives the whole line to one read that has room for it. `fs::read` takes six.
+    let mut line = [0; 2048];
+    match File::open(format!("/proc/{pid}/stat")).and_then(|mut file| file.read(&mut line)) {
+        Ok(len) => {
+            let stat = Stat::from_read(&line[..len]).map_err(io::Error::other)?;
             // The main thread shows as a zombie from its own end, while the others may run on.
             let ended = matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1;
-            Ok(Some(Sighting { start: stat.starttime, ended }))
+            Ok(Some(Sighting { start: stat.starttime, parent: stat.ppid.cast_unsigned(), ended }))
         }
         Err(error) => {
             // Under `hidepid` a process can be missing from /proc and still run, so ask the kernel.

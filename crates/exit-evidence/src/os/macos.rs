@@ -54,5 +54,5 @@ pub(crate) fn sight(pid: u32) -> io::Result<Option<Sighting>> {
     // SAFETY: the kernel has just filled all of it.
     let info = unsafe { info.assume_init() };
     let start = info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec;
-    Ok(Some(Sighting { start, ended: info.pbi_status == libc::SZOMB }))
+    Ok(Some(Sighting { parent: info.pbi_ppid, start, ended: info.pbi_status == libc::SZOMB }))
 }

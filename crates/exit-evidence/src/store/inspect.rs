@@ -1,5 +1,7 @@
 //! From records and the probe to verdicts.
 
+use std::{panic::resume_unwind, thread};
+
 use exeunt_detached::report;
 
 use super::Store;
@@ -7,6 +9,9 @@ use crate::{
     Detail, Incarnation, Name, ObservedExit, Presence, ProcessId, Reason, Record, StorageError,
     Verdict, WorkerId,
 };
+
+/// A listing is nearly all system calls, so a second thread halves a long one.
+const WORTH_A_THREAD: usize = 32;
 
 /// A verdict, and the record that it rests on.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -37,9 +42,26 @@ impl<D: Detail> Store<D> {
 
     /// Every record with its verdict, in the order of minting. Absence from this is no evidence.
     pub fn list(&self) -> Result<Vec<Finding<D>>, StorageError> {
+        let all = self.incarnations()?;
+        let (first, second) = all.split_at(all.len() / 2);
+        if second.len() < WORTH_A_THREAD {
+            return self.findings(&all);
+        }
+        thread::scope(|scope| {
+            let helper = thread::Builder::new().spawn_scoped(scope, || self.findings(second));
+            let mut findings = self.findings(first)?;
+            findings.extend(match helper {
+                Ok(helper) => helper.join().unwrap_or_else(|panic| resume_unwind(panic))?,
+                Err(_no_thread) => self.findings(second)?,
+            });
+            Ok(findings)
+        })
+    }
+
+    fn findings(&self, incarnations: &[Incarnation]) -> Result<Vec<Finding<D>>, StorageError> {
         let mut findings = Vec::new();
         let mut names = None;
-        for incarnation in self.incarnations()? {
+        for &incarnation in incarnations {
             let stored = self.read(incarnation);
             let id = match &stored {
                 Ok(record) => record.id.clone(),
@@ -94,6 +116,9 @@ impl<D: Detail> Store<D> {
     fn weigh(&self, record: &mut Record<D>) -> Result<Verdict, Reason> {
         if let Some(receipt) = &record.receipt {
             return Ok(Verdict::Exited(receipt.clone()));
+        }
+        if self.probe.sees_both(&record.place, record.process, record.observer) {
+            return Ok(Verdict::Live { orphaned: false });
         }
         let incarnation = record.id.incarnation();
         let observer = self.probe(record, record.observer);

@@ -127,9 +127,10 @@ impl Host {
         fs::write(self.file(id), record.to_string()).unwrap();
     }
 
-    /// Makes it look as if the observer had died and this process had got its pid.
+    /// Makes it look as if the observer had died and another process had got its pid.
     fn orphan(&self, id: &WorkerId) {
-        self.edit(id, |record| record["observer"]["start"] = 0.into());
+        let recycled = serde_json::json!({"pid": std::os::unix::process::parent_id(), "start": 0});
+        self.edit(id, |record| record["observer"] = recycled.clone());
     }
 
     fn make_sweep_due(&self) {
