@@ -3,6 +3,8 @@
 //! Every test has a state directory of its own, and signals only what it started.
 #![cfg(test)]
 
+#[cfg(target_os = "linux")]
+mod faults;
 mod ledger;
 mod remote;
 mod strangers;

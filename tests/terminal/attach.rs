@@ -210,3 +210,16 @@ fn a_foreground_run_can_be_left_and_joined_again() {
     send(&home, "job", &["\n"]);
     assert_eq!(viewer.finish().code(), Some(8));
 }
+
+#[test]
+fn attaching_works_where_the_session_s_leader_is_outside_the_pid_namespace() {
+    let home = Home::new();
+    let Some(()) = home.can_unshare() else { return };
+    let script = "exeunt run -d --name w -- sh -c 'echo ready; read go; exit 5' && exeunt attach w";
+    let mut inside = home.program("unshare");
+    inside.args(["-Urmpf", "--mount-proc", "sh", "-c", script]);
+    let mut viewer = Terminal::run(inside, 80, 24);
+    viewer.wait_text("ready");
+    viewer.type_in(b"\r");
+    assert_eq!(viewer.finish().code(), Some(5));
+}

@@ -9,7 +9,7 @@ use xshell::{Shell, cmd};
 
 use crate::tools::{self, Toolbox};
 use crate::workspace::Workspace;
-use crate::{cherry_pick, examples, guard, layers, macos, mutants};
+use crate::{chaos, cherry_pick, examples, guard, layers, macos, mutants};
 
 /// In the order of a whole run: the quick ones first.
 #[derive(Debug, Clone, Copy, ValueEnum)]
@@ -32,6 +32,8 @@ pub(crate) enum Step {
     Doc,
     /// The tests, the doc tests and the libraries' examples
     Test,
+    /// A short run under random faults breaks no invariant
+    Chaos,
     /// Each checked-in mutant is killed by its test
     Mutants,
     /// The workspace type-checks for macOS
@@ -67,6 +69,7 @@ impl Step {
                 cmd!(sh, "cargo test {everything...} --no-fail-fast").run()?;
                 examples::run(workspace)?;
             }
+            Step::Chaos => chaos::run(workspace, toolbox, chaos::Options::default())?,
             Step::Mutants => {
                 toolbox.provide_for(tools::Purpose::Tests)?;
                 mutants::run(workspace, &mutants::Options::default())?;

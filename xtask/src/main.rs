@@ -3,6 +3,7 @@
 
 mod bench;
 mod bounded;
+mod chaos;
 mod check;
 mod cherry_pick;
 mod examples;
@@ -21,6 +22,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 
+use crate::tools::Toolbox;
 use crate::workspace::Workspace;
 
 /// Checks, mutants and benchmarks for the workspace around the current directory.
@@ -40,6 +42,10 @@ enum Task {
     },
     /// Break a copy of the source in known ways, and require a test to notice each
     Mutants(mutants::Options),
+    /// Run workers, dispatches and tasks under random faults, in namespaces of their own
+    Chaos(chaos::Options),
+    #[command(hide = true)]
+    InsideChaos { seed: u64, workers: usize, program: PathBuf, dir: PathBuf },
     /// Build and run each packaged library in an outside project that has no other crate of ours
     CherryPick,
     /// Install the command from its package and from the last commit, and run the main job with each
@@ -56,6 +62,10 @@ impl Task {
     fn run(self) -> Result<()> {
         let workspace = Workspace::find()?;
         match self {
+            Task::Chaos(options) => chaos::run(&workspace, &mut Toolbox::new(&workspace)?, options),
+            Task::InsideChaos { seed, workers, program, dir } => {
+                chaos::inside(workspace.root(), seed, workers, &program, &dir)
+            }
             Task::Check { steps } => check::run(&workspace, &steps),
             Task::Guard { dir } => guard::run(&workspace, dir.as_deref()),
             Task::Mutants(options) => mutants::run(&workspace, &options),

@@ -20,13 +20,12 @@ const PROGRAMS: &[(Program, &[Purpose])] = &[
     (Program::new("tput", &[Apt("ncurses-bin")]), &[Tests]),
     (Program::new("python3", &[Apt("python3")]), &[Tests]),
     (Program::new("bash", &[Apt("bash")]), &[Tests]),
-    (Program::new("unshare", &[Apt("util-linux")]), &[Tests]),
     (Program::new("strace", &[Apt("strace")]), &[Tests]),
+    (UNSHARE, &[Tests]),
     (Program::new("faketime", &[Apt("faketime")]), &[Tests]),
     (POSTGRES, &[Tests, Benchmarks]),
-    (Program::new("ssh", &[Apt("openssh-client")]), &[Tests, Benchmarks]),
-    // Root's needs the user that only Debian's package makes.
-    (Program::new("sshd", &[DebianSshd, CondaForge("openssh")]), &[Tests, Benchmarks]),
+    (SSH, &[Tests, Benchmarks]),
+    (SSHD, &[Tests, Benchmarks]),
     (Program::new("zsh", &[Apt("zsh")]), &[Tests]),
     (Program::new("fish", &[Apt("fish")]), &[Tests]),
     (Program::new("tcsh", &[Apt("tcsh")]), &[Tests]),
@@ -40,6 +39,11 @@ const TMUX: Program = Program {
     // To conda, 3.6a is an alpha of 3.6, and so older. To tmux it is the first fix.
     ..Program::new("tmux", &[CondaForge("tmux>=3.6a"), Apt("tmux")])
 };
+
+pub(crate) const UNSHARE: Program = Program::new("unshare", &[Apt("util-linux")]);
+pub(crate) const SSH: Program = Program::new("ssh", &[Apt("openssh-client")]);
+/// Root's needs the user that only Debian's package makes.
+pub(crate) const SSHD: Program = Program::new("sshd", &[DebianSshd, CondaForge("openssh")]);
 
 const POSTGRES: Program = Program {
     refuses_root: true,

@@ -80,7 +80,13 @@ impl ExitSource for LocalHost {
     }
 
     async fn seal(&self, id: &WorkerId) -> Result<Seal, HostError> {
-        self.on_disk(id, |home, id| home.store().seal(id)).await
+        match self.on_disk(id, |home, id| home.store().seal(id)).await? {
+            // Otherwise a worker that is just ending would leave its own start in doubt.
+            Seal::Started(verdict) if reach::keeper_may_know(&verdict) => {
+                Ok(Seal::Started(self.inspect(id).await?))
+            }
+            sealed => Ok(sealed),
+        }
     }
 
     async fn consume(&self, id: &WorkerId) -> Result<bool, HostError> {

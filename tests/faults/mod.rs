@@ -1,0 +1,8 @@
+//! Faults that are dealt on purpose and in turn. `cargo xtask chaos` deals them at random.
+
+mod garbage;
+mod limits;
+mod mutation;
+mod running_out;
+mod saboteur;
+mod writes;

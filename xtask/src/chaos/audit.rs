@@ -1,0 +1,242 @@
+//! Once the faults have stopped: everything must settle, and all that was said must have been true.
+
+use std::collections::BTreeMap;
+use std::{fmt, fs};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use super::arena::{Arena, Site, wait_for};
+use super::havoc::{self, Damage};
+use super::job::{self, Job, Kind, Start, Then, Worker, id_in};
+use super::play::{Heard, side_by_side};
+
+/// What a run has come to so far.
+#[derive(Debug, Default)]
+pub(super) struct Tally {
+    counts: BTreeMap<String, usize>,
+    /// How far each site's events have been audited.
+    cursors: [Option<String>; 2],
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.counts.iter().try_for_each(|(what, count)| writeln!(f, "{count:>7} {what}"))?;
+        write!(f, "Every invariant held.")
+    }
+}
+
+/// What the hosts, the ledger and the tasks hold in the end.
+struct Books<'a> {
+    arena: &'a Arena,
+    damage: &'a Damage,
+    held: Vec<Value>,
+    events: Vec<Value>,
+    ledger: Vec<Value>,
+    tasks: Vec<Value>,
+}
+
+/// What there is to count about one job.
+type Facts = Vec<&'static str>;
+
+/// Gives what is broken.
+pub(super) fn round(
+    arena: &Arena,
+    jobs: &[Job],
+    heard: &[Heard],
+    damage: &Damage,
+    tally: &mut Tally,
+) -> Result<Vec<String>> {
+    let jobs = Vec::from_iter(jobs.iter().zip(heard));
+    if let Err(unsettled) = settle(arena, &jobs) {
+        return Ok(vec![format!("{unsettled:#}")]);
+    }
+    let books = Books::read(arena, damage, &mut tally.cursors)?;
+    let mut broken = Vec::from_iter(books.are_closed().err().map(|error| error.to_string()));
+    let audit = |&(job, heard): &(&Job, &Heard)| {
+        let audited = match &job.kind {
+            Kind::Worker(worker) => books.worker(&job.name, worker, heard),
+            Kind::Tree { .. } => books.tree(job, heard),
+        };
+        Ok(audited.map_err(|error| format!("{error:#}\n    in {job:?}")))
+    };
+    let mut count = |what: &str, more| *tally.counts.entry(what.to_owned()).or_default() += more;
+    for audited in side_by_side(&jobs, audit)? {
+        match audited {
+            Ok(facts) => facts.into_iter().for_each(|fact| count(fact, 1)),
+            Err(rule) => broken.push(rule),
+        }
+    }
+    damage.blows.iter().for_each(|(blow, &more)| count(&format!("fault, {blow}"), more));
+    for root in books.tasks.iter().filter(|task| task["parent"].is_null() && broken.is_empty()) {
+        arena.ask(Site::Near, &["task", "rm", id_in(root)])?;
+    }
+    Ok(broken)
+}
+
+/// Does only what any user would: waits for the tasks, lets the workers end, and sweeps once.
+fn settle(arena: &Arena, jobs: &[(&Job, &Heard)]) -> Result<()> {
+    for (_, heard) in jobs.iter().filter(|(job, _)| matches!(job.kind, Kind::Tree { .. })) {
+        let root = heard.reports.first().context("a tree has no root")?;
+        arena.attempt(Site::Near, &["task", "wait", "--quiet", id_in(root)])?;
+    }
+    let quiet = || {
+        let is_quiet = wait_for(|| Ok(havoc::others()?.is_empty().then_some(())))?.is_some();
+        ensure!(is_quiet, "leaked processes: {:?}", havoc::others()?);
+        Ok(())
+    };
+    quiet()?;
+    arena.ask(Site::Near, &["recover"]).context("a sweep leaves something unsettled")?;
+    quiet()
+}
+
+impl<'a> Books<'a> {
+    fn read(
+        arena: &'a Arena,
+        damage: &'a Damage,
+        cursors: &mut [Option<String>; 2],
+    ) -> Result<Self> {
+        let (mut held, mut events) = (Vec::new(), Vec::new());
+        for (site, cursor) in [Site::Near, Site::Far].into_iter().zip(cursors) {
+            held.extend(arena.ask(site, &["ls"])?);
+            let after = cursor.iter().flat_map(|cursor| ["--after", cursor]);
+            let news = arena.ask(site, &Vec::from_iter(["events"].into_iter().chain(after)))?;
+            if let Some(last) = news.last() {
+                *cursor = last["cursor"].as_str().map(str::to_owned);
+            }
+            events.extend(news);
+        }
+        let ledger = arena.ask(Site::Near, &["ledger", "ls"])?;
+        let tasks = arena.ask(Site::Near, &["task", "ls"])?;
+        Ok(Self { arena, damage, held, events, ledger, tasks })
+    }
+
+    fn are_closed(&self) -> Result<()> {
+        let open = ["starting", "running", "stopping", "resumable"];
+        let is_open =
+            |it: &&Value| it["pinned"] == true || open.iter().any(|open| it["state"] == *open);
+        let live = self.held.iter().filter(|it| it["verdict"] != "exited");
+        let all = self.held.iter().chain(&self.ledger).chain(&self.tasks);
+        if let Some(unsettled) = all.filter(is_open).chain(live).next() {
+            bail!("never settled: {unsettled}");
+        }
+        ensure!(self.events.iter().all(|event| event["type"] != "gap"), "events were damaged");
+        let diagnostics = fs::read_to_string(self.arena.dir().join("diagnostics"));
+        ensure!(!diagnostics.unwrap_or_default().contains("panic"), "the diagnostics have a panic");
+        Ok(())
+    }
+
+    fn worker(&self, name: &str, worker: &Worker, heard: &Heard) -> Result<Facts> {
+        let runs = job::runs(self.arena, name);
+        ensure!(runs.len() <= 1, "double start: {runs:?}");
+        ensure!(runs.is_empty() || !heard.refused, "it was said not to have started, and ran");
+        let told = runs.iter().map(|run| &*run.id).chain(heard.reports.iter().map(id_in));
+        let mut ids = Vec::from_iter(told);
+        ids.dedup();
+        let id = match ids[..] {
+            [] => return Ok(vec!["starts that were refused or cut short"]),
+            [id] => id,
+            _ => bail!("double start: {ids:?}"),
+        };
+        let about = |line: &&Value| id_in(line) == id && !line["exit"].is_null();
+        let book = if worker.start == Start::Dispatch { &self.ledger } else { &self.held };
+        let exit =
+            &book.iter().find(about).with_context(|| format!("lost receipt of {id}"))?["exit"];
+        if let Some(other) =
+            heard.reports.iter().chain(&self.events).filter(about).find(|it| it["exit"] != *exit)
+        {
+            bail!("false verdict: {exit}, but also {other}");
+        }
+
+        let is_own = *exit == worker.exit() && job::reached_its_end(self.arena, name);
+        let is_lost = exit["kind"] == "status_unknown" && self.damage.orphaned.contains(id);
+        let is_stopped = worker.then == Then::Stop && exit["kind"] == "signal";
+        ensure!(is_own || is_lost || is_stopped, "false verdict on {id}: {exit}");
+        let mut facts = vec![match (is_own, is_lost) {
+            (true, _) => "exits with the worker's own status",
+            (_, true) => "exits with the status unknown, after a killed keeper",
+            _ => "exits by a stop",
+        }];
+        facts.extend((worker.start == Start::Dispatch).then_some("dispatches"));
+        facts.extend((worker.site == Site::Far).then_some("workers over ssh"));
+        if runs.is_empty() {
+            return Ok(facts);
+        }
+
+        // On a full disk, a receipt is consumed even though its event cannot be written.
+        let least = usize::from(worker.start != Start::Dispatch);
+        let events = self.events.iter().filter(about).count();
+        ensure!((least..=1).contains(&events), "{events} events for the exit of {id}");
+
+        let (output, log) = (worker.output(), self.arena.attempt(worker.site, &["logs", id])?);
+        // A stop may end the shell's children first, and the shell then has its say.
+        if worker.then != Then::Stop {
+            accounted_for(&output, &heard.followed).context("while it was followed")?;
+            let end = accounted_for(&output, &log.lines)?;
+            ensure!(!is_own || end == output.len(), "unannounced gap: the log ends at {end}");
+        }
+        let has_gap = log.lines.iter().any(|line| line["gap"].is_object());
+        ensure!(log.code == Some(if has_gap { 3 } else { 0 }), "unannounced gap: {log:?}");
+        facts.extend(has_gap.then_some("logs with an announced gap"));
+        Ok(facts)
+    }
+
+    fn tree(&self, job: &Job, heard: &Heard) -> Result<Facts> {
+        let (mut facts, names) = (vec!["task trees"], job.names());
+        let named = |name: &str| {
+            let prompt = format!("{name} ");
+            let is_it =
+                |task: &&Value| task["prompt"].as_str().is_some_and(|it| it.starts_with(&prompt));
+            Vec::from_iter(self.tasks.iter().filter(is_it))
+        };
+        // A turn whose keeper is killed five times running fails its task, as it should.
+        let gave_up =
+            |task: &Value| task["error"].as_str().is_some_and(|it| it.contains("as did all"));
+        if names.iter().flat_map(|name| named(name)).any(gave_up) {
+            return Ok(vec!["task trees that gave up"]);
+        }
+        for name in &names {
+            let [task] = named(name)[..] else { bail!("{name} is {} tasks", named(name).len()) };
+            let (result, truth) =
+                (task["result"].as_str().unwrap_or("none"), format!("result of {name}"));
+            let is_true = result == truth || task["truncated"] == true && truth.starts_with(result);
+            ensure!(task["state"] == "succeeded" && is_true, "false outcome: {task}");
+            if *name == job.name {
+                let agrees = |it: &Value| {
+                    it["id"] == task["id"]
+                        && (it["result"].is_null() || it["result"] == task["result"])
+                };
+                ensure!(heard.reports.iter().all(agrees), "{task}, but also {:?}", heard.reports);
+            } else {
+                let parent = named(&name[..name.len() - 1])[0];
+                let is_in_order = task["finished_at"].as_str() <= parent["finished_at"].as_str();
+                ensure!(task["parent"] == parent["id"] && is_in_order, "{task} outlived {parent}");
+            }
+            let runs = job::runs(self.arena, name);
+            let (_, earlier) = runs.split_last().with_context(|| format!("{name} never ran"))?;
+            let were_lost = earlier.iter().all(|run| self.damage.orphaned.contains(&run.id));
+            ensure!(were_lost, "double start: {runs:?}");
+            facts.push("tasks");
+            facts.extend(earlier.iter().map(|_| "turns run again, after a killed keeper"));
+        }
+        Ok(facts)
+    }
+}
+
+/// Requires that each piece is true and follows the one before. Gives where the last one ends.
+fn accounted_for(output: &str, pieces: &[Value]) -> Result<usize> {
+    let mut at = 0;
+    for piece in pieces.iter().filter(|piece| piece["error"].is_null()) {
+        let (start, end) = match (piece["text"].as_str(), &piece["gap"]) {
+            (Some(text), _) => {
+                let is_true = output.get(at..).is_some_and(|rest| rest.starts_with(text));
+                ensure!(is_true, "the log is wrong at {at}: {piece}");
+                (&piece["offset"], &piece["end"])
+            }
+            (None, gap) => (&gap["start"], &gap["end"]),
+        };
+        ensure!(*start == at, "unannounced gap: at {at} comes {piece}");
+        at = end.as_u64().context("a piece has no end")? as usize;
+    }
+    Ok(at)
+}

@@ -1,0 +1,143 @@
+//! The faults. Every process that can be seen from here is in the run's own pid namespace.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use anyhow::Result;
+use fastrand::Rng;
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::arena::Arena;
+
+/// Blows keep pace with commands and not with the clock, so work gets done on a slow machine too.
+const COMMANDS_PER_BLOW: u64 = 2;
+/// The longest that a process stays suspended, or the disk full.
+const LONGEST_MS: u64 = 400;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Role {
+    Client,
+    Coordinator,
+    Executor,
+    Keeper,
+    Relay,
+    /// `ssh` or `sshd`.
+    Link,
+}
+
+/// What a round's faults came to.
+#[derive(Debug, Default)]
+pub(super) struct Damage {
+    pub blows: BTreeMap<String, usize>,
+    /// The workers whose keepers were killed. Only these may have an unknown status.
+    pub orphaned: HashSet<String>,
+}
+
+#[derive(Debug)]
+pub(super) struct Process {
+    pid: Pid,
+    pub arguments: Vec<String>,
+}
+
+/// Strikes until `is_over`, and then undoes all that can be undone.
+pub(super) fn wreak(arena: &Arena, mut rng: Rng, is_over: impl Fn() -> bool) -> Result<Damage> {
+    let (mut damage, mut due) = (Damage::default(), arena.commands());
+    let (mut suspended, mut full_until) = (Vec::new(), None);
+    loop {
+        thread::sleep(Duration::from_millis(rng.u64(1..16)));
+        let (now, is_over) = (Instant::now(), is_over());
+        for (pid, _) in suspended.extract_if(.., |&mut (_, until)| is_over || until <= now) {
+            signal(pid, Signal::CONT)?;
+        }
+        if full_until.take_if(|&mut until| is_over || until <= now).is_some() {
+            arena.free_disk()?;
+        }
+        if is_over {
+            return Ok(damage);
+        }
+        if arena.commands() < due {
+            continue;
+        }
+        let until = now + Duration::from_millis(rng.u64(..LONGEST_MS));
+        let blow = if rng.u32(..24) == 0 && full_until.is_none() {
+            arena.fill_disk(rng.u64(..4))?;
+            full_until = Some(until);
+            "filled the disk".to_owned()
+        } else if let Some((role, victim)) = choose(&mut rng)? {
+            if rng.bool() {
+                signal(victim.pid, Signal::STOP)?;
+                suspended.push((victim.pid, until));
+                format!("suspended: {role:?}")
+            } else {
+                if role == Role::Keeper {
+                    damage.orphaned.extend(victim.arguments.last().cloned());
+                }
+                signal(victim.pid, Signal::KILL)?;
+                format!("killed: {role:?}")
+            }
+        } else {
+            continue;
+        };
+        *damage.blows.entry(blow.to_lowercase()).or_default() += 1;
+        due += COMMANDS_PER_BLOW;
+    }
+}
+
+/// A role first, so that the rare ones get their share. Keepers have the most to lose.
+fn choose(rng: &mut Rng) -> Result<Option<(Role, Process)>> {
+    use Role::*;
+    let role = [Client, Client, Coordinator, Executor, Keeper, Keeper, Keeper, Relay, Link]
+        [rng.usize(..9)];
+    let mut cast = others()?;
+    cast.retain(|process| process.role() == Some(role));
+    // The newest are the likeliest to be in the middle of something.
+    cast.drain(..if rng.bool() { cast.len().saturating_sub(1) } else { 0 });
+    Ok(rng.choice(cast).map(|victim| (role, victim)))
+}
+
+/// All that runs but this process and its init.
+pub(super) fn others() -> Result<Vec<Process>> {
+    let names = fs::read_dir("/proc")?.flatten().map(|entry| entry.file_name());
+    let pids = names.filter_map(|name| Pid::from_raw(name.to_str()?.parse().ok()?));
+    let others = pids.filter(|pid| pid.as_raw_pid() > 2);
+    let processes = others.map(|pid| Process { pid, arguments: arguments_of(pid) });
+    Ok(processes.filter(|process| !process.arguments.is_empty()).collect())
+}
+
+impl Process {
+    fn role(&self) -> Option<Role> {
+        let mut words = self.arguments.iter().map(String::as_str).filter(|&it| it != "--json");
+        match (words.next()?.rsplit('/').next()?, words.next()) {
+            ("exeunt-keeper", _) => (!self.is_unborn_worker()).then_some(Role::Keeper),
+            ("exeunt", Some("dispatch" | "recover" | "ledger")) => Some(Role::Coordinator),
+            ("exeunt", Some("task")) => Some(Role::Executor),
+            ("exeunt", Some("relay")) => Some(Role::Relay),
+            ("exeunt", _) => Some(Role::Client),
+            _ if self.arguments[0].starts_with("ssh") => Some(Role::Link),
+            _ => None,
+        }
+    }
+
+    /// Until its exec, a worker has its keeper's arguments.
+    fn is_unborn_worker(&self) -> bool {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap_or_default();
+        let parent =
+            status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok());
+        parent.and_then(Pid::from_raw).is_none_or(|parent| arguments_of(parent) == self.arguments)
+    }
+}
+
+/// None, once it has ended.
+fn arguments_of(pid: Pid) -> Vec<String> {
+    let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()
+}
+
+fn signal(pid: Pid, signal: Signal) -> Result<()> {
+    match kill_process(pid, signal) {
+        Ok(()) | Err(Errno::SRCH) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
+}
