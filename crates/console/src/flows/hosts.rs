@@ -1,0 +1,168 @@
+//! Keeping the overview in step with each host, and with the ledger.
+
+use std::collections::{HashMap, VecDeque};
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use exeunt_detached::{Failure, describe, ignore};
+use exeunt_host::evidence::WorkerId;
+use exeunt_host::{Change, Event, Host};
+use exeunt_recovery::{Filter, HostName};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::time::sleep;
+
+use super::Shell;
+use crate::failpoint;
+use crate::state::Link;
+
+/// The waits between attempts to reach a host. Each doubles the last.
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LAST_RETRY: Duration = Duration::from_secs(30);
+/// Events gather for this long, so that a worker which reports all the time costs little.
+const GATHER: Duration = Duration::from_millis(50);
+const BATCH: usize = 4096;
+const QUESTIONS_AT_ONCE: usize = 16;
+/// The ledger keeps every dispatch. Of those that are closed, only the newest are rows.
+const CLOSED_DISPATCHES: usize = 200;
+
+impl Shell {
+    pub(super) fn follow_hosts(&self) {
+        for (name, host) in &self.ports.hosts {
+            let (shell, name, host) = (self.clone(), name.clone(), Arc::clone(host));
+            self.detach("follow a host", async move { shell.keep_following(&name, &*host).await });
+        }
+        self.read_ledger();
+    }
+
+    async fn keep_following(&self, name: &HostName, host: &dyn Host) -> Result<(), Failure> {
+        let (mut refreshes, mut pause) = (self.refreshes.subscribe(), FIRST_RETRY);
+        loop {
+            let lost = tokio::select! {
+                Err(lost) = self.follow(name, host) => lost,
+                _ = refreshes.changed() => continue,
+            };
+            let down = Link::Down(describe(&lost).to_string());
+            if self.update(|state| state.link(name, down)) == Some(Link::Up) {
+                pause = FIRST_RETRY;
+            }
+            ignore(Err::<(), _>(lost), "the overview says so, and the host is tried again");
+            tokio::select! {
+                () = sleep(pause) => pause = (pause * 2).min(LAST_RETRY),
+                _ = refreshes.changed() => {}
+            }
+        }
+    }
+
+    /// The cursor is taken before the listing, so that no change can fall between the two.
+    async fn follow(&self, name: &HostName, host: &dyn Host) -> Result<Infallible, Failure> {
+        let past = host.events(None, false).await.map_err(Failure::new)?;
+        let cursor = past.try_fold(None, async |_, event| Ok(Some(event.cursor))).await;
+        let feed = host.events(cursor.map_err(Failure::new)?, true).await.map_err(Failure::new)?;
+        self.list(name, host).await?;
+
+        let mut batches = feed.ready_chunks(BATCH);
+        while let Some(batch) = batches.next().await {
+            self.hear(name, host, Result::from_iter(batch).map_err(Failure::new)?).await?;
+            sleep(GATHER).await;
+        }
+        Err(Failure::new("its events have ended"))
+    }
+
+    async fn list(&self, name: &HostName, host: &dyn Host) -> Result<(), Failure> {
+        let workers = host.list().await.map_err(Failure::new)?;
+        let missing = self.update(|state| state.change_fleet(|fleet| fleet.listed(name, workers)));
+        self.ask(name, host, &missing).await?;
+        self.look_up(missing);
+        Ok(())
+    }
+
+    /// An event is a reason to ask. What is shown is the answer.
+    async fn hear(&self, name: &HostName, host: &dyn Host, news: Vec<Event>) -> Result<(), Failure> {
+        let has_gap = news.iter().any(|event| event.entry.is_none());
+        let (mut is_held, mut in_ledger) = (HashMap::new(), Vec::new());
+        for entry in news.into_iter().filter_map(|event| event.entry) {
+            if !matches!(entry.change, Change::Status(_)) {
+                in_ledger.push(entry.id.clone());
+            }
+            is_held.insert(entry.id, !matches!(entry.change, Change::Removed | Change::Evicted));
+        }
+        let held = Vec::from_iter(is_held.extract_if(|_, is_held| *is_held).map(|(id, _)| id));
+        self.ask(name, host, &held).await?;
+        self.update(|state| {
+            state.change_fleet(|fleet| is_held.keys().for_each(|id| fleet.released(id)));
+        });
+        self.look_up(in_ledger);
+        if has_gap {
+            self.read_ledger();
+            self.list(name, host).await?;
+        }
+        Ok(())
+    }
+
+    async fn ask(&self, name: &HostName, host: &dyn Host, ids: &[WorkerId]) -> Result<(), Failure> {
+        let questions = Vec::from_iter(ids.iter().map(|id| host.status(id)));
+        let answers = stream::iter(questions).buffer_unordered(QUESTIONS_AT_ONCE);
+        let workers: Vec<_> = answers.try_collect().await.map_err(Failure::new)?;
+        self.update(|state| {
+            state.change_fleet(|fleet| workers.into_iter().for_each(|it| fleet.seen(name, it)));
+        });
+        Ok(())
+    }
+
+    /// A ledger sends no events. It is read whole at the start and on request.
+    pub(super) fn read_ledger(&self) {
+        self.consult_ledger(async |shell: Shell| {
+            let Some(coordinator) = shell.coordinator().await? else { return Ok(Vec::new()) };
+            let (mut open, mut closed) = (Vec::new(), VecDeque::new());
+            let mut all = pin!(coordinator.list(Filter::default()));
+            while let Some(dispatch) = all.try_next().await.map_err(Failure::new)? {
+                match dispatch.state().is_open() {
+                    true => open.push(dispatch),
+                    false => closed.push_back(dispatch),
+                }
+                if closed.len() > CLOSED_DISPATCHES {
+                    closed.pop_front();
+                }
+            }
+            open.extend(closed);
+            Ok(open)
+        });
+    }
+
+    /// Reads what the ledger has of workers that a host has just spoken of.
+    fn look_up(&self, mut ids: Vec<WorkerId>) {
+        ids.dedup();
+        if ids.is_empty() {
+            return;
+        }
+        self.consult_ledger(async move |shell: Shell| {
+            let Some(coordinator) = shell.coordinator().await? else { return Ok(Vec::new()) };
+            let mut found = Vec::new();
+            for id in &ids {
+                found.extend(coordinator.find(id).await.map_err(Failure::new)?);
+            }
+            Ok(found)
+        });
+    }
+
+    /// A ledger that fails is a row of the overview, and holds up no host's news.
+    fn consult_ledger<F>(&self, read: impl FnOnce(Self) -> F)
+    where
+        F: Future<Output = Result<Vec<exeunt_recovery::Dispatch>, Failure>> + Send + 'static,
+    {
+        let (shell, read) = (self.clone(), read(self.clone()));
+        self.detach("refresh the dispatches", async move {
+            failpoint::reach("refresh").await.map_err(Failure::new)?;
+            let read = read.await.map_err(|fault| describe(&fault).to_string());
+            shell.update(|state| {
+                state.change_fleet(|fleet| {
+                    fleet.ledger_fault = read.as_ref().err().cloned();
+                    read.into_iter().flatten().for_each(|dispatch| fleet.stored(dispatch));
+                });
+            });
+            Ok(())
+        });
+    }
+}

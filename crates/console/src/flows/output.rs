@@ -1,0 +1,127 @@
+//! Following what a worker writes, at a cost that does not grow with how much that is.
+//!
+//! The end of the output is read anew whenever there is more, and never oftener than a person could
+//! see. So a flood is skipped over rather than read through.
+
+use std::time::Duration;
+
+use exeunt_detached::{Failure, blocking, describe};
+use exeunt_host::evidence::WorkerId;
+use exeunt_host::screen::PlainText;
+use exeunt_host::{Host, HostError, LogQuery, Piece};
+use futures_util::{StreamExt, TryStreamExt};
+use tokio::time::{Instant, sleep};
+
+use super::Shell;
+use crate::state::{Extent, Page, Watch};
+
+/// A cursor that only passes over a row asks its host nothing.
+const SETTLE: Duration = Duration::from_millis(20);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
+
+/// How much of the end of a log is read.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Tail {
+    pub lines: u64,
+    pub bytes: usize,
+}
+
+const PREVIEW: Tail = Tail { lines: 200, bytes: 64 << 10 };
+const PANE: Tail = Tail { lines: 10_000, bytes: 1 << 20 };
+
+/// The end of a log, as a person would read it.
+pub(super) struct Ending {
+    pub text: String,
+    pub is_whole: bool,
+}
+
+impl Shell {
+    /// Keeps the preview or the pane filled with whatever the state wants to see.
+    pub(super) fn follow_output(&self) {
+        let (shell, mut wanted) = (self.clone(), self.watched.subscribe());
+        self.detach("refresh the output", async move {
+            loop {
+                let watch = wanted.borrow_and_update().clone();
+                let filling = async {
+                    if let Some(watch) = &watch
+                        && let Err(fault) = shell.fill(watch).await
+                    {
+                        let fault = describe(&fault).to_string();
+                        shell.update(|state| state.output(watch, Err(fault)));
+                    }
+                    std::future::pending().await
+                };
+                tokio::select! {
+                    () = filling => {}
+                    changed = wanted.changed() => changed.map_err(Failure::new)?,
+                }
+            }
+        });
+    }
+
+    async fn fill(&self, watch: &Watch) -> Result<(), Failure> {
+        sleep(SETTLE).await;
+        let (host, id) = (self.host(&watch.at.host)?, &watch.at.id);
+        let look = || async {
+            let page = match watch.extent {
+                Extent::Screen => match host.screen(id).await {
+                    Ok(screen) => Page::plain(&screen.text()),
+                    Err(HostError::NoScreen(_) | HostError::Orphaned(_)) => {
+                        Page::plain(&tail(host, id, PREVIEW).await?.text)
+                    }
+                    Err(error) => return Err(Failure::new(error)),
+                },
+                Extent::Glimpse => Page::plain(&tail(host, id, PREVIEW).await?.text),
+                Extent::Log => {
+                    let Ending { text, is_whole } = tail(host, id, PANE).await?;
+                    let cut = if is_whole { "" } else { "[earlier output is not shown]\n" };
+                    blocking("lay out a log", move || Page::plain(&[cut, &text].concat())).await?
+                }
+            };
+            self.update(|state| state.output(watch, Ok(page)));
+            Ok(())
+        };
+        while_it_writes(host, id, look).await
+    }
+}
+
+/// Calls `look` now, whenever the worker has written more, and once more when it has ended.
+pub(super) async fn while_it_writes<F: Future<Output = Result<(), Failure>>>(
+    host: &dyn Host,
+    id: &WorkerId,
+    look: impl Fn() -> F,
+) -> Result<(), Failure> {
+    loop {
+        let began = Instant::now();
+        // Opened before the look, so that nothing written after that can go unnoticed.
+        let more = host.log(id, LogQuery::default().tail(0).follow(true)).await;
+        look().await?;
+        sleep(BETWEEN_LOOKS.max(began.elapsed() * 4)).await;
+        if more.map_err(Failure::new)?.next().await.transpose().map_err(Failure::new)?.is_none() {
+            return look().await;
+        }
+    }
+}
+
+pub(super) async fn tail(host: &dyn Host, id: &WorkerId, tail: Tail) -> Result<Ending, Failure> {
+    let query = LogQuery::default().tail(tail.lines);
+    let mut pieces = host.log(id, query).await.map_err(Failure::new)?;
+    let (mut kept, mut end) = (Vec::new(), 0);
+    while let Some(piece) = pieces.try_next().await.map_err(Failure::new)? {
+        end = piece.range().end;
+        match piece {
+            Piece::Output { bytes, .. } => kept.extend(bytes),
+            // What is shown must have no hole in it.
+            Piece::Gap(_) => kept.clear(),
+        }
+        if kept.len() > 2 * tail.bytes {
+            kept.drain(..kept.len() - tail.bytes);
+        }
+    }
+    blocking("read a log as text", move || {
+        let (kept, mut text) = (&kept[kept.len().saturating_sub(tail.bytes)..], Vec::new());
+        PlainText::new().feed(kept, &mut text);
+        Ending { text: String::from_utf8_lossy(&text).into(), is_whole: kept.len() as u64 == end }
+    })
+    .await
+}

@@ -1,0 +1,195 @@
+//! Lines that are read by scrolling: a transcript, a log, the help.
+
+use std::ops::Range;
+
+use crate::text::wrap;
+
+/// A longer line is stored as several, so that laying one out is always quick.
+const LONGEST_LINE: usize = 4 << 10;
+/// Past this, the oldest tenth is dropped.
+const MAX_LINES: usize = 100_000;
+
+/// What a piece of text is, which decides how it looks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tone {
+    Plain,
+    Quiet,
+    Strong,
+    Busy,
+    Good,
+    Doubt,
+    Bad,
+    /// It waits for the user.
+    Urgent,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Line {
+    /// Drawn in the margin of its first row.
+    pub mark: char,
+    pub tone: Tone,
+    pub text: String,
+}
+
+/// One row of one line, as the text wraps at some width.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Spot {
+    line: usize,
+    row: usize,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Page {
+    lines: Vec<Line>,
+    dropped: usize,
+    /// The first row on show. `None` follows the end.
+    top: Option<Spot>,
+}
+
+impl Page {
+    pub(crate) fn plain(text: &str) -> Self {
+        let mut page = Self::default();
+        if !text.is_empty() {
+            page.push(' ', Tone::Plain, text.strip_suffix('\n').unwrap_or(text));
+        }
+        page
+    }
+
+    #[must_use]
+    pub(crate) fn at_start(self) -> Self {
+        Self { top: Some(Spot::default()), ..self }
+    }
+
+    pub(crate) fn lines(&self) -> &[Line] {
+        &self.lines
+    }
+
+    pub(crate) fn follows(&self) -> bool {
+        self.top.is_none()
+    }
+
+    pub(crate) fn follow(&mut self) {
+        self.top = None;
+    }
+
+    /// Adds text on a new line, and gives that line's number, which never changes.
+    pub(crate) fn push(&mut self, mark: char, tone: Tone, text: &str) -> usize {
+        let number = self.dropped + self.lines.len();
+        self.lines.push(Line { mark, tone, text: String::new() });
+        self.append(text);
+        number
+    }
+
+    /// Adds text to the last line.
+    pub(crate) fn append(&mut self, mut text: &str) {
+        while let Some(last) = self.lines.last_mut() {
+            let room = text.floor_char_boundary(LONGEST_LINE.saturating_sub(last.text.len()));
+            let (line, rest) = match text[..room].find('\n') {
+                Some(end) => (text[..end].trim_end_matches('\r'), Some(&text[end + 1..])),
+                None => (&text[..room], Some(&text[room..]).filter(|rest| !rest.is_empty())),
+            };
+            last.text.push_str(line);
+            let (Some(rest), tone) = (rest, last.tone) else { break };
+            self.lines.push(Line { mark: ' ', tone, text: String::new() });
+            text = rest;
+        }
+        if self.lines.len() > MAX_LINES {
+            self.drop_oldest(self.lines.len() - MAX_LINES / 10 * 9);
+        }
+    }
+
+    /// Ends what is there with one blank line.
+    pub(crate) fn space(&mut self) {
+        if self.lines.last().is_some_and(|last| !last.text.is_empty()) {
+            self.push(' ', Tone::Plain, "");
+        }
+    }
+
+    pub(crate) fn line_mut(&mut self, number: usize) -> Option<&mut Line> {
+        self.lines.get_mut(number.checked_sub(self.dropped)?)
+    }
+
+    /// Moves by that many rows, in a window of that width and height.
+    pub(crate) fn scroll(&mut self, by: isize, (columns, height): (usize, usize)) {
+        let end = self.last_top(columns, height);
+        let from = self.top.map_or(end, |top| top.min(end));
+        let to = match by {
+            isize::MIN => Spot::default(),
+            isize::MAX => end,
+            ..0 => self.back(from, by.unsigned_abs(), columns),
+            0.. => self.rows(from, columns).nth(by.unsigned_abs()).map_or(end, |(spot, _)| spot),
+        };
+        self.top = (to < end).then_some(to);
+    }
+
+    /// The rows on show: each with its line, and the part of that line's text.
+    pub(crate) fn window(
+        &self,
+        (columns, height): (usize, usize),
+    ) -> impl Iterator<Item = (&Line, Range<usize>)> {
+        let end = self.last_top(columns, height);
+        let rows = self.rows(self.top.map_or(end, |top| top.min(end)), columns);
+        rows.take(height).map(|(spot, part)| (&self.lines[spot.line], part))
+    }
+
+    fn rows(&self, from: Spot, columns: usize) -> impl Iterator<Item = (Spot, Range<usize>)> {
+        let rows = (from.line..self.lines.len()).flat_map(move |line| {
+            let parts = wrap(&self.lines[line].text, columns).into_iter().enumerate();
+            parts.map(move |(row, part)| (Spot { line, row }, part))
+        });
+        rows.skip_while(move |(spot, _)| *spot < from)
+    }
+
+    fn last_top(&self, columns: usize, height: usize) -> Spot {
+        self.back(Spot { line: self.lines.len(), row: 0 }, height, columns)
+    }
+
+    fn back(&self, Spot { mut line, mut row }: Spot, rows: usize, columns: usize) -> Spot {
+        while row < rows && line > 0 {
+            line -= 1;
+            row += wrap(&self.lines[line].text, columns).len();
+        }
+        Spot { line, row: row.saturating_sub(rows) }
+    }
+
+    fn drop_oldest(&mut self, lines: usize) {
+        self.lines.drain(..lines);
+        self.dropped += lines;
+        self.top = self.top.map(|top| Spot { line: top.line.saturating_sub(lines), ..top });
+        let text = "Earlier lines are not shown.".to_owned();
+        self.lines[0] = Line { mark: '…', tone: Tone::Doubt, text };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const WINDOW: (usize, usize) = (4, 2);
+
+    fn shown(page: &Page) -> Vec<&str> {
+        page.window(WINDOW).map(|(line, part)| &line.text[part]).collect()
+    }
+
+    #[test]
+    fn new_lines_do_not_move_a_page_that_is_being_read() {
+        let mut page = Page::plain("aaaabbbb\nc\r\nd\n");
+        assert_eq!(shown(&page), ["c", "d"]);
+        page.scroll(-1, WINDOW);
+        page.push(' ', Tone::Plain, "e");
+        assert_eq!(shown(&page), ["bbbb", "c"]);
+        page.scroll(2, WINDOW);
+        page.append("\nf");
+        assert_eq!(shown(&page), ["e", "f"]);
+    }
+
+    #[test]
+    fn a_page_is_bounded_and_says_what_it_dropped() {
+        let mut page = Page::plain(&"語".repeat(LONGEST_LINE));
+        assert!(page.lines.iter().all(|line| line.text.len() <= LONGEST_LINE));
+        page.append(&"\nx".repeat(MAX_LINES));
+        let last = page.push(' ', Tone::Plain, "last");
+        assert!(page.lines.len() <= MAX_LINES && page.lines[0].text.contains("not shown"));
+        assert_eq!(page.line_mut(last).unwrap().text, "last");
+    }
+}
