@@ -66,8 +66,27 @@ pub(crate) fn headline(text: &str) -> &str {
 }
 
 /// `1 turn`, `2 turns`.
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+pub(crate) fn count(number: impl ToString, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
+/// The first lines, or as much as they would hold on a narrow screen, and a word on what is left out.
+pub(crate) fn excerpt(text: &str, lines: usize) -> Cow<'_, str> {
+    let text = text.trim_end();
+    let by_lines = text.match_indices('\n').nth(lines - 1).map_or(text.len(), |(at, _)| at);
+    match text.split_at(by_lines.min(text.floor_char_boundary(lines * 160))) {
+        (whole, "") => whole.into(),
+        (head, rest) => {
+            let left_out = rest.strip_prefix('\n').unwrap_or(rest).lines().count();
+            format!("{head}\n… {}", count(left_out, "more line")).into()
+        }
+    }
+}
+
+/// A command, quoted as a shell would need it.
+pub(crate) fn quoted(words: &[String]) -> String {
+    shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" "))
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ use exeunt_host::{Run, Worker};
 use exeunt_recovery::{Dispatch, HostName, State as Stored};
 
 use super::rows::Standing;
+use crate::text::quoted;
 
 /// One incarnation, and the host that is asked about it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -173,8 +174,14 @@ impl Entry {
 
     /// Its command, quoted as a shell would need it.
     pub(crate) fn command(&self) -> Option<String> {
-        let words = &self.run()?.notes.command;
-        Some(shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" ")))
+        Some(quoted(&self.run()?.notes.command))
+    }
+
+    /// Whether it is proved to have ended, or the ledger has closed it and no host says that it lives.
+    pub(crate) fn is_over(&self) -> bool {
+        let is_closed = self.dispatch.as_ref().is_some_and(|it| !it.state().is_open());
+        let is_live = |worker: &Worker| matches!(worker.verdict, Verdict::Live { .. });
+        self.receipt().is_some() || is_closed && !self.worker.as_ref().is_some_and(is_live)
     }
 }
 

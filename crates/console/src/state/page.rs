@@ -23,6 +23,13 @@ pub(crate) enum Tone {
     Urgent,
 }
 
+impl Tone {
+    /// Whether a notice in it outlasts the next one.
+    pub(crate) fn is_alarming(self) -> bool {
+        matches!(self, Self::Doubt | Self::Bad | Self::Urgent)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Line {
     /// Drawn in the margin of its first row.
@@ -103,6 +110,10 @@ impl Page {
         if self.lines.last().is_some_and(|last| !last.text.is_empty()) {
             self.push(' ', Tone::Plain, "");
         }
+    }
+
+    pub(crate) fn trim_end(&mut self) {
+        while self.lines.pop_if(|last| last.text.is_empty() && last.mark == ' ').is_some() {}
     }
 
     pub(crate) fn line_mut(&mut self, number: usize) -> Option<&mut Line> {

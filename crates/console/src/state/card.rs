@@ -1,0 +1,103 @@
+//! A shell command that the user ran from a conversation.
+
+use std::path::PathBuf;
+
+use exeunt_detached::{Failure, OperationId, describe};
+use exeunt_host::Worker;
+use exeunt_host::evidence::Verdict;
+
+use super::fleet::{Reading, read_exit};
+use super::{Effect, Standing, State, Tone};
+
+const MAX_CARDS: usize = 8;
+
+pub(crate) struct Card {
+    pub id: OperationId,
+    pub command: String,
+    /// The conversation's workspace, or else the console's own directory.
+    pub directory: PathBuf,
+    pub progress: Progress,
+    /// The end of what it wrote, as plain text.
+    pub output: String,
+    pub is_whole: bool,
+}
+
+pub(crate) enum Progress {
+    Running,
+    Exited(Reading),
+    /// No exit was seen, for this reason. None is made up.
+    Unverifiable(String),
+}
+
+impl Card {
+    pub(crate) fn reading(&self) -> (Standing, &str) {
+        match &self.progress {
+            Progress::Running => (Standing::Working, "running"),
+            Progress::Exited(reading) => (reading.standing, &reading.words),
+            Progress::Unverifiable(_) => (Standing::Unverifiable, "unverifiable"),
+        }
+    }
+
+    /// The card as an agent is told of it.
+    pub(super) fn context(&self) -> Result<String, &'static str> {
+        if let Progress::Running = self.progress {
+            return Err("the command is still running");
+        }
+        let cut = if self.is_whole { "" } else { "[earlier output is left out]\n" };
+        let Self { command, output, .. } = self;
+        Ok(format!("$ {command}\n{cut}{}\n[{}]", output.trim_end(), self.reading().1))
+    }
+}
+
+impl State {
+    pub(super) fn run(&mut self, id: OperationId, command: &str) {
+        let refusal = match command {
+            "" => "a command goes after the !",
+            _ if self.cards.len() >= MAX_CARDS => "there are too many cards; Ctrl-X puts one away",
+            _ => {
+                self.cards.push(Card {
+                    id,
+                    command: command.to_owned(),
+                    directory: self.setup().map_or(".".into(), |setup| setup.workspace.clone()),
+                    progress: Progress::Running,
+                    output: String::new(),
+                    is_whole: true,
+                });
+                return self.effects.push(Effect::Run(id));
+            }
+        };
+        self.restore_draft(id);
+        self.notify(Tone::Bad, refusal);
+    }
+
+    pub(crate) fn card(&mut self, id: OperationId) -> Option<&mut Card> {
+        self.cards.iter_mut().find(|card| card.id == id)
+    }
+
+    /// Nothing ran, so there is no card, and the command comes back.
+    pub(crate) fn not_run(&mut self, id: OperationId, fault: &Failure) {
+        self.restore_draft(id);
+        self.cards.retain(|card| card.id != id);
+        self.failed("cannot run the command", fault);
+    }
+
+    pub(crate) fn ran(&mut self, id: OperationId, worker: Result<Worker, Failure>) {
+        self.drafts.release(id);
+        let Some(card) = self.card(id) else { return };
+        card.progress = match worker.map(|worker| worker.verdict) {
+            Ok(Verdict::Exited(receipt)) => Progress::Exited(read_exit(&receipt)),
+            Ok(Verdict::Unverifiable(reason)) => Progress::Unverifiable(reason.to_string()),
+            Ok(Verdict::Live { .. }) => Progress::Unverifiable("it may still be running".into()),
+            Err(fault) => Progress::Unverifiable(describe(&fault).to_string()),
+        };
+    }
+
+    /// Takes a message in doubt off the screen, or else the newest card. No worker is touched.
+    pub(super) fn put_away(&mut self) {
+        if self.outbox.doubts.pop().is_none()
+            && let Some(Card { progress: Progress::Running, .. }) = self.cards.pop()
+        {
+            self.notify(Tone::Plain, "the command goes on, and has a row in the overview");
+        }
+    }
+}

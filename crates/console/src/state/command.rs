@@ -1,0 +1,178 @@
+//! The commands that begin with a slash.
+
+use exeunt_attach::{Plan, TaskId};
+use exeunt_detached::{Failure, ForkOutcome, Navigation, describe};
+
+use super::{Dialog, Effect, Operation, Setup, State, Step, Task, Tone};
+
+/// How each is written, and what it does.
+pub(crate) const COMMANDS: &[(&str, &str)] = &[
+    ("/new [AGENT]", "begin a new conversation"),
+    ("/sessions", "switch to another conversation"),
+    ("/fork [TURN]", "go on in a copy of this conversation"),
+    ("/rewind [N]", "go on in a copy without the last N turns"),
+    ("/model [NAME]", "show or choose the model; `default` chooses none"),
+    ("/cancel", "cancel the task and its children"),
+    ("/help", "show every key and command"),
+    ("/quit", "leave the console"),
+];
+
+/// A command that has to ask somebody. Its text is kept under its operation until that is over.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Request {
+    /// With the words that name its agent.
+    New(Vec<String>),
+    Switch(TaskId),
+    Fork(TaskId, Cut),
+    Model(Setup),
+}
+
+/// Where a fork leaves its source.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cut {
+    At(u32),
+    Back(u32),
+}
+
+impl State {
+    pub(super) fn request(&mut self, request: Request) {
+        self.effects.push(Effect::Request(self.focus.capture(), request));
+    }
+
+    /// The commands that the draft could still become.
+    pub(crate) fn completions(&self) -> impl Iterator<Item = &'static (&'static str, &'static str)> {
+        let typed = self.draft.text();
+        let is_word = typed.starts_with('/') && !typed.contains(' ');
+        COMMANDS.iter().filter(move |(usage, _)| is_word && usage.starts_with(typed))
+    }
+
+    pub(super) fn obey(&mut self, operation: Operation, line: &str) {
+        match self.interpret(line) {
+            Ok(Some(request)) => self.effects.push(Effect::Request(operation, request)),
+            Ok(None) => drop(self.drafts.release(operation.id())),
+            Err(why) => {
+                self.restore_draft(operation.id());
+                self.notify(Tone::Bad, why);
+            }
+        }
+    }
+
+    fn interpret(&mut self, line: &str) -> Result<Option<Request>, String> {
+        let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        let rest = rest.trim();
+        let number = || rest.parse().map_err(|_| format!("{name} takes a number of turns"));
+        let head = self.head().ok_or("this conversation has no task yet");
+        let setup = self.setup().ok_or("no agent has been named; /new AGENT names one");
+        match (name, rest) {
+            ("/new", "") if self.setup().is_some() => self.begin(self.setup().cloned()),
+            ("/new", _) => {
+                return Ok(Some(Request::New(shlex::split(rest).ok_or("a quote is not closed")?)));
+            }
+            ("/fork", "") => return Ok(Some(Request::Fork(head?.id, Cut::Back(0)))),
+            ("/fork", _) => return Ok(Some(Request::Fork(head?.id, Cut::At(number()?)))),
+            ("/rewind", "") => return Ok(Some(Request::Fork(head?.id, Cut::Back(1)))),
+            ("/rewind", _) => return Ok(Some(Request::Fork(head?.id, Cut::Back(number()?)))),
+            ("/model", "") => {
+                let model = setup?.model().unwrap_or("the agent's default");
+                self.notify(Tone::Plain, format!("the model is {model}; /model NAME changes it"));
+            }
+            ("/model", model) => {
+                let mut setup = setup?.clone();
+                match model {
+                    "default" => setup.plan.options.remove(Plan::MODEL),
+                    _ => setup.plan.options.insert(Plan::MODEL.into(), model.into()),
+                };
+                return Ok(Some(Request::Model(setup)));
+            }
+            ("/cancel", "") if head?.is_finished() => return Err("the task has finished".into()),
+            ("/cancel", "") => self.dialog = Some(Dialog::Confirm(Step::Cancel(head?.id))),
+            ("/sessions", "") => self.list_sessions(),
+            ("/help", "") => self.dialog = Some(Dialog::help()),
+            ("/quit", "") => self.quit(),
+            ("/cancel" | "/sessions" | "/help" | "/quit", _) => {
+                return Err(format!("{name} takes nothing after it"));
+            }
+            _ => return Err("there is no such command; begin with a space to send it as text".into()),
+        }
+        Ok(None)
+    }
+
+    /// Gives a request's answer, if it has one and the user is still there to want it.
+    fn conclude<T>(&mut self, of: &Operation, what: &str, answer: Result<T, Failure>) -> Option<T> {
+        match answer {
+            Ok(answer) => {
+                self.drafts.release(of.id());
+                self.focus.check(of, []).is_ok().then_some(answer)
+            }
+            Err(fault) => {
+                self.restore_draft(of.id());
+                self.failed(what, &fault);
+                None
+            }
+        }
+    }
+
+    pub(crate) fn planned(&mut self, operation: &Operation, setup: Result<Option<Setup>, Failure>) {
+        if let Some(setup) = self.conclude(operation, "cannot begin a conversation", setup) {
+            self.begin(setup);
+        }
+    }
+
+    pub(crate) fn switched(&mut self, operation: &Operation, task: Result<Task, Failure>) {
+        if let Some(task) = self.conclude(operation, "cannot open the task", task) {
+            self.open(task);
+        }
+    }
+
+    pub(crate) fn chose(&mut self, operation: &Operation, setup: Result<Setup, Failure>) {
+        let is_accepted = setup.is_ok();
+        let setup = self.conclude(operation, "the model is as it was", setup);
+        let Some((chat, setup)) = self.chat.as_mut().zip(setup) else {
+            if is_accepted {
+                self.notify(Tone::Doubt, "the model is as it was: you had left the conversation");
+            }
+            return;
+        };
+        let model = setup.model().unwrap_or("the agent's default").to_owned();
+        chat.chosen = Some(setup.clone());
+        self.unsaved.push_back(setup);
+        self.effects.push(Effect::SaveModel);
+        let when = if self.is_busy() { ", once this task has finished" } else { "" };
+        self.notify(Tone::Good, format!("the model is {model}{when}"));
+    }
+
+    /// `child` is the child as it was found, where it could be read.
+    pub(crate) fn forked(
+        &mut self,
+        operation: &Operation,
+        outcome: ForkOutcome<TaskId>,
+        child: Option<Task>,
+    ) {
+        match outcome {
+            ForkOutcome::Rejected { .. } => self.restore_draft(operation.id()),
+            _ => drop(self.drafts.release(operation.id())),
+        }
+        self.change_forest(|forest| child.iter().for_each(|it| forest.glimpsed(it.clone())));
+        let (tone, words) = match (outcome, child, self.focus.navigation(operation)) {
+            (ForkOutcome::Forked { .. }, Some(child), Navigation::Current) => {
+                let words = format!("forked at turn {}; files are as they were", child.inherited);
+                self.open(child);
+                (Tone::Good, words)
+            }
+            (ForkOutcome::Forked { child }, ..) => {
+                (Tone::Good, format!("the fork {child} waits in /sessions"))
+            }
+            (ForkOutcome::Rejected { reason }, ..) => {
+                (Tone::Bad, format!("the fork was rejected: {}", describe(&reason)))
+            }
+            (ForkOutcome::PublishedWithError { child, error }, ..) => {
+                (Tone::Bad, format!("the fork {child} is in /sessions, but: {}", describe(&error)))
+            }
+            (ForkOutcome::Indeterminate { proposed, error }, ..) => {
+                let why = describe(&error);
+                (Tone::Doubt, format!("the fork {proposed} may or may not exist: {why}"))
+            }
+        };
+        self.notify(tone, words);
+    }
+}

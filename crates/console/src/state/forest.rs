@@ -1,0 +1,132 @@
+//! What is known of this machine's tasks.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::SystemTime;
+
+use exeunt_attach::{ConversationId, Question, State as Stage, Status, TaskId, Usage};
+
+use super::chat::Setup;
+use crate::text::headline;
+
+/// As much of a task's status as is ever shown or acted on.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Task {
+    pub id: TaskId,
+    pub conversation: ConversationId,
+    pub parent: Option<TaskId>,
+    pub stage: Stage,
+    pub title: String,
+    pub setup: Setup,
+    pub is_fork: bool,
+    pub spawned_at: SystemTime,
+    pub inherited: u32,
+    pub turns: u32,
+    pub usage: Usage,
+    /// The messages in its inbox that have no reply, one in flight included.
+    pub pending: u32,
+    pub questions: Vec<Question>,
+    /// It is cancelled or settling, and will run no more turns.
+    pub is_ending: bool,
+    pub error: Option<String>,
+}
+
+impl From<Status> for Task {
+    fn from(status: Status) -> Self {
+        Self {
+            id: status.id,
+            conversation: status.conversation,
+            parent: status.parent,
+            stage: status.state,
+            title: headline(&status.prompt).to_owned(),
+            setup: Setup { plan: status.plan, workspace: status.workspace },
+            is_fork: status.forked_from.is_some(),
+            spawned_at: status.spawned_at,
+            inherited: status.inherited_turns,
+            turns: status.turns,
+            usage: status.usage,
+            pending: status.pending_messages,
+            questions: status.questions,
+            is_ending: status.settling || status.cancel_requested,
+            error: status.outcome.and_then(|outcome| outcome.error),
+        }
+    }
+}
+
+impl Task {
+    pub(crate) fn is_finished(&self) -> bool {
+        !matches!(self.stage, Stage::Resumable | Stage::Running)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Forest {
+    pub unreadable: BTreeMap<TaskId, String>,
+    /// Why the tasks cannot be followed.
+    pub fault: Option<String>,
+    tasks: HashMap<TaskId, Task>,
+    members: HashMap<ConversationId, BTreeSet<(SystemTime, TaskId)>>,
+    asking: BTreeSet<TaskId>,
+}
+
+impl Forest {
+    pub(crate) fn task(&self, id: TaskId) -> Option<&Task> {
+        self.tasks.get(&id)
+    }
+
+    pub(crate) fn conversations(&self) -> impl Iterator<Item = ConversationId> {
+        self.members.keys().copied()
+    }
+
+    /// The tasks of a conversation, oldest first.
+    pub(crate) fn members(&self, of: ConversationId) -> impl DoubleEndedIterator<Item = &Task> {
+        self.members.get(&of).into_iter().flatten().filter_map(|(_, id)| self.tasks.get(id))
+    }
+
+    /// The task that a message to this conversation goes to.
+    pub(crate) fn head(&self, of: ConversationId) -> Option<&Task> {
+        let running = self.members(of).find(|task| task.stage == Stage::Running);
+        running.or_else(|| self.members(of).next_back())
+    }
+
+    /// What the conversation's tasks and their descendants are waiting to be told.
+    pub(crate) fn questions(&self, of: ConversationId) -> impl Iterator<Item = &Question> {
+        let is_below = move |task: &&Task| {
+            let line = std::iter::successors(Some(*task), |task| self.task(task.parent?));
+            line.take(exeunt_attach::limits::DEPTH).any(|task| task.conversation == of)
+        };
+        let asking = self.asking.iter().filter_map(|&id| self.task(id));
+        asking.filter(is_below).flat_map(|task| &task.questions)
+    }
+
+    /// Looks can overtake each other, and an end is final.
+    pub(crate) fn seen(&mut self, task: Task) {
+        if self.task(task.id).is_some_and(Task::is_finished) {
+            return;
+        }
+        match task.questions.is_empty() {
+            true => self.asking.remove(&task.id),
+            false => self.asking.insert(task.id),
+        };
+        self.unreadable.remove(&task.id);
+        self.members.entry(task.conversation).or_default().insert((task.spawned_at, task.id));
+        self.tasks.insert(task.id, task);
+    }
+
+    /// Takes in a look from outside the feed of changes, which may have told of a later one.
+    pub(crate) fn glimpsed(&mut self, task: Task) {
+        if task.is_finished() || self.task(task.id).is_none() {
+            self.seen(task);
+        }
+    }
+
+    pub(crate) fn removed(&mut self, id: TaskId) {
+        self.unreadable.remove(&id);
+        self.asking.remove(&id);
+        let Some(task) = self.tasks.remove(&id) else { return };
+        let members = self.members.entry(task.conversation).or_default();
+        members.remove(&(task.spawned_at, id));
+        if members.is_empty() {
+            self.members.remove(&task.conversation);
+        }
+    }
+}

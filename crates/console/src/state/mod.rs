@@ -1,0 +1,224 @@
+//! All that the console knows, and how keys and news change it.
+//!
+//! Nothing here has a clock, a terminal or a host. What must be done is left as an [`Effect`].
+
+mod card;
+mod chat;
+mod command;
+mod dialog;
+mod draft;
+mod fleet;
+mod forest;
+mod key;
+mod outbox;
+mod overview;
+mod page;
+mod pane;
+mod rows;
+#[cfg(test)]
+mod tests;
+mod transcript;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::mem;
+
+use exeunt_attach::{ConversationId, Decision, Question, TaskId};
+use exeunt_detached::{Drafts, Failure, Focus, OperationId, describe, is_cancellation};
+use exeunt_recovery::{Dispatch, HostName};
+
+pub(crate) use self::card::{Card, Progress};
+pub(crate) use self::chat::{Chat, Setup};
+pub(crate) use self::command::{COMMANDS, Cut, Request};
+pub(crate) use self::dialog::{Dialog, Step};
+pub(crate) use self::draft::{Draft, Layout};
+pub(crate) use self::fleet::{Entry, Fleet, Link, Located};
+pub(crate) use self::forest::{Forest, Task};
+pub(crate) use self::key::Key;
+pub(crate) use self::outbox::{Fate, Letter, Outbox};
+pub(crate) use self::overview::{Deed, Extent, Overview, Watch};
+pub(crate) use self::page::{Page, Tone};
+pub(crate) use self::pane::{Binding, Pane};
+pub(crate) use self::rows::{Row, Standing, Subject};
+pub(crate) use self::transcript::{Transcript, usage_in_words};
+
+const MAX_NOTICES: usize = 3;
+
+/// One act of the user's, with the task that was on show and that visit to it.
+pub(crate) type Operation = exeunt_detached::Operation<Option<TaskId>>;
+
+/// Work for the shell. Each one's outcome comes back as a call on the state.
+#[derive(Debug)]
+pub(crate) enum Effect {
+    Act(Deed, Box<Entry>),
+    Attach(Located),
+    Sweep(Box<Dispatch>),
+    Refresh,
+    Suspend,
+    Edit,
+    Write(OperationId),
+    Run(OperationId),
+    Request(Operation, Request),
+    Answer(Question, Decision),
+    Interrupt(TaskId),
+    Cancel(TaskId),
+    Forget(Vec<TaskId>),
+    Drive(TaskId, ConversationId),
+    /// Another conversation is on show, or none.
+    Reseat,
+    SaveModel,
+}
+
+/// What the last frame had room for, which decides how far a key moves.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Room {
+    /// The columns and rows of whatever scrolls.
+    pub window: (usize, usize),
+    pub draft_columns: usize,
+    pub first_row: usize,
+}
+
+pub(crate) struct State {
+    pub fleet: Fleet,
+    pub forest: Forest,
+    pub overview: Overview,
+    /// Either of these covers the overview, and a dialog covers all.
+    pub pane: Option<Pane>,
+    pub chat: Option<Chat>,
+    pub dialog: Option<Dialog>,
+    pub transcript: Transcript,
+    /// There is one, so that text which comes back is seen wherever the user has gone.
+    pub draft: Draft,
+    pub outbox: Outbox,
+    pub cards: Vec<Card>,
+    /// The tasks that this console executes, or is about to.
+    pub driven: BTreeSet<TaskId>,
+    pub parked: Vec<ConversationId>,
+    /// The choices of model that have yet to be saved, oldest first.
+    pub unsaved: VecDeque<Setup>,
+    pub notices: VecDeque<(Tone, String)>,
+    pub room: Room,
+    pub is_closing: bool,
+    pub focus: Focus<Option<TaskId>>,
+    drafts: Drafts,
+    effects: Vec<Effect>,
+}
+
+impl State {
+    pub(crate) fn new(hosts: impl IntoIterator<Item = HostName>) -> Self {
+        let mut fleet = Fleet::default();
+        fleet.links.extend(hosts.into_iter().map(|host| (host, Link::Awaited)));
+        Self {
+            fleet,
+            forest: Forest::default(),
+            overview: Overview::default(),
+            pane: None,
+            chat: None,
+            dialog: None,
+            transcript: Transcript::default(),
+            draft: Draft::default(),
+            outbox: Outbox::default(),
+            cards: Vec::new(),
+            driven: BTreeSet::new(),
+            parked: Vec::new(),
+            unsaved: VecDeque::new(),
+            notices: VecDeque::new(),
+            room: Room::default(),
+            is_closing: false,
+            focus: Focus::new(None),
+            drafts: Drafts::new(),
+            effects: Vec::new(),
+        }
+    }
+
+    pub(crate) fn press(&mut self, key: Key) {
+        // Somebody who is typing has not had time to read.
+        if self.chat.is_none() || matches!(key, Key::Enter | Key::Esc | Key::Ctrl('s' | 'o' | 'c')) {
+            self.notices.clear();
+        }
+        match key {
+            _ if self.is_closing => {}
+            Key::Ctrl('z') => self.effects.push(Effect::Suspend),
+            _ if self.dialog.is_some() => self.press_in_dialog(key),
+            Key::Help => self.dialog = Some(Dialog::help()),
+            _ if self.chat.is_some() => self.press_in_chat(key),
+            _ if self.pane.is_some() => self.press_in_pane(key),
+            _ => self.press_in_overview(key),
+        }
+    }
+
+    /// Pasted text is never taken for keys.
+    pub(crate) fn paste(&mut self, text: &str) {
+        match self.dialog {
+            None if self.chat.is_some() => self.paste_in_draft(text),
+            None if self.overview.is_typing => self.overview.extend_filter(text),
+            None | Some(_) => {}
+        }
+    }
+
+    /// Draws the consequences of the last changes, and gives the work that they call for.
+    pub(crate) fn settle(&mut self) -> Vec<Effect> {
+        self.overview.arrange(&self.fleet, &self.forest, &self.driven);
+        self.close_answered_question();
+        self.send_from_queue();
+        mem::take(&mut self.effects)
+    }
+
+    pub(crate) fn change_fleet<T>(&mut self, change: impl FnOnce(&mut Fleet) -> T) -> T {
+        self.overview.is_stale = true;
+        change(&mut self.fleet)
+    }
+
+    pub(crate) fn change_forest<T>(&mut self, change: impl FnOnce(&mut Forest) -> T) -> T {
+        self.overview.is_stale = true;
+        change(&mut self.forest)
+    }
+
+    /// Gives the link as it was.
+    pub(crate) fn link(&mut self, host: &HostName, link: Link) -> Option<Link> {
+        self.change_fleet(|fleet| fleet.links.insert(host.clone(), link))
+    }
+
+    pub(crate) fn notify(&mut self, tone: Tone, words: impl Into<String>) {
+        let notice = (tone, words.into());
+        self.notices.retain(|earlier| *earlier != notice && earlier.0.is_alarming());
+        self.notices.drain(..self.notices.len().saturating_sub(MAX_NOTICES - 1));
+        self.notices.push_back(notice);
+    }
+
+    pub(crate) fn failed(&mut self, what: &str, fault: &Failure) {
+        if !is_cancellation(fault) {
+            self.notify(Tone::Bad, format!("{what}: {}", describe(fault)));
+        }
+    }
+
+    /// Begins the exit. The queue goes to its task, and whatever else is under way goes stale.
+    pub(crate) fn close(&mut self) {
+        if !mem::replace(&mut self.is_closing, true) {
+            self.hand_over_queue();
+            self.focus.move_to(None);
+        }
+    }
+
+    fn quit(&mut self) {
+        match self.driven.len() {
+            0 => self.close(),
+            tasks => self.dialog = Some(Dialog::Confirm(Step::Quit(tasks))),
+        }
+    }
+
+    /// Takes the draft out of the editor, and keeps it under a new operation.
+    fn take_draft(&mut self) -> Option<(Operation, String)> {
+        let (operation, drafts) = (self.focus.capture(), &mut self.drafts);
+        match self.draft.change(|editor| drafts.submit(operation.id(), editor).map(str::to_owned)) {
+            Ok(text) => Some((operation, text)),
+            Err(refusal) => {
+                self.notify(Tone::Bad, refusal.to_string());
+                None
+            }
+        }
+    }
+
+    fn restore_draft(&mut self, operation: OperationId) {
+        self.draft.change(|editor| self.drafts.restore(operation, editor));
+    }
+}

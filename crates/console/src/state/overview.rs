@@ -1,0 +1,264 @@
+//! The list of everything, its preview, and the keys that act on a row or a pane.
+
+use std::collections::BTreeSet;
+
+use exeunt_attach::{ConversationId, State as Stage, TaskId};
+use exeunt_detached::{Failure, describe};
+use exeunt_recovery::{Dispatch, Outcome, Swept};
+
+use super::rows::{self, Row, Subject};
+use super::{
+    Binding, Dialog, Effect, Entry, Fleet, Forest, Key, Link, Located, Page, Pane, Request, State,
+    Step,
+};
+use crate::text::headline;
+
+#[derive(Default)]
+pub(crate) struct Overview {
+    pub rows: Vec<Row>,
+    /// The rows that pass the filter.
+    pub shown: Vec<usize>,
+    /// The cursor's place among those.
+    pub cursor: usize,
+    pub filter: String,
+    pub is_typing: bool,
+    /// The last output that was read for a preview, and whose it is.
+    pub glimpse: Option<(Located, Result<Page, String>)>,
+    pub(super) is_stale: bool,
+    /// What the cursor follows as the rows move. Until a key is pressed it stays at the top.
+    chosen: Option<Subject>,
+}
+
+/// Something destructive that can be done to a worker.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Deed {
+    Stop,
+    Remove,
+    Abandon,
+}
+
+impl Deed {
+    pub(crate) const ALL: [(char, Self); 3] =
+        [('s', Self::Stop), ('d', Self::Remove), ('x', Self::Abandon)];
+
+    pub(crate) fn verb(self) -> &'static str {
+        match self {
+            Self::Stop => "stop",
+            Self::Remove => "remove",
+            Self::Abandon => "abandon",
+        }
+    }
+
+    pub(crate) fn suits(self, entry: &Entry) -> bool {
+        let has_survivors = entry.worker.as_ref().is_some_and(|it| !it.survivors.is_empty());
+        match self {
+            Self::Stop => !entry.is_over() || has_survivors,
+            Self::Remove => entry.is_over(),
+            Self::Abandon => entry.open_dispatch().is_some() && !entry.is_over(),
+        }
+    }
+}
+
+/// The output that should be kept fresh.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Watch {
+    pub at: Located,
+    pub extent: Extent,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Extent {
+    Screen,
+    /// The last lines of the log.
+    Glimpse,
+    Log,
+}
+
+impl Overview {
+    pub(crate) fn selected(&self) -> Option<&Row> {
+        self.rows.get(*self.shown.get(self.cursor)?)
+    }
+
+    pub(super) fn arrange(&mut self, fleet: &Fleet, forest: &Forest, driven: &BTreeSet<TaskId>) {
+        if std::mem::take(&mut self.is_stale) {
+            self.rows = rows::all(fleet, forest, driven);
+            self.sift();
+        }
+    }
+
+    pub(super) fn extend_filter(&mut self, text: &str) {
+        self.filter += headline(text);
+        self.refilter();
+    }
+
+    pub(super) fn choose(&mut self, subject: Subject) {
+        self.chosen = Some(subject);
+        self.sift();
+    }
+
+    fn refilter(&mut self) {
+        (self.cursor, self.chosen) = (0, None);
+        self.sift();
+    }
+
+    fn sift(&mut self) {
+        let filter = self.filter.to_lowercase();
+        let passes = |row: &Row| filter.split_whitespace().all(|word| row.haystack.contains(word));
+        self.shown = (0..self.rows.len()).filter(|&row| passes(&self.rows[row])).collect();
+        let is_chosen = |&row: &usize| Some(&self.rows[row].subject) == self.chosen.as_ref();
+        let nearest = self.cursor.min(self.shown.len().saturating_sub(1));
+        self.cursor = self.shown.iter().position(is_chosen).unwrap_or(nearest);
+    }
+
+    fn step(&mut self, by: isize) {
+        self.cursor = self.cursor.saturating_add_signed(by).min(self.shown.len().saturating_sub(1));
+        self.chosen = self.selected().map(|row| row.subject.clone());
+    }
+
+    /// Says whether the key was for the filter.
+    fn type_in(&mut self, key: Key) -> bool {
+        match key {
+            Key::Char(c) => self.filter.push(c),
+            Key::Backspace => drop(self.filter.pop()),
+            Key::Ctrl('u' | 'w') => self.filter.clear(),
+            Key::Enter => {
+                self.is_typing = false;
+                return true;
+            }
+            _ => return false,
+        }
+        self.refilter();
+        true
+    }
+}
+
+impl State {
+    pub(super) fn press_in_overview(&mut self, key: Key) {
+        let overview = &mut self.overview;
+        if overview.is_typing && overview.type_in(key) {
+            return;
+        }
+        overview.step(key.rows(self.room.window.1).unwrap_or(0));
+        match (key, overview.chosen.clone()) {
+            (Key::Esc, _) => {
+                (overview.filter, overview.is_typing) = (String::new(), false);
+                overview.sift();
+            }
+            (Key::Char('/'), _) => overview.is_typing = true,
+            (Key::Char('?'), _) => self.dialog = Some(Dialog::help()),
+            (Key::Char('q') | Key::Ctrl('c'), _) => self.quit(),
+            (Key::Char('n'), _) => self.request(Request::New(Vec::new())),
+            (Key::Char('r'), _) | (Key::Enter, Some(Subject::Host(_) | Subject::Ledger)) => {
+                self.effects.push(Effect::Refresh);
+            }
+            (Key::Enter | Key::Char('l'), Some(Subject::Worker(at))) => self.open_pane(at),
+            (_, Some(Subject::Worker(at))) => self.press_on_worker(key, at),
+            (_, Some(Subject::Conversation(id))) => self.press_on_conversation(key, id),
+            (_, Some(Subject::Unreadable(_) | Subject::Host(_) | Subject::Ledger | Subject::Tasks))
+            | (_, None) => {}
+        }
+    }
+
+    pub(super) fn press_in_pane(&mut self, key: Key) {
+        let Some(pane) = &mut self.pane else { return };
+        match (key, key.rows(self.room.window.1)) {
+            (_, Some(by)) => pane.scroll(by, self.room.window),
+            (Key::Esc | Key::Char('q') | Key::Ctrl('c'), _) => self.pane = None,
+            (Key::Char('?'), _) => self.dialog = Some(Dialog::help()),
+            (_, None) => {
+                let at = pane.at.clone();
+                self.press_on_worker(key, at);
+            }
+        }
+    }
+
+    /// The dialog keeps the entry as it is now, so its answer can reach no other incarnation.
+    fn press_on_worker(&mut self, key: Key, at: Located) {
+        let Some(entry) = self.fleet.entry(&at.id) else { return };
+        match Deed::ALL.into_iter().find(|&(letter, _)| key == Key::Char(letter)) {
+            Some((_, deed)) if deed.suits(entry) => {
+                self.dialog = Some(Dialog::Confirm(Step::Act(deed, entry.clone().into())));
+            }
+            None if key == Key::Char('a') => self.effects.push(Effect::Attach(at)),
+            Some(_) | None => {}
+        }
+    }
+
+    fn press_on_conversation(&mut self, key: Key, id: ConversationId) {
+        let Some(head) = self.forest.head(id) else { return };
+        match key {
+            Key::Enter | Key::Char('l' | 'a') => self.request(Request::Switch(head.id)),
+            Key::Char('s') if !head.is_finished() => {
+                self.dialog = Some(Dialog::Confirm(Step::Cancel(head.id)));
+            }
+            Key::Char('d') if self.forest.members(id).all(|task| task.is_finished()) => {
+                let tasks = self.forest.members(id).map(|task| task.id).collect();
+                self.dialog = Some(Dialog::Confirm(Step::Forget(tasks)));
+            }
+            Key::Ctrl('r') if head.stage == Stage::Resumable => self.drive(head.id),
+            _ => {}
+        }
+    }
+
+    fn open_pane(&mut self, at: Located) {
+        let entry = self.fleet.entry(&at.id).filter(|entry| !entry.is_over());
+        let dispatch = entry.and_then(Entry::open_dispatch).cloned();
+        let binding = if dispatch.is_some() { Binding::Awaited } else { Binding::Bound };
+        self.focus.move_to(None);
+        self.pane = Some(Pane::new(at, binding));
+        self.effects.extend(dispatch.map(|dispatch| Effect::Sweep(dispatch.into())));
+    }
+
+    pub(crate) fn swept(&mut self, asked: &Dispatch, swept: Result<Swept, Failure>) {
+        let why = match swept {
+            Ok(Swept { dispatch, outcome, .. }) => {
+                self.change_fleet(|fleet| fleet.stored(dispatch));
+                match outcome {
+                    Outcome::Adopted => return,
+                    // Another coordinator may have settled it, and that one had no view.
+                    Outcome::Settled => return self.pane.iter_mut().for_each(|it| it.bind(asked)),
+                    Outcome::Deferred(why) => why.to_string(),
+                }
+            }
+            Err(fault) => describe(&fault).to_string(),
+        };
+        if let Some(pane) = &mut self.pane {
+            pane.defer(asked, why);
+        }
+    }
+
+    pub(crate) fn watch(&self) -> Option<Watch> {
+        let (at, extent) = match (&self.pane, &self.overview.selected().map(|row| &row.subject)) {
+            _ if self.chat.is_some() => return None,
+            (Some(pane), _) => (pane.binding == Binding::Bound).then_some((&pane.at, Extent::Log))?,
+            (None, Some(Subject::Worker(at))) => {
+                let has_screen = self.fleet.entry(&at.id)?.run().is_some_and(|run| run.notes.pty);
+                (at, if has_screen { Extent::Screen } else { Extent::Glimpse })
+            }
+            (None, _) => return None,
+        };
+        (self.fleet.links.get(&at.host) == Some(&Link::Up)).then(|| Watch { at: at.clone(), extent })
+    }
+
+    pub(crate) fn output(&mut self, watch: &Watch, page: Result<Page, String>) {
+        match (self.pane.as_mut().filter(|pane| pane.at == watch.at), watch.extent, page) {
+            (Some(pane), Extent::Log, Ok(page)) => pane.fill(page),
+            (Some(_), Extent::Log, Err(why)) => {
+                self.notify(super::Tone::Bad, format!("cannot read the log: {why}"));
+            }
+            (None, Extent::Log, _) => {}
+            (_, Extent::Screen | Extent::Glimpse, page) => {
+                self.overview.glimpse = Some((watch.at.clone(), page));
+            }
+        }
+    }
+
+    /// The conversation whose transcript is on show, whole or as a preview.
+    pub(crate) fn followed(&self) -> Option<ConversationId> {
+        match (&self.chat, self.overview.selected().map(|row| &row.subject)) {
+            (Some(chat), _) => chat.conversation,
+            (None, Some(&Subject::Conversation(id))) if self.pane.is_none() => Some(id),
+            (None, _) => None,
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! The rows of the overview, with whatever needs the user first.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
+use std::time::SystemTime;
+
+use exeunt_attach::{ConversationId, State as Stage, TaskId};
+use exeunt_recovery::HostName;
+
+use super::fleet::{Entry, Fleet, Link, Located, Reading};
+use super::forest::{Forest, Task};
+use super::page::Tone;
+use crate::LOCAL;
+use crate::text::headline;
+
+/// In the order of the rows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Standing {
+    Blocked,
+    Unverifiable,
+    Working,
+    Idle,
+    Failed,
+    Done,
+    /// It is over, and neither succeeded nor failed.
+    Ended,
+}
+
+impl Standing {
+    /// Each has a shape as well as a colour.
+    pub(crate) fn look(self) -> (char, Tone) {
+        match self {
+            Self::Blocked => ('◆', Tone::Urgent),
+            Self::Unverifiable => ('?', Tone::Doubt),
+            Self::Working => ('●', Tone::Busy),
+            Self::Idle => ('○', Tone::Plain),
+            Self::Failed => ('✗', Tone::Bad),
+            Self::Done => ('✓', Tone::Good),
+            Self::Ended => ('■', Tone::Quiet),
+        }
+    }
+}
+
+/// What a row is about. That stays the same however the rows move.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Subject {
+    Worker(Located),
+    /// A task and those that continue it are one row.
+    Conversation(ConversationId),
+    Unreadable(TaskId),
+    Host(HostName),
+    Ledger,
+    Tasks,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Row {
+    pub subject: Subject,
+    pub standing: Standing,
+    pub words: String,
+    /// The branches that lead to it in its tree.
+    pub branches: String,
+    pub name: String,
+    pub host: String,
+    pub kind: &'static str,
+    pub since: Option<SystemTime>,
+    pub detail: String,
+    /// What the filter searches, in lower case.
+    pub haystack: String,
+}
+
+impl Row {
+    fn new(subject: Subject, kind: &'static str, name: &str, host: &str, read: Reading) -> Self {
+        let Reading { standing, words, why } = read;
+        let detail = why.unwrap_or_default();
+        let haystack = format!("{name} {host} {kind} {words} {standing:?} {detail}").to_lowercase();
+        let (name, host, branches) = (name.to_owned(), host.to_owned(), String::new());
+        Self { subject, standing, words, branches, name, host, kind, since: None, detail, haystack }
+    }
+
+    fn trouble(subject: Subject, kind: &'static str, name: &str, words: &str, why: &str) -> Self {
+        let (standing, why) = (Standing::Unverifiable, Some(why.to_owned()));
+        let host = if let Subject::Host(_) = subject { name } else { LOCAL };
+        Self::new(subject, kind, name, host, Reading { standing, words: words.into(), why })
+    }
+
+    fn of_worker(fleet: &Fleet, entry: &Entry) -> Self {
+        let Located { host, id } = &entry.at;
+        let kind = if entry.dispatch.is_some() { "dispatch" } else { "worker" };
+        let subject = Subject::Worker(entry.at.clone());
+        let mut row = Self::new(subject, kind, id.name().as_str(), host.as_str(), fleet.read(entry));
+        let labels = entry.run().into_iter().flat_map(|run| &run.notes.labels);
+        let labels = String::from_iter(labels.map(|(key, value)| format!(" {key}={value}")));
+        row.since = Some(id.incarnation().minted_at().into());
+        row.explained(&entry.command().unwrap_or_default(), &format!("{id}{labels}"))
+    }
+
+    pub(crate) fn of_conversation(
+        forest: &Forest,
+        id: ConversationId,
+        driven: &BTreeSet<TaskId>,
+    ) -> Option<Self> {
+        let (first, head) = (forest.members(id).next()?, forest.head(id)?);
+        let name = format!("{}{}", if first.is_fork { "fork: " } else { "" }, first.title);
+        let reading = read_task(head, driven.contains(&head.id));
+        let mut row = Self::new(Subject::Conversation(id), "task", &name, LOCAL, reading);
+        let ids = String::from_iter(forest.members(id).map(|task| format!("{} ", task.id)));
+        row.since = Some(head.spawned_at);
+        Some(row.explained(&head.setup.agent(), &ids))
+    }
+
+    fn explained(mut self, command: &str, keywords: &str) -> Self {
+        self.haystack += &format!(" {command} {keywords}").to_lowercase();
+        if self.detail.is_empty() {
+            self.detail = command.to_owned();
+        }
+        self
+    }
+}
+
+fn read_task(task: &Task, is_driven: bool) -> Reading {
+    let (standing, words) = match task.stage {
+        _ if !task.questions.is_empty() => (Standing::Blocked, "asks"),
+        Stage::Resumable if !is_driven => (Standing::Idle, "resumable"),
+        Stage::Resumable | Stage::Running if task.is_ending => (Standing::Working, "finishing"),
+        Stage::Resumable | Stage::Running => (Standing::Working, "running"),
+        Stage::Succeeded => (Standing::Done, "succeeded"),
+        Stage::Failed => (Standing::Failed, "failed"),
+        Stage::Cancelled => (Standing::Ended, "cancelled"),
+    };
+    let why = task.questions.first().map(|question| &question.title).or(task.error.as_ref());
+    Reading { standing, words: words.into(), why: why.map(|why| headline(why).to_owned()) }
+}
+
+/// Every row. A tree stays together, and stands where its most pressing task would.
+pub(super) fn all(fleet: &Fleet, forest: &Forest, driven: &BTreeSet<TaskId>) -> Vec<Row> {
+    let mut groups = Vec::from_iter(troubles(fleet, forest).into_iter().map(|row| vec![row]));
+    groups.extend(fleet.entries().map(|entry| vec![Row::of_worker(fleet, entry)]));
+
+    let mut below = HashMap::<_, Vec<_>>::new();
+    for id in forest.conversations() {
+        let first = forest.members(id).next();
+        let parent = first.and_then(|first| forest.task(first.parent?));
+        // A conversation hangs only from an older one, so there can be no cycle.
+        below.entry(parent.map(|it| it.conversation).filter(|&it| it < id)).or_default().push(id);
+    }
+    below.values_mut().for_each(|children| children.sort_unstable());
+    for &root in below.get(&None).into_iter().flatten() {
+        let (mut tree, mut stack) = (Vec::new(), vec![(root, String::new(), String::new())]);
+        while let Some((id, branches, indent)) = stack.pop() {
+            tree.extend(Row::of_conversation(forest, id, driven).map(|row| Row { branches, ..row }));
+            for (place, &child) in below.get(&Some(id)).into_iter().flatten().rev().enumerate() {
+                let (branch, rail) = if place == 0 { ("└ ", "  ") } else { ("├ ", "│ ") };
+                stack.push((child, format!("{indent}{branch}"), format!("{indent}{rail}")));
+            }
+        }
+        groups.push(tree);
+    }
+
+    groups.sort_by_cached_key(|group| {
+        let standing = group.iter().map(|row| row.standing).min();
+        let top = group.first();
+        (standing, top.map(|top| (top.since.map(Reverse), top.haystack.clone())))
+    });
+    groups.into_iter().flatten().collect()
+}
+
+fn troubles(fleet: &Fleet, forest: &Forest) -> Vec<Row> {
+    let hosts = fleet.links.iter().filter_map(|(host, link)| {
+        let (words, why) = match link {
+            Link::Up => return None,
+            Link::Awaited if host.as_str() == LOCAL => return None,
+            Link::Awaited => ("connecting", ""),
+            Link::Down(why) => ("unreachable", why.as_str()),
+        };
+        Some(Row::trouble(Subject::Host(host.clone()), "host", host.as_str(), words, why))
+    });
+    let unreadable = |subject, kind, name: &str, why| Row::trouble(subject, kind, name, "unreadable", why);
+    let mut rows = Vec::from_iter(hosts);
+    rows.extend(fleet.ledger_fault.iter().map(|why| unreadable(Subject::Ledger, "", "the ledger", why)));
+    rows.extend(forest.fault.iter().map(|why| unreadable(Subject::Tasks, "", "the tasks", why)));
+    for (&id, why) in &forest.unreadable {
+        rows.push(unreadable(Subject::Unreadable(id), "task", &id.to_string(), why));
+    }
+    rows
+}

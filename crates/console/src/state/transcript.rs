@@ -1,0 +1,163 @@
+//! A conversation as a person reads it, made from its journals and its committed turns.
+
+use std::collections::HashMap;
+
+use exeunt_attach::{
+    ConversationId, Decision, Event, State as Stage, StoppedBy, ToolState, TurnRecord, Usage,
+};
+
+use super::{Page, Task, Tone};
+use crate::text::{count, excerpt, headline};
+
+/// How many lines are shown of what the user wrote, and of what a tool put out.
+const MESSAGE_LINES: usize = 12;
+const TOOL_LINES: usize = 3;
+
+#[derive(Default)]
+pub(crate) struct Transcript {
+    pub of: Option<ConversationId>,
+    pub page: Page,
+    /// The number of the last committed turn that is shown.
+    pub turns: u32,
+    /// What the turn that is not yet committed has used.
+    pub usage: Usage,
+    has_reply: bool,
+    /// The kind of text that the last line is in the middle of.
+    streaming: Option<Tone>,
+    /// The line of each tool call that has not ended.
+    tools: HashMap<String, usize>,
+}
+
+impl Transcript {
+    pub(crate) fn new(of: ConversationId) -> Self {
+        Self { of: Some(of), ..Self::default() }
+    }
+
+    /// The turn that this event ends, if its reply was never streamed and so must be looked up.
+    pub(crate) fn lacks_reply(&self, event: &Event) -> Option<u32> {
+        match event {
+            Event::TurnEnded { turn, .. } if !self.has_reply => Some(*turn),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn hear(&mut self, event: Event) {
+        match event {
+            Event::TurnStarted { text, attempt: 1, .. } => self.begin_turn(&text),
+            Event::TurnStarted { text, .. } => {
+                self.note('↻', Tone::Doubt, "that turn was not committed, and is taken up again");
+                self.begin_turn(&text);
+            }
+            Event::Text { text } => {
+                self.has_reply = true;
+                self.stream(Tone::Plain, &text);
+            }
+            Event::Thought { text } => self.stream(Tone::Quiet, &text),
+            Event::ToolCall { id, title } => {
+                let line = self.note('●', Tone::Busy, headline(&title));
+                self.usage.tool_calls += 1;
+                self.tools.insert(id, line);
+            }
+            Event::ToolUpdate { id, state, output } => self.update_tool(&id, state, &output),
+            Event::Usage(usage) => self.usage = usage,
+            Event::Asked { title, .. } => {
+                self.note('◆', Tone::Quiet, &format!("asked: {}", headline(&title)));
+            }
+            Event::Answered { decision, .. } => {
+                let words = if decision == Decision::Allow { "allowed" } else { "denied" };
+                self.note(' ', Tone::Quiet, words);
+            }
+            Event::Notice { text } => drop(self.note('!', Tone::Doubt, &text)),
+            Event::TurnEnded { turn, stopped_by, .. } => self.end_turn(turn, stopped_by),
+            Event::JournalFull => {
+                self.note('…', Tone::Doubt, "the journal is full; replies follow when the task ends");
+            }
+            _ => {}
+        }
+    }
+
+    /// Shows a turn whose events are not to be had.
+    pub(crate) fn recall(&mut self, turn: &TurnRecord) {
+        self.begin_turn(&turn.input);
+        self.stream(Tone::Plain, &turn.result);
+        self.usage = turn.usage;
+        self.end_turn(turn.number, turn.stopped_by);
+    }
+
+    pub(crate) fn conclude(&mut self, task: &Task) {
+        self.forget_turn();
+        match (task.stage, &task.error) {
+            (_, Some(error)) => self.note('✗', Tone::Bad, error),
+            (Stage::Cancelled, None) => self.note('■', Tone::Quiet, "cancelled"),
+            (_, None) if task.is_fork => self.note('└', Tone::Quiet, "forked here"),
+            (_, None) => return,
+        };
+    }
+
+    pub(crate) fn note(&mut self, mark: char, tone: Tone, text: &str) -> usize {
+        self.end_stream();
+        self.page.push(mark, tone, text)
+    }
+
+    fn begin_turn(&mut self, message: &str) {
+        self.forget_turn();
+        self.page.space();
+        self.page.push('›', Tone::Strong, &excerpt(message, MESSAGE_LINES));
+    }
+
+    fn end_turn(&mut self, number: u32, stopped_by: Option<StoppedBy>) {
+        let bound = stopped_by.map(|bound| match bound {
+            StoppedBy::Interrupt => "interrupted".to_owned(),
+            bound => format!("stopped by its {}", bound.name().replace('_', " ")),
+        });
+        let facts = [format!("turn {number}")].into_iter().chain(usage_in_words(self.usage));
+        self.note(' ', Tone::Quiet, &Vec::from_iter(facts.chain(bound)).join(" · "));
+        self.turns = self.turns.max(number);
+        self.forget_turn();
+    }
+
+    /// A call whose end was never told is not left looking as if it ran.
+    fn forget_turn(&mut self) {
+        self.end_stream();
+        for (_, number) in self.tools.drain() {
+            if let Some(line) = self.page.line_mut(number) {
+                (line.mark, line.tone) = ('○', Tone::Quiet);
+            }
+        }
+        (self.usage, self.has_reply) = (Usage::default(), false);
+    }
+
+    fn update_tool(&mut self, id: &str, state: ToolState, output: &str) {
+        let look = match state {
+            ToolState::Running => return,
+            ToolState::Completed => ('✓', Tone::Good),
+            ToolState::Failed => ('✗', Tone::Bad),
+        };
+        if let Some(line) = self.tools.remove(id).and_then(|number| self.page.line_mut(number)) {
+            (line.mark, line.tone) = look;
+        }
+        if !output.trim().is_empty() {
+            self.note(' ', Tone::Quiet, &excerpt(output, TOOL_LINES));
+        }
+    }
+
+    fn stream(&mut self, tone: Tone, text: &str) {
+        if self.streaming == Some(tone) {
+            self.page.append(text);
+        } else if !text.is_empty() {
+            self.note(' ', tone, text);
+            self.streaming = Some(tone);
+        }
+    }
+
+    fn end_stream(&mut self) {
+        if self.streaming.take().is_some() {
+            self.page.trim_end();
+        }
+    }
+}
+
+pub(crate) fn usage_in_words(usage: Usage) -> impl Iterator<Item = String> {
+    let used = [(usage.tokens, "token"), (usage.tool_calls, "tool call")];
+    used.into_iter().filter(|&(number, _)| number > 0).map(|(number, noun)| count(number, noun))
+}
