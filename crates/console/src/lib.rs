@@ -1,1 +1,61 @@
-//! x
+//! One screen for every worker, dispatch and task: which are working, which need an answer, and how
+//! the rest ended.
+//!
+//! Start at [`Console`]. It takes over the terminal until the user leaves, and gives a [`Farewell`].
+//! What it needs of files and settings it asks of your [`Surroundings`] and your [`Editor`].
+//!
+//! ```no_run
+//! use std::sync::Arc;
+//! use exeunt_console::{Console, attach::Tasks, detached::Owner, host::Host};
+//!
+//! async fn look(host: Arc<dyn Host>, tasks: Tasks) -> Result<(), exeunt_console::Error> {
+//!     let farewell = Console::new(Owner::new("console"), host, tasks).run().await?;
+//!     farewell.resumable.iter().for_each(|task| println!("{task} is resumable"));
+//!     Ok(())
+//! }
+//! ```
+//!
+//! # Promises
+//! - A worker whose host is out of reach is unverifiable, and never gone
+//!   (`an_unreachable_hosts_workers_are_unverifiable`).
+//! - What is destructive asks first, and reaches only what was on the screen
+//!   (`a_confirmed_stop_is_for_the_incarnation_that_was_shown`).
+//! - A write that is stale or refused gives its draft back (`identical_drafts_that_fail_both_come_back`),
+//!   and one whose fate is unknown is not sent again (`a_write_of_unknown_fate_is_shown_and_not_resent`).
+//! - A fork that the user has left behind waits for them (`a_superseded_fork_leaves_the_view_alone`).
+//!
+//! # Not promised
+//! The draft and the queue are in memory until the exit, so `SIGKILL` loses them. Keeping your own
+//! diagnostics off the terminal meanwhile is up to you.
+//!
+//! # Layer
+//! Uses `exeunt-host`, `exeunt-recovery` and `exeunt-attach`. Knows nothing of files or locks. It needs
+//! a tokio runtime with IO and timers, and handles the signals that would end the process.
+#![forbid(unsafe_code)]
+#![deny(missing_docs, unreachable_pub)]
+
+mod console;
+mod editor;
+mod exit;
+mod failpoint;
+mod flows;
+mod front;
+mod state;
+mod surroundings;
+mod text;
+mod tty;
+mod view;
+
+pub use async_trait::async_trait;
+pub use console::{Console, Error};
+pub use editor::Editor;
+pub use exit::Farewell;
+pub use surroundings::Surroundings;
+/// The crates whose types this one's interface is made of.
+pub use {
+    exeunt_attach as attach, exeunt_detached as detached, exeunt_host as host,
+    exeunt_recovery as recovery,
+};
+
+/// What the console calls this machine's host.
+const LOCAL: &str = "local";

@@ -16,7 +16,7 @@ use super::Shell;
 use crate::state::{Extent, Page, Watch};
 
 /// A cursor that only passes over a row asks its host nothing.
-const SETTLE: Duration = Duration::from_millis(20);
+pub(super) const SETTLE: Duration = Duration::from_millis(20);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
 /// How much of the end of a log is read.

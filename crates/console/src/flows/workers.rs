@@ -7,6 +7,7 @@ use exeunt_detached::Failure;
 use exeunt_host::DEFAULT_GRACE;
 use exeunt_host::evidence::Incarnation;
 use exeunt_recovery::{Abandoned, Coordinator, Dispatch, Outcome, Swept, View};
+use rustix::process::{Signal, kill_current_process_group};
 
 use super::Shell;
 use crate::failpoint;
@@ -60,7 +61,7 @@ impl Shell {
 
     async fn abandon(&self, entry: &Entry) -> Result<&'static str, Failure> {
         let dispatch = entry.dispatch.as_ref().ok_or_else(|| Failure::new("it is no dispatch"))?;
-        let by = self.ports.operator.clone();
+        let by = self.ports.surroundings.operator();
         let abandoned = self.ledger().await?.abandon(dispatch, by, None).await;
         let (dispatch, words) = match abandoned.map_err(Failure::new)? {
             Abandoned::Now(dispatch) => (dispatch, "abandoned; no signal was sent"),
@@ -85,16 +86,26 @@ impl Shell {
         let Some(flight) = self.lending.try_launch() else { return };
         let (shell, name) = (self.clone(), at.id.name().clone());
         let attaching = async move {
-            let attacher = shell.ports.attacher.as_ref();
-            let attacher = attacher.ok_or_else(|| Failure::new("this console cannot attach"))?;
             let loan = shell.stage.borrow().await.map_err(Failure::new)?;
-            let parting = attacher.attach(&at.host, &at.id).await;
+            let parting = shell.ports.surroundings.attach(&at.host, &at.id).await.map_err(Failure::new);
             drop((loan, flight));
             parting
         };
         self.own("attach", attaching, move |state, parting| match parting {
             Ok(words) => state.notify(Tone::Plain, words),
             Err(fault) => state.failed(&format!("cannot attach to {name}"), &fault),
+        });
+    }
+
+    /// Does what Ctrl-Z would on a terminal that was not raw.
+    pub(super) fn suspend(&self) {
+        let Some(flight) = self.lending.try_launch() else { return };
+        let stage = self.stage.clone();
+        self.detach("suspend", async move {
+            let loan = stage.borrow().await.map_err(Failure::new)?;
+            kill_current_process_group(Signal::TSTP).map_err(Failure::new)?;
+            drop((loan, flight));
+            Ok(())
         });
     }
 

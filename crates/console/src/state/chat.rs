@@ -147,8 +147,8 @@ impl State {
     /// Has this console execute the task, whenever nobody else does.
     pub(crate) fn drive(&mut self, id: TaskId) {
         if let Some(task) = self.forest.task(id).filter(|task| !task.is_finished())
-            && !self.is_closing
             && self.driven.insert(id)
+            && !self.is_closing
         {
             self.overview.is_stale = true;
             self.effects.push(Effect::Drive(id, task.conversation));
@@ -164,10 +164,24 @@ impl State {
         }
     }
 
-    /// `before` is what the editor was given. Anything that has come back since stays.
-    pub(crate) fn edited(&mut self, before: &str, after: Result<String, Failure>) {
-        match after {
-            Ok(after) => self.draft.replace_tail(before, &after),
+    /// The console no longer executes the task, and that is no failure.
+    pub(crate) fn let_go(&mut self, id: TaskId) {
+        // At the exit, this is the list of what to resume.
+        if !self.is_closing {
+            self.driven.remove(&id);
+            self.overview.is_stale = true;
+        }
+    }
+
+    pub(crate) fn left_unfinished(&self) -> Vec<TaskId> {
+        let is_unfinished = |&id: &TaskId| self.forest.task(id).is_some_and(|it| !it.is_finished());
+        self.driven.iter().copied().filter(is_unfinished).collect()
+    }
+
+    /// The editor gives the text that it got and what it made of that. Any that has come back since stays.
+    pub(crate) fn edited(&mut self, edit: Result<(String, String), Failure>) {
+        match edit {
+            Ok((before, after)) => self.draft.replace_tail(&before, &after),
             Err(fault) => self.failed("the draft is as it was", &fault),
         }
     }

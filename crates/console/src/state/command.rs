@@ -35,7 +35,7 @@ pub(crate) enum Cut {
 }
 
 impl State {
-    pub(super) fn request(&mut self, request: Request) {
+    pub(crate) fn request(&mut self, request: Request) {
         self.effects.push(Effect::Request(self.focus.capture(), request));
     }
 

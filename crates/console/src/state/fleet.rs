@@ -1,6 +1,7 @@
 //! What is known of the workers and dispatches on every host.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt;
 
 use exeunt_host::evidence::{Ending, Incarnation, Reason, Receipt, Verdict, WorkerId};
 use exeunt_host::screen::State as Reported;
@@ -9,6 +10,7 @@ use exeunt_host::{Run, Worker};
 use exeunt_recovery::{Dispatch, HostName, State as Stored};
 
 use super::rows::Standing;
+use crate::LOCAL;
 use crate::text::quoted;
 
 /// One incarnation, and the host that is asked about it.
@@ -16,6 +18,15 @@ use crate::text::quoted;
 pub(crate) struct Located {
     pub host: HostName,
     pub id: WorkerId,
+}
+
+impl fmt::Display for Located {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.host.as_str() {
+            LOCAL => write!(f, "{}", self.id),
+            host => write!(f, "{host}/{}", self.id),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::SystemTime;
 
-use exeunt_attach::{ConversationId, Question, State as Stage, Status, TaskId, Usage};
+use exeunt_attach::{ConversationId, MessageId, Question, State as Stage, Status, TaskId, Usage};
 
 use super::chat::Setup;
 use crate::text::headline;
@@ -24,6 +24,8 @@ pub(crate) struct Task {
     pub usage: Usage,
     /// The messages in its inbox that have no reply, one in flight included.
     pub pending: u32,
+    /// Those of them whose turn has not begun.
+    pub waiting: u32,
     pub questions: Vec<Question>,
     /// It is cancelled or settling, and will run no more turns.
     pub is_ending: bool,
@@ -32,6 +34,7 @@ pub(crate) struct Task {
 
 impl From<Status> for Task {
     fn from(status: Status) -> Self {
+        let is_begun = status.in_flight.is_some_and(|message| message != MessageId::PROMPT);
         Self {
             id: status.id,
             conversation: status.conversation,
@@ -45,6 +48,7 @@ impl From<Status> for Task {
             turns: status.turns,
             usage: status.usage,
             pending: status.pending_messages,
+            waiting: status.pending_messages.saturating_sub(is_begun.into()),
             questions: status.questions,
             is_ending: status.settling || status.cancel_requested,
             error: status.outcome.and_then(|outcome| outcome.error),

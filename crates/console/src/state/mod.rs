@@ -92,7 +92,8 @@ pub(crate) struct State {
     pub cards: Vec<Card>,
     /// The tasks that this console executes, or is about to.
     pub driven: BTreeSet<TaskId>,
-    pub parked: Vec<ConversationId>,
+    /// The first task of each conversation whose seat is parked.
+    pub parked: Vec<TaskId>,
     /// The choices of model that have yet to be saved, oldest first.
     pub unsaved: VecDeque<Setup>,
     pub notices: VecDeque<(Tone, String)>,

@@ -38,8 +38,8 @@ pub(crate) enum Deed {
 }
 
 impl Deed {
-    pub(crate) const ALL: [(char, Self); 3] =
-        [('s', Self::Stop), ('d', Self::Remove), ('x', Self::Abandon)];
+    pub(crate) const ALL: [(&str, Self); 3] =
+        [("s", Self::Stop), ("d", Self::Remove), ("x", Self::Abandon)];
 
     pub(crate) fn verb(self) -> &'static str {
         match self {
@@ -175,11 +175,12 @@ impl State {
     /// The dialog keeps the entry as it is now, so its answer can reach no other incarnation.
     fn press_on_worker(&mut self, key: Key, at: Located) {
         let Some(entry) = self.fleet.entry(&at.id) else { return };
-        match Deed::ALL.into_iter().find(|&(letter, _)| key == Key::Char(letter)) {
+        let Key::Char(pressed) = key else { return };
+        match Deed::ALL.into_iter().find(|(letter, _)| letter.starts_with(pressed)) {
             Some((_, deed)) if deed.suits(entry) => {
                 self.dialog = Some(Dialog::Confirm(Step::Act(deed, entry.clone().into())));
             }
-            None if key == Key::Char('a') => self.effects.push(Effect::Attach(at)),
+            None if pressed == 'a' => self.effects.push(Effect::Attach(at)),
             Some(_) | None => {}
         }
     }

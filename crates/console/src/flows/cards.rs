@@ -1,0 +1,64 @@
+//! Running a card's command as a worker of this machine.
+
+use std::env;
+
+use exeunt_detached::{Failure, OperationId, describe};
+use exeunt_host::{HostError, Start, Worker};
+use exeunt_recovery::HostName;
+
+use super::Shell;
+use super::output::{Ending, Tail, tail, while_it_writes};
+use crate::{LOCAL, failpoint};
+
+/// What a card keeps. Made valid UTF-8, it still fits a message.
+const OUTPUT: Tail = Tail { lines: 2000, bytes: 64 << 10 };
+
+enum Ran {
+    Not(Failure),
+    To(Box<Worker>),
+}
+
+impl Shell {
+    pub(super) fn run_card(&self, id: OperationId) {
+        let shell = self.clone();
+        self.own("run a command", async move { shell.see_out(id).await }, move |state, ran| match ran {
+            Ok(Ran::Not(fault)) => state.not_run(id, &fault),
+            Ok(Ran::To(worker)) => state.ran(id, Ok(*worker)),
+            Err(fault) => state.ran(id, Err(fault)),
+        });
+    }
+
+    async fn see_out(&self, card: OperationId) -> Result<Ran, Failure> {
+        let host = self.host(&HostName::new(LOCAL))?;
+        let asked = self.update(|state| state.card(card).map(|it| (it.command.clone(), it.directory.clone())));
+        let Some((command, directory)) = asked else {
+            return Ok(Ran::Not(Failure::new("its card was put away first")));
+        };
+        let program = env::var_os("SHELL").filter(|it| !it.is_empty()).unwrap_or_else(|| "sh".into());
+        let started = async {
+            host.start(Start::new(program)?.args(["-c", &command]).cwd(directory).pipes()).await
+        };
+        let id = match started.await {
+            Ok(started) => started.worker.id,
+            Err(HostError::StartUnknown { id, .. }) => id,
+            Err(refusal) => return Ok(Ran::Not(Failure::new(refusal))),
+        };
+
+        let look = || async {
+            failpoint::reach("card").await.map_err(Failure::new)?;
+            let Ending { text, is_whole } = tail(host, &id, OUTPUT).await?;
+            self.update(|state| state.card(card).map(|it| (it.output, it.is_whole) = (text, is_whole)));
+            Ok(())
+        };
+        // The exit settles the card, whatever becomes of its output.
+        let worker = tokio::select! {
+            worker = host.wait(&id) => worker,
+            _ = while_it_writes(host, &id, look) => host.wait(&id).await,
+        };
+        if let Err(fault) = look().await {
+            let output = format!("[its output cannot be read: {}]", describe(&fault));
+            self.update(|state| state.card(card).map(|it| it.output = output));
+        }
+        worker.map(|worker| Ran::To(worker.into())).map_err(Failure::new)
+    }
+}

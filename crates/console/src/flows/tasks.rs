@@ -1,0 +1,224 @@
+//! Keeping the task trees, and the transcript on show, in step with the files.
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::time::Duration;
+
+use exeunt_attach::{ConversationId, Cursor, Entry, Error, Event, State as Stage, TaskId, TurnRecord};
+use exeunt_detached::{Failure, describe};
+use tokio::sync::watch::Receiver;
+use tokio::task::yield_now;
+use tokio::time::sleep;
+
+use super::Shell;
+use super::output::SETTLE;
+use crate::state::{State, Tone, Transcript};
+
+const RETRY: Duration = Duration::from_secs(5);
+/// The most events that are taken in between two chances for a key.
+const BATCH: usize = 256;
+
+/// The conversation that is being read, and as much of its tasks as decides what to read next.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Reading {
+    conversation: ConversationId,
+    members: Vec<Member>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Member {
+    id: TaskId,
+    stage: Stage,
+    inherited: u32,
+    turns: u32,
+}
+
+impl Reading {
+    pub(super) fn of(state: &State) -> Option<Self> {
+        let conversation = state.followed()?;
+        let members = state.forest.members(conversation).map(|task| Member {
+            id: task.id,
+            stage: task.stage,
+            inherited: task.inherited,
+            turns: task.turns,
+        });
+        Some(Self { conversation, members: members.collect() })
+    }
+}
+
+impl Shell {
+    pub(super) fn follow_tasks(&self) {
+        let shell = self.clone();
+        self.detach("follow the tasks", async move {
+            loop {
+                let Err(fault) = shell.mirror_tasks().await;
+                let fault = Some(describe(&fault).into());
+                shell.update(|state| state.change_forest(|forest| forest.fault = fault));
+                sleep(RETRY).await;
+            }
+        });
+    }
+
+    async fn mirror_tasks(&self) -> Result<Infallible, Error> {
+        let mut overview = self.ports.tasks.overview().await?;
+        loop {
+            let changes = overview.next().await?;
+            self.update(|state| {
+                state.change_forest(|forest| {
+                    forest.fault = None;
+                    changes.tasks.into_iter().for_each(|status| forest.seen(status.into()));
+                    changes.removed.into_iter().for_each(|id| forest.removed(id));
+                    for (id, why) in changes.unreadable {
+                        forest.removed(id);
+                        forest.unreadable.insert(id, describe(&why).into());
+                    }
+                });
+            });
+        }
+    }
+
+    pub(super) fn follow_transcript(&self) {
+        let (shell, mut wanted) = (self.clone(), self.followed.subscribe());
+        self.detach("refresh the transcript", async move {
+            loop {
+                let of = wanted.borrow_and_update().as_ref().map(|it| it.conversation);
+                let reader = of.map(|of| Reader::new(&shell, of, wanted.clone()));
+                let reading = async {
+                    if let Some(reader) = reader {
+                        reader.read().await;
+                    }
+                    pending().await
+                };
+                tokio::select! {
+                    biased;
+                    moved = wanted.wait_for(|now| now.as_ref().map(|it| it.conversation) != of) => {
+                        moved.map_err(Failure::new)?;
+                    }
+                    () = reading => {}
+                }
+            }
+        });
+    }
+}
+
+/// Reads one conversation, task after task. A journal has the tool calls, and the committed turns
+/// stand in wherever there is none.
+struct Reader<'a> {
+    shell: &'a Shell,
+    conversation: ConversationId,
+    wanted: Receiver<Option<Reading>>,
+    done: Vec<TaskId>,
+    records: Vec<TurnRecord>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(shell: &'a Shell, conversation: ConversationId, wanted: Receiver<Option<Reading>>) -> Self {
+        Self { shell, conversation, wanted, done: Vec::new(), records: Vec::new() }
+    }
+
+    async fn read(mut self) {
+        sleep(SETTLE).await;
+        self.write(|transcript| *transcript = Transcript::new(self.conversation));
+        loop {
+            // Whichever has begun goes first, for the order of turns is not that of spawns.
+            let unread = self.unread();
+            let begun = unread.iter().find(|it| it.stage != Stage::Resumable || it.turns > 0);
+            let Some(&member) = begun.or(unread.first()) else {
+                self.changed().await;
+                continue;
+            };
+            if let Err(fault) = self.read_task(member).await {
+                let words = format!("cannot read task {}: {}", member.id, describe(&fault));
+                self.write(|transcript| transcript.note('!', Tone::Doubt, &words));
+                self.done.push(member.id);
+            }
+        }
+    }
+
+    async fn read_task(&mut self, Member { id, inherited, .. }: Member) -> Result<(), Error> {
+        self.recall(id, inherited).await?;
+        let mut journal = self.shell.ports.tasks.journal(id, Cursor::default()).await?;
+        let mut first = None;
+        loop {
+            // Looked at first: the journal is complete by the time that its task has finished.
+            let unread = self.unread();
+            let Some(&now) = unread.iter().find(|member| member.id == id) else { return Ok(()) };
+            let mut batch = Vec::from_iter(first.take());
+            while batch.len() < BATCH
+                && let Some(entry) = journal.try_next().await?
+            {
+                batch.push(entry);
+            }
+            let is_overtaken = unread.iter().any(|other| other.stage != Stage::Resumable);
+            match now.stage {
+                _ if !batch.is_empty() => self.hear(id, batch).await?,
+                // Following a journal polls, so it is done only while there can be news.
+                Stage::Running => tokio::select! {
+                    Some(entry) = async { journal.next().await.transpose() } => first = Some(entry?),
+                    () = self.changed() => {}
+                },
+                Stage::Resumable if !is_overtaken => self.changed().await,
+                Stage::Resumable if journal.cursor() == Cursor::default() && now.turns == 0 => return Ok(()),
+                Stage::Resumable | Stage::Succeeded | Stage::Failed | Stage::Cancelled => {
+                    self.recall(id, now.inherited + now.turns).await?;
+                    self.shell.update(|state| state.forest.task(id).map(|it| state.transcript.conclude(it)));
+                    self.done.push(id);
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    async fn hear(&mut self, id: TaskId, batch: Vec<Entry>) -> Result<(), Error> {
+        let mut events = batch.into_iter().map(|entry| entry.event).peekable();
+        while events.peek().is_some() {
+            let lacking = self.write(|transcript| {
+                while let Some(event) = events.next_if(|it| transcript.lacks_reply(it).is_none()) {
+                    transcript.hear(event);
+                }
+                transcript.lacks_reply(events.peek()?)
+            });
+            if let Some(turn) = lacking {
+                let text = self.records(id, turn).await?.last().map(|it| it.result.clone());
+                self.write(|transcript| transcript.hear(Event::Text { text: text.unwrap_or_default() }));
+            }
+        }
+        yield_now().await;
+        Ok(())
+    }
+
+    /// Shows the turns up to that one which no journal has told of.
+    async fn recall(&mut self, id: TaskId, last: u32) -> Result<(), Error> {
+        let (shell, shown) = (self.shell, self.shell.read(|state| state.transcript.turns));
+        if shown < last {
+            for turn in self.records(id, last).await?.iter().skip(shown as usize) {
+                shell.update(|state| state.transcript.recall(turn));
+                yield_now().await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn records(&mut self, id: TaskId, last: u32) -> Result<&[TurnRecord], Error> {
+        if self.records.len() < last as usize {
+            self.records = self.shell.ports.tasks.turns(id).await?;
+        }
+        Ok(&self.records[..self.records.len().min(last as usize)])
+    }
+
+    fn unread(&mut self) -> Vec<Member> {
+        let wanted = self.wanted.borrow_and_update();
+        let members = wanted.iter().filter(|it| it.conversation == self.conversation).flat_map(|it| &it.members);
+        members.filter(|member| !self.done.contains(&member.id)).copied().collect()
+    }
+
+    async fn changed(&mut self) {
+        if self.wanted.changed().await.is_err() {
+            pending().await
+        }
+    }
+
+    fn write<T>(&self, write: impl FnOnce(&mut Transcript) -> T) -> T {
+        self.shell.update(|state| write(&mut state.transcript))
+    }
+}

@@ -1,0 +1,153 @@
+//! A conversation: its transcript, then all that waits on the user, then the draft.
+
+use exeunt_attach::ConversationId;
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+
+use super::overview::{facts, heading};
+use super::paint::{self, Pen, boxed, cut_bottom, cut_top, narrow};
+use crate::state::{Card, Layout, Page, Progress, Room, Row, Setup, Standing, State, Tone, usage_in_words};
+use crate::text::{count, headline};
+
+const DRAFT_ROWS: usize = 10;
+const QUEUE_ROWS: usize = 3;
+const CARD_ROWS: usize = 8;
+
+const NO_AGENT: &str = "
+Name the agent to talk to:
+
+  /new --acp AGENT…   one that speaks the Agent Client Protocol
+  /new COMMAND…       any command: it reads a message, and prints the reply";
+
+pub(super) fn draw(state: &State, mut area: Rect, frame: &mut Buffer, room: &mut Room) -> Option<Position> {
+    let most = usize::from(area.height) / 3;
+    let cursor = draft(state, &mut area, frame, room);
+    super::notices(state, &mut area, frame);
+    title(state, &mut area, frame);
+    completions(state, &mut area, frame);
+    question(state, &mut area, frame);
+    outbox(state, &mut area, frame);
+    for (place, card) in state.cards.iter().rev().enumerate() {
+        self::card(state, card, (place == 0).then_some(most.min(CARD_ROWS)), &mut area, frame);
+    }
+    room.window = paint::window(area);
+    match (state.conversation(), state.setup()) {
+        (Some(id), _) => transcript(state, id, area, frame),
+        (None, Some(_)) => {}
+        (None, None) => paint::page(frame, area, &Page::plain(NO_AGENT).at_start()),
+    }
+    cursor
+}
+
+pub(super) fn transcript(state: &State, of: ConversationId, mut area: Rect, frame: &mut Buffer) {
+    if state.transcript.of != Some(of) {
+        return;
+    }
+    paint::page(frame, area, &state.transcript.page);
+    if let (Some(head), []) = (state.forest.head(of), state.transcript.page.lines()) {
+        Pen::new(frame, cut_top(&mut area, 1)).gap(1).mark(('›', Tone::Quiet)).put(&head.title, Tone::Quiet);
+    } else if !state.transcript.page.follows() {
+        Pen::new(frame, cut_bottom(&mut area, 1)).end(" ↓ more below ", Tone::Busy);
+    }
+}
+
+pub(super) fn setup_in_words(setup: &Setup) -> String {
+    let model = setup.model().map(|model| format!("{model} · ")).unwrap_or_default();
+    format!("{model}$ {} · in {}", setup.agent(), setup.workspace.display())
+}
+
+fn title(state: &State, area: &mut Rect, frame: &mut Buffer) {
+    let row = state.conversation().and_then(|id| Row::of_conversation(&state.forest, id, &state.driven));
+    match (row, state.conversation()) {
+        (Some(row), _) => heading(frame, area, &row.name, row.standing, &row.words),
+        (None, Some(_)) => heading(frame, area, "This conversation", Standing::Unverifiable, "cannot be read"),
+        (None, None) => heading(frame, area, "A new conversation", Standing::Idle, "not begun"),
+    }
+    let mut row = cut_top(area, 1);
+    if let Some(id) = state.conversation() {
+        let live = Some(state.transcript.usage).filter(|_| state.is_busy()).unwrap_or_default();
+        let usage = state.forest.members(id).fold(live, |sum, task| sum + task.usage);
+        let usage = String::from_iter(usage_in_words(usage).map(|words| format!("  {words}")));
+        let mut pen = Pen::new(frame, row);
+        row.width = narrow(pen.end(&format!("{usage} "), Tone::Quiet).left());
+    }
+    facts(frame, &mut row, &state.setup().map(setup_in_words).unwrap_or_default(), Tone::Quiet);
+}
+
+fn draft(state: &State, area: &mut Rect, frame: &mut Buffer, room: &mut Room) -> Option<Position> {
+    room.draft_columns = usize::from(area.width).saturating_sub(6).max(1);
+    let (text, Layout { rows, row, column }) = (state.draft.text(), state.draft.layout(room.draft_columns));
+    let height = rows.len().min(DRAFT_ROWS).min(usize::from(area.height) / 3).max(1);
+    let first = (row + 1).saturating_sub(height);
+    let size = match rows.len() > height {
+        true => format!("{}, {} KiB", count(text.split('\n').count(), "line"), text.len().div_ceil(1024)),
+        false => String::new(),
+    };
+    let inside = boxed(frame, cut_bottom(area, height + 2), &size, Tone::Quiet);
+    for (part, line) in rows[first..].iter().zip(inside.rows()) {
+        let mut pen = Pen::new(frame, line);
+        pen.gap(1).mark((if part.start == 0 { '›' } else { ' ' }, Tone::Busy));
+        match text.is_empty() {
+            true => pen.put("Write a message, / for a command, or ! for the shell", Tone::Quiet),
+            false => pen.put(&text[part.clone()], Tone::Plain),
+        };
+    }
+    let cursor = Position::new(inside.x.saturating_add(narrow(3 + column)), inside.y + narrow(row - first));
+    Some(cursor).filter(|_| !inside.is_empty())
+}
+
+fn completions(state: &State, area: &mut Rect, frame: &mut Buffer) {
+    let rows = cut_bottom(area, state.completions().count());
+    for ((usage, meaning), row) in state.completions().zip(rows.rows()) {
+        Pen::new(frame, row).gap(4).cell(usage, 15, Tone::Busy).put(meaning, Tone::Quiet);
+    }
+}
+
+fn question(state: &State, area: &mut Rect, frame: &mut Buffer) {
+    if let Some(question) = state.question() {
+        let mut pen = Pen::new(frame, cut_bottom(area, 1));
+        pen.end("  Tab answers ", Tone::Strong).gap(1).mark(Standing::Blocked.look());
+        pen.put(headline(&question.title), Tone::Urgent);
+    }
+}
+
+fn outbox(state: &State, area: &mut Rect, frame: &mut Buffer) {
+    let mut line = |look: (char, Tone), label: &str, text: &str, keys: &str| {
+        let mut pen = Pen::new(frame, cut_bottom(area, 1));
+        pen.end(keys, Tone::Quiet).gap(1).mark(look).put(label, look.1).gap(1).put(headline(text), Tone::Plain);
+    };
+    let (queue, waiting) = (&state.outbox.queue, ('…', Tone::Quiet));
+    if queue.len() > QUEUE_ROWS {
+        line(waiting, &format!("and {} more", queue.len() - QUEUE_ROWS), "", "");
+    }
+    queue.iter().take(QUEUE_ROWS).rev().for_each(|queued| line(waiting, "queued:", &queued.text, ""));
+    if let Some(text) = state.sending() {
+        line(waiting, "sending:", text, "");
+    }
+    if let Some(unread @ 1..) = state.head().map(|head| head.waiting) {
+        line(waiting, &format!("{} in its inbox", count(unread, "message")), "", "");
+    }
+    for text in state.outbox.doubts.iter().rev().take(QUEUE_ROWS) {
+        line(Standing::Unverifiable.look(), "may have been sent:", text, "  ^X dismiss ");
+    }
+}
+
+/// Only the newest card has a body, of at most `rows`.
+fn card(state: &State, card: &Card, rows: Option<usize>, area: &mut Rect, frame: &mut Buffer) {
+    let (standing, words) = card.reading();
+    let why = if let Progress::Unverifiable(why) = &card.progress { why.as_str() } else { "" };
+    let lines = why.lines().chain(card.output.trim_end().lines().rev());
+    let lines = Vec::from_iter(lines.take(rows.unwrap_or(0)));
+    let keys = match card.progress {
+        _ if !state.outbox.doubts.is_empty() => "",
+        Progress::Running => "^X dismiss ",
+        Progress::Exited(_) | Progress::Unverifiable(_) => "^O send as context  ^X dismiss ",
+    };
+    if rows.is_some() {
+        Pen::new(frame, cut_bottom(area, 1)).end(keys, Tone::Quiet);
+    }
+    for line in lines {
+        Pen::new(frame, cut_bottom(area, 1)).gap(3).put(line, Tone::Plain);
+    }
+    heading(frame, &mut cut_bottom(area, 1), &format!("$ {}", headline(&card.command)), standing, words);
+}

@@ -1,0 +1,102 @@
+//! The box that covers the middle of the screen.
+
+use exeunt_attach::ConversationId;
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Rect};
+use ratatui::style::Style;
+
+use super::Scene;
+use super::paint::{self, Pen, age, boxed, cut_bottom, narrow};
+use crate::state::{Deed, Dialog, Page, Room, Row, State, Step, Tone};
+use crate::text::{count, wrap};
+
+const COLUMNS: u16 = 76;
+
+pub(super) fn draw(state: &State, dialog: &Dialog, scene: &Scene<'_>, frame: &mut Buffer, room: &mut Room) {
+    let (title, tone, page, keys) = match dialog {
+        Dialog::Sessions { all, cursor } => return sessions(state, all, *cursor, scene, frame, room),
+        Dialog::Help(page) => ("Keys", Tone::Busy, page, None),
+        Dialog::Question(_, page) => ("The agent asks", Tone::Urgent, page, Some(["allow", "deny"])),
+        Dialog::Confirm(step) => ("Are you sure?", Tone::Bad, &confirmation(state, step), Some(["yes", "no"])),
+    };
+    let columns = paint::window(Rect { width: frame.area.width.min(COLUMNS).saturating_sub(2), ..frame.area }).0;
+    let rows: usize = page.lines().iter().take(1000).map(|line| wrap(&line.text, columns).len()).sum();
+    let footer = if keys.is_some() { 2 } else { 0 };
+    let mut inside = open(frame, rows + footer, title, tone);
+    let mut footer = cut_bottom(&mut inside, footer);
+    room.window = paint::window(inside);
+    paint::page(frame, inside, page);
+
+    if let Some([yes, no]) = keys {
+        let mut pen = Pen::new(frame, cut_bottom(&mut footer, 1));
+        pen.gap(3).put("y ", tone).put(yes, Tone::Plain).gap(3).put("n ", tone).put(no, Tone::Plain);
+    }
+    if rows > room.window.1 && !page.follows() {
+        let border = Rect { y: inside.bottom() + if keys.is_some() { 2 } else { 0 }, height: 1, ..inside };
+        Pen::new(frame, border).end(" ↓ more below ", tone);
+    }
+}
+
+fn open(frame: &mut Buffer, rows: usize, title: &str, tone: Tone) -> Rect {
+    let height = narrow(rows + 2).min(frame.area.height.saturating_sub(2));
+    let area = frame.area.centered(Constraint::Max(COLUMNS), Constraint::Length(height));
+    // What lies behind is dimmed, but for the tally and the hints.
+    let behind = Rect { y: 1, height: frame.area.height.saturating_sub(2), ..frame.area };
+    frame.set_style(behind, Style::new().dim().not_bold());
+    boxed(frame, area, title, tone)
+}
+
+fn confirmation(state: &State, step: &Step) -> Page {
+    let task = |id| state.forest.task(id).map_or(String::new(), |task| format!("{}\n", task.title));
+    let (question, consequence) = match step {
+        Step::Act(Deed::Stop, entry) => {
+            (format!("Stop {}?", entry.at), "It is asked to end, then killed, with all that it started.".into())
+        }
+        Step::Act(Deed::Remove, entry) => {
+            (format!("Remove {}?", entry.at), "Its host forgets its exit, and deletes its log.".into())
+        }
+        Step::Act(Deed::Abandon, entry) => (
+            format!("Abandon {}?", entry.at),
+            "The ledger stops answering for it. No signal is sent, and it may go on running.".into(),
+        ),
+        &Step::Cancel(id) => {
+            (format!("Cancel task {id}?"), task(id) + "Its turn is ended, and its children are cancelled too.")
+        }
+        Step::Forget(tasks) => (
+            format!("Remove this conversation's {}?", count(tasks.len(), "task")),
+            tasks.first().map(|&id| task(id)).unwrap_or_default() + "Its transcript is deleted.",
+        ),
+        Step::Quit(tasks) => (
+            format!("Quit while this console executes {}?", count(tasks, "task")),
+            "Each stays resumable. An agent's turn ends here, and is asked again on resuming.".into(),
+        ),
+    };
+    let mut page = Page::default();
+    page.push(' ', Tone::Strong, &question);
+    page.push(' ', Tone::Plain, &consequence);
+    page.at_start()
+}
+
+fn sessions(state: &State, all: &[ConversationId], cursor: usize, scene: &Scene<'_>, frame: &mut Buffer, room: &mut Room) {
+    let inside = open(frame, all.len().max(1), "Conversations", Tone::Busy);
+    room.window = paint::window(inside);
+    if all.is_empty() {
+        Pen::new(frame, inside).gap(3).put("There are none yet.", Tone::Quiet);
+    }
+    let first = (cursor + 1).saturating_sub(room.window.1);
+    for ((place, &id), line) in all.iter().enumerate().skip(first).zip(inside.rows()) {
+        let Some(row) = Row::of_conversation(&state.forest, id, &state.driven) else { continue };
+        let turns = state.forest.head(id).map_or(0, |head| head.inherited + head.turns);
+        let seat = match state.conversation() == Some(id) {
+            true => "current",
+            false if state.parked.contains(&id.first_task()) => "parked",
+            false => "",
+        };
+        let (look, is_selected) = (row.standing.look(), place == cursor);
+        let mut pen = Pen::new(frame, line);
+        pen.end(&format!(" {seat:>7} {:>9} {:>4} ", count(turns, "turn"), age(row.since, scene.now)), Tone::Quiet);
+        pen.gap(1).mark((if is_selected { '›' } else { ' ' }, Tone::Strong));
+        pen.mark(look).cell(&row.words, 9, look.1);
+        pen.put(&row.name, if is_selected { Style::new().bold().reversed() } else { Style::new() });
+    }
+}

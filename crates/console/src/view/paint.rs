@@ -1,0 +1,134 @@
+//! The few strokes that every screen is made of. All text reaches the frame through a [`Pen`].
+
+use std::time::SystemTime;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::widgets::{Block, BorderType, Clear, Widget};
+
+use crate::state::{Page, Tone};
+use crate::text::{clip, width};
+
+/// The columns before a page's text, where its marks go.
+const MARGIN: usize = 3;
+
+/// Only the terminal's own sixteen colours are used, so they suit its background.
+impl From<Tone> for Style {
+    fn from(tone: Tone) -> Self {
+        match tone {
+            Tone::Plain => Self::new(),
+            Tone::Quiet => Self::new().dim(),
+            Tone::Strong => Self::new().bold(),
+            Tone::Busy => Self::new().cyan(),
+            Tone::Good => Self::new().green(),
+            Tone::Doubt => Self::new().magenta(),
+            Tone::Bad => Self::new().red().bold(),
+            Tone::Urgent => Self::new().yellow().bold(),
+        }
+    }
+}
+
+/// Writes along one row, and never past its end.
+pub(super) struct Pen<'a> {
+    frame: &'a mut Buffer,
+    rest: Rect,
+}
+
+impl<'a> Pen<'a> {
+    pub(super) fn new(frame: &'a mut Buffer, row: Rect) -> Self {
+        let rest = row.intersection(frame.area);
+        Self { frame, rest: if rest.is_empty() { Rect::ZERO } else { rest } }
+    }
+
+    pub(super) fn left(&self) -> usize {
+        self.rest.width.into()
+    }
+
+    pub(super) fn put(&mut self, text: &str, style: impl Into<Style>) -> &mut Self {
+        let text = clip(text, self.left());
+        self.frame.set_stringn(self.rest.x, self.rest.y, &text, self.left(), style);
+        self.gap(width(&text))
+    }
+
+    /// Takes exactly that many columns, and one more to stand apart.
+    pub(super) fn cell(&mut self, text: &str, columns: usize, style: impl Into<Style>) -> &mut Self {
+        let text = clip(text, columns);
+        self.put(&text, style).gap(columns.saturating_sub(width(&text)) + 1)
+    }
+
+    pub(super) fn mark(&mut self, (mark, tone): (char, Tone)) -> &mut Self {
+        self.put(mark.encode_utf8(&mut [0; 4]), tone).gap(1)
+    }
+
+    /// Writes at the far end, which is then no longer free.
+    pub(super) fn end(&mut self, text: &str, style: impl Into<Style>) -> &mut Self {
+        let columns = narrow(width(text)).min(self.rest.width);
+        self.rest.width -= columns;
+        Pen::new(self.frame, Rect { x: self.rest.right(), width: columns, ..self.rest }).put(text, style);
+        self
+    }
+
+    pub(super) fn gap(&mut self, columns: usize) -> &mut Self {
+        let columns = narrow(columns).min(self.rest.width);
+        (self.rest.x, self.rest.width) = (self.rest.x + columns, self.rest.width - columns);
+        self
+    }
+
+    /// Fills what is free with a line.
+    pub(super) fn rule(&mut self) {
+        self.put(&"─".repeat(self.left()), Tone::Quiet);
+    }
+}
+
+pub(super) fn narrow(number: usize) -> u16 {
+    number.try_into().unwrap_or(u16::MAX)
+}
+
+pub(super) fn cut_top(area: &mut Rect, rows: usize) -> Rect {
+    let top = Rect { height: narrow(rows).min(area.height), ..*area };
+    (area.y, area.height) = (top.bottom(), area.height - top.height);
+    top
+}
+
+pub(super) fn cut_bottom(area: &mut Rect, rows: usize) -> Rect {
+    let height = narrow(rows).min(area.height);
+    area.height -= height;
+    Rect { y: area.bottom(), height, ..*area }
+}
+
+/// Draws an empty box, and gives what is inside it.
+pub(super) fn boxed(frame: &mut Buffer, area: Rect, title: &str, tone: Tone) -> Rect {
+    let block = Block::bordered().border_type(BorderType::Rounded).border_style(tone);
+    let inside = block.inner(area);
+    Clear.render(area, frame);
+    block.render(area, frame);
+    if !title.is_empty() {
+        let top = Rect { y: area.y, height: area.height.min(1), ..inside };
+        Pen::new(frame, top).gap(1).put(&format!(" {title} "), Style::from(tone).bold());
+    }
+    inside
+}
+
+/// The window that a page has in that area.
+pub(super) fn window(area: Rect) -> (usize, usize) {
+    (usize::from(area.width).saturating_sub(MARGIN + 1).max(1), area.height.into())
+}
+
+pub(super) fn page(frame: &mut Buffer, area: Rect, page: &Page) {
+    for ((line, part), row) in page.window(window(area)).zip(area.rows()) {
+        let mark = if part.start == 0 { line.mark } else { ' ' };
+        let tone = if matches!(line.tone, Tone::Busy | Tone::Good) { Tone::Plain } else { line.tone };
+        Pen::new(frame, row).gap(1).mark((mark, line.tone)).put(&line.text[part], tone);
+    }
+}
+
+pub(super) fn age(since: Option<SystemTime>, now: SystemTime) -> String {
+    match since.map(|since| now.duration_since(since).unwrap_or_default().as_secs() / 60) {
+        None => String::new(),
+        Some(0) => "now".to_owned(),
+        Some(minutes @ ..60) => format!("{minutes}m"),
+        Some(minutes @ ..2880) => format!("{}h", minutes / 60),
+        Some(minutes) => format!("{}d", minutes / 1440),
+    }
+}
