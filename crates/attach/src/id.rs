@@ -48,6 +48,13 @@ impl fmt::Display for TaskId {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ConversationId(pub(crate) TaskId);
 
+impl ConversationId {
+    /// The task that began it, which may have been removed since.
+    pub fn first_task(self) -> TaskId {
+        self.0
+    }
+}
+
 impl fmt::Display for ConversationId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(&self.0, f)

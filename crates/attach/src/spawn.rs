@@ -109,16 +109,7 @@ impl Tasks {
         check_text(&spawn.prompt)?;
         let (id, parent) = (TaskId::mint()?, self.caller);
         let spec = self.on_store(move |store| spawn.into_spec(store, id, parent)).await?;
-
-        let (name, executor) = (spec.plan.executor.clone(), self.executor(&spec.plan.executor)?);
-        let unmeasured =
-            |&budget: &Budget| spec.plan.budget(budget).is_some() && !executor.measures(budget);
-        if let Some(budget) = Budget::ALL.into_iter().find(unmeasured) {
-            return Err(Error::Unmeasurable { executor: name, budget });
-        }
-        if let Err(source) = hook(executor.check(&spec.plan, &spec.workspace)).await {
-            return Err(Error::Refused { executor: name, source });
-        }
+        self.check(&spec.plan, &spec.workspace).await?;
 
         self.on_store(move |store| {
             let admitted =
@@ -129,6 +120,20 @@ impl Tasks {
             admitted
         })
         .await
+    }
+
+    /// Refuses a plan that its executor could not honour in that workspace, as a spawn would.
+    pub async fn check(&self, plan: &Plan, workspace: &Path) -> Result<(), Error> {
+        let (name, executor) = (plan.executor.clone(), self.executor(&plan.executor)?);
+        let unmeasured =
+            |&budget: &Budget| plan.budget(budget).is_some() && !executor.measures(budget);
+        if let Some(budget) = Budget::ALL.into_iter().find(unmeasured) {
+            return Err(Error::Unmeasurable { executor: name, budget });
+        }
+        if let Err(source) = hook(executor.check(plan, workspace)).await {
+            return Err(Error::Refused { executor: name, source });
+        }
+        Ok(())
     }
 }
 
