@@ -33,7 +33,10 @@ pub struct Editor {
 impl Editor {
     /// `edit` has the use of the terminal, and gives the new draft. Take `runner` from the console's
     /// own owner: its exit then asks `edit` to stop, and keeps whatever that gives.
-    pub fn new<F>(runner: Runner, edit: impl Fn(String, Cancel) -> F + Send + Sync + 'static) -> Self
+    pub fn new<F>(
+        runner: Runner,
+        edit: impl Fn(String, Cancel) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Result<String, BoxError>> + Send + 'static,
     {

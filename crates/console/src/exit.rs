@@ -32,7 +32,11 @@ pub struct Farewell {
     pub failures: Vec<Failure>,
 }
 
-pub(crate) async fn retire(shell: Shell, owner: Owner, ended: Result<Option<i32>, Failure>) -> Farewell {
+pub(crate) async fn retire(
+    shell: Shell,
+    owner: Owner,
+    ended: Result<Option<i32>, Failure>,
+) -> Farewell {
     let owner = Arc::new(owner);
     let retirement = Retirement::new("the console")
         .phase(Phase::Cancel, Duration::MAX, cancel(shell.clone(), owner.clone()))
@@ -45,7 +49,8 @@ pub(crate) async fn retire(shell: Shell, owner: Owner, ended: Result<Option<i32>
     let retired = retirement.retire().await;
 
     let steps = retired.failures().iter();
-    let steps = steps.map(|(phase, fault)| Failure::new(format!("{phase} failed: {}", describe(fault))));
+    let steps =
+        steps.map(|(phase, fault)| Failure::new(format!("{phase} failed: {}", describe(fault))));
     let signal = ended.as_ref().ok().copied().flatten();
     shell.read(|state| {
         let draft = (!state.draft.is_blank()).then(|| state.draft.text().to_owned());

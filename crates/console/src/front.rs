@@ -35,12 +35,14 @@ struct Signals(Vec<(Number, Signal)>);
 
 impl Signals {
     fn listen(numbers: &[Number]) -> io::Result<Self> {
-        let listen = |&number: &Number| Ok((number, signal(SignalKind::from_raw(number.as_raw()))?));
+        let listen =
+            |&number: &Number| Ok((number, signal(SignalKind::from_raw(number.as_raw()))?));
         numbers.iter().map(listen).collect::<io::Result<_>>().map(Self)
     }
 
     async fn next(&mut self) -> i32 {
-        let each = self.0.iter_mut().map(|(number, it)| Box::pin(it.recv().map(|_| number.as_raw())));
+        let each =
+            self.0.iter_mut().map(|(number, it)| Box::pin(it.recv().map(|_| number.as_raw())));
         select_all(each).await.0
     }
 }
@@ -91,7 +93,8 @@ async fn show(shell: &Shell, tty: &mut Tty, has_colour: bool) -> io::Result<()> 
     while !shell.read(|state| state.is_closing) {
         if !tty.is_busy() && due.take_if(|due| *due <= Instant::now()).is_some() {
             failpoint::reach("draw").await?;
-            let scene = Scene { now: SystemTime::now(), has_colour, detach_key: detach_key.as_deref() };
+            let scene =
+                Scene { now: SystemTime::now(), has_colour, detach_key: detach_key.as_deref() };
             tty.draw(tty.size(), |frame| shell.draw(|state| view::draw(state, &scene, frame)))?;
             drawn = Instant::now();
         }

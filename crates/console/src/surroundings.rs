@@ -33,6 +33,12 @@ pub trait Surroundings: Send + Sync + 'static {
         Err("this console cannot attach".into())
     }
 
+    /// Makes the link to a host that has refused one as unauthenticated. This has the terminal, as
+    /// [`attach`](Self::attach) does, so it may prompt.
+    async fn log_in(&self, _host: &HostName) -> Result<(), BoxError> {
+        Err("this console cannot log in".into())
+    }
+
     /// The plan for a new conversation, from the words after `/new`. With no words it is the
     /// default, if there is one.
     async fn plan(&self, _words: Vec<String>) -> Result<Option<Plan>, BoxError> {

@@ -251,7 +251,10 @@ async fn read(input: &Receiver) -> io::Result<Vec<u8>> {
         input.readable().await?;
         match input.try_io(read_what_is_there) {
             Err(error)
-                if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {}
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
+                ) => {}
             read => return read,
         }
     }

@@ -21,20 +21,24 @@ enum Ran {
 impl Shell {
     pub(super) fn run_card(&self, id: OperationId) {
         let shell = self.clone();
-        self.own("run a command", async move { shell.see_out(id).await }, move |state, ran| match ran {
-            Ok(Ran::Not(fault)) => state.not_run(id, &fault),
-            Ok(Ran::To(worker)) => state.ran(id, Ok(*worker)),
-            Err(fault) => state.ran(id, Err(fault)),
+        self.own("run a command", async move { shell.see_out(id).await }, move |state, ran| {
+            match ran {
+                Ok(Ran::Not(fault)) => state.not_run(id, &fault),
+                Ok(Ran::To(worker)) => state.ran(id, Ok(*worker)),
+                Err(fault) => state.ran(id, Err(fault)),
+            }
         });
     }
 
     async fn see_out(&self, card: OperationId) -> Result<Ran, Failure> {
         let host = self.host(&HostName::new(LOCAL))?;
-        let asked = self.update(|state| state.card(card).map(|it| (it.command.clone(), it.directory.clone())));
+        let asked = self
+            .update(|state| state.card(card).map(|it| (it.command.clone(), it.directory.clone())));
         let Some((command, directory)) = asked else {
             return Ok(Ran::Not(Failure::new("its card was put away first")));
         };
-        let program = env::var_os("SHELL").filter(|it| !it.is_empty()).unwrap_or_else(|| "sh".into());
+        let program =
+            env::var_os("SHELL").filter(|it| !it.is_empty()).unwrap_or_else(|| "sh".into());
         let started = async {
             host.start(Start::new(program)?.args(["-c", &command]).cwd(directory).pipes()).await
         };
@@ -47,7 +51,9 @@ impl Shell {
         let look = || async {
             failpoint::reach("card").await.map_err(Failure::new)?;
             let Ending { text, is_whole } = tail(host, &id, OUTPUT).await?;
-            self.update(|state| state.card(card).map(|it| (it.output, it.is_whole) = (text, is_whole)));
+            self.update(|state| {
+                state.card(card).map(|it| (it.output, it.is_whole) = (text, is_whole))
+            });
             Ok(())
         };
         // The exit settles the card, whatever becomes of its output.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use exeunt_detached::{Failure, describe, ignore};
 use exeunt_host::evidence::WorkerId;
-use exeunt_host::{Change, Event, Host};
+use exeunt_host::{Change, Event, Host, HostError, LinkFault};
 use exeunt_recovery::{Filter, HostName};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::sleep;
@@ -36,6 +36,26 @@ impl Shell {
         self.read_ledger();
     }
 
+    pub(super) fn refresh(&self) {
+        self.refreshes.send_replace(());
+        self.read_ledger();
+    }
+
+    pub(super) fn log_in(&self, host: HostName) {
+        let Some(flight) = self.lending.try_launch() else { return };
+        let shell = self.clone();
+        let logging_in = async move {
+            let loan = shell.stage.borrow().await.map_err(Failure::new)?;
+            shell.ports.surroundings.log_in(&host).await.map_err(Failure::new)?;
+            drop((loan, flight));
+            shell.refresh();
+            Ok(())
+        };
+        self.own("log in", logging_in, |state, linked| {
+            linked.err().inspect(|fault| state.failed("cannot log in", fault));
+        });
+    }
+
     async fn keep_following(&self, name: &HostName, host: &dyn Host) -> Result<(), Failure> {
         let (mut refreshes, mut pause) = (self.refreshes.subscribe(), FIRST_RETRY);
         loop {
@@ -43,7 +63,12 @@ impl Shell {
                 Err(lost) = self.follow(name, host) => lost,
                 _ = refreshes.changed() => continue,
             };
-            let down = Link::Down(describe(&lost).to_string());
+            let down = match (lost.downcast_ref(), describe(&lost).into()) {
+                (Some(HostError::Unreachable { fault: LinkFault::Unauthenticated, .. }), why) => {
+                    Link::Locked(why)
+                }
+                (_, why) => Link::Down(why),
+            };
             if self.update(|state| state.link(name, down)) == Some(Link::Up) {
                 pause = FIRST_RETRY;
             }
@@ -79,7 +104,12 @@ impl Shell {
     }
 
     /// An event is a reason to ask. What is shown is the answer.
-    async fn hear(&self, name: &HostName, host: &dyn Host, news: Vec<Event>) -> Result<(), Failure> {
+    async fn hear(
+        &self,
+        name: &HostName,
+        host: &dyn Host,
+        news: Vec<Event>,
+    ) -> Result<(), Failure> {
         let has_gap = news.iter().any(|event| event.entry.is_none());
         let (mut is_held, mut in_ledger) = (HashMap::new(), Vec::new());
         for entry in news.into_iter().filter_map(|event| event.entry) {
@@ -112,7 +142,7 @@ impl Shell {
     }
 
     /// A ledger sends no events. It is read whole at the start and on request.
-    pub(super) fn read_ledger(&self) {
+    fn read_ledger(&self) {
         self.consult_ledger(async |shell: Shell| {
             let Some(coordinator) = shell.coordinator().await? else { return Ok(Vec::new()) };
             let (mut open, mut closed) = (Vec::new(), VecDeque::new());

@@ -125,10 +125,8 @@ impl Shell {
             Effect::Act(deed, entry) => self.act(deed, *entry),
             Effect::Attach(at) => self.attach(at),
             Effect::Sweep(dispatch) => self.sweep(*dispatch),
-            Effect::Refresh => {
-                self.refreshes.send_replace(());
-                self.read_ledger();
-            }
+            Effect::LogIn(host) => self.log_in(host),
+            Effect::Refresh => self.refresh(),
             Effect::Suspend => self.suspend(),
             Effect::Edit => match &self.ports.editor {
                 Some(editor) => editor.launch(self),
@@ -163,7 +161,11 @@ impl Shell {
         self.runner.run_owned(label, |_| work, self.handlers(label, land));
     }
 
-    pub(crate) fn handlers<T: 'static>(&self, label: &'static str, land: impl Land<T>) -> Handlers<T> {
+    pub(crate) fn handlers<T: 'static>(
+        &self,
+        label: &'static str,
+        land: impl Land<T>,
+    ) -> Handlers<T> {
         let (shell, land) = (self.clone(), Arc::new(Mutex::new(Some(land))));
         let landing = move |outcome: Result<T, Failure>| {
             let land = land.lock().take();

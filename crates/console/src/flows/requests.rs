@@ -66,7 +66,8 @@ impl Shell {
                 Some(&child) => report(shell.task(child).await, "read a fork"),
                 None => None,
             };
-            let seated = outcome.open("hold a fork", Seat::LIMIT, |_| shell.seat_for(child.as_ref()));
+            let seated =
+                outcome.open("hold a fork", Seat::LIMIT, |_| shell.seat_for(child.as_ref()));
             let seated = seated.await;
             Ok::<_, Failure>((seated, child))
         };
@@ -77,13 +78,19 @@ impl Shell {
             shell.update(|state| state.forked(&asked, outcome, None));
         };
         let (shell, dropped) = (self.clone(), unanswered.clone());
-        let handlers = Handlers::on_result(move |(fork, child)| shell.settle_fork(&operation, fork, child))
-            .on_cancel(move || dropped(Failure::new("the console stopped waiting")))
-            .on_error(unanswered);
+        let handlers =
+            Handlers::on_result(move |(fork, child)| shell.settle_fork(&operation, fork, child))
+                .on_cancel(move || dropped(Failure::new("the console stopped waiting")))
+                .on_error(unanswered);
         self.runner.run_owned("fork", |_| forking, handlers);
     }
 
-    fn settle_fork(&self, operation: &Operation, fork: exeunt_detached::Fork<TaskId, Seat>, child: Option<Task>) {
+    fn settle_fork(
+        &self,
+        operation: &Operation,
+        fork: exeunt_detached::Fork<TaskId, Seat>,
+        child: Option<Task>,
+    ) {
         let navigation = self.read(|state| state.focus.navigation(operation));
         let settled = self.seats.settle(fork, navigation);
         if let Placement::Yours(seat) = settled.handle {
@@ -116,10 +123,12 @@ impl Shell {
     pub(super) fn cancel(&self, task: TaskId) {
         let tasks = self.ports.tasks.clone();
         let cancelling = async move { tasks.cancel(task).await.map_err(Failure::new) };
-        self.see_through("cancel a task", cancelling, move |state, marked| match marked.as_deref() {
-            Ok([]) => state.notify(Tone::Plain, "the task had finished"),
-            Ok(_) => state.drive(task),
-            Err(fault) => state.failed("cannot cancel the task", fault),
+        self.see_through("cancel a task", cancelling, move |state, marked| {
+            match marked.as_deref() {
+                Ok([]) => state.notify(Tone::Plain, "the task had finished"),
+                Ok(_) => state.drive(task),
+                Err(fault) => state.failed("cannot cancel the task", fault),
+            }
         });
     }
 
@@ -142,7 +151,9 @@ impl Shell {
         let _turn_guard = self.saving.lock().await;
         while let Some(setup) = self.read(|state| state.unsaved.front().cloned()) {
             let saved = self.ports.surroundings.save_model(&setup.plan).await;
-            saved.map_err(|fault| Failure::new(format!("the choice of model is not saved: {}", describe(&*fault))))?;
+            saved.map_err(|fault| {
+                Failure::new(format!("the choice of model is not saved: {}", describe(&*fault)))
+            })?;
             self.update(|state| state.unsaved.pop_front());
         }
         Ok(())
@@ -150,7 +161,8 @@ impl Shell {
 
     pub(super) fn recall_draft(&self) {
         let shell = self.clone();
-        let recalling = async move { shell.ports.surroundings.take_draft().await.map_err(Failure::new) };
+        let recalling =
+            async move { shell.ports.surroundings.take_draft().await.map_err(Failure::new) };
         self.see_through("recall the draft", recalling, |state, draft| match draft {
             Ok(draft) => state.draft.change(|typed| typed.insert_str(0, &draft)),
             Err(fault) => state.failed("cannot recall the last draft", &fault),

@@ -70,10 +70,17 @@ pub(super) struct Seats {
 
 impl Seats {
     pub(super) fn new() -> Self {
-        Self { at_hand: Mutex::default(), parked: OwnerPool::new("parked conversations", MAX_PARKED) }
+        Self {
+            at_hand: Mutex::default(),
+            parked: OwnerPool::new("parked conversations", MAX_PARKED),
+        }
     }
 
-    pub(super) fn settle(&self, fork: Fork<Key, Seat>, navigation: Navigation) -> Settlement<Key, Seat> {
+    pub(super) fn settle(
+        &self,
+        fork: Fork<Key, Seat>,
+        navigation: Navigation,
+    ) -> Settlement<Key, Seat> {
         fork.settle(navigation, &self.parked)
     }
 
@@ -110,7 +117,9 @@ impl Shell {
         for seat in at_hand.extract_if(.., |seat| Some(seat.conversation) != shown) {
             match seat.drives.is_empty() {
                 true => idle.push(seat),
-                false => refusal = parked.park(seat.conversation.first_task(), seat).err().or(refusal),
+                false => {
+                    refusal = parked.park(seat.conversation.first_task(), seat).err().or(refusal)
+                }
             }
         }
         drop(at_hand);

@@ -4,7 +4,9 @@ use std::convert::Infallible;
 use std::future::pending;
 use std::time::Duration;
 
-use exeunt_attach::{ConversationId, Cursor, Entry, Error, Event, State as Stage, TaskId, TurnRecord};
+use exeunt_attach::{
+    ConversationId, Cursor, Entry, Error, Event, State as Stage, TaskId, TurnRecord,
+};
 use exeunt_detached::{Failure, describe};
 use tokio::sync::watch::Receiver;
 use tokio::task::yield_now;
@@ -112,7 +114,11 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(shell: &'a Shell, conversation: ConversationId, wanted: Receiver<Option<Reading>>) -> Self {
+    fn new(
+        shell: &'a Shell,
+        conversation: ConversationId,
+        wanted: Receiver<Option<Reading>>,
+    ) -> Self {
         Self { shell, conversation, wanted, done: Vec::new(), records: Vec::new() }
     }
 
@@ -158,10 +164,14 @@ impl<'a> Reader<'a> {
                     () = self.changed() => {}
                 },
                 Stage::Resumable if !is_overtaken => self.changed().await,
-                Stage::Resumable if journal.cursor() == Cursor::default() && now.turns == 0 => return Ok(()),
+                Stage::Resumable if journal.cursor() == Cursor::default() && now.turns == 0 => {
+                    return Ok(());
+                }
                 Stage::Resumable | Stage::Succeeded | Stage::Failed | Stage::Cancelled => {
                     self.recall(id, now.inherited + now.turns).await?;
-                    self.shell.update(|state| state.forest.task(id).map(|it| state.transcript.conclude(it)));
+                    self.shell.update(|state| {
+                        state.forest.task(id).map(|it| state.transcript.conclude(it))
+                    });
                     self.done.push(id);
                     return Ok(());
                 }
@@ -180,7 +190,9 @@ impl<'a> Reader<'a> {
             });
             if let Some(turn) = lacking {
                 let text = self.records(id, turn).await?.last().map(|it| it.result.clone());
-                self.write(|transcript| transcript.hear(Event::Text { text: text.unwrap_or_default() }));
+                self.write(|transcript| {
+                    transcript.hear(Event::Text { text: text.unwrap_or_default() })
+                });
             }
         }
         yield_now().await;
@@ -208,7 +220,10 @@ impl<'a> Reader<'a> {
 
     fn unread(&mut self) -> Vec<Member> {
         let wanted = self.wanted.borrow_and_update();
-        let members = wanted.iter().filter(|it| it.conversation == self.conversation).flat_map(|it| &it.members);
+        let members = wanted
+            .iter()
+            .filter(|it| it.conversation == self.conversation)
+            .flat_map(|it| &it.members);
         members.filter(|member| !self.done.contains(&member.id)).copied().collect()
     }
 

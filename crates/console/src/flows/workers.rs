@@ -37,7 +37,8 @@ impl Shell {
             self.settled(stopped.swept)?;
             return stopped.failure.map_or(Ok("stopped"), Err);
         }
-        let worker = self.host(&at.host)?.stop(&at.id, DEFAULT_GRACE).await.map_err(Failure::new)?;
+        let worker =
+            self.host(&at.host)?.stop(&at.id, DEFAULT_GRACE).await.map_err(Failure::new)?;
         let (left, verdict) = (worker.survivors.len(), worker.verdict.clone());
         let is_whole = !worker.survivors_unlisted;
         self.update(|state| state.change_fleet(|fleet| fleet.seen(&at.host, worker)));
@@ -87,11 +88,12 @@ impl Shell {
         let (shell, name) = (self.clone(), at.id.name().clone());
         let attaching = async move {
             let loan = shell.stage.borrow().await.map_err(Failure::new)?;
-            let parting = shell.ports.surroundings.attach(&at.host, &at.id).await.map_err(Failure::new);
+            let parting =
+                shell.ports.surroundings.attach(&at.host, &at.id).await.map_err(Failure::new);
             drop((loan, flight));
             parting
         };
-        self.own("attach", attaching, move |state, parting| match parting {
+        self.see_through("attach", attaching, move |state, parting| match parting {
             Ok(words) => state.notify(Tone::Plain, words),
             Err(fault) => state.failed(&format!("cannot attach to {name}"), &fault),
         });

@@ -47,7 +47,8 @@ impl Shell {
 
     async fn land(&self, id: OperationId) -> Result<TaskId, Miss> {
         let tasks = &self.ports.tasks;
-        let checked = || self.read(|state| state.letter(id)).map_err(|why| Miss::Refused(why.into()));
+        let checked =
+            || self.read(|state| state.letter(id)).map_err(|why| Miss::Refused(why.into()));
         failpoint::reach("write").await.map_err(|fault| Miss::Refused(fault.to_string()))?;
 
         let Letter { text, task, setup, interrupts } = checked()?;

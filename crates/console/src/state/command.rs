@@ -40,7 +40,9 @@ impl State {
     }
 
     /// The commands that the draft could still become.
-    pub(crate) fn completions(&self) -> impl Iterator<Item = &'static (&'static str, &'static str)> {
+    pub(crate) fn completions(
+        &self,
+    ) -> impl Iterator<Item = &'static (&'static str, &'static str)> {
         let typed = self.draft.text();
         let is_word = typed.starts_with('/') && !typed.contains(' ');
         COMMANDS.iter().filter(move |(usage, _)| is_word && usage.starts_with(typed))
@@ -92,7 +94,9 @@ impl State {
             ("/cancel" | "/sessions" | "/help" | "/quit", _) => {
                 return Err(format!("{name} takes nothing after it"));
             }
-            _ => return Err("there is no such command; begin with a space to send it as text".into()),
+            _ => {
+                return Err("there is no such command; begin with a space to send it as text".into());
+            }
         }
         Ok(None)
     }

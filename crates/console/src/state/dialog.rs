@@ -9,7 +9,10 @@ pub(crate) enum Dialog {
     /// The question as it was when the user turned to it, and its particulars.
     Question(Question, Page),
     /// The list keeps its order while it is open.
-    Sessions { all: Vec<ConversationId>, cursor: usize },
+    Sessions {
+        all: Vec<ConversationId>,
+        cursor: usize,
+    },
     Help(Page),
 }
 
@@ -82,7 +85,9 @@ impl State {
         let (Some(mut dialog), window) = (self.dialog.take(), self.room.window) else { return };
         match (&mut dialog, key, key.rows(window.1)) {
             (_, Key::Esc | Key::Ctrl('c') | Key::Char('q'), _) => return,
-            (Dialog::Question(_, page) | Dialog::Help(page), _, Some(by)) => page.scroll(by, window),
+            (Dialog::Question(_, page) | Dialog::Help(page), _, Some(by)) => {
+                page.scroll(by, window)
+            }
             (Dialog::Sessions { all, cursor }, _, Some(by)) => {
                 *cursor = cursor.saturating_add_signed(by).min(all.len().saturating_sub(1));
             }
@@ -123,7 +128,9 @@ impl State {
 
     pub(super) fn list_sessions(&mut self) {
         let mut all = Vec::from_iter(self.forest.conversations());
-        all.sort_by_cached_key(|&id| std::cmp::Reverse(self.forest.head(id).map(|it| it.spawned_at)));
+        all.sort_by_cached_key(|&id| {
+            std::cmp::Reverse(self.forest.head(id).map(|it| it.spawned_at))
+        });
         self.dialog = Some(Dialog::Sessions { all, cursor: 0 });
     }
 }

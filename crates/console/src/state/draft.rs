@@ -51,7 +51,8 @@ impl Draft {
     /// Puts `after` in the place of `before`, which was all of it until more was put at its head.
     pub(crate) fn replace_tail(&mut self, before: &str, after: &str) {
         let head = self.text.strip_suffix(before).unwrap_or(&self.text);
-        let gap = if head.is_empty() || head.ends_with('\n') || after.is_empty() { "" } else { "\n\n" };
+        let gap =
+            if head.is_empty() || head.ends_with('\n') || after.is_empty() { "" } else { "\n\n" };
         self.text = [head, gap, after].concat();
         self.cursor = self.text.len();
     }

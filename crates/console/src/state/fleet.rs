@@ -35,6 +35,8 @@ pub(crate) enum Link {
     Awaited,
     Up,
     Down(String),
+    /// It is down for want of a password or the like, which the user could give.
+    Locked(String),
 }
 
 /// What a host, the ledger or both have said of one incarnation.
@@ -64,6 +66,10 @@ pub(crate) struct Fleet {
 impl Fleet {
     pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.entries.values()
+    }
+
+    pub(crate) fn is_locked(&self, host: &HostName) -> bool {
+        matches!(self.links.get(host), Some(Link::Locked(_)))
     }
 
     pub(crate) fn entry(&self, id: &WorkerId) -> Option<&Entry> {
@@ -148,7 +154,7 @@ impl Fleet {
             (_, _, Some(Stored::Abandoned)) => reading(Standing::Ended, "abandoned"),
             (None, _, _) => unverifiable(&Reason::NoRoute),
             (Some(Link::Awaited), _, _) => unverifiable(&"its host has not answered yet"),
-            (Some(Link::Down(why)), _, _) => unverifiable(why),
+            (Some(Link::Down(why) | Link::Locked(why)), _, _) => unverifiable(why),
             (Some(Link::Up), Some(Verdict::Unverifiable(reason)), _) => unverifiable(reason),
             (Some(Link::Up), _, Some(Stored::Starting)) => unverifiable(&"no start is confirmed"),
             (Some(Link::Up), _, _) => unverifiable(&Reason::NoRecord),
@@ -200,7 +206,7 @@ pub(crate) fn read_exit(receipt: &Receipt) -> Reading {
     let (standing, words) = match receipt.exit().ending() {
         Ending::Code(0) => (Standing::Done, "exit 0".to_owned()),
         Ending::Code(code) => (Standing::Failed, format!("exit {code}")),
-        Ending::Signal(signal) => (Standing::Failed, Signal::name_of(signal.get().into()).into()),
+        Ending::Signal(signal) => (Standing::Failed, Signal::name_of(signal.get().into())),
         Ending::StatusUnknown => (Standing::Ended, "exit unknown".to_owned()),
     };
     match receipt.stop_requested() {

@@ -52,6 +52,7 @@ pub(crate) enum Effect {
     Act(Deed, Box<Entry>),
     Attach(Located),
     Sweep(Box<Dispatch>),
+    LogIn(HostName),
     Refresh,
     Suspend,
     Edit,
@@ -133,7 +134,8 @@ impl State {
 
     pub(crate) fn press(&mut self, key: Key) {
         // Somebody who is typing has not had time to read.
-        if self.chat.is_none() || matches!(key, Key::Enter | Key::Esc | Key::Ctrl('s' | 'o' | 'c')) {
+        if self.chat.is_none() || matches!(key, Key::Enter | Key::Esc | Key::Ctrl('s' | 'o' | 'c'))
+        {
             self.notices.clear();
         }
         match key {

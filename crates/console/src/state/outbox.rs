@@ -82,7 +82,8 @@ impl State {
     }
 
     pub(super) fn submit(&mut self, operation: Operation, text: String) {
-        let must_wait = self.is_busy() || self.sending().is_some() || self.queued().next().is_some();
+        let must_wait =
+            self.is_busy() || self.sending().is_some() || self.queued().next().is_some();
         // One that is too long is refused now, and not when its turn comes.
         if must_wait && text.len() <= MESSAGE_BYTES {
             if self.outbox.queue.is_empty() {
@@ -153,7 +154,10 @@ impl State {
         match self.head() {
             Some(head) if matches!(head.stage, Stage::Failed | Stage::Cancelled) => {
                 self.take_queue_back();
-                self.notify(Tone::Doubt, "the task did not succeed, so the queue is back in the draft");
+                self.notify(
+                    Tone::Doubt,
+                    "the task did not succeed, so the queue is back in the draft",
+                );
             }
             Some(head) if self.is_busy() && !has_moved_on(head) => {}
             Some(_) | None => {
@@ -181,7 +185,8 @@ impl State {
             self.restore_draft(operation.id());
             return self.notify(Tone::Bad, "no agent has been named; /new AGENT names one");
         };
-        let letter = Letter { text, task: self.head().map(|head| head.id), setup, interrupts: false };
+        let letter =
+            Letter { text, task: self.head().map(|head| head.id), setup, interrupts: false };
         let mut write = Write::new(operation, letter, self.conversation());
         adjust(&mut write);
         self.post(write);

@@ -148,13 +148,19 @@ impl State {
             (Key::Char('?'), _) => self.dialog = Some(Dialog::help()),
             (Key::Char('q') | Key::Ctrl('c'), _) => self.quit(),
             (Key::Char('n'), _) => self.request(Request::New(Vec::new())),
+            (Key::Enter, Some(Subject::Host(host))) if self.fleet.is_locked(&host) => {
+                self.effects.push(Effect::LogIn(host));
+            }
             (Key::Char('r'), _) | (Key::Enter, Some(Subject::Host(_) | Subject::Ledger)) => {
                 self.effects.push(Effect::Refresh);
             }
             (Key::Enter | Key::Char('l'), Some(Subject::Worker(at))) => self.open_pane(at),
             (_, Some(Subject::Worker(at))) => self.press_on_worker(key, at),
             (_, Some(Subject::Conversation(id))) => self.press_on_conversation(key, id),
-            (_, Some(Subject::Unreadable(_) | Subject::Host(_) | Subject::Ledger | Subject::Tasks))
+            (
+                _,
+                Some(Subject::Unreadable(_) | Subject::Host(_) | Subject::Ledger | Subject::Tasks),
+            )
             | (_, None) => {}
         }
     }
@@ -231,14 +237,17 @@ impl State {
     pub(crate) fn watch(&self) -> Option<Watch> {
         let (at, extent) = match (&self.pane, &self.overview.selected().map(|row| &row.subject)) {
             _ if self.chat.is_some() => return None,
-            (Some(pane), _) => (pane.binding == Binding::Bound).then_some((&pane.at, Extent::Log))?,
+            (Some(pane), _) => {
+                (pane.binding == Binding::Bound).then_some((&pane.at, Extent::Log))?
+            }
             (None, Some(Subject::Worker(at))) => {
                 let has_screen = self.fleet.entry(&at.id)?.run().is_some_and(|run| run.notes.pty);
                 (at, if has_screen { Extent::Screen } else { Extent::Glimpse })
             }
             (None, _) => return None,
         };
-        (self.fleet.links.get(&at.host) == Some(&Link::Up)).then(|| Watch { at: at.clone(), extent })
+        (self.fleet.links.get(&at.host) == Some(&Link::Up))
+            .then(|| Watch { at: at.clone(), extent })
     }
 
     pub(crate) fn output(&mut self, watch: &Watch, page: Result<Page, String>) {

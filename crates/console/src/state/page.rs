@@ -125,8 +125,8 @@ impl Page {
         let end = self.last_top(columns, height);
         let from = self.top.map_or(end, |top| top.min(end));
         let to = match by {
-            isize::MIN => Spot::default(),
-            isize::MAX => end,
+            _ if by == isize::MIN => Spot::default(),
+            _ if by == isize::MAX => end,
             ..0 => self.back(from, by.unsigned_abs(), columns),
             0.. => self.rows(from, columns).nth(by.unsigned_abs()).map_or(end, |(spot, _)| spot),
         };

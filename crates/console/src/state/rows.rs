@@ -88,7 +88,8 @@ impl Row {
         let Located { host, id } = &entry.at;
         let kind = if entry.dispatch.is_some() { "dispatch" } else { "worker" };
         let subject = Subject::Worker(entry.at.clone());
-        let mut row = Self::new(subject, kind, id.name().as_str(), host.as_str(), fleet.read(entry));
+        let mut row =
+            Self::new(subject, kind, id.name().as_str(), host.as_str(), fleet.read(entry));
         let labels = entry.run().into_iter().flat_map(|run| &run.notes.labels);
         let labels = String::from_iter(labels.map(|(key, value)| format!(" {key}={value}")));
         row.since = Some(id.incarnation().minted_at().into());
@@ -148,7 +149,9 @@ pub(super) fn all(fleet: &Fleet, forest: &Forest, driven: &BTreeSet<TaskId>) -> 
     for &root in below.get(&None).into_iter().flatten() {
         let (mut tree, mut stack) = (Vec::new(), vec![(root, String::new(), String::new())]);
         while let Some((id, branches, indent)) = stack.pop() {
-            tree.extend(Row::of_conversation(forest, id, driven).map(|row| Row { branches, ..row }));
+            tree.extend(
+                Row::of_conversation(forest, id, driven).map(|row| Row { branches, ..row }),
+            );
             for (place, &child) in below.get(&Some(id)).into_iter().flatten().rev().enumerate() {
                 let (branch, rail) = if place == 0 { ("└ ", "  ") } else { ("├ ", "│ ") };
                 stack.push((child, format!("{indent}{branch}"), format!("{indent}{rail}")));
@@ -171,13 +174,16 @@ fn troubles(fleet: &Fleet, forest: &Forest) -> Vec<Row> {
             Link::Up => return None,
             Link::Awaited if host.as_str() == LOCAL => return None,
             Link::Awaited => ("connecting", ""),
-            Link::Down(why) => ("unreachable", why.as_str()),
+            Link::Down(why) | Link::Locked(why) => ("unreachable", why.as_str()),
         };
         Some(Row::trouble(Subject::Host(host.clone()), "host", host.as_str(), words, why))
     });
-    let unreadable = |subject, kind, name: &str, why| Row::trouble(subject, kind, name, "unreadable", why);
+    let unreadable =
+        |subject, kind, name: &str, why| Row::trouble(subject, kind, name, "unreadable", why);
     let mut rows = Vec::from_iter(hosts);
-    rows.extend(fleet.ledger_fault.iter().map(|why| unreadable(Subject::Ledger, "", "the ledger", why)));
+    rows.extend(
+        fleet.ledger_fault.iter().map(|why| unreadable(Subject::Ledger, "", "the ledger", why)),
+    );
     rows.extend(forest.fault.iter().map(|why| unreadable(Subject::Tasks, "", "the tasks", why)));
     for (&id, why) in &forest.unreadable {
         rows.push(unreadable(Subject::Unreadable(id), "task", &id.to_string(), why));

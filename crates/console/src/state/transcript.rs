@@ -70,7 +70,11 @@ impl Transcript {
             Event::Notice { text } => drop(self.note('!', Tone::Doubt, &text)),
             Event::TurnEnded { turn, stopped_by, .. } => self.end_turn(turn, stopped_by),
             Event::JournalFull => {
-                self.note('…', Tone::Doubt, "the journal is full; replies follow when the task ends");
+                self.note(
+                    '…',
+                    Tone::Doubt,
+                    "the journal is full; replies follow when the task ends",
+                );
             }
             _ => {}
         }

@@ -6,7 +6,9 @@ use ratatui::layout::{Position, Rect};
 
 use super::overview::{facts, heading};
 use super::paint::{self, Pen, boxed, cut_bottom, cut_top, narrow};
-use crate::state::{Card, Layout, Page, Progress, Room, Row, Setup, Standing, State, Tone, usage_in_words};
+use crate::state::{
+    Card, Layout, Page, Progress, Room, Row, Setup, Standing, State, Tone, usage_in_words,
+};
 use crate::text::{count, headline};
 
 const DRAFT_ROWS: usize = 10;
@@ -19,7 +21,12 @@ Name the agent to talk to:
   /new --acp AGENT…   one that speaks the Agent Client Protocol
   /new COMMAND…       any command: it reads a message, and prints the reply";
 
-pub(super) fn draw(state: &State, mut area: Rect, frame: &mut Buffer, room: &mut Room) -> Option<Position> {
+pub(super) fn draw(
+    state: &State,
+    mut area: Rect,
+    frame: &mut Buffer,
+    room: &mut Room,
+) -> Option<Position> {
     let most = usize::from(area.height) / 3;
     let cursor = draft(state, &mut area, frame, room);
     super::notices(state, &mut area, frame);
@@ -45,7 +52,10 @@ pub(super) fn transcript(state: &State, of: ConversationId, mut area: Rect, fram
     }
     paint::page(frame, area, &state.transcript.page);
     if let (Some(head), []) = (state.forest.head(of), state.transcript.page.lines()) {
-        Pen::new(frame, cut_top(&mut area, 1)).gap(1).mark(('›', Tone::Quiet)).put(&head.title, Tone::Quiet);
+        Pen::new(frame, cut_top(&mut area, 1))
+            .gap(1)
+            .mark(('›', Tone::Quiet))
+            .put(&head.title, Tone::Quiet);
     } else if !state.transcript.page.follows() {
         Pen::new(frame, cut_bottom(&mut area, 1)).end(" ↓ more below ", Tone::Busy);
     }
@@ -57,10 +67,13 @@ pub(super) fn setup_in_words(setup: &Setup) -> String {
 }
 
 fn title(state: &State, area: &mut Rect, frame: &mut Buffer) {
-    let row = state.conversation().and_then(|id| Row::of_conversation(&state.forest, id, &state.driven));
+    let row =
+        state.conversation().and_then(|id| Row::of_conversation(&state.forest, id, &state.driven));
     match (row, state.conversation()) {
         (Some(row), _) => heading(frame, area, &row.name, row.standing, &row.words),
-        (None, Some(_)) => heading(frame, area, "This conversation", Standing::Unverifiable, "cannot be read"),
+        (None, Some(_)) => {
+            heading(frame, area, "This conversation", Standing::Unverifiable, "cannot be read")
+        }
         (None, None) => heading(frame, area, "A new conversation", Standing::Idle, "not begun"),
     }
     let mut row = cut_top(area, 1);
@@ -76,11 +89,16 @@ fn title(state: &State, area: &mut Rect, frame: &mut Buffer) {
 
 fn draft(state: &State, area: &mut Rect, frame: &mut Buffer, room: &mut Room) -> Option<Position> {
     room.draft_columns = usize::from(area.width).saturating_sub(6).max(1);
-    let (text, Layout { rows, row, column }) = (state.draft.text(), state.draft.layout(room.draft_columns));
+    let (text, Layout { rows, row, column }) =
+        (state.draft.text(), state.draft.layout(room.draft_columns));
     let height = rows.len().min(DRAFT_ROWS).min(usize::from(area.height) / 3).max(1);
     let first = (row + 1).saturating_sub(height);
     let size = match rows.len() > height {
-        true => format!("{}, {} KiB", count(text.split('\n').count(), "line"), text.len().div_ceil(1024)),
+        true => format!(
+            "{}, {} KiB",
+            count(text.split('\n').count(), "line"),
+            text.len().div_ceil(1024)
+        ),
         false => String::new(),
     };
     let inside = boxed(frame, cut_bottom(area, height + 2), &size, Tone::Quiet);
@@ -92,7 +110,8 @@ fn draft(state: &State, area: &mut Rect, frame: &mut Buffer, room: &mut Room) ->
             false => pen.put(&text[part.clone()], Tone::Plain),
         };
     }
-    let cursor = Position::new(inside.x.saturating_add(narrow(3 + column)), inside.y + narrow(row - first));
+    let cursor =
+        Position::new(inside.x.saturating_add(narrow(3 + column)), inside.y + narrow(row - first));
     Some(cursor).filter(|_| !inside.is_empty())
 }
 
@@ -114,13 +133,22 @@ fn question(state: &State, area: &mut Rect, frame: &mut Buffer) {
 fn outbox(state: &State, area: &mut Rect, frame: &mut Buffer) {
     let mut line = |look: (char, Tone), label: &str, text: &str, keys: &str| {
         let mut pen = Pen::new(frame, cut_bottom(area, 1));
-        pen.end(keys, Tone::Quiet).gap(1).mark(look).put(label, look.1).gap(1).put(headline(text), Tone::Plain);
+        pen.end(keys, Tone::Quiet)
+            .gap(1)
+            .mark(look)
+            .put(label, look.1)
+            .gap(1)
+            .put(headline(text), Tone::Plain);
     };
     let (queue, waiting) = (&state.outbox.queue, ('…', Tone::Quiet));
     if queue.len() > QUEUE_ROWS {
         line(waiting, &format!("and {} more", queue.len() - QUEUE_ROWS), "", "");
     }
-    queue.iter().take(QUEUE_ROWS).rev().for_each(|queued| line(waiting, "queued:", &queued.text, ""));
+    queue
+        .iter()
+        .take(QUEUE_ROWS)
+        .rev()
+        .for_each(|queued| line(waiting, "queued:", &queued.text, ""));
     if let Some(text) = state.sending() {
         line(waiting, "sending:", text, "");
     }
@@ -149,5 +177,11 @@ fn card(state: &State, card: &Card, rows: Option<usize>, area: &mut Rect, frame:
     for line in lines {
         Pen::new(frame, cut_bottom(area, 1)).gap(3).put(line, Tone::Plain);
     }
-    heading(frame, &mut cut_bottom(area, 1), &format!("$ {}", headline(&card.command)), standing, words);
+    heading(
+        frame,
+        &mut cut_bottom(area, 1),
+        &format!("$ {}", headline(&card.command)),
+        standing,
+        words,
+    );
 }

@@ -12,15 +12,32 @@ use crate::text::{count, wrap};
 
 const COLUMNS: u16 = 76;
 
-pub(super) fn draw(state: &State, dialog: &Dialog, scene: &Scene<'_>, frame: &mut Buffer, room: &mut Room) {
+pub(super) fn draw(
+    state: &State,
+    dialog: &Dialog,
+    scene: &Scene<'_>,
+    frame: &mut Buffer,
+    room: &mut Room,
+) {
     let (title, tone, page, keys) = match dialog {
-        Dialog::Sessions { all, cursor } => return sessions(state, all, *cursor, scene, frame, room),
+        Dialog::Sessions { all, cursor } => {
+            return sessions(state, all, *cursor, scene, frame, room);
+        }
         Dialog::Help(page) => ("Keys", Tone::Busy, page, None),
-        Dialog::Question(_, page) => ("The agent asks", Tone::Urgent, page, Some(["allow", "deny"])),
-        Dialog::Confirm(step) => ("Are you sure?", Tone::Bad, &confirmation(state, step), Some(["yes", "no"])),
+        Dialog::Question(_, page) => {
+            ("The agent asks", Tone::Urgent, page, Some(["allow", "deny"]))
+        }
+        Dialog::Confirm(step) => {
+            ("Are you sure?", Tone::Bad, &confirmation(state, step), Some(["yes", "no"]))
+        }
     };
-    let columns = paint::window(Rect { width: frame.area.width.min(COLUMNS).saturating_sub(2), ..frame.area }).0;
-    let rows: usize = page.lines().iter().take(1000).map(|line| wrap(&line.text, columns).len()).sum();
+    let columns = paint::window(Rect {
+        width: frame.area.width.min(COLUMNS).saturating_sub(2),
+        ..frame.area
+    })
+    .0;
+    let rows: usize =
+        page.lines().iter().take(1000).map(|line| wrap(&line.text, columns).len()).sum();
     let footer = if keys.is_some() { 2 } else { 0 };
     let mut inside = open(frame, rows + footer, title, tone);
     let mut footer = cut_bottom(&mut inside, footer);
@@ -29,10 +46,16 @@ pub(super) fn draw(state: &State, dialog: &Dialog, scene: &Scene<'_>, frame: &mu
 
     if let Some([yes, no]) = keys {
         let mut pen = Pen::new(frame, cut_bottom(&mut footer, 1));
-        pen.gap(3).put("y ", tone).put(yes, Tone::Plain).gap(3).put("n ", tone).put(no, Tone::Plain);
+        pen.gap(3)
+            .put("y ", tone)
+            .put(yes, Tone::Plain)
+            .gap(3)
+            .put("n ", tone)
+            .put(no, Tone::Plain);
     }
     if rows > room.window.1 && !page.follows() {
-        let border = Rect { y: inside.bottom() + if keys.is_some() { 2 } else { 0 }, height: 1, ..inside };
+        let border =
+            Rect { y: inside.bottom() + if keys.is_some() { 2 } else { 0 }, height: 1, ..inside };
         Pen::new(frame, border).end(" ↓ more below ", tone);
     }
 }
@@ -49,26 +72,31 @@ fn open(frame: &mut Buffer, rows: usize, title: &str, tone: Tone) -> Rect {
 fn confirmation(state: &State, step: &Step) -> Page {
     let task = |id| state.forest.task(id).map_or(String::new(), |task| format!("{}\n", task.title));
     let (question, consequence) = match step {
-        Step::Act(Deed::Stop, entry) => {
-            (format!("Stop {}?", entry.at), "It is asked to end, then killed, with all that it started.".into())
-        }
-        Step::Act(Deed::Remove, entry) => {
-            (format!("Remove {}?", entry.at), "Its host forgets its exit, and deletes its log.".into())
-        }
+        Step::Act(Deed::Stop, entry) => (
+            format!("Stop {}?", entry.at),
+            "It is asked to end, then killed, with all that it started.".into(),
+        ),
+        Step::Act(Deed::Remove, entry) => (
+            format!("Remove {}?", entry.at),
+            "Its host forgets its exit, and deletes its log.".into(),
+        ),
         Step::Act(Deed::Abandon, entry) => (
             format!("Abandon {}?", entry.at),
-            "The ledger stops answering for it. No signal is sent, and it may go on running.".into(),
+            "The ledger stops answering for it. No signal is sent, and it may go on running."
+                .into(),
         ),
-        &Step::Cancel(id) => {
-            (format!("Cancel task {id}?"), task(id) + "Its turn is ended, and its children are cancelled too.")
-        }
+        &Step::Cancel(id) => (
+            format!("Cancel task {id}?"),
+            task(id) + "Its turn is ended, and its children are cancelled too.",
+        ),
         Step::Forget(tasks) => (
             format!("Remove this conversation's {}?", count(tasks.len(), "task")),
             tasks.first().map(|&id| task(id)).unwrap_or_default() + "Its transcript is deleted.",
         ),
         Step::Quit(tasks) => (
             format!("Quit while this console executes {}?", count(tasks, "task")),
-            "Each stays resumable. An agent's turn ends here, and is asked again on resuming.".into(),
+            "Each stays resumable. An agent's turn ends here, and is asked again on resuming."
+                .into(),
         ),
     };
     let mut page = Page::default();
@@ -77,7 +105,14 @@ fn confirmation(state: &State, step: &Step) -> Page {
     page.at_start()
 }
 
-fn sessions(state: &State, all: &[ConversationId], cursor: usize, scene: &Scene<'_>, frame: &mut Buffer, room: &mut Room) {
+fn sessions(
+    state: &State,
+    all: &[ConversationId],
+    cursor: usize,
+    scene: &Scene<'_>,
+    frame: &mut Buffer,
+    room: &mut Room,
+) {
     let inside = open(frame, all.len().max(1), "Conversations", Tone::Busy);
     room.window = paint::window(inside);
     if all.is_empty() {
@@ -94,7 +129,10 @@ fn sessions(state: &State, all: &[ConversationId], cursor: usize, scene: &Scene<
         };
         let (look, is_selected) = (row.standing.look(), place == cursor);
         let mut pen = Pen::new(frame, line);
-        pen.end(&format!(" {seat:>7} {:>9} {:>4} ", count(turns, "turn"), age(row.since, scene.now)), Tone::Quiet);
+        pen.end(
+            &format!(" {seat:>7} {:>9} {:>4} ", count(turns, "turn"), age(row.since, scene.now)),
+            Tone::Quiet,
+        );
         pen.gap(1).mark((if is_selected { '›' } else { ' ' }, Tone::Strong));
         pen.mark(look).cell(&row.words, 9, look.1);
         pen.put(&row.name, if is_selected { Style::new().bold().reversed() } else { Style::new() });

@@ -16,14 +16,20 @@ fn hint(key: &'static str, meaning: &str) -> Hint {
 }
 
 /// Gives the cursor's place, if the filter is being typed.
-pub(super) fn draw(state: &State, scene: &Scene<'_>, row: Rect, frame: &mut Buffer) -> Option<Position> {
+pub(super) fn draw(
+    state: &State,
+    scene: &Scene<'_>,
+    row: Rect,
+    frame: &mut Buffer,
+) -> Option<Position> {
     let overview = &state.overview;
     let is_overview = state.dialog.is_none() && state.chat.is_none() && state.pane.is_none();
     let (mut pen, mut cursor) = (Pen::new(frame, row), None);
     pen.gap(1);
     if is_overview && (overview.is_typing || !overview.filter.is_empty()) {
         let filter = clip(&format!("/{}", overview.filter), pen.left() / 2);
-        cursor = overview.is_typing.then(|| Position::new(row.x + 1 + narrow(width(&filter)), row.y));
+        cursor =
+            overview.is_typing.then(|| Position::new(row.x + 1 + narrow(width(&filter)), row.y));
         pen.put(&filter, Tone::Busy).gap(3);
     }
 
@@ -31,7 +37,8 @@ pub(super) fn draw(state: &State, scene: &Scene<'_>, row: Rect, frame: &mut Buff
     let (hints, always) = hints(state, scene);
     let needs = |(key, meaning): &Hint| width(key) + width(meaning) + 3;
     let mut free = (pen.left() + 2).saturating_sub(always.iter().map(needs).sum());
-    let fitting = hints.iter().filter(|hint| free.checked_sub(needs(hint)).map(|left| free = left).is_some());
+    let fitting =
+        hints.iter().filter(|hint| free.checked_sub(needs(hint)).map(|left| free = left).is_some());
     for (key, meaning) in fitting.chain(&always) {
         pen.put(key, Tone::Strong).gap(1).put(meaning, Tone::Quiet).gap(2);
     }
@@ -57,12 +64,15 @@ fn hints(state: &State, scene: &Scene<'_>) -> (Vec<Hint>, Vec<Hint>) {
         (None, None, None) if state.overview.is_typing => {
             (vec![hint("↑↓", "move")], vec![hint("Enter", "keep"), hint("Esc", "clear")])
         }
-        (None, None, None) => (in_overview(state, scene), vec![hint("?", "help"), hint("q", "quit")]),
+        (None, None, None) => {
+            (in_overview(state, scene), vec![hint("?", "help"), hint("q", "quit")])
+        }
     }
 }
 
 fn in_overview(state: &State, scene: &Scene<'_>) -> Vec<Hint> {
-    let mut hints = Vec::from_iter((!state.overview.filter.is_empty()).then(|| hint("Esc", "clear")));
+    let mut hints =
+        Vec::from_iter((!state.overview.filter.is_empty()).then(|| hint("Esc", "clear")));
     match state.overview.selected().map(|row| &row.subject) {
         Some(Subject::Worker(at)) => {
             hints.push(hint("Enter", "log"));
@@ -72,9 +82,13 @@ fn in_overview(state: &State, scene: &Scene<'_>) -> Vec<Hint> {
             let asks = state.forest.questions(id).next().is_some();
             hints.push(hint("Enter", if asks { "answer" } else { "open" }));
             let head = state.forest.head(id).filter(|head| !head.is_finished());
-            let is_idle = head.is_some_and(|it| it.stage == Stage::Resumable && !state.driven.contains(&it.id));
+            let is_idle = head
+                .is_some_and(|it| it.stage == Stage::Resumable && !state.driven.contains(&it.id));
             hints.extend(is_idle.then(|| hint("^R", "resume")));
             hints.push(if head.is_some() { hint("s", "cancel") } else { hint("d", "remove") });
+        }
+        Some(Subject::Host(host)) if state.fleet.is_locked(host) => {
+            hints.push(hint("Enter", "log in"))
         }
         Some(Subject::Host(_) | Subject::Ledger) => hints.push(hint("Enter", "try again")),
         Some(Subject::Unreadable(_) | Subject::Tasks) | None => {}

@@ -65,7 +65,11 @@ fn header(state: &State, area: Rect, frame: &mut Buffer) {
         (Ended, "ended"),
     ];
     let tally = kinds.into_iter().filter_map(|(standing, word)| {
-        let rows = state.overview.rows.iter().filter(|row| row.standing == standing && row.since.is_some());
+        let rows = state
+            .overview
+            .rows
+            .iter()
+            .filter(|row| row.standing == standing && row.since.is_some());
         let ((mark, tone), rows) = (standing.look(), rows.count());
         (rows > 0).then(|| (format!("{mark} {rows} {word}"), tone))
     });

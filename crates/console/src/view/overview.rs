@@ -6,7 +6,9 @@ use ratatui::style::Style;
 
 use super::Scene;
 use super::paint::{self, Pen, age, cut_bottom, cut_top};
-use crate::state::{Binding, Entry, Located, Page, Pane, Room, Row, Standing, State, Subject, Tone};
+use crate::state::{
+    Binding, Entry, Located, Page, Pane, Room, Row, Standing, State, Subject, Tone,
+};
 use crate::text::width;
 
 /// From this width on, the preview is beside the list.
@@ -19,16 +21,28 @@ Nothing is running, and no exit is held.
 Press n to begin a conversation with an agent.
 Workers and tasks appear here as they start.";
 
-pub(super) fn draw(state: &State, scene: &Scene<'_>, mut area: Rect, frame: &mut Buffer, room: &mut Room) {
+pub(super) fn draw(
+    state: &State,
+    scene: &Scene<'_>,
+    mut area: Rect,
+    frame: &mut Buffer,
+    room: &mut Room,
+) {
     let Some(selected) = state.overview.selected() else {
-        let words = if state.overview.rows.is_empty() { NOTHING_YET } else { "\nNothing matches the filter." };
+        let words = if state.overview.rows.is_empty() {
+            NOTHING_YET
+        } else {
+            "\nNothing matches the filter."
+        };
         return paint::page(frame, area, &Page::plain(words).at_start());
     };
     let beside = if area.width >= WIDE {
         let width = area.width * 9 / 20;
         area.width -= width + 1;
         let rail = Rect { x: area.right(), width: 1, ..area };
-        rail.rows().for_each(|row| drop(Pen::new(frame, row).put("│", Tone::Quiet)));
+        for row in rail.rows() {
+            Pen::new(frame, row).put("│", Tone::Quiet);
+        }
         Rect { x: rail.right(), width, ..area }
     } else {
         let height = usize::from(area.height);
@@ -44,7 +58,8 @@ fn list(state: &State, scene: &Scene<'_>, mut area: Rect, frame: &mut Buffer, ro
     let heading = cut_top(&mut area, 1);
     let (height, cursor) = (usize::from(area.height).max(1), overview.cursor);
     let last_page = overview.shown.len().saturating_sub(height);
-    room.first_row = room.first_row.min(last_page).clamp((cursor + 1).saturating_sub(height), cursor);
+    room.first_row =
+        room.first_row.min(last_page).clamp((cursor + 1).saturating_sub(height), cursor);
     room.window = paint::window(area);
 
     let hosts = state.fleet.links.keys().map(|host| width(host.as_str()));
@@ -87,7 +102,8 @@ fn preview(state: &State, row: &Row, mut area: Rect, frame: &mut Buffer) {
             worker_heading(state, at, &mut area, frame);
             match state.overview.glimpse.as_ref().filter(|(of, _)| of == at) {
                 Some((_, Ok(page))) => {
-                    let lines = &page.lines()[page.lines().len().saturating_sub(area.height.into())..];
+                    let lines =
+                        &page.lines()[page.lines().len().saturating_sub(area.height.into())..];
                     for (line, row) in lines.iter().zip(area.rows()) {
                         Pen::new(frame, row).gap(3).put(&line.text, Tone::Plain);
                     }
@@ -109,13 +125,21 @@ fn preview(state: &State, row: &Row, mut area: Rect, frame: &mut Buffer) {
     }
 }
 
-pub(super) fn pane(state: &State, pane: &Pane, mut area: Rect, frame: &mut Buffer, room: &mut Room) {
+pub(super) fn pane(
+    state: &State,
+    pane: &Pane,
+    mut area: Rect,
+    frame: &mut Buffer,
+    room: &mut Room,
+) {
     worker_heading(state, &pane.at, &mut area, frame);
     room.window = paint::window(area);
     match &pane.binding {
         Binding::Bound => paint::page(frame, area, &pane.page),
         Binding::Awaited => facts(frame, &mut area, "asking its host…", Tone::Quiet),
-        Binding::Deferred(why) => facts(frame, &mut area, &format!("not shown: {why}"), Tone::Doubt),
+        Binding::Deferred(why) => {
+            facts(frame, &mut area, &format!("not shown: {why}"), Tone::Doubt)
+        }
     }
 }
 
@@ -142,7 +166,13 @@ fn worker_in_words(entry: &Entry) -> String {
     Vec::from_iter(facts.into_iter().flatten()).join(" · ")
 }
 
-pub(super) fn heading(frame: &mut Buffer, area: &mut Rect, title: &str, standing: Standing, words: &str) {
+pub(super) fn heading(
+    frame: &mut Buffer,
+    area: &mut Rect,
+    title: &str,
+    standing: Standing,
+    words: &str,
+) {
     let (mark, tone) = standing.look();
     let mut pen = Pen::new(frame, cut_top(area, 1));
     pen.end("─", Tone::Quiet).end(&format!(" {mark} {words} "), tone);

@@ -52,7 +52,12 @@ impl<'a> Pen<'a> {
     }
 
     /// Takes exactly that many columns, and one more to stand apart.
-    pub(super) fn cell(&mut self, text: &str, columns: usize, style: impl Into<Style>) -> &mut Self {
+    pub(super) fn cell(
+        &mut self,
+        text: &str,
+        columns: usize,
+        style: impl Into<Style>,
+    ) -> &mut Self {
         let text = clip(text, columns);
         self.put(&text, style).gap(columns.saturating_sub(width(&text)) + 1)
     }
@@ -65,7 +70,8 @@ impl<'a> Pen<'a> {
     pub(super) fn end(&mut self, text: &str, style: impl Into<Style>) -> &mut Self {
         let columns = narrow(width(text)).min(self.rest.width);
         self.rest.width -= columns;
-        Pen::new(self.frame, Rect { x: self.rest.right(), width: columns, ..self.rest }).put(text, style);
+        Pen::new(self.frame, Rect { x: self.rest.right(), width: columns, ..self.rest })
+            .put(text, style);
         self
     }
 
@@ -118,7 +124,8 @@ pub(super) fn window(area: Rect) -> (usize, usize) {
 pub(super) fn page(frame: &mut Buffer, area: Rect, page: &Page) {
     for ((line, part), row) in page.window(window(area)).zip(area.rows()) {
         let mark = if part.start == 0 { line.mark } else { ' ' };
-        let tone = if matches!(line.tone, Tone::Busy | Tone::Good) { Tone::Plain } else { line.tone };
+        let tone =
+            if matches!(line.tone, Tone::Busy | Tone::Good) { Tone::Plain } else { line.tone };
         Pen::new(frame, row).gap(1).mark((mark, line.tone)).put(&line.text[part], tone);
     }
 }
