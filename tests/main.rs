@@ -3,6 +3,7 @@
 //! Every test has a state directory of its own, and signals only what it started.
 #![cfg(test)]
 
+mod console;
 #[cfg(target_os = "linux")]
 mod faults;
 mod ledger;

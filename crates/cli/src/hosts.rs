@@ -52,6 +52,11 @@ impl Hosts {
         &self.local
     }
 
+    /// The same hosts, over other links.
+    pub(crate) fn with_remotes(&self, remotes: BTreeMap<Name, RemoteHost>) -> Self {
+        Self { remotes: Arc::new(remotes), ..self.clone() }
+    }
+
     /// Every host's name, the local one's first.
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         [LOCAL].into_iter().chain(self.remotes.keys().map(Name::as_str))

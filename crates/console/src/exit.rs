@@ -28,6 +28,8 @@ pub struct Farewell {
     /// The user's text that may be nowhere else: a draft that could not be kept, and messages that
     /// may or may not have been sent.
     pub unsent: Vec<String>,
+    /// What it would have said on the screen during the exit, such as the id of a fork.
+    pub notices: Vec<String>,
     /// What ended it, if that was a failure, and each step of the exit that failed.
     pub failures: Vec<Failure>,
 }
@@ -59,6 +61,7 @@ pub(crate) async fn retire(
             shown: state.head().map(|head| head.id),
             resumable: state.left_unfinished(),
             unsent: state.outbox.doubts.iter().cloned().chain(draft).collect(),
+            notices: state.last_words.clone(),
             failures: ended.err().into_iter().chain(steps).collect(),
         }
     })

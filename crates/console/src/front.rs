@@ -88,13 +88,17 @@ async fn enter(shell: &Shell, tty: &mut Tty) -> io::Result<()> {
 }
 
 async fn show(shell: &Shell, tty: &mut Tty, has_colour: bool) -> io::Result<()> {
-    let detach_key = shell.ports.surroundings.detach_key();
+    let (home, detach_key) = (env::home_dir(), shell.ports.surroundings.detach_key());
     let (mut drawn, mut due) = (Instant::now(), Some(Instant::now()));
     while !shell.read(|state| state.is_closing) {
         if !tty.is_busy() && due.take_if(|due| *due <= Instant::now()).is_some() {
             failpoint::reach("draw").await?;
-            let scene =
-                Scene { now: SystemTime::now(), has_colour, detach_key: detach_key.as_deref() };
+            let scene = Scene {
+                now: SystemTime::now(),
+                home: home.as_deref(),
+                has_colour,
+                detach_key: detach_key.as_deref(),
+            };
             tty.draw(tty.size(), |frame| shell.draw(|state| view::draw(state, &scene, frame)))?;
             drawn = Instant::now();
         }

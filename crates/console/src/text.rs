@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::path::Path;
 
 use exeunt_detached::escaped;
 use unicode_segmentation::UnicodeSegmentation;
@@ -77,10 +78,16 @@ pub(crate) fn excerpt(text: &str, lines: usize) -> Cow<'_, str> {
     let by_lines = text.match_indices('\n').nth(lines - 1).map_or(text.len(), |(at, _)| at);
     match text.split_at(by_lines.min(text.floor_char_boundary(lines * 160))) {
         (whole, "") => whole.into(),
-        (head, rest) => {
-            let left_out = rest.strip_prefix('\n').unwrap_or(rest).lines().count();
-            format!("{head}\n… {}", count(left_out, "more line")).into()
-        }
+        (head, _) => format!("{head}\n… the rest is not shown").into(),
+    }
+}
+
+/// A path of this machine, with `~` for the home directory.
+pub(crate) fn from_home(path: &Path, home: Option<&Path>) -> String {
+    match home.and_then(|home| path.strip_prefix(home).ok()) {
+        Some(rest) if rest.as_os_str().is_empty() => "~".to_owned(),
+        Some(rest) => format!("~/{}", rest.display()),
+        None => path.display().to_string(),
     }
 }
 

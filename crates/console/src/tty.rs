@@ -56,6 +56,7 @@ impl Stage {
             found: termios::tcgetattr(io::stdin())?,
             is_ours: false,
             shown: Buffer::default(),
+            cursor: None,
             writing: None,
         };
         Ok(Some(Self { tty: Arc::new(Mutex::new(tty)), wanted: Arc::default() }))
@@ -89,6 +90,7 @@ pub(crate) struct Tty {
     found: Termios,
     is_ours: bool,
     shown: Buffer,
+    cursor: Option<Position>,
     writing: Option<BoxFuture<'static, io::Result<()>>>,
 }
 
@@ -157,14 +159,19 @@ impl Tty {
             self.shown = Buffer::empty(frame.area);
             bytes.extend(CLEAR);
         }
+        let mut changes = self.shown.diff_iter(&frame).peekable();
+        // A console that previews its own worker would otherwise wake itself for ever.
+        if changes.peek().is_none() && self.cursor == cursor {
+            return Ok(());
+        }
         let mut backend = CrosstermBackend::new(&mut bytes);
-        backend.draw(self.shown.diff_iter(&frame))?;
+        backend.draw(changes)?;
         if let Some(cursor) = cursor {
             backend.set_cursor_position(cursor)?;
             backend.show_cursor()?;
         }
         bytes.extend(END_FRAME);
-        self.shown = frame;
+        (self.shown, self.cursor) = (frame, cursor);
         self.write(bytes);
         Ok(())
     }

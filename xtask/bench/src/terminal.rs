@@ -10,7 +10,7 @@ use rustix::termios::Winsize;
 
 use crate::wait_readable;
 
-/// An 80x24 PTY with a program on it.
+/// A PTY with a program on it.
 #[derive(Debug)]
 pub struct Terminal {
     master: File,
@@ -19,8 +19,12 @@ pub struct Terminal {
 
 impl Terminal {
     /// The program is left for the end of the turn to reap.
-    pub(crate) fn run(mut command: Command) -> Result<Self> {
-        let size = Winsize { ws_col: 80, ws_row: 24, ws_xpixel: 0, ws_ypixel: 0 };
+    pub(crate) fn run(command: Command) -> Result<Self> {
+        Self::sized(command, 80, 24)
+    }
+
+    pub(crate) fn sized(mut command: Command, ws_col: u16, ws_row: u16) -> Result<Self> {
+        let size = Winsize { ws_col, ws_row, ws_xpixel: 0, ws_ypixel: 0 };
         let pty = rustix_openpty::openpty(None, Some(&size))?;
         command.stdin(pty.user.try_clone()?).stdout(pty.user.try_clone()?).stderr(pty.user);
         command.spawn().with_context(|| format!("cannot run {command:?}"))?;
@@ -29,6 +33,30 @@ impl Terminal {
 
     pub fn type_in(&mut self, keys: &str) -> Result<()> {
         Ok(self.master.write_all(keys.as_bytes())?)
+    }
+
+    /// Reads whatever has been written, and gives the count of its bytes.
+    pub fn drain(&mut self) -> Result<usize> {
+        let mut total = 0;
+        while rustix::io::ioctl_fionread(&self.master)? > 0 {
+            total += self.master.read(&mut self.buffer)?;
+        }
+        Ok(total)
+    }
+
+    /// Reads until each text has come after the one before. All that is read is kept meanwhile.
+    pub fn read_through(&mut self, texts: &[&str]) -> Result<()> {
+        let mut read = Vec::new();
+        let past = |read: &[u8], from: usize, text: &str| {
+            Some(from + memchr::memmem::find(&read[from..], text.as_bytes())? + text.len())
+        };
+        while texts.iter().try_fold(0, |from, text| past(&read, from, text)).is_none() {
+            wait_readable(&self.master, &texts.join(" "))?;
+            let len = self.master.read(&mut self.buffer)?;
+            ensure!(len > 0, "the terminal closed before {texts:?}");
+            read.extend(&self.buffer[..len]);
+        }
+        Ok(())
     }
 
     /// Reads until `text` has come, and gives the count of the bytes read.

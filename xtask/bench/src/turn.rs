@@ -16,6 +16,7 @@ use crate::{Terminal, Tool, family, wait_readable, wait_until};
 /// What a worker's script may use. `cue` also ends it if the benchmark is killed, which closes
 /// the FIFO's only writer.
 const PRELUDE: &str = "exec 3<cue 4>call; call() { echo >&4; }; cue() { read _ <&3 || kill 0; }";
+const ON_TERMINAL: &[&str] = &["setsid", "--ctty"];
 
 /// A private directory, and all that is started in it. There is one at a time, and dropping it
 /// ends every descendant of this process.
@@ -64,7 +65,6 @@ impl Turn {
 
     /// Starts a worker, and gives a terminal that shows it. The script begins once it does.
     pub fn view(&mut self, name: &str, script: &str, corpus: Option<&Corpus>) -> Result<Terminal> {
-        const ON_TERMINAL: &[&str] = &["setsid", "--ctty"];
         let script = format!("cue; echo ready; {script}");
         let mut terminal = Terminal::run(match self.tool.attach(name) {
             Some(attach) => {
@@ -82,6 +82,11 @@ impl Turn {
         self.cue()?;
         terminal.read_until("ready")?;
         Ok(terminal)
+    }
+
+    /// Runs the tool itself on a terminal of that size.
+    pub fn on_terminal(&self, args: &[&str], columns: u16, rows: u16) -> Result<Terminal> {
+        Terminal::sized(self.command_through(ON_TERMINAL, args)?, columns, rows)
     }
 
     /// Lets one worker past its `cue`.

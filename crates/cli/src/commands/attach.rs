@@ -6,7 +6,7 @@ use std::{env, path};
 use clap::Args;
 use exeunt_host::{HostError, View};
 
-use crate::app::App;
+use crate::app::{App, Located};
 use crate::fault::{Class, Fault};
 use crate::os;
 use crate::report::Report;
@@ -33,31 +33,7 @@ pub(crate) struct Attach {
 impl Attach {
     pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
         let worker = app.locate(&self.worker).await?;
-        let mut view = View::default().read_only(self.read_only);
-        view = view.history(if io::stdout().is_terminal() { HISTORY } else { 0 });
-        view = os::terminal_size().into_iter().fold(view, View::size);
-        // An empty path has no absolute form.
-        let agent = env::var_os("SSH_AUTH_SOCK").into_iter().flat_map(path::absolute);
-        view = agent.fold(view, View::ssh_agent);
-
-        // Until there is a link, Ctrl-C ends us as it would any command.
-        worker.route.connect().await.map_err(|fault| fault.about(worker.full()))?;
-        let mut signals = Signals::listen()?;
-        let attached = tokio::select! {
-            attached = worker.route.host.attach(&worker.id, view) => Ok(attached),
-            why = signals.leaving(app, None) => Err(why),
-        };
-        let parting = match attached {
-            Ok(Ok(attachment)) => {
-                session::terminal(app, &worker, attachment, Role::Viewer, &mut signals).await?
-            }
-            Ok(Err(HostError::Ended(_))) => {
-                Parting::Ended(worker.ask(async |host, id| host.wait(id).await).await?.into())
-            }
-            Ok(Err(error)) => return Err(worker.fault(error)),
-            Err(why) => Parting::Left(why),
-        };
-        match parting {
+        match join(app, &worker, self.read_only).await? {
             Parting::Ended(ended) => {
                 let ended = Report::new(worker.route.on.as_ref(), *ended);
                 if app.out.is_json() {
@@ -76,4 +52,31 @@ impl Attach {
             }
         }
     }
+}
+
+pub(super) async fn join(app: &App, worker: &Located, read_only: bool) -> Result<Parting, Fault> {
+    let mut view = View::default().read_only(read_only);
+    view = view.history(if io::stdout().is_terminal() { HISTORY } else { 0 });
+    view = os::terminal_size().into_iter().fold(view, View::size);
+    // An empty path has no absolute form.
+    let agent = env::var_os("SSH_AUTH_SOCK").into_iter().flat_map(path::absolute);
+    view = agent.fold(view, View::ssh_agent);
+
+    // Until there is a link, Ctrl-C ends us as it would any command.
+    worker.route.connect().await.map_err(|fault| fault.about(worker.full()))?;
+    let mut signals = Signals::listen()?;
+    let attached = tokio::select! {
+        attached = worker.route.host.attach(&worker.id, view) => Ok(attached),
+        why = signals.leaving(app, None) => Err(why),
+    };
+    Ok(match attached {
+        Ok(Ok(attachment)) => {
+            session::terminal(app, worker, attachment, Role::Viewer, &mut signals).await?
+        }
+        Ok(Err(HostError::Ended(_))) => {
+            Parting::Ended(worker.ask(async |host, id| host.wait(id).await).await?.into())
+        }
+        Ok(Err(error)) => return Err(worker.fault(error)),
+        Err(why) => Parting::Left(why),
+    })
 }

@@ -1,6 +1,7 @@
 //! The verbs. Each has its arguments, its help and its wiring in one file.
 
 mod attach;
+mod console;
 mod doctor;
 mod events;
 mod launch;
@@ -101,6 +102,7 @@ pub(crate) enum Command {
     Recover(ledger::Recover),
     Ledger(ledger::Ledger),
     Task(task::Task),
+    Console(Box<console::Console>),
 }
 
 impl Command {
@@ -135,6 +137,7 @@ impl Command {
             Self::Recover(command) => command.run(app).await,
             Self::Ledger(command) => command.run(app).await,
             Self::Task(command) => command.run(app).await,
+            Self::Console(command) => command.run(app).await,
         }
     }
 }

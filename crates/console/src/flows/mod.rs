@@ -141,7 +141,9 @@ impl Shell {
             Effect::Forget(tasks) => self.forget(tasks),
             Effect::Drive(task, conversation) => self.drive(task, conversation),
             Effect::Reseat => self.reseat(),
-            Effect::SaveModel => self.detach("save the model", self.clone().save_models()),
+            Effect::SaveModel => {
+                self.runner.run_detached("save the model", |_| self.clone().save_models());
+            }
         }
     }
 

@@ -129,8 +129,10 @@ impl State {
     pub(super) fn open(&mut self, task: Task) {
         let (id, conversation) = (task.id, Some(task.conversation));
         self.change_forest(|forest| forest.glimpsed(task));
+        // The overview has said that this key leads to the question. Elsewhere the user may be typing.
+        let is_to_answer = self.chat.is_none();
         self.go(Some(Chat { conversation, chosen: None }), Some(id));
-        self.dialog = self.question().map(Dialog::question);
+        self.dialog = self.question().filter(|_| is_to_answer).map(Dialog::question);
     }
 
     fn go(&mut self, chat: Option<Chat>, task: Option<TaskId>) {

@@ -95,7 +95,9 @@ impl State {
                 return Err(format!("{name} takes nothing after it"));
             }
             _ => {
-                return Err("there is no such command; begin with a space to send it as text".into());
+                return Err(
+                    "there is no such command; begin with a space to send it as text".into()
+                );
             }
         }
         Ok(None)

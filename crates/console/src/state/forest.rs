@@ -17,7 +17,7 @@ pub(crate) struct Task {
     pub stage: Stage,
     pub title: String,
     pub setup: Setup,
-    pub is_fork: bool,
+    pub forked_from: Option<TaskId>,
     pub spawned_at: SystemTime,
     pub inherited: u32,
     pub turns: u32,
@@ -42,7 +42,7 @@ impl From<Status> for Task {
             stage: status.state,
             title: headline(&status.prompt).to_owned(),
             setup: Setup { plan: status.plan, workspace: status.workspace },
-            is_fork: status.forked_from.is_some(),
+            forked_from: status.forked_from,
             spawned_at: status.spawned_at,
             inherited: status.inherited_turns,
             turns: status.turns,
@@ -84,6 +84,17 @@ impl Forest {
     /// The tasks of a conversation, oldest first.
     pub(crate) fn members(&self, of: ConversationId) -> impl DoubleEndedIterator<Item = &Task> {
         self.members.get(&of).into_iter().flatten().filter_map(|(_, id)| self.tasks.get(id))
+    }
+
+    /// A conversation is known by its first message. A fork's own prompt may be one that it left out.
+    pub(crate) fn title(&self, of: ConversationId) -> Option<String> {
+        let source = |task: &&Task| {
+            let source = self.task(task.forked_from?)?.conversation;
+            self.members(source).next().filter(|_| source < task.conversation)
+        };
+        let first = self.members(of).next()?;
+        let origin = std::iter::successors(Some(first), source).last()?;
+        Some(format!("{}{}", if first.forked_from.is_some() { "fork: " } else { "" }, origin.title))
     }
 
     /// The task that a message to this conversation goes to.

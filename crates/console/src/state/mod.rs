@@ -98,6 +98,8 @@ pub(crate) struct State {
     /// The choices of model that have yet to be saved, oldest first.
     pub unsaved: VecDeque<Setup>,
     pub notices: VecDeque<(Tone, String)>,
+    /// The notices that came too late for the screen.
+    pub last_words: Vec<String>,
     pub room: Room,
     pub is_closing: bool,
     pub focus: Focus<Option<TaskId>>,
@@ -124,6 +126,7 @@ impl State {
             parked: Vec::new(),
             unsaved: VecDeque::new(),
             notices: VecDeque::new(),
+            last_words: Vec::new(),
             room: Room::default(),
             is_closing: false,
             focus: Focus::new(None),
@@ -183,6 +186,9 @@ impl State {
 
     pub(crate) fn notify(&mut self, tone: Tone, words: impl Into<String>) {
         let notice = (tone, words.into());
+        if self.is_closing {
+            return self.last_words.push(notice.1);
+        }
         self.notices.retain(|earlier| *earlier != notice && earlier.0.is_alarming());
         self.notices.drain(..self.notices.len().saturating_sub(MAX_NOTICES - 1));
         self.notices.push_back(notice);

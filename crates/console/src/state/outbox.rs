@@ -241,7 +241,7 @@ impl State {
             self.take_queue_back();
         }
         if self.is_closing && (write.is_handed_over || tone == Tone::Doubt) {
-            self.outbox.undelivered.push(words.clone());
+            return self.outbox.undelivered.push(words);
         }
         self.notify(tone, words);
     }

@@ -13,6 +13,8 @@ use super::page::Tone;
 use crate::LOCAL;
 use crate::text::headline;
 
+const TASK_LABEL: &str = "task";
+
 /// In the order of the rows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Standing {
@@ -63,6 +65,7 @@ pub(crate) struct Row {
     pub name: String,
     pub host: String,
     pub kind: &'static str,
+    pub is_counted: bool,
     pub since: Option<SystemTime>,
     pub detail: String,
     /// What the filter searches, in lower case.
@@ -75,7 +78,19 @@ impl Row {
         let detail = why.unwrap_or_default();
         let haystack = format!("{name} {host} {kind} {words} {standing:?} {detail}").to_lowercase();
         let (name, host, branches) = (name.to_owned(), host.to_owned(), String::new());
-        Self { subject, standing, words, branches, name, host, kind, since: None, detail, haystack }
+        Self {
+            subject,
+            standing,
+            words,
+            branches,
+            name,
+            host,
+            kind,
+            is_counted: true,
+            since: None,
+            detail,
+            haystack,
+        }
     }
 
     fn trouble(subject: Subject, kind: &'static str, name: &str, words: &str, why: &str) -> Self {
@@ -101,13 +116,18 @@ impl Row {
         id: ConversationId,
         driven: &BTreeSet<TaskId>,
     ) -> Option<Self> {
-        let (first, head) = (forest.members(id).next()?, forest.head(id)?);
-        let name = format!("{}{}", if first.is_fork { "fork: " } else { "" }, first.title);
+        let (name, head) = (forest.title(id)?, forest.head(id)?);
         let reading = read_task(head, driven.contains(&head.id));
         let mut row = Self::new(Subject::Conversation(id), "task", &name, LOCAL, reading);
         let ids = String::from_iter(forest.members(id).map(|task| format!("{} ", task.id)));
         row.since = Some(head.spawned_at);
         Some(row.explained(&head.setup.agent(), &ids))
+    }
+
+    /// Under its task, it needs neither that task's id in its name nor a place in the tally.
+    fn serving(self, task: TaskId) -> Self {
+        let name = self.name.trim_end_matches(&format!("-{task}")).to_owned();
+        Self { name, is_counted: false, ..self }
     }
 
     fn explained(mut self, command: &str, keywords: &str) -> Self {
@@ -136,29 +156,23 @@ fn read_task(task: &Task, is_driven: bool) -> Reading {
 /// Every row. A tree stays together, and stands where its most pressing task would.
 pub(super) fn all(fleet: &Fleet, forest: &Forest, driven: &BTreeSet<TaskId>) -> Vec<Row> {
     let mut groups = Vec::from_iter(troubles(fleet, forest).into_iter().map(|row| vec![row]));
-    groups.extend(fleet.entries().map(|entry| vec![Row::of_worker(fleet, entry)]));
-
     let mut below = HashMap::<_, Vec<_>>::new();
-    for id in forest.conversations() {
-        let first = forest.members(id).next();
-        let parent = first.and_then(|first| forest.task(first.parent?));
-        // A conversation hangs only from an older one, so there can be no cycle.
-        below.entry(parent.map(|it| it.conversation).filter(|&it| it < id)).or_default().push(id);
-    }
-    below.values_mut().for_each(|children| children.sort_unstable());
-    for &root in below.get(&None).into_iter().flatten() {
-        let (mut tree, mut stack) = (Vec::new(), vec![(root, String::new(), String::new())]);
-        while let Some((id, branches, indent)) = stack.pop() {
-            tree.extend(
-                Row::of_conversation(forest, id, driven).map(|row| Row { branches, ..row }),
-            );
-            for (place, &child) in below.get(&Some(id)).into_iter().flatten().rev().enumerate() {
-                let (branch, rail) = if place == 0 { ("└ ", "  ") } else { ("├ ", "│ ") };
-                stack.push((child, format!("{indent}{branch}"), format!("{indent}{rail}")));
-            }
+    for entry in fleet.entries() {
+        let row = Row::of_worker(fleet, entry);
+        match served(entry).and_then(|task| forest.task(task)) {
+            Some(task) => below.entry(task.conversation).or_default().push(row.serving(task.id)),
+            None => groups.push(vec![row]),
         }
-        groups.push(tree);
     }
+    let mut roots = Vec::new();
+    for id in forest.conversations() {
+        let parent = forest.members(id).next().and_then(|first| forest.task(first.parent?));
+        // A conversation hangs only from an older one, so there can be no cycle.
+        let parent = parent.map(|parent| parent.conversation).filter(|&parent| parent < id);
+        let siblings = parent.map_or(&mut roots, |parent| below.entry(parent).or_default());
+        siblings.extend(Row::of_conversation(forest, id, driven));
+    }
+    groups.extend(roots.into_iter().map(|root| tree(root, &mut below)));
 
     groups.sort_by_cached_key(|group| {
         let standing = group.iter().map(|row| row.standing).min();
@@ -166,6 +180,31 @@ pub(super) fn all(fleet: &Fleet, forest: &Forest, driven: &BTreeSet<TaskId>) -> 
         (standing, top.map(|top| (top.since.map(Reverse), top.haystack.clone())))
     });
     groups.into_iter().flatten().collect()
+}
+
+fn tree(root: Row, below: &mut HashMap<ConversationId, Vec<Row>>) -> Vec<Row> {
+    let (mut tree, mut stack) = (Vec::new(), vec![(root, String::new())]);
+    while let Some((row, indent)) = stack.pop() {
+        let mut children = match row.subject {
+            Subject::Conversation(id) => below.remove(&id).unwrap_or_default(),
+            _ => Vec::new(),
+        };
+        children.sort_by(|a, b| (b.since, &b.haystack).cmp(&(a.since, &a.haystack)));
+        for (place, child) in children.into_iter().enumerate() {
+            let (branch, rail) = if place == 0 { ("└ ", "  ") } else { ("├ ", "│ ") };
+            stack.push((
+                Row { branches: format!("{indent}{branch}"), ..child },
+                format!("{indent}{rail}"),
+            ));
+        }
+        tree.push(row);
+    }
+    tree
+}
+
+/// The task that a worker was started for, as its executor has labelled it.
+fn served(entry: &Entry) -> Option<TaskId> {
+    entry.run()?.notes.labels.get(TASK_LABEL)?.parse().ok()
 }
 
 fn troubles(fleet: &Fleet, forest: &Forest) -> Vec<Row> {
@@ -176,7 +215,8 @@ fn troubles(fleet: &Fleet, forest: &Forest) -> Vec<Row> {
             Link::Awaited => ("connecting", ""),
             Link::Down(why) | Link::Locked(why) => ("unreachable", why.as_str()),
         };
-        Some(Row::trouble(Subject::Host(host.clone()), "host", host.as_str(), words, why))
+        let row = Row::trouble(Subject::Host(host.clone()), "host", host.as_str(), words, why);
+        Some(Row { is_counted: *link != Link::Awaited, ..row })
     });
     let unreadable =
         |subject, kind, name: &str, why| Row::trouble(subject, kind, name, "unreadable", why);

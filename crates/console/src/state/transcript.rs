@@ -93,7 +93,7 @@ impl Transcript {
         match (task.stage, &task.error) {
             (_, Some(error)) => self.note('✗', Tone::Bad, error),
             (Stage::Cancelled, None) => self.note('■', Tone::Quiet, "cancelled"),
-            (_, None) if task.is_fork => self.note('└', Tone::Quiet, "forked here"),
+            (_, None) if task.forked_from.is_some() => self.note('└', Tone::Quiet, "forked here"),
             (_, None) => return,
         };
     }

@@ -4,12 +4,13 @@ use exeunt_attach::ConversationId;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
+use super::Scene;
 use super::overview::{facts, heading};
 use super::paint::{self, Pen, boxed, cut_bottom, cut_top, narrow};
 use crate::state::{
     Card, Layout, Page, Progress, Room, Row, Setup, Standing, State, Tone, usage_in_words,
 };
-use crate::text::{count, headline};
+use crate::text::{count, from_home, headline};
 
 const DRAFT_ROWS: usize = 10;
 const QUEUE_ROWS: usize = 3;
@@ -23,6 +24,7 @@ Name the agent to talk to:
 
 pub(super) fn draw(
     state: &State,
+    scene: &Scene<'_>,
     mut area: Rect,
     frame: &mut Buffer,
     room: &mut Room,
@@ -30,7 +32,7 @@ pub(super) fn draw(
     let most = usize::from(area.height) / 3;
     let cursor = draft(state, &mut area, frame, room);
     super::notices(state, &mut area, frame);
-    title(state, &mut area, frame);
+    title(state, scene, &mut area, frame);
     completions(state, &mut area, frame);
     question(state, &mut area, frame);
     outbox(state, &mut area, frame);
@@ -61,12 +63,12 @@ pub(super) fn transcript(state: &State, of: ConversationId, mut area: Rect, fram
     }
 }
 
-pub(super) fn setup_in_words(setup: &Setup) -> String {
+pub(super) fn setup_in_words(setup: &Setup, scene: &Scene<'_>) -> String {
     let model = setup.model().map(|model| format!("{model} · ")).unwrap_or_default();
-    format!("{model}$ {} · in {}", setup.agent(), setup.workspace.display())
+    format!("{model}$ {} · in {}", setup.agent(), from_home(&setup.workspace, scene.home))
 }
 
-fn title(state: &State, area: &mut Rect, frame: &mut Buffer) {
+fn title(state: &State, scene: &Scene<'_>, area: &mut Rect, frame: &mut Buffer) {
     let row =
         state.conversation().and_then(|id| Row::of_conversation(&state.forest, id, &state.driven));
     match (row, state.conversation()) {
@@ -84,7 +86,12 @@ fn title(state: &State, area: &mut Rect, frame: &mut Buffer) {
         let mut pen = Pen::new(frame, row);
         row.width = narrow(pen.end(&format!("{usage} "), Tone::Quiet).left());
     }
-    facts(frame, &mut row, &state.setup().map(setup_in_words).unwrap_or_default(), Tone::Quiet);
+    facts(
+        frame,
+        &mut row,
+        &state.setup().map(|it| setup_in_words(it, scene)).unwrap_or_default(),
+        Tone::Quiet,
+    );
 }
 
 fn draft(state: &State, area: &mut Rect, frame: &mut Buffer, room: &mut Room) -> Option<Position> {

@@ -31,11 +31,7 @@ pub(super) fn draw(
             ("Are you sure?", Tone::Bad, &confirmation(state, step), Some(["yes", "no"]))
         }
     };
-    let columns = paint::window(Rect {
-        width: frame.area.width.min(COLUMNS).saturating_sub(2),
-        ..frame.area
-    })
-    .0;
+    let columns = paint::window(Rect { width: width(frame).saturating_sub(2), ..frame.area }).0;
     let rows: usize =
         page.lines().iter().take(1000).map(|line| wrap(&line.text, columns).len()).sum();
     let footer = if keys.is_some() { 2 } else { 0 };
@@ -60,9 +56,14 @@ pub(super) fn draw(
     }
 }
 
+/// A sliver of what is behind would be only clutter.
+fn width(frame: &Buffer) -> u16 {
+    if frame.area.width < COLUMNS + 12 { frame.area.width } else { COLUMNS }
+}
+
 fn open(frame: &mut Buffer, rows: usize, title: &str, tone: Tone) -> Rect {
     let height = narrow(rows + 2).min(frame.area.height.saturating_sub(2));
-    let area = frame.area.centered(Constraint::Max(COLUMNS), Constraint::Length(height));
+    let area = frame.area.centered(Constraint::Length(width(frame)), Constraint::Length(height));
     // What lies behind is dimmed, but for the tally and the hints.
     let behind = Rect { y: 1, height: frame.area.height.saturating_sub(2), ..frame.area };
     frame.set_style(behind, Style::new().dim().not_bold());

@@ -6,6 +6,7 @@ mod hints;
 mod overview;
 mod paint;
 
+use std::path::Path;
 use std::time::SystemTime;
 
 use ratatui::buffer::Buffer;
@@ -21,6 +22,7 @@ const NOTICE_ROWS: usize = 3;
 
 pub(crate) struct Scene<'a> {
     pub now: SystemTime,
+    pub home: Option<&'a Path>,
     pub has_colour: bool,
     pub detach_key: Option<&'a str>,
 }
@@ -31,11 +33,11 @@ pub(crate) fn draw(state: &mut State, scene: &Scene<'_>, frame: &mut Buffer) -> 
     header(state, cut_top(&mut area, 1), frame);
     let filter = hints::draw(state, scene, cut_bottom(&mut area, 1), frame);
     let cursor = match (&state.chat, &state.pane) {
-        (Some(_), _) => chat::draw(state, area, frame, &mut room),
+        (Some(_), _) => chat::draw(state, scene, area, frame, &mut room),
         (None, pane) => {
             notices(state, &mut area, frame);
             match pane {
-                Some(pane) => overview::pane(state, pane, area, frame, &mut room),
+                Some(pane) => overview::pane(state, scene, pane, area, frame, &mut room),
                 None => overview::draw(state, scene, area, frame, &mut room),
             }
             filter
@@ -65,11 +67,8 @@ fn header(state: &State, area: Rect, frame: &mut Buffer) {
         (Ended, "ended"),
     ];
     let tally = kinds.into_iter().filter_map(|(standing, word)| {
-        let rows = state
-            .overview
-            .rows
-            .iter()
-            .filter(|row| row.standing == standing && row.since.is_some());
+        let rows =
+            state.overview.rows.iter().filter(|row| row.standing == standing && row.is_counted);
         let ((mark, tone), rows) = (standing.look(), rows.count());
         (rows > 0).then(|| (format!("{mark} {rows} {word}"), tone))
     });

@@ -6,10 +6,11 @@ use ratatui::style::Style;
 
 use super::Scene;
 use super::paint::{self, Pen, age, cut_bottom, cut_top};
+use crate::LOCAL;
 use crate::state::{
     Binding, Entry, Located, Page, Pane, Room, Row, Standing, State, Subject, Tone,
 };
-use crate::text::width;
+use crate::text::{from_home, width};
 
 /// From this width on, the preview is beside the list.
 const WIDE: u16 = 150;
@@ -50,7 +51,7 @@ pub(super) fn draw(
         cut_bottom(&mut area, if height < 10 { 0 } else { height - for_list })
     };
     list(state, scene, area, frame, room);
-    preview(state, selected, beside, frame);
+    preview(state, scene, selected, beside, frame);
 }
 
 fn list(state: &State, scene: &Scene<'_>, mut area: Rect, frame: &mut Buffer, room: &mut Room) {
@@ -96,10 +97,10 @@ fn list(state: &State, scene: &Scene<'_>, mut area: Rect, frame: &mut Buffer, ro
     }
 }
 
-fn preview(state: &State, row: &Row, mut area: Rect, frame: &mut Buffer) {
+fn preview(state: &State, scene: &Scene<'_>, row: &Row, mut area: Rect, frame: &mut Buffer) {
     match &row.subject {
         Subject::Worker(at) => {
-            worker_heading(state, at, &mut area, frame);
+            worker_heading(state, scene, at, &mut area, frame);
             match state.overview.glimpse.as_ref().filter(|(of, _)| of == at) {
                 Some((_, Ok(page))) => {
                     let lines =
@@ -115,7 +116,7 @@ fn preview(state: &State, row: &Row, mut area: Rect, frame: &mut Buffer) {
         &Subject::Conversation(id) => {
             let Some(head) = state.forest.head(id) else { return };
             heading(frame, &mut area, &format!("task {}", head.id), row.standing, &row.words);
-            facts(frame, &mut area, &super::chat::setup_in_words(&head.setup), Tone::Quiet);
+            facts(frame, &mut area, &super::chat::setup_in_words(&head.setup, scene), Tone::Quiet);
             super::chat::transcript(state, id, area, frame);
         }
         Subject::Unreadable(_) | Subject::Host(_) | Subject::Ledger | Subject::Tasks => {
@@ -127,12 +128,13 @@ fn preview(state: &State, row: &Row, mut area: Rect, frame: &mut Buffer) {
 
 pub(super) fn pane(
     state: &State,
+    scene: &Scene<'_>,
     pane: &Pane,
     mut area: Rect,
     frame: &mut Buffer,
     room: &mut Room,
 ) {
-    worker_heading(state, &pane.at, &mut area, frame);
+    worker_heading(state, scene, &pane.at, &mut area, frame);
     room.window = paint::window(area);
     match &pane.binding {
         Binding::Bound => paint::page(frame, area, &pane.page),
@@ -143,25 +145,32 @@ pub(super) fn pane(
     }
 }
 
-fn worker_heading(state: &State, at: &Located, area: &mut Rect, frame: &mut Buffer) {
+fn worker_heading(
+    state: &State,
+    scene: &Scene<'_>,
+    at: &Located,
+    area: &mut Rect,
+    frame: &mut Buffer,
+) {
     let Some(entry) = state.fleet.entry(&at.id) else {
         return heading(frame, area, &at.to_string(), Standing::Ended, "no longer held");
     };
     let reading = state.fleet.read(entry);
     heading(frame, area, &at.to_string(), reading.standing, &reading.words);
-    facts(frame, area, &worker_in_words(entry), Tone::Quiet);
+    facts(frame, area, &worker_in_words(entry, scene), Tone::Quiet);
     if let Some(why) = reading.why {
         facts(frame, area, &why, reading.standing.look().1);
     }
 }
 
-fn worker_in_words(entry: &Entry) -> String {
+fn worker_in_words(entry: &Entry, scene: &Scene<'_>) -> String {
+    let home = scene.home.filter(|_| entry.at.host.as_str() == LOCAL);
     let survivors = entry.worker.as_ref().map(|it| it.survivors.len()).filter(|&left| left > 0);
     let facts = [
         survivors.map(|left| format!("left {left} running")),
         entry.dispatch.as_ref().map(|_| "dispatch".to_owned()),
         entry.command().map(|command| format!("$ {command}")),
-        entry.run().map(|run| format!("in {}", run.notes.cwd)),
+        entry.run().map(|run| format!("in {}", from_home(run.notes.cwd.as_ref(), home))),
     ];
     Vec::from_iter(facts.into_iter().flatten()).join(" · ")
 }

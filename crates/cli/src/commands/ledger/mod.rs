@@ -2,6 +2,7 @@
 
 mod dispatch;
 mod entry;
+mod lazy;
 mod operate;
 mod recover;
 mod routes;
@@ -17,7 +18,8 @@ use exeunt_exit_evidence::{Name, WorkerId};
 use exeunt_recovery::{Coordinator, Database, Dispatch, HostName, LedgerError};
 
 pub(super) use self::dispatch::Dispatching;
-pub(super) use self::operate::Ledger;
+pub(super) use self::lazy::LazyLedger;
+pub(super) use self::operate::{Ledger, operator};
 pub(super) use self::recover::Recover;
 use self::routes::Routes;
 pub(super) use self::settled::Settled;

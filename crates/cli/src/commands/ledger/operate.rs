@@ -203,7 +203,7 @@ fn abandoned(app: &App, abandoned: Abandoned) -> Result<Status, Fault> {
 }
 
 /// In a container, a user may have no name.
-fn operator() -> String {
+pub(crate) fn operator() -> String {
     let user =
         whoami::username().unwrap_or_else(|_| rustix::process::geteuid().as_raw().to_string());
     whoami::hostname().map_or(user.clone(), |machine| format!("{user}@{machine}"))

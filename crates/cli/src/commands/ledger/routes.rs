@@ -14,7 +14,7 @@ use crate::app::App;
 use crate::hosts::Hosts;
 use crate::report::Report;
 
-pub(super) struct Routes(Hosts);
+pub(super) struct Routes(pub Hosts);
 
 impl Routes {
     pub(super) fn of(app: &App) -> Self {

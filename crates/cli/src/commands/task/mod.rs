@@ -4,7 +4,7 @@ mod branch;
 mod control;
 mod json;
 mod look;
-mod spawn;
+pub(super) mod spawn;
 mod talk;
 mod transcript;
 mod user;

@@ -62,8 +62,8 @@ pub(super) struct Spawning {
     command: Vec<String>,
 }
 
-#[derive(Debug, Args)]
-struct Choices {
+#[derive(Debug, Clone, Args)]
+pub(crate) struct Choices {
     /// Who answers an agent's requests for permission [default: never]
     #[arg(long, value_name = "MODE")]
     approve: Option<Approving>,
@@ -101,7 +101,7 @@ enum Approving {
 }
 
 impl Choices {
-    fn over(self, mut plan: Plan) -> Plan {
+    pub(crate) fn over(self, mut plan: Plan) -> Plan {
         plan.approve = self.approve.map_or(plan.approve, |mode| match mode {
             Approving::Never => Approve::Never,
             Approving::Always => Approve::Always,

@@ -32,7 +32,7 @@ proptest! {
         for (key, columns, rows) in steps {
             rig.press([key]);
             let mut frame = Buffer::empty(Rect::new(0, 0, columns * columns / 18 + 1, rows));
-            let scene = Scene { now: UNIX_EPOCH, has_colour: false, detach_key: Some("Ctrl-\\") };
+            let scene = Scene { now: UNIX_EPOCH, home: None, has_colour: false, detach_key: Some("Ctrl-\\") };
             view::draw(&mut rig.state, &scene, &mut frame);
             for cell in &frame.content {
                 prop_assert!(!cell.symbol().contains(['\x1b', '\u{202e}']), "{:?}", cell);
