@@ -6,6 +6,7 @@
 mod console;
 #[cfg(target_os = "linux")]
 mod faults;
+mod formats;
 mod ledger;
 mod remote;
 mod strangers;

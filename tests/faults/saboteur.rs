@@ -114,11 +114,7 @@ fn step_of(home: &Home, call: &seccomp_notif) -> Option<Step> {
     let &(_, name, object) = CALLS.iter().find(|it| it.0 == c_long::from(call.data.nr))?;
     let path = match object {
         Object::Descriptor => fs::read_link(format!("/proc/{pid}/fd/{}", args[0] as i32)).ok()?,
-        Object::Path(at)
-            if name == "open"
-                && args[at + 1] as i32 & libc::O_CREAT == 0
-                && std::env::var_os("READS").is_none() =>
-        {
+        Object::Path(at) if name == "open" && args[at + 1] as i32 & libc::O_CREAT == 0 => {
             return None;
         }
         Object::Path(at) => {

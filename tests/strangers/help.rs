@@ -41,3 +41,9 @@ fn bash_completes_a_verb_whatever_the_settings() {
         COMP_WORDS=(exeunt doc) COMP_CWORD=1; _exeunt exeunt doc exeunt; echo "${COMPREPLY[@]}""#;
     assert_eq!(home.bash(script).passes().line(), "doctor");
 }
+
+#[test]
+fn the_published_schema_is_this_build_s() {
+    let printed = Home::new().run(&["schema"]).passes().text();
+    assert!(printed == schema::PUBLISHED, "run: cargo run -- schema > docs/schema.json");
+}

@@ -3,6 +3,7 @@
 
 mod home;
 mod process;
+pub(crate) mod schema;
 mod sshd;
 mod terminal;
 mod transcript;

@@ -9,7 +9,7 @@ use exeunt_pty_supervisor::{Presence, ProcessId};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::{wait_for, wait_until};
+use super::{schema, wait_for, wait_until};
 
 pub(crate) trait Finish {
     /// Starts it with both outputs going to files. It is killed if dropped.
@@ -119,12 +119,12 @@ impl Ran {
 
     #[track_caller]
     pub(crate) fn json(&self) -> Value {
-        serde_json::from_str(&self.line()).unwrap()
+        schema::parsed(&self.line())
     }
 
     #[track_caller]
     pub(crate) fn json_lines(&self) -> Vec<Value> {
-        self.text().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.text().lines().map(schema::parsed).collect()
     }
 }
 

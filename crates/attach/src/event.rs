@@ -7,6 +7,7 @@ use crate::{Decision, MessageId, QuestionId, StoppedBy, Usage};
 /// One thing that happened. An executor emits text, thoughts, tools and notices; the rest come from
 /// the protocol. No event says that a task has finished, for only its terminal record can.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(rename = "TaskEvent"))]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event {
@@ -117,6 +118,7 @@ impl Event {
 
 /// Where a tool call stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum ToolState {
     /// It has not ended.

@@ -16,6 +16,7 @@ pub struct InvalidId(pub(crate) &'static str);
 
 /// One task: a lower-case ULID, so ids sort by the millisecond of their minting.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(try_from = "String", into = "String")]
 pub struct TaskId(Ulid);
 
@@ -46,6 +47,7 @@ impl fmt::Display for TaskId {
 
 /// A series of turns that one task began and others may continue. It reads as that task's id.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct ConversationId(pub(crate) TaskId);
 
 impl ConversationId {
@@ -63,6 +65,7 @@ impl fmt::Display for ConversationId {
 
 /// A message's place among those of its task: `m1`, `m2` and so on. The prompt is `m0`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(try_from = "String", into = "String")]
 pub struct MessageId(pub(crate) u32);
 
@@ -73,6 +76,7 @@ impl MessageId {
 
 /// A question's place among those of its task: `q1`, `q2` and so on.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(try_from = "String", into = "String")]
 pub struct QuestionId(pub(crate) u32);
 

@@ -12,6 +12,7 @@ use crate::{MessageId, TaskId};
 
 /// A task's terminal record.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(rename = "TaskOutcome"))]
 #[non_exhaustive]
 pub struct Outcome {
     /// How it ended.
@@ -29,6 +30,7 @@ pub struct Outcome {
     pub usage: Usage,
     /// When the record was made.
     #[serde(with = "crate::time")]
+    #[cfg_attr(feature = "schemars", schemars(with = "String"))]
     pub at: SystemTime,
 }
 
@@ -84,6 +86,7 @@ impl<'de> Deserialize<'de> for StoredOutcome {
 
 /// The three ways in which a task ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(rename = "TaskEnding"))]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
     /// Every message had its turn.
@@ -96,6 +99,7 @@ pub enum Ending {
 
 /// What ended a turn before it was complete.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StoppedBy {
@@ -127,6 +131,7 @@ impl StoppedBy {
 
 /// What was used, as far as the executor reported it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Usage {

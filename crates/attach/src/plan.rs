@@ -57,6 +57,7 @@ impl Plan {
 
 /// Who answers a turn's request for permission.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Approve {
     /// Each is denied.

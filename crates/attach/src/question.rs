@@ -8,6 +8,7 @@ use crate::{Error, MessageId, QuestionId, TaskId, Tasks};
 
 /// A request for permission that waits for a person.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Question {
     /// What to name in [`Tasks::answer`].
@@ -24,6 +25,7 @@ pub struct Question {
 
 /// The answer to a request for permission. It holds for that request alone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
     /// Go ahead.

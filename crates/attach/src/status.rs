@@ -64,6 +64,7 @@ pub struct Status {
 
 /// Where a task stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(rename = "TaskState"))]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     /// It is unfinished, and nobody holds its attach lock.
@@ -103,6 +104,7 @@ impl From<Ending> for State {
 
 /// The fingerprint of a process that attached.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Holder {
     /// Its pid.
@@ -111,6 +113,7 @@ pub struct Holder {
     pub machine: String,
     /// When it attached.
     #[serde(with = "crate::time")]
+    #[cfg_attr(feature = "schemars", schemars(with = "String"))]
     pub since: SystemTime,
 }
 

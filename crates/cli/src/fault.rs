@@ -6,16 +6,18 @@ use exeunt_detached::describe;
 use exeunt_exit_evidence::{Name, Reason};
 use exeunt_host::{HostError, LinkFault};
 use exeunt_pty_supervisor::SignalError;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::status::{Convention, Status};
 use crate::target::{FullId, Target};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(transparent)]
 pub(crate) struct Fault(Box<Facts>);
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Fault")]
 struct Facts {
     code: &'static str,
     message: String,
@@ -38,7 +40,7 @@ pub(crate) enum Class {
     Always(Status),
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(untagged)]
 enum Detail {
     Unverifiable { reason: Reason },

@@ -6,10 +6,22 @@ use std::io::{self, Write};
 use std::rc::Rc;
 
 use exeunt_detached::{blocking, escaped, ignore};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::fault::Fault;
 use crate::status::{Convention, Status};
+
+/// What may be printed under `--json`. Only `exeunt schema` implements this, so it describes them all.
+pub(crate) trait Line: Serialize {}
+
+impl<T: Line> Line for &T {}
+
+/// What any command gives when it fails.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct ErrorLine<'a> {
+    error: &'a Fault,
+}
 
 #[derive(Debug, Clone)]
 pub(crate) struct Out {
@@ -34,7 +46,7 @@ impl Out {
     /// One line of JSON, or else the words and a newline. Colours in them reach only a terminal.
     pub(crate) fn say<W: Display>(
         &self,
-        json: &impl Serialize,
+        json: &impl Line,
         words: impl FnOnce() -> W,
     ) -> Result<(), Fault> {
         if self.json { self.json(json) } else { self.words(words()) }
@@ -50,14 +62,11 @@ impl Out {
         self.written(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()))
     }
 
-    pub(crate) fn json(&self, value: &impl Serialize) -> Result<(), Fault> {
+    pub(crate) fn json(&self, value: &impl Line) -> Result<(), Fault> {
         self.json_lines([value])
     }
 
-    pub(crate) fn json_lines(
-        &self,
-        values: impl IntoIterator<Item: Serialize>,
-    ) -> Result<(), Fault> {
+    pub(crate) fn json_lines(&self, values: impl IntoIterator<Item: Line>) -> Result<(), Fault> {
         let mut lines = Vec::new();
         for value in values {
             serde_json::to_writer(&mut lines, &value).map_err(Fault::cannot("write JSON"))?;
@@ -91,12 +100,7 @@ impl Out {
     }
 
     pub(crate) fn fault_as_json(&self, error: &Fault) {
-        #[derive(Serialize)]
-        struct Line<'a> {
-            error: &'a Fault,
-        }
-
-        if let Err(unwritten) = self.json(&Line { error }) {
+        if let Err(unwritten) = self.json(&ErrorLine { error }) {
             self.note(unwritten.message());
         }
     }

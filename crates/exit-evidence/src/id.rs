@@ -30,6 +30,7 @@ pub enum InvalidId {
 
 /// What a person calls a worker. It is safe as a file name and as a command-line argument.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub struct Name(String);
 
@@ -80,6 +81,7 @@ impl fmt::Display for Name {
 
 /// Exactly one run: a lower-case ULID, so incarnations sort by the millisecond of their minting.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(try_from = "String", into = "String")]
 pub struct Incarnation(Ulid);
 

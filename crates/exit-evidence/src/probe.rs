@@ -9,6 +9,7 @@ use crate::{Incarnation, Reason, os};
 
 /// One process. Pids are recycled, but not within the tick in which their last holder started.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct ProcessId {
     /// Its pid.
     pub pid: u32,

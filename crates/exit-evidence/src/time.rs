@@ -15,6 +15,7 @@ const LATEST: Duration = Duration::from_secs(253_402_300_799);
 ///
 /// Clocks step, so no verdict ever rests on one of these.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(try_from = "String", into = "String")]
 pub struct Timestamp(Duration);
 

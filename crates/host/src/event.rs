@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 /// The random identity of a state directory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct HostId(pub(crate) Incarnation);
 
 impl fmt::Display for HostId {
@@ -27,6 +28,7 @@ impl FromStr for HostId {
 
 /// The place just after an event. Its text is opaque, and good for one host.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(rename = "EventCursor"))]
 #[serde(try_from = "String", into = "String")]
 pub struct Cursor {
     pub(crate) host: HostId,

@@ -10,6 +10,7 @@ use crate::{Errno, Signal};
 ///
 /// The message is one line and holds every field.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct SignalError {
@@ -48,6 +49,7 @@ impl std::error::Error for SignalError {}
 
 /// The kernel accepted a signal. What the receiver does with it is its own affair.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Sent {
@@ -61,6 +63,11 @@ pub struct Sent {
 ///
 /// In JSON: `{"kind":"group","value":-4242}`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "schemars",
+    derive(schemars::JsonSchema),
+    schemars(rename = "SignalTarget", with = "crate::wire::KindAndValue")
+)]
 pub enum Target {
     /// One process.
     Process(u32),
@@ -86,6 +93,7 @@ impl fmt::Display for Target {
 
 /// Why a signal was aimed where it was.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[cfg_attr(
     feature = "serde",
     derive(serde::Serialize, serde::Deserialize),
@@ -129,6 +137,7 @@ impl fmt::Display for TargetSource {
 
 /// A step in finding a terminal's foreground group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[cfg_attr(
     feature = "serde",
     derive(serde::Serialize, serde::Deserialize),
@@ -153,6 +162,7 @@ impl fmt::Display for LookupStage {
 
 /// What one look at a leader found. Looking never reaps.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[cfg_attr(
     feature = "serde",
     derive(serde::Serialize, serde::Deserialize),

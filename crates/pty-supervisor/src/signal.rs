@@ -17,6 +17,11 @@ use crate::os;
 /// assert_eq!(Signal::KILL.to_string(), "SIGKILL");
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "schemars",
+    derive(schemars::JsonSchema),
+    schemars(with = "crate::wire::Named")
+)]
 pub struct Signal(i32);
 
 impl Signal {

@@ -10,7 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::{Errno, Signal, Target, os};
 
 #[derive(Serialize, Deserialize)]
-struct Named {
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(inline))]
+pub(crate) struct Named {
     number: i32,
     name: String,
 }
@@ -41,12 +42,14 @@ impl<'de> Deserialize<'de> for Signal {
 }
 
 #[derive(Serialize, Deserialize)]
-struct KindAndValue {
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(inline))]
+pub(crate) struct KindAndValue {
     kind: TargetKind,
     value: i64,
 }
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(inline))]
 #[serde(rename_all = "snake_case")]
 enum TargetKind {
     Process,
@@ -75,6 +78,7 @@ impl<'de> Deserialize<'de> for Target {
 }
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(inline))]
 #[serde(tag = "state", rename_all = "snake_case")]
 pub(crate) enum LeaderState {
     Live,
@@ -83,6 +87,7 @@ pub(crate) enum LeaderState {
 }
 
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(rename = "LeaderExit"))]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub(crate) enum Ending {
     Code { code: u8 },

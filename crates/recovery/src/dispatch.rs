@@ -12,6 +12,7 @@ use crate::{HostIdentity, HostRef, Order};
 
 /// Where a dispatch stands. The first three are open, and nothing leaves the others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(rename = "DispatchState"))]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     /// It is written down, and its start is not confirmed.
@@ -69,6 +70,7 @@ impl fmt::Display for State {
 
 /// Who gave up on a dispatch, when and why.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Abandonment {
     /// Who, in their own words.

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 /// Columns and rows, always within [`Size::MIN`] and [`Size::MAX`]. Written as `COLSxROWS`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(try_from = "Unchecked"))]
 pub struct Size {
@@ -79,6 +80,7 @@ impl FromStr for Size {
 
 #[cfg(feature = "serde")]
 #[derive(serde::Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 struct Unchecked {
     cols: u16,
     rows: u16,

@@ -38,6 +38,7 @@ impl FromStr for Cursor {
 
 /// One line of a journal.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(rename = "JournalEntry"))]
 #[non_exhaustive]
 pub struct Entry {
     /// What happened.
@@ -45,6 +46,7 @@ pub struct Entry {
     pub event: Event,
     /// When.
     #[serde(with = "crate::time")]
+    #[cfg_attr(feature = "schemars", schemars(with = "String"))]
     pub at: SystemTime,
     /// Whether the event's text was cut to fit [a line](EVENT_BYTES).
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

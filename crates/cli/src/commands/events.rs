@@ -6,6 +6,7 @@ use exeunt_exit_evidence::{Name, Timestamp};
 use exeunt_host::{Change, Cursor, Event};
 use exeunt_screen::ProgramStatus;
 use futures_util::TryStreamExt;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::app::App;
@@ -32,8 +33,9 @@ pub(crate) struct Events {
     on: Option<Name>,
 }
 
-#[derive(Serialize)]
-struct Line<'a> {
+/// From `events`.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct EventLine<'a> {
     cursor: Cursor,
     #[serde(flatten)]
     kind: Kind<'a>,
@@ -41,7 +43,7 @@ struct Line<'a> {
     at: Option<Timestamp>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Kind<'a> {
     Started,
@@ -73,7 +75,7 @@ impl Events {
 
 fn show(app: &App, route: &Route, Event { cursor, entry, .. }: &Event) -> Result<(), Fault> {
     let Some(entry) = entry else {
-        let line = Line { cursor: *cursor, kind: Kind::Gap, id: None, at: None };
+        let line = EventLine { cursor: *cursor, kind: Kind::Gap, id: None, at: None };
         return app
             .out
             .say(&line, || format!("{:<36}  gap: events were lost here", cursor.to_string()));
@@ -92,6 +94,6 @@ fn show(app: &App, route: &Route, Event { cursor, entry, .. }: &Event) -> Result
         _ => (Kind::Other, "changed".to_owned()),
     };
     let id = route.full(&entry.id);
-    let line = Line { cursor: *cursor, kind, id: Some(id.to_string()), at: Some(entry.at) };
+    let line = EventLine { cursor: *cursor, kind, id: Some(id.to_string()), at: Some(entry.at) };
     app.out.say(&line, || format!("{:<36}  {}  {id}: {words}", cursor.to_string(), entry.at))
 }

@@ -8,6 +8,7 @@ use clap::Args;
 use exeunt_host::{LogQuery, Piece, Stream};
 use exeunt_screen::PlainText;
 use futures_util::TryStreamExt;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::ledger::Settled;
@@ -45,9 +46,10 @@ pub(crate) struct Logs {
     stderr: bool,
 }
 
-#[derive(Serialize)]
+/// From `logs`: a piece of output, or a range that the log does not hold.
+#[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
-enum Line<'a> {
+pub(crate) enum LogLine<'a> {
     Text { offset: u64, end: u64, stream: Stream, text: &'a str },
     Bytes { offset: u64, end: u64, stream: Stream, base64: String },
     Gap { gap: Range<u64> },
@@ -76,10 +78,10 @@ impl Logs {
                     }
                     if out.is_json() {
                         let line = serde_json::to_vec(&match str::from_utf8(&bytes) {
-                            Ok(text) => Line::Text { offset, end, stream, text },
+                            Ok(text) => LogLine::Text { offset, end, stream, text },
                             Err(_) => {
                                 let base64 = BASE64_STANDARD.encode(&bytes);
-                                Line::Bytes { offset, end, stream, base64 }
+                                LogLine::Bytes { offset, end, stream, base64 }
                             }
                         });
                         bytes = line.map_err(Fault::cannot("write JSON"))?;
@@ -94,7 +96,7 @@ impl Logs {
                         worker.full()
                     ));
                     if out.is_json() {
-                        out.json(&Line::Gap { gap })?;
+                        out.json(&LogLine::Gap { gap })?;
                     }
                     has_gap = true;
                     is_partial |= has_output || self.from.is_some();

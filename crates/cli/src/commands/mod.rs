@@ -11,6 +11,7 @@ mod look;
 mod manual;
 mod remote;
 mod run;
+mod schema;
 mod screen;
 mod send;
 mod stop;
@@ -59,6 +60,7 @@ pub(crate) enum Aid {
     Doctor(doctor::Doctor),
     Completions(manual::Completions),
     Man(manual::Man),
+    Schema(schema::Schema),
 }
 
 impl Verb {
@@ -76,6 +78,7 @@ impl Aid {
             Self::Doctor(aid) => aid.run(out).await,
             Self::Completions(aid) => aid.run(out),
             Self::Man(aid) => aid.run(),
+            Self::Schema(aid) => aid.run(out),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use clap::Args;
 use exeunt_screen::{Cursor, Size};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::app::App;
@@ -20,8 +21,9 @@ pub(crate) struct Show {
     ansi: bool,
 }
 
-#[derive(Serialize)]
-struct Screen<'a> {
+/// From `screen`.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct ScreenLine<'a> {
     id: String,
     size: Size,
     cursor: Cursor,
@@ -42,7 +44,7 @@ impl Show {
             let (id, title, lines) =
                 (worker.full().to_string(), screen.title.as_deref(), &screen.lines);
             let (size, cursor, alternate) = (screen.size, screen.cursor, screen.alternate);
-            app.out.json(&Screen {
+            app.out.json(&ScreenLine {
                 id,
                 size,
                 cursor,
@@ -69,17 +71,18 @@ pub(crate) struct Resize {
     size: Size,
 }
 
+/// From `resize`.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct ResizeLine {
+    id: String,
+    size: Size,
+}
+
 impl Resize {
     pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
-        #[derive(Serialize)]
-        struct Line {
-            id: String,
-            size: Size,
-        }
-
         let (worker, size) = (app.locate(&self.worker).await?, self.size);
         worker.ask(async |host, id| host.resize(id, size).await).await?;
-        let line = Line { id: worker.full().to_string(), size };
+        let line = ResizeLine { id: worker.full().to_string(), size };
         app.out.say(&line, || format!("{}: resized to {size}", line.id))?;
         Ok(Status::DONE)
     }

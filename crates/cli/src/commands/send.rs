@@ -9,6 +9,7 @@ use clap::Args;
 use exeunt_detached::on_thread;
 use exeunt_host::{Delivery, Input};
 use exeunt_screen::Key;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::duration;
@@ -86,22 +87,23 @@ fn read_stdin() -> io::Result<Vec<u8>> {
     io::stdin().take(Input::MAX_LEN as u64 + 1).read_to_end(&mut text).map(|_| text)
 }
 
+/// From `send` and `keys`.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct SendLine {
+    id: String,
+    offset: u64,
+    written: usize,
+}
+
 async fn deliver(
     app: &App,
     worker: &Located,
     input: Input,
     patience: Patience,
 ) -> Result<Status, Fault> {
-    #[derive(Serialize)]
-    struct Line {
-        id: String,
-        offset: u64,
-        written: usize,
-    }
-
     let input = patience.timeout.into_iter().fold(input, Input::patience);
     let Delivery { offset, written, .. } =
         worker.ask(async |host, id| host.send(id, input).await).await?;
-    app.out.say(&Line { id: worker.full().to_string(), offset, written }, || offset)?;
+    app.out.say(&SendLine { id: worker.full().to_string(), offset, written }, || offset)?;
     Ok(Status::DONE)
 }

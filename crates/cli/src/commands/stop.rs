@@ -6,6 +6,7 @@ use clap::Args;
 use exeunt_exit_evidence::Reason;
 use exeunt_host::DEFAULT_GRACE;
 use exeunt_pty_supervisor::{Sent, Signal};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::duration;
@@ -63,19 +64,20 @@ pub(crate) struct Kill {
     signal: Signal,
 }
 
+/// From `signal`.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct SignalLine {
+    id: String,
+    signal: Signal,
+    #[serde(flatten)]
+    sent: Sent,
+}
+
 impl Kill {
     pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
-        #[derive(Serialize)]
-        struct Line {
-            id: String,
-            signal: Signal,
-            #[serde(flatten)]
-            sent: Sent,
-        }
-
         let (worker, signal) = (app.locate(&self.worker).await?, self.signal);
         let sent = worker.ask(async |host, id| host.signal(id, signal).await).await?;
-        let line = Line { id: worker.full().to_string(), signal, sent };
+        let line = SignalLine { id: worker.full().to_string(), signal, sent };
         app.out.say(&line, || {
             format!("{}: sent {signal} to {} ({})", line.id, sent.target, sent.source)
         })?;
@@ -94,21 +96,22 @@ pub(crate) struct Remove {
     force: bool,
 }
 
+/// From `rm`.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct RemoveLine {
+    id: String,
+    removed: bool,
+}
+
 impl Remove {
     pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
-        #[derive(Serialize)]
-        struct Line {
-            id: String,
-            removed: bool,
-        }
-
         let worker = app.locate(&self.worker).await?;
         let removed = worker.ask(async |host, id| host.remove(id, self.force).await).await;
         let removed = removed.map_err(|fault| match fault.reason() {
             Some(Reason::HostUnreachable | Reason::NoRoute) | None => fault,
             Some(_) => fault.and("--force drops the record all the same"),
         })?;
-        let line = Line { id: worker.full().to_string(), removed };
+        let line = RemoveLine { id: worker.full().to_string(), removed };
         app.out.say(&line, || {
             format!("{}: {}", line.id, if removed { "removed" } else { "nothing of it is held" })
         })?;

@@ -9,6 +9,7 @@ use exeunt_host::{Awaited, Condition, Match};
 use exeunt_screen::{ProgramStatus, State};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::duration;
@@ -69,8 +70,9 @@ enum Outcome {
     Failed(Fault),
 }
 
-#[derive(Serialize)]
-struct Line<'a> {
+/// From `wait`: a worker, and with a condition what came of it.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct WaitLine<'a> {
     #[serde(flatten)]
     worker: &'a Report,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,7 +81,7 @@ struct Line<'a> {
     found: Option<Found<'a>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Found<'a> {
     offset: u64,
     text: Option<&'a str>,
@@ -212,7 +214,7 @@ impl Wait {
                 let Match { offset, text, status, .. } = found;
                 let found =
                     Found { offset: *offset, text: text.as_deref(), status: status.as_ref() };
-                let line = Line { worker, outcome: Some("matched"), found: Some(found) };
+                let line = WaitLine { worker, outcome: Some("matched"), found: Some(found) };
                 let what = text.clone().or(status.as_ref().map(ToString::to_string));
                 let what =
                     what.map_or("idle".to_owned(), |what| format!("matched {}", escaped(&what)));
@@ -234,7 +236,7 @@ impl Wait {
                 (worker, "unverifiable", Status::UNSURE)
             }
         };
-        let line = Line { worker, outcome: is_condition.then_some(word), found: None };
+        let line = WaitLine { worker, outcome: is_condition.then_some(word), found: None };
         if out.is_json() { out.json(&line) } else { worker.print(out) }.map(|()| status)
     }
 }

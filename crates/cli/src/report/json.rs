@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use exeunt_exit_evidence::{Ending, Incarnation, Name, Reason, Timestamp, Verdict};
 use exeunt_pty_supervisor::{Signal, SignalError};
 use exeunt_screen::ProgramStatus;
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use super::{Cause, Report};
 use crate::hosts::LOCAL;
 
-#[derive(Serialize)]
-struct Worker<'a> {
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
+pub(super) struct Worker<'a> {
     id: Option<String>,
     host: &'a str,
     name: &'a Name,
@@ -41,15 +43,16 @@ struct Worker<'a> {
     status: Option<&'a ProgramStatus>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "Verdict")]
 enum Kind {
     Live,
     Exited,
     Unverifiable,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub(crate) enum Exit {
     Code { code: u8 },
@@ -69,14 +72,14 @@ impl From<Ending> for Exit {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Survivor<'a> {
     pid: u32,
     start: u64,
     error: Option<Refusal<'a>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Refusal<'a> {
     message: String,
     #[serde(flatten)]

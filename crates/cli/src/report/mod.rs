@@ -15,7 +15,9 @@ use crate::out::Out;
 use crate::status::Status;
 use crate::target::{FullId, Target};
 
-#[derive(Debug, Clone)]
+/// From `run`, `status`, `ls`, `stop` and `attach`.
+#[derive(Debug, Clone, schemars::JsonSchema)]
+#[schemars(with = "json::Worker")]
 pub(crate) struct Report {
     /// It has no incarnation where a name stood for none.
     pub target: Target,
@@ -27,7 +29,7 @@ pub(crate) struct Report {
 }
 
 /// What stood between us and a worker's host.
-#[derive(Debug, Clone, serde::Serialize)]
+#[derive(Debug, Clone, serde::Serialize, schemars::JsonSchema)]
 struct Cause {
     code: &'static str,
     message: String,

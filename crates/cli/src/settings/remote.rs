@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use exeunt_exit_evidence::Name;
 use exeunt_relay::{Builder, RemoteHost, Transport};
+use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -19,16 +20,20 @@ pub(crate) struct Remote {
     transport: Transport,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields)]
 pub(crate) struct Written {
     pub ssh: Option<String>,
     pub command: Option<Vec<String>>,
     #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     pub patience: Option<Duration>,
     #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     pub connect_timeout: Option<Duration>,
     #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     pub reconnect_for: Option<Duration>,
 }
 

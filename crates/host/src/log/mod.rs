@@ -28,6 +28,7 @@ struct Header {
 
 /// One of a worker's outputs. All that a terminal carries counts as stdout.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Stream {
     /// The standard output, or the terminal.

@@ -28,6 +28,7 @@ const QUOTED: usize = 400;
 
 /// What a relay says of itself and of its host.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Peer {
     /// The versions of the protocol that it speaks.

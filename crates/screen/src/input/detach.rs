@@ -82,7 +82,7 @@ impl DetachKey {
         }
         let is_key =
             |code: &u16| [self.0, self.0.to_ascii_uppercase()].map(u16::from).contains(code);
-        modifiers == CTRL.into() && codes.iter().any(is_key)
+        modifiers == u16::from(CTRL) && codes.iter().any(is_key)
     }
 }
 

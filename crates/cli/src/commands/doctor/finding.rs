@@ -4,9 +4,11 @@ use std::fmt::{self, Display};
 
 use anstyle::AnsiColor;
 use exeunt_detached::escaped;
+use schemars::JsonSchema;
 use serde::Serialize;
 
-#[derive(Debug, Serialize)]
+/// From `doctor`.
+#[derive(Debug, Serialize, JsonSchema)]
 pub(crate) struct Finding {
     check: Check,
     pub(super) outcome: Outcome,
@@ -15,7 +17,7 @@ pub(crate) struct Finding {
     fix: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Check {
     Kernel,
@@ -30,8 +32,9 @@ pub(super) enum Check {
     Host,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "CheckOutcome")]
 pub(super) enum Outcome {
     Ok,
     Warning,

@@ -1,6 +1,6 @@
 //! `exeunt doctor`
 
-mod finding;
+pub(super) mod finding;
 mod machine;
 mod session;
 

@@ -8,6 +8,7 @@ use clap::Args;
 use exeunt_detached::{Failure, describe};
 use exeunt_host::{HostError, Start};
 use exeunt_recovery::{Deferral, Dispatch, DispatchError, Launch, Order};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::entry::{id_of, with};
@@ -42,8 +43,8 @@ pub(crate) struct Dispatching {
 }
 
 /// What `dispatch` adds to an entry.
-#[derive(Serialize)]
-struct Made {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Made {
     /// Whether the key stood for an earlier dispatch.
     retried: bool,
 }

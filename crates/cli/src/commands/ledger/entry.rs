@@ -7,6 +7,7 @@ use anstyle::{AnsiColor, Style};
 use exeunt_detached::escaped;
 use exeunt_exit_evidence::{Incarnation, Name, ProcessId, Receipt, Timestamp};
 use exeunt_recovery::{Abandonment, Deferral, Dispatch, HostName, Outcome, State, Swept};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::fault::Fault;
@@ -14,8 +15,9 @@ use crate::hosts::LOCAL;
 use crate::out::Out;
 use crate::report::{Exit, ending_in_words};
 
-#[derive(Debug, Serialize)]
-pub(super) struct Entry<'a> {
+/// From `ledger ls`.
+#[derive(Debug, Serialize, JsonSchema)]
+pub(crate) struct Entry<'a> {
     pub id: String,
     state: State,
     exit: Option<Exit>,
@@ -61,8 +63,8 @@ impl<'a> From<&'a Dispatch> for Entry<'a> {
 }
 
 /// An entry, with the fields that one command adds.
-#[derive(Serialize)]
-pub(super) struct With<'a, More> {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct With<'a, More> {
     #[serde(flatten)]
     entry: Entry<'a>,
     #[serde(flatten)]
@@ -74,7 +76,7 @@ pub(super) fn with<More>(dispatch: &Dispatch, more: More) -> With<'_, More> {
 }
 
 /// Why a dispatch is deferred, for scripts and for people.
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, JsonSchema)]
 pub(super) struct Why {
     reason: Option<Cow<'static, str>>,
     detail: Option<String>,
@@ -117,8 +119,8 @@ pub(super) fn state_in_words(dispatch: &Dispatch) -> String {
 }
 
 /// What `recover` and `ledger stop` add to an entry.
-#[derive(Serialize)]
-struct Decision {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Decision {
     outcome: &'static str,
     #[serde(flatten)]
     why: Why,

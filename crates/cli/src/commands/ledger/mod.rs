@@ -1,13 +1,13 @@
 //! `exeunt dispatch`, `exeunt recover` and `exeunt ledger`
 
-mod dispatch;
-mod entry;
+pub(super) mod dispatch;
+pub(super) mod entry;
 mod lazy;
-mod operate;
+pub(super) mod operate;
 mod recover;
 mod routes;
 mod settled;
-mod show;
+pub(super) mod show;
 
 use std::env;
 use std::sync::Arc;

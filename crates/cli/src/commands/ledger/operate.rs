@@ -11,6 +11,7 @@ use exeunt_exit_evidence::Name;
 use exeunt_host::DEFAULT_GRACE;
 use exeunt_recovery::{Abandoned, Coordinator, Dispatch, Filter, Outcome, State, Stopped};
 use futures_util::TryStreamExt;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::entry::{Entry, id_of, print_swept, state_in_words, style, with};
@@ -175,8 +176,8 @@ fn stopped(app: &App, Stopped { swept, failure, .. }: Stopped) -> Result<Status,
 }
 
 /// What `ledger abandon` adds to an entry.
-#[derive(Serialize)]
-struct GivenUp {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct GivenUp {
     /// Whether it was abandoned before.
     already: bool,
 }

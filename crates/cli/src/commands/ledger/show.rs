@@ -2,6 +2,7 @@
 
 use exeunt_exit_evidence::{Reason, Receipt, Verdict};
 use exeunt_recovery::{Abandonment, Deferral, Look, Remedy};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::entry::{Why, id_of, id_on, state_in_words, style, with};
@@ -12,8 +13,8 @@ use crate::report::{Exit, age, ending_in_words};
 use crate::status::Status;
 
 /// What `ledger show` adds to an entry.
-#[derive(Serialize)]
-struct Examination {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Examination {
     observed: Observed,
     deferred: bool,
     #[serde(flatten)]
@@ -21,7 +22,7 @@ struct Examination {
     next: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Observed {
     verdict: &'static str,
     exit: Option<Exit>,

@@ -7,6 +7,7 @@ use clap::{ArgGroup, Args, Subcommand};
 use exeunt_exit_evidence::Name;
 use exeunt_relay::Peer;
 use futures_util::future::join_all;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::install::install;
@@ -73,8 +74,9 @@ struct Add {
     command: Option<Vec<String>>,
 }
 
-#[derive(Serialize)]
-struct Line<'a> {
+/// From `host add` and `host ls`.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct HostLine<'a> {
     name: &'a Name,
     #[serde(flatten)]
     written: &'a Written,
@@ -84,8 +86,9 @@ struct Line<'a> {
     cause: Option<&'a Fault>,
 }
 
-#[derive(Serialize)]
-struct Removed<'a> {
+/// From `host rm`.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct HostRemovedLine<'a> {
     name: &'a Name,
     removed: bool,
 }
@@ -98,7 +101,7 @@ impl Manage {
             Verb::Install { name } => install(app, &name).await,
             Verb::Rm { name } => {
                 settings::remove_host(&name)?;
-                let line = Removed { name: &name, removed: true };
+                let line = HostRemovedLine { name: &name, removed: true };
                 app.out.say(&line, || format!("{name}: removed")).map(|()| Status::DONE)
             }
         }
@@ -111,7 +114,7 @@ impl Add {
         let written = Written { ssh, command, patience, connect_timeout, reconnect_for };
         let remote = Remote::try_from(written).map_err(Fault::usage)?;
         settings::add_host(&name, &remote)?;
-        let line = Line { name: &name, written: &remote.written, relay: None, cause: None };
+        let line = HostLine { name: &name, written: &remote.written, relay: None, cause: None };
         app.out.say(&line, || format!("{name}: {remote}")).map(|()| Status::DONE)
     }
 }
@@ -135,7 +138,7 @@ async fn list(app: &App, check: bool) -> Result<Status, Fault> {
         let state = state.or(cause.map(|cause| cause.code().replace('_', " ")));
         let cells = [name.to_string(), remote.to_string()].into_iter().chain(state);
         rows.push(cells.map(Cell::from).collect());
-        lines.push(Line { name, written: &remote.written, relay, cause });
+        lines.push(HostLine { name, written: &remote.written, relay, cause });
     }
     if app.out.is_json() {
         app.out.json_lines(&lines)?;

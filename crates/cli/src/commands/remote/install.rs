@@ -5,6 +5,7 @@ use std::env;
 use exeunt_detached::{describe, escaped};
 use exeunt_exit_evidence::Name;
 use exeunt_relay::InstallError;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::app::App;
@@ -15,8 +16,9 @@ use crate::status::Status;
 const BY_HAND: &str =
     "build exeunt there, and put it in ~/.local/share/exeunt/bin, ~/.cargo/bin or the PATH";
 
-#[derive(Serialize)]
-struct Installed<'a> {
+/// From `host install`.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct InstallLine<'a> {
     name: &'a Name,
     directory: &'a str,
     version: &'a str,
@@ -27,7 +29,7 @@ pub(super) async fn install(app: &App, name: &Name) -> Result<Status, Fault> {
     let installed = app.hosts.remote(name)?.install(&us, keeper_beside_us().as_deref()).await;
     let dir = installed.map_err(|error| fault(name, error))?;
     let (dir, version) = (dir.to_string_lossy(), env!("CARGO_PKG_VERSION"));
-    app.out.say(&Installed { name, directory: &dir, version }, || {
+    app.out.say(&InstallLine { name, directory: &dir, version }, || {
         format!("{name}: installed {version} in {}", escaped(&dir))
     })?;
     Ok(Status::DONE)

@@ -1,7 +1,7 @@
 //! `exeunt host` and `exeunt relay`
 
-mod host;
-mod install;
+pub(super) mod host;
+pub(super) mod install;
 mod relay;
 
 pub(super) use self::host::Manage;

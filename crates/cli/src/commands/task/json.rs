@@ -8,10 +8,12 @@ use exeunt_attach::{
     Approve, ConversationId, Decision, Holder, Message, MessageId, MessageState, Outcome, Question,
     Reply, State, Status, StoppedBy, TaskId, TurnRecord, Usage, Waited,
 };
+use schemars::JsonSchema;
 use serde::Serialize;
 
-#[derive(Debug, Serialize)]
-pub(super) struct TaskLine<'a> {
+/// From `task spawn`, `wait`, `show`, `ls` and `cancel`.
+#[derive(Debug, Serialize, JsonSchema)]
+pub(crate) struct TaskLine<'a> {
     id: TaskId,
     state: State,
     result: Option<&'a str>,
@@ -50,7 +52,7 @@ pub(super) struct TaskLine<'a> {
 }
 
 /// What a wait adds if its time ran out.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 struct Timeout {
     timed_out: bool,
     attached: bool,
@@ -114,8 +116,9 @@ impl<'a> TaskLine<'a> {
     }
 }
 
-#[derive(Debug, Serialize)]
-pub(super) struct MessageLine<'a> {
+/// From `task send`, `ask`, `inbox` and `wait --message`.
+#[derive(Debug, Serialize, JsonSchema)]
+pub(crate) struct MessageLine<'a> {
     id: MessageId,
     task: TaskId,
     state: &'static str,
@@ -189,8 +192,9 @@ pub(super) fn message_state(state: &MessageState) -> &'static str {
     }
 }
 
-#[derive(Debug, Serialize)]
-pub(super) struct TurnLine<'a> {
+/// From `task turns`.
+#[derive(Debug, Serialize, JsonSchema)]
+pub(crate) struct TurnLine<'a> {
     turn: u32,
     task: TaskId,
     message: MessageId,
@@ -218,27 +222,31 @@ impl<'a> TurnLine<'a> {
     }
 }
 
-#[derive(Debug, Serialize)]
-pub(super) struct AnswerLine<'a> {
+/// From `task answer`.
+#[derive(Debug, Serialize, JsonSchema)]
+pub(crate) struct AnswerLine<'a> {
     #[serde(flatten)]
     pub question: &'a Question,
     pub decision: Decision,
 }
 
-#[derive(Debug, Serialize)]
-pub(super) struct InterruptLine {
+/// From `task interrupt`.
+#[derive(Debug, Serialize, JsonSchema)]
+pub(crate) struct InterruptLine {
     pub id: TaskId,
     pub message: MessageId,
 }
 
-#[derive(Debug, Serialize)]
-pub(super) struct RemovedLine {
+/// From `task rm`.
+#[derive(Debug, Serialize, JsonSchema)]
+pub(crate) struct RemovedLine {
     pub id: TaskId,
     pub removed: bool,
 }
 
-#[derive(Debug, Serialize)]
-pub(super) struct ForkLine {
+/// From `task fork` and `task rewind`.
+#[derive(Debug, Serialize, JsonSchema)]
+pub(crate) struct ForkLine {
     pub outcome: &'static str,
     /// The fork's id, or the one to look for.
     pub id: Option<TaskId>,

@@ -2,7 +2,7 @@
 
 mod branch;
 mod control;
-mod json;
+pub(super) mod json;
 mod look;
 pub(super) mod spawn;
 mod talk;
