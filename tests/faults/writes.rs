@@ -135,7 +135,8 @@ fn an_eviction_loses_no_exit_that_a_dead_keeper_left_unannounced() {
 #[test]
 fn an_exit_whose_keeper_died_is_recovered_once_though_the_journal_turns_over() {
     let script = r#"PAUSE='read _ < pipe' EXEUNT_FAILPOINT=before-receipt=kill start w run -d
-        journal=$(echo state/events/*.jsonl); printf '%s%1048576s\n' "$(< $journal)" > $journal
+        journal=$(echo state/events/*.jsonl); line=$(< $journal)
+        for _ in {1..8}; do printf '%s%131072s\n' "$line"; done > $journal
         arm; echo > pipe; exeunt wait w; exeunt wait w"#;
     Story { script, kills_keeper: true, ..Story::default() }.tell();
 }

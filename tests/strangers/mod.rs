@@ -3,3 +3,4 @@
 mod doctor;
 mod help;
 mod manual;
+mod progress;

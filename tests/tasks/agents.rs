@@ -53,9 +53,10 @@ fn options_are_applied_on_every_resume() {
     for how in ["resume", "load"] {
         let Some(home) = Home::with_agent() else { return };
         let id = home.spawn_agent(&options, &[how, "system"]);
-        assert_eq!(home.task(&["wait", &id, "--message", "m0"]).passes().json(), expected);
+        let reply = |args: &[&str]| home.task(args).passes().line().parse::<Value>().unwrap();
+        assert_eq!(reply(&["wait", &id, "--message", "m0"]), expected);
         // A load's replay is no part of the reply.
-        assert_eq!(home.task(&["ask", &id, "settings"]).passes().json(), expected);
+        assert_eq!(reply(&["ask", &id, "settings"]), expected);
         assert_eq!(home.calls(), ["new", "prompt settings", how, "prompt settings"]);
     }
 }

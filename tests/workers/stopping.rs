@@ -264,18 +264,21 @@ fn what_cannot_be_ended_is_listed_with_its_error() {
 #[test]
 fn what_an_unseen_exit_left_is_stopped_if_it_is_provably_the_worker_s() {
     let home = Home::new();
+    let Some(()) = home.can_unshare() else { return };
     for (child, status) in [("sleep 600", 0), ("env -u EXEUNT_WORKER_ID sleep 600", 3)] {
-        let id = home.start(&["--pipe"], &format!("{child} & echo $! > child; wait"));
-        let child = wait_for("the child's exec", || {
-            let pid =
-                std::fs::read_to_string(home.dir().join("child")).ok()?.trim().parse().ok()?;
-            Some(Process::of(pid)).filter(|child| child.arguments() == ["sleep", "600"])
-        });
-        std::fs::remove_file(home.dir().join("child")).unwrap();
-        [home.keeper(&id), home.leader(&id)].into_iter().for_each(Process::kill);
-
-        let stopped = home.run(&["stop", "--json", &id]).code(status).json();
-        assert_eq!(stopped["survivors_unlisted"], status == 3);
-        assert_eq!(child.runs(), status == 3);
+        // Until it is reaped, the leader vouches for its session. Here the shell is the init that reaps.
+        let script = format!(
+            r#"id=$(exeunt run -d --pipe -- sh -c '{child} & echo $PPID $$ $! > pids; wait')
+            until read keeper leader child < pids && grep -qx sleep /proc/$child/comm; do sleep 0.01; done
+            rm pids; kill -9 $keeper $leader
+            while [ -e /proc/$keeper -o -e /proc/$leader ]; do sleep 0.01; done
+            exeunt stop --json $id; status=$?; grep -q sleep /proc/$child/cmdline && echo runs >&2
+            exit $status"#
+        );
+        let mut inside = home.program("unshare");
+        let ran =
+            inside.args(["-Urmpf", "--mount-proc", "bash", "-c", &script]).finish().code(status);
+        assert_eq!(ran.json()["survivors_unlisted"], status == 3);
+        assert_eq!(ran.stderr.ends_with("runs\n"), status == 3);
     }
 }

@@ -1,20 +1,27 @@
-//! The user, as the links to other hosts see them: told of each loss, and asked for the terminal.
+//! The user: told of slow steps and lost links, and asked for the terminal.
 
 use std::convert::Infallible;
+use std::fmt::Display;
 use std::fs::File;
+use std::future;
+use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use exeunt_relay::{Attendant, Notice};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::sleep;
 
 use crate::out::Out;
 
 /// The knocks that wait for a tenant. A notice past these is written over whatever it shows.
 const KNOCKS: usize = 64;
+/// Progress is shown after this long, and again each time that the wait has doubled.
+const NOTICEABLE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
 pub(crate) struct Desk {
@@ -48,6 +55,22 @@ impl Desk {
         let (tenant, knocks) = mpsc::channel(KNOCKS);
         *self.tenant.lock() = Some(tenant);
         Tenancy { desk: Arc::clone(self), knocks }
+    }
+
+    /// Does `work`. If that takes long, a terminal is told what it is and how long it has taken.
+    pub(crate) async fn busy<T>(&self, with: impl Display, work: impl Future<Output = T>) -> T {
+        let began = Instant::now();
+        let tell = async {
+            sleep(NOTICEABLE).await;
+            while io::stderr().is_terminal() {
+                // Never into the middle of a prompt.
+                drop(self.turn.lock().await);
+                Out::new(false).note(format_args!("{with}: {}s so far", began.elapsed().as_secs()));
+                sleep(began.elapsed()).await;
+            }
+            future::pending().await
+        };
+        tokio::select! { done = work => done, never = tell => never }
     }
 
     /// Gives the knock back if nobody takes it.

@@ -53,7 +53,7 @@ pub(crate) struct List {
 impl List {
     pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
         let listings = if self.all_hosts {
-            app.hosts.survey().await?
+            app.hosts.desk.busy("asking each host", app.hosts.survey()).await?
         } else {
             let route = app.hosts.on(self.on.as_ref())?;
             let workers = route.host.list().await.map_err(|error| route.fault(error))?;

@@ -6,6 +6,7 @@ use clap::Args;
 use exeunt_exit_evidence::Reason;
 use exeunt_host::DEFAULT_GRACE;
 use exeunt_pty_supervisor::{Sent, Signal};
+use humantime::format_duration;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -35,7 +36,9 @@ pub(crate) struct Stop {
 impl Stop {
     pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
         let grace = self.grace.unwrap_or(DEFAULT_GRACE);
-        let report = app.report(&self.worker, async |host, id| host.stop(id, grace).await).await?;
+        let stop = app.report(&self.worker, async |host, id| host.stop(id, grace).await);
+        let step = format!("stopping {}, with a grace of {}", self.worker, format_duration(grace));
+        let report = app.hosts.desk.busy(step, stop).await?;
         report.print(&app.out)?;
         if !report.left_nothing() {
             app.out.note(report.sentence());

@@ -29,7 +29,7 @@ pub(super) enum Heard {
     Update(Box<SessionNotification>),
     Permission(Box<Permission>),
     /// The answer to a [prompt](Link::prompt).
-    Finished(Result<PromptResponse, Error>),
+    Finished(Box<Result<PromptResponse, Error>>),
 }
 
 pub(super) struct Link {
@@ -111,7 +111,7 @@ impl Link {
         let post = self.post.clone();
         // Prepared, the answer is posted behind every update that came before it.
         let sent = self.agent.prepare_request(request).on_receiving_result(move |answer| {
-            future::ready(deliver(&post, Heard::Finished(answer)))
+            future::ready(deliver(&post, Heard::Finished(answer.into())))
         });
         sent.map_err(|error| self.lost(Some(error)))
     }
@@ -147,7 +147,7 @@ impl Link {
         } else if error.code == ErrorCode::AUTH_REQUIRED {
             Trouble::Login(self.logins.clone())
         } else {
-            Trouble::Refused { method: method.to_owned(), error }
+            Trouble::Refused { method: method.to_owned(), error: error.into() }
         }
     }
 

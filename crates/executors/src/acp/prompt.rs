@@ -109,7 +109,7 @@ impl Prompt<'_> {
                         place.send((*permission, title));
                     }
                 }
-                Heard::Finished(response) => return Ok(Some(response)),
+                Heard::Finished(response) => return Ok(Some(*response)),
             }
         }
     }

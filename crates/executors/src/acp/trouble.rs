@@ -19,7 +19,7 @@ pub(super) enum Trouble {
     #[error(transparent)]
     Broken(#[from] Complaint),
     #[error("the agent failed {method}: {}", in_one_line(error))]
-    Refused { method: String, error: Error },
+    Refused { method: String, error: Box<Error> },
     #[error("the agent does not offer {0}")]
     Lacks(&'static str),
     #[error("the agent cannot resume the conversation")]

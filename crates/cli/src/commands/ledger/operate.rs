@@ -102,7 +102,9 @@ impl Ledger {
             }
             Verb::Stop { one, grace } => {
                 let (coordinator, dispatch) = one.find(app).await?;
-                stopped(app, coordinator.stop(&dispatch, grace.unwrap_or(DEFAULT_GRACE)).await?)
+                let stop = coordinator.stop(&dispatch, grace.unwrap_or(DEFAULT_GRACE));
+                let step = format!("stopping {}", id_of(&dispatch));
+                stopped(app, app.hosts.desk.busy(step, stop).await?)
             }
             Verb::Abandon { one, reason } => {
                 let (coordinator, dispatch) = one.find(app).await?;

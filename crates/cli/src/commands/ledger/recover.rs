@@ -42,7 +42,7 @@ async fn once(app: &App, coordinator: &Coordinator) -> Result<Status, Fault> {
             printed = print_swept(&app.out, &swept);
         }
     });
-    let tally = tally.await?;
+    let tally = app.hosts.desk.busy("sweeping", tally).await?;
     printed?;
     if tally.unreleased > 0 {
         let count = tally.unreleased;

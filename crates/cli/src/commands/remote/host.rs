@@ -126,7 +126,7 @@ async fn list(app: &App, check: bool) -> Result<Status, Fault> {
     let hosts = app.settings.hosts.iter().map(async |(name, remote)| {
         (name, remote, if check { Some(greet(name).await) } else { None })
     });
-    let hosts = join_all(hosts).await;
+    let hosts = app.hosts.desk.busy("calling each host", join_all(hosts)).await;
 
     let heading = ["NAME", "WAY"].into_iter().chain(check.then_some("RELAY"));
     let mut rows = vec![heading.map(|word| Cell::new(word.into(), Style::new().bold())).collect()];

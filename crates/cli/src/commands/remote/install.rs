@@ -26,7 +26,9 @@ pub(crate) struct InstallLine<'a> {
 
 pub(super) async fn install(app: &App, name: &Name) -> Result<Status, Fault> {
     let us = env::current_exe().map_err(Fault::cannot("find this program"))?;
-    let installed = app.hosts.remote(name)?.install(&us, keeper_beside_us().as_deref()).await;
+    let keeper = keeper_beside_us();
+    let install = app.hosts.remote(name)?.install(&us, keeper.as_deref());
+    let installed = app.hosts.desk.busy(format!("copying to {name}"), install).await;
     let dir = installed.map_err(|error| fault(name, error))?;
     let (dir, version) = (dir.to_string_lossy(), env!("CARGO_PKG_VERSION"));
     app.out.say(&InstallLine { name, directory: &dir, version }, || {

@@ -55,7 +55,8 @@ async fn publish(
     source: TaskId,
     place: impl FnOnce(Fork) -> Fork,
 ) -> Result<Status, Fault> {
-    let forked = tasks.fork(place(Fork::of(source).map_err(about(source))?)).await;
+    let fork = tasks.fork(place(Fork::of(source).map_err(about(source))?));
+    let forked = app.hosts.desk.busy("forking", fork).await;
     let (id, error, status) = match &forked {
         ForkOutcome::Forked { child } => (Some(*child), None, Status::DONE),
         ForkOutcome::Rejected { reason } => (None, Some(reason), Status::FAILED),
