@@ -1,11 +1,13 @@
 //! The console, on a real terminal, with faults injected.
 
+mod agents;
 mod cards;
 mod editor;
 mod forks;
 mod hosts;
 mod leaving;
 mod looks;
+mod picture;
 mod workers;
 mod writes;
 

@@ -1,7 +1,7 @@
 //! `cargo xtask check`: the steps, and the summary of a run.
 
-use std::fmt;
-use std::time::Instant;
+use std::time::{Duration, Instant};
+use std::{env, fmt, panic, thread};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -9,10 +9,10 @@ use xshell::{Shell, cmd};
 
 use crate::tools::{self, Toolbox};
 use crate::workspace::Workspace;
-use crate::{chaos, cherry_pick, examples, guard, layers, macos, mutants};
+use crate::{chaos, cherry_pick, examples, guard, layers, macos};
 
-/// In the order of a whole run: the quick ones first.
-#[derive(Debug, Clone, Copy, ValueEnum)]
+/// In the order of a run. The steps after the mutants run beside them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Step {
     /// rustfmt would change nothing
     Fmt,
@@ -26,8 +26,6 @@ pub(crate) enum Step {
     Deny,
     /// clippy on all targets and features, warnings denied
     Clippy,
-    /// Each library type-checks with no features, and with each one alone
-    Features,
     /// rustdoc, warnings denied
     Doc,
     /// The tests, the doc tests and the libraries' examples
@@ -36,6 +34,8 @@ pub(crate) enum Step {
     Chaos,
     /// Each checked-in mutant is killed by its test
     Mutants,
+    /// Each library type-checks with no features, and with each one alone
+    Features,
     /// The workspace type-checks for macOS
     Macos,
 }
@@ -66,13 +66,17 @@ impl Step {
                 .run()?,
             Step::Test => {
                 toolbox.provide_for(tools::Purpose::Tests)?;
-                cmd!(sh, "cargo test {everything...} --no-fail-fast").run()?;
+                // Many tests spend their time waiting for a process or a timeout.
+                let threads = (2 * thread::available_parallelism()?.get()).to_string();
+                let test = cmd!(sh, "cargo test {everything...} --no-fail-fast");
+                test.env("RUST_TEST_THREADS", threads).run()?;
                 examples::run(workspace)?;
             }
             Step::Chaos => chaos::run(workspace, toolbox, chaos::Options::default())?,
             Step::Mutants => {
                 toolbox.provide_for(tools::Purpose::Tests)?;
-                mutants::run(workspace, &mutants::Options::default())?;
+                // Its runner reaps every child, so it gets a process of its own.
+                sh.cmd(env::current_exe()?).arg("mutants").run()?;
             }
             Step::Macos => macos::check(workspace, toolbox)?,
         }
@@ -88,40 +92,66 @@ impl fmt::Display for Step {
 
 /// One package at a time, because Cargo merges the features of all that it builds together.
 fn features(workspace: &Workspace, sh: &Shell) -> Result<()> {
+    // Cargo runs one build at a time in a directory, and the mutants have the usual one.
+    sh.set_var("CARGO_TARGET_DIR", workspace.target_dir().join("features"));
     for package in workspace.libraries() {
         let name = package.name.as_str();
         let check = || cmd!(sh, "cargo check -q --locked -p {name} --lib --no-default-features");
         check().run()?;
-        for feature in package.features.keys() {
+        for feature in package.features.keys().filter(|&it| it != "default") {
             check().args(["--features", feature]).run()?;
         }
     }
     Ok(())
 }
 
-/// Runs `steps`, or all if none is named. A failure does not stop the steps after it.
-pub(crate) fn run(workspace: &Workspace, steps: &[Step]) -> Result<()> {
-    let steps = if steps.is_empty() { Step::value_variants() } else { steps };
-    let began = Instant::now();
-    let mut summary = Vec::new();
-    let mut failed = Vec::new();
-    for &step in steps {
+/// What came of one step: what it had to skip, unless it failed.
+struct Row(Step, Duration, Option<Vec<&'static str>>);
+
+impl Row {
+    fn of(step: Step, workspace: &Workspace) -> Self {
         eprintln!("\n== {step}");
         let started = Instant::now();
-        let mut toolbox = Toolbox::new(workspace)?;
-        let outcome = match (step.run(workspace, &mut toolbox), toolbox.skipped()) {
-            (Ok(()), []) => "ok".to_owned(),
-            (Ok(()), skipped) => format!("SKIPPED what needs {}", skipped.join(", ")),
-            (Err(error), _) => {
-                eprintln!("error: {error:#}");
-                failed.push(step.to_string());
-                "FAILED".to_owned()
-            }
-        };
-        summary.push(format!("{step:<8} {:>7.1}s  {outcome}", started.elapsed().as_secs_f32()));
+        let ran = Toolbox::new(workspace).and_then(|mut toolbox| {
+            step.run(workspace, &mut toolbox).map(|()| toolbox.skipped().to_vec())
+        });
+        Self(step, started.elapsed(), ran.inspect_err(|error| eprintln!("error: {error:#}")).ok())
     }
-    eprintln!("\n== summary\n{}", summary.join("\n"));
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:<8} {:>7.1}s  ", self.0, self.1.as_secs_f32())?;
+        match self.2.as_deref() {
+            Some([]) => f.write_str("ok"),
+            Some(skipped) => write!(f, "SKIPPED what needs {}", skipped.join(", ")),
+            None => f.write_str("FAILED"),
+        }
+    }
+}
+
+/// Runs the steps that are `named`, or all if none is. A failure does not stop the steps after it.
+pub(crate) fn run(workspace: &Workspace, named: &[Step]) -> Result<()> {
+    let began = Instant::now();
+    let all = Step::value_variants().iter().copied();
+    let steps = all.filter(|step| named.is_empty() || named.contains(step));
+    let rows = thread::scope(|scope| {
+        let (mut rows, mut beside) = (Vec::new(), None);
+        for step in steps {
+            match step {
+                // They keep only one core busy.
+                Step::Mutants => beside = Some(scope.spawn(move || Row::of(step, workspace))),
+                _ => rows.push(Row::of(step, workspace)),
+            }
+        }
+        rows.extend(beside.map(|it| it.join().unwrap_or_else(|cause| panic::resume_unwind(cause))));
+        rows
+    });
+    eprintln!("\n== summary");
+    rows.iter().for_each(|row| eprintln!("{row}"));
     eprintln!("{:<8} {:>7.1}s", "total", began.elapsed().as_secs_f32());
+    let failed = rows.iter().filter(|row| row.2.is_none()).map(|row| row.0.to_string());
+    let failed = Vec::from_iter(failed);
     ensure!(failed.is_empty(), "to try again: cargo xtask check {}", failed.join(" "));
     Ok(())
 }

@@ -27,12 +27,6 @@ pub(crate) struct Options {
     grace: humantime::Duration,
 }
 
-impl Default for Options {
-    fn default() -> Self {
-        Self { filter: None, grace: DEFAULT_GRACE.into() }
-    }
-}
-
 pub(crate) fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     let mutants = catalog::load(workspace.root(), options.filter.as_deref())?;
     let scratch = Scratch::of(workspace)?;

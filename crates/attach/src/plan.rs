@@ -59,6 +59,7 @@ impl Plan {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Approve {
     /// Each is denied.
     #[default]
@@ -71,6 +72,7 @@ pub enum Approve {
 
 /// Something that a turn may use only so much of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Budget {
     /// Tool calls.
     Tools,

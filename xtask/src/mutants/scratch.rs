@@ -16,8 +16,8 @@ use xshell::Shell;
 
 use crate::workspace::Workspace;
 
-/// Lints are no concern of a mutant's, not even those that the workspace denies.
-const RUSTC_WRAPPER: &str = "#!/bin/sh\nexec \"$@\" --cap-lints allow\n";
+/// Lints are no concern of a mutant's, not even those that the workspace denies. Nor is a backtrace.
+const RUSTC_WRAPPER: &str = "#!/bin/sh\nexec \"$@\" --cap-lints allow -C debuginfo=0\n";
 /// sccache would take a wrapper called `rustc` for the compiler, and ask it for its version.
 const WRAPPER_NAME: &str = "cap-lints";
 

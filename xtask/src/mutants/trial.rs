@@ -3,8 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use anyhow::Result;
-use cargo_metadata::TargetKind;
+use anyhow::{Result, bail};
+use cargo_metadata::{Artifact, Message, TargetKind};
 use xshell::{Cmd, Shell, cmd};
 
 use super::catalog::{Mutant, Target, Test};
@@ -51,10 +51,10 @@ impl<'a> Trial<'a> {
     /// Requires `test` to run and pass, and tells how long it took.
     pub(super) fn unmutated(&self, test: &Test) -> Result<Result<Duration, Fault>> {
         self.scratch.lay_out(None)?;
-        if let Some(errors) = self.build_errors(test)? {
-            return Ok(Fault::because("its test does not build unmutated", errors));
-        }
-        let Run { ending, output, took } = self.run(test, UNMUTATED_LIMIT)?;
+        let Run { ending, output, took } = match self.run(test, UNMUTATED_LIMIT)? {
+            Ok(run) => run,
+            Err(errors) => return Ok(Fault::because("its test does not build unmutated", errors)),
+        };
         Ok(match ending {
             Ending::Succeeded if ran_one_test(&output) => Ok(took),
             Ending::Succeeded => Fault::because("its test does not exist, or is ignored", output),
@@ -69,10 +69,10 @@ impl<'a> Trial<'a> {
             Ok(text) => self.scratch.lay_out(Some((&mutant.file, text)))?,
             Err(fault) => return Ok(Err(fault)),
         }
-        if let Some(errors) = self.build_errors(&mutant.test)? {
-            return Ok(Fault::because("it does not compile", errors));
-        }
-        let Run { ending, output, took } = self.run(&mutant.test, limit)?;
+        let Run { ending, output, took } = match self.run(&mutant.test, limit)? {
+            Ok(run) => run,
+            Err(errors) => return Ok(Fault::because("it does not compile", errors)),
+        };
         Ok(match ending {
             Ending::Failed => Ok(()),
             Ending::Succeeded => Fault::because("it survived", output),
@@ -96,14 +96,24 @@ impl<'a> Trial<'a> {
         Fault::because(format!("it no longer applies: {place} {trouble}"), find)
     }
 
-    fn build_errors(&self, test: &Test) -> Result<Option<String>> {
-        let build = self.cargo_test(test).arg("--no-run").ignore_status().output()?;
-        Ok((!build.status.success()).then(|| String::from_utf8_lossy(&build.stderr).into_owned()))
-    }
-
-    fn run(&self, test: &Test, limit: Duration) -> Result<Run> {
-        let command = self.cargo_test(test).args(["--", "--color=never", "--exact", &test.path]);
-        bounded::run(command.into(), limit)
+    /// Gives the compiler's errors, if the test does not build.
+    fn run(&self, test: &Test, limit: Duration) -> Result<Result<Run, String>> {
+        let flags = ["--no-run", "--message-format=json-render-diagnostics"];
+        let build = self.cargo_test(test).args(flags).ignore_status().output()?;
+        if !build.status.success() {
+            return Ok(Err(String::from_utf8_lossy(&build.stderr).into_owned()));
+        }
+        let built = Message::parse_stream(&*build.stdout).find_map(|message| match message {
+            Ok(Message::CompilerArtifact(it)) if it.profile.test => Some(it),
+            _ => None,
+        });
+        let Some(Artifact { executable: Some(program), manifest_path, .. }) = built else {
+            bail!("Cargo named no program for {test}");
+        };
+        // As Cargo would run it, without the time that Cargo takes to start.
+        let _dir_guard = manifest_path.parent().map(|package| self.sh.push_dir(package));
+        let command = self.sh.cmd(program).args(["--color=never", "--exact", &test.path]);
+        bounded::run(command.into(), limit).map(Ok)
     }
 
     fn cargo_test(&self, Test { package, target, .. }: &Test) -> Cmd<'_> {

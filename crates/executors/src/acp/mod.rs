@@ -105,8 +105,8 @@ impl Executor for AcpExecutor {
         workers::check(plan, workspace).await
     }
 
-    fn measures(&self, _: Budget) -> bool {
-        true
+    fn measures(&self, budget: Budget) -> bool {
+        matches!(budget, Budget::Tools | Budget::Tokens)
     }
 
     async fn open(&self, _: &Assignment) -> Result<Box<dyn Session>, Fault> {

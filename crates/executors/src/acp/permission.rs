@@ -28,7 +28,7 @@ impl Permission {
         let acceptable: &[Kind] = match (decision, turn.task().plan().approve) {
             _ if turn.stop().is_some() => &[],
             (Decision::Allow, Approve::Always) => &[Kind::AllowOnce, Kind::AllowAlways],
-            (Decision::Allow, Approve::Never | Approve::Prompt) => &[Kind::AllowOnce],
+            (Decision::Allow, _) => &[Kind::AllowOnce],
             (Decision::Deny, _) => &[Kind::RejectOnce, Kind::RejectAlways],
         };
         let chosen = acceptable.iter().find_map(|kind| options.iter().find(|it| it.kind == *kind));

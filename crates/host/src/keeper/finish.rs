@@ -36,6 +36,8 @@ pub(super) async fn record(
     }
     failpoint::reach("after-event");
     keeper.ended.send_replace(Some(keeper.worker()));
+    // The waiters' replies go out first.
+    tokio::task::yield_now().await;
     tracing::info!(%id, status = %exit.status, survivors = survivors.len(), "worker exited");
     report(process.reap().await, "reap the worker");
 

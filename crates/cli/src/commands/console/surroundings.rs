@@ -8,7 +8,7 @@ use clap::{Args, Parser};
 use exeunt_attach::{Approve, Plan};
 use exeunt_console::Surroundings;
 use exeunt_detached::{BoxError, ignore};
-use exeunt_executors::CommandExecutor;
+use exeunt_executors::{AcpExecutor, CommandExecutor};
 use exeunt_exit_evidence::WorkerId;
 use exeunt_recovery::{Coordinator, HostName};
 use tokio::sync::{mpsc, oneshot};
@@ -27,6 +27,9 @@ use crate::settings;
 #[derive(Debug, Clone, Args)]
 #[command(mut_arg("approve", |it| it.help("Who answers an agent's requests for permission [default: prompt]")))]
 pub(super) struct Agent {
+    /// CMD is an agent that speaks the Agent Client Protocol on stdin and stdout
+    #[arg(long, requires = "command")]
+    acp: bool,
     #[command(flatten)]
     choices: Choices,
     /// The program and its arguments. No shell is involved
@@ -104,14 +107,15 @@ impl Surroundings for Wiring {
             let words = refusal.render().to_string();
             words.lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned()
         };
-        let Agent { choices, command } = match words.is_empty() {
+        let Agent { acp, choices, command } = match words.is_empty() {
             true => self.agent.clone(),
             false => New::try_parse_from(words).map_err(first_line)?.agent,
         };
         if command.is_empty() {
             return Ok(None);
         }
-        let mut plan = CommandExecutor::plan(command);
+        let mut plan =
+            if acp { AcpExecutor::plan(command) } else { CommandExecutor::plan(command) };
         plan.approve = Approve::Prompt;
         plan.options.extend(self.memory.model(&plan).await?.map(|it| (Plan::MODEL.into(), it)));
         Ok(Some(choices.over(plan)))

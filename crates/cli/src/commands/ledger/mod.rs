@@ -41,8 +41,12 @@ struct Patience {
 
 impl Patience {
     async fn coordinator(&self, app: &App) -> Result<Coordinator, Fault> {
+        self.coordinator_over(app, Routes::of(app)).await
+    }
+
+    async fn coordinator_over(&self, app: &App, routes: Routes) -> Result<Coordinator, Fault> {
         let database = self.timeout.into_iter().fold(database(app)?, Database::with_patience);
-        let coordinator = Coordinator::new(database.open().await?, Arc::new(Routes::of(app)));
+        let coordinator = Coordinator::new(database.open().await?, Arc::new(routes));
         Ok(self.timeout.into_iter().fold(coordinator, Coordinator::with_patience))
     }
 }

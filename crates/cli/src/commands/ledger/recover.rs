@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 
 use super::Patience;
 use super::entry::print_swept;
+use super::routes::Routes;
 use crate::app::App;
 use crate::fault::Fault;
 use crate::status::{Convention, Status};
@@ -30,7 +31,7 @@ pub(crate) struct Recover {
 
 impl Recover {
     pub(crate) async fn run(self, app: &App) -> Result<Status, Fault> {
-        let coordinator = self.patience.coordinator(app).await?;
+        let coordinator = self.patience.coordinator_over(app, Routes::unmended(app)).await?;
         if self.watch { watch(app, &coordinator).await } else { once(app, &coordinator).await }
     }
 }

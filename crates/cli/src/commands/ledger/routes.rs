@@ -21,6 +21,15 @@ impl Routes {
         Self(app.hosts.clone())
     }
 
+    /// A watch must hear that a link is lost, to defer what is behind it. It reconnects by itself.
+    pub(super) fn unmended(app: &App) -> Self {
+        let remotes = app.settings.hosts.iter().map(|(name, remote)| {
+            let link = remote.builder(name).reconnect_for(Duration::ZERO);
+            (name.clone(), link.attendant(app.hosts.desk.clone()).build())
+        });
+        Self(app.hosts.with_remotes(remotes.collect()))
+    }
+
     /// Whatever links are lost and made, it answers only as the host that is `sought`.
     pub(super) fn host(
         &self,
