@@ -53,7 +53,7 @@ fn the_picture_is_of_the_real_program() {
     let _executor_guard =
         home.command(&["task", "wait", set_up.text().lines().last().unwrap()]).begin();
 
-    let mut user = User { home: &home, terminal: Terminal::run(console(&home, &[]), 112, 30) };
+    let mut user = User { home: &home, terminal: Terminal::run(console(&home, &[]), 112, 26) };
     for text in
         ["epoch 7 of 20", "Drop the old table?", "exit 101", "dispatch", "› ◆ asks", "asked: "]
     {
@@ -98,7 +98,7 @@ impl Pen {
     }
 }
 
-/// Every character is placed by itself, so the columns hold in any font.
+/// Every word is placed by itself, so the columns hold in any font.
 fn svg(screen: &Snapshot) -> String {
     let (width, height) = (112 * CELL.0 + 2 * PADDING, screen.lines.len() * CELL.1 + 2 * PADDING);
     let mut svg = format!(
@@ -121,15 +121,15 @@ fn svg(screen: &Snapshot) -> String {
                 writeln!(svg, "<rect x='{left}' y='{top}' width='{width}' height='{height}' rx='2' fill='{fill}'/>").unwrap();
                 fill = BACKGROUND;
             }
-            let glyphs = text.chars().zip((x..).step_by(CELL.0)).filter(|&(glyph, _)| glyph != ' ');
-            let (glyphs, places): (String, Vec<_>) =
-                glyphs.map(|(glyph, x)| (glyph, x.to_string())).unzip();
-            if !glyphs.is_empty() {
-                let glyphs = glyphs.replace('&', "&amp;").replace('<', "&lt;");
-                let (places, y) = (places.join(" "), top + 14);
-                let weight = if pen.bold { " font-weight='bold'" } else { "" };
-                writeln!(svg, "<text x='{places}' y='{y}' fill='{fill}'{weight}>{glyphs}</text>")
-                    .unwrap();
+            let (y, weight) = (top + 14, if pen.bold { " font-weight='bold'" } else { "" });
+            let mut left = x;
+            for word in text.split(' ') {
+                let length = word.chars().count() * CELL.0;
+                if length > 0 {
+                    let word = word.replace('&', "&amp;").replace('<', "&lt;");
+                    writeln!(svg, "<text x='{left}' y='{y}' textLength='{length}' fill='{fill}'{weight}>{word}</text>").unwrap();
+                }
+                left += length + CELL.0;
             }
             x += width;
         }

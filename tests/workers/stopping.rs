@@ -46,14 +46,14 @@ fn a_stop_returns_once_every_group_and_session_is_gone() {
     }
 }
 
+fn interactive_shell(home: &Home) -> String {
+    home.start_ready(&[], "PS1=ready exec bash --norc -i")
+}
+
 #[test]
 fn an_interactive_shell_is_stopped_without_the_kill() {
     let home = Home::new();
-    let id = home
-        .run(&["run", "-d", "--env", "PS1=ready", "--", "bash", "--norc", "-i"])
-        .passes()
-        .line();
-    home.wait_text(&id, "ready");
+    let id = interactive_shell(&home);
     assert_ne!(
         home.run(&["stop", "--json", "--grace", "10m", &id]).passes().json()["exit"]["name"],
         "SIGKILL"
@@ -92,11 +92,7 @@ fn stopping_what_has_ended_does_not_rewrite_its_receipt() {
 #[test]
 fn a_signal_reaches_the_foreground_job_and_not_the_shell() {
     let home = Home::new();
-    let id = home
-        .run(&["run", "-d", "--env", "PS1=ready", "--", "bash", "--norc", "-i"])
-        .passes()
-        .line();
-    home.wait_text(&id, "ready");
+    let id = interactive_shell(&home);
     home.run(&["send", &id, "sleep 600", "--submit"]).passes();
     let job = wait_for_sleepers(&home, 1)[0];
     let sent = home.run(&["signal", "--json", &id, "int"]).passes().json();
