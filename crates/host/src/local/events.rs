@@ -10,8 +10,11 @@ use super::off_thread;
 use crate::home::Home;
 use crate::{Cursor, Event, Feed, HostError, os};
 
-/// A worker whose keeper has died tells nobody when it ends, so a follower looks this often.
-const LOOK_FOR_ORPHANS: Duration = Duration::from_secs(2);
+/// A worker whose keeper has died tells nobody when it ends, so a follower looks for it.
+const SOONEST_LOOK: Duration = Duration::from_secs(2);
+const LATEST_LOOK: Duration = Duration::from_secs(30);
+/// Within those bounds, a pause is this many times as long as the look before it.
+const THRIFT: u32 = 4000;
 /// Where the system will not watch a directory for us.
 const POLL: Duration = Duration::from_millis(100);
 
@@ -52,14 +55,15 @@ impl Reading {
         let (home, after) = (self.home.clone(), self.after);
         let look = Instant::now() >= self.next_look;
         let batch = off_thread(move || {
+            let began = Instant::now();
             if look {
                 home.wind_up_all()?;
             }
-            home.events(after)
+            Ok::<_, HostError>((began.elapsed(), home.events(after)?))
         });
-        let batch = batch.await?;
+        let (took, batch) = batch.await?;
         if look {
-            self.next_look = Instant::now() + LOOK_FOR_ORPHANS;
+            self.next_look = Instant::now() + (took * THRIFT).clamp(SOONEST_LOOK, LATEST_LOOK);
         }
         self.after = batch.last().map(|last| last.cursor).or(after);
         Ok(batch)
