@@ -74,6 +74,15 @@ fn an_agent_that_needs_a_login_says_how_and_leaves_the_task_resumable() {
 }
 
 #[test]
+fn why_a_background_executor_gave_up_is_in_the_journal() {
+    let Some(home) = Home::with_agent() else { return };
+    let id = home.spawn_agent(&["--background", "say in"], &["login"]);
+    home.wait_until_nothing_runs();
+    assert_eq!(home.show(&id)["state"], "resumable");
+    assert_has(&home.journalled(&id, "notice", "text")[0], "the agent needs a login");
+}
+
+#[test]
 fn an_agent_that_cannot_resume_begins_anew_only_if_no_turn_is_lost_by_that() {
     let Some(home) = Home::with_agent() else { return };
     let id = home.spawn_agent(&["begin wait; gate go; say one"], &[]);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 use std::{fmt, process};
 
-use exeunt_detached::{blocking, ignore, report};
+use exeunt_detached::{blocking, describe, ignore, report};
 use parking_lot::Mutex;
 
 use super::turns::Turns;
@@ -81,6 +81,24 @@ impl Drive {
             Entrance::Settling(attachment, tenure, saved) => (attachment, tenure, Some(saved)),
         };
         attachment.emit(Event::Attached { pid: process::id() }).await;
+        let executed = self.execute(&attachment, tenure, saved, goal, watch).await;
+        if let Err(error) = &executed {
+            // The caller gets the error itself, but may be in the background with nobody to tell.
+            *attachment.display.lock().await = None;
+            attachment.emit(Event::Notice { text: describe(error).to_string() }).await;
+        }
+        executed.map(|()| Attempt::Reached)
+    }
+
+    async fn execute(
+        &self,
+        attachment: &OffThread<Attachment>,
+        tenure: Option<OffThread<Tenure>>,
+        saved: Option<Outcome>,
+        goal: Goal,
+        watch: &OffThread<Watch>,
+    ) -> Result<(), Error> {
+        let task = &attachment.task;
         let assignment = Assignment {
             task: task.clone(),
             home: self.tasks.store.home.clone(),
@@ -90,13 +108,13 @@ impl Drive {
 
         let completion = match (saved, &tenure) {
             (None, Some(tenure)) => {
-                Turns::run(self, &attachment, tenure, &assignment, goal, watch).await?
+                Turns::run(self, attachment, tenure, &assignment, goal, watch).await?
             }
             (saved, _) => saved,
         };
-        let Some(completion) = completion else { return Ok(Attempt::Reached) };
+        let Some(completion) = completion else { return Ok(()) };
 
-        self.release_notes(&attachment, &assignment).await?;
+        self.release_notes(attachment, &assignment).await?;
         if let Some(tenure) = tenure {
             // A process without the executor can still settle a task that left no note.
             if let Ok(executor) = self.tasks.executor(&task.spec.plan.executor) {
@@ -106,8 +124,7 @@ impl Drive {
             // A child may be waiting to continue this very conversation.
             tenure.close().await;
         }
-        self.settle(&attachment, completion, watch).await?;
-        Ok(Attempt::Reached)
+        self.settle(attachment, completion, watch).await
     }
 
     async fn enter(&self, task: &Arc<Task>, goal: Goal) -> Result<Entrance, Error> {
