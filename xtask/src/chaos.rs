@@ -9,9 +9,9 @@ mod havoc;
 mod job;
 mod play;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -70,7 +70,7 @@ pub(crate) fn run(workspace: &Workspace, toolbox: &mut Toolbox, options: Options
             workspace.target_dir().join("debug").join(COMMAND)
         }
     };
-    let (us, dir) = (env::current_exe()?, tempfile::Builder::new().prefix("chaos").tempdir()?);
+    let (us, dir) = (workspace.xtask(), tempfile::Builder::new().prefix("chaos").tempdir()?);
     let (seed, workers) = (options.seed.to_string(), options.workers.to_string());
     // The shell is the namespace's init, and reaps its orphans.
     let init = ["sh", "-c", r#""$@"; exit"#, "init"];

@@ -1,7 +1,7 @@
 //! `cargo xtask check`: the steps, and the summary of a run.
 
 use std::time::{Duration, Instant};
-use std::{env, fmt, panic, thread};
+use std::{fmt, panic, thread};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -76,7 +76,7 @@ impl Step {
             Step::Mutants => {
                 toolbox.provide_for(tools::Purpose::Tests)?;
                 // Its runner reaps every child, so it gets a process of its own.
-                sh.cmd(env::current_exe()?).arg("mutants").run()?;
+                sh.cmd(workspace.xtask()).arg("mutants").run()?;
             }
             Step::Macos => macos::check(workspace, toolbox)?,
         }

@@ -13,12 +13,18 @@ pub(crate) const COMMAND: &str = "exeunt";
 #[derive(Debug)]
 pub(crate) struct Workspace {
     metadata: Metadata,
+    xtask: PathBuf,
 }
 
 impl Workspace {
     /// The workspace around the current directory.
     pub(crate) fn find() -> Result<Self> {
-        Ok(Self { metadata: MetadataCommand::new().no_deps().exec()? })
+        Ok(Self { metadata: MetadataCommand::new().no_deps().exec()?, xtask: env::current_exe()? })
+    }
+
+    /// This program. Building the tests replaces its file, after which the kernel no longer names it.
+    pub(crate) fn xtask(&self) -> &Path {
+        &self.xtask
     }
 
     pub(crate) fn root(&self) -> &Path {

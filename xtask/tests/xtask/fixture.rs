@@ -1,6 +1,6 @@
 //! A workspace in a temporary directory.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use xshell::{Cmd, Shell};
 
@@ -57,12 +57,16 @@ impl Fixture {
         self.sh.read_file(path).unwrap()
     }
 
+    pub(crate) fn run(&self, program: impl AsRef<Path>, arguments: &str) -> Cmd<'_> {
+        self.sh.cmd(program).args(arguments.split(' '))
+    }
+
     pub(crate) fn cargo(&self, arguments: &str) -> Cmd<'_> {
-        self.sh.cmd("cargo").args(arguments.split(' '))
+        self.run("cargo", arguments)
     }
 
     pub(crate) fn xtask(&self, arguments: &str) -> Cmd<'_> {
-        self.sh.cmd(env!("CARGO_BIN_EXE_xtask")).args(arguments.split(' '))
+        self.run(env!("CARGO_BIN_EXE_xtask"), arguments)
     }
 }
 

@@ -39,6 +39,27 @@ fn check_fault(find: &str, replace: &str, test: &str, fault: &str) {
 }
 
 #[test]
+fn check_reaches_the_mutants_after_the_tests_have_rebuilt_xtask() {
+    let fixture = with_mutants(&[killable()]);
+    fixture.write(
+        LIB,
+        &SOURCE.replace("is_wrong", "rebuilds").replace(
+            "assert_eq!(add(1, 2), 4)",
+            r#"std::fs::rename("../../rebuilt", "../../running").unwrap()"#,
+        ),
+    );
+    passes(fixture.cargo("generate-lockfile --offline"), &[]);
+    for name in ["running", "rebuilt"] {
+        passes(fixture.run("cp", "--").args([env!("CARGO_BIN_EXE_xtask"), name]), &[]);
+    }
+    fixture.confine_path(&[]);
+    passes(
+        fixture.run(fixture.path("running"), "check test mutants"),
+        &["all 1 mutants were killed"],
+    );
+}
+
+#[test]
 fn killed_mutants_pass_without_showing_their_failing_tests() {
     let fixture = with_mutants(&[killable(), row("multiplies", "a + b", "a * b", "api", "sum")]);
     fixture.write("crates/sums/tests/api.rs", "#[test] fn sum() { assert!(sums::add(1, 2) == 3) }");
