@@ -10,6 +10,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::process::pass_on_no_ignored_signal;
 use super::{Finish, Process, Ran, Running, program, skip, wait_until};
 
 pub(crate) const BIN: &str = env!("CARGO_BIN_EXE_exeunt");
@@ -24,6 +25,7 @@ pub(crate) struct Home(TempDir);
 
 impl Home {
     pub(crate) fn new() -> Self {
+        pass_on_no_ignored_signal();
         Self(tempfile::Builder::new().prefix("exeunt").tempdir().unwrap())
     }
 

@@ -4,12 +4,32 @@ use std::fs::{self, File};
 use std::io::{Read, Seek};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus};
+use std::sync::Once;
 
 use exeunt_pty_supervisor::{Presence, ProcessId};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use super::{schema, wait_for, wait_until};
+
+/// `nohup` and a script's `&` leave signals ignored, and every command of a test would inherit that.
+/// A handler that does nothing spares the suite just as well, and is not inherited.
+#[expect(unsafe_code, reason = "std cannot set what a signal does")]
+pub(super) fn pass_on_no_ignored_signal() {
+    extern "C" fn nothing(_: libc::c_int) {}
+    static DONE: Once = Once::new();
+    DONE.call_once(|| {
+        for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+            // SAFETY: The handler does nothing, and the other action is the default.
+            unsafe {
+                if libc::signal(signal, nothing as *const () as libc::sighandler_t) != libc::SIG_IGN
+                {
+                    libc::signal(signal, libc::SIG_DFL);
+                }
+            }
+        }
+    });
+}
 
 pub(crate) trait Finish {
     /// Starts it with both outputs going to files. It is killed if dropped.

@@ -118,8 +118,8 @@ fn top_looks_the_same_after_a_reattach() {
     let subject = home.program("sleep").arg("600").begin();
     subject.process().suspend();
     let top = format!("top -d 1000 -p {}", subject.child.id());
-    // It takes one key from each read.
-    let steps = [("", "sleep"), ("c", "sleep 600"), ("Z", "color mapping"), ("\r", "sleep 600")];
+    // It takes one key from each read, and cuts the command short where pids are long.
+    let steps = [("", "sleep"), ("c", "sleep 6"), ("Z", "color mapping"), ("\r", "sleep 6")];
     compare(&home, &top, 6, &steps);
 }
 
