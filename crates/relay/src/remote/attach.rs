@@ -188,6 +188,8 @@ impl Viewer {
         let replies = self.take_up(exchange, !is_pipe);
         if let dropped @ 1.. = { mem::take(&mut self.keyboard.lock().dropped) } {
             self.host.linker.tell(Notice::InputDropped(dropped));
+            // The repaint may be here already. Shown first, it would have the notice written over it.
+            tokio::task::yield_now().await;
         }
         Ok(replies)
     }
