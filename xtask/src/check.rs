@@ -11,7 +11,7 @@ use crate::tools::{self, Toolbox};
 use crate::workspace::Workspace;
 use crate::{chaos, cherry_pick, examples, guard, layers, macos};
 
-/// In the order of a run. The steps after the mutants run beside them.
+/// In the order of a run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Step {
     /// rustfmt would change nothing
@@ -39,6 +39,10 @@ pub(crate) enum Step {
     /// The workspace type-checks for macOS
     Macos,
 }
+
+/// The slow steps. Each leaves a core idle for much of its time, so the lanes run side by side.
+const LANES: [&[Step]; 3] =
+    [&[Step::Test, Step::Chaos], &[Step::Mutants], &[Step::Features, Step::Macos]];
 
 impl Step {
     fn run(self, workspace: &Workspace, toolbox: &mut Toolbox) -> Result<()> {
@@ -92,11 +96,12 @@ impl fmt::Display for Step {
 
 /// One package at a time, because Cargo merges the features of all that it builds together.
 fn features(workspace: &Workspace, sh: &Shell) -> Result<()> {
-    // Cargo runs one build at a time in a directory, and the mutants have the usual one.
+    // Cargo runs one build at a time in a directory, and the other lanes have the usual one.
     sh.set_var("CARGO_TARGET_DIR", workspace.target_dir().join("features"));
     for package in workspace.libraries() {
         let name = package.name.as_str();
-        let check = || cmd!(sh, "cargo check -q --locked -p {name} --lib --no-default-features");
+        let check =
+            || cmd!(sh, "nice cargo check -q --locked -p {name} --lib --no-default-features");
         check().run()?;
         for feature in package.features.keys().filter(|&it| it != "default") {
             check().args(["--features", feature]).run()?;
@@ -133,19 +138,17 @@ impl fmt::Display for Row {
 /// Runs the steps that are `named`, or all if none is. A failure does not stop the steps after it.
 pub(crate) fn run(workspace: &Workspace, named: &[Step]) -> Result<()> {
     let began = Instant::now();
-    let all = Step::value_variants().iter().copied();
-    let steps = all.filter(|step| named.is_empty() || named.contains(step));
-    let rows = thread::scope(|scope| {
-        let (mut rows, mut beside) = (Vec::new(), None);
-        for step in steps {
-            match step {
-                // They keep only one core busy.
-                Step::Mutants => beside = Some(scope.spawn(move || Row::of(step, workspace))),
-                _ => rows.push(Row::of(step, workspace)),
-            }
+    let run_each = |steps: &[Step]| -> Vec<Row> {
+        let chosen = steps.iter().filter(|step| named.is_empty() || named.contains(step));
+        chosen.map(|&step| Row::of(step, workspace)).collect()
+    };
+    let mut quick = Step::value_variants().to_vec();
+    quick.retain(|step| !LANES.iter().any(|lane| lane.contains(step)));
+    let mut rows = run_each(&quick);
+    thread::scope(|scope| {
+        for lane in LANES.map(|lane| scope.spawn(|| run_each(lane))) {
+            rows.extend(lane.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
         }
-        rows.extend(beside.map(|it| it.join().unwrap_or_else(|cause| panic::resume_unwind(cause))));
-        rows
     });
     eprintln!("\n== summary");
     rows.iter().for_each(|row| eprintln!("{row}"));

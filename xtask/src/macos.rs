@@ -12,7 +12,10 @@ const TARGET: &str = "aarch64-apple-darwin";
 
 pub(crate) fn check(workspace: &Workspace, toolbox: &mut Toolbox) -> Result<()> {
     let sh = workspace.shell()?;
-    let mut check = cmd!(sh, "cargo check --workspace --all-features --locked --target {TARGET}");
+    // In the usual one it would block the other steps, and make their build scripts run again.
+    sh.set_var("CARGO_TARGET_DIR", workspace.target_dir().join("macos"));
+    let everything = ["--workspace", "--all-features", "--locked"];
+    let mut check = cmd!(sh, "nice cargo check -q {everything...} --target {TARGET}");
     if !cfg!(target_os = "macos") {
         // Nothing is linked, so bundled C needs only a compiler that claims success.
         // Unless it has a wrapper already, `cc` puts sccache before it, which rejects it.
@@ -26,9 +29,7 @@ pub(crate) fn check(workspace: &Workspace, toolbox: &mut Toolbox) -> Result<()> 
                 check = check
                     .arg("-Zbuild-std=std")
                     .env("RUSTC_BOOTSTRAP", "1")
-                    .env("RUSTC", sysroot.join("bin/rustc"))
-                    // Build scripts notice `RUSTC_BOOTSTRAP`, and would rerun for the other steps.
-                    .env("CARGO_TARGET_DIR", workspace.target_dir().join("build-std"));
+                    .env("RUSTC", sysroot.join("bin/rustc"));
             }
             Err(error) => {
                 eprintln!("warning: {error:#}");

@@ -1,5 +1,6 @@
 //! The programs that the checks, tests and benchmarks need, and how to get them.
 
+use std::fs::File;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
@@ -136,6 +137,9 @@ impl Toolbox {
 
     /// Whether `program` is on the workspace shell's `PATH`, after installing it if need be.
     pub(crate) fn provide(&mut self, program: &Program) -> Result<bool> {
+        // Steps that run side by side ask for the same programs.
+        let lock = File::create(self.sh.create_dir(&self.dir)?.join("lock"))?;
+        lock.lock()?;
         let name = program.name;
         for &source in program.sources {
             // The distribution has no newer version than the one that it installed.
