@@ -34,7 +34,7 @@ pub(crate) enum Step {
     Chaos,
     /// Each checked-in mutant is killed by its test
     Mutants,
-    /// Each library type-checks with no features, and with each one alone
+    /// Each library type-checks with no features
     Features,
     /// The workspace type-checks for macOS
     Macos,
@@ -98,14 +98,9 @@ impl fmt::Display for Step {
 fn features(workspace: &Workspace, sh: &Shell) -> Result<()> {
     // Cargo runs one build at a time in a directory, and the other lanes have the usual one.
     sh.set_var("CARGO_TARGET_DIR", workspace.target_dir().join("features"));
-    for package in workspace.libraries() {
-        let name = package.name.as_str();
-        let check =
-            || cmd!(sh, "nice cargo check -q --locked -p {name} --lib --no-default-features");
-        check().run()?;
-        for feature in package.features.keys().filter(|&it| it != "default") {
-            check().args(["--features", feature]).run()?;
-        }
+    let names = workspace.libraries().map(|package| package.name.as_str());
+    for name in names.filter(|name| layers::has_layer(name)) {
+        cmd!(sh, "nice cargo check -q --locked -p {name} --lib --no-default-features").run()?;
     }
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! `cargo xtask cherry-pick`: each library, as the only crate of ours in somebody else's project.
 
+use std::slice;
+
 use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::{DependencyKind, Package, Target};
 use toml::{Table, toml};
@@ -22,6 +24,7 @@ const HEAVY: &[(&str, &str)] = &[
 pub(crate) enum Depth {
     /// Only what each brings in, which takes no compiler.
     Weigh,
+    /// Also each feature alone, and the example.
     Run,
 }
 
@@ -57,6 +60,15 @@ impl Project<'_> {
         self.weigh(&defaults)?;
         let crates = self.weigh(&[])?;
         if depth == Depth::Run {
+            for feature in self.library.features.keys().filter(|&it| it != "default") {
+                self.write(slice::from_ref(feature), Table::new(), "fn main() {}")?;
+                let check =
+                    cmd!(self.outside.sh, "cargo check -q --manifest-path picker/Cargo.toml");
+                check
+                    .quiet()
+                    .run()
+                    .with_context(|| format!("with only the feature `{feature}`"))?;
+            }
             self.run(example, &[defaults, example.required_features.clone()].concat())?;
         }
         Ok(crates)
