@@ -16,8 +16,10 @@ use xshell::Shell;
 
 use crate::workspace::Workspace;
 
-/// Lints are no concern of a mutant's, not even those that the workspace denies. Nor is a backtrace.
-const RUSTC_WRAPPER: &str = "#!/bin/sh\nexec \"$@\" --cap-lints allow -C debuginfo=0\n";
+/// Lints are no concern of a mutant's, not even those that the workspace denies. Nor is a backtrace,
+/// or the speed of its one test.
+const RUSTC_WRAPPER: &str =
+    "#!/bin/sh\nexec \"$@\" --cap-lints allow -C debuginfo=0 -C opt-level=0\n";
 /// sccache would take a wrapper called `rustc` for the compiler, and ask it for its version.
 const WRAPPER_NAME: &str = "cap-lints";
 
@@ -71,6 +73,7 @@ impl Scratch {
         sh.set_var("CARGO_BUILD_BUILD_DIR", workspace.build_dir());
         sh.set_var("CARGO_TARGET_DIR", self.dir.join("target"));
         sh.set_var("RUSTC_WORKSPACE_WRAPPER", self.dir.join(WRAPPER_NAME));
+        sh.set_var("CARGO_INCREMENTAL", "1");
         Ok(sh)
     }
 
