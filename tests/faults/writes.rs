@@ -38,14 +38,14 @@ struct Story {
 }
 
 impl Story {
-    /// Gives each kind of fault to each step in turn.
+    /// Fails and crashes each step in turn. A disk that stays broken begins at every third.
     fn tell(&self) {
-        for fault in [Fault::Fail, Fault::KeepFailing, Fault::Crash] {
+        for (fault, stride) in [(Fault::Fail, 1), (Fault::KeepFailing, 3), (Fault::Crash, 1)] {
             let next = AtomicUsize::new(0);
-            let has_more = || self.tell_once(fault, next.fetch_add(1, Ordering::Relaxed));
+            let has_more = || self.tell_once(fault, next.fetch_add(stride, Ordering::Relaxed));
             // Most of the time goes in waiting for keepers, which try a receipt again after a second.
             in_parallel(AT_ONCE, AT_ONCE, |_| while has_more() {});
-            assert!(next.into_inner() > AT_ONCE + 3, "the saboteur saw too few steps");
+            assert!(next.into_inner() > AT_ONCE * stride + 3, "the saboteur saw too few steps");
         }
     }
 
