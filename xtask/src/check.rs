@@ -28,12 +28,12 @@ pub(crate) enum Step {
     Clippy,
     /// rustdoc, warnings denied
     Doc,
+    /// Each checked-in mutant is killed by its test
+    Mutants,
     /// The tests, the doc tests and the libraries' examples
     Test,
     /// A short run under random faults breaks no invariant
     Chaos,
-    /// Each checked-in mutant is killed by its test
-    Mutants,
     /// Each library type-checks with no features
     Features,
     /// The workspace type-checks for macOS
@@ -41,8 +41,10 @@ pub(crate) enum Step {
 }
 
 /// The slow steps. Each leaves a core idle for much of its time, so the lanes run side by side.
-const LANES: [&[Step]; 3] =
-    [&[Step::Test, Step::Chaos], &[Step::Mutants], &[Step::Features, Step::Macos]];
+const LANES: [&[Step]; 2] = [
+    &[Step::Clippy, Step::Doc, Step::Mutants],
+    &[Step::Test, Step::Chaos, Step::Features, Step::Macos],
+];
 
 impl Step {
     fn run(self, workspace: &Workspace, toolbox: &mut Toolbox) -> Result<()> {
@@ -96,11 +98,11 @@ impl fmt::Display for Step {
 
 /// One package at a time, because Cargo merges the features of all that it builds together.
 fn features(workspace: &Workspace, sh: &Shell) -> Result<()> {
-    // Cargo runs one build at a time in a directory, and the other lanes have the usual one.
+    // Cargo runs one build at a time in a directory, and the other lane has the usual one.
     sh.set_var("CARGO_TARGET_DIR", workspace.target_dir().join("features"));
     let names = workspace.libraries().map(|package| package.name.as_str());
     for name in names.filter(|name| layers::has_layer(name)) {
-        cmd!(sh, "nice cargo check -q --locked -p {name} --lib --no-default-features").run()?;
+        cmd!(sh, "cargo check -q --locked -p {name} --lib --no-default-features").run()?;
     }
     Ok(())
 }

@@ -15,7 +15,7 @@ pub(crate) fn check(workspace: &Workspace, toolbox: &mut Toolbox) -> Result<()> 
     // In the usual one it would block the other steps, and make their build scripts run again.
     sh.set_var("CARGO_TARGET_DIR", workspace.target_dir().join("macos"));
     let everything = ["--workspace", "--all-features", "--locked"];
-    let mut check = cmd!(sh, "nice cargo check -q {everything...} --target {TARGET}");
+    let mut check = cmd!(sh, "cargo check -q {everything...} --target {TARGET}");
     if !cfg!(target_os = "macos") {
         // Nothing is linked, so bundled C needs only a compiler that claims success.
         // Unless it has a wrapper already, `cc` puts sccache before it, which rejects it.

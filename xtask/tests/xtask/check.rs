@@ -21,10 +21,28 @@ fn a_run_goes_on_after_a_failed_step() {
 }
 
 #[test]
+fn a_library_that_leans_on_a_default_feature_fails() {
+    let of = |source| library("[features]\ndefault = ['a']\na = []", source);
+    let leaning = of("#[cfg(feature = \"a\")] pub fn a() {} pub fn b() { a() }");
+    fails(leaning.xtask("check features"), &["cannot find function `a`"]);
+    passes(of("#[cfg(feature = \"a\")] pub fn a() {}").xtask("check features"), &[]);
+}
+
+#[test]
 fn a_feature_that_leans_on_another_fails() {
-    let source = "#[cfg(feature = \"a\")] pub fn a() {} #[cfg(feature = \"b\")] pub fn b() { a() }";
-    fails(library("[features]\na = []\nb = []", source).xtask("check features"), &["--features b"]);
-    passes(library("[features]\na = []\nb = ['a']", source).xtask("check features"), &[]);
+    let with_b = |needs| {
+        let source =
+            r#"#[cfg(feature = "a")] pub fn a() {} #[cfg(feature = "b")] pub fn b() { a() }"#;
+        let fixture =
+            library(&format!("version = '0.1.0'\n[features]\na = []\nb = {needs}"), source);
+        for file in ["README.md", "LICENSE-MIT", "LICENSE-APACHE", "examples/first.rs"] {
+            fixture.write(&format!("crates/screen/{file}"), "fn main() {}");
+        }
+        fixture.write("rust-toolchain.toml", include_str!("../../../rust-toolchain.toml"));
+        fixture
+    };
+    fails(with_b("[]").xtask("cherry-pick"), &["with only the feature `b`"]);
+    passes(with_b("['a']").xtask("cherry-pick"), &["exeunt-screen: ok"]);
 }
 
 #[test]
