@@ -125,6 +125,12 @@ fn a_damaged_file_costs_only_what_is_in_it() {
                 calm(host.screen(id).await);
                 calm(host.remove(id, true).await);
             }
+            // Damage can turn a record's name into another valid one.
+            for renamed in host.list().await.unwrap() {
+                assert!(name.ends_with(&format!("records/{}", renamed.id.incarnation())), "{name}");
+                assert!(!ids.contains(&renamed.id), "{name} kept {} from going", renamed.id);
+                calm(host.remove(&renamed.id, true).await);
+            }
             assert_eq!(host.list().await.unwrap(), [], "{name} keeps a record from being removed");
         });
         fs::remove_dir_all(home.state()).unwrap();
