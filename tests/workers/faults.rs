@@ -53,6 +53,26 @@ fn a_log_goes_on_past_a_stated_gap_once_there_is_room() {
 }
 
 #[test]
+fn a_beginning_that_the_disk_refused_is_not_blamed_on_the_limit() {
+    let home = Home::new();
+    let script = format!(
+        "id=$(exeunt dispatch -- sh -c \"{}; seq 100000; touch lost; {}; echo END; {}\")
+        fill; touch full
+        {}; rm state/filler; touch freed
+        exeunt wait $id --text END > /dev/null; exeunt logs $id > /dev/null; echo $?
+        touch end; exeunt wait $id > /dev/null
+        exeunt recover > /dev/null; exeunt logs $id > log; echo $?",
+        home.gate("full"),
+        home.gate("freed"),
+        home.gate("end"),
+        home.gate("lost"),
+    );
+    let Some(ran) = on_small_disk(&home, &script) else { return };
+    assert_eq!(ran.passes().says("bytes 0 to").text(), "3\n3\n");
+    assert!(std::fs::read_to_string(home.dir().join("log")).unwrap().ends_with("END\r\n"));
+}
+
+#[test]
 fn a_start_on_a_full_disk_is_refused_whole() {
     let home = Home::new();
     // Each round leaves one more page, so that each write of a start is the one to fail in turn.

@@ -60,7 +60,7 @@ impl Logs {
         let (worker, out) = (Settled::default().locate(app, &self.worker).await?, &app.out);
         let mut pieces = worker.ask(async |host, id| host.log(id, self.query()).await).await?;
         let (mut stdout_text, mut stderr_text) = (PlainText::new(), PlainText::new());
-        let (mut has_output, mut has_gap, mut is_partial) = (false, false, false);
+        let (mut has_output, mut is_partial) = (false, false);
         while !out.is_closed()
             && let Some(piece) = pieces.try_next().await.map_err(|error| worker.fault(error))?
         {
@@ -89,7 +89,7 @@ impl Logs {
                     }
                     out.bulk(bytes).await?;
                 }
-                Piece::Gap(gap) => {
+                Piece::Gap { range: gap, past_limit } => {
                     let Range { start, end } = gap;
                     out.note(format_args!(
                         "bytes {start} to {end} of {} were dropped from its log",
@@ -98,17 +98,10 @@ impl Logs {
                     if out.is_json() {
                         out.json(&LogLine::Gap { gap })?;
                     }
-                    has_gap = true;
-                    is_partial |= has_output || self.from.is_some();
+                    is_partial |= !past_limit || has_output || self.from.is_some();
                 }
             }
         }
-        // A beginning that the disk refused did not go for the limit's sake.
-        let is_incomplete = async || {
-            let run = worker.route.host.status(&worker.id).await.map(|worker| worker.run);
-            run.map_or(true, |run| run.is_some_and(|run| run.notes.log_incomplete))
-        };
-        is_partial = is_partial || has_gap && (!has_output || is_incomplete().await);
         Ok(if is_partial { Status::UNSURE } else { Status::DONE })
     }
 

@@ -95,7 +95,7 @@ pub(crate) async fn replay(
                 Piece::Output { stream, bytes, .. } => {
                     outputs.write(stream, &bytes).await?;
                 }
-                Piece::Gap(gap) => {
+                Piece::Gap { range: gap, .. } => {
                     app.out.note(format_args!(
                         "bytes {} to {} were dropped from the log",
                         gap.start, gap.end

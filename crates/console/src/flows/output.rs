@@ -112,7 +112,7 @@ pub(super) async fn tail(host: &dyn Host, id: &WorkerId, tail: Tail) -> Result<E
         match piece {
             Piece::Output { bytes, .. } => kept.extend(bytes),
             // What is shown must have no hole in it.
-            Piece::Gap(_) => kept.clear(),
+            Piece::Gap { .. } => kept.clear(),
         }
         if kept.len() > 2 * tail.bytes {
             kept.drain(..kept.len() - tail.bytes);

@@ -37,12 +37,12 @@ impl Output {
                 Some(Piece::Output { stream: Stream::Stderr, bytes, .. }) => {
                     output.stderr.push(bytes);
                 }
-                Some(Piece::Gap(gap)) if !mem::replace(&mut has_gap, true) => {
+                Some(Piece::Gap { range: gap, .. }) if !mem::replace(&mut has_gap, true) => {
                     output.truncated = true;
                     let text = format!("the log of {id} has lost output from byte {}", gap.start);
                     turn.emit(Event::Notice { text }).await;
                 }
-                Some(Piece::Gap(_)) => {}
+                Some(Piece::Gap { .. }) => {}
                 None => output.finish(),
             }
             if output.text.len() > emitted {

@@ -163,16 +163,11 @@ impl Viewing {
             let mut tail = Vec::new();
             while let Some(piece) = pieces.try_next().await? {
                 match piece {
-                    Piece::Output { offset, .. }
-                    | Piece::Gap(std::ops::Range { start: offset, .. })
-                        if offset >= end =>
-                    {
-                        break;
-                    }
+                    _ if piece.range().start >= end => break,
                     Piece::Output { offset, bytes, .. } => {
                         tail.extend(bytes.iter().take((end - offset) as usize));
                     }
-                    Piece::Gap(_) => tail.clear(),
+                    Piece::Gap { .. } => tail.clear(),
                 }
             }
             if (tail.len() as u64) < end {

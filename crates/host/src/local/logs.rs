@@ -35,7 +35,7 @@ pub(super) async fn read(
     });
     let is_wanted = move |piece: &Result<Piece, HostError>| match piece {
         Ok(Piece::Output { stream, .. }) => only.is_none_or(|only| only == *stream),
-        Ok(Piece::Gap(_)) | Err(_) => true,
+        Ok(Piece::Gap { .. }) | Err(_) => true,
     };
     Ok(pieces.filter(move |piece| std::future::ready(is_wanted(piece))).boxed())
 }
@@ -176,7 +176,12 @@ fn fetch(reader: &mut Reader, end: u64) -> Result<VecDeque<Piece>, StorageError>
         && let Some(piece) = reader.next(end)?
     {
         match (pieces.back_mut(), piece) {
-            (Some(Piece::Gap(gap)), Piece::Gap(more)) => gap.end = more.end,
+            (
+                Some(Piece::Gap { range, past_limit }),
+                Piece::Gap { range: more, past_limit: too },
+            ) => {
+                (range.end, *past_limit) = (more.end, too);
+            }
             (_, piece) => pieces.push_back(piece),
         }
     }

@@ -55,7 +55,7 @@ async fn text(
                 Some((len, text)) => return matched(offset + len as u64, text),
                 None => continue,
             },
-            Step::Piece(Piece::Gap(_)) => {
+            Step::Piece(Piece::Gap { .. }) => {
                 finder = fresh.clone();
                 continue;
             }

@@ -97,8 +97,13 @@ pub enum Piece {
         /// The bytes, exactly.
         bytes: Vec<u8>,
     },
-    /// Offsets that the log does not hold: they were dropped at a limit, or the disk refused them.
-    Gap(Range<u64>),
+    /// Output that the log does not hold: it was dropped at a limit, or the disk refused it.
+    Gap {
+        /// Its offsets.
+        range: Range<u64>,
+        /// All of it is further from the log's end than the log's limit, so no disk would hold it.
+        past_limit: bool,
+    },
 }
 
 impl Piece {
@@ -108,7 +113,7 @@ impl Piece {
             Self::Output { offset, bytes, .. } => {
                 *offset..offset.saturating_add(bytes.len() as u64)
             }
-            Self::Gap(gap) => gap.clone(),
+            Self::Gap { range, .. } => range.clone(),
         }
     }
 }

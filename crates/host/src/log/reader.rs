@@ -19,6 +19,7 @@ const PIECE: u64 = 256 << 10;
 pub(crate) struct Reader {
     output: Segments,
     turns: Segments,
+    limit: u64,
     /// The disk holds somewhat more than the limit. What lies before this counts as dropped.
     floor: u64,
     position: u64,
@@ -43,8 +44,9 @@ impl Reader {
             // A power cut can empty the header, and the output is no less true for that.
             header => report(header, "read a log's header").flatten(),
         };
-        let floor = header.map_or(0, |header| end.saturating_sub(header.limit));
-        Ok((Self { output, turns, floor, position: 0, current: None }, end))
+        let limit = header.map_or(u64::MAX, |header| header.limit);
+        let floor = end.saturating_sub(limit);
+        Ok((Self { output, turns, limit, floor, position: 0, current: None }, end))
     }
 
     /// Where the files end now.
@@ -83,9 +85,11 @@ impl Reader {
             }
             resumes = after.first().copied().unwrap_or(end);
         }
-        let gap = self.position..resumes.min(end);
-        self.seek(gap.end);
-        Ok(Some(Piece::Gap(gap)))
+        let range = self.position..resumes.min(end);
+        // The keeper may have written and trimmed since the floor was measured.
+        let past_limit = range.end <= self.floor.max(self.held()?.saturating_sub(self.limit));
+        self.seek(range.end);
+        Ok(Some(Piece::Gap { range, past_limit }))
     }
 
     /// Moves on to the start of the last `lines` lines below `end`, if that lies ahead.

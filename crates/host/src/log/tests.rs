@@ -29,7 +29,7 @@ fn read(reader: &mut Reader, end: u64) -> Vec<Option<(Stream, u8)>> {
                 assert_eq!(offset, at);
                 all.extend(bytes.into_iter().map(|byte| Some((stream, byte))));
             }
-            Piece::Gap(gap) => {
+            Piece::Gap { range: gap, .. } => {
                 assert_eq!(gap.start, at);
                 all.extend(gap.map(|_| None));
             }

@@ -59,7 +59,7 @@ async fn pieces(host: &LocalHost, id: &WorkerId) -> Vec<Piece> {
 async fn log(host: &LocalHost, id: &WorkerId) -> Vec<u8> {
     let bytes = |piece| match piece {
         Piece::Output { bytes, .. } => bytes,
-        Piece::Gap(gap) => panic!("{gap:?} is missing"),
+        Piece::Gap { range: gap, .. } => panic!("{gap:?} is missing"),
     };
     pieces(host, id).await.into_iter().flat_map(bytes).collect()
 }
@@ -198,7 +198,7 @@ fn a_reader_is_told_what_the_limit_dropped() {
         let id = run(host, sh("printf 0123456789").log_limit(4)).await;
         let read = pieces(host, &id).await;
         assert!(
-            matches!(&read[..], [Piece::Gap(gap), Piece::Output { offset: 6, bytes, .. }] if *gap == (0..6) && bytes == b"6789")
+            matches!(&read[..], [Piece::Gap { range: gap, past_limit: true }, Piece::Output { offset: 6, bytes, .. }] if *gap == (0..6) && bytes == b"6789")
         );
     });
 }

@@ -132,6 +132,9 @@ fn a_read_that_the_pump_panics_on_is_a_gap() {
     }
     check(async |host| {
         let id = super::run(host, sh("printf lost")).await;
-        assert_eq!(super::pieces(host, &id).await, [exeunt_host::Piece::Gap(0..4)]);
+        assert_eq!(
+            super::pieces(host, &id).await,
+            [exeunt_host::Piece::Gap { range: 0..4, past_limit: false }]
+        );
     });
 }

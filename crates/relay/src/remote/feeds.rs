@@ -22,7 +22,9 @@ impl RemoteHost {
         Ok(self.resumed(exchange.replies, at(from), move |logged, bytes| {
             let piece = match logged {
                 Logged::Output { offset, stream } => Piece::Output { offset, stream, bytes },
-                Logged::Gap(gap) => Piece::Gap(gap),
+                Logged::Gap { start, end, past_limit } => {
+                    Piece::Gap { range: start..end, past_limit }
+                }
             };
             (at(piece.range().end), piece)
         }))

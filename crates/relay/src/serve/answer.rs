@@ -155,7 +155,9 @@ impl Relay {
 fn logged(piece: Piece) -> (Logged, Vec<u8>) {
     match piece {
         Piece::Output { offset, stream, bytes } => (Logged::Output { offset, stream }, bytes),
-        Piece::Gap(gap) => (Logged::Gap(gap), Vec::new()),
+        Piece::Gap { range, past_limit } => {
+            (Logged::Gap { start: range.start, end: range.end, past_limit }, Vec::new())
+        }
     }
 }
 

@@ -85,7 +85,7 @@ impl Relay {
 
     async fn log_holds(&self, id: &WorkerId, offset: u64) -> Result<bool, HostError> {
         let mut log = self.host.log(id, LogQuery::default().from_offset(offset)).await?;
-        Ok(!matches!(log.try_next().await?, Some(Piece::Gap(_))))
+        Ok(!matches!(log.try_next().await?, Some(Piece::Gap { .. })))
     }
 
     /// What a viewer of a terminal would have been shown between two offsets, less the first `shown`.
@@ -109,10 +109,10 @@ impl Relay {
                 let bytes = all[had as usize..].to_vec();
                 Some(Piece::Output { offset, stream, bytes })
             }
-            Piece::Gap(gap) if gap.end <= from => None,
-            Piece::Gap(gap) => {
+            Piece::Gap { range, .. } if range.end <= from => None,
+            Piece::Gap { range, past_limit } => {
                 (filter, shown) = (Filter::new(), 0);
-                Some(Piece::Gap(gap.start.max(from)..gap.end.min(to)))
+                Some(Piece::Gap { range: range.start.max(from)..range.end.min(to), past_limit })
             }
         };
         let wanted = log.try_take_while(move |piece| ready(Ok(piece.range().start < to)));
@@ -125,7 +125,7 @@ fn sights_of(piece: Piece) -> Vec<Result<(Seen, Vec<u8>), HostError>> {
     match piece {
         Piece::Output { bytes, .. } if bytes.is_empty() => Vec::new(),
         Piece::Output { stream, bytes, .. } => vec![Ok((Seen::Output(stream), bytes))],
-        Piece::Gap(gap) => {
+        Piece::Gap { range: gap, .. } => {
             let past = Seen::Reached(gap.end);
             vec![Ok((Seen::Missed(gap), Vec::new())), Ok((past, Vec::new()))]
         }

@@ -139,7 +139,7 @@ pub(crate) struct Launched {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Logged {
     Output { offset: u64, stream: Stream },
-    Gap(Range<u64>),
+    Gap { start: u64, end: u64, past_limit: bool },
 }
 
 /// An item of the events. One of a kind that this build does not know is a gap to it.

@@ -147,7 +147,7 @@ fn signal(number: u8) -> Ending {
 async fn output(host: &dyn Host, id: &WorkerId, query: LogQuery) -> Vec<u8> {
     let pieces = host.log(id, query).await.unwrap().map_ok(|piece| match piece {
         Piece::Output { bytes, .. } => bytes,
-        Piece::Gap(gap) => panic!("a gap at {gap:?}"),
+        Piece::Gap { range: gap, .. } => panic!("a gap at {gap:?}"),
     });
     pieces.try_concat().await.unwrap()
 }

@@ -65,7 +65,7 @@ pub(crate) async fn a_reader_is_told_what_the_limit_dropped(host: &dyn Host) {
     ending(host, &id).await;
     let log = host.log(&id, LogQuery::default()).await.unwrap();
     let pieces: Vec<_> = log.try_collect().await.unwrap();
-    assert!(matches!(&pieces[0], Piece::Gap(gap) if gap.start == 0));
+    assert!(matches!(&pieces[0], Piece::Gap { range, past_limit: true } if range.start == 0));
     assert!(pieces.windows(2).all(|pair| pair[0].range().end == pair[1].range().start));
     assert_eq!(pieces.last().unwrap().range().end, 3_000_000);
 }

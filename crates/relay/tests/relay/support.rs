@@ -81,7 +81,7 @@ pub(crate) async fn until(mut holds: impl FnMut() -> bool) {
 pub(crate) async fn text_of(log: Feed<Piece>) -> String {
     let bytes = log.map_ok(|piece| match piece {
         Piece::Output { bytes, .. } => bytes,
-        Piece::Gap(gap) => panic!("a gap at {gap:?}"),
+        Piece::Gap { range: gap, .. } => panic!("a gap at {gap:?}"),
     });
     String::from_utf8(soon(bytes.try_concat()).await.unwrap()).unwrap()
 }
