@@ -1,7 +1,8 @@
 //! `cargo xtask check`: the steps, and the summary of a run.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
-use std::{fmt, panic, thread};
+use std::{fmt, iter, panic, thread};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -11,8 +12,8 @@ use crate::tools::{self, Toolbox};
 use crate::workspace::Workspace;
 use crate::{chaos, cherry_pick, examples, guard, layers, macos};
 
-/// In the order of a run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+/// In the order of the summary.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub(crate) enum Step {
     /// rustfmt would change nothing
     Fmt,
@@ -40,11 +41,9 @@ pub(crate) enum Step {
     Macos,
 }
 
-/// The slow steps. Each leaves a core idle for much of its time, so the lanes run side by side.
-const LANES: [&[Step]; 2] = [
-    &[Step::Clippy, Step::Doc, Step::Mutants],
-    &[Step::Test, Step::Chaos, Step::Features, Step::Macos],
-];
+/// The slow steps, longest first. Each leaves a core idle for much of its time, so two run at once.
+const SLOW: [Step; 7] =
+    [Step::Mutants, Step::Test, Step::Clippy, Step::Doc, Step::Features, Step::Macos, Step::Chaos];
 
 impl Step {
     fn run(self, workspace: &Workspace, toolbox: &mut Toolbox) -> Result<()> {
@@ -98,7 +97,7 @@ impl fmt::Display for Step {
 
 /// One package at a time, because Cargo merges the features of all that it builds together.
 fn features(workspace: &Workspace, sh: &Shell) -> Result<()> {
-    // Cargo runs one build at a time in a directory, and the other lane has the usual one.
+    // Cargo runs one build at a time in a directory, and another step may have the usual one.
     sh.set_var("CARGO_TARGET_DIR", workspace.target_dir().join("features"));
     let names = workspace.libraries().map(|package| package.name.as_str());
     for name in names.filter(|name| layers::has_layer(name)) {
@@ -135,18 +134,21 @@ impl fmt::Display for Row {
 /// Runs the steps that are `named`, or all if none is. A failure does not stop the steps after it.
 pub(crate) fn run(workspace: &Workspace, named: &[Step]) -> Result<()> {
     let began = Instant::now();
-    let run_each = |steps: &[Step]| -> Vec<Row> {
-        let chosen = steps.iter().filter(|step| named.is_empty() || named.contains(step));
-        chosen.map(|&step| Row::of(step, workspace)).collect()
+    let is_chosen = |step: &&Step| named.is_empty() || named.contains(step);
+    let run_one = |step: &Step| Row::of(*step, workspace);
+    let quick = Step::value_variants().iter().filter(|step| !SLOW.contains(step));
+    let mut rows = Vec::from_iter(quick.filter(is_chosen).map(run_one));
+    let taken = AtomicUsize::new(0);
+    let lane = || {
+        let queue = iter::from_fn(|| SLOW.get(taken.fetch_add(1, Ordering::Relaxed)));
+        Vec::from_iter(queue.filter(is_chosen).map(run_one))
     };
-    let mut quick = Step::value_variants().to_vec();
-    quick.retain(|step| !LANES.iter().any(|lane| lane.contains(step)));
-    let mut rows = run_each(&quick);
     thread::scope(|scope| {
-        for lane in LANES.map(|lane| scope.spawn(|| run_each(lane))) {
+        for lane in [scope.spawn(lane), scope.spawn(lane)] {
             rows.extend(lane.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
         }
     });
+    rows.sort_by_key(|row| row.0);
     eprintln!("\n== summary");
     rows.iter().for_each(|row| eprintln!("{row}"));
     eprintln!("{:<8} {:>7.1}s", "total", began.elapsed().as_secs_f32());
