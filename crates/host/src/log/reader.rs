@@ -87,7 +87,8 @@ impl Reader {
         }
         let range = self.position..resumes.min(end);
         // The keeper may have written and trimmed since the floor was measured.
-        let past_limit = range.end <= self.floor.max(self.held()?.saturating_sub(self.limit));
+        let past_limit =
+            range.end <= self.floor || range.end <= self.held()?.saturating_sub(self.limit);
         self.seek(range.end);
         Ok(Some(Piece::Gap { range, past_limit }))
     }
