@@ -30,7 +30,7 @@ pub(crate) struct Options {
 pub(crate) fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     let mutants = catalog::load(workspace.root(), options.filter.as_deref())?;
     let scratch = Scratch::of(workspace)?;
-    let trial = Trial::new(workspace, &scratch)?;
+    let mut trial = Trial::new(workspace, &scratch)?;
 
     // All of these come first, since they share one build.
     let mut baselines: BTreeMap<&Test, Result<Duration, Fault>> = BTreeMap::new();

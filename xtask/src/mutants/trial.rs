@@ -1,9 +1,10 @@
 //! Builds and runs one test in the scratch copy, and judges what happened.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use cargo_metadata::{Artifact, Message, TargetKind};
 use xshell::{Cmd, Shell, cmd};
 
@@ -41,18 +42,24 @@ pub(super) struct Trial<'a> {
     workspace: &'a Workspace,
     scratch: &'a Scratch,
     sh: Shell,
+    /// The unmutated programs, by package and target. Asking Cargo again would take a second.
+    built: BTreeMap<(&'a str, &'a Target), Result<Artifact, String>>,
 }
 
 impl<'a> Trial<'a> {
     pub(super) fn new(workspace: &'a Workspace, scratch: &'a Scratch) -> Result<Self> {
-        Ok(Self { workspace, scratch, sh: scratch.shell(workspace)? })
+        Ok(Self { workspace, scratch, sh: scratch.shell(workspace)?, built: BTreeMap::new() })
     }
 
-    /// Requires `test` to run and pass, and tells how long it took.
-    pub(super) fn unmutated(&self, test: &Test) -> Result<Result<Duration, Fault>> {
+    /// Requires `test` to run and pass, and tells how long it took. No mutant may come before.
+    pub(super) fn unmutated(&mut self, test: &'a Test) -> Result<Result<Duration, Fault>> {
         self.scratch.lay_out(None)?;
-        let Run { ending, output, took } = match self.run(test, UNMUTATED_LIMIT)? {
-            Ok(run) => run,
+        let program = (test.package.as_str(), &test.target);
+        if !self.built.contains_key(&program) {
+            self.built.insert(program, self.build(test)?);
+        }
+        let Run { ending, output, took } = match &self.built[&program] {
+            Ok(built) => self.run(built, test, UNMUTATED_LIMIT)?,
             Err(errors) => return Ok(Fault::because("its test does not build unmutated", errors)),
         };
         Ok(match ending {
@@ -69,8 +76,8 @@ impl<'a> Trial<'a> {
             Ok(text) => self.scratch.lay_out(Some((&mutant.file, text)))?,
             Err(fault) => return Ok(Err(fault)),
         }
-        let Run { ending, output, took } = match self.run(&mutant.test, limit)? {
-            Ok(run) => run,
+        let Run { ending, output, took } = match self.build(&mutant.test)? {
+            Ok(built) => self.run(&built, &mutant.test, limit)?,
             Err(errors) => return Ok(Fault::because("it does not compile", errors)),
         };
         Ok(match ending {
@@ -97,7 +104,7 @@ impl<'a> Trial<'a> {
     }
 
     /// Gives the compiler's errors, if the test does not build.
-    fn run(&self, test: &Test, limit: Duration) -> Result<Result<Run, String>> {
+    fn build(&self, test: &Test) -> Result<Result<Artifact, String>> {
         let flags = ["--no-run", "--message-format=json-render-diagnostics"];
         let build = self.cargo_test(test).args(flags).ignore_status().output()?;
         if !build.status.success() {
@@ -107,13 +114,17 @@ impl<'a> Trial<'a> {
             Ok(Message::CompilerArtifact(it)) if it.profile.test => Some(it),
             _ => None,
         });
-        let Some(Artifact { executable: Some(program), manifest_path, .. }) = built else {
+        built.map(Ok).with_context(|| format!("Cargo built nothing for {test}"))
+    }
+
+    fn run(&self, built: &Artifact, test: &Test, limit: Duration) -> Result<Run> {
+        let Artifact { executable: Some(program), manifest_path, .. } = built else {
             bail!("Cargo named no program for {test}");
         };
         // As Cargo would run it, without the time that Cargo takes to start.
         let _dir_guard = manifest_path.parent().map(|package| self.sh.push_dir(package));
         let command = self.sh.cmd(program).args(["--color=never", "--exact", &test.path]);
-        bounded::run(command.into(), limit).map(Ok)
+        bounded::run(command.into(), limit)
     }
 
     fn cargo_test(&self, Test { package, target, .. }: &Test) -> Cmd<'_> {
