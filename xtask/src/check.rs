@@ -10,7 +10,7 @@ use xshell::{Shell, cmd};
 
 use crate::tools::{self, Toolbox};
 use crate::workspace::Workspace;
-use crate::{chaos, cherry_pick, examples, guard, layers, macos};
+use crate::{chaos, cherry_pick, guard, layers, macos};
 
 /// In the order of the summary.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -49,6 +49,12 @@ impl Step {
     fn run(self, workspace: &Workspace, toolbox: &mut Toolbox) -> Result<()> {
         let sh = workspace.shell()?;
         let everything = ["--workspace", "--all-features", "--locked"];
+        if matches!(self, Step::Clippy | Step::Doc | Step::Features) {
+            // Cargo runs one build at a time in a directory, and the mutants need the usual one.
+            sh.set_var("CARGO_TARGET_DIR", workspace.target_dir().join("checked"));
+        }
+        // `bounded` ends every child of its process, which here includes the other lane's step.
+        let apart = |task| sh.cmd(workspace.xtask()).arg(task);
         match self {
             Step::Fmt => cmd!(sh, "cargo fmt --all --check").run()?,
             Step::Layers => layers::check(workspace)?,
@@ -75,13 +81,12 @@ impl Step {
                 let threads = (2 * thread::available_parallelism()?.get()).to_string();
                 let test = cmd!(sh, "cargo test {everything...} --no-fail-fast");
                 test.env("RUST_TEST_THREADS", threads).run()?;
-                examples::run(workspace)?;
+                apart("examples").run()?;
             }
             Step::Chaos => chaos::run(workspace, toolbox, chaos::Options::default())?,
             Step::Mutants => {
                 toolbox.provide_for(tools::Purpose::Tests)?;
-                // Its runner reaps every child, so it gets a process of its own.
-                sh.cmd(workspace.xtask()).arg("mutants").run()?;
+                apart("mutants").run()?;
             }
             Step::Macos => macos::check(workspace, toolbox)?,
         }
@@ -97,8 +102,6 @@ impl fmt::Display for Step {
 
 /// One package at a time, because Cargo merges the features of all that it builds together.
 fn features(workspace: &Workspace, sh: &Shell) -> Result<()> {
-    // Cargo runs one build at a time in a directory, and another step may have the usual one.
-    sh.set_var("CARGO_TARGET_DIR", workspace.target_dir().join("features"));
     let names = workspace.libraries().map(|package| package.name.as_str());
     for name in names.filter(|name| layers::has_layer(name)) {
         cmd!(sh, "cargo check -q --locked -p {name} --lib --no-default-features").run()?;

@@ -42,6 +42,8 @@ enum Task {
     },
     /// Break a copy of the source in known ways, and require a test to notice each
     Mutants(mutants::Options),
+    #[command(hide = true)]
+    Examples,
     /// Run workers, dispatches and tasks under random faults, in namespaces of their own
     Chaos(chaos::Options),
     #[command(hide = true)]
@@ -69,6 +71,7 @@ impl Task {
             Task::Check { steps } => check::run(&workspace, &steps),
             Task::Guard { dir } => guard::run(&workspace, dir.as_deref()),
             Task::Mutants(options) => mutants::run(&workspace, &options),
+            Task::Examples => examples::run(&workspace),
             Task::CherryPick => cherry_pick::run(&workspace, cherry_pick::Depth::Run),
             Task::Install => install::run(&workspace),
             Task::Bench { names } => bench::run(&workspace, &names),

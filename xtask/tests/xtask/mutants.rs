@@ -173,3 +173,31 @@ fn a_process_that_a_test_leaks_is_ended_even_outside_its_group() {
     let now = procfs::process::Process::new(leaked.pid).and_then(|process| process.stat());
     assert!(!now.is_ok_and(|stat| stat.starttime == leaked.starttime));
 }
+
+#[test]
+fn the_end_of_an_example_spares_the_mutants_that_run_beside_it() {
+    let fixture = with_mutants(&[killable()]);
+    let prelude = format!(
+        "fn at(name: &str) -> std::path::PathBuf {{ std::path::Path::new({:?}).join(name) }}
+        fn mark(name: &str) -> bool {{ std::fs::create_dir(at(name)).is_ok() }}
+        fn until(name: &str) {{ while !at(name).exists() {{ std::thread::yield_now() }} }}",
+        fixture.path("")
+    );
+    // The mutants' copy of the test runs from before the first example's end until the second.
+    let source = r#"pub fn add(a: u8, b: u8) -> u8 { a + b }
+        #[test] fn adds() {
+            if env!("CARGO_MANIFEST_DIR").contains("mutants/tree") {
+                mark("began"); until("ended")
+            }
+            assert_eq!(add(1, 2), 3)
+        }"#;
+    fixture.write(LIB, &format!("{prelude}{source}"));
+    let example = r#"fn main() { until("began"); if !mark("first") { mark("ended"); } }"#;
+    let example = format!("{prelude}{example}");
+    for name in ["a", "b"] {
+        fixture.write(&format!("crates/sums/examples/{name}.rs"), &example);
+    }
+    passes(fixture.cargo("generate-lockfile --offline"), &[]);
+    fixture.confine_path(&[]);
+    passes(fixture.xtask("check test mutants"), &["b of sums: ok", "all 1 mutants were killed"]);
+}
