@@ -6,11 +6,8 @@ const MAX_PARAMS: usize = 32;
 /// A parsed control sequence.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Csi {
-    /// One of `<=>?`, or 0.
-    pub(crate) prefix: u8,
-    /// A byte from space to `/`, or 0.
-    pub(crate) intermediate: u8,
-    pub(crate) action: u8,
+    /// The bytes of [`command`](Self::command). Stored apart, they would stall the load of them all.
+    command: u32,
     values: [u16; MAX_PARAMS],
     len: usize,
     /// Bit `n` is set if a colon comes before value `n`.
@@ -22,13 +19,12 @@ impl Csi {
     /// `None` if it is unfinished or malformed.
     #[inline]
     pub(crate) fn parse(&mut self, bytes: &[u8]) -> Option<usize> {
-        let mut at = 0;
-        (self.prefix, self.intermediate, self.len, self.joined) = (0, 0, 0, 0);
-        if let prefix @ b'<'..=b'?' = *bytes.first()? {
-            self.prefix = prefix;
-            at = 1;
-        }
-        let mut byte = loop {
+        let (prefix, mut at) = match *bytes.first()? {
+            prefix @ b'<'..=b'?' => (prefix, 1),
+            _ => (0, 0),
+        };
+        let (mut len, mut joined) = (0, 0);
+        let after = loop {
             let mut value = 0u32;
             let after = loop {
                 let byte = *bytes.get(at)?;
@@ -36,28 +32,39 @@ impl Csi {
                 if !byte.is_ascii_digit() {
                     break byte;
                 }
-                value = (value * 10 + u32::from(byte - b'0')).min(u16::MAX.into());
+                let digit = u32::from(byte - b'0');
+                value = (value * 10 + digit).min(u16::MAX.into());
             };
-            *self.values.get_mut(self.len)? = value as u16;
-            self.len += 1;
+            *self.values.get_mut(len)? = value as u16;
+            len += 1;
             match after {
                 b';' => {}
-                b':' => self.joined |= 1 << self.len,
+                b':' => joined |= 1 << len,
                 _ => break after,
             }
         };
-        if let b' '..=b'/' = byte {
-            self.intermediate = byte;
-            byte = *bytes.get(at)?;
-            at += 1;
-        }
-        self.action = byte;
-        matches!(byte, b'@'..=b'~').then_some(at)
+        let (intermediate, action, at) = match after {
+            b' '..=b'/' => (after, *bytes.get(at)?, at + 1),
+            _ => (0, after, at),
+        };
+        self.command = u32::from_le_bytes([prefix, intermediate, action, 0]);
+        (self.len, self.joined) = (len, joined);
+        matches!(action, b'@'..=b'~').then_some(at)
     }
 
-    /// What tells one command from another.
+    /// What tells one command from another: a prefix from `<=>?` or 0, an intermediate from space
+    /// to `/` or 0, and the action.
     pub(crate) fn command(&self) -> (u8, u8, u8) {
-        (self.prefix, self.intermediate, self.action)
+        let [prefix, intermediate, action, _] = self.command.to_le_bytes();
+        (prefix, intermediate, action)
+    }
+
+    pub(crate) fn action(&self) -> u8 {
+        self.command().2
+    }
+
+    pub(crate) fn has_subparameters(&self) -> bool {
+        self.joined != 0
     }
 
     /// Every value, subparameters included. There is at least one; an omitted value is 0.

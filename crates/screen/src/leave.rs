@@ -120,7 +120,7 @@ impl Changes {
     }
 
     fn csi(&mut self, csi: &Csi) {
-        let on = csi.action == b'h';
+        let on = csi.action() == b'h';
         let kitty = &mut self.kitty[usize::from(self.alternate.is_some())];
         match csi.command() {
             (0, 0, b'm') => self.pen |= csi.values() != [0],

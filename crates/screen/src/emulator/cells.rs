@@ -4,6 +4,7 @@ use std::mem;
 
 use alacritty_terminal::Term;
 use alacritty_terminal::event::VoidListener;
+use alacritty_terminal::grid::Row;
 use alacritty_terminal::index::{Column, Line};
 use alacritty_terminal::term::cell::{Cell, Flags};
 use alacritty_terminal::vte::ansi::{Handler, LineClearMode, StandardCharset};
@@ -33,11 +34,12 @@ impl Canvas {
             self.wrap_if_due();
             let (start, cols, wraps) = (self.col(), self.cols(), self.wraps());
             let end = cols.min(start + text.len());
-            self.split_wide(start);
-            self.split_wide(end);
             let grid = self.term.grid_mut();
             let line = grid.cursor.point.line;
-            for (cell, &byte) in grid[line][Column(start)..Column(end)].iter_mut().zip(text) {
+            let row = &mut grid[line];
+            split_wide(row, start);
+            split_wide(row, end);
+            for (cell, &byte) in row[Column(start)..Column(end)].iter_mut().zip(text) {
                 *cell = Cell { c: byte.into(), fg, bg, flags, extra: None };
             }
             grid.cursor.point.column = Column(end.min(cols - 1));
@@ -114,17 +116,9 @@ impl Canvas {
         }
     }
 
-    /// Blanks a wide character that lies across the left edge of `col`. `Term` would leave half of
-    /// one behind, which no sequence can restore.
-    #[inline]
     fn split_wide(&mut self, col: usize) {
         let line = self.cursor().point.line;
-        let cell = self.term.grid()[line][..].get(col);
-        if col > 0 && cell.is_some_and(|cell| cell.flags.contains(Flags::WIDE_CHAR_SPACER)) {
-            let row = &mut self.term.grid_mut()[line];
-            row[Column(col - 1)].clear_wide();
-            row[Column(col)].flags.remove(Flags::WIDE_CHAR_SPACER);
-        }
+        split_wide(&mut self.term.grid_mut()[line], col);
     }
 
     /// Prepares to shift the cells from the cursor on, and says by how many that can be.
@@ -200,5 +194,20 @@ impl Canvas {
         if let Some(pen) = pen {
             self.cursor_mut().template = pen;
         }
+    }
+}
+
+/// Blanks a wide character that lies across the left edge of `col`. `Term` would leave half of one
+/// behind, which no sequence can restore.
+#[inline]
+fn split_wide(row: &mut Row<Cell>, col: usize) {
+    #[cold]
+    fn blank(row: &mut Row<Cell>, col: usize) {
+        row[Column(col - 1)].clear_wide();
+        row[Column(col)].flags.remove(Flags::WIDE_CHAR_SPACER);
+    }
+    let is_right_half = |cell: &Cell| cell.flags.contains(Flags::WIDE_CHAR_SPACER);
+    if row[..].get(col).is_some_and(is_right_half) && col > 0 {
+        blank(row, col);
     }
 }

@@ -1,5 +1,7 @@
 //! Colours and attributes, from and to SGR sequences.
 
+use std::slice;
+
 use alacritty_terminal::term::cell::{Cell, Flags};
 use alacritty_terminal::vte::ansi::{Color, NamedColor, Rgb};
 
@@ -53,8 +55,16 @@ const LAYOUT: Flags = Flags::WRAPLINE
 /// Applies an SGR sequence to the cell that new text is modelled on.
 #[inline]
 pub(super) fn apply(csi: &Csi, pen: &mut Cell) {
+    // Nearly all have no colon, and for those the compiler drops half of the work.
+    match csi.has_subparameters() {
+        false => apply_each(csi.values().iter().map(slice::from_ref), pen),
+        true => apply_each(csi.groups(), pen),
+    }
+}
+
+#[inline]
+fn apply_each<'a>(mut groups: impl Iterator<Item = &'a [u16]>, pen: &mut Cell) {
     let named = |index: u16| Color::Named(NAMED[usize::from(index)]);
-    let mut groups = csi.groups();
     while let Some(&[code, ref rest @ ..]) = groups.next() {
         match code {
             0 => *pen = Cell::default(),

@@ -214,7 +214,7 @@ impl Terminal {
 
     /// Obeys or answers any other `csi`, and says whether viewers get it.
     fn configure(&mut self, csi: &Csi, effects: &mut Effects) -> bool {
-        let (first, on) = (csi.value(0), csi.action == b'h');
+        let (first, on) = (csi.value(0), csi.action() == b'h');
         match csi.command() {
             (b'?', 0, b'h' | b'l') => return self.set_private_modes(csi, effects),
             (0, 0, b'h' | b'l') => csi.values().iter().for_each(|&mode| self.set_mode(mode, on)),
@@ -273,7 +273,7 @@ impl Terminal {
 
     /// Says whether viewers get the sequence as it is. If not, they have got the rest of it.
     fn set_private_modes(&mut self, csi: &Csi, effects: &mut Effects) -> bool {
-        let (canvas, on) = (&mut self.canvas, csi.action == b'h');
+        let (canvas, on) = (&mut self.canvas, csi.action() == b'h');
         let is_whole = !csi.values().iter().any(|mode| WITHHELD.contains(mode));
         for &mode in csi.values().iter().filter(|mode| !WITHHELD.contains(mode)) {
             match mode {
@@ -291,7 +291,7 @@ impl Terminal {
                 _ => self.modes.set(mode, on),
             }
             if !is_whole {
-                effects.show(format!("\x1b[?{mode}{}", char::from(csi.action)).as_bytes());
+                effects.show(format!("\x1b[?{mode}{}", char::from(csi.action())).as_bytes());
             }
         }
         is_whole

@@ -175,7 +175,8 @@ impl DetachWatch {
             if found.detach {
                 return;
             }
-            let is_report = csi.prefix != 0 || matches!(csi.action, b'I' | b'O' | b'M' | b't');
+            let is_report =
+                csi.command().0 != 0 || matches!(csi.action(), b'I' | b'O' | b'M' | b't');
             found.typed |= is_press && !is_report;
         }
         self.pass(forward);
