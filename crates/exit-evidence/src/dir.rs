@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
-    io::{self, Write},
+    io::{self, Read, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
     time::{Duration, Instant},
@@ -92,7 +92,10 @@ impl PrivateDir {
     /// Reads a file, if it is there.
     pub fn read(&self, name: &str) -> Result<Option<Vec<u8>>, StorageError> {
         let path = self.join(name);
-        unless_missing(fs::read(&path)).map_err(StorageError::of("read", &path))
+        // Nearly all fit a page, and through `take` nothing asks the file for its size.
+        let mut contents = Vec::with_capacity(4096);
+        let read = File::open(&path).and_then(|it| it.take(u64::MAX).read_to_end(&mut contents));
+        unless_missing(read.map(|_| contents)).map_err(StorageError::of("read", &path))
     }
 
     /// Opens a file for reading and writing, first making it empty with mode 0600 if need be.

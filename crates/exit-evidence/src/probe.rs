@@ -75,6 +75,7 @@ impl Probe {
 
     /// Pins down whichever process holds `pid` now.
     pub(crate) fn identify(pid: u32) -> io::Result<ProcessId> {
+        os::check_pids()?;
         let sighting = os::sight(pid)?.ok_or(rustix::io::Errno::SRCH)?;
         Ok(ProcessId { pid, start: sighting.start })
     }
@@ -83,7 +84,7 @@ impl Probe {
         if let Some(presence) = self.decided_by(place) {
             return presence;
         }
-        match report(os::sight(process.pid), "probe a process") {
+        match report(os::check_pids().and_then(|()| os::sight(process.pid)), "probe a process") {
             Some(Some(seen)) if seen.start == process.start && !seen.ended => Presence::Running,
             Some(_) => Presence::Gone,
             None => Presence::Unknown(Reason::ProbeFailed),
@@ -92,7 +93,8 @@ impl Probe {
 
     /// Whether one look shows both running: `child`, and the process that made it.
     ///
-    /// A process that ends hands its children to an ancestor, which cannot have its pid.
+    /// A process that ends hands its children to an ancestor, which cannot have its pid. Nor
+    /// would another namespace's table match in both pids and the tick, so ours is not checked.
     pub(crate) fn sees_both(&self, place: &Place, child: ProcessId, parent: ProcessId) -> bool {
         let is_so =
             |seen: Sighting| seen.start == child.start && !seen.ended && seen.parent == parent.pid;

@@ -44,11 +44,16 @@ pub(crate) fn is_local(dir: &Path) -> io::Result<bool> {
     Ok(LOCAL_FILE_SYSTEMS.contains(&(rustix::fs::statfs(dir)?.f_type as u32)))
 }
 
-/// The process that holds `pid`, if any does.
-pub(crate) fn sight(pid: u32) -> io::Result<Option<Sighting>> {
+/// Fails unless a pid means the same to [`sight`] as to us.
+pub(crate) fn check_pids() -> io::Result<()> {
     if fs::read_link("/proc/self")? != Path::new(&std::process::id().to_string()) {
         return Err(io::Error::other("/proc was mounted for another pid namespace"));
     }
+    Ok(())
+}
+
+/// The process that holds `pid`, if any does.
+pub(crate) fn sight(pid: u32) -> io::Result<Option<Sighting>> {
     // The kernel gives the whole line to one read that has room for it. `fs::read` takes six.
     let mut line = [0; 2048];
     match File::open(format!("/proc/{pid}/stat")).and_then(|mut file| file.read(&mut line)) {

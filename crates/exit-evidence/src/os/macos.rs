@@ -36,6 +36,11 @@ pub(crate) fn is_local(dir: &Path) -> io::Result<bool> {
     Ok(rustix::fs::statfs(dir)?.f_flags & libc::MNT_LOCAL.cast_unsigned() != 0)
 }
 
+/// There are no pid namespaces.
+pub(crate) fn check_pids() -> io::Result<()> {
+    Ok(())
+}
+
 /// The process that holds `pid`, if any does.
 pub(crate) fn sight(pid: u32) -> io::Result<Option<Sighting>> {
     const SIZE: libc::c_int = size_of::<libc::proc_bsdinfo>() as libc::c_int;

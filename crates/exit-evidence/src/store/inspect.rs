@@ -42,24 +42,37 @@ impl<D: Detail> Store<D> {
 
     /// Every record with its verdict, in the order of minting. Absence from this is no evidence.
     pub fn list(&self) -> Result<Vec<Finding<D>>, StorageError> {
+        self.list_as(|finding| finding)
+    }
+
+    /// As [`list`](Self::list), for a host that looks up more about each. Two threads may call `more`.
+    pub fn list_as<T: Send>(
+        &self,
+        more: impl Fn(Finding<D>) -> T + Sync,
+    ) -> Result<Vec<T>, StorageError> {
         let all = self.incarnations()?;
         let (first, second) = all.split_at(all.len() / 2);
         if second.len() < WORTH_A_THREAD {
-            return self.findings(&all);
+            return self.findings(&all, &more);
         }
         thread::scope(|scope| {
-            let helper = thread::Builder::new().spawn_scoped(scope, || self.findings(second));
-            let mut findings = self.findings(first)?;
+            let helper =
+                thread::Builder::new().spawn_scoped(scope, || self.findings(second, &more));
+            let mut findings = self.findings(first, &more)?;
             findings.extend(match helper {
                 Ok(helper) => helper.join().unwrap_or_else(|panic| resume_unwind(panic))?,
-                Err(_no_thread) => self.findings(second)?,
+                Err(_no_thread) => self.findings(second, &more)?,
             });
             Ok(findings)
         })
     }
 
-    fn findings(&self, incarnations: &[Incarnation]) -> Result<Vec<Finding<D>>, StorageError> {
-        let mut findings = Vec::new();
+    fn findings<T>(
+        &self,
+        incarnations: &[Incarnation],
+        more: impl Fn(Finding<D>) -> T,
+    ) -> Result<Vec<T>, StorageError> {
+        let mut findings = Vec::with_capacity(incarnations.len());
         let mut names = None;
         for &incarnation in incarnations {
             let stored = self.read(incarnation);
@@ -77,9 +90,11 @@ impl<D: Detail> Store<D> {
                     )
                 }
             };
-            findings.push(self.judge(id, stored));
+            let found = self.judge(id, stored);
+            if found.verdict != Verdict::Unverifiable(Reason::NoRecord) {
+                findings.push(more(found));
+            }
         }
-        findings.retain(|found| found.verdict != Verdict::Unverifiable(Reason::NoRecord));
         Ok(findings)
     }
 
@@ -122,6 +137,12 @@ impl<D: Detail> Store<D> {
         }
         let incarnation = record.id.incarnation();
         let observer = self.probe(record, record.observer);
+        if observer != Presence::Running {
+            self.recover_receipt(record);
+            if let Some(receipt) = &record.receipt {
+                return Ok(Verdict::Exited(receipt.clone()));
+            }
+        }
         let proof = match self.probe.prove_gone(incarnation, &record.place, record.process) {
             Ok(proof) => proof,
             Err(Presence::Unknown(reason)) => return Ok(Verdict::Unverifiable(reason)),

@@ -22,11 +22,10 @@ impl<D: Detail> Store<D> {
         survivors: impl Into<Vec<ProcessId>>,
     ) -> Result<(), StorageError> {
         let incarnation = record.id.incarnation();
-        let shelf = self.shelf(record.pinned);
-        let path = shelf.join(incarnation.to_string());
-        let failed = |cause| StorageError::of("record the exit in", &path)(cause);
         if exit.of() != incarnation {
-            return Err(failed(io::Error::other(format!("it is the exit of {}", exit.of()))));
+            let path = self.shelf(record.pinned).join(incarnation.to_string());
+            let cause = io::Error::other(format!("it is the exit of {}", exit.of()));
+            return Err(StorageError::of("record the exit in", &path)(cause));
         }
         let receipt = record.receipt.get_or_insert_with(|| Receipt {
             exit,
@@ -36,7 +35,28 @@ impl<D: Detail> Store<D> {
             survivors_omitted: 0,
         });
         receipt.keep_survivors(Receipt::MAX_SURVIVORS);
+        self.store_receipt(record)
+    }
 
+    /// Finds a receipt that was made and never put in its place, and puts it there.
+    pub(super) fn recover_receipt(&self, record: &mut Record<D>) {
+        let incarnation = record.id.incarnation();
+        let spare = report(self.shelf(record.pinned).read(&spare_of(incarnation)), "read a spare");
+        if let Some(Ok(filled)) = spare.flatten().map(|spare| Record::decode(incarnation, &spare))
+            && filled.receipt.is_some()
+        {
+            *record = filled;
+            report(self.store_receipt(record), "put a receipt in its place");
+        }
+    }
+
+    /// The spare's name has been durable since the claim, so one sync is enough. If a crash
+    /// prevents or undoes the rename, [`recover_receipt`](Self::recover_receipt) does it again.
+    fn store_receipt(&self, record: &mut Record<D>) -> Result<(), StorageError> {
+        let incarnation = record.id.incarnation();
+        let shelf = self.shelf(record.pinned);
+        let path = shelf.join(incarnation.to_string());
+        let failed = |cause| StorageError::of("record the exit in", &path)(cause);
         let spare = match self.lock_unfinished(record)? {
             Locked::Unfinished { spare, .. } => spare,
             Locked::Finished => return Ok(()),
@@ -44,8 +64,7 @@ impl<D: Detail> Store<D> {
         };
         fill(spare.file(), record)
             .and_then(|()| fs::rename(shelf.join(spare_of(incarnation)), &path))
-            .map_err(failed)?;
-        shelf.sync()
+            .map_err(failed)
     }
 
     /// Stores the detail of a running worker, so that it outlasts the observer.

@@ -78,6 +78,40 @@ fn a_vanished_process_has_an_unknown_status() {
 }
 
 #[test]
+fn a_receipt_whose_rename_a_crash_undid_keeps_its_status() {
+    for is_elsewhere in [false, true] {
+        let host = Host::new();
+        let run = host.start("a");
+        host.orphan(&run.id);
+        if is_elsewhere {
+            host.edit(&run.id, |record| record["place"]["machine"] = "another".into());
+        }
+        let unfinished = fs::read(host.file(&run.id)).unwrap();
+        let id = host.finish(run);
+        let receipt = host.receipt(&id);
+        fs::rename(host.file(&id), host.spare(&id)).unwrap();
+        fs::write(host.file(&id), unfinished).unwrap();
+
+        assert_eq!(host.receipt(&id), receipt);
+        assert!(!host.spare(&id).exists());
+        assert_eq!(host.receipt(&id).exit().ending(), Ending::Code(7));
+    }
+}
+
+#[test]
+fn half_a_receipt_is_no_receipt() {
+    let host = Host::new();
+    let run = host.start("a");
+    host.orphan(&run.id);
+    let unfinished = fs::read(host.file(&run.id)).unwrap();
+    let id = host.finish(run);
+    let finished = fs::read(host.file(&id)).unwrap();
+    fs::write(host.spare(&id), &finished[..finished.len() - 2]).unwrap();
+    fs::write(host.file(&id), unfinished).unwrap();
+    assert_eq!(host.verdict(&id).ending(), Some(Ending::StatusUnknown));
+}
+
+#[test]
 fn a_vanished_process_has_ended_even_if_that_cannot_be_written_down() {
     let host = Host::new();
     let mut run = host.start("a");

@@ -125,8 +125,7 @@ impl Home {
     }
 
     pub(crate) fn list(&self) -> Result<Vec<Worker>, StorageError> {
-        let found = self.store().list()?.into_iter();
-        Ok(found.map(|found| self.describe(found.id, found.verdict, found.record)).collect())
+        self.store().list_as(|found| self.describe(found.id, found.verdict, found.record))
     }
 
     pub(crate) fn describe(
