@@ -9,9 +9,9 @@ use exeunt_bench::figures::Target::{AtLeast, AtMost};
 use exeunt_bench::{Tool, Turn, family};
 
 const VOLUME: usize = 64_000_000;
-const ROUNDS: usize = 5;
-/// tmux takes longer than all the others together, and sits out every second round.
-const TMUX_EVERY: usize = 2;
+const ROUNDS: usize = 15;
+/// tmux takes longer than all the others together, and plays only every fifth round.
+const TMUX_EVERY: usize = 5;
 
 const SCRIPT: &str = r#"call; cue; cat "$1"; call; cue"#;
 

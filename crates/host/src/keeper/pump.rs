@@ -1,8 +1,11 @@
 //! The output pump: from the worker to the stage, until the exit.
 
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::mem;
 use std::ops::Range;
+use std::pin::pin;
+use std::task::Context;
 
 use exeunt_detached::{guarded, report};
 use exeunt_pty_supervisor::{self as supervisor, Event, Exit, Process, ProcessError};
@@ -10,9 +13,11 @@ use exeunt_pty_supervisor::{self as supervisor, Event, Exit, Process, ProcessErr
 use super::Keeper;
 use crate::{HostError, Stream, failpoint};
 
-/// The buffer doubles each time that it is filled, so a quiet worker's keeper pays for one page.
-const FIRST_BUFFER: usize = 4 << 10;
-const MAX_BUFFER: usize = 64 << 10;
+/// What a Linux terminal has ready for one read. The kernel refills it while we work on that, and
+/// holds little more, so working on a larger batch would stall the worker.
+const TERMINAL_READ: usize = 4095;
+/// For pipes the buffer doubles each time that it is filled, so a quiet worker costs one page.
+const MAX_PIPE_READ: usize = 64 << 10;
 /// After this many panics the output is only drained and counted, so that the exit still comes.
 const ATTEMPTS: usize = 3;
 
@@ -25,11 +30,11 @@ struct InHand {
 
 /// Gives the exit once the last output has been logged. The worker is not yet reaped.
 pub(super) async fn run(keeper: &Keeper, process: &mut Process) -> Result<Exit, HostError> {
-    let mut in_hand = InHand { buffer: vec![0; FIRST_BUFFER], offsets: 0..0 };
+    let mut in_hand = InHand { buffer: vec![0; TERMINAL_READ], offsets: 0..0 };
     let mut attempts = 0..ATTEMPTS;
     loop {
         let pumping = pump(keeper, process, &mut in_hand, attempts.next().is_some());
-        match guarded("output pump", async { Ok::<_, Infallible>(pumping.await) }).await {
+        match guarded("output pump", flushing_the_log(keeper, pumping)).await {
             Ok(exit) => return exit.map_err(HostError::cannot("see the worker's exit")),
             Err(_logged) => {
                 in_hand.lose(keeper);
@@ -37,6 +42,20 @@ pub(super) async fn run(keeper: &Keeper, process: &mut Process) -> Result<Exit, 
             }
         }
     }
+}
+
+/// Whenever anything else runs in this keeper, the log's files hold all that has been read.
+async fn flushing_the_log<T>(
+    keeper: &Keeper,
+    pump: impl Future<Output = T>,
+) -> Result<T, Infallible> {
+    let mut pump = pin!(pump);
+    let turn = |cx: &mut Context<'_>| {
+        let polled = pump.as_mut().poll(cx);
+        keeper.stage.lock().log.flush();
+        polled.map(Ok)
+    };
+    poll_fn(turn).await
 }
 
 async fn pump(
@@ -105,8 +124,8 @@ impl InHand {
         if taken.reported {
             keeper.reported.notify_one();
         }
-        if len == self.buffer.len() {
-            self.buffer.resize(MAX_BUFFER.min(2 * len), 0);
+        if len == self.buffer.len() && !keeper.pty {
+            self.buffer.resize(MAX_PIPE_READ.min(2 * len), 0);
         }
     }
 

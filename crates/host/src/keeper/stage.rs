@@ -92,7 +92,10 @@ impl Stage {
     }
 
     pub(super) fn take(&mut self, stream: Stream, bytes: &[u8]) -> Taken {
-        self.log.append(stream, bytes);
+        match self.size {
+            Some(_) => self.log.gather(bytes),
+            None => self.log.append(stream, bytes),
+        }
         let end = self.log.end();
         let viewed = self.viewers.iter().any(|viewer| viewer.picture != Picture::Stale);
         let fed = self.terminal.as_mut().and_then(|terminal| terminal.feed(bytes, viewed));

@@ -14,7 +14,13 @@ fn writes() -> impl Strategy<Value = Writes> {
 fn written(writes: &Writes, limit: u64) -> (tempfile::TempDir, Vec<(Stream, u8)>) {
     let dir = tempfile::tempdir().unwrap();
     let mut log = Writer::create(dir.path(), limit).unwrap();
-    writes.iter().for_each(|(stream, bytes)| log.append(*stream, bytes));
+    for (stream, bytes) in writes {
+        match stream {
+            Stream::Stdout if bytes.len() % 2 == 0 => log.gather(bytes),
+            _ => log.append(*stream, bytes),
+        }
+    }
+    log.flush();
     let all = writes.iter().flat_map(|(stream, bytes)| bytes.iter().map(|&byte| (*stream, byte)));
     (dir, all.collect())
 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::Write;
+use std::mem;
 use std::path::Path;
 
 use exeunt_detached::{ignore, report};
@@ -10,7 +11,7 @@ use exeunt_exit_evidence::StorageError;
 
 use super::{HEADER, Header, OUTPUT, Stream, TURNS};
 use crate::segments::Segments;
-use crate::stored;
+use crate::{os, stored};
 
 /// A log is dropped in this many parts, so the disk holds at most one part more than the limit.
 const PARTS: u64 = 8;
@@ -18,6 +19,11 @@ const PARTS: u64 = 8;
 const SMALLEST_SEGMENT: u64 = 4096;
 /// Each failed write ends a segment. Past this many, the oldest goes whatever the limit.
 const MOST_SEGMENTS: usize = 64;
+/// The most that is gathered for one write.
+const GATHERED: usize = 64 << 10;
+/// The disk is set to work on a pipe's output in steps of this, so that the exit has little to wait
+/// for. A terminal holds too little to hide that pause from its worker.
+const WRITE_BEHIND: u64 = 2 << 20;
 
 /// Counts every byte, and stores what the disk will take. A failing disk never holds the worker up.
 #[derive(Debug)]
@@ -29,6 +35,8 @@ pub(crate) struct Writer {
     /// Absent before the first byte, and after a failed write.
     current: Option<Segment>,
     end: u64,
+    /// What follows `end` on stdout, and is not yet written.
+    gathered: Vec<u8>,
     incomplete: bool,
 }
 
@@ -50,12 +58,13 @@ impl Writer {
             starts: VecDeque::new(),
             current: None,
             end: 0,
+            gathered: Vec::new(),
             incomplete: false,
         })
     }
 
     pub(crate) fn end(&self) -> u64 {
-        self.end
+        self.end + self.gathered.len() as u64
     }
 
     pub(crate) fn is_incomplete(&self) -> bool {
@@ -63,11 +72,43 @@ impl Writer {
     }
 
     pub(crate) fn append(&mut self, stream: Stream, bytes: &[u8]) {
+        self.flush();
+        let before = self.end;
+        self.store(stream, bytes);
+        // Past the limit, most output is dropped before the disk need ever see it.
+        if before / WRITE_BEHIND != self.end / WRITE_BEHIND
+            && self.end <= self.limit
+            && let Some(segment) = &self.current
+        {
+            ignore(os::start_writeback(&segment.file), "the sync at the end has the last word");
+        }
+    }
+
+    /// Appends a small piece of stdout, which readers may not find before [`flush`](Self::flush).
+    pub(crate) fn gather(&mut self, bytes: &[u8]) {
+        if self.gathered.len() + bytes.len() > GATHERED {
+            self.flush();
+        }
+        // Growing by steps would leave each outgrown buffer's pages in use.
+        self.gathered.reserve_exact(GATHERED.saturating_sub(self.gathered.len()));
+        self.gathered.extend_from_slice(bytes);
+    }
+
+    pub(crate) fn flush(&mut self) {
+        if !self.gathered.is_empty() {
+            let mut gathered = mem::take(&mut self.gathered);
+            self.store(Stream::Stdout, &gathered);
+            gathered.clear();
+            self.gathered = gathered;
+        }
+    }
+
+    fn store(&mut self, stream: Stream, bytes: &[u8]) {
         let written = self.write(stream, bytes);
         self.end += bytes.len() as u64;
         if written.is_err() {
             self.abandon_segment();
-            if std::mem::replace(&mut self.incomplete, true) {
+            if mem::replace(&mut self.incomplete, true) {
                 ignore(written, "the log is known to be incomplete");
             } else {
                 report(written, "write a worker's log");
@@ -77,6 +118,7 @@ impl Writer {
 
     /// Counts the bytes up to `end` as written and lost, so that readers find a gap there.
     pub(crate) fn skip_to(&mut self, end: u64) {
+        self.flush();
         if end > self.end {
             self.abandon_segment();
             (self.end, self.incomplete) = (end, true);
@@ -88,6 +130,7 @@ impl Writer {
 
     /// Makes the log durable.
     pub(crate) fn finish(&mut self) {
+        self.flush();
         if report(self.sync(), "sync a worker's log").is_none() {
             self.incomplete = true;
         }

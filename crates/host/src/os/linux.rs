@@ -42,6 +42,15 @@ pub(crate) fn marked_in_session(session: u32, mark: &str) -> Vec<ProcessId> {
     pids.filter(is_inside).flat_map(ProcessId::of).flatten().filter(is_marked).collect()
 }
 
+/// Has the disk begin on what is unwritten of the file. This neither waits nor makes it durable.
+pub(crate) fn start_writeback(file: &File) -> io::Result<()> {
+    // SAFETY: It takes only numbers, and the descriptor is open.
+    match unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
 /// A name for a socket that fits an address, however deep its directory lies.
 #[derive(Debug)]
 pub(crate) struct SocketPath {

@@ -33,6 +33,11 @@ pub(crate) fn first_argument(pid: u32) -> Option<Vec<u8>> {
     strings.split(|&byte| byte == 0).filter(|text| !text.is_empty()).nth(2).map(<[u8]>::to_vec)
 }
 
+/// There is no such call, so the sync at the exit does it all.
+pub(crate) fn start_writeback(_: &std::fs::File) -> io::Result<()> {
+    Ok(())
+}
+
 /// None are looked for, so a stop only says that there may be some.
 pub(crate) fn marked_in_session(_: u32, _: &str) -> Vec<exeunt_pty_supervisor::ProcessId> {
     Vec::new()
