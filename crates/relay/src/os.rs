@@ -1,6 +1,7 @@
-//! What a transport's process needs between its fork and its exec.
+//! What a transport's process needs of the system.
 #![allow(unsafe_code)]
 
+use std::os::fd::AsFd;
 use std::{io, mem, ptr};
 
 use tokio::process::Command;
@@ -30,4 +31,16 @@ pub(crate) fn spare_the_keys_that_we_catch(command: &mut Command) {
     };
     // SAFETY: the hook makes only async-signal-safe calls, and allocates nothing.
     unsafe { command.pre_exec(hook) };
+}
+
+/// With the usual 64 KiB, ssh and we wait for each other at every frame. Much more would soon use
+/// up the 64 MiB that Linux allows all of a user's pipes.
+#[cfg(target_os = "linux")]
+pub(crate) fn widen_pipe(pipe: impl AsFd) -> io::Result<()> {
+    Ok(rustix::pipe::fcntl_setpipe_size(pipe, 256 << 10).map(drop)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn widen_pipe(_pipe: impl AsFd) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }

@@ -57,6 +57,7 @@ impl Carrier {
         })?;
         let pipes = child.stdout.take().zip(child.stdin.take());
         let (stdout, stdin) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+        ignore(os::widen_pipe(&stdout), "a narrow pipe is only slower");
         let (stderr, child) = (child.stderr.take(), Some(child));
         let carrier = Self { child, stderr, words: Vec::new(), told: 0, is_trusted: false };
         Ok((Inbound::new(stdout), Box::new(stdin), carrier))
