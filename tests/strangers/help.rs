@@ -9,7 +9,7 @@ fn verbs(home: &Home, args: &[&str]) -> Vec<String> {
     let help = home.run(&[args, &["-h"]].concat()).passes().text();
     let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
     let rows = listed.take_while(|line| !line.is_empty()).filter(|line| !line.starts_with("   "));
-    let verbs = rows.map(|row| row.split_whitespace().next().unwrap().to_owned());
+    let verbs = rows.map(|row| row.trim().split_once(' ').expect("it has no summary").0.to_owned());
     verbs.filter(|verb| verb != "help").collect()
 }
 

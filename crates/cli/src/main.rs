@@ -17,7 +17,6 @@ mod target;
 use std::env;
 use std::process::ExitCode;
 
-use clap::Parser;
 use exeunt_detached::{Root, guarded};
 
 use crate::app::App;
@@ -28,7 +27,7 @@ use crate::status::Status;
 
 fn main() -> ExitCode {
     exeunt_host::become_keeper_if_asked(diagnostics::install_in_keeper);
-    let cli = match Cli::try_parse() {
+    let cli = match Cli::from_arguments() {
         Ok(cli) => cli,
         Err(refusal) => return refuse(&refusal).into(),
     };

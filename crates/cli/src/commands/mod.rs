@@ -18,7 +18,7 @@ mod stop;
 mod task;
 mod wait;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::app::App;
 use crate::fault::Fault;
@@ -56,11 +56,24 @@ pub(crate) enum Verb {
 
 /// The verbs that work even where the settings or the state directory do not.
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Aid {
     Doctor(doctor::Doctor),
     Completions(manual::Completions),
     Man(manual::Man),
     Schema(schema::Schema),
+}
+
+impl Cli {
+    /// Builds only the verb that is named, unless there is help to show. That lists the summaries,
+    /// which are not known until each verb is built.
+    pub(crate) fn from_arguments() -> Result<Self, clap::Error> {
+        Self::try_parse().or_else(|_without_summaries| {
+            let mut whole = Self::command();
+            whole.build();
+            Self::from_arg_matches(&whole.try_get_matches()?)
+        })
+    }
 }
 
 impl Verb {
@@ -84,6 +97,7 @@ impl Aid {
 }
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     Run(Box<run::Run>),
     Wait(wait::Wait),

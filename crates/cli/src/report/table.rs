@@ -1,5 +1,7 @@
 //! Aligned columns, in which anybody's text stays text.
 
+use std::iter;
+
 use anstyle::Style;
 use exeunt_detached::escaped;
 use unicode_width::UnicodeWidthStr;
@@ -28,11 +30,18 @@ pub(crate) fn table(rows: Vec<Vec<Cell>>) -> String {
         rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.text.width()).max()
     };
     let widths: Vec<_> = (0..).map_while(width).collect();
-    let lines = rows.iter().map(|row| {
-        let cells = row.iter().zip(&widths).map(|(Cell { text, style }, width)| {
-            format!("{style}{text}{style:#}{:gap$}", "", gap = width - text.width() + 2)
-        });
-        cells.collect::<String>().trim_end().to_owned()
-    });
-    lines.collect::<Vec<_>>().join("\n")
+    let mut table = String::new();
+    for row in &rows {
+        for (Cell { text, style }, width) in row.iter().zip(&widths) {
+            match style.is_plain() {
+                true => table.push_str(text),
+                false => table.push_str(&format!("{style}{text}{style:#}")),
+            }
+            table.extend(iter::repeat_n(' ', width - text.width() + 2));
+        }
+        table.truncate(table.trim_end_matches(' ').len());
+        table.push('\n');
+    }
+    table.pop();
+    table
 }
