@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, iter, panic, thread};
 
 use anyhow::{Result, ensure};
+use cargo_metadata::DependencyKind::Normal;
 use clap::ValueEnum;
 use xshell::{Shell, cmd};
 
@@ -42,8 +43,16 @@ pub(crate) enum Step {
 }
 
 /// The slow steps, longest first. Each leaves a core idle for much of its time, so two run at once.
-const SLOW: [Step; 7] =
-    [Step::Mutants, Step::Test, Step::Clippy, Step::Doc, Step::Features, Step::Macos, Step::Chaos];
+const SLOW: [Step; 8] = [
+    Step::Mutants,
+    Step::Test,
+    Step::Clippy,
+    Step::Doc,
+    Step::Features,
+    Step::Macos,
+    Step::Packages,
+    Step::Chaos,
+];
 
 impl Step {
     fn run(self, workspace: &Workspace, toolbox: &mut Toolbox) -> Result<()> {
@@ -100,11 +109,19 @@ impl fmt::Display for Step {
     }
 }
 
-/// One package at a time, because Cargo merges the features of all that it builds together.
+/// Cargo merges the features of all that it builds together, so the libraries in which another
+/// turns a feature on have a build of their own.
 fn features(workspace: &Workspace, sh: &Shell) -> Result<()> {
-    let names = workspace.libraries().map(|package| package.name.as_str());
-    for name in names.filter(|name| layers::has_layer(name)) {
-        cmd!(sh, "cargo check -q --locked -p {name} --lib --no-default-features").run()?;
+    let libraries = || workspace.libraries().filter(|package| layers::has_layer(&package.name));
+    let is_asked_for_more = |name: &&str| {
+        let mut uses = libraries().flat_map(|package| &package.dependencies);
+        uses.any(|it| it.name == *name && it.kind == Normal && !it.features.is_empty())
+    };
+    let names = libraries().map(|package| package.name.as_str());
+    let builds: [Vec<_>; 2] = names.partition(is_asked_for_more).into();
+    for names in builds.iter().filter(|names| !names.is_empty()) {
+        let packages = names.iter().flat_map(|name| ["-p", name]);
+        cmd!(sh, "cargo check -q --locked {packages...} --lib --no-default-features").run()?;
     }
     Ok(())
 }
