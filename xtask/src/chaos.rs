@@ -7,6 +7,7 @@ mod arena;
 mod audit;
 mod havoc;
 mod job;
+mod output;
 mod play;
 
 use std::fs;

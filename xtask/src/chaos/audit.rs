@@ -171,8 +171,8 @@ impl<'a> Books<'a> {
         let (output, log) = (worker.output(), self.arena.attempt(worker.site, &["logs", id])?);
         // A stop may end the shell's children first, and the shell then has its say.
         if worker.then != Then::Stop {
-            accounted_for(&output, &heard.followed).context("while it was followed")?;
-            let end = accounted_for(&output, &log.lines)?;
+            output.account_for(&heard.followed).context("while it was followed")?;
+            let end = output.account_for(&log.lines)?;
             ensure!(!is_own || end == output.len(), "unannounced gap: the log ends at {end}");
         }
         let has_gap = log.lines.iter().any(|line| line["gap"].is_object());
@@ -221,22 +221,4 @@ impl<'a> Books<'a> {
         }
         Ok(facts)
     }
-}
-
-/// Requires that each piece is true and follows the one before. Gives where the last one ends.
-fn accounted_for(output: &str, pieces: &[Value]) -> Result<usize> {
-    let mut at = 0;
-    for piece in pieces.iter().filter(|piece| piece["error"].is_null()) {
-        let (start, end) = match (piece["text"].as_str(), &piece["gap"]) {
-            (Some(text), _) => {
-                let is_true = output.get(at..).is_some_and(|rest| rest.starts_with(text));
-                ensure!(is_true, "the log is wrong at {at}: {piece}");
-                (&piece["offset"], &piece["end"])
-            }
-            (None, gap) => (&gap["start"], &gap["end"]),
-        };
-        ensure!(*start == at, "unannounced gap: at {at} comes {piece}");
-        at = end.as_u64().context("a piece has no end")? as usize;
-    }
-    Ok(at)
 }

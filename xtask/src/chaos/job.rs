@@ -6,6 +6,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::arena::{Arena, Site};
+use super::output::Output;
 
 /// Takes its job's name, the numbers to write, the seconds to pause halfway, and how to end.
 pub(super) const WORKER: &str = r#"
@@ -135,8 +136,12 @@ impl Worker {
     }
 
     /// All that it writes, if it is left alone.
-    pub(super) fn output(&self) -> String {
-        String::from_iter((1..=self.numbers).map(|number| format!("{number},"))).repeat(2)
+    pub(super) fn output(&self) -> Output {
+        let half = String::from_iter((1..=self.numbers).map(|number| format!("{number},")));
+        match self.pty {
+            true => Output { stdout: half.repeat(2), stderr: String::new() },
+            false => Output { stdout: half.clone(), stderr: half },
+        }
     }
 
     /// How it ends, if it is left alone.
