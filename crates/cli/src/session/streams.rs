@@ -27,8 +27,7 @@ pub(super) fn open_output(app: &App) -> Result<File, Fault> {
     if app.out.is_json() { open(io::stderr()) } else { open(io::stdout()) }
 }
 
-/// Our input, which must be raw if it is a terminal. Tokio takes a short read for the last, and one
-/// that edits lines gives a line at a time.
+/// As [`open`] for our input, where that brings keys.
 pub(super) fn keyboard() -> Result<Box<dyn AsyncRead + Unpin>, Fault> {
     let shared = open(io::stdin())?;
     Ok(match own_terminal(&shared, OFlags::RDONLY).and_then(Receiver::from_owned_fd_unchecked) {
