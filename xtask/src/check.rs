@@ -36,7 +36,7 @@ pub(crate) enum Step {
     Test,
     /// A short run under random faults breaks no invariant
     Chaos,
-    /// Each library type-checks with no features
+    /// clippy on the libraries with no features
     Features,
     /// The workspace type-checks for macOS
     Macos,
@@ -121,7 +121,11 @@ fn features(workspace: &Workspace, sh: &Shell) -> Result<()> {
     let builds: [Vec<_>; 2] = names.partition(is_asked_for_more).into();
     for names in builds.iter().filter(|names| !names.is_empty()) {
         let packages = names.iter().flat_map(|name| ["-p", name]);
-        cmd!(sh, "cargo check -q --locked {packages...} --lib --no-default-features").run()?;
+        cmd!(
+            sh,
+            "cargo clippy -q --locked {packages...} --lib --no-default-features -- -D warnings"
+        )
+        .run()?;
     }
     Ok(())
 }

@@ -63,6 +63,7 @@ impl Csi {
         self.command().2
     }
 
+    #[cfg(feature = "emulator")]
     pub(crate) fn has_subparameters(&self) -> bool {
         self.joined != 0
     }
