@@ -50,8 +50,8 @@ impl Arena {
         let arena = Self { dir: dir.into(), program: program.into(), commands: AtomicU64::new(0) };
         let sh = Shell::new()?;
         sh.change_dir(dir);
-        // Tasks, keys and the ledger's rows stay for good, and come to about 6 KiB a worker.
-        let (disk, size) = (sh.create_dir("disk")?, format!("size={}k", (48 << 10) + 8 * workers));
+        // Keys and the ledger's rows stay for good.
+        let (disk, size) = (sh.create_dir("disk")?, format!("size={}k", (48 << 10) + 4 * workers));
         cmd!(sh, "mount -t tmpfs -o {size},mode=700 chaos {disk}").quiet().run()?;
         sh.create_dir("truth")?;
         sh.write_file("worker.sh", super::job::WORKER)?;

@@ -68,8 +68,10 @@ pub(super) fn round(
         }
     }
     damage.blows.iter().for_each(|(blow, &more)| count(&format!("fault, {blow}"), more));
-    for root in books.tasks.iter().filter(|task| task["parent"].is_null() && broken.is_empty()) {
-        arena.ask(Site::Near, &["task", "rm", id_in(root)])?;
+    if broken.is_empty() {
+        for task in &books.tasks {
+            arena.ask(Site::Near, &["task", "rm", id_in(task)])?;
+        }
     }
     Ok(broken)
 }
