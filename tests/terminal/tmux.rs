@@ -152,13 +152,17 @@ fn a_full_screen_program_in_the_foreground_gives_the_users_screen_back() {
 
 #[test]
 fn a_foreground_program_that_asks_where_it_is_draws_there_and_loses_no_line() {
-    let home = Home::new();
-    let inline = r#"stty -icanon -echo; printf '\033[6n'; seq 3000; IFS='[;' read -d R _ row _
-        printf '\033[6n'; IFS='[;' read -d R _ row _; printf '\033[%s;1Hhere\n' "$row""#;
-    fs::write(home.dir().join("inline"), inline).unwrap();
-    let script = "echo mine; exeunt run -- bash inline; echo back";
-    let Some(pane) = Pane::run(&home, "user", "80x24", script) else { return };
-    pane.wait_text("back");
-    let numbers = Vec::from_iter((1..=3000).map(|n| n.to_string())).join(" ");
-    assert_eq!(pane.lines().join(" "), format!("mine {numbers} here back"));
+    let ask = r"printf '\033[6n'; IFS='[;' read -d R _ row _";
+    // The first question brings a repaint, which repeats the rows that the program has on show.
+    for (first, repeated) in [(ask, 0..0), (":", 2978..3001)] {
+        let home = Home::new();
+        let draw = r#"printf '\033[%s;1Hhere\n' "$row""#;
+        let inline = format!("stty -icanon -echo; {first}; seq 3000; {ask}; {draw}");
+        fs::write(home.dir().join("inline"), inline).unwrap();
+        let script = "echo mine; exeunt run -- bash inline; echo back";
+        let Some(pane) = Pane::run(&home, "user", "80x24", script) else { return };
+        pane.wait_text("back");
+        let numbers = Vec::from_iter((1..3001).chain(repeated).map(|n| n.to_string())).join(" ");
+        assert_eq!(pane.lines().join(" "), format!("mine {numbers} here back"));
+    }
 }
