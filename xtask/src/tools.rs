@@ -20,7 +20,7 @@ const PROGRAMS: &[(Program, &[Purpose])] = &[
     (Program::new("top", &[Apt("procps")]), &[Tests]),
     (Program::new("tput", &[Apt("ncurses-bin")]), &[Tests]),
     (Program::new("python3", &[Apt("python3")]), &[Tests]),
-    (Program::new("bash", &[Apt("bash")]), &[Tests]),
+    (Program::new("bash", &[Apt("bash")]), &[Tests, Benchmarks]),
     (Program::new("strace", &[Apt("strace")]), &[Tests]),
     (UNSHARE, &[Tests]),
     (Program::new("faketime", &[Apt("faketime")]), &[Tests]),
