@@ -6,6 +6,7 @@ mod gaps;
 mod hostile;
 mod input;
 pub(crate) mod leaving;
+mod loans;
 mod manual;
 mod queries;
 mod tmux;

@@ -29,6 +29,7 @@
 //! - No viewer holds a terminal's worker up unless it asks to
 //!   (`a_stalled_viewer_skips_ahead_to_a_repaint`).
 //! - A terminal's query gets one answer (`a_query_is_answered_by_the_keeper_and_kept_from_viewers`).
+//! - A viewer's terminal is [borrowed](Loan) for one term at most (`the_term_counts_from_the_asking`).
 //! - Each exit is among the events exactly once (`events_come_in_order_and_resume_at_a_cursor`).
 //!
 //! # Not promised
@@ -49,6 +50,7 @@ mod host;
 mod input;
 mod keeper;
 mod link;
+mod loan;
 mod local;
 mod log;
 mod os;
@@ -67,6 +69,7 @@ pub use home::Limits;
 pub use host::{Feed, Host};
 pub use input::{Delivery, Input};
 pub use keeper::entry::become_keeper_if_asked;
+pub use loan::{Ask, Loan, Returned};
 pub use local::{Keepers, LocalHost};
 pub use log::{LogQuery, Piece, Stream};
 pub use start::{DEFAULT_GRACE, Start, Started};

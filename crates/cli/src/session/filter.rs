@@ -10,7 +10,7 @@ use futures_util::{SinkExt, TryStreamExt};
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::streams::{open, open_output};
+use super::streams::{open, output};
 use super::{Parting, Signals, cut_short, mention, mention_gap};
 use crate::app::{App, Located};
 use crate::fault::Fault;
@@ -125,7 +125,7 @@ enum Reader {
 
 impl Outputs {
     fn open(app: &App) -> Result<Self, Fault> {
-        Ok(Self { stdout: Some(open_output(app)?), stderr: Some(open(io::stderr())?) })
+        Ok(Self { stdout: Some(open(output(app))?), stderr: Some(open(io::stderr())?) })
     }
 
     async fn write(&mut self, stream: Stream, bytes: &[u8]) -> Result<Reader, Fault> {

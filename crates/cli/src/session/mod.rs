@@ -2,6 +2,8 @@
 
 mod aside;
 mod filter;
+mod keys;
+mod lender;
 mod signals;
 mod streams;
 mod terminal;
@@ -13,6 +15,7 @@ use std::ops::Range;
 use exeunt_host::{HostError, Worker};
 
 pub(crate) use filter::{filter, replay};
+pub(crate) use lender::offer_terminal;
 pub(crate) use signals::Signals;
 pub(crate) use terminal::{Role, terminal};
 

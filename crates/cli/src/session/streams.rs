@@ -5,9 +5,10 @@
 //! is spared it: opening that anew gives a descriptor whose mode is nobody else's.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::{Mode, OFlags};
+use rustix::stdio;
 use rustix::termios::tcgetpgrp;
 use tokio::fs::File;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -17,36 +18,38 @@ use crate::app::App;
 use crate::fault::Fault;
 
 pub(super) fn open(stream: impl AsFd) -> Result<File, Fault> {
-    let copy =
-        stream.as_fd().try_clone_to_owned().map_err(Fault::cannot("use a standard stream"))?;
-    Ok(File::from_std(copy.into()))
+    share(stream).map_err(Fault::cannot("use a standard stream"))
 }
 
 /// Where the worker's stdout goes. With `--json`, ours is kept for the report.
-pub(super) fn open_output(app: &App) -> Result<File, Fault> {
-    if app.out.is_json() { open(io::stderr()) } else { open(io::stdout()) }
+pub(super) fn output(app: &App) -> BorrowedFd<'static> {
+    if app.out.is_json() { stdio::stderr() } else { stdio::stdout() }
 }
 
 /// As [`open`] for our input, where that brings keys.
-pub(super) fn keyboard() -> Result<Box<dyn AsyncRead + Unpin>, Fault> {
-    let shared = open(io::stdin())?;
+pub(super) fn keyboard() -> io::Result<Box<dyn AsyncRead + Unpin>> {
+    let shared = share(io::stdin())?;
     Ok(match own_terminal(&shared, OFlags::RDONLY).and_then(Receiver::from_owned_fd_unchecked) {
         Ok(terminal) => Box::new(terminal),
         Err(_not_ours) => Box::new(shared),
     })
 }
 
-/// As [`open_output`], for the echo of keys.
-pub(super) fn display(app: &App) -> Result<Box<dyn AsyncWrite + Unpin>, Fault> {
-    let shared = open_output(app)?;
+/// As [`open`] for an output, where that shows the echo of keys.
+pub(super) fn display(stream: impl AsFd) -> io::Result<Box<dyn AsyncWrite + Unpin>> {
+    let shared = share(stream)?;
     Ok(match own_terminal(&shared, OFlags::WRONLY).and_then(Sender::from_owned_fd_unchecked) {
         Ok(terminal) => Box::new(terminal),
         Err(_not_ours) => Box::new(shared),
     })
 }
 
+fn share(stream: impl AsFd) -> io::Result<File> {
+    Ok(File::from_std(stream.as_fd().try_clone_to_owned()?.into()))
+}
+
 /// Fails unless `stream` is our controlling terminal. That one can be opened even after `su`.
-fn own_terminal(stream: &File, access: OFlags) -> io::Result<OwnedFd> {
+pub(super) fn own_terminal(stream: impl AsFd, access: OFlags) -> io::Result<OwnedFd> {
     let foreground = tcgetpgrp(stream)?;
     let flags = access | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let ours = rustix::fs::open("/dev/tty", flags, Mode::empty())?;

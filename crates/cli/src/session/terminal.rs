@@ -1,29 +1,27 @@
 //! A worker's terminal on the user's own.
 
 use std::convert::Infallible;
-use std::future::pending;
+use std::future::ready;
 use std::io;
 use std::ops::Range;
 use std::time::Duration;
 
 use exeunt_detached::ignore;
 use exeunt_host::{Attachment, Feed, Shown, Stream, Typed};
-use exeunt_screen::DetachWatch;
 use futures_util::future::OptionFuture;
 use futures_util::{SinkExt, StreamExt};
-use tokio::io::AsyncReadExt;
 use tokio::signal::unix::SignalKind;
 use tokio::sync::mpsc;
 
 use super::aside::Aside;
+use super::lender::Lender;
 use super::signals::listen_for;
 use super::tty::{Glass, RawMode};
-use super::{Leaving, Parting, Signals, cut_short, mention, mention_gap, streams};
+use super::{Leaving, Parting, Signals, cut_short, keys, mention, mention_gap};
 use crate::app::{App, Located};
 use crate::fault::Fault;
 use crate::os;
 
-const READ: usize = 4096;
 /// The reads that wait for a worker which takes no input, so that the detach key is still seen
 /// behind a paste of up to 16 MiB.
 const TYPED_AHEAD: usize = 4096;
@@ -49,14 +47,15 @@ pub(crate) async fn terminal(
     role: Role,
     signals: &mut Signals,
 ) -> Result<Parting, Fault> {
-    let mut glass = Glass::open(app)?;
+    let mut glass = Glass::new(app);
     let mut tenancy = app.hosts.desk.occupy();
     let resumed = listen_for(SignalKind::from_raw(libc::SIGCONT))?;
     let raw = RawMode::enter(app)?;
     let aside = Aside::new(&mut tenancy, raw.as_ref());
     // Data that is piped to a worker may hold any byte.
-    let detach = (raw.is_some() || role == Role::Viewer).then(|| app.settings.detach_key.watch());
+    let detaches = raw.is_some() || role == Role::Viewer;
     let (typed, mut queue) = mpsc::channel(TYPED_AHEAD);
+    let lender = Lender::new(app.settings.detach_key, typed.clone());
     let mut pass_on = std::pin::pin!(async {
         while let Some(typed) = queue.recv().await {
             input.send(typed).await?;
@@ -69,13 +68,14 @@ pub(crate) async fn terminal(
     let parting = tokio::select! {
         // A key is passed on in the turn that reads it, and ahead of any flood.
         biased;
-        why = read_keys(&typed, detach, raw.as_ref()) => why.map(Parting::Left),
+        why = keys::read(&typed, detaches, &lender, raw.as_ref()) => why.map(Parting::Left),
         Some(never) = OptionFuture::from(raw.as_ref().map(|raw| raw.keep(resumed))) => match never {},
         Err(fault) = watch_size(&typed), if follow_size => Err(fault),
         Err(error) = &mut pass_on => Err(worker.fault(error)),
         why = signals.leaving(app, (role != Role::Viewer).then_some(worker)) => Ok(Parting::Left(why)),
-        parting = show(app, worker, output, &mut glass, aside, &mut gaps, role) => parting,
+        parting = show(app, worker, output, (&mut glass, &lender), aside, &mut gaps, role) => parting,
     };
+    lender.call_in(&mut glass).await;
     drop(typed);
     if let Ok(Parting::Left(Leaving::Key)) = parting {
         ignore(tokio::time::timeout(LAST_KEYS, pass_on).await, "the user has asked to leave");
@@ -91,21 +91,35 @@ async fn show(
     app: &App,
     worker: &Located,
     output: Feed<Shown>,
-    glass: &mut Glass,
+    (glass, lender): (&mut Glass, &Lender),
     mut aside: Aside<'_>,
     gaps: &mut Vec<Range<u64>>,
     role: Role,
 ) -> Result<Parting, Fault> {
     let (mut batches, mut is_read) = (output.ready_chunks(BATCH), true);
+    let mut wanted = None;
     loop {
+        let knock = async {
+            lender.wait_until_back().await;
+            aside.knock().await
+        };
         let (batch, mut written) = tokio::select! {
             biased;
-            knock = aside.knock() => (Vec::new(), aside.answer(knock, glass).await),
+            knock = knock => (Vec::new(), aside.answer(knock, glass).await),
             batch = batches.next() => (batch.ok_or_else(|| worker.fault(cut_short()))?, Ok(())),
+            Some(ask) = ready(wanted.take()) => {
+                if !aside.is_prompting() {
+                    lender.lend(ask, glass);
+                }
+                continue;
+            }
         };
         let mut over = None;
         for shown in batch {
+            wanted = None;
             match shown {
+                Ok(Shown::Wanted(ask)) => wanted = Some(ask),
+                Ok(Shown::Returned(returned)) => lender.take_back(&returned, glass),
                 Ok(Shown::Output(_, bytes)) if is_read => glass.show(bytes),
                 Ok(Shown::Repaint) if is_read => {
                     written = written.and(glass.reset().await.map(drop))
@@ -138,41 +152,6 @@ async fn show(
         if let Some(over) = over {
             return over;
         }
-    }
-}
-
-async fn read_keys(
-    typed: &mpsc::Sender<Typed>,
-    mut detach: Option<DetachWatch>,
-    raw: Option<&RawMode>,
-) -> Result<Leaving, Fault> {
-    let (mut stdin, mut buffer) = (streams::keyboard()?, [0; READ]);
-    let mut lent = raw.map(RawMode::is_lent);
-    loop {
-        let is_ours = lent.as_mut().is_none_or(|lent| !*lent.borrow_and_update());
-        let read = tokio::select! {
-            biased;
-            Some(_) = OptionFuture::from(lent.as_mut().map(|lent| lent.changed())) => continue,
-            read = stdin.read(&mut buffer), if is_ours => read,
-        };
-        let read = match read {
-            Ok(0) | Err(_) if raw.is_some() => return Ok(Leaving::HungUp),
-            // A terminal has no end of input to pass on. A typed Ctrl-D could submit half a command.
-            Ok(0) => return pending().await,
-            read => &buffer[..read.map_err(Fault::cannot("read standard input"))?],
-        };
-        let mut keys = Vec::new();
-        let found = detach.as_mut().map(|watch| watch.feed(read, &mut keys));
-        let input = match found {
-            Some(found) if found.typed => Typed::Keys(keys),
-            Some(_) => Typed::Report(keys),
-            None => Typed::Keys(read.to_vec()),
-        };
-        if found.is_some_and(|found| found.detach) {
-            ignore(typed.try_send(input), "the user has asked to leave");
-            return Ok(Leaving::Key);
-        }
-        typed.send(input).await.map_err(Fault::cannot("pass input on"))?;
     }
 }
 

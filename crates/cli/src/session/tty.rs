@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io::{self, IsTerminal};
 use std::mem;
+use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use exeunt_detached::ignore;
@@ -80,7 +81,9 @@ impl Drop for RawMode {
 
 /// Our output, and what it would take to undo what has been written to it.
 pub(super) struct Glass {
-    file: Box<dyn AsyncWrite + Unpin>,
+    stream: BorrowedFd<'static>,
+    /// Opened when there is something to write.
+    file: Option<Box<dyn AsyncWrite + Unpin>>,
     /// Absent if it is no terminal.
     leave: Option<Leave>,
     title_is_saved: bool,
@@ -91,17 +94,17 @@ pub(super) struct Glass {
 }
 
 impl Glass {
-    pub(super) fn open(app: &App) -> Result<Self, Fault> {
-        let is_terminal =
-            if app.out.is_json() { io::stderr().is_terminal() } else { io::stdout().is_terminal() };
-        Ok(Self {
-            file: streams::display(app)?,
-            leave: is_terminal.then(Leave::new),
+    pub(super) fn new(app: &App) -> Self {
+        let stream = streams::output(app);
+        Self {
+            stream,
+            file: None,
+            leave: stream.is_terminal().then(Leave::new),
             title_is_saved: false,
             owed: VecDeque::new(),
             pending: VecDeque::new(),
             at_line_start: true,
-        })
+        }
     }
 
     pub(super) fn is_terminal(&self) -> bool {
@@ -118,6 +121,19 @@ impl Glass {
             self.pending = bytes.into();
         } else {
             self.pending.extend(&bytes);
+        }
+    }
+
+    /// Stops watching a terminal that has been flushed, so that another's writes do not wake us.
+    pub(super) fn let_go(&mut self) {
+        self.file = None;
+    }
+
+    /// Takes account of what another has written since [`let_go`](Self::let_go).
+    pub(super) fn note(&mut self, drawn: &[u8]) {
+        if let Some(&last) = drawn.last() {
+            self.at_line_start = last == b'\n';
+            self.leave.iter_mut().for_each(|leave| leave.watch(drawn));
         }
     }
 
@@ -149,15 +165,20 @@ impl Glass {
 
     /// If this is cancelled, the next call goes on where it was.
     pub(super) async fn flush(&mut self) -> io::Result<()> {
-        self.file.write_all_buf(&mut self.owed).await?;
+        let file = match &mut self.file {
+            Some(file) => file,
+            None if self.owed.is_empty() && self.pending.is_empty() => return Ok(()),
+            None => self.file.insert(streams::display(self.stream)?),
+        };
+        file.write_all_buf(&mut self.owed).await?;
         while let (next @ [_, ..], _) = self.pending.as_slices() {
-            let len = self.file.write(&next[..next.len().min(MAX_WRITE)]).await?;
+            let len = file.write(&next[..next.len().min(MAX_WRITE)]).await?;
             let &last = next[..len].last().ok_or(io::ErrorKind::WriteZero)?;
             self.at_line_start = last == b'\n';
             self.leave.iter_mut().for_each(|leave| leave.watch(&next[..len]));
             self.pending.drain(..len);
         }
-        self.file.flush().await
+        file.flush().await
     }
 
     /// Leaves the terminal as it was. With `to_speak`, the cursor ends at the start of a line.

@@ -3,6 +3,7 @@
 //! It runs on one thread. No lock here is held across an await, but the keyboard's.
 
 mod agent;
+mod borrowing;
 pub(crate) mod entry;
 mod finish;
 mod keyboard;

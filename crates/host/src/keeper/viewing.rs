@@ -1,13 +1,16 @@
 //! An attached client, in both directions.
 
+use std::future::poll_fn;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use exeunt_detached::{ignore, report};
 use exeunt_screen::Size;
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::borrowing::Borrower;
 use super::stage::Ticket;
 use super::{Keeper, agent};
 use crate::View;
@@ -18,7 +21,10 @@ use crate::protocol::{Gesture, Reply};
 struct Place {
     keeper: Arc<Keeper>,
     ticket: Ticket,
+    /// Only for such a viewer does the pump wait.
+    lossless: bool,
     wake: Arc<Notify>,
+    borrower: Mutex<Borrower>,
 }
 
 /// Takes a place at once, and gives the rest of the session to be run.
@@ -52,9 +58,10 @@ pub(super) async fn wait_for_lossless(keeper: &Keeper) {
 
 impl Place {
     fn take(keeper: &Arc<Keeper>, view: &View, from_start: bool) -> Self {
-        let (ticket, wake) =
-            keeper.stage.lock().join(view, view.lossless || !keeper.pty, from_start);
-        let place = Self { keeper: Arc::clone(keeper), ticket, wake };
+        let lossless = view.lossless || !keeper.pty;
+        let (ticket, wake) = keeper.stage.lock().join(view, lossless, from_start);
+        let borrower = Mutex::new(Borrower::new(view.loan.clone().filter(|_| keeper.pty)));
+        let place = Self { keeper: Arc::clone(keeper), ticket, lossless, wake, borrower };
         place.lead();
         place
     }
@@ -63,6 +70,8 @@ impl Place {
         let listening = self.listen(&mut inbox, read_only);
         tokio::pin!(listening);
         tokio::select! {
+            // A terminal is not written to once its lender has gone, and `show` sees a loan given up.
+            biased;
             heard = &mut listening => heard,
             shown = self.show(&mut outbox) => match unless_gone(shown.map(Some))? {
                 Some(()) => Ok(()),
@@ -82,16 +91,21 @@ impl Place {
         loop {
             let ended = self.keeper.ended.borrow().clone();
             let mut backlog = self.keeper.stage.lock().take_backlog(self.ticket)?;
-            self.keeper.stage_changed.notify_one();
+            if self.lossless {
+                self.keeper.stage_changed.notify_one();
+            }
             if let Some(worker) = ended {
                 backlog.message(&Reply::Ended(worker))?;
-                return outbox.write(&backlog).await;
+                let last = self.borrower.lock().give_back(backlog)?;
+                return outbox.write(&last).await;
             }
-            outbox.write(&backlog).await?;
-            drop(backlog);
+            let frames = self.borrower.lock().divert(backlog)?;
+            outbox.write(&frames).await?;
+            drop(frames);
             tokio::select! {
                 biased;
                 () = self.wake.notified() => {}
+                () = poll_fn(|cx| self.borrower.lock().poll_end(cx)) => {}
                 _ = self.keeper.ended() => {}
             }
         }
@@ -101,11 +115,19 @@ impl Place {
     async fn listen(&self, inbox: &mut Inbox, read_only: bool) -> io::Result<()> {
         let (keeper, keyboard) = (&self.keeper, &self.keeper.keyboard);
         let heard = loop {
-            match inbox.frame().await {
+            let frame = tokio::select! {
+                biased;
+                frame = inbox.frame() => frame,
+                (lane, keys) = poll_fn(|cx| self.borrower.lock().poll_keys(cx)) => {
+                    Ok(Some(Frame::Bytes(lane, keys)))
+                }
+            };
+            match frame {
                 Ok(Some(_)) if read_only => {}
                 Ok(Some(Frame::Bytes(lane, bytes))) => {
                     if lane == Lane::Main {
                         self.lead();
+                        self.borrower.lock().note_key();
                     }
                     let passed = keyboard.pass(&bytes).await;
                     if passed.is_err() && !keeper.pty {
@@ -118,6 +140,7 @@ impl Place {
                     let counts = keeper.stage.lock().resized(self.ticket, size);
                     self.resize(counts, Some(self.ticket));
                 }
+                Ok(Some(Frame::Message(Gesture::Lend(ask)))) => self.borrower.lock().accept(ask),
                 Ok(Some(Frame::Message(Gesture::Eof))) if keeper.pty => {}
                 Ok(Some(Frame::Message(Gesture::Eof))) => keyboard.close(|| ()).await,
                 gone => break gone.map(drop),
