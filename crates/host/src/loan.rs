@@ -75,7 +75,8 @@ pub struct Returned {
     pub unread: Vec<u8>,
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests {
     use super::*;
 

@@ -1,5 +1,6 @@
 //! The keeper's side of a [`Loan`]: when to ask for a viewer's terminal, and what to do with it.
 
+use std::convert::Infallible;
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -156,13 +157,13 @@ impl Term {
         if tcgetattr(terminal)?.local_modes.intersects(cooked) || !self.is_running() {
             return Ok(0);
         }
-        let mut read = Err(io::ErrorKind::WouldBlock.into());
+        let mut len = None;
         // One read empties a raw terminal or ends the loan, so a second need not find that out.
-        let _spent: io::Result<()> = terminal.try_io(|| {
-            read = rustix::io::read(terminal, buffer).map_err(Into::into);
+        let Err(error) = terminal.try_io::<Infallible>(|| {
+            len = Some(rustix::io::read(terminal, buffer)?);
             Err(io::ErrorKind::WouldBlock.into())
         });
-        read
+        len.ok_or(error)
     }
 
     /// Leaves in the backlog whatever it does not draw.
@@ -184,7 +185,8 @@ impl Term {
     }
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests {
     use std::fs::File;
     use std::io::Read;
