@@ -101,11 +101,15 @@ impl Terminal {
         ttyname(&self.slave, []).unwrap().into_string().unwrap()
     }
 
+    pub(crate) fn has_unread(&self) -> bool {
+        let at_once = Timespec::default();
+        poll(&mut [PollFd::new(&self.slave, PollFlags::IN)], Some(&at_once)).unwrap() > 0
+    }
+
     /// Takes what has been typed and nobody has read.
     pub(crate) fn unread(&self) -> String {
         let mut typed = Vec::new();
-        let at_once = Timespec::default();
-        while poll(&mut [PollFd::new(&self.slave, PollFlags::IN)], Some(&at_once)).unwrap() > 0 {
+        while self.has_unread() {
             let mut buffer = [0; 4096];
             let len = rustix::io::read(&self.slave, &mut buffer).unwrap();
             typed.extend(&buffer[..len]);

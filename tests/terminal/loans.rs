@@ -199,6 +199,9 @@ fn a_terminal_that_the_keeper_may_not_open_stays_with_the_client() {
 #[test]
 fn the_key_works_with_a_keeper_that_was_suspended_in_a_loan() {
     let mut it = Typing::with_a_suspended_borrower();
+    it.user.type_in(b"last");
+    it.user.until("the client to read", |user| !user.has_unread());
+    it.user.type_in(b" words");
     detach(&mut it.user);
 
     // Whoever has the terminal next may make it raw too.
@@ -207,6 +210,7 @@ fn the_key_works_with_a_keeper_that_was_suspended_in_a_loan() {
     it.keeper.signal(Signal::CONT);
     it.wait_until_back();
     assert_eq!(it.user.unread(), "later");
+    wait_until("what came before the key", || file(&it.home, "input").ends_with("alast words"));
 }
 
 #[test]

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 const PSEUDO_TERMINALS: &str = "/dev/pts/";
 
-/// A keeper's request for a viewer's terminal. It holds until the viewer is shown anything more.
+/// A keeper's request for a viewer's terminal. It lapses with its term, or when more is shown.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ask(pub(crate) u64);
 
@@ -27,7 +27,7 @@ pub struct Ask(pub(crate) u64);
 ///    the other, which may be suspended or dead.
 ///
 /// The keeper writes only what [merely draws](exeunt_screen::Leave::only_draws), and passes on only
-/// whole keys. For anything else, the detach key included, it ends the loan.
+/// whole sequences. For anything else, the detach key included, it ends the loan.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Loan {
     pub(crate) detach: DetachKey,
@@ -37,7 +37,7 @@ pub struct Loan {
 }
 
 impl Loan {
-    /// The longest that a keeper has the terminal, counted from before it asked.
+    /// The longest that a keeper uses the terminal, counted from before it asked.
     pub const TERM: Duration = Duration::from_millis(250);
 
     /// Fails unless `terminal` is one of Linux's pseudo-terminals.

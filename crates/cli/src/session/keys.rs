@@ -27,7 +27,7 @@ pub(super) async fn read(
     let mut stdin = streams::keyboard().map_err(unreadable())?;
     let (mut buffer, mut prompting) = ([0; READ], raw.map(RawMode::is_lent));
     loop {
-        if lender.is_lent() {
+        if lender.keeper_has_it() {
             // While we watch the terminal, each key wakes us.
             drop(stdin);
             lender.wait_until_back().await;

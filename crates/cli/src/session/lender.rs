@@ -34,9 +34,9 @@ pub(crate) fn offer_terminal(app: &App, route: &Route, view: View) -> View {
 pub(super) struct Lender {
     typed: mpsc::Sender<Typed>,
     key: DetachKey,
-    /// It sees every key but those that the keeper passes on, each of which is whole.
+    /// It sees all input but what the keeper passes on, which never ends within a sequence.
     watch: RefCell<DetachWatch>,
-    /// The end of a loan that the keeper has yet to account for.
+    /// When to stop waiting for the keeper's account of a loan. It stays until that account comes.
     due: Cell<Option<Instant>>,
     /// Input that has left the terminal, and has yet to be passed on.
     held: RefCell<Vec<u8>>,
@@ -61,7 +61,8 @@ impl Lender {
         {
             place.send(Typed::Lend(ask));
             glass.let_go();
-            self.due.set(Some(Instant::now() + Loan::TERM));
+            // The second term is for the keeper's account, without which we may misread a paste.
+            self.due.set(Some(Instant::now() + 2 * Loan::TERM));
             self.changed.notify_waiters();
         }
     }
@@ -90,11 +91,14 @@ impl Lender {
     pub(super) fn sift(&self, read: &[u8]) -> (Input, Vec<u8>) {
         let mut keys = Vec::new();
         let found = self.watch.borrow_mut().feed(read, &mut keys);
-        if self.due.get().is_some() && !found.detach {
-            self.held.borrow_mut().extend(read);
-            keys.clear();
+        if self.due.get().is_none() {
+            return (found, keys);
         }
-        (found, keys)
+        self.held.borrow_mut().extend(read);
+        keys.clear();
+        // Whoever leaves cannot wait, and passes on what came before the detach key.
+        let all = found.detach.then(|| self.key.watch().feed(&self.held.take(), &mut keys));
+        (all.unwrap_or(found), keys)
     }
 
     pub(super) fn take_held(&self) -> Vec<u8> {
@@ -105,7 +109,7 @@ impl Lender {
         self.held.borrow().len() < MAX_HELD
     }
 
-    pub(super) fn is_lent(&self) -> bool {
+    pub(super) fn keeper_has_it(&self) -> bool {
         self.due.get().is_some_and(|due| Instant::now() < due)
     }
 

@@ -19,7 +19,7 @@ use crate::{Ask, Loan, Returned};
 
 /// Loans follow each other for this long after a key. Then an idle viewer is left to sleep.
 const TYPING: Duration = Duration::from_secs(2);
-/// More output than this at once is no echo, and is the viewer's to wait over.
+/// More output than this at once is no echo, and goes through the viewer.
 const MAX_ECHO: usize = 2 << 10;
 /// The most that is drawn in one loan, since a copy is kept for the viewer.
 const MAX_DRAWN: usize = 16 << 10;
@@ -32,6 +32,8 @@ pub(super) struct Borrower {
     offer: Option<Loan>,
     asks: u64,
     last_key: Option<Instant>,
+    /// While input waits for the worker we read no more, so the viewer must look for the detach key.
+    pub is_passing: bool,
     term: Option<Term>,
 }
 
@@ -53,7 +55,7 @@ enum Hold {
 
 impl Borrower {
     pub(super) fn new(offer: Option<Loan>) -> Self {
-        Self { offer, asks: 0, last_key: None, term: None }
+        Self { offer, asks: 0, last_key: None, is_passing: false, term: None }
     }
 
     pub(super) fn note_key(&mut self) {
@@ -122,10 +124,12 @@ impl Borrower {
                 return Ok(backlog);
             }
         }
-        let is_echo = backlog.len() <= MAX_ECHO;
+        // To ask again at once for a terminal that we never had or gave up would keep it from its viewer.
+        let was_held = matches!(self.term, Some(Term { hold: Hold::Held(..), .. }));
+        let is_due = if backlog.is_empty() { was_held } else { backlog.len() <= MAX_ECHO };
         let mut frames = self.give_back(backlog)?;
         let is_typing = self.last_key.is_some_and(|key| key.elapsed() < TYPING);
-        if self.offer.is_some() && is_typing && is_echo && !frames.is_empty() {
+        if self.offer.is_some() && is_typing && is_due && !self.is_passing {
             self.asks += 1;
             frames.message(&Reply::Wanted(Ask(self.asks)))?;
             let (end, returned) = (Box::pin(sleep(Loan::TERM)), Returned::default());
@@ -230,12 +234,26 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn nothing_is_asked_of_an_idle_viewer_or_in_a_flood() {
+    async fn nothing_is_asked_in_a_flood_behind_waiting_input_or_of_an_idle_viewer() {
         let (mut borrower, _pty) = asking();
         assert!(!sent(&mut borrower, &"x".repeat(MAX_ECHO + 1)).contains("wanted"));
+        borrower.is_passing = true;
+        assert!(!sent(&mut borrower, "x").contains("wanted"));
+        borrower.is_passing = false;
         assert!(sent(&mut borrower, "x").contains("wanted"));
         advance(TYPING).await;
         assert!(!sent(&mut borrower, "x").contains("wanted"));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_loan_that_ran_its_term_is_renewed() {
+        let (mut borrower, _pty) = asking();
+        borrower.accept(Ask(1));
+        advance(Loan::TERM).await;
+        assert!(sent(&mut borrower, "").contains("wanted"));
+        advance(Loan::TERM).await;
+        let unanswered = sent(&mut borrower, "");
+        assert!(unanswered.contains("returned") && !unanswered.contains("wanted"));
     }
 
     #[tokio::test(start_paused = true)]
@@ -246,7 +264,8 @@ mod tests {
         let rest = loop {
             borrower.accept(Ask(borrower.asks));
             lines += 1;
-            match sent(&mut borrower, &line).matches('#').count() {
+            // A frame's length may read as one more, but its kind comes between.
+            match sent(&mut borrower, &line).split(|it| it != '#').map(str::len).max().unwrap() {
                 0 => assert!(sent(&mut borrower, "\x1b=").contains("returned")),
                 rest => break rest,
             }

@@ -70,7 +70,7 @@ impl Place {
         let listening = self.listen(&mut inbox, read_only);
         tokio::pin!(listening);
         tokio::select! {
-            // A terminal is not written to once its lender has gone, and `show` sees a loan given up.
+            // Listening may give a loan up, and does not wake `show` to say so.
             biased;
             heard = &mut listening => heard,
             shown = self.show(&mut outbox) => match unless_gone(shown.map(Some))? {
@@ -129,7 +129,9 @@ impl Place {
                         self.lead();
                         self.borrower.lock().note_key();
                     }
+                    self.borrower.lock().is_passing = true;
                     let passed = keyboard.pass(&bytes).await;
+                    self.borrower.lock().is_passing = false;
                     if passed.is_err() && !keeper.pty {
                         // The worker has closed its input. Not reading holds back whoever feeds us.
                         return std::future::pending().await;
