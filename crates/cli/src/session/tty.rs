@@ -84,13 +84,27 @@ pub(super) struct Glass {
     stream: BorrowedFd<'static>,
     /// Opened when there is something to write.
     file: Option<Box<dyn AsyncWrite + Unpin>>,
-    /// Absent if it is no terminal.
-    leave: Option<Leave>,
+    written: Written,
     title_is_saved: bool,
     /// What is left to write of an undoing. It goes first, and is never dropped.
     owed: VecDeque<u8>,
     pending: VecDeque<u8>,
+}
+
+/// Where the worker's output has left the terminal, whoever wrote it there.
+struct Written {
+    /// Absent if it is no terminal.
+    leave: Option<Leave>,
     at_line_start: bool,
+}
+
+impl Written {
+    fn note(&mut self, bytes: &[u8]) {
+        if let Some(&last) = bytes.last() {
+            self.at_line_start = last == b'\n';
+            self.leave.iter_mut().for_each(|leave| leave.watch(bytes));
+        }
+    }
 }
 
 impl Glass {
@@ -99,16 +113,15 @@ impl Glass {
         Self {
             stream,
             file: None,
-            leave: stream.is_terminal().then(Leave::new),
+            written: Written { leave: stream.is_terminal().then(Leave::new), at_line_start: true },
             title_is_saved: false,
             owed: VecDeque::new(),
             pending: VecDeque::new(),
-            at_line_start: true,
         }
     }
 
     pub(super) fn is_terminal(&self) -> bool {
-        self.leave.is_some()
+        self.written.leave.is_some()
     }
 
     pub(super) fn show(&mut self, bytes: Vec<u8>) {
@@ -131,14 +144,11 @@ impl Glass {
 
     /// Takes account of what another has written since [`let_go`](Self::let_go).
     pub(super) fn note(&mut self, drawn: &[u8]) {
-        if let Some(&last) = drawn.last() {
-            self.at_line_start = last == b'\n';
-            self.leave.iter_mut().for_each(|leave| leave.watch(drawn));
-        }
+        self.written.note(drawn);
     }
 
     pub(super) fn shows_alternate_screen(&self) -> bool {
-        self.leave.as_ref().is_some_and(Leave::is_on_alternate_screen)
+        self.written.leave.as_ref().is_some_and(Leave::is_on_alternate_screen)
     }
 
     /// Makes way for a repaint, behind what has been shown. Says whether there was anything to undo.
@@ -151,7 +161,7 @@ impl Glass {
     /// Puts the cursor where somebody else can write a line.
     pub(super) async fn start_line(&mut self) -> io::Result<()> {
         self.flush().await?;
-        if self.is_terminal() && !mem::replace(&mut self.at_line_start, true) {
+        if self.is_terminal() && !mem::replace(&mut self.written.at_line_start, true) {
             self.owed.extend(b"\r\n");
         }
         self.flush().await
@@ -173,9 +183,10 @@ impl Glass {
         file.write_all_buf(&mut self.owed).await?;
         while let (next @ [_, ..], _) = self.pending.as_slices() {
             let len = file.write(&next[..next.len().min(MAX_WRITE)]).await?;
-            let &last = next[..len].last().ok_or(io::ErrorKind::WriteZero)?;
-            self.at_line_start = last == b'\n';
-            self.leave.iter_mut().for_each(|leave| leave.watch(&next[..len]));
+            if len == 0 {
+                return Err(io::ErrorKind::WriteZero.into());
+            }
+            self.written.note(&next[..len]);
             self.pending.drain(..len);
         }
         file.flush().await
@@ -187,7 +198,7 @@ impl Glass {
             // On a slow terminal, the rest of a flood would use up the time that the undoing needs.
             self.pending.clear();
             self.undo();
-            if to_speak && !self.at_line_start {
+            if to_speak && !self.written.at_line_start {
                 self.owed.extend(b"\r\n");
             }
         }
@@ -196,7 +207,7 @@ impl Glass {
     }
 
     fn undo(&mut self) {
-        self.owed.extend(self.leave.iter_mut().flat_map(Leave::undo));
+        self.owed.extend(self.written.leave.iter_mut().flat_map(Leave::undo));
         self.title_is_saved = false;
     }
 }
