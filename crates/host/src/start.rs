@@ -45,6 +45,8 @@ pub struct Start {
     /// How many of the first variables came from the shell's start-up files, and not the caller.
     #[serde(default)]
     pub(crate) inherited: usize,
+    #[serde(default)]
+    pub(crate) capture_stdout: Option<u64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -93,6 +95,7 @@ impl Start {
             view: None,
             login: false,
             inherited: 0,
+            capture_stdout: None,
         })
     }
 
@@ -191,6 +194,12 @@ impl Start {
     /// Keeps only the newest `bytes` of output.
     pub fn log_limit(self, bytes: u64) -> Self {
         Self { log_limit: bytes, ..self }
+    }
+
+    /// Also keeps the first `limit` bytes of standard output apart, where later output cannot push
+    /// them out. Read them with [`LocalHost::captured_stdout`](crate::LocalHost::captured_stdout).
+    pub fn capture_stdout(self, limit: u64) -> Self {
+        Self { capture_stdout: Some(limit), ..self }
     }
 
     /// Has the keeper stop the worker after `limit`, with that `grace`.

@@ -122,8 +122,13 @@ pub struct Notes {
     pub input_cut: bool,
     /// Whether some output could not be written to the log.
     pub log_incomplete: bool,
-    /// How many bytes it wrote in all, once it has ended.
+    /// How many bytes of output there were at its verdict. Descendants may have added more since.
     pub log_end: Option<u64>,
+    /// How many of those came on standard output, if that was [captured](crate::Start::capture_stdout).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stdout_len: Option<u64>,
+    /// Whether descendants still held its output when the keeper stopped waiting for the end of that.
+    pub output_open: bool,
 }
 
 /// A process that outlived its worker, or a stop.

@@ -74,8 +74,10 @@ fn save_output(keeper: &Keeper) {
     if let Some(screen) = stage.snapshot() {
         report(keeper.home.save_screen(&keeper.id, &screen), "store the last screen");
     }
+    let stdout_len = stage.log.finish_capture();
     stage.log.finish();
     let notes = &mut keeper.record.lock().detail;
+    notes.stdout_len = stdout_len;
     notes.log_incomplete |= stage.log.is_incomplete();
     notes.log_end = Some(stage.log.end());
 }

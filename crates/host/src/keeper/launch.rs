@@ -170,7 +170,10 @@ fn furnish(
     agent: Option<&Path>,
 ) -> Result<(log::Writer, Door), StorageError> {
     let dir = PrivateDir::open(home.worker_dir(&start.id))?;
-    let log = log::Writer::create(dir.path(), start.log_limit)?;
+    let mut log = log::Writer::create(dir.path(), start.log_limit)?;
+    if let Some(limit) = start.capture_stdout {
+        log.capture_stdout(limit)?;
+    }
     let door = Door::open(&home.socket(start.id.incarnation()))?;
     if let Some(agent) = agent {
         agent::lead_to(agent, home, start.id.incarnation())?;

@@ -4,8 +4,10 @@
 //! log.json    the format and the limit
 //! OFFSET.out  the output from that offset on; a missing range is one that was dropped or lost
 //! OFFSET.err  the offsets at which that segment turns to stderr and back, as little-endian u64s
+//! stdout      the start of the standard output, if that is captured
 //! ```
 
+mod capture;
 mod reader;
 #[cfg(test)]
 mod tests;
@@ -15,7 +17,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use {reader::Reader, writer::Writer};
+pub(crate) use {capture::Capture, reader::Reader, writer::Writer};
 
 const OUTPUT: &str = "out";
 const TURNS: &str = "err";

@@ -9,7 +9,7 @@ use std::path::Path;
 use exeunt_detached::{ignore, report};
 use exeunt_exit_evidence::StorageError;
 
-use super::{HEADER, Header, OUTPUT, Stream, TURNS};
+use super::{Capture, HEADER, Header, OUTPUT, Stream, TURNS};
 use crate::segments::Segments;
 use crate::{os, stored};
 
@@ -38,6 +38,7 @@ pub(crate) struct Writer {
     /// What follows `end` on stdout, and is not yet written.
     gathered: Vec<u8>,
     incomplete: bool,
+    capture: Option<Capture>,
 }
 
 #[derive(Debug)]
@@ -60,7 +61,20 @@ impl Writer {
             end: 0,
             gathered: Vec::new(),
             incomplete: false,
+            capture: None,
         })
+    }
+
+    /// Copies the first `limit` bytes of stdout to a [`Capture`].
+    pub(crate) fn capture_stdout(&mut self, limit: u64) -> Result<(), StorageError> {
+        self.capture = Some(Capture::create(self.output.dir(), limit)?);
+        Ok(())
+    }
+
+    /// Ends the capture, if there is one, and gives the length of stdout so far.
+    pub(crate) fn finish_capture(&mut self) -> Option<u64> {
+        self.flush();
+        self.capture.take().map(Capture::finish)
     }
 
     pub(crate) fn end(&self) -> u64 {
@@ -104,6 +118,10 @@ impl Writer {
     }
 
     fn store(&mut self, stream: Stream, bytes: &[u8]) {
+        // The capture goes first, so a reader who finds bytes in the log finds them there too.
+        if let (Stream::Stdout, Some(capture)) = (stream, &mut self.capture) {
+            capture.append(bytes);
+        }
         let written = self.write(stream, bytes);
         self.end += bytes.len() as u64;
         if written.is_err() {
@@ -120,6 +138,10 @@ impl Writer {
     pub(crate) fn skip_to(&mut self, end: u64) {
         self.flush();
         if end > self.end {
+            // Their stream is not known, so they may have been stdout's.
+            if let Some(capture) = &mut self.capture {
+                capture.skip(end - self.end);
+            }
             self.abandon_segment();
             (self.end, self.incomplete) = (end, true);
             // An empty segment shows how far the log goes, even if this keeper says no more.

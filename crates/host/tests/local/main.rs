@@ -1,6 +1,7 @@
 //! The local host as a library user has it, with keepers on threads of this process.
 #![cfg(test)]
 
+mod capture;
 mod terminal;
 
 use std::time::Duration;
