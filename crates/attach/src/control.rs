@@ -5,7 +5,7 @@ use exeunt_detached::report;
 use crate::limits::{MESSAGE_BYTES, PENDING_MESSAGES};
 use crate::store::Task;
 use crate::store::task::{CANCEL, WITHDRAWN};
-use crate::{Error, MessageId, Note, TaskId, Tasks};
+use crate::{Error, MessageId, TaskId, Tasks};
 
 impl Tasks {
     /// Puts a message at the end of the task's inbox, durably. [`reply`](Self::reply) waits for its turn.
@@ -13,20 +13,22 @@ impl Tasks {
         let text = text.into();
         check_text(&text)?;
         self.on_task(id, move |task| {
-            let _inbox_lock = task.lock_open_inbox()?;
-            let sent = task.sent()?;
-            if task.queue()?.pending(sent).count() >= PENDING_MESSAGES as usize {
-                return Err(Error::InboxFull(id));
-            }
-            let message = MessageId(sent + 1);
-            let name = Task::message_name(message);
-            task.dir.write(&name, &text).map_err(|error| match task.dir.has(&name) {
-                Ok(false) => error,
-                Ok(true) | Err(_) => {
-                    Error::Unconfirmed { task: id, message: Some(message), source: error.into() }
+            task.transact_if_open(|inbox| {
+                let sent = task.sent()?;
+                if task.queue()?.pending(sent).count() >= PENDING_MESSAGES as usize {
+                    return Err(Error::InboxFull(id));
                 }
-            })?;
-            Ok(message)
+                let message = MessageId(sent + 1);
+                let name = Task::message_name(message);
+                match inbox.write(&task.dir, &name, &text) {
+                    Err(error) if inbox.is_committed() => Err(Error::Unconfirmed {
+                        task: id,
+                        message: Some(message),
+                        source: error.into(),
+                    }),
+                    written => written.map(|()| message),
+                }
+            })
         })
         .await
     }
@@ -38,22 +40,23 @@ impl Tasks {
         let messages = messages.to_vec();
         self.on_task(id, move |task| {
             // A turn is begun under this lock. It may be committed meanwhile, so that is looked at last.
-            let _inbox_lock = task.lock_open_inbox()?;
-            let in_flight = task.in_flight()?.map(|running| running.message);
-            let (sent, mut withdrawn) = (task.sent()?, task.withdrawn()?);
-            for message in messages {
-                if message.0 > sent {
-                    return Err(Error::NoMessage { task: id, message });
+            task.transact_if_open(|inbox| {
+                let in_flight = task.in_flight()?.map(|running| running.message);
+                let (sent, mut withdrawn) = (task.sent()?, task.withdrawn()?);
+                for &message in &messages {
+                    if message.0 > sent {
+                        return Err(Error::NoMessage { task: id, message });
+                    }
+                    let is_taken = message == MessageId::PROMPT
+                        || in_flight == Some(message)
+                        || task.has_note(message)?
+                        || task.is_answered(message)?;
+                    if is_taken || !withdrawn.insert(message) {
+                        return Err(Error::NotQueued { task: id, message });
+                    }
                 }
-                let is_taken = message == MessageId::PROMPT
-                    || in_flight == Some(message)
-                    || task.dir.has(&Note::name(message))?
-                    || task.is_answered(message)?;
-                if is_taken || !withdrawn.insert(message) {
-                    return Err(Error::NotQueued { task: id, message });
-                }
-            }
-            task.dir.write(WITHDRAWN, &withdrawn)
+                inbox.write(&task.dir, WITHDRAWN, &withdrawn)
+            })
         })
         .await
     }
@@ -67,12 +70,12 @@ impl Tasks {
         let caller = self.caller;
         self.on_task(id, move |task| {
             check_subtree(caller, task)?;
-            let _inbox_lock = task.lock_inbox()?;
-            let running = task.in_flight()?.map(|running| running.message);
-            let message = running.filter(|&running| only.is_none_or(|only| only == running));
-            let message = message.ok_or(Error::NoTurn(id))?;
-            task.dir.mark(&Task::interrupt_name(message))?;
-            task.dir.sync().map(|()| message)
+            task.transact(|inbox| {
+                let running = task.in_flight()?.map(|running| running.message);
+                let message = running.filter(|&running| only.is_none_or(|only| only == running));
+                let message = message.ok_or(Error::NoTurn(id))?;
+                inbox.mark(&task.dir, &Task::interrupt_name(message)).map(|()| message)
+            })
         })
         .await
     }
@@ -89,12 +92,12 @@ impl Tasks {
                 return Ok(Vec::new());
             }
             // A marked task takes no more children, so its list is complete.
-            let (mut marked, mut below) = (vec![id], task.children_in_scope()?);
+            let (mut marked, mut below) = (vec![id], store.children_in_scope(task)?);
             while let Some(child) = below.pop() {
                 let mark = store.with_task(child, |child| {
                     if child.mark_cancelled()? {
                         marked.push(child.id);
-                        below.extend(child.children_in_scope()?);
+                        below.extend(store.children_in_scope(child)?);
                     }
                     Ok(())
                 });
@@ -112,15 +115,14 @@ impl Tasks {
 impl Task {
     /// Says whether it bears the mark. If so, its terminal record will say that it was cancelled.
     pub(crate) fn mark_cancelled(&self) -> Result<bool, Error> {
-        let _inbox_lock = match self.lock_inbox() {
-            Err(Error::Finished(_)) => return Ok(false),
-            lock => lock?,
-        };
-        if !self.is_cancelled()? {
-            self.dir.mark(CANCEL)?;
-            self.dir.sync()?;
+        let marked = self.transact(|inbox| match self.is_cancelled()? {
+            true => self.dir.sync(),
+            false => inbox.mark(&self.dir, CANCEL),
+        });
+        match marked {
+            Err(Error::Finished(_)) => Ok(false),
+            marked => marked.map(|()| true),
         }
-        Ok(true)
     }
 }
 

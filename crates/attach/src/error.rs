@@ -48,6 +48,10 @@ pub enum Error {
     Workspace { path: PathBuf, source: io::Error },
     #[error("that key belongs to task {0}, which was spawned with something else")]
     KeyConflict(TaskId),
+    #[error(
+        "that key belongs to task {0}, which has been removed; to do the work again, use another key"
+    )]
+    Removed(TaskId),
     #[error("this program has no executor called {0:?}")]
     NoExecutor(String),
     #[error("the conversation of task {task} can be continued only by the {executor} executor")]
@@ -108,6 +112,7 @@ impl Error {
             Self::TooDeep(_) => "tree_too_deep",
             Self::Workspace { .. } => "bad_workspace",
             Self::KeyConflict(_) => "key_conflict",
+            Self::Removed(_) => "task_removed",
             Self::NoExecutor(_) => "no_executor",
             Self::OtherExecutor { .. } => "other_executor",
             Self::Unmeasurable { .. } => "unmeasurable_budget",
@@ -141,6 +146,11 @@ impl Error {
             }
             other => matches!(other, Self::Damaged { .. } | Self::NewerFormat { .. }),
         }
+    }
+
+    /// Whether a file call failed in that way.
+    pub(crate) fn is_io(&self, kind: io::ErrorKind) -> bool {
+        matches!(self, Self::Storage { source, .. } if source.kind() == kind)
     }
 
     /// For `map_err`: says what was being done, as a verb, and to which path.

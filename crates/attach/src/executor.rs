@@ -16,7 +16,7 @@ use crate::{Assignment, Budget, Error, Note, Plan, StoppedBy, TaskId, Turn, Turn
 /// One attach calls `open` before its first turn; then [`Session::run`] and, if the turn left a
 /// note, [`release`](Self::release) for each turn; then [`Session::close`]; and, once the task will
 /// run no more turns, [`clean_up`](Self::clean_up). The process may die anywhere in that, and a wait
-/// that times out or is dropped drops whichever of those futures it was in, and the session.
+/// that is dropped drops whichever of those futures it was in, and the session.
 #[async_trait]
 pub trait Executor: Send + Sync + 'static {
     /// Refuses, at the spawn, a plan that it could not honour: a missing program, an unknown option.
@@ -37,7 +37,9 @@ pub trait Executor: Send + Sync + 'static {
 
     /// Whether a turn goes on when [`Session::run`] is dropped, for the next attach to adopt.
     ///
-    /// If not, a wait that has a timeout leaves the turns to a [`Background`](crate::Background).
+    /// If not, a wait that has a timeout leaves the turns to a [`Background`](crate::Background), and
+    /// a turn is run at most [`TURN_ATTEMPTS`](limits::TURN_ATTEMPTS) times. If so, it is for the
+    /// executor to limit how often it starts one again.
     fn turns_outlive_attach(&self) -> bool {
         false
     }
@@ -52,9 +54,18 @@ pub trait Executor: Send + Sync + 'static {
     /// The conversation's lock is held. If the first turn is told to stop meanwhile, this is dropped.
     async fn open(&self, task: &Assignment) -> Result<Box<dyn Session>, Fault>;
 
-    /// Ends and frees whatever a turn's [note](Turn::note) names. The turn will never run again: it
+    /// Says what came of a turn that left a [note](Turn::note), has no answer, and has been
+    /// [told to stop](Turn::stop). Ends it if it still runs, and starts nothing.
+    ///
+    /// This is how a turn that ended while nobody was attached counts after the deadline; see
+    /// [`Answer::in_time`]. There may have been no `open`. With `None` the turn has said nothing.
+    async fn recover(&self, _turn: &Turn) -> Result<Option<Answer>, Fault> {
+        Ok(None)
+    }
+
+    /// Ends and frees whatever a [turn's note](Turn::note) names. The turn will never run again: it
     /// is committed, or the task's outcome is saved. It may have been a dead executor's, and so may
-    /// still be running.
+    /// still be running. The [task's note](Assignment::note) comes last, once its children are done.
     ///
     /// This is called until it has once succeeded, and after a crash perhaps once more. An error
     /// leaves the task resumable.
@@ -67,6 +78,14 @@ pub trait Executor: Send + Sync + 'static {
     /// There may have been no `open`. This is skipped if another holds the conversation's lock, since
     /// what runs is then theirs. An error leaves the task resumable.
     async fn clean_up(&self, _task: &Assignment) -> Result<(), BoxError> {
+        Ok(())
+    }
+
+    /// Ends and frees whatever it may keep for a task that is being removed by force, and whose notes
+    /// could not be released. The plan may be unreadable, so this is asked of every executor.
+    ///
+    /// An error leaves the task in place.
+    async fn purge(&self, _task: TaskId) -> Result<(), BoxError> {
         Ok(())
     }
 
@@ -107,6 +126,7 @@ pub struct Answer {
     pub(crate) text: String,
     pub(crate) end: End,
     pub(crate) truncated: bool,
+    pub(crate) in_time: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -119,7 +139,7 @@ pub(crate) enum End {
 impl Answer {
     /// The turn ran to its end. It is committed even if it had been told to stop.
     pub fn complete(text: impl Into<String>) -> Self {
-        Self { text: text.into(), end: End::Complete, truncated: false }
+        Self { text: text.into(), end: End::Complete, truncated: false, in_time: false }
     }
 
     /// The turn ended because it was [told to](Turn::stopped), with this much said.
@@ -138,6 +158,12 @@ impl Answer {
     #[must_use]
     pub fn truncated(self, truncated: bool) -> Self {
         Self { truncated, ..self }
+    }
+
+    /// Says whether the turn is known to have ended by the deadline. Otherwise it ends now.
+    #[must_use]
+    pub fn in_time(self, in_time: bool) -> Self {
+        Self { in_time, ..self }
     }
 }
 

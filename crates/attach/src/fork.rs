@@ -113,7 +113,8 @@ impl Tasks {
                     ForkOutcome::PublishedWithError { child, error: Failure::new(error) }
                 }
                 Err(error) => {
-                    report(store.discard_unpublished(child), "clear away a rejected fork");
+                    let discarded = store.discard_unpublished(child, spec.conversation);
+                    report(discarded, "clear away a rejected fork");
                     ForkOutcome::Rejected { reason: Failure::new(error) }
                 }
             })

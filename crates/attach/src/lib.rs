@@ -48,12 +48,17 @@
 //! - A message gets its own reply, a refusal, or word that it has none
 //!   (`a_racing_message_never_gets_another_turns_reply`).
 //! - A cancel that is accepted wins (`a_cancel_overrides_any_pending_outcome`).
+//! - A turn that ended by the deadline counts (`a_turn_that_ended_in_time_counts_after_the_deadline`),
+//!   and a timeout costs none (`a_timeout_costs_no_turn_without_a_background`).
+//! - A suspended process holds up only the tasks that it executes
+//!   (`a_client_that_is_suspended_at_any_write_stalls_no_other`).
 //! - No call blocks the runtime on a file or a lock (`no_lock_or_file_call_runs_on_the_async_thread`).
 //! - A newer format is never touched (`a_newer_format_is_refused_by_name_and_left_alone`).
 //!
 //! # Not promised
-//! **Resuming undoes nothing.** A turn that was not committed is asked again, so whatever its tools
-//! did stays done, and may be done again. An executor avoids that only with a [`Turn::note`].
+//! **Resuming undoes nothing.** A turn that was not committed is asked again, up to
+//! [a limit](limits::TURN_ATTEMPTS), so whatever its tools did stays done, and may be done again. An
+//! executor avoids that only with a [`Turn::note`].
 //!
 //! Tasks are local to one machine, and a deadline is a time on its wall clock.
 //!

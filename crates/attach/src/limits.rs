@@ -27,6 +27,9 @@ pub const DEPTH: usize = 64;
 /// The rest wait for a place.
 pub const CHILDREN_AT_ONCE: usize = 64;
 
+/// A turn that has been run this often, and lost its executor each time, fails its task.
+pub const TURN_ATTEMPTS: u32 = 5;
+
 /// How often files are looked at when no event says that they changed.
 pub const POLL: Duration = Duration::from_millis(100);
 
@@ -38,6 +41,13 @@ pub const FORK_PATIENCE: Duration = Duration::from_secs(60);
 
 /// How long a lock that is only ever held briefly is waited for.
 pub const LOCK_PATIENCE: Duration = Duration::from_secs(30);
+
+/// A process that keeps the lock of an inbox, or that of spawns, for this long loses it to a waiter.
+/// It then starts its own step again.
+pub const LOCK_TAKEOVER: Duration = Duration::from_millis(500);
+
+/// A key stands for its task until at least this long after the task's removal.
+pub const KEY_TERM: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Cuts `text` to at most `bytes`, and says whether anything was lost.
 pub(crate) fn cut(text: &mut String, bytes: usize) -> bool {

@@ -24,7 +24,7 @@ pub struct Outcome {
     pub error: Option<String>,
     /// The deadline that failed it, or the bound that ended the turn which gave its result.
     pub stopped_by: Option<StoppedBy>,
-    /// Whether the result was cut to [its limit](crate::limits::RESULT_BYTES).
+    /// Whether the result may not be whole: it was cut to its limit, or its turn's output had not ended.
     pub truncated: bool,
     /// What its own turns used.
     pub usage: Usage,
@@ -168,7 +168,7 @@ pub struct TurnRecord {
     pub result: String,
     /// What ended this turn early.
     pub stopped_by: Option<StoppedBy>,
-    /// Whether the reply was cut to [its limit](crate::limits::RESULT_BYTES).
+    /// Whether the reply may not be whole, as when it was cut to [its limit](crate::limits::RESULT_BYTES).
     pub truncated: bool,
     /// What this turn used.
     pub usage: Usage,
@@ -177,4 +177,7 @@ pub struct TurnRecord {
     /// When it was committed.
     #[serde(with = "crate::time")]
     pub at: SystemTime,
+    /// Whether it ended after its task's deadline.
+    #[serde(default)]
+    pub(crate) late: bool,
 }

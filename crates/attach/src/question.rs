@@ -55,15 +55,16 @@ impl Tasks {
         decision: Decision,
     ) -> Result<Question, Error> {
         self.on_task(id, move |task| {
-            let _inbox_lock = task.lock_inbox()?;
-            let mut open = task.open_questions()?;
-            open.retain(|question| which.is_none_or(|which| which == question.id));
-            if open.len() > 1 {
-                return Err(Error::SeveralQuestions(id, open.len()));
-            }
-            let question = open.pop().ok_or(Error::NoQuestion(id))?;
-            task.dir.write_lightly(&answer_name(question.id), &decision)?;
-            Ok(question)
+            task.transact(|inbox| {
+                let mut open = task.open_questions()?;
+                open.retain(|question| which.is_none_or(|which| which == question.id));
+                if open.len() > 1 {
+                    return Err(Error::SeveralQuestions(id, open.len()));
+                }
+                let question = open.pop().ok_or(Error::NoQuestion(id))?;
+                inbox.write_lightly(&task.dir, &answer_name(question.id), &decision)?;
+                Ok(question)
+            })
         })
         .await
     }
@@ -111,11 +112,13 @@ impl Task {
         title: String,
         detail: String,
     ) -> Result<(Question, Lock), Error> {
-        let _inbox_lock = self.lock_inbox()?;
-        let id = QuestionId(self.questions_asked()? + 1);
-        let lock = Lock::take(&self.dir.join(&lock_name(id)))?;
-        let question = Question { id, task: self.id, message, title, detail };
-        self.dir.write_lightly(&question_name(id), &question).map(|()| (question, lock))
+        self.transact(|inbox| {
+            let id = QuestionId(self.questions_asked()? + 1);
+            let lock = Lock::take(&self.dir.join(&lock_name(id)))?;
+            let (title, detail) = (title.clone(), detail.clone());
+            let question = Question { id, task: self.id, message, title, detail };
+            inbox.write_lightly(&self.dir, &question_name(id), &question).map(|()| (question, lock))
+        })
     }
 
     pub(crate) fn decision(&self, question: QuestionId) -> Result<Option<Decision>, Error> {
@@ -124,10 +127,9 @@ impl Task {
 
     /// Gives the answer that stands, which is this one unless another came first.
     pub(crate) fn decide(&self, question: QuestionId, ours: Decision) -> Result<Decision, Error> {
-        let _inbox_lock = self.lock_inbox()?;
-        match self.decision(question)? {
+        self.transact(|inbox| match self.decision(question)? {
             Some(theirs) => Ok(theirs),
-            None => self.dir.write_lightly(&answer_name(question), &ours).map(|()| ours),
-        }
+            None => inbox.write_lightly(&self.dir, &answer_name(question), &ours).map(|()| ours),
+        })
     }
 }

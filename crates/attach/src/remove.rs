@@ -1,12 +1,15 @@
 //! Removing tasks, and what crashes leave behind.
 
-use std::fs;
+use std::sync::Arc;
 use std::time::Duration;
+use std::{fs, io};
 
 use exeunt_detached::report;
 
-use crate::store::task::ATTACH_LOCK;
-use crate::store::{Lock, Store, Task};
+use crate::executor::hook;
+use crate::pool::OffThread;
+use crate::store::task::{ATTACH_LOCK, REMOVED, SPEC};
+use crate::store::{ABORTED, Lock, Store, Task};
 use crate::{ConversationId, Error, TaskId, Tasks};
 
 /// Nothing is being made or removed that has lain in the scrap for this long.
@@ -25,64 +28,124 @@ impl Tasks {
 
     /// Removes a task even if it is unreadable or unfinished, unless it is being executed.
     ///
-    /// Its children stay, and nothing is stopped that a dead executor left running for it. So where
-    /// a task can be cancelled and waited for, do that.
+    /// What runs for it is ended and freed first, as by a cancel. Its children stay.
     pub async fn remove_by_force(&self, id: TaskId) -> Result<(), Error> {
-        self.on_store(move |store| {
+        let lock = self.on_store(move |store| {
             let task = match store.task(id) {
                 Err(error) if error.is_unreadable() => None,
                 task => Some(task?),
             };
             let lock = Lock::try_take(&store.dir_of(id).join(ATTACH_LOCK))?;
-            let _attach_lock = lock.ok_or(Error::Attached(id))?;
-            store.remove(id, task.as_deref())
-        })
-        .await
+            let lock = lock.ok_or(Error::Attached(id))?;
+            let is_finished = task.as_ref().is_some_and(|it| it.is_finished().is_ok_and(|is| is));
+            Ok((task, is_finished, OffThread::new(Arc::new(lock))))
+        });
+        let (task, is_finished, lock) = lock.await?;
+        let is_released = match &task {
+            Some(_) if is_finished => true,
+            Some(task) => {
+                let released = self.release_all(task.clone(), Arc::clone(&lock)).await;
+                report(released, "release the notes of a task").is_some()
+            }
+            None => false,
+        };
+        if !is_released {
+            for executor in self.executors() {
+                hook(executor.purge(id))
+                    .await
+                    .map_err(|source| Error::Lack { task: id, source })?;
+            }
+        }
+        let store = self.store.clone();
+        lock.with(move |_| store.remove(id, task.as_deref())).await
     }
 }
 
 impl Store {
     /// The task is gone with one rename. The rest frees space.
     fn remove(&self, id: TaskId, task: Option<&Task>) -> Result<(), Error> {
-        let scrap = self.scrap.sub(&id.to_string());
-        let store_lock = self.lock()?;
-        self.dir_of(id).move_to(&scrap)?;
-        self.all.sync()?;
+        self.keep_key(id, task.map(|task| &task.spec))?;
+        let (dir, scrap) = (self.dir_of(id), self.staged(id));
+        match dir.move_to(&scrap) {
+            Ok(()) => self.all.sync()?,
+            // An overlay cannot rename a directory of its lower layer, but can a file.
+            Err(error) if error.is_io(io::ErrorKind::CrossesDevices) => {
+                scrap.create()?;
+                if dir.has(SPEC)? {
+                    dir.rename(SPEC, REMOVED)?
+                } else {
+                    dir.mark(REMOVED)?
+                }
+                dir.sync()?;
+                self.delete_in_place(id)?;
+            }
+            Err(error) => return Err(error),
+        }
 
         if let Some(task) = task {
             self.roll(&task.spec.workspace).remove(&id.to_string())?;
-            task.spec.key.iter().try_for_each(|key| self.keys.remove(key))?;
         }
         self.drop_if_unused(task.map_or(ConversationId(id), |task| task.conversation.id))?;
-        drop(store_lock);
         scrap.remove_all()?;
         report(self.sweep_scrap(), "clear away what a crash left");
+        report(self.expire_keys(), "delete expired keys");
         Ok(())
     }
 
-    /// Clears away what was made for a task that does not exist.
-    pub(crate) fn discard_unpublished(&self, id: TaskId) -> Result<(), Error> {
-        self.drop_if_unused(ConversationId(id))?;
-        self.scrap.sub(&id.to_string()).remove_all()
+    /// Deletes a directory that is marked as removed. The mark goes last.
+    fn delete_in_place(&self, id: TaskId) -> Result<(), Error> {
+        let dir = self.dir_of(id);
+        for name in dir.names()?.iter().filter(|name| *name != REMOVED) {
+            if dir.join(name).is_dir() { dir.sub(name).remove_all()? } else { dir.remove(name)? }
+        }
+        dir.remove_all()
     }
 
+    /// Clears away what was made for a task, unless it exists.
+    pub(crate) fn discard_unpublished(
+        &self,
+        id: TaskId,
+        conversation: ConversationId,
+    ) -> Result<(), Error> {
+        if !self.has_or_abort(id)? {
+            self.drop_if_unused(conversation)?;
+        }
+        Ok(())
+    }
+
+    /// This takes no lock. A task joins before it looks for the member that it continues, so once all
+    /// members are gone and no other has joined meanwhile, no later one can be published.
     fn drop_if_unused(&self, conversation: ConversationId) -> Result<(), Error> {
         let conversation = self.conversation(conversation);
-        for member in conversation.members()? {
-            if self.has(member)? {
-                return Ok(());
+        let mut gone = Vec::new();
+        loop {
+            let members = conversation.members()?;
+            if members == gone {
+                return conversation.dir.remove_all();
             }
+            for exists in [Self::has, Self::has_or_abort] {
+                for &member in &members {
+                    if exists(self, member)? {
+                        return Ok(());
+                    }
+                }
+            }
+            gone = members;
         }
-        conversation.dir.remove_all()
     }
 
     fn sweep_scrap(&self) -> Result<(), Error> {
-        for id in self.scrap.ids()? {
-            let changed =
-                fs::metadata(self.scrap.join(&id.to_string())).and_then(|at| at.modified());
-            if changed.is_ok_and(|changed| changed.elapsed().is_ok_and(|age| age > ABANDONED)) {
-                let _store_lock = self.lock()?;
-                self.discard_unpublished(id)?;
+        for name in self.scrap.names()? {
+            let Ok(id) = name.trim_end_matches(ABORTED).parse() else { continue };
+            // The clock may have jumped either way. A spawn that is swept too soon starts again.
+            let changed = fs::metadata(self.scrap.join(&name)).and_then(|at| at.modified());
+            let age = changed.map(|at| at.elapsed().unwrap_or_else(|ahead| ahead.duration()));
+            if age.is_ok_and(|age| age > ABANDONED) {
+                self.discard_unpublished(id, ConversationId(id))?;
+                if !self.has(id)? {
+                    self.delete_in_place(id)?;
+                }
+                self.scrap.sub(&name).remove_all()?;
             }
         }
         Ok(())

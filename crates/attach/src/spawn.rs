@@ -10,9 +10,12 @@ use crate::control::check_text;
 use crate::executor::hook;
 use crate::limits::{DEPTH, UNFINISHED_TASKS};
 use crate::store::task::{CHILDREN, DETACHED, OUTCOME};
-use crate::store::{Dir, Spec, Store, digest};
+use crate::store::{Dir, Spec, Store, Transaction, digest};
 use crate::time::{self, Time};
 use crate::{Budget, ConversationId, Error, Plan, TaskId, Tasks};
+
+/// How often a spawn is tried whose staged task is aborted, as happens while it is suspended.
+const ATTEMPTS: usize = 8;
 
 /// A task to be recorded by [`Tasks::spawn`].
 #[derive(Debug, Clone)]
@@ -35,7 +38,8 @@ impl Spawn {
     }
 
     /// Makes the spawn safe to repeat. With the same key, workspace and parent it gives the same task,
-    /// until that is removed, or [`Error::KeyConflict`] if anything else differs.
+    /// or [`Error::KeyConflict`] if anything else differs. For [`KEY_TERM`](crate::limits::KEY_TERM)
+    /// after that task's removal it gives [`Error::Removed`].
     pub fn key(self, key: impl Into<String>) -> Self {
         Self { key: Some(key.into()), ..self }
     }
@@ -55,51 +59,84 @@ impl Spawn {
         Self { allowed: Some(allowed), ..self }
     }
 
-    fn into_spec(self, store: &Store, id: TaskId, parent: Option<TaskId>) -> Result<Spec, Error> {
-        let Self { prompt, plan, workspace, key, detached, continues, allowed } = self;
-        let workspace = canonical(&workspace)?;
+    /// What was asked for. [`Spec::complete`] adds what depends on other tasks.
+    fn to_spec(&self, id: TaskId, workspace: PathBuf, parent: Option<TaskId>) -> Spec {
+        let Self { prompt, plan, key, detached, continues, allowed, workspace: _ } = self.clone();
         let spawned_at = SystemTime::now();
-        let mut deadline = allowed.and_then(|allowed| time::after(spawned_at, allowed));
-
-        let mut ancestors = Vec::new();
-        if let Some(parent) = parent.map(|parent| store.task(parent)).transpose()? {
-            ancestors = [&parent.spec.ancestors[..], &[parent.id]].concat();
-            if ancestors.len() >= DEPTH {
-                return Err(Error::TooDeep(parent.id));
-            }
-            deadline = deadline.into_iter().chain(parent.deadline()).min();
-        }
-
-        let (mut conversation, mut inherited) = (ConversationId(id), 0);
-        if let Some(source) = continues.map(|source| store.task(source)).transpose()? {
-            if !source.is_finished()? {
-                return Err(Error::Unfinished(source.id));
-            } else if source.spec.plan.executor != plan.executor {
-                let executor = source.spec.plan.executor.clone();
-                return Err(Error::OtherExecutor { task: source.id, executor });
-            }
-            (conversation, inherited) = (source.conversation.id, source.conversation.len()?);
-        }
-
         let key = key.map(|key| {
             let parent = parent.map(String::from).unwrap_or_default();
             digest(&[workspace.as_os_str().as_encoded_bytes(), parent.as_bytes(), key.as_bytes()])
         });
-        Ok(Spec {
+        Spec {
             prompt,
             plan,
             workspace,
-            ancestors,
+            ancestors: parent.into_iter().collect(),
             detached,
-            conversation,
-            inherited,
+            conversation: ConversationId(id),
+            inherited: 0,
             continues,
             forked_from: None,
             spawned_at: Time(spawned_at),
             allowed,
-            deadline: deadline.map(Time),
+            deadline: allowed.and_then(|allowed| time::after(spawned_at, allowed)).map(Time),
             key,
-        })
+        }
+    }
+
+    /// The key is looked up first. Its task stands even if the workspace, the program or the task
+    /// that it continues has gone since.
+    fn prepare(
+        &self,
+        store: &Store,
+        id: TaskId,
+        parent: Option<TaskId>,
+    ) -> Result<Prepared, Error> {
+        let workspace = canonical(&self.workspace);
+        let place = match &workspace {
+            Ok(path) => path.clone(),
+            Err(_) => {
+                std::path::absolute(&self.workspace).unwrap_or_default().components().collect()
+            }
+        };
+        let spec = self.to_spec(id, place, parent);
+        match store.holder_of_key(&spec, |earlier| store.has(earlier))? {
+            Some(earlier) => Ok(Prepared::Retry(earlier)),
+            None => {
+                workspace.and_then(|_| spec.complete(store)).map(|spec| Prepared::New(spec.into()))
+            }
+        }
+    }
+}
+
+enum Prepared {
+    Retry(TaskId),
+    New(Box<Spec>),
+}
+
+impl Spec {
+    fn complete(mut self, store: &Store) -> Result<Self, Error> {
+        if let Some(&parent) = self.ancestors.last() {
+            let parent = store.task(parent)?;
+            self.ancestors = [&parent.spec.ancestors[..], &[parent.id]].concat();
+            if self.ancestors.len() >= DEPTH {
+                return Err(Error::TooDeep(parent.id));
+            }
+            let deadlines = self.deadline.into_iter().chain(parent.spec.deadline);
+            self.deadline = deadlines.min_by_key(|time| time.0);
+        }
+        if let Some(source) = self.continues {
+            let source = store.task(source)?;
+            if !source.is_finished()? {
+                return Err(Error::Unfinished(source.id));
+            } else if source.spec.plan.executor != self.plan.executor {
+                let executor = source.spec.plan.executor.clone();
+                return Err(Error::OtherExecutor { task: source.id, executor });
+            }
+            (self.conversation, self.inherited) =
+                (source.conversation.id, source.conversation.len()?);
+        }
+        Ok(self)
     }
 }
 
@@ -107,15 +144,30 @@ impl Tasks {
     /// Records a task, durably, and runs nothing. [`wait`](Self::wait) executes it.
     pub async fn spawn(&self, spawn: Spawn) -> Result<TaskId, Error> {
         check_text(&spawn.prompt)?;
+        for _ in 1..ATTEMPTS {
+            match self.try_spawn(spawn.clone()).await {
+                Err(error) if error.is_io(io::ErrorKind::NotFound) => {}
+                spawned => return spawned,
+            }
+        }
+        self.try_spawn(spawn).await
+    }
+
+    async fn try_spawn(&self, spawn: Spawn) -> Result<TaskId, Error> {
         let (id, parent) = (TaskId::mint()?, self.caller);
-        let spec = self.on_store(move |store| spawn.into_spec(store, id, parent)).await?;
+        let spec = match self.on_store(move |store| spawn.prepare(store, id, parent)).await? {
+            Prepared::Retry(earlier) => return Ok(earlier),
+            Prepared::New(spec) => spec,
+        };
         self.check(&spec.plan, &spec.workspace).await?;
 
         self.on_store(move |store| {
-            let admitted =
-                store.stage(id, &spec).and_then(|staged| admit(store, id, &spec, &staged));
+            let admitted = store
+                .stage(id, &spec)
+                .and_then(|staged| store.transact(|keys| admit(store, keys, id, &spec, &staged)));
             if !admitted.as_ref().is_ok_and(|&admitted| admitted == id) {
-                report(store.discard_unpublished(id), "clear away a task that was not spawned");
+                let discarded = store.discard_unpublished(id, spec.conversation);
+                report(discarded, "clear away a task that was not spawned");
             }
             admitted
         })
@@ -141,59 +193,60 @@ impl Tasks {
 ///
 /// Whatever refers to the task is written first, and means nothing until the task exists. So a crash
 /// leaves a whole task that its parent knows of, or none.
-fn admit(store: &Store, id: TaskId, spec: &Spec, staged: &Dir) -> Result<TaskId, Error> {
-    let _store_lock = store.lock()?;
-    if let Some(earlier) = holder_of_key(store, spec)? {
+///
+/// Whoever finds such a reference and cannot wait for the task [aborts](Store::has_or_abort) it.
+fn admit(
+    store: &Store,
+    keys: &Transaction,
+    id: TaskId,
+    spec: &Spec,
+    staged: &Dir,
+) -> Result<TaskId, Error> {
+    if let Some(earlier) = store.holder_of_key(spec, |earlier| store.has_or_abort(earlier))? {
         return Ok(earlier);
     }
-    // A parent saves its outcome under this lock, and lists its children only afterwards.
-    let parent = spec.ancestors.last().map(|&parent| store.task(parent)).transpose()?;
-    let _inbox_lock = parent.as_ref().map(|parent| parent.lock_open_inbox()).transpose()?;
-    enrol(store, id, &spec.workspace)?;
+    match spec.ancestors.last() {
+        // A parent saves its outcome in a transaction too, and lists its children only afterwards.
+        Some(&parent) => store.with_task(parent, |parent| {
+            parent.transact_if_open(|inbox| {
+                enrol(store, id, &spec.workspace)?;
+                let name = format!("{id}{}", if spec.detached { DETACHED } else { "" });
+                inbox.mark(&parent.dir.sub(CHILDREN), &name)
+            })
+        })?,
+        None => enrol(store, id, &spec.workspace)?,
+    }
 
     let conversation = store.conversation(spec.conversation);
     match spec.continues {
-        Some(source) if !store.has(source)? => return Err(Error::NotFound(source)),
-        Some(_) => conversation.join(id)?,
+        // In this order, so that whoever removes the source afterwards sees that we have joined.
+        Some(source) => {
+            let joined = conversation.join(id);
+            if !store.has(source)? {
+                return Err(Error::NotFound(source));
+            }
+            joined?;
+        }
         None => conversation.dir.create().and_then(|()| store.conversations.sync())?,
     }
-    if let Some(parent) = &parent {
-        let children = parent.dir.sub(CHILDREN);
-        children.mark(&format!("{id}{}", if spec.detached { DETACHED } else { "" }))?;
-        children.sync()?;
-    }
     if let Some(key) = &spec.key {
-        store.keys.write(key, &id)?;
+        keys.write(&store.keys, key, &id)?;
     }
     store.publish(id, staged).map(|()| id)
-}
-
-fn holder_of_key(store: &Store, spec: &Spec) -> Result<Option<TaskId>, Error> {
-    let Some(key) = &spec.key else { return Ok(None) };
-    let earlier = match store.keys.read(key)? {
-        Some(id) if store.has(id)? => store.task(id)?,
-        Some(_) | None => return Ok(None),
-    };
-    fn request(spec: &Spec) -> impl PartialEq {
-        (&spec.prompt, &spec.plan, spec.detached, spec.continues, spec.allowed)
-    }
-    if request(&earlier.spec) == request(spec) {
-        Ok(Some(earlier.id))
-    } else {
-        Err(Error::KeyConflict(earlier.id))
-    }
 }
 
 /// Counts the task against its workspace's limit. Nothing is written after a terminal record, so
 /// finished tasks are struck off here, when their places are needed.
 fn enrol(store: &Store, id: TaskId, workspace: &Path) -> Result<(), Error> {
     let roll = store.roll(workspace);
-    let enrolled = roll.ids()?;
+    let mut enrolled = roll.ids()?;
+    enrolled.retain(|&other| other != id);
     if enrolled.len() >= UNFINISHED_TASKS {
         let mut unfinished = enrolled.len();
         for other in enrolled {
             // One that cannot be looked into keeps its place, and harms no other.
-            if !store.has(other)? || store.dir_of(other).has(OUTCOME).is_ok_and(|has| has) {
+            if !store.has_or_abort(other)? || store.dir_of(other).has(OUTCOME).is_ok_and(|has| has)
+            {
                 roll.remove(&other.to_string())?;
                 unfinished -= 1;
             }

@@ -177,7 +177,7 @@ impl Tasks {
         .await
     }
 
-    /// The task's children, detached ones included, oldest first. No other task is read.
+    /// The task's children, detached ones included, in the order of their ids. No other task is read.
     pub async fn children(&self, id: TaskId) -> Result<Vec<TaskId>, Error> {
         let store = self.store.clone();
         self.on_task(id, move |task| {

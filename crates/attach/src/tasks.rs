@@ -5,6 +5,8 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use exeunt_detached::Owner;
+
 use crate::pool::{OffThread, on_disk};
 use crate::store::{Store, Task};
 use crate::watch::Watcher;
@@ -30,6 +32,8 @@ pub struct Tasks {
     executors: Arc<BTreeMap<String, Arc<dyn Executor>>>,
     pub(crate) background: Option<Arc<dyn Background>>,
     pub(crate) caller: Option<TaskId>,
+    /// Owns the turns that go on after their wait has timed out.
+    pub(crate) overdue: Arc<Owner>,
 }
 
 impl Tasks {
@@ -42,6 +46,7 @@ impl Tasks {
             executors: Arc::default(),
             background: None,
             caller: None,
+            overdue: Arc::new(Owner::new("tasks")),
         })
     }
 
@@ -67,6 +72,10 @@ impl Tasks {
 
     pub(crate) fn executor(&self, name: &str) -> Result<Arc<dyn Executor>, Error> {
         self.executors.get(name).cloned().ok_or_else(|| Error::NoExecutor(name.to_owned()))
+    }
+
+    pub(crate) fn executors(&self) -> impl Iterator<Item = &Arc<dyn Executor>> {
+        self.executors.values()
     }
 
     pub(crate) async fn on_store<T: Send + 'static>(

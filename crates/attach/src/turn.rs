@@ -14,11 +14,12 @@ use tokio::sync::watch;
 use crate::drive::{Attachment, Tenure};
 use crate::limits::{EVENT_BYTES, cut};
 use crate::pool::{Lapsing, OffThread};
-use crate::store::task::{SCRATCH, TURN_NOTE};
+use crate::store::task::{SCRATCH, TASK_NOTE, TURN_NOTE};
 use crate::store::{Conversation, Dir, Task};
 use crate::watch::Watch;
 use crate::{
-    Approve, Budget, Decision, Error, Event, MessageId, Plan, Question, TaskId, TurnRecord, Usage,
+    Approve, Budget, Decision, Error, Event, MessageId, Plan, Question, TaskId, Tasks, TurnRecord,
+    Usage,
 };
 
 /// The task that an executor works on. It is cheap to clone, and a clone keeps no lock held.
@@ -31,6 +32,19 @@ pub struct Assignment {
 }
 
 impl Assignment {
+    pub(crate) fn new(
+        tasks: &Tasks,
+        attachment: &OffThread<Attachment>,
+        tenure: Option<&OffThread<Tenure>>,
+    ) -> Self {
+        Self {
+            task: attachment.task.clone(),
+            home: tasks.store.home.clone(),
+            attachment: attachment.downgrade(),
+            tenure: tenure.map(OffThread::downgrade).unwrap_or_default(),
+        }
+    }
+
     /// The task's id.
     pub fn id(&self) -> TaskId {
         self.task.id
@@ -71,6 +85,17 @@ impl Assignment {
         ]
     }
 
+    /// Whether it has been cancelled, as one that is being removed by force has.
+    pub async fn is_cancelled(&self) -> Result<bool, Error> {
+        self.attached()?.with(|at| at.task.is_cancelled()).await
+    }
+
+    /// The task's own note, for what outlasts a turn and must end with the task. It ends in
+    /// [`Executor::release`](crate::Executor::release), after the task's children have finished.
+    pub fn note(&self) -> Note {
+        Note { task: self.clone(), of: Subject::Task }
+    }
+
     /// The note that every task of this conversation shares, such as the id of an agent's session.
     /// It can be used while this attach holds the conversation's lock.
     pub fn conversation_note(&self) -> Note {
@@ -99,6 +124,7 @@ pub struct Note {
 #[derive(Debug, Clone, Copy)]
 enum Subject {
     Conversation,
+    Task,
     Turn(MessageId),
 }
 
@@ -109,6 +135,14 @@ impl Note {
 
     pub(crate) fn name(message: MessageId) -> String {
         format!("{TURN_NOTE}.{message}")
+    }
+
+    /// The message whose turn it belongs to, unless it is a task's or a conversation's.
+    pub fn message(&self) -> Option<MessageId> {
+        match self.of {
+            Subject::Turn(message) => Some(message),
+            Subject::Conversation | Subject::Task => None,
+        }
     }
 
     /// The value that was set last, by this executor or an earlier one.
@@ -122,6 +156,10 @@ impl Note {
         self.under_lock(move |dir, name| dir.write(name, &value)).await
     }
 
+    pub(crate) async fn remove(self) -> Result<(), Error> {
+        self.under_lock(|dir, name| dir.remove(name)).await
+    }
+
     async fn under_lock<T: Send + 'static>(
         &self,
         job: impl FnOnce(&Dir, &str) -> Result<T, Error> + Send + 'static,
@@ -132,6 +170,7 @@ impl Note {
                 let tenure = self.task.tenure.upgrade().ok_or(Error::Detached(task.id))?;
                 tenure.with(move |_| job(&task.conversation.dir, Conversation::NOTE)).await
             }
+            Subject::Task => self.task.attached()?.with(move |_| job(&task.dir, TASK_NOTE)).await,
             Subject::Turn(message) => {
                 self.task.attached()?.with(move |_| job(&task.dir, &Self::name(message))).await
             }

@@ -9,7 +9,7 @@ use exeunt_detached::{BoxError, ignore};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use crate::drive::{Drive, Goal};
+use crate::drive::{Departure, Drive, Goal};
 use crate::store::Task;
 use crate::{
     Approver, ConversationHold, Entry, Error, MessageId, Outcome, TaskId, Tasks, TurnRecord,
@@ -43,7 +43,8 @@ impl Wait {
     /// Gives up after so long, even in the middle of a turn, and settles nothing.
     ///
     /// Turns that would be lost by that are left to the [`Background`]. If there is none they run
-    /// here, and one that is cut short is asked again.
+    /// here, and those under way at the timeout go on, unshown, as a task of the Tokio runtime. They
+    /// keep their locks and this wait's approver until they are committed, and no other is begun.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout).filter(|&timeout| timeout < FOREVER), ..self }
     }
@@ -70,6 +71,15 @@ impl Wait {
     pub fn holding(self, hold: ConversationHold) -> Self {
         Self { hold: Some(hold), ..self }
     }
+
+    fn shown_until(self, departure: Departure) -> Self {
+        match self.display.clone() {
+            Some(show) => {
+                self.show(move |entry| if departure.is_leaving() { Ok(()) } else { show(entry) })
+            }
+            None => self,
+        }
+    }
 }
 
 impl fmt::Debug for Wait {
@@ -89,7 +99,7 @@ pub enum Waited<T> {
     Done(T),
     /// The time ran out first.
     TimedOut {
-        /// Whether somebody else is executing the task.
+        /// Whether the task is still being executed, by somebody else or to finish a turn.
         attached: bool,
     },
 }
@@ -182,15 +192,32 @@ impl Tasks {
                 None => future::pending().await,
             }
         };
+        let departure = Departure::default();
+        let wait = wait.shown_until(departure.clone());
+        let mut drive =
+            Box::pin(Drive::run(self.clone(), id, goal, wait, lease, departure.clone()));
         let driven = tokio::select! {
             biased;
-            () = expiry => Ok(()),
-            driven = Drive::run(self.clone(), id, goal, wait, lease) => driven,
+            () = expiry => None,
+            driven = &mut drive => Some(driven),
         };
-        // Our own lock must not be taken for another executor's, here or by our caller.
-        let released = tokio::time::timeout(LETTING_GO, leases.recv()).await;
-        ignore(released, "a write that hangs keeps its lock, and the task is then truly attached");
-        driven?;
+        if driven.is_none() && departure.leave() {
+            self.overdue.runner().run_detached("finish a turn", |_| async move {
+                tokio::select! {
+                    driven = drive => driven,
+                    () = departure.turns_finished() => Ok(()),
+                }
+            });
+        } else {
+            drop(drive);
+            // Our own lock must not be taken for another executor's, here or by our caller.
+            let released = tokio::time::timeout(LETTING_GO, leases.recv()).await;
+            ignore(
+                released,
+                "a write that hangs keeps its lock, and the task is then truly attached",
+            );
+            driven.transpose()?;
+        }
 
         self.on_task(id, move |task| {
             let attached = task.is_attached()?;

@@ -9,15 +9,14 @@ use parking_lot::Mutex;
 
 use super::turns::Turns;
 use super::{Attempt, Drive, Goal, Lease, Tenure};
-use crate::executor::hook;
 use crate::failpoint::reach;
 use crate::journal::Writer;
 use crate::pool::{OffThread, on_disk};
-use crate::store::task::{ATTACH_LOCK, COMPLETION, HOLDER, JOURNAL};
+use crate::store::task::{ATTACH_LOCK, HOLDER, JOURNAL};
 use crate::store::{Lock, Task};
 use crate::wait::Display;
 use crate::watch::{Watch, Watcher};
-use crate::{Approver, Assignment, Entry, Error, Event, Holder, Note, Outcome, Stop};
+use crate::{Approver, Assignment, Entry, Error, Event, Holder, Outcome, Tasks, Wait};
 
 /// The right to execute a task. Fields drop in order, so the lock goes after the journal.
 pub(crate) struct Attachment {
@@ -27,8 +26,28 @@ pub(crate) struct Attachment {
     pub(super) journal: Mutex<Writer>,
     /// Locked for a whole event, so that the file and the display get events in one order.
     display: tokio::sync::Mutex<Option<Display>>,
-    _lock: Lock,
+    _lock: Arc<Lock>,
     _lease: Lease,
+}
+
+impl Attachment {
+    pub(super) fn new(
+        tasks: &Tasks,
+        task: Arc<Task>,
+        wait: &Wait,
+        lock: Arc<Lock>,
+        lease: Lease,
+    ) -> OffThread<Self> {
+        OffThread::new(Self {
+            journal: Mutex::new(Writer::Unopened(task.dir.join(JOURNAL))),
+            display: wait.display.clone().into(),
+            task,
+            watcher: tasks.watcher.clone(),
+            approver: wait.approver.clone(),
+            _lock: lock,
+            _lease: lease,
+        })
+    }
 }
 
 impl fmt::Debug for Attachment {
@@ -87,7 +106,7 @@ impl Drive {
             *attachment.display.lock().await = None;
             attachment.emit(Event::Notice { text: describe(error).to_string() }).await;
         }
-        executed.map(|()| Attempt::Reached)
+        executed
     }
 
     async fn execute(
@@ -97,40 +116,39 @@ impl Drive {
         saved: Option<Outcome>,
         goal: Goal,
         watch: &OffThread<Watch>,
-    ) -> Result<(), Error> {
-        let task = &attachment.task;
-        let assignment = Assignment {
-            task: task.clone(),
-            home: self.tasks.store.home.clone(),
-            attachment: attachment.downgrade(),
-            tenure: tenure.as_ref().map(OffThread::downgrade).unwrap_or_default(),
-        };
-
+    ) -> Result<Attempt, Error> {
+        let assignment = Assignment::new(&self.tasks, attachment, tenure.as_ref());
         let completion = match (saved, &tenure) {
             (None, Some(tenure)) => {
-                Turns::run(self, attachment, tenure, &assignment, goal, watch).await?
+                match Turns::run(self, attachment, tenure, &assignment, goal, watch).await {
+                    Err(error) if assignment.is_cancelled().await? => {
+                        // Whatever keeps its turn from being read does not hold up a cancel.
+                        ignore::<(), _>(Err(error), "the turn of a cancelled task is not needed");
+                        attachment.with(|at| at.task.saved_or_doomed(false)).await?
+                    }
+                    ended => ended?,
+                }
             }
             (saved, _) => saved,
         };
-        let Some(completion) = completion else { return Ok(()) };
+        let Some(completion) = completion else {
+            return Ok(if self.departure.is_leaving() {
+                Attempt::GaveWay
+            } else {
+                Attempt::Reached
+            });
+        };
 
-        self.release_notes(attachment, &assignment).await?;
-        if let Some(tenure) = tenure {
-            // A process without the executor can still settle a task that left no note.
-            if let Ok(executor) = self.tasks.executor(&task.spec.plan.executor) {
-                let cleaned = hook(executor.clean_up(&assignment)).await;
-                cleaned.map_err(|source| Error::Lack { task: task.id, source })?;
-            }
-            // A child may be waiting to continue this very conversation.
-            tenure.close().await;
-        }
-        self.settle(attachment, completion, watch).await
+        self.tasks.release_turn_notes(attachment, &assignment).await?;
+        // Before the children, since one may be waiting to continue this very conversation.
+        self.tasks.clean_up(&assignment, tenure).await?;
+        self.settle(attachment, &assignment, completion, watch).await.map(|()| Attempt::Reached)
     }
 
     async fn enter(&self, task: &Arc<Task>, goal: Goal) -> Result<Entrance, Error> {
         let (hold, lease) = (self.hold_for(task).cloned(), self.lease.clone());
-        let (watcher, approver) = (self.tasks.watcher.clone(), self.wait.approver.clone());
         let display = self.wait.display.clone().filter(|_| task.id == self.asked);
+        let (tasks, wait) = (self.tasks.clone(), Wait { display, hold: None, ..self.wait.clone() });
         let task = task.clone();
         on_disk(move || {
             let path = task.dir.join(ATTACH_LOCK);
@@ -143,18 +161,10 @@ impl Drive {
                 return Ok(Entrance::Refused(Attempt::Reached));
             }
             let tenure = Tenure::try_take(&task.conversation, hold, lease.clone())?;
-            let saved = task.saved_or_doomed()?;
+            let saved = task.saved_or_doomed(tenure.is_some())?;
             let attachment = || {
                 report(task.dir.write_lightly(HOLDER, &fingerprint()), "record who is attached");
-                OffThread::new(Attachment {
-                    journal: Mutex::new(Writer::Unopened(task.dir.join(JOURNAL))),
-                    display: display.into(),
-                    task: task.clone(),
-                    watcher,
-                    approver,
-                    _lock: lock,
-                    _lease: lease,
-                })
+                Attachment::new(&tasks, task.clone(), &wait, lock.into(), lease)
             };
             Ok(match (saved, tenure.map(OffThread::new)) {
                 (Some(saved), tenure) => Entrance::Settling(attachment(), tenure, saved),
@@ -163,55 +173,6 @@ impl Drive {
             })
         })
         .await
-    }
-
-    /// Hands the executor the note of each turn that will never run again.
-    ///
-    /// A note is released before the next turn begins, so only two can exist: the last committed
-    /// turn's, and that of the turn after it.
-    pub(super) async fn release_notes(
-        &self,
-        attachment: &OffThread<Attachment>,
-        assignment: &Assignment,
-    ) -> Result<(), Error> {
-        let spent = attachment.with(|Attachment { task, .. }| {
-            let queue = task.queue()?;
-            let given_up = task.dir.has(COMPLETION)?.then(|| queue.head());
-            let mut spent = Vec::new();
-            for message in queue.last_answered().into_iter().chain(given_up) {
-                spent.extend(task.dir.has(&Note::name(message))?.then_some(message));
-            }
-            Ok(spent)
-        });
-        for message in spent.await? {
-            let executor = self.tasks.executor(&assignment.plan().executor)?;
-            let released =
-                hook(executor.release(assignment, &Note::of_turn(assignment, message))).await;
-            released.map_err(|source| Error::Lack { task: assignment.id(), source })?;
-            attachment.with(move |at| at.task.dir.remove(&Note::name(message))).await?;
-        }
-        Ok(())
-    }
-}
-
-impl Task {
-    /// The pending completion, which is saved first if a cancel or the deadline has decided it.
-    pub(super) fn saved_or_doomed(&self) -> Result<Option<Outcome>, Error> {
-        if let Some(saved) = self.completion()? {
-            return Ok(Some(saved));
-        }
-        let outcome = match self.doom()? {
-            None => return Ok(None),
-            Some(Stop::Cancel) => Outcome::cancelled(self.usage()?),
-            Some(_) => Outcome::late(self.usage()?),
-        };
-        self.save_completion(outcome).map(Some)
-    }
-
-    /// After this the task runs no more turns, and takes no more messages or children.
-    pub(super) fn save_completion(&self, outcome: Outcome) -> Result<Outcome, Error> {
-        let _inbox_lock = self.lock_inbox()?;
-        self.dir.write(COMPLETION, &outcome).map(|()| outcome)
     }
 }
 

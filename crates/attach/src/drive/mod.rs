@@ -1,7 +1,10 @@
 //! The attach protocol: take the lock or watch, run the turns, settle.
 
 mod attachment;
+mod departure;
 mod hold;
+mod next;
+mod release;
 mod settle;
 mod turns;
 
@@ -14,6 +17,7 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 pub(crate) use attachment::Attachment;
+pub(crate) use departure::Departure;
 pub use hold::ConversationHold;
 pub(crate) use hold::Tenure;
 
@@ -32,6 +36,7 @@ pub(crate) struct Drive {
     asked: TaskId,
     wait: Wait,
     lease: Lease,
+    departure: Departure,
     /// A task is executed in a place. A parent lends its own to its children, so that a tree of any
     /// shape makes progress, and these are for all the parents to share.
     spare_places: Semaphore,
@@ -102,10 +107,11 @@ impl Drive {
         goal: Goal,
         wait: Wait,
         lease: Lease,
+        departure: Departure,
     ) -> Result<(), Error> {
         let spare_places = Semaphore::new(CHILDREN_AT_ONCE - 1);
         let (errands, mut to_begin) = mpsc::unbounded_channel();
-        let drive = Self { tasks, asked, wait, lease, spare_places, errands };
+        let drive = Self { tasks, asked, wait, lease, departure, spare_places, errands };
         let run = async |Errand { id, goal, lent_place, done }| {
             let told = done.send(drive.pursue(id, goal, &lent_place).await);
             ignore(told.map_err(|_| "nobody waits"), "its parent has an error of its own to give");
@@ -140,7 +146,9 @@ impl Drive {
             match self.look(&task, goal).await? {
                 Prospect::Reached => return Ok(()),
                 Prospect::Busy => watch.changed().await,
-                Prospect::Free { .. } if self.wait.passive => watch.changed().await,
+                Prospect::Free { .. } if self.wait.passive || self.departure.is_leaving() => {
+                    watch.changed().await
+                }
                 Prospect::Free { has_turns } => {
                     let place = tokio::select! {
                         biased;

@@ -14,14 +14,16 @@ use crate::pool::OffThread;
 use crate::store::task::{OUTCOME, UNANSWERED};
 use crate::store::{Store, Task};
 use crate::watch::Watch;
-use crate::{Ending, Error, Event, Outcome, TaskId};
+use crate::{Assignment, Ending, Error, Event, Outcome, StoppedBy, TaskId};
 
 impl Drive {
-    /// The order is fixed: look for a cancel; settle the children; take the inbox lock; look again;
-    /// mark what is unanswered; write the terminal record; unlock. Each step can be repeated.
+    /// The order is fixed: look for a cancel; settle the children; release the task's note; mark what
+    /// is unanswered; take the inbox lock; look again; write the terminal record; unlock. Each step
+    /// can be repeated.
     pub(super) async fn settle(
         &self,
         attachment: &OffThread<Attachment>,
+        assignment: &Assignment,
         mut outcome: Outcome,
         watch: &OffThread<Watch>,
     ) -> Result<(), Error> {
@@ -31,7 +33,29 @@ impl Drive {
         if !children.is_empty() {
             outcome = self.settle_children(attachment, children, outcome, watch).await?;
         }
+        // A child that missed the deadline which it inherited fails its parent too.
+        let outcome = self.revise(attachment, outcome).await?;
+        self.tasks.release_task_note(attachment, assignment).await?;
         attachment.with(|attachment| finish(attachment, outcome)).await
+    }
+
+    /// What a cancel or the deadline makes of a success whose children have not all finished in time.
+    async fn revise(
+        &self,
+        attachment: &OffThread<Attachment>,
+        outcome: Outcome,
+    ) -> Result<Outcome, Error> {
+        let store = self.tasks.store.clone();
+        let revise = attachment.with(move |Attachment { task, .. }| {
+            if task.is_cancelled()? {
+                Ok(Outcome::cancelled(outcome.usage))
+            } else if outcome.ending == Ending::Succeeded && has_late_child(&store, task)? {
+                task.save_completion(Outcome::late(outcome.usage))
+            } else {
+                Ok(outcome)
+            }
+        });
+        revise.await
     }
 
     async fn settle_children(
@@ -44,17 +68,14 @@ impl Drive {
         let parent = attachment.task.id;
         let mut all_settled = std::pin::pin!(self.pursue_all(parent, children.clone()));
         loop {
-            outcome = attachment.with(|at| revise(&at.task, outcome)).await?;
+            outcome = self.revise(attachment, outcome).await?;
             if outcome.ending != Ending::Succeeded {
-                self.tasks.on_store(move |store| cancel_all(store, &children)).await?;
+                let is_late = outcome.stopped_by == Some(StoppedBy::Deadline);
+                self.tasks.on_store(move |store| cancel_all(store, &children, is_late)).await?;
                 return all_settled.await.map(|()| outcome);
             }
             tokio::select! {
-                // A child that missed the deadline which it inherited fails its parent too.
-                settled = &mut all_settled => {
-                    let revised = attachment.with(|at| revise(&at.task, outcome)).await;
-                    return settled.and(revised);
-                }
+                settled = &mut all_settled => return settled.map(|()| outcome),
                 () = watch.changed() => {}
             }
         }
@@ -80,7 +101,7 @@ impl Drive {
 /// Those that nobody is executing come first, so that places go to them before those only watched.
 fn unfinished_children(store: &Store, parent: &Task) -> Result<Vec<TaskId>, Error> {
     let (mut idle, mut attached) = (Vec::new(), Vec::new());
-    for id in parent.children_in_scope()? {
+    for id in store.children_in_scope(parent)? {
         match store.with_task(id, |child| Ok((child.outcome()?, child.is_attached()?))) {
             Ok((Some(_), _)) | Err(Error::NotFound(_)) => {}
             Ok((None, true)) => attached.push(id),
@@ -91,20 +112,39 @@ fn unfinished_children(store: &Store, parent: &Task) -> Result<Vec<TaskId>, Erro
     Ok([idle, attached].concat())
 }
 
-/// What a cancel or the deadline makes of a success that still has children to wait for.
-fn revise(task: &Task, outcome: Outcome) -> Result<Outcome, Error> {
-    if task.is_cancelled()? {
-        Ok(Outcome::cancelled(outcome.usage))
-    } else if outcome.ending == Ending::Succeeded && task.is_late() {
-        task.save_completion(Outcome::late(outcome.usage))
-    } else {
-        Ok(outcome)
+/// Whether a child is known to have been unfinished at its parent's deadline.
+fn has_late_child(store: &Store, parent: &Task) -> Result<bool, Error> {
+    if !parent.is_late() {
+        return Ok(false);
     }
+    let is_late = |child: &Arc<Task>| {
+        // One that missed an earlier deadline of its own has merely failed.
+        Ok(child.deadline() == parent.deadline()
+            && match child.completion()? {
+                Some(outcome) => outcome.stopped_by == Some(StoppedBy::Deadline),
+                None => child.has_missed_deadline()?,
+            })
+    };
+    for id in store.children_in_scope(parent)? {
+        match store.with_task(id, is_late) {
+            Ok(true) => return Ok(true),
+            Ok(false) | Err(Error::NotFound(_)) => {}
+            Err(error) if error.is_unreadable() => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(false)
 }
 
-/// Each passes it on to its own children as it settles.
-fn cancel_all(store: &Store, children: &[TaskId]) -> Result<(), Error> {
-    children.iter().try_for_each(|&id| match store.with_task(id, |child| child.mark_cancelled()) {
+/// Each passes it on to its own children as it settles. After the deadline, which is theirs too,
+/// those that may have ended in time are left to find that out.
+fn cancel_all(store: &Store, children: &[TaskId], is_late: bool) -> Result<(), Error> {
+    let cancel =
+        |child: &Arc<Task>| match is_late && child.is_late() && !child.has_missed_deadline()? {
+            true => Ok(false),
+            false => child.mark_cancelled(),
+        };
+    children.iter().try_for_each(|&id| match store.with_task(id, cancel) {
         Err(Error::NotFound(_)) => Ok(()),
         Err(error) if error.is_unreadable() => Ok(()),
         marked => marked.map(drop),
@@ -116,11 +156,14 @@ fn finish(attachment: &Attachment, outcome: Outcome) -> Result<(), Error> {
     *attachment.journal.lock() = Writer::Closed;
     reach("settled").map_err(Error::cannot("write", task.dir.path()))?;
 
-    // A cancel is marked under this lock, so one that was accepted cannot be missed.
-    let _inbox_lock = task.lock_inbox()?;
-    let outcome = if task.is_cancelled()? { Outcome::cancelled(outcome.usage) } else { outcome };
     mark_unanswered(task)?;
-    task.dir.write(OUTCOME, &Outcome { at: SystemTime::now(), ..outcome })
+    // A cancel is marked in a transaction too, so one that was accepted cannot be missed.
+    task.transact(|inbox| {
+        let outcome = outcome.clone();
+        let outcome =
+            if task.is_cancelled()? { Outcome::cancelled(outcome.usage) } else { outcome };
+        inbox.write(&task.dir, OUTCOME, &Outcome { at: SystemTime::now(), ..outcome })
+    })
 }
 
 fn mark_unanswered(task: &Task) -> Result<(), Error> {

@@ -6,18 +6,18 @@ use std::time::SystemTime;
 use exeunt_detached::{Failure, ignore, report};
 use parking_lot::Mutex;
 
+use super::next::Next;
 use super::{Attachment, Drive, Goal, Tenure};
 use crate::executor::{End, caught};
 use crate::limits::{POLL, RESULT_BYTES, cut};
 use crate::pool::OffThread;
-use crate::spawn::canonical;
-use crate::store::task::{COMPLETION, RUNNING};
-use crate::store::{Running, Task};
+use crate::store::Running;
+use crate::store::task::RUNNING;
 use crate::turn::Shared;
 use crate::watch::Watch;
 use crate::{
-    Answer, Assignment, Budget, Error, Event, Executor, Fault, MessageId, Note, Outcome, Session,
-    Stop, StoppedBy, Turn, TurnRecord, Usage,
+    Answer, Assignment, Budget, Error, Event, Executor, Fault, Outcome, Session, Stop, StoppedBy,
+    Turn, TurnRecord, Usage,
 };
 
 pub(super) struct Turns<'a> {
@@ -31,12 +31,6 @@ pub(super) struct Turns<'a> {
     history: Arc<Vec<TurnRecord>>,
     /// What this task's committed turns used.
     usage: Usage,
-}
-
-/// What comes after a committed turn.
-enum Next {
-    Turn { running: Running, input: String, stop: Option<Stop> },
-    Completion(Outcome),
 }
 
 /// What a turn came to.
@@ -66,7 +60,7 @@ impl Fate {
 }
 
 impl<'a> Turns<'a> {
-    /// Runs turns until the task's outcome is saved, or until the reply that is the goal exists.
+    /// Runs turns until the task's outcome is saved, the reply that is the goal exists, or the wait is over.
     pub(super) async fn run(
         drive: &'a Drive,
         attachment: &'a OffThread<Attachment>,
@@ -76,6 +70,7 @@ impl<'a> Turns<'a> {
         watch: &'a OffThread<Watch>,
     ) -> Result<Option<Outcome>, Error> {
         let executor = drive.tasks.executor(&assignment.plan().executor)?;
+        let _departure_guard = (!executor.turns_outlive_attach()).then(|| drive.departure.delay());
         let resume = attachment.with(|at| Ok((at.task.conversation.turns()?, at.task.usage()?)));
         let (history, usage) = resume.await?;
         let (history, session) = (Arc::new(history), None);
@@ -102,11 +97,15 @@ impl<'a> Turns<'a> {
 
     async fn until(&mut self, goal: Goal) -> Result<Option<Outcome>, Error> {
         loop {
-            self.drive.release_notes(self.attachment, self.assignment).await?;
-            if self.attachment.with(move |at| goal.is_reached(&at.task)).await? {
+            self.drive.tasks.release_turn_notes(self.attachment, self.assignment).await?;
+            if self.drive.departure.is_leaving()
+                || self.attachment.with(move |at| goal.is_reached(&at.task)).await?
+            {
                 return Ok(None);
             }
-            let (running, input, stop) = match self.attachment.with(|at| next(&at.task)).await? {
+            let repeats = !self.executor.turns_outlive_attach();
+            let next = self.attachment.with(move |at| at.task.next(repeats));
+            let (running, input, stop) = match next.await? {
                 Next::Turn { running, input, stop } => (running, input, stop),
                 Next::Completion(outcome) => return Ok(Some(outcome)),
             };
@@ -119,10 +118,11 @@ impl<'a> Turns<'a> {
     /// Runs one turn and commits it, or gives the outcome that ends the task instead.
     async fn take(
         &mut self,
-        Running { message, attempt, .. }: Running,
+        running: Running,
         input: String,
         stop: Option<Stop>,
     ) -> Result<Option<Outcome>, Error> {
+        let Running { message, attempt, .. } = running;
         let turn = Turn(Arc::new(Shared {
             task: self.assignment.clone(),
             message,
@@ -134,10 +134,19 @@ impl<'a> Turns<'a> {
         }));
         let number = turn.number();
         turn.emit(Event::TurnStarted { turn: number, message, attempt, text: input.clone() }).await;
-        // A turn that was interrupted while nobody was attached is not asked again.
+        // A turn that was told to stop while nobody was attached is not asked again.
         let answer = match stop {
-            Some(_) => Ok(Answer::stopped("")),
-            None => self.supervise(&turn).await?,
+            Some(_) => self.recover(&turn).await?,
+            None => match self.supervise(&turn).await? {
+                // Being stopped may well look like a failure from inside. The session is not trusted again.
+                Err(Fault::Failed(cause)) if turn.stop().is_some() => {
+                    let text = format!("the turn failed as it stopped: {}", Failure::new(cause));
+                    self.attachment.emit(Event::Notice { text }).await;
+                    self.session = None;
+                    self.recover(&turn).await?
+                }
+                answer => answer,
+            },
         };
 
         let (usage, told) = (turn.usage(), turn.stop());
@@ -145,18 +154,18 @@ impl<'a> Turns<'a> {
         turn.tell_to_stop(Stop::Interrupt);
         drop(turn);
         let task_usage = self.usage + usage;
-        let Answer { text: mut result, end, truncated } = match (answer, told) {
-            (Ok(answer), _) => answer,
-            (Err(Fault::Lack(cause)), _) => return Err(Error::lack(self.assignment.id(), cause)),
-            (Err(Fault::Failed(cause)), None) => {
-                return Ok(Some(Outcome::failed(&Failure::new(cause), task_usage)));
+        let Answer { text: mut result, end, truncated, in_time } = match answer {
+            Ok(answer) => answer,
+            Err(Fault::Lack(cause)) => {
+                // This attempt was not lost, and its error says what the next one needs.
+                let running = Running { runs: running.runs.saturating_sub(1), ..running };
+                let uncount =
+                    self.attachment.with(move |at| at.task.dir.write_lightly(RUNNING, &running));
+                report(uncount.await, "record that an attempt does not count");
+                return Err(Error::lack(self.assignment.id(), cause));
             }
-            // Being stopped may well look like a failure from inside. The session is not trusted again.
-            (Err(Fault::Failed(cause)), Some(_)) => {
-                let text = format!("the turn failed as it stopped: {}", Failure::new(cause));
-                self.attachment.emit(Event::Notice { text }).await;
-                self.session = None;
-                Answer::stopped("")
+            Err(Fault::Failed(cause)) => {
+                return Ok(Some(Outcome::failed(&Failure::new(cause), task_usage)));
             }
         };
         let stopped_by = match Fate::of(end, told) {
@@ -178,6 +187,7 @@ impl<'a> Turns<'a> {
             usage,
             task_usage,
             at,
+            late: !in_time && self.attachment.task.is_late(),
         };
         let tenure = self.tenure.clone();
         let commit = self.attachment.with(move |at| {
@@ -189,6 +199,17 @@ impl<'a> Turns<'a> {
         self.usage = task_usage;
         self.attachment.emit(Event::TurnEnded { turn: number, message, stopped_by }).await;
         Ok(None)
+    }
+
+    /// Asks the executor what came of a turn that has been told to stop, if it left a note.
+    async fn recover(&mut self, turn: &Turn) -> Result<Result<Answer, Fault>, Error> {
+        let message = turn.message();
+        let mut recovered = Ok(None);
+        if self.attachment.with(move |at| at.task.has_note(message)).await? {
+            let asked = caught(self.executor.recover(turn)).await;
+            recovered = asked.unwrap_or_else(|panic| Err(Fault::failed(panic)));
+        }
+        Ok(recovered.map(|answer| answer.unwrap_or_else(|| Answer::stopped(""))))
     }
 
     /// Has the executor run the turn, and tells it when to stop.
@@ -232,51 +253,5 @@ impl<'a> Turns<'a> {
             answer = caught(work) => Ok(answer.unwrap_or_else(|panic| Err(Fault::failed(panic)))),
             ended = patience => ended.map(|()| Err(Fault::failed("it did not stop when told to"))),
         }
-    }
-}
-
-/// Finds what is to be done, and records it: that a turn is in flight, or the task's outcome.
-///
-/// A message leaves the queue only by the commit of its turn. So the one that a lost executor had in
-/// flight is still at the head, and a committed one is never seen again.
-fn next(task: &Task) -> Result<Next, Error> {
-    if let Some(outcome) = task.saved_or_doomed()? {
-        return Ok(Next::Completion(outcome));
-    }
-    // Senders hold this too, so a message is either seen here or refused, and either begun or withdrawn.
-    let _inbox_lock = task.lock_inbox()?;
-    let complete =
-        |outcome| task.dir.write(COMPLETION, &outcome).map(|()| Next::Completion(outcome));
-    let queue = task.queue()?;
-    let message = queue.head();
-    let input = match (task.text(message)?, queue.last_answered()) {
-        (Some(input), _) => input,
-        (None, Some(last)) if task.inbox_ends_before(message)? => {
-            return complete(Outcome::succeeded(&task.conversation.turn(task.id, last)?));
-        }
-        (None, _) => {
-            return Err(Error::damaged(
-                task.dir.join(&Task::message_name(message)),
-                "it is missing",
-            ));
-        }
-    };
-    // A turn that left a note may only need adopting, for which it needs no workspace.
-    if let Err(lost) = canonical(&task.spec.workspace)
-        && !task.dir.has(&Note::name(message))?
-    {
-        return complete(Outcome::failed(&Failure::new(lost), task.usage()?));
-    }
-    let attempt = task.in_flight()?.map_or(1, |lost| lost.attempt.saturating_add(1));
-    let running = Running { message, attempt, earlier_questions: task.questions_asked()? };
-    let stop = task.stop_for(message)?;
-    task.dir.write_lightly(RUNNING, &running)?;
-    Ok(Next::Turn { running, input, stop })
-}
-
-impl Task {
-    fn stop_for(&self, message: MessageId) -> Result<Option<Stop>, Error> {
-        let interrupted = self.dir.has(&Self::interrupt_name(message))?;
-        Ok(self.doom()?.or(interrupted.then_some(Stop::Interrupt)))
     }
 }

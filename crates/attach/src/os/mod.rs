@@ -1,9 +1,12 @@
-//! Locks that can be asked about without being taken, and file events.
+//! Locks that can be asked about without being taken, file events, and the uptime.
 #![allow(unsafe_code)]
 
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
 
 #[cfg(target_os = "linux")]
 mod linux;
@@ -46,6 +49,15 @@ pub(crate) fn unlock(file: &File) -> io::Result<()> {
 
 pub(crate) fn is_locked(file: &File) -> io::Result<bool> {
     Ok(control(file, libc::F_OFD_GETLK, EXCLUSIVE)? != UNLOCKED)
+}
+
+/// How long the machine has been up, sleep included. Setting the wall clock does not change this.
+pub(crate) fn uptime() -> Duration {
+    #[cfg(target_os = "linux")]
+    let clock = ClockId::Boottime;
+    #[cfg(not(target_os = "linux"))]
+    let clock = ClockId::Monotonic;
+    clock_gettime(clock).try_into().unwrap_or_default()
 }
 
 /// Stops the process. Unlike `kill`, this stops the calling thread before it returns.

@@ -46,6 +46,13 @@ impl Dir {
         change(create).map_err(Error::cannot("create", &self.0))
     }
 
+    /// Makes a directory in this one, which must be there.
+    pub(crate) fn create_sub(&self, name: &str) -> Result<(), Error> {
+        let path = self.join(name);
+        change(|| DirBuilder::new().mode(0o700).create(&path))
+            .map_err(Error::cannot("create", &path))
+    }
+
     pub(crate) fn has(&self, name: &str) -> Result<bool, Error> {
         let path = self.join(name);
         path.try_exists().map_err(Error::cannot("read", &path))
@@ -109,11 +116,8 @@ impl Dir {
     ) -> Result<(), Error> {
         let (next, path) = (self.join(&format!(".{name}")), self.join(name));
         let replace = || {
-            reach(name.split('.').next().unwrap_or(name))?;
-            let mut line = serde_json::to_vec(&Versioned { format: FORMAT, value })?;
-            line.push(b'\n');
-            let mut file = private().truncate(true).open(&next)?;
-            file.write_all(&line)?;
+            let file = private().truncate(true).open(&next)?;
+            encode(&file, name, value)?;
             sync(&file)?;
             change(|| fs::rename(&next, &path))
         };
@@ -141,10 +145,23 @@ impl Dir {
         change(|| fs::rename(&self.0, &place.0)).map_err(Error::cannot("move", &self.0))
     }
 
+    pub(crate) fn rename(&self, name: &str, to: &str) -> Result<(), Error> {
+        let path = self.join(name);
+        change(|| fs::rename(&path, self.join(to))).map_err(Error::cannot("move", &path))
+    }
+
     /// Makes its entries durable.
     pub(crate) fn sync(&self) -> Result<(), Error> {
         File::open(&self.0).and_then(|dir| dir.sync_all()).map_err(Error::cannot("sync", &self.0))
     }
+}
+
+/// Writes the record of that name into `file`.
+pub(super) fn encode(mut file: &File, name: &str, value: &impl Serialize) -> io::Result<()> {
+    reach(name.split('.').next().unwrap_or(name))?;
+    let mut line = serde_json::to_vec(&Versioned { format: FORMAT, value })?;
+    line.push(b'\n');
+    file.write_all(&line)
 }
 
 /// Opens for writing, and makes the file with mode 0600 if need be.

@@ -25,22 +25,29 @@ impl Lock {
         Self::take_within(path, LOCK_PATIENCE)?.ok_or_else(|| Error::cannot("lock", path)(stuck()))
     }
 
-    fn take_within(path: &Path, patience: Duration) -> Result<Option<Self>, Error> {
+    fn take_within(path: &Path, timeout: Duration) -> Result<Option<Self>, Error> {
         let take = || {
-            let (file, began) = (private().open(path)?, Instant::now());
-            // The kernel's own wait has no timeout, and the holder may be suspended.
-            while !os::try_lock(&file)? {
-                if began.elapsed() >= patience {
-                    return Ok(None);
+            let (mut file, began) = (private().open(path)?, Instant::now());
+            loop {
+                match Self::try_on(file)? {
+                    Ok(lock) => return Ok(Some(lock)),
+                    Err(_) if began.elapsed() >= timeout => return Ok(None),
+                    Err(busy) => file = busy,
                 }
-                let pause = began.elapsed() / 4;
-                std::thread::sleep(
-                    pause.clamp(Duration::from_micros(50), Duration::from_millis(5)),
-                );
+                Self::pause(began.elapsed());
             }
-            Ok(Some(Self(file)))
         };
         take().map_err(Error::cannot("lock", path))
+    }
+
+    /// Gives the file back if another holds its lock.
+    pub(super) fn try_on(file: File) -> io::Result<Result<Self, File>> {
+        Ok(if os::try_lock(&file)? { Ok(Self(file)) } else { Err(file) })
+    }
+
+    /// Sleeps between tries. The kernel's own wait has no timeout, and the holder may be suspended.
+    pub(super) fn pause(waited: Duration) {
+        std::thread::sleep((waited / 4).clamp(Duration::from_micros(50), Duration::from_millis(5)));
     }
 
     /// Takes nothing, so it can make nobody fail to take the lock, and wakes no watcher.

@@ -2,9 +2,11 @@
 
 mod conversation;
 pub(crate) mod dir;
+mod keys;
 mod lock;
 mod queue;
 pub(crate) mod task;
+mod transaction;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -17,23 +19,31 @@ pub(crate) use conversation::Conversation;
 pub(crate) use dir::Dir;
 pub(crate) use lock::Lock;
 pub(crate) use task::{Running, Spec, Task};
+pub(crate) use transaction::Transaction;
 
 use crate::failpoint::reach;
 use crate::{ConversationId, Error, TaskId};
+
+/// Ends the name of a staged task that can no longer be published.
+pub(crate) const ABORTED: &str = ".aborted";
 
 #[derive(Debug)]
 pub(crate) struct Store {
     pub home: PathBuf,
     root: Dir,
-    /// A task exists if, and only if, its directory is here.
+    /// A task exists if, and only if, its directory is here and not marked as removed.
     pub all: Dir,
     pub conversations: Dir,
     pub keys: Dir,
+    /// What is kept of removed tasks for the sake of their keys.
+    removed: Dir,
     /// Tasks that are being made or removed.
     pub scrap: Dir,
 }
 
 impl Store {
+    const REMOVED: &str = "removed";
+
     pub(crate) fn open(home: &Path) -> Result<Self, Error> {
         let home = std::path::absolute(home).map_err(Error::cannot("use", home))?;
         let root = Dir::at(home.join("tasks"));
@@ -54,12 +64,16 @@ impl Store {
             _ => Ok(()),
         };
         check().map_err(Error::cannot("use", root.path()))?;
-        Ok(Self { home, root, all, conversations, keys, scrap })
+        let removed = root.sub(Self::REMOVED);
+        Ok(Self { home, root, all, conversations, keys, removed, scrap })
     }
 
-    /// Held while a task is published or removed. It is taken before any task's inbox lock.
-    pub(crate) fn lock(&self) -> Result<Lock, Error> {
-        Lock::take(&self.root.join("lock"))
+    /// A transaction on the keys. Spawns queue for it, and it is begun before any on an inbox.
+    pub(crate) fn transact<T>(
+        &self,
+        job: impl FnMut(&Transaction) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.root.transact("lock", job)
     }
 
     pub(crate) fn dir_of(&self, id: TaskId) -> Dir {
@@ -67,7 +81,42 @@ impl Store {
     }
 
     pub(crate) fn has(&self, id: TaskId) -> Result<bool, Error> {
-        self.all.has(&id.to_string())
+        let dir = self.dir_of(id);
+        let has_spec = dir.has(task::SPEC).is_ok_and(|has| has);
+        Ok(has_spec
+            || !dir.has(task::REMOVED).is_ok_and(|has| has) && self.all.has(&id.to_string())?)
+    }
+
+    /// Whether the task exists. If it does not, it never will: a spawn that has staged it, and may be
+    /// suspended, can no longer publish it.
+    pub(crate) fn has_or_abort(&self, id: TaskId) -> Result<bool, Error> {
+        if self.has(id)? {
+            return Ok(true);
+        }
+        // It is renamed first, or a half-deleted task could be published.
+        let (staged, aborted) = (self.staged(id), self.scrap.sub(&format!("{id}{ABORTED}")));
+        match staged.move_to(&aborted) {
+            Ok(()) => aborted.remove_all()?,
+            Err(error) if error.is_io(io::ErrorKind::NotFound) => {}
+            // What we cannot rename, its spawn cannot either.
+            Err(error) if error.is_io(io::ErrorKind::CrossesDevices) => staged.remove_all()?,
+            Err(error) => return Err(error),
+        }
+        self.has(id)
+    }
+
+    /// The children that must finish before `parent`, which must take no more.
+    pub(crate) fn children_in_scope(&self, parent: &Task) -> Result<Vec<TaskId>, Error> {
+        let mut children = Vec::new();
+        for id in parent.dir.sub(task::CHILDREN).ids()? {
+            children.extend(self.has_or_abort(id)?.then_some(id));
+        }
+        Ok(children)
+    }
+
+    /// Where the task lies while it is being made or removed.
+    pub(crate) fn staged(&self, id: TaskId) -> Dir {
+        self.scrap.sub(&id.to_string())
     }
 
     pub(crate) fn ids(&self) -> Result<Vec<TaskId>, Error> {
@@ -108,9 +157,11 @@ impl Store {
 
     /// Lays out a task where nobody sees it. [`publish`](Self::publish) makes it exist.
     pub(crate) fn stage(&self, id: TaskId, spec: &Spec) -> Result<Dir, Error> {
-        let staged = self.scrap.sub(&id.to_string());
-        staged.sub(task::CHILDREN).create()?;
-        staged.sub(task::SCRATCH).create()?;
+        let staged = self.staged(id);
+        staged.create()?;
+        for name in [task::CHILDREN, task::SCRATCH, transaction::STAGING] {
+            staged.create_sub(name)?;
+        }
         staged.mark(task::JOURNAL)?;
         staged.write(task::SPEC, spec)?;
         Ok(staged)

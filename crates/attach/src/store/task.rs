@@ -1,7 +1,7 @@
 //! The files of one task.
 //!
 //! The holder of the attach lock writes its progress. Anyone may write a message, a child, a cancel,
-//! an interrupt or an answer, under the inbox lock, which the terminal record is also written under.
+//! an interrupt or an answer, in a transaction on the inbox, as the terminal record is written in one.
 
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -10,16 +10,19 @@ use exeunt_detached::ignore;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Conversation, Dir, Lock};
+use super::{Conversation, Dir, Lock, Transaction};
 use crate::outcome::StoredOutcome;
 use crate::time::Time;
-use crate::{ConversationId, Error, MessageId, Outcome, Plan, Stop, TaskId, TurnRecord, Usage};
+use crate::{ConversationId, Error, MessageId, Outcome, Plan, TaskId, TurnRecord, Usage};
 
 pub(crate) const SPEC: &str = "task";
+/// What [`SPEC`] is renamed to, where the directory itself cannot be.
+pub(crate) const REMOVED: &str = "removed";
 pub(crate) const ATTACH_LOCK: &str = "attach-lock";
 pub(crate) const HOLDER: &str = "holder";
 pub(crate) const RUNNING: &str = "running";
 pub(crate) const TURN_NOTE: &str = "note";
+pub(crate) const TASK_NOTE: &str = "task-note";
 pub(crate) const WITHDRAWN: &str = "withdrawn";
 pub(crate) const CANCEL: &str = "cancel";
 pub(crate) const COMPLETION: &str = "completion";
@@ -58,6 +61,9 @@ pub(crate) struct Spec {
 pub(crate) struct Running {
     pub message: MessageId,
     pub attempt: u32,
+    /// How many of those attempts count against [the limit](crate::limits::TURN_ATTEMPTS).
+    #[serde(default)]
+    pub runs: u32,
     /// So many questions were asked before this attempt, and nobody waits for those.
     pub earlier_questions: u32,
 }
@@ -95,16 +101,6 @@ impl Task {
         self.dir.has(CANCEL)
     }
 
-    /// What forbids it any more turns, though its outcome is not saved yet.
-    pub(crate) fn doom(&self) -> Result<Option<Stop>, Error> {
-        let cancel = self.is_cancelled()?.then_some(Stop::Cancel);
-        Ok(cancel.or(self.is_late().then_some(Stop::Deadline)))
-    }
-
-    pub(crate) fn may_run_turns(&self) -> Result<bool, Error> {
-        Ok(self.doom()?.is_none() && !self.dir.has(COMPLETION)?)
-    }
-
     pub(crate) fn outcome(&self) -> Result<Option<Outcome>, Error> {
         Ok(self.dir.read(OUTCOME)?.map(|StoredOutcome(outcome)| outcome))
     }
@@ -113,23 +109,27 @@ impl Task {
         Ok(self.dir.read(COMPLETION)?.map(|StoredOutcome(outcome)| outcome))
     }
 
-    /// Takes the inbox lock of a task that has not finished. It cannot finish while that is held.
-    pub(crate) fn lock_inbox(&self) -> Result<Lock, Error> {
+    /// A transaction on a task that has not finished. The task cannot finish before its commit.
+    pub(crate) fn transact<T>(
+        &self,
+        mut job: impl FnMut(&Transaction) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let unfinished =
             || if self.is_finished()? { Err(Error::Finished(self.id)) } else { Ok(()) };
         // Taking a lock may make its file, and nothing is written to a finished task.
         unfinished()?;
-        let lock = Lock::take(&self.dir.join("inbox-lock"))?;
-        unfinished().map(|()| lock)
+        self.dir.transact("inbox-lock", |inbox| unfinished().and_then(|()| job(inbox)))
     }
 
-    /// Takes the inbox lock of a task that still takes messages and children.
-    pub(crate) fn lock_open_inbox(&self) -> Result<Lock, Error> {
-        let lock = self.lock_inbox()?;
-        if self.is_cancelled()? || self.dir.has(COMPLETION)? {
-            return Err(Error::Settling(self.id));
-        }
-        Ok(lock)
+    /// A transaction on a task that still takes messages and children.
+    pub(crate) fn transact_if_open<T>(
+        &self,
+        mut job: impl FnMut(&Transaction) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.transact(|inbox| match self.is_cancelled()? || self.dir.has(COMPLETION)? {
+            true => Err(Error::Settling(self.id)),
+            false => job(inbox),
+        })
     }
 
     pub(crate) fn message_name(message: MessageId) -> String {
@@ -185,10 +185,5 @@ impl Task {
             ignore::<(), _>(Err(torn), "a loss of power tears this record, and outdates it");
             None
         })
-    }
-
-    /// The children that must finish before it. One whose spawn crashed is named but not there.
-    pub(crate) fn children_in_scope(&self) -> Result<Vec<TaskId>, Error> {
-        self.dir.sub(CHILDREN).ids()
     }
 }

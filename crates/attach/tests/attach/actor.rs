@@ -52,10 +52,16 @@ impl World {
 
     /// Starts a process, and waits until it has suspended itself at that point.
     pub(crate) async fn pause(&self, verb: &str, id: TaskId, point: &str) -> Actor {
-        let actor = self.act(verb, id, &format!("{point}=suspend"));
-        let stopped = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG;
-        until(async || waitid(WaitId::Pid(actor.pid()), stopped).unwrap().is_some()).await;
-        actor
+        self.pause_if_reached(verb, id, &format!("{point}=suspend")).await.expect("it has ended")
+    }
+
+    /// Like [`pause`](Self::pause), with a whole failpoint. `None` if the process ends instead.
+    pub(crate) async fn pause_if_reached(&self, verb: &str, id: TaskId, at: &str) -> Option<Actor> {
+        let mut actor = self.act(verb, id, at);
+        let options = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOHANG;
+        let options = options | WaitIdOptions::NOWAIT;
+        until(async || waitid(WaitId::Pid(actor.pid()), options).unwrap().is_some()).await;
+        actor.is_running().then_some(actor)
     }
 }
 
@@ -105,6 +111,9 @@ async fn obey(tasks: Tasks, id: TaskId, orders: &str) -> Result<String, Error> {
         "spawn" => {
             let child = Spawn::new(text, Plan::new(NAME), ".").key(text);
             tasks.inside(id).spawn(child).await?.to_string()
+        }
+        "continue" => {
+            tasks.spawn(Spawn::new(text, Plan::new(NAME), ".").continuing(id)).await?.to_string()
         }
         "cancel" => tasks.cancel(id).await?.len().to_string(),
         "remove" => tasks.remove(id).await.map(|()| "removed")?.to_owned(),

@@ -103,7 +103,7 @@ async fn a_child_may_continue_the_conversation_of_its_parent() {
 #[tokio::test]
 async fn a_conversation_goes_with_its_last_task() {
     let world = World::new().await;
-    let first = world.spawn(world.task("a").key("k")).await.unwrap();
+    let first = world.start(&["a"]).await;
     assert_eq!(code(world.remove(first).await), "task_unfinished");
     world.finish(first).await;
     let second = world.continued(first, "history").await;

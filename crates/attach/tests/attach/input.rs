@@ -89,8 +89,6 @@ async fn a_key_gives_one_task() {
     assert_eq!(world.list().await.unwrap().tasks.len(), 1);
     world.finish(ids[0]).await;
     assert_eq!(keyed("a").await.unwrap(), ids[0]);
-    world.remove(ids[0]).await.unwrap();
-    assert_ne!(keyed("b").await.unwrap(), ids[0]);
 }
 
 #[tokio::test]

@@ -58,10 +58,8 @@ async fn a_send_that_is_ahead_of_the_settling_gets_its_turn() {
     let id = world.start(&["gate g"]).await;
     let outcome = world.finish_while(id, async {
         world.at("g").await;
-        let sender = world.pause("send b", id, "message").await;
+        assert_eq!(world.act("send b", id, "").end().await, "m1");
         world.open_gate("g");
-        world.turn(id, m(0)).await;
-        assert_eq!(sender.go_on().end().await, "m1");
     });
     assert_eq!(outcome.await.result.unwrap(), "re: b");
 }
@@ -70,10 +68,19 @@ async fn a_send_that_is_ahead_of_the_settling_gets_its_turn() {
 async fn a_send_that_is_behind_the_settling_is_refused() {
     let world = World::new().await;
     let id = world.start(&["a"]).await;
+    let executor = world.pause("wait", id, "settled").await;
+    assert_eq!(code(world.send(id, "b").await), "task_settling");
+    assert_eq!((&*executor.go_on().end().await, world.fates(id).await), ("Succeeded", vec![]));
+}
+
+#[tokio::test]
+async fn a_send_that_overtakes_the_saving_of_the_outcome_gets_its_turn() {
+    let world = World::new().await;
+    let id = world.start(&["a"]).await;
     let executor = world.pause("wait", id, "completion").await;
-    let (sent, end) = tokio::join!(world.send(id, "b"), async { executor.go_on().end().await });
-    assert!(matches!(code(sent), "task_settling" | "task_finished"));
-    assert_eq!((&*end, world.fates(id).await), ("Succeeded", vec![]));
+    world.send(id, "b").await.unwrap();
+    assert_eq!(executor.go_on().end().await, "Succeeded");
+    assert_eq!(world.fates(id).await, ["re: b"]);
 }
 
 #[tokio::test]

@@ -79,13 +79,13 @@ async fn a_spawn_cannot_slip_past_a_settling_parent() {
     let root = world.start(&["gate g"]).await;
     let executor = world.act("wait", root, "settled=suspend");
     world.at("g").await;
+    let child = world.child(root, "b").await;
     // This spawn has been admitted, and its child does not exist yet.
-    let early = world.pause("spawn b", root, "publish").await;
+    let overtaken = world.pause("spawn c", root, "publish").await;
     world.open_gate("g");
-    until(async || world.status(root).await.unwrap().turns == 1).await;
-    let child = early.go_on().end().await.parse().unwrap();
+    until(async || world.status(child).await.unwrap().turns == 1).await;
+    assert_eq!(overtaken.go_on().end().await, "task_settling");
 
-    until(async || world.status(root).await.unwrap().settling).await;
     assert_eq!(code(world.within(root).spawn(world.task("late")).await), "task_settling");
     drop(executor);
     world.finish(root).await;

@@ -12,6 +12,7 @@ use exeunt_attach::{
     Answer, Assignment, BoxError, Budget, Error, Event, Executor, Fault, Note, Plan, Session,
     Spawn, Tasks, Turn, async_trait,
 };
+use rustix::process::{Signal, getpid, kill_process};
 
 pub(crate) const NAME: &str = "script";
 
@@ -64,6 +65,7 @@ impl Script {
                 std::future::pending().await
             }
             "fail" => return Err(Fault::failed(format!("it went wrong\n{}", "x".repeat(9000)))),
+            "die" => kill_process(getpid(), Signal::KILL).unwrap(),
             "panic" => panic!("the executor broke"),
             "needs" if !self.is_open(rest) => return Err(Fault::lack("no such program")),
             "child" => self.spawn(&rest.replace('/', ";"), turn).await?,
@@ -76,6 +78,7 @@ impl Script {
                 Some(note) => self.trace(format!("adopt {note}")),
                 None => turn.note().set(&rest).await?,
             },
+            "keep" => turn.task().note().set(&rest).await?,
             "remember" => turn.task().conversation_note().set(&rest).await?,
             "recall" => {
                 let note = turn.task().conversation_note().get::<String>().await?;
@@ -108,6 +111,13 @@ impl Executor for Script {
     async fn open(&self, task: &Assignment) -> Result<Box<dyn Session>, Fault> {
         self.trace(format!("open {}", task.id()));
         Ok(Box::new(self.clone()))
+    }
+
+    /// A note of `in time` or `too late` stands for work that has ended.
+    async fn recover(&self, turn: &Turn) -> Result<Option<Answer>, Fault> {
+        let note = turn.note().get::<String>().await?.unwrap();
+        let answer = Answer::complete("recovered").in_time(note == "in time");
+        Ok(["in time", "too late"].contains(&&*note).then_some(answer))
     }
 
     async fn release(&self, task: &Assignment, note: &Note) -> Result<(), BoxError> {

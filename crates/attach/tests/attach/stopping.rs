@@ -69,8 +69,11 @@ async fn a_cancel_that_loses_to_the_terminal_record_says_so() {
     let world = World::new().await;
     let id = world.start(&["a"]).await;
     let executor = world.pause("wait", id, "outcome").await;
-    let (marked, _) = tokio::join!(world.cancel(id), async { executor.go_on().end().await });
-    assert_eq!((marked.unwrap(), world.state(id).await), (vec![], State::Succeeded));
+    assert_eq!(executor.go_on().end().await, "Succeeded");
+    assert_eq!(
+        (world.cancel(id).await.unwrap(), world.state(id).await),
+        (vec![], State::Succeeded)
+    );
     assert!(!world.dir_of(id).join("cancel").exists());
 }
 

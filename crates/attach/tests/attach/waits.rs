@@ -40,9 +40,9 @@ fn recording() -> (Wait, Arc<Mutex<Vec<String>>>) {
 async fn a_timeout_in_mid_turn_settles_nothing() {
     let world = World::new().await;
     let id = world.start(&["deaf", "b"]).await;
-    assert_eq!(time_out_at_gate(&world, &world, id).await, Waited::TimedOut { attached: false });
+    assert_eq!(time_out_at_gate(&world, &world, id).await, Waited::TimedOut { attached: true });
     let status = world.status(id).await.unwrap();
-    assert_eq!((status.state, status.settling, status.turns), (State::Resumable, false, 0));
+    assert_eq!((status.state, status.settling, status.turns), (State::Running, false, 0));
     assert_eq!(world.fates(id).await, ["Pending"]);
 }
 

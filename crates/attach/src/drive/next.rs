@@ -1,0 +1,131 @@
+//! Deciding what a task does next: a turn, or its outcome.
+
+use exeunt_detached::Failure;
+
+use crate::limits::TURN_ATTEMPTS;
+use crate::spawn::canonical;
+use crate::store::task::{COMPLETION, RUNNING};
+use crate::store::{Running, Task, Transaction};
+use crate::{Error, MessageId, Note, Outcome, Stop};
+
+/// What comes after a committed turn.
+pub(super) enum Next {
+    /// With a `stop`, the turn is not run. The executor only says what an earlier attempt came to.
+    Turn {
+        running: Running,
+        input: String,
+        stop: Option<Stop>,
+    },
+    Completion(Outcome),
+}
+
+impl Task {
+    /// Finds what is to be done, and records it: that a turn is in flight, or the task's outcome.
+    /// `repeats` says whether another attempt at a turn runs it again, rather than adopts it.
+    ///
+    /// A message leaves the queue only by the commit of its turn. So the one that a lost executor had
+    /// in flight is still at the head, and a committed one is never seen again.
+    pub(super) fn next(&self, repeats: bool) -> Result<Next, Error> {
+        match self.saved_or_doomed(true)? {
+            Some(outcome) => Ok(Next::Completion(outcome)),
+            // So a message is either seen here or refused, and either begun or withdrawn.
+            None => self.transact(|inbox| self.begin_next(inbox, repeats)),
+        }
+    }
+
+    fn begin_next(&self, inbox: &Transaction, repeats: bool) -> Result<Next, Error> {
+        let complete = |outcome| {
+            inbox.write(&self.dir, COMPLETION, &outcome).map(|()| Next::Completion(outcome))
+        };
+        let queue = self.queue()?;
+        let message = queue.head();
+        let input = match (self.text(message)?, queue.last_answered()) {
+            (Some(input), _) => input,
+            (None, Some(last)) if self.inbox_ends_before(message)? => {
+                return complete(Outcome::succeeded(&self.conversation.turn(self.id, last)?));
+            }
+            (None, _) => {
+                let path = self.dir.join(&Self::message_name(message));
+                return Err(Error::damaged(path, "it is missing"));
+            }
+        };
+        // A turn that left a note may only need adopting, for which it needs no workspace.
+        if let Err(lost) = canonical(&self.spec.workspace)
+            && !self.has_note(message)?
+        {
+            return complete(Outcome::failed(&Failure::new(lost), self.usage()?));
+        }
+
+        let stop = self.stop_for(message)?;
+        let (attempts, runs) = self.in_flight()?.map_or((0, 0), |lost| (lost.attempt, lost.runs));
+        let is_run = repeats && stop.is_none();
+        if is_run && runs >= TURN_ATTEMPTS {
+            let cause = format!(
+                "the turn of message {message} was run {runs} times, and its executor was lost each time"
+            );
+            return complete(Outcome::failed(&Failure::new(cause), self.usage()?));
+        }
+        let running = Running {
+            message,
+            attempt: attempts.saturating_add(1),
+            runs: runs.saturating_add(is_run.into()),
+            earlier_questions: self.questions_asked()?,
+        };
+        inbox.write_lightly(&self.dir, RUNNING, &running)?;
+        Ok(Next::Turn { running, input, stop })
+    }
+
+    pub(super) fn stop_for(&self, message: MessageId) -> Result<Option<Stop>, Error> {
+        Ok(if self.is_cancelled()? {
+            Some(Stop::Cancel)
+        } else if self.is_late() {
+            Some(Stop::Deadline)
+        } else {
+            self.dir.has(&Self::interrupt_name(message))?.then_some(Stop::Interrupt)
+        })
+    }
+
+    pub(crate) fn has_note(&self, message: MessageId) -> Result<bool, Error> {
+        self.dir.has(&Note::name(message))
+    }
+
+    /// Whether its own turns are known not to have ended by its deadline. Of a turn that left a note,
+    /// only the executor can say.
+    pub(super) fn has_missed_deadline(&self) -> Result<bool, Error> {
+        if !self.is_late() {
+            return Ok(false);
+        }
+        let head = self.queue()?.head();
+        match self.text(head)? {
+            // In this order, for a note is released only after its turn's commit.
+            Some(_) => Ok(!self.has_note(head)? && !self.is_answered(head)?),
+            None => Ok(self.last_turn()?.is_some_and(|last| last.late)),
+        }
+    }
+
+    /// Whether going on with it takes its conversation.
+    pub(super) fn may_run_turns(&self) -> Result<bool, Error> {
+        Ok(!(self.dir.has(COMPLETION)? || self.is_cancelled()? || self.has_missed_deadline()?))
+    }
+
+    /// The pending completion, which is saved first if a cancel or the deadline has decided it.
+    ///
+    /// A cancel does not wait for the conversation, but with that it keeps a turn that has completed.
+    pub(super) fn saved_or_doomed(&self, has_conversation: bool) -> Result<Option<Outcome>, Error> {
+        if let Some(saved) = self.completion()? {
+            return Ok(Some(saved));
+        }
+        let outcome = match self.is_cancelled()? {
+            true if has_conversation && self.has_note(self.queue()?.head())? => return Ok(None),
+            true => Outcome::cancelled(self.usage()?),
+            false if self.has_missed_deadline()? => Outcome::late(self.usage()?),
+            false => return Ok(None),
+        };
+        self.save_completion(outcome).map(Some)
+    }
+
+    /// After this the task runs no more turns, and takes no more messages or children.
+    pub(super) fn save_completion(&self, outcome: Outcome) -> Result<Outcome, Error> {
+        self.transact(|inbox| inbox.write(&self.dir, COMPLETION, &outcome)).map(|()| outcome)
+    }
+}

@@ -1,0 +1,89 @@
+//! Having the executor end and free what it keeps for a task.
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+
+use super::{Attachment, Tenure};
+use crate::executor::hook;
+use crate::pool::OffThread;
+use crate::store::task::{COMPLETION, TASK_NOTE};
+use crate::store::{Lock, Task};
+use crate::{Assignment, Error, Note, Tasks, Wait};
+
+impl Tasks {
+    /// Hands the executor the note of each turn that will never run again.
+    ///
+    /// A note is released before the next turn begins, so only two can exist: the last committed
+    /// turn's, and that of the turn after it.
+    pub(super) async fn release_turn_notes(
+        &self,
+        attachment: &OffThread<Attachment>,
+        assignment: &Assignment,
+    ) -> Result<(), Error> {
+        let spent = attachment.with(|Attachment { task, .. }| {
+            let queue = task.queue()?;
+            let given_up = task.dir.has(COMPLETION)?.then(|| queue.head());
+            let mut spent = Vec::new();
+            for message in queue.last_answered().into_iter().chain(given_up) {
+                spent.extend(task.has_note(message)?.then_some(message));
+            }
+            Ok(spent)
+        });
+        for message in spent.await? {
+            self.release(assignment, Note::of_turn(assignment, message)).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn release_task_note(
+        &self,
+        attachment: &OffThread<Attachment>,
+        assignment: &Assignment,
+    ) -> Result<(), Error> {
+        match attachment.with(|at| at.task.dir.has(TASK_NOTE)).await? {
+            true => self.release(assignment, assignment.note()).await,
+            false => Ok(()),
+        }
+    }
+
+    async fn release(&self, assignment: &Assignment, note: Note) -> Result<(), Error> {
+        let executor = self.executor(&assignment.plan().executor)?;
+        let released = hook(executor.release(assignment, &note)).await;
+        released.map_err(|source| Error::Lack { task: assignment.id(), source })?;
+        note.remove().await
+    }
+
+    /// Ends what runs for the conversation, and lets go of that.
+    pub(super) async fn clean_up(
+        &self,
+        assignment: &Assignment,
+        tenure: Option<OffThread<Tenure>>,
+    ) -> Result<(), Error> {
+        let Some(tenure) = tenure else { return Ok(()) };
+        // A process without the executor can still settle a task that left no note.
+        if let Ok(executor) = self.executor(&assignment.plan().executor) {
+            let cleaned = hook(executor.clean_up(assignment)).await;
+            cleaned.map_err(|source| Error::Lack { task: assignment.id(), source })?;
+        }
+        tenure.close().await;
+        Ok(())
+    }
+
+    /// Cancels a task that is about to be removed unfinished, and releases all its notes.
+    pub(crate) async fn release_all(&self, task: Arc<Task>, lock: Arc<Lock>) -> Result<(), Error> {
+        let (lease, _) = mpsc::channel(1);
+        let attachment = Attachment::new(self, task, &Wait::new(), lock, lease.clone());
+        // If we crash from here on, the task is cancelled, and runs no turn again.
+        let cancel = attachment.with(|Attachment { task, .. }| {
+            task.mark_cancelled()?;
+            task.saved_or_doomed(false)?;
+            Ok(Tenure::try_take(&task.conversation, None, lease)?.map(OffThread::new))
+        });
+        let tenure = cancel.await?;
+        let assignment = Assignment::new(self, &attachment, tenure.as_ref());
+        self.release_turn_notes(&attachment, &assignment).await?;
+        self.clean_up(&assignment, tenure).await?;
+        self.release_task_note(&attachment, &assignment).await
+    }
+}
