@@ -17,6 +17,7 @@ pub(crate) struct Task {
     pub stage: Stage,
     pub title: String,
     pub setup: Setup,
+    pub continues: Option<TaskId>,
     pub forked_from: Option<TaskId>,
     pub spawned_at: SystemTime,
     pub inherited: u32,
@@ -42,6 +43,7 @@ impl From<Status> for Task {
             stage: status.state,
             title: headline(&status.prompt).to_owned(),
             setup: Setup { plan: status.plan, workspace: status.workspace },
+            continues: status.continues,
             forked_from: status.forked_from,
             spawned_at: status.spawned_at,
             inherited: status.inherited_turns,
@@ -57,10 +59,17 @@ impl From<Status> for Task {
 }
 
 impl Task {
+    fn place(&self) -> Place {
+        (self.inherited, self.spawned_at)
+    }
+
     pub(crate) fn is_finished(&self) -> bool {
         !matches!(self.stage, Stage::Resumable | Stage::Running)
     }
 }
+
+/// Orders the tasks of a conversation. The clock only breaks ties, since it may have been set back.
+type Place = (u32, SystemTime);
 
 #[derive(Default)]
 pub(crate) struct Forest {
@@ -68,7 +77,7 @@ pub(crate) struct Forest {
     /// Why the tasks cannot be followed.
     pub fault: Option<String>,
     tasks: HashMap<TaskId, Task>,
-    members: HashMap<ConversationId, BTreeSet<(SystemTime, TaskId)>>,
+    members: HashMap<ConversationId, BTreeSet<(Place, TaskId)>>,
     asking: BTreeSet<TaskId>,
 }
 
@@ -90,17 +99,23 @@ impl Forest {
     pub(crate) fn title(&self, of: ConversationId) -> Option<String> {
         let source = |task: &&Task| {
             let source = self.task(task.forked_from?)?.conversation;
-            self.members(source).next().filter(|_| source < task.conversation)
+            self.members(source).next()
         };
         let first = self.members(of).next()?;
-        let origin = std::iter::successors(Some(first), source).last()?;
+        // Damaged records could name each other as their sources.
+        let origin = std::iter::successors(Some(first), source).take(self.members.len()).last()?;
         Some(format!("{}{}", if first.forked_from.is_some() { "fork: " } else { "" }, origin.title))
     }
 
     /// The task that a message to this conversation goes to.
     pub(crate) fn head(&self, of: ConversationId) -> Option<&Task> {
         let running = self.members(of).find(|task| task.stage == Stage::Running);
-        running.or_else(|| self.members(of).next_back())
+        let last = self.members(of).next_back()?;
+        // A task without turns ties with the one that continues it.
+        let tied = || self.members(of).rev().take_while(|task| task.inherited == last.inherited);
+        running
+            .or_else(|| tied().find(|task| tied().all(|next| next.continues != Some(task.id))))
+            .or(Some(last))
     }
 
     /// What the conversation's tasks and their descendants are waiting to be told.
@@ -123,7 +138,7 @@ impl Forest {
             false => self.asking.insert(task.id),
         };
         self.unreadable.remove(&task.id);
-        self.members.entry(task.conversation).or_default().insert((task.spawned_at, task.id));
+        self.members.entry(task.conversation).or_default().insert((task.place(), task.id));
         self.tasks.insert(task.id, task);
     }
 
@@ -139,7 +154,7 @@ impl Forest {
         self.asking.remove(&id);
         let Some(task) = self.tasks.remove(&id) else { return };
         let members = self.members.entry(task.conversation).or_default();
-        members.remove(&(task.spawned_at, id));
+        members.remove(&(task.place(), id));
         if members.is_empty() {
             self.members.remove(&task.conversation);
         }

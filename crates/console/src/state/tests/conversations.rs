@@ -137,3 +137,15 @@ fn a_transcript_shows_how_each_tool_call_and_turn_ended() {
         ["›go", " on it", "✓read", "✗write", "○test", " turn 1 · 3 tool calls · interrupted"]
     );
 }
+
+#[test]
+fn a_clock_that_was_set_back_does_not_change_which_task_is_the_latest() {
+    for inherited in [0, 1] {
+        let mut forest = crate::state::forest::Forest::default();
+        let first = task(1, Stage::Failed);
+        let (conversation, continues) = (first.conversation, Some(first.id));
+        forest.seen(first);
+        forest.seen(Task { inherited, continues, ..sequel(0, Stage::Resumable) });
+        assert_eq!(forest.head(conversation).unwrap().id, id(0));
+    }
+}

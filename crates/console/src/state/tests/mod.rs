@@ -120,6 +120,7 @@ fn task(number: u64, stage: Stage) -> Task {
         stage,
         title: format!("t{number}"),
         setup: Setup { plan: Plan::new("agent"), workspace: "/work".into() },
+        continues: None,
         forked_from: None,
         spawned_at: UNIX_EPOCH + Duration::from_secs(number),
         inherited: 0,
