@@ -7,6 +7,8 @@ mod branches;
 mod broken_agents;
 mod commands;
 mod crashes;
+mod daemons;
+mod evidence;
 mod manual;
 mod messages;
 mod trees;

@@ -28,7 +28,10 @@
 //! - A command's turn outlives its executor, and is not run twice
 //!   (`a_turn_whose_executor_left_is_adopted`).
 //! - It is run again only on proof that it died with its status unknown
-//!   (`only_a_turn_that_died_unobserved_is_run_again`, `a_turn_without_evidence_is_not_run_again`).
+//!   (`only_a_turn_that_died_unobserved_is_run_again`, `a_turn_without_evidence_is_not_run_again`),
+//!   and once its old tree is seen gone (`a_turn_is_run_again_only_once_its_old_tree_is_gone`).
+//! - A result that has lost bytes is no success (`a_result_that_has_lost_bytes_is_no_success`).
+//! - What a turn leaves running ends with its task (`what_any_turn_left_running_ends_with_its_task`).
 //! - A dead executor's agent is ended before the next one starts
 //!   (`a_dead_executors_agent_is_ended_before_the_next_starts`).
 //! - An option is applied whenever an agent starts, or is an error
@@ -48,6 +51,7 @@ mod acp;
 mod background;
 mod command;
 mod complaint;
+mod retire;
 mod workers;
 
 #[cfg(feature = "acp")]

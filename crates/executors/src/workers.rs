@@ -1,13 +1,13 @@
-//! A plan's command as a worker: checking it, starting it, and being rid of it.
+//! A plan's command as a worker: checking it, and starting it.
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use exeunt_attach::{Assignment, BoxError, Fault, Plan};
+use exeunt_attach::{Assignment, BoxError, Fault, Plan, TaskId};
 use exeunt_detached::blocking;
-use exeunt_host::evidence::{ExitSource, Reason, Seal, Verdict, WorkerId};
+use exeunt_host::evidence::Name;
 use exeunt_host::supervisor::{LaunchError, Spec};
-use exeunt_host::{DEFAULT_GRACE, Host, HostError, LocalHost, Start};
+use exeunt_host::{DEFAULT_GRACE, HostError, Start};
 
 /// The label under which each of our workers names its task.
 pub(crate) const LABEL: &str = "task";
@@ -34,6 +34,10 @@ pub(crate) fn command(plan: &Plan, workspace: &Path) -> Result<Start, HostError>
     Ok(Start::new(program)?.args(arguments).cwd(workspace))
 }
 
+pub(crate) fn name(role: &str, task: TaskId) -> Result<Name, BoxError> {
+    Ok(format!("{role}-{task}").parse()?)
+}
+
 /// A worker called `ROLE-TASK`, which its keeper stops `overtime` after the task's deadline.
 pub(crate) fn for_task(
     role: &str,
@@ -41,7 +45,7 @@ pub(crate) fn for_task(
     overtime: Duration,
 ) -> Result<Start, BoxError> {
     let start = command(task.plan(), task.workspace())?
-        .name(format!("{role}-{}", task.id()).parse()?)
+        .name(name(role, task.id())?)
         .label(LABEL, task.id());
     let start =
         task.environment().iter().fold(start, |start, (name, value)| start.env(name, value));
@@ -56,22 +60,5 @@ pub(crate) fn start_fault(error: HostError) -> Fault {
     match error {
         HostError::Launch(LaunchError::WorkingDirectory { .. }) => Fault::failed(error),
         _ => Fault::lack(error),
-    }
-}
-
-/// Makes sure that the worker does not run and never will, then removes its receipt and its log.
-pub(crate) async fn retire(host: &LocalHost, id: &WorkerId) -> Result<(), HostError> {
-    // A dead executor's start may still be on its way, and only a seal can forbid it.
-    let verdict = match host.seal(id).await? {
-        // No record is ever removed while its worker is known to run.
-        Seal::Forbidden | Seal::Unprovable => return Ok(()),
-        Seal::Started(exited @ Verdict::Exited(_)) => exited,
-        Seal::Started(_) => host.stop(id, DEFAULT_GRACE).await?.verdict,
-    };
-    match verdict {
-        Verdict::Exited(_) => host.remove(id, true).await.map(drop),
-        Verdict::Unverifiable(Reason::NoRecord | Reason::NameReused) => Ok(()),
-        Verdict::Unverifiable(reason) => Err(HostError::Unverifiable { id: id.clone(), reason }),
-        Verdict::Live { .. } => Err(HostError::Live(id.clone())),
     }
 }

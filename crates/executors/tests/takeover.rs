@@ -118,6 +118,63 @@ fn a_cancel_ends_a_turn_that_nobody_has_adopted() {
     });
 }
 
+/// Once the gate opens, the turn runs `script`. The next executor comes after its end and `damage`.
+fn outcome_after(script: &str, damage: impl FnOnce(&Path), test: impl FnOnce(Outcome)) {
+    let turn = format!("{TURN} >/dev/null; {script}");
+    after_the_executor_left(CommandExecutor::plan(["sh", "-c", &turn]), async |scene| {
+        scene.open_gate();
+        scene.host.wait(&scene.worker).await.unwrap();
+        damage(&scene.dir.join("state/workers").join(scene.worker.to_string()));
+        test(scene.resume().await.unwrap());
+    });
+}
+
+/// Empties the files of a worker's output that are picked, as a full disk would have left them.
+fn empty(dir: &Path, is_picked: impl Fn(&str) -> bool) {
+    for file in fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()) {
+        let name = file.file_name().unwrap().to_str().unwrap();
+        if !name.ends_with(".json") && is_picked(name) {
+            fs::write(&file, "").unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_result_does_not_depend_on_the_log() {
+    let lose_log = |dir: &Path| empty(dir, |name| name.ends_with(".out"));
+    outcome_after("echo answer", lose_log, |outcome| {
+        assert_eq!((outcome.result.as_deref(), outcome.truncated), (Some("answer\n"), false));
+    });
+}
+
+#[test]
+fn a_result_that_has_lost_bytes_is_no_success() {
+    let lose_all = |dir: &Path| empty(dir, |_| true);
+    outcome_after("echo answer", lose_all, |outcome| {
+        assert!(outcome.error.unwrap().contains("some of its result was lost"));
+    });
+    outcome_after("echo only noise >&2", lose_all, |outcome| {
+        assert_eq!(outcome.result.as_deref(), Some(""));
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn what_an_unobserved_turn_left_is_ended_before_it_runs_again() {
+    // The child holds a lock for as long as it lives.
+    let script = "if [ -e lock ]; then flock -n lock echo alone || echo beside; exit; fi
+        exec 9> lock; flock 9; sleep 600 >/dev/null 2>&1 &";
+    let forget_status = |log: &Path| {
+        let incarnation = log.to_str().unwrap().rsplit_once('@').unwrap().1;
+        let record = log.join("../../evidence/pinned").join(incarnation);
+        let text = fs::read_to_string(&record).unwrap();
+        fs::write(record, text.replace(r#"{"code":0}"#, r#""status_unknown""#)).unwrap();
+    };
+    outcome_after(script, forget_status, |outcome| {
+        assert_eq!(outcome.result.as_deref(), Some("alone\n"));
+    });
+}
+
 #[cfg(feature = "acp")]
 #[test]
 fn the_next_agent_finds_the_last_one_gone() {

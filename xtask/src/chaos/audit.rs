@@ -191,9 +191,9 @@ impl<'a> Books<'a> {
                 |task: &&Value| task["prompt"].as_str().is_some_and(|it| it.starts_with(&prompt));
             Vec::from_iter(self.tasks.iter().filter(is_it))
         };
-        // A turn whose keeper is killed five times running fails its task, as it should.
-        let gave_up =
-            |task: &Value| task["error"].as_str().is_some_and(|it| it.contains("as did all"));
+        // A turn fails its task if its keeper is killed five times running, or a full disk loses its result.
+        let is_excuse = |error: &str| error.contains("as did all") || error.contains("was lost");
+        let gave_up = |task: &Value| task["error"].as_str().is_some_and(is_excuse);
         if names.iter().flat_map(|name| named(name)).any(gave_up) {
             return Ok(vec!["task trees that gave up"]);
         }

@@ -15,8 +15,8 @@ use std::time::Duration;
 use agent_client_protocol::v1::schema::SessionId;
 use exeunt_attach::limits::STOP_GRACE;
 use exeunt_attach::{
-    Answer, Assignment, BoxError, Branch, Budget, Event, Executor, Fault, Plan, Session, Turn,
-    async_trait,
+    Answer, Assignment, BoxError, Branch, Budget, Event, Executor, Fault, Plan, Session, TaskId,
+    Turn, async_trait,
 };
 use exeunt_detached::{describe, ignore, report};
 use exeunt_host::evidence::WorkerId;
@@ -26,7 +26,10 @@ use serde::{Deserialize, Serialize};
 use self::agent::Agent;
 use self::prompt::Ended;
 use self::trouble::Trouble;
-use crate::workers;
+use crate::{retire, workers};
+
+/// Begins the name of an agent's worker.
+const ROLE: &str = "agent";
 
 /// How long an agent has to exit by itself, and so save its session, once its input has ended.
 const FAREWELL: Duration = Duration::from_secs(3);
@@ -86,7 +89,7 @@ impl AcpExecutor {
         let id = agent.hang_up();
         let exited = tokio::time::timeout(FAREWELL, self.host.wait(&id)).await;
         ignore(exited, "one that stays is stopped");
-        report(workers::retire(&self.host, &id).await, "end an agent");
+        report(retire::retire(&self.host, &id, false).await, "end an agent");
     }
 }
 
@@ -115,9 +118,13 @@ impl Executor for AcpExecutor {
 
     async fn clean_up(&self, task: &Assignment) -> Result<(), BoxError> {
         match task.conversation_note().get().await? {
-            Some(Seat { agent: Some(id), .. }) => Ok(workers::retire(&self.host, &id).await?),
+            Some(Seat { agent: Some(id), .. }) => retire::retire_for(&self.host, task, &id).await,
             Some(_) | None => Ok(()),
         }
+    }
+
+    async fn purge(&self, task: TaskId) -> Result<(), BoxError> {
+        retire::purge(&self.host, ROLE, task).await
     }
 
     /// The agent copies its session now, since the source may be continued before the fork is.
@@ -182,10 +189,13 @@ impl Sitting {
         let note = task.conversation_note();
         let mut seat: Seat = note.get().await?.unwrap_or_default();
         if let Some(earlier) = &seat.agent {
-            workers::retire(host, earlier).await.map_err(Fault::lack)?;
+            if turn.attempt() > 1 {
+                retire::require_gone(host, task.id(), earlier).await.map_err(Fault::Lack)?;
+            }
+            retire::retire_for(host, task, earlier).await.map_err(Fault::Lack)?;
         }
         // While we are here, we keep the deadline ourselves and let the agent end its turn.
-        let start = workers::for_task("agent", task, STOP_GRACE).map_err(Fault::Lack)?;
+        let start = workers::for_task(ROLE, task, STOP_GRACE).map_err(Fault::Lack)?;
         seat.agent = Some(start.id().clone());
         note.set(&seat).await?;
 

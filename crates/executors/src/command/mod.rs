@@ -1,31 +1,38 @@
 //! Turns that are each one run of a command.
 
 mod files;
+mod judge;
 mod output;
 
 use std::path::Path;
 use std::time::Duration;
 
 use exeunt_attach::{
-    Answer, Assignment, BoxError, Event, Executor, Fault, Note, Plan, Session, StoppedBy, Turn,
+    Answer, Assignment, BoxError, Event, Executor, Fault, Note, Plan, Session, TaskId, Turn,
     async_trait,
 };
-use exeunt_host::evidence::{Ending, ExitSource, Seal, Verdict, WorkerId};
-use exeunt_host::{DEFAULT_GRACE, Host, HostError, LocalHost, Worker};
+use exeunt_host::evidence::{Ending, ExitSource, Reason, Seal, Verdict, WorkerId};
+use exeunt_host::{DEFAULT_GRACE, Host, HostError, LocalHost};
+use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use self::files::Files;
+use self::judge::judge;
 use self::output::Output;
 use crate::complaint::ended;
-use crate::workers;
+use crate::{retire, workers};
+
+/// Begins the name of a turn's worker.
+const ROLE: &str = "turn";
 
 /// A turn that has died unobserved this often fails its task. It may well be the cause.
-const MOST_RUNS: usize = 5;
+const MOST_RUNS: usize = exeunt_attach::limits::TURN_ATTEMPTS as usize;
 
 /// Runs the plan's command once for each turn, as a worker that outlives this process.
 ///
 /// The message is its stdin, and its stdout the result. [`HISTORY`](Self::HISTORY) names a file with
-/// the earlier turns. An exit other than 0 fails the task, with the end of stderr.
+/// the earlier turns. An exit other than 0 fails the task, with the end of stderr. What a turn leaves
+/// running is ended with its task.
 ///
 /// It has no options, asks for no permission and measures no usage.
 #[derive(Debug, Clone)]
@@ -50,9 +57,34 @@ impl CommandExecutor {
     pub fn plan(command: impl IntoIterator<Item: Into<String>>) -> Plan {
         workers::plan(Self::NAME, command)
     }
+
+    /// Whether the worker has ended, and something of its tree has not.
+    async fn has_daemons(&self, id: &WorkerId) -> Result<bool, HostError> {
+        let worker = self.host.status(id).await?;
+        let is_observed = worker.verdict.ending().is_some_and(|it| it != Ending::StatusUnknown);
+        Ok(is_observed && retire::leftovers(&worker).is_some())
+    }
+
+    /// Retires a turn's workers. One whose daemons later turns may use goes into the task's note.
+    async fn release_turn(&self, task: &Assignment, runs: Runs) -> Result<(), BoxError> {
+        let noted = task.note().get::<Runs>().await?.unwrap_or_default().workers;
+        let mut workers = Vec::new();
+        for id in noted.iter().chain(runs.workers.iter().filter(|id| !noted.contains(id))) {
+            match self.has_daemons(id).await? {
+                true => workers.push(id.clone()),
+                false => retire::retire_for(&self.host, task, id).await?,
+            }
+        }
+        if workers != noted {
+            task.note().set(&Runs { workers }).await?;
+        }
+        Ok(())
+    }
 }
 
 /// A turn's note: each worker that it was given, oldest first. One is noted before it starts.
+///
+/// The task's note has the same form, and names the workers of earlier turns that left daemons.
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct Runs {
     workers: Vec<WorkerId>,
@@ -75,11 +107,27 @@ impl Executor for CommandExecutor {
         Ok(Box::new(Runner { host: self.host.clone(), files: Files::new(task.scratch_dir()) }))
     }
 
-    async fn release(&self, _: &Assignment, note: &Note) -> Result<(), BoxError> {
-        for id in note.get::<Runs>().await?.unwrap_or_default().workers {
-            workers::retire(&self.host, &id).await?;
+    async fn recover(&self, turn: &Turn) -> Result<Option<Answer>, Fault> {
+        let runs: Runs = turn.note().get().await?.unwrap_or_default();
+        let Some(id) = runs.workers.last() else { return Ok(None) };
+        match self.host.seal(id).await.map_err(Fault::lack)? {
+            Seal::Started(_) => follow(&self.host, turn, id).await,
+            Seal::Unprovable => Ok(Some(Answer::stopped("").truncated(true))),
+            Seal::Forbidden => Ok(None),
         }
-        Ok(())
+    }
+
+    async fn release(&self, task: &Assignment, note: &Note) -> Result<(), BoxError> {
+        let runs: Runs = note.get().await?.unwrap_or_default();
+        if note.message().is_some() {
+            return self.release_turn(task, runs).await;
+        }
+        let retire = |id| retire::retire_for(&self.host, task, id);
+        join_all(runs.workers.iter().map(retire)).await.into_iter().collect()
+    }
+
+    async fn purge(&self, task: TaskId) -> Result<(), BoxError> {
+        retire::purge(&self.host, ROLE, task).await
     }
 }
 
@@ -98,8 +146,7 @@ impl Session for Runner {
                 Some(id) => id,
                 None => self.start(turn, &mut runs).await?,
             };
-            let (worker, output) = self.follow(turn, &id).await.map_err(Fault::lack)?;
-            if let Some(answer) = judge(turn, worker, output)? {
+            if let Some(answer) = follow(&self.host, turn, &id).await? {
                 return Ok(answer);
             }
             let lost = format!("{id} {}", ended(Ending::StatusUnknown));
@@ -108,6 +155,11 @@ impl Session for Runner {
                     "{lost}, as did all {MOST_RUNS} runs of the turn"
                 )));
             }
+            let gone = retire::require_gone(&self.host, turn.task().id(), &id).await;
+            if turn.stop().is_some() {
+                return Ok(Answer::stopped("").truncated(true));
+            }
+            gone.map_err(Fault::Lack)?;
             turn.emit(Event::Notice { text: format!("{lost}, so the turn is run again") }).await;
         }
     }
@@ -118,6 +170,10 @@ impl Runner {
     async fn adopt(&self, turn: &Turn, runs: &mut Runs) -> Result<Option<WorkerId>, Fault> {
         let Some(id) = runs.workers.last().cloned() else { return Ok(None) };
         match self.host.seal(&id).await.map_err(Fault::lack)? {
+            Seal::Started(Verdict::Unverifiable(reason)) if reason != Reason::AwaitingReceipt => {
+                let error = HostError::Unverifiable { id, reason };
+                Err(Fault::Lack(retire::with_advice(turn.task().id(), error)))
+            }
             Seal::Started(_) => {
                 turn.emit(Event::Notice { text: format!("adopted {id}") }).await;
                 Ok(Some(id))
@@ -135,52 +191,29 @@ impl Runner {
 
     async fn start(&mut self, turn: &Turn, runs: &mut Runs) -> Result<WorkerId, Fault> {
         self.files.prepare(turn).await.map_err(Fault::Lack)?;
-        let start = workers::for_task("turn", turn.task(), Duration::ZERO)
+        let start = workers::for_task(ROLE, turn.task(), Duration::ZERO)
             .map_err(Fault::Lack)?
             .env(CommandExecutor::HISTORY, self.files.history())
             .pipes_from(self.files.input())
+            .capture_stdout(Output::CAPTURED)
             .pinned(true);
         runs.workers.push(start.id().clone());
         turn.note().set(runs).await?;
         Ok(self.host.start(start).await.map_err(workers::start_fault)?.worker.id)
     }
-
-    /// Reads the worker's log from its first byte until the worker has ended, and stops it if told to.
-    async fn follow(&self, turn: &Turn, id: &WorkerId) -> Result<(Worker, Output), HostError> {
-        let stop = async {
-            turn.stopped().await;
-            self.host.stop(id, DEFAULT_GRACE).await
-        };
-        let output = tokio::select! {
-            output = Output::read(&self.host, id, turn) => output?,
-            Err(refusal) = stop => return Err(refusal),
-        };
-        Ok((self.host.wait(id).await?, output))
-    }
 }
 
-/// What the worker's end makes of its turn. `None` if it died with nobody there to see how.
-fn judge(turn: &Turn, worker: Worker, output: Output) -> Result<Option<Answer>, Fault> {
-    let Worker { id, verdict, run, .. } = worker;
-    let receipt = match verdict {
-        Verdict::Exited(receipt) => receipt,
-        Verdict::Live { .. } => return Err(Fault::lack(HostError::Live(id))),
-        Verdict::Unverifiable(reason) => {
-            return Err(Fault::lack(HostError::Unverifiable { id, reason }));
-        }
+/// Reads the worker's output until it has ended, stops it if told to, and [judges](judge) its end.
+async fn follow(host: &LocalHost, turn: &Turn, id: &WorkerId) -> Result<Option<Answer>, Fault> {
+    let stop = async {
+        turn.stopped().await;
+        host.stop(id, DEFAULT_GRACE).await
     };
-    let Output { text, truncated, stderr, .. } = output;
-    let failed = |how: String| Err(Fault::failed(stderr.complaint(format!("the command {how}"))));
-    // A command may answer a stop with 0, and has not finished for that.
-    let answer = match (receipt.exit().ending(), receipt.stop_requested()) {
-        _ if run.is_some_and(|run| run.notes.timed_out) => {
-            Answer::stopped_by(StoppedBy::Deadline, text)
-        }
-        (Ending::Code(0), false) => Answer::complete(text),
-        _ if turn.stop().is_some() => Answer::stopped(text),
-        (ending, true) => return failed(format!("was stopped, and {}", ended(ending))),
-        (Ending::StatusUnknown, false) => return Ok(None),
-        (ending, false) => return failed(ended(ending)),
+    let ended = tokio::select! {
+        ended = Output::read(host, id, turn) => ended,
+        Err(refusal) = stop => Err(refusal),
     };
-    Ok(Some(answer.truncated(truncated)))
+    let (worker, output) =
+        ended.map_err(|error| Fault::Lack(retire::with_advice(turn.task().id(), error)))?;
+    judge(turn, worker, output)
 }

@@ -1,11 +1,11 @@
-//! A worker's log, as the text of a turn.
+//! A worker's output, as the text of a turn.
 
 use std::mem;
 
 use exeunt_attach::limits::RESULT_BYTES;
 use exeunt_attach::{Event, Turn};
 use exeunt_host::evidence::WorkerId;
-use exeunt_host::{Host, HostError, LocalHost, LogQuery, Piece, Stream};
+use exeunt_host::{Host, HostError, LocalHost, LogQuery, Piece, Stream, Worker};
 use futures_util::TryStreamExt;
 
 use crate::complaint::Tail;
@@ -14,48 +14,78 @@ use crate::complaint::Tail;
 pub(super) struct Output {
     /// Standard output, as far as a result can hold it. Bytes that are not UTF-8 become U+FFFD.
     pub text: String,
+    /// Whether there was more than that.
     pub truncated: bool,
+    /// Whether bytes are missing that the text had room for. It ends where they begin.
+    pub is_lost: bool,
     pub stderr: Tail,
     /// The start of a character whose rest is still to come.
     partial: Vec<u8>,
-    is_full: bool,
 }
 
 impl Output {
+    /// So much of standard output is sure to overfill a result, wherever a character is split.
+    pub(super) const CAPTURED: u64 = RESULT_BYTES as u64 + 4;
+
     /// Emits the text as it comes, and returns once the worker has ended.
     pub(super) async fn read(
         host: &LocalHost,
         id: &WorkerId,
         turn: &Turn,
-    ) -> Result<Self, HostError> {
+    ) -> Result<(Worker, Self), HostError> {
+        let mut output = Self::from_log(host, id, turn).await?;
+        let (worker, emitted) = (host.wait(id).await?, output.text.len());
+        // The log drops its oldest bytes, and shares its room with standard error.
+        if output.is_lost {
+            let bytes = host.captured_stdout(id).await?.unwrap_or_default();
+            let written = worker.run.as_ref().and_then(|run| run.notes.stdout_len);
+            let mut captured = Self::default();
+            captured.push(&bytes);
+            captured.is_lost = !captured.truncated && written != Some(bytes.len() as u64);
+            if captured.text.starts_with(&output.text) {
+                output = Self { stderr: output.stderr, ..captured };
+            }
+        }
+        output.finish();
+        output.emit_from(emitted, turn).await;
+        Ok((worker, output))
+    }
+
+    async fn from_log(host: &LocalHost, id: &WorkerId, turn: &Turn) -> Result<Self, HostError> {
+        // What daemons have written since the verdict is no part of the turn.
+        let end = host.status(id).await?.run.and_then(|run| run.notes.log_end).unwrap_or(u64::MAX);
         let mut log = host.log(id, LogQuery::default().follow(true)).await?;
-        let (mut output, mut has_gap) = (Self::default(), false);
-        loop {
-            let (piece, emitted) = (log.try_next().await?, output.text.len());
-            match &piece {
-                Some(Piece::Output { stream: Stream::Stdout, bytes, .. }) => output.push(bytes),
-                Some(Piece::Output { stream: Stream::Stderr, bytes, .. }) => {
-                    output.stderr.push(bytes);
+        let (mut output, mut position) = (Self::default(), 0);
+        while position < end
+            && let Some(piece) = log.try_next().await?
+        {
+            match piece {
+                Piece::Output { stream, mut bytes, .. } => {
+                    bytes.truncate(usize::try_from(end - position).unwrap_or(usize::MAX));
+                    position += bytes.len() as u64;
+                    let emitted = output.text.len();
+                    match stream {
+                        Stream::Stdout => output.push(&bytes),
+                        Stream::Stderr => output.stderr.push(&bytes),
+                    }
+                    output.emit_from(emitted, turn).await;
                 }
-                Some(Piece::Gap { range: gap, .. }) if !mem::replace(&mut has_gap, true) => {
-                    output.truncated = true;
-                    let text = format!("the log of {id} has lost output from byte {}", gap.start);
-                    turn.emit(Event::Notice { text }).await;
+                Piece::Gap { range, .. } => {
+                    (output.is_lost, position) = (!output.truncated, range.end)
                 }
-                Some(Piece::Gap { .. }) => {}
-                None => output.finish(),
             }
-            if output.text.len() > emitted {
-                turn.emit(Event::Text { text: output.text[emitted..].to_owned() }).await;
-            }
-            if piece.is_none() {
-                return Ok(output);
-            }
+        }
+        Ok(output)
+    }
+
+    async fn emit_from(&self, start: usize, turn: &Turn) {
+        if self.text.len() > start {
+            turn.emit(Event::Text { text: self.text[start..].to_owned() }).await;
         }
     }
 
     fn push(&mut self, bytes: &[u8]) {
-        if self.is_full {
+        if self.truncated || self.is_lost {
             return;
         }
         let mut whole = [&self.partial, bytes].concat();
@@ -72,10 +102,9 @@ impl Output {
 
     fn append(&mut self, bytes: &[u8]) {
         let text = String::from_utf8_lossy(bytes);
-        let room = if self.is_full { 0 } else { RESULT_BYTES - self.text.len() };
+        let room = if self.truncated { 0 } else { RESULT_BYTES - self.text.len() };
         self.text.push_str(&text[..text.floor_char_boundary(room)]);
-        self.is_full |= text.len() > room;
-        self.truncated |= self.is_full;
+        self.truncated |= text.len() > room;
     }
 }
 

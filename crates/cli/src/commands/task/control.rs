@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use clap::Args;
-use exeunt_attach::{Error, MessageId, State, TaskId, Tasks, Wait, Waited};
+use exeunt_attach::{Error, Event, MessageId, State, TaskId, Tasks, Wait, Waited};
 
 use super::json::{InterruptLine, RemovedLine, TaskLine};
 use super::{Named, about, words};
 use crate::app::App;
 use crate::fault::Fault;
+use crate::out::Out;
 use crate::status::{Convention, Status};
 
 /// How long we act on our own mark, for a task that nobody executes. Its turn may still be running.
@@ -69,7 +70,14 @@ async fn unless_attached<T>(
     if tasks.status(id).await.map_err(about(id))?.state != State::Resumable {
         return Ok(());
     }
-    match act(Wait::new().timeout(PATIENCE)).await {
+    // A notice may say that something could not be stopped.
+    let wait = Wait::new().timeout(PATIENCE).show(|entry| {
+        if let Event::Notice { text } = &entry.event {
+            Out::new(false).note(text);
+        }
+        Ok(())
+    });
+    match act(wait).await {
         // The mark is there for the next executor.
         Ok(_) | Err(Error::WouldDeadlock { .. }) => Ok(()),
         Err(error) => Err(about(id)(error).and("the request stands")),
@@ -83,7 +91,7 @@ pub(super) struct Remove {
     /// Their ids
     #[arg(value_name = "TASK", required = true)]
     ids: Vec<TaskId>,
-    /// Even one that is unreadable or unfinished, unless it is being executed. This stops nothing
+    /// Even one that is unreadable or unfinished, unless it is being executed. What runs for it is ended
     #[arg(long)]
     force: bool,
 }

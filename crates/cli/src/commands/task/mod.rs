@@ -158,7 +158,9 @@ impl From<Error> for Fault {
                 fault.and(format_args!("{CALLER} names it")).about(id)
             }
             Error::Finished(id) => fault.and("`task spawn --continue` goes on from it").about(id),
-            Error::KeyConflict(id) | Error::Unconfirmed { task: id, .. } => fault.about(id),
+            Error::KeyConflict(id) | Error::Removed(id) | Error::Unconfirmed { task: id, .. } => {
+                fault.about(id)
+            }
             _ => fault,
         }
     }

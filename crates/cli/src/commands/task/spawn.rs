@@ -36,7 +36,7 @@ pub(super) struct Spawning {
     /// CMD is an agent that speaks the Agent Client Protocol on stdin and stdout
     #[arg(long, requires = "command")]
     acp: bool,
-    /// Make the spawn safe to retry: the same key and request give the same task
+    /// Make the spawn safe to retry: the same key, workspace and request give the same task
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     key: Option<String>,
     /// Its workspace [default: this directory, or that of the task which it continues]
@@ -128,7 +128,7 @@ impl Spawning {
         if !wait && manner != Manner::default() {
             return Err(Fault::usage("--timeout and --quiet need --wait"));
         }
-        let spawned = tasks.spawn(self.request(tasks).await?).await;
+        let spawned = self.spawn(tasks).await?;
         if let (Err(Error::Unconfirmed { task, .. }), false) = (&spawned, app.out.is_json()) {
             app.out.words(task)?;
         }
@@ -147,24 +147,41 @@ impl Spawning {
         if wait { manner.outcome(app, tasks, id, Results::Stderr).await } else { Ok(Status::DONE) }
     }
 
-    async fn request(self, tasks: &Tasks) -> Result<Spawn, Fault> {
-        let (inherited, workspace) = match self.continues {
-            Some(id) => {
-                let source = tasks.status(id).await.map_err(about(id))?;
+    async fn spawn(mut self, tasks: &Tasks) -> Result<Result<TaskId, Error>, Fault> {
+        self.prompt = text_or_stdin(self.prompt).await?;
+        let Some(id) = self.continues else { return Ok(tasks.spawn(self.request(None)).await) };
+        let mut refusal = match tasks.status(id).await {
+            Ok(source) => return Ok(tasks.spawn(self.request(Some(source))).await),
+            Err(error @ Error::NotFound(_)) if self.key.is_some() => error,
+            Err(error) => return Err(about(id)(error)),
+        };
+        // This may be a retry, and then the first attempt's task has what the source had.
+        for sequel in tasks.list().await?.tasks.into_iter().filter(|it| it.continues == Some(id)) {
+            match tasks.spawn(self.request(Some(sequel))).await {
+                Ok(earlier) => return Ok(Ok(earlier)),
+                Err(Error::NotFound(_)) => {}
+                Err(error) => refusal = error,
+            }
+        }
+        Err(about(id)(refusal))
+    }
+
+    fn request(&self, source: Option<exeunt_attach::Status>) -> Spawn {
+        let (inherited, workspace) = match source {
+            Some(source) => {
                 (Some(source.plan).filter(|_| self.command.is_empty()), source.workspace)
             }
             None => (None, ".".into()),
         };
-        let plan = self.choices.over(match inherited {
+        let plan = self.choices.clone().over(match inherited {
             Some(plan) => plan,
-            None if self.acp => AcpExecutor::plan(self.command),
-            None => CommandExecutor::plan(self.command),
+            None if self.acp => AcpExecutor::plan(&self.command),
+            None => CommandExecutor::plan(&self.command),
         });
-        let prompt = text_or_stdin(self.prompt).await?;
-        let mut spawn = Spawn::new(prompt, plan, self.cwd.unwrap_or(workspace));
-        spawn = self.key.into_iter().fold(spawn, Spawn::key);
+        let mut spawn = Spawn::new(&self.prompt, plan, self.cwd.clone().unwrap_or(workspace));
+        spawn = self.key.iter().fold(spawn, Spawn::key);
         spawn = self.continues.into_iter().fold(spawn, Spawn::continuing);
         spawn = self.deadline.into_iter().fold(spawn, Spawn::deadline);
-        Ok(if self.detached { spawn.detached() } else { spawn })
+        if self.detached { spawn.detached() } else { spawn }
     }
 }
