@@ -1,18 +1,13 @@
 //! Directories that only their user can enter, and files in them that are whole or absent.
 
 use std::{
-    fs::{self, DirBuilder, File, TryLockError},
+    fs::{self, DirBuilder, File},
     io::{self, Read, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
-    time::{Duration, Instant},
 };
 
-use exeunt_detached::report;
 use tempfile::NamedTempFile;
-
-/// How long a lock is waited for. Holders keep one for well under a second unless suspended.
-const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 
 /// How files begin their names until they are whole.
 pub(crate) const STAGING_PREFIX: &str = ".tmp";
@@ -112,6 +107,32 @@ impl PrivateDir {
         self.sync()
     }
 
+    /// Makes a file, whole and durably, unless it is there already.
+    pub fn write_new(&self, name: &str, contents: &[u8]) -> Result<(), StorageError> {
+        let path = self.join(name);
+        match self.stage_durably(contents)?.file.persist_noclobber(&path) {
+            Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => {
+                Err(StorageError::of("write", &path)(failed.error))
+            }
+            Ok(_) | Err(_) => self.sync(),
+        }
+    }
+
+    /// Adds to the end of a file, first making it if need be. It takes no lock and is not synced.
+    pub fn append(&self, name: &str, contents: &[u8]) -> Result<File, StorageError> {
+        let path = self.join(name);
+        let file = File::options().append(true).create(true).mode(0o600).open(&path);
+        let written = file.and_then(|mut file| file.write_all(contents).map(|()| file));
+        written.map_err(StorageError::of("write", &path))
+    }
+
+    /// The length of a file, which is 0 if it is not there.
+    pub fn len_of(&self, name: &str) -> Result<u64, StorageError> {
+        let path = self.join(name);
+        let found = unless_missing(fs::metadata(&path)).map_err(StorageError::of("read", &path))?;
+        Ok(found.map_or(0, |found| found.len()))
+    }
+
     /// Removes a file, if it is there.
     pub fn remove(&self, name: &str) -> Result<(), StorageError> {
         let path = self.join(name);
@@ -123,26 +144,6 @@ impl PrivateDir {
         File::open(&self.0)
             .and_then(|dir| dir.sync_all())
             .map_err(StorageError::of("sync", &self.0))
-    }
-
-    /// Takes the kernel lock on that file, waiting up to 30 seconds for it.
-    pub fn lock(&self, name: &str) -> Result<DirLock, StorageError> {
-        let file = self.file(name)?;
-        let give_up = Instant::now() + LOCK_PATIENCE;
-        let mut pause = Duration::from_micros(50);
-        let cause = loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(DirLock(file)),
-                Err(TryLockError::Error(cause)) => break cause,
-                Err(TryLockError::WouldBlock) if Instant::now() >= give_up => {
-                    break io::Error::new(io::ErrorKind::TimedOut, "another process holds it");
-                }
-                // `flock` has no timeout of its own.
-                Err(TryLockError::WouldBlock) => std::thread::sleep(pause),
-            }
-            pause = (pause * 2).min(Duration::from_millis(5));
-        };
-        Err(StorageError::of("lock", &self.join(name))(cause))
     }
 
     pub(crate) fn has(&self, name: &str) -> Result<bool, StorageError> {
@@ -178,24 +179,6 @@ impl Staged<'_> {
         let path = self.dir.join(name);
         let published = self.file.persist(&path).map(drop).map_err(|failed| failed.error);
         published.map_err(StorageError::of("write", &path))
-    }
-}
-
-/// A held lock, released when dropped or when its process ends.
-#[derive(Debug)]
-pub struct DirLock(File);
-
-impl DirLock {
-    /// The locked file.
-    pub fn file(&self) -> &File {
-        &self.0
-    }
-}
-
-impl Drop for DirLock {
-    fn drop(&mut self) {
-        // Closing would not do: a child that another thread has forked shares the lock until it execs.
-        report(self.0.unlock(), "release a lock");
     }
 }
 

@@ -77,6 +77,12 @@ impl Receipt {
         self.seen_at
     }
 
+    /// Whether the process was only found gone, so that it may have ended long before
+    /// [`seen_at`](Self::seen_at).
+    pub fn was_noticed(&self) -> bool {
+        self.exit.ending == Ending::StatusUnknown
+    }
+
     /// Whether somebody had asked the worker to stop. The status alone cannot tell.
     pub fn stop_requested(&self) -> bool {
         self.stop_requested

@@ -26,6 +26,8 @@
 //! - Reading never removes an exit (`a_read_exit_is_still_held`).
 //! - A process that ended unseen gets no code (`a_vanished_process_has_an_unknown_status`).
 //! - An incarnation starts at most once (`a_released_id_cannot_start_again`).
+//! - A name never falls back to an older run (`a_name_means_its_newest_run_even_once_consumed`).
+//! - No wall clock orders an exit or ends a key (`a_wall_clock_alone_expires_nothing`).
 //! - A damaged record harms no other (`a_damaged_record_harms_no_other`).
 //!
 //! # Not promised
@@ -38,6 +40,7 @@
 mod dir;
 mod exit;
 mod id;
+mod lock;
 mod os;
 mod probe;
 mod record;
@@ -46,9 +49,10 @@ mod store;
 mod time;
 mod verdict;
 
-pub use dir::{DirLock, PrivateDir, StorageError};
+pub use dir::{PrivateDir, StorageError};
 pub use exit::{Ending, ObservedExit, Receipt};
 pub use id::{Incarnation, InvalidId, Name, WorkerId};
+pub use lock::DirLock;
 pub use probe::{Presence, ProcessId, reboot_is_provable};
 pub use record::{Detail, Record};
 pub use source::ExitSource;

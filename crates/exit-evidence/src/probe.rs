@@ -43,6 +43,7 @@ impl Gone {
 pub(crate) struct Place {
     /// Absent where the system has no machine id, as in many containers.
     pub machine: Option<String>,
+    /// Empty where the system hides it.
     pub boot: String,
     /// The pid namespace, and the time namespace, which shifts the start times that one reads.
     pub namespaces: String,
@@ -71,6 +72,10 @@ impl Probe {
 
     pub(crate) fn here(&self) -> &Place {
         &self.here
+    }
+
+    pub(crate) fn disk_is_local(&self) -> bool {
+        self.disk_is_local
     }
 
     /// Pins down whichever process holds `pid` now.
@@ -119,9 +124,12 @@ impl Probe {
     /// The answer for every process of `place`, unless its pids can be looked up from here.
     fn decided_by(&self, place: &Place) -> Option<Presence> {
         let here = &self.here;
-        if place.machine != here.machine {
+        // Without both boot ids, only a local disk shows that these are this kernel's pids or an
+        // earlier one's. A process that is missing is then gone either way.
+        let knows_boots = !place.boot.is_empty() && !here.boot.is_empty();
+        if place.machine != here.machine || !knows_boots && !self.disk_is_local {
             Some(Presence::Unknown(Reason::OtherMachine))
-        } else if place.boot != here.boot {
+        } else if knows_boots && place.boot != here.boot {
             let rebooted = self.proves_reboots();
             Some(if rebooted { Presence::Gone } else { Presence::Unknown(Reason::OtherMachine) })
         } else if place.namespaces != here.namespaces {
@@ -132,13 +140,13 @@ impl Probe {
     }
 
     fn proves_reboots(&self) -> bool {
-        self.here.machine.is_some() && self.disk_is_local
+        self.here.machine.is_some() && !self.here.boot.is_empty() && self.disk_is_local
     }
 }
 
 /// Whether a store in `dir` will know, after a reboot, that the runs from before it have ended.
 ///
-/// That takes a machine id, and a disk that no clone of the machine can share.
+/// That takes a machine id, a boot id, and a disk that no clone of the machine can share.
 pub fn reboot_is_provable(dir: &Path) -> io::Result<bool> {
     Ok(Probe::new(dir)?.proves_reboots())
 }
@@ -178,6 +186,15 @@ mod tests {
         assert_eq!(look(HERE, earlier, false), Unknown(Reason::OtherMachine));
         let unnamed = look((None, "boot", ""), (None, "earlier", ""), true);
         assert_eq!(unnamed, Unknown(Reason::OtherMachine));
+    }
+
+    #[test]
+    fn a_hidden_boot_id_is_no_reboot() {
+        let hidden = (Some("machine"), "", "namespaces");
+        for (here, there) in [(HERE, hidden), (hidden, HERE), (hidden, hidden)] {
+            assert_eq!(look(here, there, true), Running);
+            assert_eq!(look(here, there, false), Unknown(Reason::OtherMachine));
+        }
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::{
 };
 
 use procfs::{FromRead, process::Stat};
-use rustix::{io::Errno, process::Pid};
+use rustix::{io::Errno, process::Pid, time::ClockId};
 
 use crate::{
     dir::unless_missing,
@@ -29,15 +29,23 @@ pub(crate) fn here() -> io::Result<Place> {
     let machine = unless_missing(fs::read_to_string("/etc/machine-id"))?;
     let namespace = |kind| unless_missing(fs::read_link(format!("/proc/self/ns/{kind}")));
     let namespaces = [namespace("pid")?, namespace("time")?];
+    // A /proc that is mounted with `subset=pid` has no sys, and a sandbox may close it.
+    let boot = match fs::read_to_string("/proc/sys/kernel/random/boot_id") {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
+        read => unless_missing(read)?,
+    };
     Ok(Place {
         // Images ship the file empty, and systemd writes this word in it until the first boot ends.
         machine: machine
             .map(|id| id.trim().to_owned())
             .filter(|id| !id.is_empty() && id != "uninitialized"),
-        boot: fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().to_owned(),
+        boot: boot.unwrap_or_default().trim().to_owned(),
         namespaces: namespaces.iter().flatten().map(|link| link.to_string_lossy()).collect(),
     })
 }
+
+/// Counts from the boot, sleep included, and cannot be set.
+pub(crate) const UPTIME: ClockId = ClockId::Boottime;
 
 pub(crate) fn is_local(dir: &Path) -> io::Result<bool> {
     // The field's width and sign differ between architectures, but every type fits 32 bits.

@@ -32,6 +32,9 @@ fn boot() -> io::Result<String> {
     Ok(text.to_string_lossy().into_owned())
 }
 
+/// Counts from the boot, sleep included, and cannot be set.
+pub(crate) const UPTIME: rustix::time::ClockId = rustix::time::ClockId::Monotonic;
+
 pub(crate) fn is_local(dir: &Path) -> io::Result<bool> {
     Ok(rustix::fs::statfs(dir)?.f_flags & libc::MNT_LOCAL.cast_unsigned() != 0)
 }

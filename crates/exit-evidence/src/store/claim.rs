@@ -1,11 +1,19 @@
 //! Starting at most once: claims, their retraction, and seals.
 
-use std::io;
+use std::{fs, io};
 
-use super::{RECEIPT_ROOM, Store, fences::Fence, keys::Key, spare_of};
+use exeunt_detached::report;
+
+use super::{
+    RECEIPT_ROOM, Store, claim_of,
+    fences::{Fence, TERM},
+    keys::{Key, Keys},
+    names::Names,
+    spare_of,
+};
 use crate::{
     Detail, Incarnation, Reason, Record, Seal, StorageError, Timestamp, Verdict, WorkerId,
-    probe::Probe, record::FORMAT,
+    dir::unless_missing, probe::Probe, record::FORMAT,
 };
 
 /// A request to record a start.
@@ -39,6 +47,13 @@ impl<D> Claim<D> {
     pub fn key(self, key: &[u8], request: &[u8]) -> Self {
         Self { key: Some(Key::new(key, request)), ..self }
     }
+
+    /// Gives the request in an earlier encoding too, so that a [key](Self::key) which was stored with
+    /// that one still knows its retry.
+    #[must_use]
+    pub fn formerly(self, request: &[u8]) -> Self {
+        Self { key: self.key.map(|key| key.formerly(request)), ..self }
+    }
 }
 
 /// Why a start must not go ahead.
@@ -61,7 +76,9 @@ pub enum ClaimError {
     #[error("this incarnation was sealed, and can never start")]
     Sealed,
     /// The incarnation is older than the fences, so it may have been started before.
-    #[error("this incarnation was minted more than seven days ago by this host's clock")]
+    #[error(
+        "this incarnation is older than this host's fences, so it may have run; mint a new one"
+    )]
     TooOld,
     /// The store holds as many pinned records as it may.
     #[error("this host already holds its limit of {0} pinned records")]
@@ -103,18 +120,34 @@ impl<D: Detail> Store<D> {
             staged_key = Some((self.keys.0.stage_durably(&given)?, &key.file));
         }
 
-        let lock = self.lock()?;
-        self.admit(&record, key.as_ref())?;
-        // The record goes last. A key or a name that points to no record is free.
-        if let Some((staged, file)) = staged_key {
-            staged.publish(file)?;
+        // Every claim takes its locks in this order.
+        let incarnation = id.incarnation();
+        let locks = (
+            self.locks.lock_briefly(&incarnation.to_string())?,
+            key.as_ref().map(|key| self.locks.lock_briefly(&Keys::lock(&key.file))).transpose()?,
+            self.locks.lock_briefly(&Names::lock(id.name()))?,
+        );
+        // From here a seal can stop this claim, by removing that file. See `seal`.
+        staged.publish(claim_of(incarnation))?;
+        let granted = self.admit(&record, key.as_ref()).and_then(|previous| {
+            // The record goes last. A key or a name whose claim was never granted is free.
+            if let Some((staged, file)) = staged_key {
+                staged.publish(file)?;
+            }
+            self.names.give(id, previous)?;
+            spare.publish(spare_of(incarnation))?;
+            let path = shelf.join(incarnation.to_string());
+            let moved = unless_missing(fs::rename(shelf.join(claim_of(incarnation)), &path));
+            moved.map_err(StorageError::of("write", &path))?.ok_or(ClaimError::Sealed)
+        });
+        if let Err(refusal) = granted {
+            report(shelf.remove(&claim_of(incarnation)), "withdraw a claim");
+            return Err(refusal);
         }
-        self.names.give(id)?;
-        spare.publish(spare_of(id.incarnation()))?;
-        staged.publish(id.incarnation().to_string())?;
-        drop(lock);
+        drop(locks);
 
-        let synced = shelf.sync().and_then(|()| key.map_or(Ok(()), |_| self.keys.0.sync()));
+        let mut dirs = [shelf, &self.names.0].into_iter().chain(key.map(|_| &self.keys.0));
+        let synced = dirs.try_for_each(|dir| dir.sync());
         if let Err(error) = synced {
             self.retract(record)?;
             return Err(error.into());
@@ -124,13 +157,12 @@ impl<D: Detail> Store<D> {
 
     /// Takes back a claim whose program never ran, as when its exec failed.
     ///
-    /// The incarnation ends up sealed, and its name and key are free again. A record that has a
-    /// receipt is left alone.
+    /// The incarnation ends up sealed, its key is free again, and its name means what it did before.
+    /// A record that has a receipt is left alone.
     pub fn retract(&self, claimed: Record<D>) -> Result<(), StorageError> {
-        let _lock = self.lock()?;
         let incarnation = claimed.id.incarnation();
         if self.read(incarnation).is_ok_and(|record| record.receipt.is_none()) {
-            self.turn_into_fence(&claimed.id, &self.fences.sealed(incarnation))?;
+            self.turn_into_fence(incarnation, &self.fences.sealed(incarnation))?;
             self.fences.0.sync()?;
         }
         Ok(())
@@ -140,26 +172,42 @@ impl<D: Detail> Store<D> {
     ///
     /// This is how an owner who never heard back from a start proves that nothing ran.
     pub fn seal(&self, id: &WorkerId) -> Result<Seal, StorageError> {
-        let _lock = self.lock()?;
-        if self.holds(id.incarnation())? {
-            return Ok(Seal::Started(self.inspect(id).verdict));
+        let incarnation = id.incarnation();
+        if let Some(started) = self.sign_of_start(id)? {
+            return Ok(started);
         }
-        match self.fences.against(id.incarnation(), Timestamp::now())? {
-            Some(Fence::Released | Fence::Expired) => Ok(Seal::Unprovable),
-            Some(Fence::Sealed) | None => {
-                self.fences.seal(id.incarnation()).map(|()| Seal::Forbidden)
-            }
+        // A claim makes its file, looks for a fence, and renames the file to be its record. So one
+        // that misses this fence has its file by now, and either the rename or our removal wins.
+        self.fences.seal(incarnation)?;
+        for shelf in [&self.unpinned, &self.pinned] {
+            shelf.remove(&claim_of(incarnation))?;
         }
+        Ok(self.sign_of_start(id)?.unwrap_or(Seal::Forbidden))
     }
 
-    fn admit(&self, record: &Record<D>, key: Option<&Key>) -> Result<(), ClaimError> {
+    /// The record is looked for first, because a release turns it into the fence.
+    fn sign_of_start(&self, id: &WorkerId) -> Result<Option<Seal>, StorageError> {
+        if self.holds(id.incarnation())? {
+            return Ok(Some(Seal::Started(self.inspect(id).verdict)));
+        }
+        Ok(match self.fences.against(id.incarnation())? {
+            Some(Fence::Released | Fence::Expired) => Some(Seal::Unprovable),
+            Some(Fence::Sealed) | None => None,
+        })
+    }
+
+    /// Gives the run that the name has meant until now.
+    fn admit(
+        &self,
+        record: &Record<D>,
+        key: Option<&Key>,
+    ) -> Result<Option<Incarnation>, ClaimError> {
         let id = &record.id;
         if let Some(key) = key
             && let Some(used) = self.keys.last_use(&key.file)?
-            && self.may_have_run(used.id.incarnation(), record.started_at)?
+            && self.may_have_run(used.id.incarnation())?
         {
-            let same = used.request == key.request;
-            return Err(if same {
+            return Err(if key.is_retry_of(&used) {
                 ClaimError::Retry(used.id)
             } else {
                 ClaimError::KeyConflict(used.id)
@@ -168,13 +216,16 @@ impl<D: Detail> Store<D> {
         if self.holds(id.incarnation())? {
             return Err(ClaimError::AlreadyStarted);
         }
-        match self.fences.against(id.incarnation(), record.started_at)? {
+        // A clock that has been set back mints new ids behind the horizon, and those may start.
+        let is_old = record.started_at.since(id.incarnation().minted_at()) > TERM;
+        match self.fences.against(id.incarnation())? {
             Some(Fence::Released) => return Err(ClaimError::AlreadyStarted),
             Some(Fence::Sealed) => return Err(ClaimError::Sealed),
-            Some(Fence::Expired) => return Err(ClaimError::TooOld),
-            None => {}
+            Some(Fence::Expired) if is_old => return Err(ClaimError::TooOld),
+            Some(Fence::Expired) | None => {}
         }
-        if let Some(holder) = self.names.holder(id.name())? {
+        let previous = self.holder(id.name())?;
+        if let Some(holder) = previous {
             let holder = WorkerId::new(id.name().clone(), holder);
             let found = self.judge(holder.clone(), self.read(holder.incarnation()));
             if !matches!(
@@ -184,31 +235,30 @@ impl<D: Detail> Store<D> {
                 return Err(ClaimError::NameInUse(found.record.map_or(holder, |held| held.id)));
             }
         }
-        if record.pinned { self.admit_pinned() } else { Ok(()) }
-    }
-
-    fn may_have_run(&self, incarnation: Incarnation, now: Timestamp) -> Result<bool, StorageError> {
-        Ok(self.holds(incarnation)?
-            || self.fences.against(incarnation, now)? == Some(Fence::Released))
-    }
-
-    /// Listing 100,000 records at each start would be slow, so a tally that only ever runs ahead of
-    /// the truth says when they need counting.
-    fn admit_pinned(&self) -> Result<(), ClaimError> {
-        use std::os::unix::fs::FileExt;
-        const TALLY: &str = "pinned.tally";
-
-        let tally = self.root.read(TALLY)?.and_then(|bytes| bytes.try_into().ok());
-        let held = match tally.map(usize::from_le_bytes) {
-            Some(at_most) if at_most < self.limits.pinned => at_most,
-            Some(_) | None => {
-                self.pinned.names()?.iter().filter(|name| !name.contains('.')).count()
-            }
-        };
-        if held >= self.limits.pinned {
-            return Err(ClaimError::TooManyPinned(self.limits.pinned));
+        if record.pinned {
+            self.admit_pinned()?;
         }
-        let written = self.root.file(TALLY)?.write_all_at(&(held + 1).to_le_bytes(), 0);
-        Ok(written.map_err(StorageError::of("write", &self.root.join(TALLY)))?)
+        Ok(previous)
+    }
+
+    fn may_have_run(&self, incarnation: Incarnation) -> Result<bool, StorageError> {
+        Ok(self.holds(incarnation)? || self.fences.against(incarnation)? == Some(Fence::Released))
+    }
+
+    /// Listing 100,000 records at each start would be slow. So each pinned claim adds a byte to a
+    /// file, whose length says when they need counting.
+    fn admit_pinned(&self) -> Result<(), ClaimError> {
+        const TALLY: &str = "pinned.count";
+
+        let at_most = self.root.len_of(TALLY)?;
+        if at_most == 0 || at_most >= self.limits.pinned as u64 {
+            let held = self.pinned.names()?.iter().filter(|name| !name.contains('.')).count();
+            if held >= self.limits.pinned {
+                return Err(ClaimError::TooManyPinned(self.limits.pinned));
+            }
+            let counted = self.root.file(TALLY)?.set_len(held as u64);
+            counted.map_err(StorageError::of("write", &self.root.join(TALLY)))?;
+        }
+        Ok(self.root.append(TALLY, &[0]).map(drop)?)
     }
 }

@@ -1,124 +1,164 @@
-//! Housekeeping. It removes old receipts and fences, and can write no receipt.
+//! Eviction. It removes the receipts that are past the limits, and can write none.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs,
-    time::{Duration, SystemTime},
-};
+use std::collections::HashSet;
 
 use exeunt_detached::report;
 
-use super::{SPARE, Store, fences::is_expired};
-use crate::{
-    Detail, Incarnation, Reason, Record, StorageError, Timestamp,
-    dir::{STAGING_PREFIX, unless_missing},
-};
+use super::{SPARE, Store, order::Progress};
+use crate::{Detail, DirLock, Incarnation, Reason, Record, StorageError, WorkerId};
 
-/// How often fences expire, and the age at which a half-made file is taken for a crash's leftover.
-const SWEEP_EVERY: Duration = Duration::from_secs(60 * 60);
+/// What came of trying to evict the receipt of one entry.
+enum Attempt<D> {
+    Evicted(Record<D>),
+    /// It had been released already.
+    Gone,
+    /// The entry or its record is of no use, and stays out of the count.
+    Unusable,
+    /// The host is not ready, so it stays at the head of its queue.
+    Deferred,
+}
 
 impl<D: Detail> Store<D> {
-    /// Evicts the oldest exits past [`Limits::receipts`], and gives their records so that the host can
-    /// delete what it keeps beside them. Call it after each exit.
-    ///
-    /// [`Limits::receipts`]: crate::Limits::receipts
+    /// Evicts the exits that are past the [`Limits`](crate::Limits), in the order in which they were
+    /// observed, and gives their records so that the host can delete what it keeps beside them. Call it
+    /// after each exit. Its cost does not grow with the store, but for the weekly [sweep](Self::sweep).
     pub fn tidy(&self) -> Result<Vec<Record<D>>, StorageError> {
+        report(self.sweep(), "sweep the store");
         self.tidy_if(|_| true)
     }
 
-    /// As [`tidy`](Self::tidy), for a host that has something to do while a receipt still exists.
+    /// The eviction of [`tidy`](Self::tidy) without its sweep, for a host that has something to do
+    /// while a receipt still exists.
     ///
-    /// `is_ready` is called under the store's lock, just before each eviction. If it says no, that
-    /// receipt stays until a later call.
+    /// `is_ready` is called just before each eviction. If it says no, that receipt and those after it
+    /// stay until a later call. So does everything while another process is evicting.
     pub fn tidy_if(
         &self,
         mut is_ready: impl FnMut(&Record<D>) -> bool,
     ) -> Result<Vec<Record<D>>, StorageError> {
-        report(self.sweep_if_due(), "expire fences");
-        if self.candidates()?.len() <= self.limits.receipts {
-            return Ok(Vec::new());
-        }
-        let _lock = self.lock()?;
-        let candidates = self.candidates()?;
-        let mut excess = candidates.len().saturating_sub(self.limits.receipts);
-
-        // No exit ranks before its incarnation's minting, even if the minter's clock ran ahead. So
-        // once `excess` exits are in hand that precede a candidate's minting, neither it nor any
-        // later one needs reading.
-        let mut oldest = BTreeMap::<(Timestamp, Incarnation), Record<D>>::new();
-        for incarnation in candidates {
-            let minted_at = incarnation.minted_at();
-            let latest = oldest.last_key_value().map(|(&(rank, _), _)| rank);
-            if oldest.len() == excess && latest < Some(minted_at) {
-                break;
-            }
-            if let Ok(record) = self.read(incarnation)
-                && let Some(receipt) = &record.receipt
-            {
-                oldest.insert((receipt.seen_at.max(minted_at), incarnation), record);
-            } else {
-                // What can never be evicted must not take a receipt's place.
-                excess = excess.saturating_sub(1);
-            }
-            if oldest.len() > excess {
-                oldest.pop_last();
-            }
-        }
-
-        let mut evicted: Vec<_> = oldest.into_values().collect();
-        evicted.retain(|record @ Record { id, .. }| {
-            let fence = self.fences.released(id.incarnation());
-            is_ready(record)
-                && report(self.turn_into_fence(id, &fence), "evict a receipt").is_some()
-        });
+        let mut evicted = Vec::new();
+        match self.evict(&mut is_ready, &mut evicted) {
+            Err(error) if evicted.is_empty() => return Err(error),
+            // The caller must learn of what has gone.
+            rest => report(rest, "evict old receipts"),
+        };
         Ok(evicted)
     }
 
-    /// The unpinned records that have used up their spare, in the order of minting.
-    fn candidates(&self) -> Result<BTreeSet<Incarnation>, StorageError> {
+    /// Notes that whoever started the worker has been given its exit, so that the receipt may go before
+    /// older ones that nobody has read. It does nothing unless there is an unpinned receipt.
+    pub fn mark_delivered(&self, id: &WorkerId) -> Result<(), StorageError> {
+        match self.read(id.incarnation()) {
+            Ok(record) if record.id == *id && record.receipt.is_some() && !record.pinned => {
+                self.order.delivered().push(id.incarnation())
+            }
+            Ok(_) | Err(_) => Ok(()),
+        }
+    }
+
+    /// How many receipts count against [`Limits::receipts`](crate::Limits::receipts).
+    pub fn receipts_held(&self) -> Result<usize, StorageError> {
+        Ok(self.finished()?.len())
+    }
+
+    fn evict(
+        &self,
+        is_ready: &mut impl FnMut(&Record<D>) -> bool,
+        evicted: &mut Vec<Record<D>>,
+    ) -> Result<(), StorageError> {
+        let lengths =
+            || Ok::<_, StorageError>((self.order.exits().len()?, self.order.delivered().len()?));
+        while let Some(lock) = self.order.try_lock()? {
+            let before = match self.order.progress(&lock)? {
+                Some(progress) if !self.order.needs_rebuild(progress)? => progress,
+                progress => self.rebuild_order(&lock, progress.is_none())?,
+            };
+            let ((exits, delivered), mut progress) = (lengths()?, before);
+
+            while delivered.saturating_sub(progress.delivered) > self.limits.delivered as u64 {
+                match self.try_evict(self.order.delivered().get(progress.delivered)?, is_ready)? {
+                    Attempt::Evicted(record) => evicted.push(record),
+                    Attempt::Gone | Attempt::Unusable => {}
+                    Attempt::Deferred => break,
+                }
+                progress.delivered += 1;
+            }
+            // Both are upper bounds on what is held. By the first, whatever a crash has done to the
+            // count of releases, an exit goes only once the limit's worth have come after it.
+            while exits.saturating_sub(progress.exits.max(self.order.releases()?))
+                > self.limits.receipts as u64
+            {
+                match self.try_evict(self.order.exits().get(progress.exits)?, is_ready)? {
+                    Attempt::Evicted(record) => evicted.push(record),
+                    Attempt::Gone => {}
+                    Attempt::Unusable => self.order.count_release()?,
+                    Attempt::Deferred => break,
+                }
+                progress.exits += 1;
+            }
+            if progress != before {
+                self.order.store(&lock, progress)?;
+            }
+            // Whoever has added an entry meanwhile found the lock taken, and left it to us.
+            drop(lock);
+            if lengths()? == (exits, delivered) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn try_evict(
+        &self,
+        entry: Option<Incarnation>,
+        is_ready: &mut impl FnMut(&Record<D>) -> bool,
+    ) -> Result<Attempt<D>, StorageError> {
+        let record = match entry.map(|incarnation| self.read(incarnation)) {
+            Some(Ok(record)) if record.receipt.is_some() && !record.pinned => record,
+            Some(Err(Reason::NoRecord)) => return Ok(Attempt::Gone),
+            Some(_) | None => return Ok(Attempt::Unusable),
+        };
+        let incarnation = record.id.incarnation();
+        if !is_ready(&record) {
+            return Ok(Attempt::Deferred);
+        }
+        if !self.turn_into_fence(incarnation, &self.fences.released(incarnation))? {
+            return Ok(Attempt::Gone);
+        }
+        report(self.order.count_release(), "count a release");
+        Ok(Attempt::Evicted(record))
+    }
+
+    /// Takes in the receipts that a crash kept out of the queue.
+    pub(super) fn repair_order(&self) -> Result<(), StorageError> {
+        let Some(lock) = self.order.try_lock()? else { return Ok(()) };
+        self.rebuild_order(&lock, self.order.progress(&lock)?.is_none()).map(drop)
+    }
+
+    /// Receipts that the queue lacks go by their stored times. At the first build they are from before
+    /// the queue, and later on they count as the newest, which is the safe side.
+    fn rebuild_order(&self, lock: &DirLock, is_first: bool) -> Result<Progress, StorageError> {
+        self.order.rebuild(lock, |queued| {
+            let mut lacking = self.finished()?;
+            let mut held = queued.to_vec();
+            held.retain(|entry| lacking.remove(entry));
+            let seen = |run| Some((self.read(run).ok()?.receipt?.seen_at, run));
+            let mut lacking = Vec::from_iter(lacking.into_iter().filter_map(seen));
+            lacking.sort_unstable();
+            let at = if is_first { 0 } else { held.len() };
+            held.splice(at..at, lacking.into_iter().map(|(_, run)| run));
+            Ok(held)
+        })
+    }
+
+    /// The unpinned records that have used up their spare.
+    fn finished(&self) -> Result<HashSet<Incarnation>, StorageError> {
         let files = self.unpinned.names()?;
-        let mut records: BTreeSet<_> = files.iter().flat_map(|file| file.parse()).collect();
+        let mut records: HashSet<_> = files.iter().flat_map(|file| file.parse()).collect();
         for running in files.iter().filter_map(|file| file.strip_suffix(SPARE)).flat_map(str::parse)
         {
             records.remove(&running);
         }
         Ok(records)
-    }
-
-    fn sweep_if_due(&self) -> Result<(), StorageError> {
-        let now = SystemTime::now();
-        let is_old = |file: fs::Metadata| {
-            let age = now.duration_since(file.modified()?).unwrap_or_else(|ahead| ahead.duration());
-            Ok(age > SWEEP_EVERY)
-        };
-        let stamp = self.root.file("swept")?;
-        let failed = || StorageError::of("sweep", self.root.path());
-        if !stamp.metadata().and_then(is_old).map_err(failed())? {
-            return Ok(());
-        }
-        stamp.set_modified(now).map_err(failed())?;
-
-        let _lock = self.lock()?;
-        self.fences.expire(now.into())?;
-        self.keys.expire(|used| Ok(is_expired(used, now.into()) && !self.holds(used)?))?;
-        for dir in [&self.unpinned, &self.pinned, &self.keys.0, &self.fences.0] {
-            for file in dir.names()? {
-                let leftover = match file.strip_suffix(SPARE).map(str::parse) {
-                    Some(Ok(of)) => match self.read(of) {
-                        Ok(record) => record.receipt.is_some(),
-                        Err(reason) => reason == Reason::NoRecord,
-                    },
-                    Some(Err(_)) | None if file.starts_with(STAGING_PREFIX) => {
-                        let old = unless_missing(fs::metadata(dir.join(&file)).and_then(is_old));
-                        old.map_err(failed())? == Some(true)
-                    }
-                    Some(Err(_)) | None => false,
-                };
-                if leftover {
-                    dir.remove(&file)?;
-                }
-            }
-        }
-        Ok(())
     }
 }

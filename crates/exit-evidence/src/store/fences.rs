@@ -1,23 +1,31 @@
-//! What may not start again. A fence is an empty file, and no evidence of an exit.
+//! What may not start again. A fence is no evidence of an exit.
+//!
+//! It begins as an empty file, `INCARNATION.released` or `.sealed`. After its [`TERM`] that name
+//! moves to a line of `day.N`, the archive of the ids that were minted on that day. So no clock has a
+//! say in whether an id may start, and a start reads an archive only if its id is that old.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use crate::{Incarnation, PrivateDir, StorageError, Timestamp};
 
-/// How long after its minting an incarnation may start, and so how long its fence must stand.
-const LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// The file that names the newest incarnation whose fence has been taken down. It keeps those
-/// incarnations out even if the clock is later set back to when they were fresh.
+/// The least time for which a released run keeps its key, its name and its fence's own file.
+pub(super) const TERM: Duration = DAY.saturating_mul(7);
+
+/// The most days that have an archive. Past that the earliest is dropped, and the horizon moves.
+const ARCHIVES: usize = 366;
+
+/// The file that names the newest incarnation whose fence has been dropped.
 const HORIZON: &str = "horizon";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Fence {
     /// It had a record, which is gone.
     Released,
-    /// It never ran.
+    /// It never ran, unless it has a record: a seal that loses its race leaves this fence too.
     Sealed,
-    /// It is so old that it may have had either fence.
+    /// It is behind the horizon, so it may have had either fence.
     Expired,
 }
 
@@ -26,56 +34,77 @@ pub(super) struct Fences(pub PrivateDir);
 
 impl Fences {
     pub(super) fn released(&self, incarnation: Incarnation) -> PathBuf {
-        self.0.join(format!("{incarnation}.released"))
+        self.0.join(released(incarnation))
     }
 
     pub(super) fn sealed(&self, incarnation: Incarnation) -> PathBuf {
-        self.0.join(Self::seal_name(incarnation))
+        self.0.join(sealed(incarnation))
     }
 
-    fn seal_name(incarnation: Incarnation) -> String {
-        format!("{incarnation}.sealed")
-    }
-
-    /// Needs the store's lock.
     pub(super) fn seal(&self, incarnation: Incarnation) -> Result<(), StorageError> {
-        self.0.file(&Self::seal_name(incarnation))?;
+        self.0.file(&sealed(incarnation))?;
         self.0.sync()
     }
 
     /// What keeps that incarnation from starting, if anything does.
-    pub(super) fn against(
-        &self,
-        incarnation: Incarnation,
-        now: Timestamp,
-    ) -> Result<Option<Fence>, StorageError> {
-        let stands = |path: PathBuf| path.try_exists().map_err(StorageError::of("read", &path));
-        // The horizon is read last because it moves before the fences behind it come down.
-        Ok(if stands(self.released(incarnation))? {
+    pub(super) fn against(&self, incarnation: Incarnation) -> Result<Option<Fence>, StorageError> {
+        // A fence is in its next place before it leaves the last, so they are read in that order.
+        let (released, sealed) = (released(incarnation), sealed(incarnation));
+        if self.0.has(&released)? {
+            return Ok(Some(Fence::Released));
+        }
+        let is_sealed = self.0.has(&sealed)?;
+        let archive = self.0.read(&archive_of(day_of(incarnation)))?.unwrap_or_default();
+        let archive = String::from_utf8_lossy(&archive);
+        Ok(if archive.contains(&released) {
             Some(Fence::Released)
-        } else if stands(self.sealed(incarnation))? {
+        } else if is_sealed || archive.contains(&sealed) {
             Some(Fence::Sealed)
-        } else if is_expired(incarnation, now) || Some(incarnation) <= self.horizon()? {
+        } else if Some(incarnation) <= self.horizon()? {
             Some(Fence::Expired)
         } else {
             None
         })
     }
 
-    /// Takes down the fences that age alone now replaces. Needs the store's lock.
-    pub(super) fn expire(&self, now: Timestamp) -> Result<(), StorageError> {
-        let fenced = |name: String| Some((name.split_once('.')?.0.parse().ok()?, name));
-        let mut expired: Vec<(Incarnation, String)> =
-            self.0.names()?.into_iter().filter_map(fenced).collect();
-        expired.retain(|&(incarnation, _)| is_expired(incarnation, now));
+    /// Whether its fence is still a file of its own, and so within its term.
+    pub(super) fn is_recent(&self, incarnation: Incarnation) -> Result<bool, StorageError> {
+        Ok(self.0.has(&released(incarnation))? || self.0.has(&sealed(incarnation))?)
+    }
 
-        let newest = expired.iter().map(|&(incarnation, _)| incarnation).max();
-        if let Some(newest) = newest
-            && Some(newest) > self.horizon()?
-        {
-            self.0.write(HORIZON, newest.to_string().as_bytes())?;
+    /// Moves those of `files` that are fences to the archives. Needs the sweep's lock.
+    pub(super) fn archive(&self, files: &[&str]) -> Result<(), StorageError> {
+        let mut days = BTreeMap::<u64, Vec<&str>>::new();
+        for &file in files {
+            if let Some(incarnation) = fenced_by(file) {
+                days.entry(day_of(incarnation)).or_default().push(file);
+            }
         }
-        expired.iter().try_for_each(|(_, name)| self.0.remove(name))
+        for (day, files) in days {
+            let archive = archive_of(day);
+            let written = self.0.append(&archive, format!("{}\n", files.join("\n")).as_bytes())?;
+            written.sync_data().map_err(StorageError::of("write", &self.0.join(archive)))?;
+            self.0.sync()?;
+            files.iter().try_for_each(|file| self.0.remove(file))?;
+        }
+        self.drop_earliest_archives()
+    }
+
+    fn drop_earliest_archives(&self) -> Result<(), StorageError> {
+        let day = |file: &String| file.strip_prefix("day.")?.parse().ok();
+        let mut days: Vec<u64> = self.0.names()?.iter().filter_map(day).collect();
+        days.sort_unstable();
+        for archive in days.into_iter().rev().skip(ARCHIVES).map(archive_of) {
+            let lines = self.0.read(&archive)?.unwrap_or_default();
+            let newest = String::from_utf8_lossy(&lines).lines().filter_map(fenced_by).max();
+            if let Some(newest) = newest
+                && Some(newest) > self.horizon()?
+            {
+                self.0.write(HORIZON, newest.to_string().as_bytes())?;
+            }
+            self.0.remove(&archive)?;
+        }
+        Ok(())
     }
 
     fn horizon(&self) -> Result<Option<Incarnation>, StorageError> {
@@ -85,43 +114,57 @@ impl Fences {
     }
 }
 
-pub(super) fn is_expired(incarnation: Incarnation, now: Timestamp) -> bool {
-    now.since(incarnation.minted_at()) > LIFETIME
+fn released(incarnation: Incarnation) -> String {
+    format!("{incarnation}.released")
+}
+
+fn sealed(incarnation: Incarnation) -> String {
+    format!("{incarnation}.sealed")
+}
+
+pub(super) fn fenced_by(file: &str) -> Option<Incarnation> {
+    file.split_once('.')?.0.parse().ok()
+}
+
+fn day_of(incarnation: Incarnation) -> u64 {
+    incarnation.minted_at().since(Timestamp::from_millis(0)).as_secs() / DAY.as_secs()
+}
+
+fn archive_of(day: u64) -> String {
+    format!("day.{day}")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn day(number: u64) -> Timestamp {
-        Timestamp::from_millis(number * 86_400_000)
+    fn minted_on(day: u64) -> Incarnation {
+        Incarnation::mint_at(Timestamp::from_millis(day * 86_400_000)).unwrap()
     }
 
     #[test]
-    fn a_fence_stands_for_seven_days_and_age_takes_over() {
+    fn an_archived_fence_stands_and_keeps_no_other_id_out() {
         let dir = tempfile::tempdir().unwrap();
         let fences = Fences(PrivateDir::open(dir.path()).unwrap());
-        let [sealed, unused] = [100, 101].map(|n| Incarnation::mint_at(day(n)).unwrap());
-        fences.seal(sealed).unwrap();
+        let [ran, never_ran, earlier, same_day] = [100, 100, 99, 100].map(minted_on);
+        fences.archive(&[&released(ran), &sealed(ran), &sealed(never_ran)]).unwrap();
 
-        fences.expire(day(107)).unwrap();
-        assert_eq!(fences.against(sealed, day(107)).unwrap(), Some(Fence::Sealed));
-        fences.expire(day(108)).unwrap();
-        assert_eq!(fences.0.names().unwrap(), [HORIZON]);
-        assert_eq!(fences.against(unused, day(108)).unwrap(), None);
-        assert_eq!(fences.against(unused, day(109)).unwrap(), Some(Fence::Expired));
+        assert_eq!(fences.0.names().unwrap(), ["day.100"]);
+        let found = [ran, never_ran, earlier, same_day].map(|it| fences.against(it).unwrap());
+        assert_eq!(found, [Some(Fence::Released), Some(Fence::Sealed), None, None]);
     }
 
     #[test]
-    fn a_clock_that_leaps_ahead_and_returns_reopens_nothing() {
+    fn past_the_last_archive_the_horizon_takes_over() {
         let dir = tempfile::tempdir().unwrap();
         let fences = Fences(PrivateDir::open(dir.path()).unwrap());
-        let [older, sealed, fresh] = [99, 100, 101].map(|n| Incarnation::mint_at(day(n)).unwrap());
-        for incarnation in [sealed, older] {
-            fences.seal(incarnation).unwrap();
-            fences.expire(day(500)).unwrap();
+        let ids = Vec::from_iter((0..=ARCHIVES as u64).map(|day| minted_on(100 + day)));
+        for &id in &ids {
+            fences.0.append(&archive_of(day_of(id)), released(id).as_bytes()).unwrap();
         }
-        assert_eq!(fences.against(sealed, day(101)).unwrap(), Some(Fence::Expired));
-        assert_eq!(fences.against(fresh, day(101)).unwrap(), None);
+        fences.archive(&[]).unwrap();
+
+        let found = [ids[0], ids[1], minted_on(101)].map(|it| fences.against(it).unwrap());
+        assert_eq!(found, [Some(Fence::Expired), Some(Fence::Released), None]);
     }
 }

@@ -98,20 +98,16 @@ impl<D: Detail> Store<D> {
         Ok(findings)
     }
 
-    /// The newest worker of that name that the store holds a record of.
+    /// The newest worker that was started under that name, even if its record has gone since.
     pub fn resolve(&self, name: &Name) -> Result<Option<WorkerId>, StorageError> {
-        if let Some(holder) = self.names.holder(name)? {
-            match self.read(holder) {
-                // A file system that ignores case can answer with the link of another name.
-                Ok(record) if record.id.name() != name => {}
-                Err(Reason::NoRecord) => {}
-                Ok(_) | Err(_) => return Ok(Some(WorkerId::new(name.clone(), holder))),
-            }
-        }
-        let records =
-            self.incarnations()?.into_iter().flat_map(|incarnation| self.read(incarnation));
-        let named = records.filter(|record| record.id.name() == name);
-        Ok(named.max_by_key(|record| record.started_at).map(|record| record.id))
+        // A file system that ignores case can answer with the link of another name.
+        let is_namesake = |run: &Incarnation| self.id_of(*run).is_none_or(|id| id.name() == name);
+        Ok(self.holder(name)?.filter(is_namesake).map(|run| WorkerId::new(name.clone(), run)))
+    }
+
+    /// The id of that incarnation, if the store has a sound record of it.
+    pub fn id_of(&self, incarnation: Incarnation) -> Option<WorkerId> {
+        self.read(incarnation).ok().map(|record| record.id)
     }
 
     /// Whether a process that `record` names, such as a survivor, still runs.
@@ -170,7 +166,7 @@ impl<D: Detail> Store<D> {
     }
 
     fn name_is_reused(&self, id: &WorkerId) -> bool {
-        let reused = self.names.holder(id.name()).and_then(|holder| match holder {
+        let reused = self.holder(id.name()).and_then(|holder| match holder {
             Some(other) if other != id.incarnation() => self.holds(other),
             Some(_) | None => Ok(false),
         });

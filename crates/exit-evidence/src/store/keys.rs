@@ -2,24 +2,35 @@
 
 use std::io;
 
-use exeunt_detached::report;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{Incarnation, PrivateDir, StorageError, WorkerId, dir::STAGING_PREFIX, record::FORMAT};
+use crate::{PrivateDir, StorageError, WorkerId, record::FORMAT};
 
 /// A key and the request that came with it. Only their digests are kept, since either may be secret.
 #[derive(Debug, Clone)]
 pub(super) struct Key {
     pub file: String,
-    pub request: String,
+    request: String,
+    /// The same request, as an earlier release encoded it.
+    former: Option<String>,
+}
+
+fn digest(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 impl Key {
     pub(super) fn new(key: &[u8], request: &[u8]) -> Self {
-        let digest =
-            |bytes| Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect();
-        Self { file: digest(key), request: digest(request) }
+        Self { file: digest(key), request: digest(request), former: None }
+    }
+
+    pub(super) fn formerly(self, request: &[u8]) -> Self {
+        Self { former: Some(digest(request)), ..self }
+    }
+
+    pub(super) fn is_retry_of(&self, used: &Use) -> bool {
+        used.request == self.request || Some(&used.request) == self.former.as_ref()
     }
 
     /// The contents of the file that gives this key to `id`.
@@ -33,7 +44,7 @@ impl Key {
 pub(super) struct Use {
     format: u32,
     pub id: WorkerId,
-    pub request: String,
+    request: String,
 }
 
 #[derive(Debug, Clone)]
@@ -51,18 +62,8 @@ impl Keys {
         used.map_err(StorageError::of("read the key in", &self.0.join(file)))
     }
 
-    /// Needs the store's lock.
-    pub(super) fn expire(
-        &self,
-        is_over: impl Fn(Incarnation) -> Result<bool, StorageError>,
-    ) -> Result<(), StorageError> {
-        for file in self.0.names()?.iter().filter(|name| !name.starts_with(STAGING_PREFIX)) {
-            if let Some(used) = report(self.last_use(file), "expire a key").flatten()
-                && is_over(used.id.incarnation())?
-            {
-                self.0.remove(file)?;
-            }
-        }
-        Ok(())
+    /// The lock that is held to change that key's file.
+    pub(super) fn lock(file: &str) -> String {
+        format!("key.{file}")
     }
 }

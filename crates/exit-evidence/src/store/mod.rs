@@ -3,11 +3,18 @@
 //! ```text
 //! records/INCARNATION        a record; pinned ones are in pinned/, which eviction never reads
 //! records/INCARNATION.spare  until the exit: disk space set aside for the receipt, and its lock
+//! records/INCARNATION.claim  a record that a seal can still take away
 //! names/NAME                 a link to the name's newest incarnation
 //! fences/                    what may not start again
 //! keys/                      which start each retry key stands for
-//! lock                       held to claim, seal or release
+//! order/                     the exits in the order of their observation, for eviction
+//! locks/                     held by a claim, on its own incarnation, key and name
+//! sweep, expiring            how long since the last sweep, and what the next one takes
 //! ```
+//!
+//! There is no lock on the whole store, since its holder could be suspended. A claim waits only for
+//! another claim of the same incarnation, key or name, and housekeeping that is under way elsewhere
+//! is skipped.
 
 mod claim;
 mod evict;
@@ -15,7 +22,9 @@ mod fences;
 mod inspect;
 mod keys;
 mod names;
+mod order;
 mod release;
+mod sweep;
 mod update;
 
 use std::{marker::PhantomData, path::Path, sync::Arc};
@@ -25,10 +34,11 @@ use exeunt_detached::report;
 pub use claim::{Claim, ClaimError};
 pub use inspect::Finding;
 
-use crate::{Detail, DirLock, Incarnation, PrivateDir, Reason, Record, StorageError, probe::Probe};
-use {fences::Fences, keys::Keys, names::Names};
+use crate::{Detail, Incarnation, PrivateDir, Reason, Record, StorageError, probe::Probe};
+use {fences::Fences, keys::Keys, names::Names, order::Order};
 
 const SPARE: &str = ".spare";
+const CLAIM: &str = ".claim";
 
 /// How much larger than its record a spare is, for the receipt and the final detail.
 const RECEIPT_ROOM: usize = 3072;
@@ -37,15 +47,17 @@ const RECEIPT_ROOM: usize = 3072;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Past this many unpinned receipts, [`Store::tidy`] evicts the oldest exits. 1,024 by default.
+    /// Past this many unpinned receipts, [`Store::tidy`] evicts the oldest exits. 100,000 by default.
     pub receipts: usize,
+    /// Of those that are [delivered](Store::mark_delivered) it keeps only this many. 1,024 by default.
+    pub delivered: usize,
     /// With this many pinned records, further pinned claims are refused. 100,000 by default.
     pub pinned: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { receipts: 1024, pinned: 100_000 }
+        Self { receipts: 100_000, delivered: 1024, pinned: 100_000 }
     }
 }
 
@@ -63,6 +75,8 @@ pub struct Store<D = ()> {
     names: Names,
     fences: Fences,
     keys: Keys,
+    order: Order,
+    locks: PrivateDir,
     probe: Arc<Probe>,
     limits: Limits,
     detail: PhantomData<fn() -> D>,
@@ -79,6 +93,8 @@ impl<D: Detail> Store<D> {
             names: Names(PrivateDir::open(root.join("names"))?),
             fences: Fences(PrivateDir::open(root.join("fences"))?),
             keys: Keys(PrivateDir::open(root.join("keys"))?),
+            order: Order(PrivateDir::open(root.join("order"))?),
+            locks: PrivateDir::open(root.join("locks"))?,
             probe: Arc::new(
                 probe.map_err(StorageError::of("identify the machine of", root.path()))?,
             ),
@@ -94,8 +110,9 @@ impl<D: Detail> Store<D> {
         Self { limits, ..self }
     }
 
-    fn lock(&self) -> Result<DirLock, StorageError> {
-        self.root.lock("lock")
+    /// Whether the store is on a file system that only this kernel can have mounted.
+    pub fn is_on_local_disk(&self) -> bool {
+        self.probe.disk_is_local()
     }
 
     fn shelf(&self, pinned: bool) -> &PrivateDir {
@@ -122,4 +139,8 @@ impl<D: Detail> Store<D> {
 
 fn spare_of(incarnation: Incarnation) -> String {
     format!("{incarnation}{SPARE}")
+}
+
+fn claim_of(incarnation: Incarnation) -> String {
+    format!("{incarnation}{CLAIM}")
 }

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use exeunt_detached::report;
 
 use super::{Store, spare_of};
-use crate::{Detail, Reason, StorageError, Verdict, WorkerId, dir::unless_missing};
+use crate::{Detail, Incarnation, Reason, StorageError, Verdict, WorkerId, dir::unless_missing};
 
 impl<D: Detail> Store<D> {
     /// Releases that receipt, pinned or not, and says whether this call did so.
@@ -28,30 +28,36 @@ impl<D: Detail> Store<D> {
     }
 
     fn release_if(&self, id: &WorkerId, due: fn(&Verdict) -> bool) -> Result<bool, StorageError> {
-        let _lock = self.lock()?;
-        if !due(&self.inspect(id).verdict) {
-            return Ok(false);
+        let (found, incarnation) = (self.inspect(id), id.incarnation());
+        let released = due(&found.verdict)
+            && self.turn_into_fence(incarnation, &self.fences.released(incarnation))?;
+        if released && found.record.is_some_and(|it| !it.pinned && it.receipt.is_some()) {
+            report(self.order.count_release(), "count a release");
         }
-        self.turn_into_fence(id, &self.fences.released(id.incarnation()))?;
-        Ok(true)
+        Ok(released)
     }
 
-    /// One rename, so there is no moment with neither a record nor a fence, and it needs no free
-    /// space. It is not synced, since a power cut can only bring the record back. Needs the lock.
+    /// One rename, so there is no moment with neither a record nor a fence, it needs no free space,
+    /// and of several callers one is told `true`. It is not synced, since a power cut can only bring
+    /// the record back.
     ///
     /// After the rename nothing is an error: the record is gone, and the caller must know that.
-    pub(super) fn turn_into_fence(&self, id: &WorkerId, fence: &Path) -> Result<(), StorageError> {
+    pub(super) fn turn_into_fence(
+        &self,
+        incarnation: Incarnation,
+        fence: &Path,
+    ) -> Result<bool, StorageError> {
         for shelf in [&self.unpinned, &self.pinned] {
-            let record = shelf.join(id.incarnation().to_string());
+            let record = shelf.join(incarnation.to_string());
             let moved = unless_missing(fs::rename(&record, fence));
             if moved.map_err(StorageError::of("release", &record))?.is_some() {
+                report(shelf.remove(&spare_of(incarnation)), "remove a spare");
                 // A reader may still have the record open, so it is replaced rather than emptied.
                 let empty = self.fences.0.stage(b"").and_then(|empty| empty.publish(fence));
                 report(empty, "empty a fence");
-                report(shelf.remove(&spare_of(id.incarnation())), "remove a spare");
+                return Ok(true);
             }
         }
-        report(self.names.release(id), "free a name");
-        Ok(())
+        Ok(false)
     }
 }

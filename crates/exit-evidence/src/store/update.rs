@@ -1,6 +1,6 @@
 //! The writes that a record gets after its claim. The last of them is the receipt.
 
-use std::{fs, io, os::unix::fs::FileExt};
+use std::{fs, io, os::unix::fs::FileExt, time::Duration};
 
 use exeunt_detached::report;
 
@@ -8,6 +8,10 @@ use super::{RECEIPT_ROOM, Store, spare_of};
 use crate::{
     Detail, DirLock, ObservedExit, ProcessId, Reason, Receipt, Record, StorageError, Timestamp,
 };
+
+/// How long a record's lock is waited for. Its observer has it to itself. Once that is gone, those who
+/// stop the worker or find it ended share it, and any of them may be suspended.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
 impl<D: Detail> Store<D> {
     /// Gives `record` its receipt and makes that durable, in space that was set aside for it. So a
@@ -64,7 +68,11 @@ impl<D: Detail> Store<D> {
         };
         fill(spare.file(), record)
             .and_then(|()| fs::rename(shelf.join(spare_of(incarnation)), &path))
-            .map_err(failed)
+            .map_err(failed)?;
+        if !record.pinned {
+            report(self.order.exits().push(incarnation), "queue an exit");
+        }
+        Ok(())
     }
 
     /// Stores the detail of a running worker, so that it outlasts the observer.
@@ -117,7 +125,7 @@ impl<D: Detail> Store<D> {
     fn lock_unfinished(&self, record: &mut Record<D>) -> Result<Locked<D>, StorageError> {
         let incarnation = record.id.incarnation();
         let (shelf, spare) = (self.shelf(record.pinned), spare_of(incarnation));
-        let lock = shelf.lock(&spare)?;
+        let lock = shelf.lock_within(&spare, LOCK_TIMEOUT)?;
         let over = match self.read(incarnation) {
             Ok(stored) if stored.receipt.is_some() => {
                 *record = stored;

@@ -46,7 +46,8 @@ fn a_seal_finds_the_start_or_forbids_it() {
 #[test]
 fn an_id_older_than_the_fences_neither_starts_nor_proves_anything() {
     let host = Host::new();
-    let id = "a@01arz3ndektsv4rrffq69g5fav".parse().unwrap();
+    let id = mint_at("a", SystemTime::now() - 1000 * HOUR);
+    fs::write(host.dir.path().join("fences/horizon"), id.incarnation().to_string()).unwrap();
     assert!(matches!(host.refusal(&id, |it| it), ClaimError::TooOld));
     assert_eq!(host.store.seal(&id).unwrap(), Seal::Unprovable);
 }
@@ -63,9 +64,44 @@ fn a_key_stands_for_one_request_even_after_its_release() {
         let conflict = host.refusal(&mint("b"), keyed(b"other"));
         assert!(matches!(conflict, ClaimError::KeyConflict(id) if id == first));
         host.store.consume(&first).unwrap();
-        host.make_sweep_due();
         host.evict();
     }
+}
+
+#[test]
+fn a_key_that_was_stored_in_an_earlier_encoding_knows_its_retry() {
+    let host = Host::new();
+    let first = host.finish(host.try_start(&mint("a"), |it| it.key(b"key", b"old")).unwrap());
+    let retry = host.refusal(&mint("b"), |it| it.key(b"key", b"new").formerly(b"old"));
+    assert!(matches!(retry, ClaimError::Retry(id) if id == first));
+    let other = host.refusal(&mint("b"), |it| it.key(b"key", b"new").formerly(b"other"));
+    assert!(matches!(other, ClaimError::KeyConflict(_)));
+}
+
+#[test]
+fn racing_claims_of_one_key_or_one_incarnation_grant_one() {
+    let host = Host::new();
+    let race = |claim: &(dyn Fn(usize) -> Result<Run, ClaimError> + Sync)| {
+        std::thread::scope(|scope| {
+            let racers = Vec::from_iter((0..8).map(|n| scope.spawn(move || claim(n))));
+            racers.into_iter().flat_map(|racer| racer.join().unwrap()).count()
+        })
+    };
+    let run = Incarnation::mint().unwrap();
+    let namesake = |n| WorkerId::new(format!("b{n}").parse().unwrap(), run);
+    assert_eq!(race(&|n| host.try_start(&mint(&format!("a{n}")), |it| it.key(b"k", b""))), 1);
+    assert_eq!(race(&|n| host.try_start(&namesake(n), |it| it.pinned(n % 2 == 0))), 1);
+    assert_eq!((host.store.list().unwrap().len(), host.names_in("locks").len()), (2, 0));
+}
+
+#[test]
+fn a_seal_takes_away_a_claim_that_has_passed_the_fences() {
+    let host = Host::new();
+    let id = mint("a");
+    let pending = host.file(&id).with_extension("claim");
+    fs::write(&pending, "").unwrap();
+    assert_eq!(host.store.seal(&id).unwrap(), Seal::Forbidden);
+    assert!(!pending.exists());
 }
 
 #[test]

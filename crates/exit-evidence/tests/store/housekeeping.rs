@@ -22,10 +22,9 @@ fn consuming_is_exact_and_idempotent() {
 #[test]
 fn a_consumed_receipt_leaves_no_copy() {
     let host = Host::new();
-    let [older, newer] = ["a", "a"].map(|name| host.run(name));
-    host.store.consume(&newer).unwrap();
-    assert_eq!(host.verdict(&newer), unverifiable(Reason::NoRecord));
-    assert_eq!(host.store.resolve(older.name()).unwrap(), Some(older));
+    let id = host.run("a");
+    host.store.consume(&id).unwrap();
+    assert_eq!(host.verdict(&id), unverifiable(Reason::NoRecord));
     let fences = fs::read_dir(host.dir.path().join("fences")).unwrap();
     let sizes: Vec<_> = fences.map(|fence| fence.unwrap().metadata().unwrap().len()).collect();
     assert_eq!(sizes, [0]);
@@ -82,12 +81,76 @@ fn damaged_records_crowd_out_no_receipt() {
 }
 
 #[test]
-fn a_minter_s_fast_clock_delays_eviction_but_misdates_no_exit() {
+fn no_clock_decides_which_exit_is_the_oldest() {
     let host = Host::holding(1);
     let ahead = host.run_minted("ahead", SystemTime::now() + HOUR);
-    assert!(host.receipt(&ahead).seen_at() < ahead.incarnation().minted_at());
+    host.edit(&ahead, |record| record["receipt"]["seen_at"] = "2999-01-01T00:00:00Z".into());
     let plain = host.run("plain");
+    assert_eq!(host.evict(), [ahead]);
+    host.run_minted("behind", SystemTime::now() - 9000 * HOUR);
     assert_eq!(host.evict(), [plain]);
+}
+
+#[test]
+fn a_consumed_receipt_makes_room_for_another() {
+    let host = Host::holding(2);
+    let unread = host.run("unread");
+    for _ in 0..5 {
+        let read = host.run("read");
+        assert_eq!(host.evict(), []);
+        host.store.consume(&read).unwrap();
+    }
+    let _ = ["b", "c"].map(|name| host.run(name));
+    assert_eq!(host.evict(), [unread]);
+}
+
+#[test]
+fn delivered_exits_crowd_out_only_each_other() {
+    let host = Host::holding(4);
+    let unread = host.run("unread");
+    let pinned = host.finish(host.try_start(&mint("pinned"), |it| it.pinned(true)).unwrap());
+    let live = host.start("live");
+    [&pinned, &live.id].iter().for_each(|id| host.store.mark_delivered(id).unwrap());
+    let mut evicted = Vec::new();
+    let delivered = [(); 6].map(|()| {
+        let id = host.run("read");
+        host.store.mark_delivered(&id).unwrap();
+        evicted.extend(host.evict());
+        id
+    });
+    assert_eq!(evicted, delivered[..4]);
+    assert!([unread, pinned].iter().all(|id| host.verdict(id).ending().is_some()));
+    assert_eq!(host.store.receipts_held().unwrap(), 3);
+}
+
+#[test]
+fn receipts_from_before_the_queue_go_first_and_those_that_it_missed_go_last() {
+    let host = Host::holding(3);
+    let queue = host.dir.path().join("order/exits");
+    let before = ["a", "b"].map(|name| host.run(name));
+    fs::remove_file(&queue).unwrap();
+    let first = host.run("c");
+    assert_eq!(host.evict(), []);
+
+    let whole = fs::read(&queue).unwrap();
+    let missed = host.run("d");
+    fs::write(&queue, whole).unwrap();
+    let second = host.run("e");
+    assert_eq!(host.a_week_later(), before);
+    let _ = ["f", "g", "h"].map(|name| host.run(name));
+    assert_eq!(host.evict(), [first, second, missed]);
+}
+
+#[test]
+fn the_queue_does_not_grow_with_exits_that_have_gone() {
+    let host = Host::holding(1);
+    let (gone, queue) = (host.run("a"), host.dir.path().join("order/exits"));
+    host.store.consume(&gone).unwrap();
+    fs::write(&queue, fs::read(&queue).unwrap().repeat(5000)).unwrap();
+    let held = host.run("b");
+    assert_eq!((host.evict(), fs::read_to_string(&queue).unwrap().lines().count()), (vec![], 1));
+    host.run("c");
+    assert_eq!(host.evict(), [held]);
 }
 
 #[test]
@@ -99,54 +162,7 @@ fn housekeeping_writes_no_death() {
     let before = fs::read(host.file(&unwatched.id)).unwrap();
 
     let [older, _] = ["a", "b"].map(|name| host.run(name));
-    host.make_sweep_due();
-    assert_eq!(host.evict(), [older]);
+    assert_eq!([host.a_week_later(), host.a_week_later()].concat(), [older]);
     assert_eq!(fs::read(host.file(&unwatched.id)).unwrap(), before);
     assert!(host.spare(&unwatched.id).exists());
-}
-
-#[test]
-fn what_a_crash_left_half_made_is_swept() {
-    let host = Host::new();
-    let [old, fresh] =
-        [".tmpold", ".tmpfresh"].map(|name| host.dir.path().join("records").join(name));
-    let [of_finished, of_nobody] = [host.run("a"), mint("b")].map(|id| host.spare(&id));
-    for (path, age) in
-        [(&old, 2 * HOUR), (&fresh, HOUR / 2), (&of_finished, HOUR), (&of_nobody, HOUR)]
-    {
-        fs::File::create(path).unwrap().set_modified(SystemTime::now() - age).unwrap();
-    }
-    let damaged = host.start("c");
-    fs::write(host.file(&damaged.id), "").unwrap();
-
-    host.make_sweep_due();
-    host.evict();
-    assert_eq!([old, of_finished, of_nobody].map(|path| path.exists()), [false; 3]);
-    assert_eq!([fresh, host.spare(&damaged.id)].map(|path| path.exists()), [true; 2]);
-}
-
-#[test]
-fn age_takes_no_receipt_and_no_key_that_still_has_one() {
-    let host = Host::new();
-    let keyed = |claim: Claim| claim.key(b"key", b"make");
-    let recent = host.finish(host.try_start(&mint("a"), keyed).unwrap());
-
-    // No id this old can be claimed, so the run's two files are rewritten as if it had been.
-    let long_ago = SystemTime::now() - 1000 * HOUR;
-    let old = mint_at("a", long_ago);
-    let key = fs::read_dir(host.dir.path().join("keys")).unwrap().next().unwrap().unwrap().path();
-    fs::rename(host.file(&recent), host.file(&old)).unwrap();
-    for path in [&key, &host.file(&old)] {
-        let [from, to] = [&recent, &old].map(|id| id.incarnation().to_string());
-        fs::write(path, fs::read_to_string(path).unwrap().replace(&from, &to)).unwrap();
-        fs::File::open(path).unwrap().set_modified(long_ago).unwrap();
-    }
-
-    host.make_sweep_due();
-    host.evict();
-    assert!(matches!(host.refusal(&mint("a"), keyed), ClaimError::Retry(id) if id == old));
-    assert!(host.store.consume(&old).unwrap());
-    host.make_sweep_due();
-    host.evict();
-    assert!(!key.exists());
 }

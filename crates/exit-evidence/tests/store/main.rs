@@ -63,7 +63,7 @@ impl Host {
     fn holding(receipts: usize) -> Self {
         let dir = tempfile::tempdir().unwrap();
         let mut limits = Limits::default();
-        (limits.receipts, limits.pinned) = (receipts, 2);
+        (limits.receipts, limits.delivered, limits.pinned) = (receipts, 2, 2);
         Self { store: Store::open(dir.path()).unwrap().with_limits(limits), dir }
     }
 
@@ -133,13 +133,33 @@ impl Host {
         self.edit(id, |record| record["observer"] = recycled.clone());
     }
 
-    fn make_sweep_due(&self) {
-        let stamp = fs::File::create(self.dir.path().join("swept")).unwrap();
-        stamp.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    fn edit_timer(&self, change: impl Fn(&mut serde_json::Value)) {
+        self.store.sweep().unwrap();
+        let path = self.dir.path().join("sweep");
+        let mut timer = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+        change(&mut timer);
+        fs::write(path, timer.to_string()).unwrap();
+    }
+
+    /// Tidies as if seven days had passed since the last sweep.
+    fn a_week_later(&self) -> Vec<WorkerId> {
+        self.edit_timer(|timer| timer["elapsed"]["secs"] = (7 * 24 * HOUR).as_secs().into());
+        self.evict()
+    }
+
+    fn names_in(&self, dir: &str) -> Vec<String> {
+        let files = fs::read_dir(self.dir.path().join(dir)).unwrap();
+        files.map(|file| file.unwrap().file_name().into_string().unwrap()).collect()
+    }
+
+    fn resolve(&self, name: &str) -> Option<WorkerId> {
+        self.store.resolve(&name.parse().unwrap()).unwrap()
     }
 }
 
 mod claims;
 mod detail;
 mod housekeeping;
+mod names;
+mod terms;
 mod verdicts;

@@ -1,0 +1,198 @@
+//! The end of a term: fences are archived, keys and names expire, and a crash's leftovers go.
+//!
+//! Each sweep lists what is there, and the next, at least a [`TERM`] later, takes what is on that
+//! list. So no file's age is read, and the one span that matters is counted by two clocks.
+
+use std::{io::Read, os::unix::fs::FileExt, time::Duration};
+
+use exeunt_detached::report;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    CLAIM, SPARE, Store,
+    fences::{TERM, fenced_by},
+    keys::Keys,
+    names::Names,
+};
+use crate::{
+    Detail, DirLock, Incarnation, PrivateDir, Reason, StorageError, Timestamp, dir::STAGING_PREFIX,
+    os,
+};
+
+/// The lock of whoever sweeps, with the [`Timer`] in it.
+const TIMER: &str = "sweep";
+/// The names of the files that the last sweep found, one to a line.
+const EXPIRING: &str = "expiring";
+
+/// The time since the last sweep, and the clocks as they stood when it was last brought up to date.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+struct Timer {
+    elapsed: Duration,
+    wall: Timestamp,
+    uptime: Duration,
+}
+
+impl Timer {
+    fn start() -> Self {
+        let uptime = rustix::time::clock_gettime(os::UPTIME).try_into().unwrap_or_default();
+        Self { elapsed: Duration::ZERO, wall: Timestamp::now(), uptime }
+    }
+
+    /// Adds only the time that both clocks agree has passed. A lower uptime is that of a new boot.
+    fn advanced_to(self, now: Self) -> Self {
+        let up = now.uptime.checked_sub(self.uptime).unwrap_or(now.uptime);
+        Self { elapsed: self.elapsed.saturating_add(up.min(now.wall.since(self.wall))), ..now }
+    }
+
+    fn load(lock: &DirLock) -> std::io::Result<Option<Self>> {
+        let mut stored = Vec::new();
+        lock.file().read_to_end(&mut stored)?;
+        // One that is damaged starts again, which only makes the term longer.
+        Ok(serde_json::from_slice(&stored).ok())
+    }
+
+    fn store(self, lock: &DirLock) -> std::io::Result<()> {
+        let line = format!("{:<160}\n", serde_json::to_string(&self)?);
+        lock.file().write_all_at(line.as_bytes(), 0)
+    }
+}
+
+impl<D: Detail> Store<D> {
+    /// Lets go of the keys and names of runs that were released at least seven days ago, and of what
+    /// crashes left half made. [`tidy`](Self::tidy) calls it.
+    ///
+    /// About once a week it reads the whole store, and otherwise it returns at once. The days count
+    /// only as far as the wall clock and the system's uptime agree on them.
+    pub fn sweep(&self) -> Result<(), StorageError> {
+        let Some(lock) = self.root.try_lock(TIMER)? else { return Ok(()) };
+        let path = self.root.join(TIMER);
+        let failed = || StorageError::of("write", &path);
+        let now = Timer::start();
+        let timer = Timer::load(&lock).map_err(failed())?.map_or(now, |it| it.advanced_to(now));
+        if timer.elapsed < TERM {
+            return timer.store(&lock).map_err(failed());
+        }
+
+        let expired = self.root.read(EXPIRING)?.unwrap_or_default();
+        let expired = String::from_utf8_lossy(&expired);
+        report(self.expire(&Vec::from_iter(expired.lines())), "expire fences and keys");
+
+        // The timer restarts after the listing and before that is stored, whenever a crash comes.
+        let mut expiring = Vec::new();
+        for dir in self.written_dirs() {
+            let can_expire =
+                |file: &String| file.starts_with(STAGING_PREFIX) || fenced_by(file).is_some();
+            expiring.extend(dir.names()?.into_iter().filter(can_expire));
+        }
+        Timer::start().store(&lock).and_then(|()| lock.file().sync_data()).map_err(failed())?;
+        self.root.write(EXPIRING, expiring.join("\n").as_bytes())
+    }
+
+    fn written_dirs(&self) -> [&PrivateDir; 6] {
+        [&self.root, &self.unpinned, &self.pinned, &self.keys.0, &self.fences.0, &self.order.0]
+    }
+
+    fn expire(&self, files: &[&str]) -> Result<(), StorageError> {
+        let mut fences = Vec::new();
+        for &file in files.iter().filter(|file| !file.contains('/')) {
+            if file.starts_with(STAGING_PREFIX) || file.ends_with(CLAIM) {
+                self.written_dirs().iter().try_for_each(|dir| dir.remove(file))?;
+            } else if let Some(of) = file.strip_suffix(SPARE) {
+                if of.parse().is_ok_and(|of| self.needs_no_spare(of)) {
+                    [&self.unpinned, &self.pinned].iter().try_for_each(|dir| dir.remove(file))?;
+                }
+            } else if self.fences.0.has(file)? {
+                fences.push(file);
+            }
+        }
+        self.fences.archive(&fences)?;
+        self.expire_keys()?;
+        self.expire_names()?;
+        for lock in self.locks.names()? {
+            drop(self.locks.try_lock_briefly(&lock)?);
+        }
+        self.repair_order()
+    }
+
+    fn needs_no_spare(&self, of: Incarnation) -> bool {
+        match self.read(of) {
+            Ok(record) => record.receipt.is_some(),
+            Err(reason) => reason == Reason::NoRecord,
+        }
+    }
+
+    fn expire_keys(&self) -> Result<(), StorageError> {
+        for file in self.keys.0.names()?.iter().filter(|name| !name.starts_with(STAGING_PREFIX)) {
+            let is_over = || match report(self.keys.last_use(file), "expire a key").flatten() {
+                Some(used) => self.is_past_its_term(used.id.incarnation()),
+                None => Ok(false),
+            };
+            self.remove_if(&self.keys.0, file, &Keys::lock(file), is_over)?;
+        }
+        Ok(())
+    }
+
+    /// A name that has had several runs is kept for good, so that none of the older ones, which a
+    /// ledger may hold, is ever taken for its newest.
+    fn expire_names(&self) -> Result<(), StorageError> {
+        for name in self.names.all()? {
+            let is_over = || match self.names.last(&name)? {
+                Some(run) => {
+                    Ok(self.is_past_its_term(run)? && self.names.previous(&name)?.is_none())
+                }
+                None => Ok(false),
+            };
+            self.remove_if(&self.names.0, name.as_str(), &Names::lock(&name), is_over)?;
+        }
+        Ok(())
+    }
+
+    /// A claim may replace the file at any time, so the question is asked again under its lock.
+    fn remove_if(
+        &self,
+        dir: &PrivateDir,
+        file: &str,
+        lock: &str,
+        is_over: impl Fn() -> Result<bool, StorageError>,
+    ) -> Result<(), StorageError> {
+        if is_over()?
+            && let Some(_lock) = self.locks.try_lock_briefly(lock)?
+            && is_over()?
+        {
+            dir.remove(file)?;
+        }
+        Ok(())
+    }
+
+    fn is_past_its_term(&self, run: Incarnation) -> Result<bool, StorageError> {
+        Ok(!self.holds(run)? && !self.fences.is_recent(run)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each step is the hour on the wall clock, and the hours since the boot.
+    fn check(steps: &[(u64, u64)], hours: u64) {
+        let read = |&(wall, up): &(u64, u64)| Timer {
+            elapsed: Duration::ZERO,
+            wall: Timestamp::from_millis(wall * 3_600_000),
+            uptime: Duration::from_hours(up),
+        };
+        let timer = steps.iter().map(read).reduce(Timer::advanced_to).unwrap();
+        assert_eq!(timer.elapsed, Duration::from_hours(hours));
+    }
+
+    #[test]
+    fn time_counts_as_far_as_both_clocks_agree() {
+        check(&[(100, 1), (105, 6), (107, 8)], 7);
+        check(&[(100, 1), (9000, 2), (102, 3), (103, 4)], 2);
+        check(&[(100, 1), (101, 9000)], 1);
+    }
+
+    #[test]
+    fn a_new_boot_counts_its_own_uptime() {
+        check(&[(100, 50), (9000, 3)], 3);
+    }
+}
