@@ -53,7 +53,6 @@ fn a_release_s_state_and_ledger_open_whole_and_its_work_goes_on() {
 
 #[test]
 fn a_release_s_client_is_served() {
-    let Some(_) = program("faketime") else { return };
     for (home, _) in RELEASES.iter().copied().map(unpacked) {
         let calls = home.bash(&format!("python3 '{HERE}/replay.py' client")).passes().json();
         assert!(calls.as_u64() > Some(10));

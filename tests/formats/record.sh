@@ -3,8 +3,8 @@
 # the one that `cargo xtask check test` builds: only that can kill its own keeper.
 set -euo pipefail
 mkdir "$1"
-out=$(realpath "$1") work=$(mktemp -d) day=$(date -u -d tomorrow +%F)
-export out work day EXEUNT_HOME=$work/state EXEUNT_LOG=off
+out=$(realpath "$1") work=$(mktemp -d)
+export out work EXEUNT_HOME=$work/state EXEUNT_LOG=off
 
 store() {
     echo 0123456789abcdef0123456789abcdef > "$work/machine"
@@ -59,7 +59,7 @@ exeunt task ls --json
 exeunt task turns --json \$done
 exeunt task watch --json \$done
 exeunt task inbox --json \$open
-FAKETIME_DONT_FAKE_MONOTONIC=1 faketime -m $day exeunt run -d --cwd / --name pipes --key k --pipe -- sh -c 'echo out; echo err >&2; exit 7'
+exeunt run -d --cwd / --name pipes --key k --pipe -- sh -c 'echo out; echo err >&2; exit 7'
 (cd /; exeunt task spawn --key t one -- cat)
 exeunt recover --json | grep -o '"outcome":"[a-z]*"'
 exeunt wait open > /dev/null; echo \$?
@@ -82,6 +82,5 @@ exeunt logs --json far/job
 exeunt stop --json far/job
 exeunt rm --json far/job
 END
-echo "$day" > "$work/exchange/day"
 tar -C "$work" --owner=0 --group=0 -czf "$out/exchange.tar.gz" exchange
 rm -r "$work"

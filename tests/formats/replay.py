@@ -64,11 +64,8 @@ def fits(old, new):
 
 def old_client():
     greeting, _, calls = recorded()
-    day = Path("exchange/day").read_text().strip()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    # A host starts no id that is more than a week old.
-    that_day = ["env", "FAKETIME_DONT_FAKE_MONOTONIC=1", "faketime", "-m", day]
-    with subprocess.Popen([*that_day, "exeunt", "relay"], **pipes) as relay:
+    with subprocess.Popen(["exeunt", "relay"], **pipes) as relay:
         relay.stdout.readline()
         relay.stdin.write(greeting)
         heard = messages(frames(relay.stdout))

@@ -8,4 +8,7 @@ mod identity;
 mod inheritance;
 mod limits;
 mod logs;
+mod names;
+mod retention;
 mod stopping;
+mod surroundings;

@@ -4,6 +4,7 @@ use exeunt_error_boundary::SinkHandle;
 use exeunt_exit_evidence::{Reason, WorkerId};
 use exeunt_host::{Host, HostError, Worker};
 
+use crate::commands::Settled;
 use crate::diagnostics;
 use crate::fault::{Class, Fault};
 use crate::hosts::{Hosts, Route};
@@ -16,6 +17,7 @@ pub(crate) struct App {
     pub out: Out,
     pub settings: Settings,
     pub hosts: Hosts,
+    pub settled: Settled,
     pub sink: SinkHandle,
 }
 
@@ -34,18 +36,23 @@ impl App {
         let sink = diagnostics::install(&state, true);
         let sink =
             sink.map_err(|error| Fault::new(Class::Failed, "bad_settings", error.to_string()))?;
-        Ok(Self { out, settings, hosts, sink })
+        Ok(Self { out, settings, hosts, settled: Settled::default(), sink })
     }
 
-    /// A bare name stands for its newest incarnation, and is resolved only once.
+    /// A bare name stands for the newest run that was started under it, and is resolved only once.
+    ///
+    /// Its host knows which that is. Only for a name that the host has forgotten is the ledger asked.
     pub(crate) async fn locate(&self, target: &Target) -> Result<Located, Fault> {
         let route = self.hosts.find(target.on.as_ref());
         let route = route.ok_or_else(|| Fault::unknown(target, Reason::NoRoute))?;
         let id = match target.incarnation {
             Some(incarnation) => WorkerId::new(target.name.clone(), incarnation),
             None => {
-                let newest =
+                let mut newest =
                     route.host.resolve(&target.name).await.map_err(|error| route.fault(error))?;
+                if newest.is_none() {
+                    newest = self.settled.newest(self, target).await;
+                }
                 newest.ok_or_else(|| Fault::unknown(target, Reason::NoRecord))?
             }
         };

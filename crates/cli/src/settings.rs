@@ -64,7 +64,10 @@ impl Settings {
 
     pub(crate) fn limits(&self) -> Limits {
         let mut limits = Limits::default();
-        limits.receipts = self.receipts.map_or(limits.receipts, Into::into);
+        // The user's number is the only limit on receipts, however they were read.
+        if let Some(receipts) = self.receipts {
+            (limits.receipts, limits.delivered) = (receipts.get(), receipts.get());
+        }
         limits.ended_logs = self.ended_logs.map_or(limits.ended_logs, |size| size.as_u64());
         limits
     }

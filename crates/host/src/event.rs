@@ -115,6 +115,8 @@ pub enum Change {
     Exited(Ending),
     /// Its receipt made room for newer ones.
     Evicted,
+    /// Its log made room for others. Any receipt stays.
+    LogDropped,
     /// Its record was consumed or removed.
     Removed,
 }

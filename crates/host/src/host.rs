@@ -28,7 +28,7 @@ pub trait Host: ExitSource<Error = HostError> {
     /// Starts a worker. Any error but [`HostError::StartUnknown`] means that this call ran nothing.
     async fn start(&self, start: Start) -> Result<Started, HostError>;
 
-    /// The newest worker of that name that the host has a record of.
+    /// The newest worker that was started under that name, even if its record has gone since.
     async fn resolve(&self, name: &Name) -> Result<Option<WorkerId>, HostError>;
 
     /// What is known of that worker now.
@@ -61,6 +61,14 @@ pub trait Host: ExitSource<Error = HostError> {
     /// A live worker is refused. A pinned receipt or an unverifiable record needs `force`, which
     /// signals nothing and claims no death.
     async fn remove(&self, id: &WorkerId, force: bool) -> Result<bool, HostError>;
+
+    /// Says that whoever started the worker has been given its exit and its output.
+    ///
+    /// A host need then keep the receipt only while it is among the newest
+    /// [`Limits::delivered`](crate::Limits::delivered) of that kind. One that ignores this keeps more.
+    async fn mark_delivered(&self, _id: &WorkerId) -> Result<(), HostError> {
+        Ok(())
+    }
 
     /// Joins the worker's terminal.
     async fn attach(&self, id: &WorkerId, view: View) -> Result<Attachment, HostError>;

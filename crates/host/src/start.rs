@@ -45,7 +45,9 @@ pub struct Start {
     /// How many of the first variables came from the shell's start-up files, and not the caller.
     #[serde(default)]
     pub(crate) inherited: usize,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pipes_asked_for: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) capture_stdout: Option<u64>,
 }
 
@@ -95,6 +97,7 @@ impl Start {
             view: None,
             login: false,
             inherited: 0,
+            pipes_asked_for: false,
             capture_stdout: None,
         })
     }
@@ -178,12 +181,20 @@ impl Start {
         self
     }
 
-    /// Makes the start safe to retry for seven days.
+    /// Makes the start safe to retry, for as long as its record is held and at least seven days more.
     ///
-    /// A later start with this key gets the first one's worker. It is refused if it differs in its
-    /// command, directory, variables, name or labels.
+    /// A later start with this key gets the first one's worker. It is refused if its
+    /// [request](Self::request) differs.
     pub fn key(self, key: impl AsRef<OsStr>) -> Self {
         Self { key: Some(OsText::new(key)), ..self }
+    }
+
+    /// Says that the user chose the pipes of an [attached](Self::attached) start.
+    ///
+    /// Otherwise they stand in for a terminal that the caller happens to lack, and a retry under the
+    /// same [key](Self::key) may have one.
+    pub fn pipes_asked_for(self, pipes_asked_for: bool) -> Self {
+        Self { pipes_asked_for, ..self }
     }
 
     /// Keeps the receipt and the log from eviction until the receipt is consumed.
@@ -250,14 +261,35 @@ impl Start {
         Ok(())
     }
 
-    /// What tells a retry from another use of its key. Stored digests depend on this encoding.
-    pub(crate) fn request(&self, cwd: &Path) -> serde_json::Result<Vec<u8>> {
+    /// The piece of work that a key stands for, as bytes to take a digest of: the command, the
+    /// directory, the variables, the name, the labels, the choice of terminal, and the input's file.
+    pub fn request(&self, cwd: Option<&Path>) -> Result<Vec<u8>, HostError> {
+        let (terminal, input) = match &self.io {
+            Io::Pty(_) => (true, None),
+            Io::Pipes(Stdin::Open) => (self.view.is_some() && !self.pipes_asked_for, None),
+            Io::Pipes(Stdin::Empty) => (false, None),
+            Io::Pipes(Stdin::File(file)) => (false, Some(file)),
+        };
+        encode_request(&(self.work(cwd), terminal, input))
+    }
+
+    /// The request of a key that was stored by 0.1.0, which left out the terminal and the input.
+    pub(crate) fn former_request(&self, cwd: &Path) -> Result<Vec<u8>, HostError> {
+        encode_request(&self.work(Some(cwd)))
+    }
+
+    fn work(&self, cwd: Option<&Path>) -> impl Serialize {
         let given = self.env.iter().skip(self.inherited);
         let env: BTreeMap<_, _> = given.map(|(name, value)| (name, value)).collect();
         let name = self.named.then(|| self.id.name());
-        let place = (OsText::new(cwd), Vec::from_iter(env));
-        serde_json::to_vec(&(&self.program, &self.args, place, name, &self.labels))
+        let place = (cwd.map(OsText::new), Vec::from_iter(env));
+        (&self.program, &self.args, place, name, &self.labels)
     }
+}
+
+/// Stored digests depend on this encoding.
+fn encode_request(request: &impl Serialize) -> Result<Vec<u8>, HostError> {
+    serde_json::to_vec(request).map_err(HostError::cannot("encode the request"))
 }
 
 /// Leaves out the variables, whose values are often secrets.

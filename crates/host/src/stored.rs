@@ -50,7 +50,11 @@ pub(crate) fn write(path: &Path, value: &impl Serialize) -> Result<(), StorageEr
     write().map_err(StorageError::of("write", path))
 }
 
+/// A power cut can keep a file's name and lose its contents, which leaves it empty or all zeros. Such
+/// a file is as good as absent.
 pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, StorageError> {
-    let read = || unless_missing(fs::read(path))?.map(|stored| decode(&stored)).transpose();
+    let is_written = |stored: &Vec<u8>| stored.iter().any(|&byte| byte != 0);
+    let read =
+        || unless_missing(fs::read(path))?.filter(is_written).map(|it| decode(&it)).transpose();
     read().map_err(StorageError::of("read", path))
 }

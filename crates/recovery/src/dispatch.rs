@@ -174,7 +174,7 @@ impl Dispatch {
     }
 
     pub(crate) fn new(order: Order, identity: HostIdentity, incarnation: Incarnation) -> Self {
-        let Order { host, name, key, labels, directory, discards_output } = order;
+        let Order { host, name, key, labels, directory, discards_output, .. } = order;
         Self {
             id: WorkerId::new(name, incarnation),
             host: HostRef { name: host, identity },
@@ -201,12 +201,13 @@ impl Dispatch {
         self.discards_output
     }
 
-    pub(crate) fn is_confirmed(&self) -> bool {
+    /// Whether its host has said that it started.
+    pub fn is_confirmed(&self) -> bool {
         self.confirmed
     }
 
     pub(crate) fn is_retried_by(&self, order: &Order) -> bool {
-        self.key == order.key
+        self.key.as_ref().is_some_and(|key| order.retries(key))
     }
 
     /// Whether the ledger already holds all that its host could tell.

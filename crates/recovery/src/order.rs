@@ -15,6 +15,7 @@ pub struct Order {
     pub(crate) host: HostName,
     pub(crate) name: Name,
     pub(crate) key: Option<Key>,
+    former_request: Option<String>,
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) directory: Option<String>,
     pub(crate) discards_output: bool,
@@ -35,8 +36,15 @@ impl Order {
 
     /// A worker of that name, on that host.
     pub fn new(host: HostName, name: Name) -> Self {
-        let labels = BTreeMap::new();
-        Self { host, name, key: None, labels, directory: None, discards_output: false }
+        Self {
+            host,
+            name,
+            key: None,
+            former_request: None,
+            labels: BTreeMap::new(),
+            directory: None,
+            discards_output: false,
+        }
     }
 
     /// Makes the dispatch safe to retry: a later order with this key gets the first one's worker.
@@ -44,8 +52,18 @@ impl Order {
     /// `request` is any encoding of all that was asked. It tells a retry from a reuse of the key, and
     /// only its digest is stored. A dispatch that is proved never to have started frees its key.
     pub fn key(self, key: impl Into<String>, request: &[u8]) -> Self {
-        let request = Sha256::digest(request).iter().map(|byte| format!("{byte:02x}")).collect();
-        Self { key: Some(Key { text: key.into(), request }), ..self }
+        Self { key: Some(Key { text: key.into(), request: digest(request) }), ..self }
+    }
+
+    /// Gives the request in an earlier encoding too, so that a [key](Self::key) which was stored with
+    /// that one still knows its retry.
+    pub fn formerly(self, request: &[u8]) -> Self {
+        Self { former_request: Some(digest(request)), ..self }
+    }
+
+    pub(crate) fn retries(&self, earlier: &Key) -> bool {
+        let is_former = self.former_request.as_ref() == Some(&earlier.request);
+        self.key.as_ref().is_some_and(|key| key == earlier || key.text == earlier.text && is_former)
     }
 
     /// Adds a label.
@@ -77,4 +95,8 @@ impl Order {
         }
         Ok(())
     }
+}
+
+fn digest(request: &[u8]) -> String {
+    Sha256::digest(request).iter().map(|byte| format!("{byte:02x}")).collect()
 }

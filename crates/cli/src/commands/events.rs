@@ -15,7 +15,7 @@ use crate::hosts::Route;
 use crate::report::{Exit, ending_in_words};
 use crate::status::Status;
 
-/// Show what has happened on a host: started, status, exited, evicted, removed
+/// Show what has happened on a host: started, status, exited, evicted, log_dropped, removed
 ///
 /// Each event comes with a cursor from which to resume. Events that expired before they were read are
 /// shown as a gap, and the status is then 3.
@@ -50,6 +50,7 @@ enum Kind<'a> {
     Status { status: Option<&'a ProgramStatus> },
     Exited { exit: Exit },
     Evicted,
+    LogDropped,
     Removed,
     Gap,
     Other,
@@ -90,6 +91,7 @@ fn show(app: &App, route: &Route, Event { cursor, entry, .. }: &Event) -> Result
             (Kind::Exited { exit: (*ending).into() }, ending_in_words(*ending))
         }
         Change::Evicted => (Kind::Evicted, "evicted".to_owned()),
+        Change::LogDropped => (Kind::LogDropped, "log dropped".to_owned()),
         Change::Removed => (Kind::Removed, "removed".to_owned()),
         _ => (Kind::Other, "changed".to_owned()),
     };

@@ -92,7 +92,9 @@ impl Launch {
             None => start.pipes(),
         };
         start = self.name.iter().cloned().fold(start, Start::name);
-        start = self.key.iter().fold(start, Start::key);
+        if let Some(key) = &self.key {
+            start = start.key(key).pipes_asked_for(fed && !self.wants_pty(true));
+        }
         start = self.cwd.iter().fold(start, Start::cwd);
         start = self.env.iter().fold(start, |start, (name, value)| start.env(name, value));
         start = self.label.iter().fold(start, |start, (key, value)| start.label(key, value));

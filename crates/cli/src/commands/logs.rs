@@ -11,7 +11,6 @@ use futures_util::TryStreamExt;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::ledger::Settled;
 use crate::app::App;
 use crate::fault::Fault;
 use crate::status::Status;
@@ -57,7 +56,7 @@ pub(crate) enum LogLine<'a> {
 
 impl Logs {
     pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
-        let (worker, out) = (Settled::default().locate(app, &self.worker).await?, &app.out);
+        let (worker, out) = (app.locate(&self.worker).await?, &app.out);
         let mut pieces = worker.ask(async |host, id| host.log(id, self.query()).await).await?;
         let (mut stdout_text, mut stderr_text) = (PlainText::new(), PlainText::new());
         let (mut has_output, mut is_partial) = (false, false);

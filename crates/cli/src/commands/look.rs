@@ -2,6 +2,7 @@
 
 use clap::Args;
 use exeunt_exit_evidence::{Name, Verdict};
+use exeunt_host::{Limits, Worker};
 
 use super::label;
 use crate::app::App;
@@ -59,10 +60,11 @@ impl List {
             let workers = route.host.list().await.map_err(|error| route.fault(error))?;
             vec![(route.on, Ok(workers))]
         };
-        let (mut reports, mut faults) = (Vec::new(), Vec::new());
+        let (mut reports, mut faults, mut crowded) = (Vec::new(), Vec::new(), Vec::new());
         for (on, listing) in listings {
             match listing {
                 Ok(workers) => {
+                    crowded.extend(crowding(app, on.as_ref(), &workers));
                     reports.extend(workers.into_iter().map(|it| Report::new(on.as_ref(), it)));
                 }
                 Err(error) => faults.push(Fault::of_host(on.as_ref(), error)),
@@ -74,6 +76,7 @@ impl List {
         } else if !reports.is_empty() {
             app.out.words(Report::listing(&reports))?;
         }
+        crowded.iter().for_each(|warning| app.out.note(warning));
         for fault in &faults {
             app.out.fault(fault, Convention::PLAIN);
         }
@@ -87,4 +90,26 @@ impl List {
         };
         self.label.iter().all(has) && (!self.live || matches!(report.verdict, Verdict::Live { .. }))
     }
+}
+
+/// The way out for a host that is near its limit on receipts.
+pub(super) const MAKE_ROOM: &str =
+    "`exeunt rm` those that you have read, or raise the setting `receipts`";
+
+/// A warning, if the host is near its limit. Another host's settings are not known here.
+fn crowding(app: &App, on: Option<&Name>, workers: &[Worker]) -> Option<String> {
+    let (host, limits, whose) = match on {
+        Some(on) => (on.as_str(), Limits::default(), "the default"),
+        None => ("this host", app.settings.limits(), "its"),
+    };
+    let counts = |it: &&Worker| {
+        it.verdict.ending().is_some() && it.run.as_ref().is_some_and(|run| !run.pinned)
+    };
+    let (held, most) = (workers.iter().filter(counts).count(), limits.receipts);
+    limits.is_near(held).then(|| {
+        format!(
+            "warning: {host} holds {held} receipts, and past {whose} limit of {most} the oldest are \
+             evicted; {MAKE_ROOM}"
+        )
+    })
 }

@@ -20,6 +20,7 @@ mod wait;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+pub(crate) use self::ledger::Settled;
 use crate::app::App;
 use crate::fault::Fault;
 use crate::out::Out;

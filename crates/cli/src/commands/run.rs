@@ -1,9 +1,12 @@
 //! `exeunt run`
 
 use std::io::{self, IsTerminal};
+use std::time::Duration;
 
 use clap::Args;
+use exeunt_detached::ignore;
 use exeunt_host::{HostError, Start, Started, View};
+use tokio::time::timeout;
 
 use super::launch::Launch;
 use crate::app::{App, Located};
@@ -13,6 +16,10 @@ use crate::os;
 use crate::report::Report;
 use crate::session::{self, Parting, Role, Signals};
 use crate::status::{Convention, Status};
+
+/// How long a host gets to note that an exit was delivered.
+const MARK_TIMEOUT: Duration = Duration::from_secs(2);
+const KEPT_LONGER: &str = "the receipt is only kept for longer";
 
 /// Start a worker, which goes on if this command is killed or its terminal closed
 ///
@@ -75,7 +82,7 @@ impl Run {
                 return Err(Fault::new(Class::Failed, "not_started", format!("{why}; nothing was started")));
             }
         }
-        let Started { worker, attachment, .. } = start(app, &route, request).await?;
+        let Started { worker, attachment, retried, .. } = start(app, &route, request).await?;
         let pty = worker.run.as_ref().map_or(pty, |run| run.notes.pty);
         let worker = Located { route, id: worker.id };
         let parting = match attachment {
@@ -101,11 +108,13 @@ impl Run {
         } else if ended.run.as_ref().is_some_and(|run| run.notes.timed_out) {
             app.out.note(ended.sentence());
         }
-        if self.rm
-            && ended.has_exited()
-            && let Err(kept) = worker.ask(async |host, id| host.remove(id, false).await).await
-        {
-            app.out.note(kept.message());
+        if self.rm && ended.has_exited() {
+            if let Err(kept) = worker.ask(async |host, id| host.remove(id, false).await).await {
+                app.out.note(kept.message());
+            }
+        } else if !retried && ended.left_nothing() {
+            let marked = timeout(MARK_TIMEOUT, worker.route.host.mark_delivered(&worker.id)).await;
+            ignore(marked.map(|it| ignore(it, KEPT_LONGER)), KEPT_LONGER);
         }
         Ok(ended.pass_on(&app.out))
     }

@@ -114,6 +114,10 @@ impl Remove {
             Some(Reason::HostUnreachable | Reason::NoRoute) | None => fault,
             Some(_) => fault.and("--force drops the record all the same"),
         })?;
+        // Only an id shows that this is a repeat of the same removal.
+        if !removed && self.worker.incarnation.is_none() {
+            return Err(Fault::unknown(&self.worker, Reason::NoRecord));
+        }
         let line = RemoveLine { id: worker.full().to_string(), removed };
         app.out.say(&line, || {
             format!("{}: {}", line.id, if removed { "removed" } else { "nothing of it is held" })

@@ -13,7 +13,6 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::duration;
-use super::ledger::Settled;
 use crate::app::{App, Located};
 use crate::fault::Fault;
 use crate::os;
@@ -104,12 +103,11 @@ impl Wait {
         let placed = self.workers.drain(..).map(|target| target.on(self.on.as_ref()));
         self.workers = placed.collect::<Result<_, _>>().map_err(Fault::usage)?;
         ignore(os::allow_more_descriptors(2 * self.workers.len() as u64), "most waits need few");
-        let settled = Settled::default();
         let waits = self
             .workers
             .iter()
             .enumerate()
-            .map(async |(at, target)| (at, self.one(app, &settled, target).await));
+            .map(async |(at, target)| (at, self.one(app, target).await));
         let mut waits: FuturesUnordered<_> = waits.collect();
         let mut statuses = vec![Status::DONE; self.workers.len()];
         let (mut losers, mut timed_out) = (Vec::new(), false);
@@ -137,12 +135,12 @@ impl Wait {
     }
 
     /// A settled dispatch's receipt has moved from its host to the ledger.
-    async fn one(&self, app: &App, settled: &Settled, target: &Target) -> Outcome {
+    async fn one(&self, app: &App, target: &Target) -> Outcome {
         let recall = async |target: &Target| match self.condition() {
             Some(_) => None,
-            None => {
-                Some(settled.answer(app, target).await?.map_or_else(Outcome::Failed, Outcome::Over))
-            }
+            None => Some(
+                app.settled.answer(app, target).await?.map_or_else(Outcome::Failed, Outcome::Over),
+            ),
         };
         // A host that is out of reach would be waited for, though the answer is here.
         if target.on.is_some()
@@ -151,7 +149,7 @@ impl Wait {
         {
             return outcome;
         }
-        match self.ask_host(app, settled, target).await {
+        match self.ask_host(app, target).await {
             Outcome::Over(report) if !report.has_exited() => {
                 recall(&report.target).await.unwrap_or(Outcome::Over(report))
             }
@@ -159,13 +157,13 @@ impl Wait {
         }
     }
 
-    async fn ask_host(&self, app: &App, settled: &Settled, target: &Target) -> Outcome {
+    async fn ask_host(&self, app: &App, target: &Target) -> Outcome {
         let timeout = self.timeout.unwrap_or(Duration::MAX);
         let is_remote = app.hosts.find(target.on.as_ref()).is_some_and(|route| route.on.is_some());
         let last_look = if is_remote { timeout.saturating_add(LAST_LOOK) } else { Duration::MAX };
         let (limit, mut asked_about) = (tokio::time::sleep(timeout), target.clone());
         let ask = async {
-            let worker = match settled.locate(app, target).await {
+            let worker = match app.locate(target).await {
                 Ok(worker) => worker,
                 Err(fault) => {
                     return Report::unverifiable(target.clone(), fault).map(Outcome::Over);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use exeunt_exit_evidence::{Ending, Incarnation, Name, Reason, Timestamp, Verdict};
+use exeunt_exit_evidence::{Ending, Incarnation, Name, Reason, Receipt, Timestamp, Verdict};
 use exeunt_pty_supervisor::{Signal, SignalError};
 use exeunt_screen::ProgramStatus;
 use schemars::JsonSchema;
@@ -40,6 +40,8 @@ pub(super) struct Worker<'a> {
     labels: &'a BTreeMap<String, String>,
     started_at: Option<Timestamp>,
     ended_at: Option<Timestamp>,
+    /// Whether `ended_at` is only when the exit was noticed. It may have come long before.
+    end_noticed: bool,
     status: Option<&'a ProgramStatus>,
 }
 
@@ -129,6 +131,7 @@ impl Serialize for Report {
             labels: notes.map_or(&NO_LABELS, |notes| &notes.labels),
             started_at: run.map(|run| run.started_at),
             ended_at: receipt.map(|receipt| receipt.seen_at()),
+            end_noticed: receipt.is_some_and(Receipt::was_noticed),
             status: run.and_then(|run| run.status.as_ref()),
         };
         worker.serialize(to)

@@ -45,7 +45,8 @@ impl Report {
             add("pid", format!("{} (keeper {})", run.pid, run.keeper_pid));
             add("started", format!("{} ({} ago)", run.started_at, age(run.started_at)));
             if let Verdict::Exited(receipt) = &self.verdict {
-                add("ended", format!("{} ({} ago)", receipt.seen_at(), age(receipt.seen_at())));
+                let what = if receipt.was_noticed() { "noticed" } else { "ended" };
+                add(what, format!("{} ({} ago)", receipt.seen_at(), age(receipt.seen_at())));
             }
             run.notes.labels.iter().for_each(|(key, value)| add("label", format!("{key}={value}")));
         }

@@ -1,15 +1,47 @@
-//! The bound on the logs of ended workers.
+//! The bound on the disk that the logs of ended workers take.
+//!
+//! Each log is measured once, into a line of `workers/sizes`. A tally of those lines only ever runs
+//! ahead of the truth, and says when to compare them with the logs that are still there. Both files
+//! are caches: a log that has no line is measured then.
 
-use std::os::unix::fs::FileExt;
-use std::{fs, io};
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::fs;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::{FileExt, MetadataExt};
 
-use exeunt_exit_evidence::{Reason, StorageError, Timestamp, Verdict, WorkerId};
+use exeunt_exit_evidence::{Reason, StorageError, Verdict, WorkerId};
 
 use super::Home;
+use crate::Change;
 use crate::segments::unless_missing;
 
-/// What a log's directory counts for beyond its files, so that empty logs are bounded too.
-const OVERHEAD: u64 = 16 << 10;
+const SIZES: &str = "sizes";
+/// The lock of whoever enforces the budget, with the [`Tally`] in it.
+const BUDGET: &str = "budget";
+
+/// A file takes whole blocks. Its own count of them is no guide just after a write: XFS has then
+/// allocated ahead, and ZFS not yet.
+const BLOCK: u64 = 4096;
+
+/// `sizes` is rewritten once it has doubled and grown by this many bytes.
+const SLACK: u64 = 1 << 20;
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Tally {
+    /// At least what the counted logs take.
+    bytes: u64,
+    /// How much of `sizes` has been counted.
+    read: u64,
+    /// Its length when it was last rewritten.
+    rewritten: u64,
+}
+
+impl Tally {
+    fn has_outgrown_sizes(self) -> bool {
+        self.read > self.rewritten.saturating_mul(2).saturating_add(SLACK)
+    }
+}
 
 impl Home {
     /// The workers that have a log.
@@ -28,61 +60,117 @@ impl Home {
         Ok(deleted.map_err(StorageError::of("delete", &dir))?.is_some())
     }
 
-    /// Adds a log to the tally, and drops older ones if that passes the limit.
-    ///
-    /// Nothing is ever subtracted, so the tally only says when it is time to measure them all.
-    pub(super) fn count_ended_log(&self, id: &WorkerId) -> Result<(), StorageError> {
-        let lock = self.0.workers.lock("tally")?;
-        let mut stored = [0; 8];
-        let known = lock.file().read_exact_at(&mut stored, 0).is_ok();
-        let mut tally = u64::from_le_bytes(stored).saturating_add(self.size_of_log(id)?);
-        if !known || tally > self.limits().ended_logs {
-            tally = self.drop_oldest_logs(id)?;
+    /// Counts a log, or counts it again, and drops others if that passes the limit.
+    pub(crate) fn count_ended_log(&self, id: &WorkerId) -> Result<(), StorageError> {
+        if !self.is_budgeted(id) {
+            return Ok(());
         }
-        let written = lock.file().write_all_at(&tally.to_le_bytes(), 0);
-        written.map_err(StorageError::of("write in", self.0.workers.path()))
-    }
-
-    /// Gives the size of what is left. The `newest` stays whatever its size, for its waiters to read.
-    fn drop_oldest_logs(&self, newest: &WorkerId) -> Result<u64, StorageError> {
-        let mut ended = Vec::new();
-        for id in self.logged()? {
-            if let Some(at) = self.ended_unpinned_at(&id) {
-                ended.push((at, self.size_of_log(&id)?, id));
+        let workers = &self.0.workers;
+        workers.append(SIZES, line(self.size_of_log(id)?, id).as_bytes())?;
+        // Whoever has the lock looks again after releasing it, and so counts our line too.
+        while let Some(lock) = workers.try_lock(BUDGET)? {
+            let (mut stored, len) = ([[0; 8]; 3], workers.len_of(SIZES)?);
+            let is_known = lock.file().read_exact_at(stored.as_flattened_mut(), 0).is_ok();
+            let [bytes, read, rewritten] = stored.map(u64::from_le_bytes);
+            let (added, read) = self.sizes_from(read.min(len))?;
+            let bytes = added.iter().fold(bytes, |sum, (size, _)| sum.saturating_add(*size));
+            let mut tally = Tally { bytes, read, rewritten };
+            if !is_known || tally.bytes > self.limits().ended_logs || tally.has_outgrown_sizes() {
+                tally = self.drop_largest_logs(id, tally)?;
             }
-        }
-        ended.sort_by_key(|&(at, ..)| at);
-        let mut total: u64 = ended.iter().map(|(_, size, _)| size).sum();
-        // Stopping just under the limit would have every later exit measure everything again.
-        let enough = self.limits().ended_logs / 16 * 15;
-        for (_, size, id) in ended.iter().filter(|(.., id)| id != newest) {
-            if total <= enough {
+            let stored = [tally.bytes, tally.read, tally.rewritten].map(u64::to_le_bytes);
+            let written = lock.file().write_all_at(stored.as_flattened(), 0);
+            written.map_err(StorageError::of("write in", workers.path()))?;
+            drop(lock);
+            if workers.len_of(SIZES)? <= tally.read {
                 break;
             }
-            self.delete_log(id)?;
-            total -= size;
         }
-        Ok(total)
+        Ok(())
     }
 
-    fn ended_unpinned_at(&self, id: &WorkerId) -> Option<Timestamp> {
+    /// Gives the true tally of what is left. The `newest` stays whatever its size, for its waiters to
+    /// read.
+    fn drop_largest_logs(&self, newest: &WorkerId, stale: Tally) -> Result<Tally, StorageError> {
+        let (lines, read) = self.sizes_from(0)?;
+        let measured: HashMap<_, _> =
+            lines.into_iter().zip(1..).map(|((size, id), place)| (id, (size, place))).collect();
+        let (mut logs, mut has_new) = (Vec::new(), false);
+        for id in self.logged()? {
+            if let Some(&(size, place)) = measured.get(&id) {
+                logs.push((size, place, id));
+            } else if self.is_budgeted(&id) {
+                logs.push((self.size_of_log(&id)?, 0_usize, id));
+                has_new = true;
+            }
+        }
+        // Of logs that are as large, the one that ended first goes first.
+        logs.sort_unstable_by_key(|(size, place, id)| (Reverse(*size), *place, id.incarnation()));
+
+        let mut bytes = logs.iter().fold(0, |sum: u64, (size, ..)| sum.saturating_add(*size));
+        let limit = self.limits().ended_logs;
+        // Stopping just under the limit would have every later exit come here again.
+        let enough = if bytes > limit { limit / 16 * 15 } else { limit };
+        let mut kept = String::new();
+        for (size, _, id) in &logs {
+            if bytes <= enough || id == newest {
+                kept += &line(*size, id);
+                continue;
+            }
+            if self.delete_log(id)? {
+                self.publish(id, Change::LogDropped);
+            }
+            bytes = bytes.saturating_sub(*size);
+        }
+
+        // A line that is appended during a rewrite is lost, so there is one only when it is needed.
+        if !has_new && !stale.has_outgrown_sizes() {
+            return Ok(Tally { bytes, read, ..stale });
+        }
+        self.0.workers.write(SIZES, kept.as_bytes())?;
+        Ok(Tally { bytes, read: kept.len() as u64, rewritten: kept.len() as u64 })
+    }
+
+    /// The lines of `sizes` from that position on, and the position of its end.
+    fn sizes_from(&self, position: u64) -> Result<(Vec<(u64, WorkerId)>, u64), StorageError> {
+        let (mut file, mut text) = (self.0.workers.file(SIZES)?, Vec::new());
+        let read = file.seek(SeekFrom::Start(position)).and_then(|_| file.read_to_end(&mut text));
+        let len = read.map_err(StorageError::of("read in", self.0.workers.path()))?;
+        let parse = |line: &str| {
+            let (size, id) = line.split_once(' ')?;
+            Some((size.parse().ok()?, id.parse().ok()?))
+        };
+        let lines = String::from_utf8_lossy(&text).lines().filter_map(parse).collect();
+        Ok((lines, position + len as u64))
+    }
+
+    /// Whether the worker has ended, and nothing pins its log.
+    fn is_budgeted(&self, id: &WorkerId) -> bool {
         let found = self.store().inspect(id);
         match found.verdict {
-            Verdict::Exited(receipt) => (!found.record?.pinned()).then(|| receipt.seen_at()),
+            Verdict::Exited(_) => found.record.is_some_and(|record| !record.pinned()),
             // A log is made after its record, so this one's receipt has been consumed.
-            Verdict::Unverifiable(Reason::NoRecord | Reason::NameReused) => {
-                let changed = fs::metadata(self.worker_dir(id)).and_then(|dir| dir.modified());
-                Some(changed.map_or(id.incarnation().minted_at(), Timestamp::from))
-            }
-            Verdict::Live { .. } | Verdict::Unverifiable(_) => None,
+            Verdict::Unverifiable(Reason::NoRecord | Reason::NameReused) => true,
+            Verdict::Live { .. } | Verdict::Unverifiable(_) => false,
         }
     }
 
+    /// The blocks of its files and of their directory.
     fn size_of_log(&self, id: &WorkerId) -> Result<u64, StorageError> {
         let dir = self.worker_dir(id);
-        let size = |file: io::Result<fs::DirEntry>| Ok(file?.metadata()?.len());
-        let sum = fs::read_dir(&dir).and_then(|files| files.map(size).sum::<io::Result<u64>>());
-        let sum = unless_missing(sum).map_err(StorageError::of("measure", &dir))?;
-        Ok(sum.map_or(0, |sum| sum + OVERHEAD))
+        let size = |file: io::Result<fs::DirEntry>| {
+            let found = unless_missing(file?.metadata())?;
+            Ok(found.map_or(0, |found| found.len().next_multiple_of(BLOCK)))
+        };
+        let measure = || {
+            let files = fs::read_dir(&dir)?.map(size).sum::<io::Result<u64>>()?;
+            Ok(files + fs::metadata(&dir)?.blocks() * 512)
+        };
+        Ok(unless_missing(measure()).map_err(StorageError::of("measure", &dir))?.unwrap_or(0))
     }
+}
+
+/// It begins with a line break, which ends any line that a full disk has torn.
+fn line(size: u64, id: &WorkerId) -> String {
+    format!("\n{size} {id}")
 }

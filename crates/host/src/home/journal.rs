@@ -1,35 +1,32 @@
-//! The host's events: lines of JSON that any process appends under one lock.
+//! The host's events: lines of JSON that any process appends. Nobody waits for a lock, since its
+//! holder could be a client that is suspended.
 //!
-//! Each exit gets exactly one line, whoever crashes when:
-//! 1. A worker's socket file stays for as long as its exit is unannounced.
-//! 2. Whoever finds a receipt beside such a file appends the exit, under the lock.
-//! 3. The next holder of the lock finds that exit on the last line, syncs it, and removes the file.
+//! Each exit is read exactly once, whoever races or crashes:
+//! 1. A worker's socket file stays for as long as its exit is not known to be in the journal.
+//! 2. Before it appends, a writer *settles* the exits at the end: it syncs them and removes their
+//!    socket files. Its line says up to where it did so, and the next writer goes on from there.
+//! 3. Whoever then still finds a receipt beside a socket file appends the exit.
+//! 4. Several may do so at once. Each line but the first has another between where its writer had
+//!    settled and itself, and readers skip it.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+mod segment;
+
 use std::path::Path;
+use std::time::Duration;
 
-use exeunt_detached::report;
-use exeunt_exit_evidence::{DirLock, Ending, Incarnation, StorageError, Timestamp, WorkerId};
+use exeunt_detached::{ignore, report};
+use exeunt_exit_evidence::{Ending, Incarnation, StorageError, Timestamp, WorkerId};
 
+use self::segment::{Line, Segment};
 use super::Home;
 use crate::segments::Segments;
-use crate::{Change, Cursor, Entry, Event, HostError, stored};
+use crate::{Change, Cursor, Entry, Event, HostError};
 
-const SEGMENT: u64 = 1 << 20;
 /// With the one being written, the newest 8 MiB or so are held: about 50,000 events.
 const SEGMENTS: usize = 9;
-/// The most that is read for one batch of events. No line comes near it.
-const BATCH: usize = 256 << 10;
 
-/// The last segment, locked, and ending in a whole line.
-struct Tail {
-    _lock: DirLock,
-    start: u64,
-    len: u64,
-    file: File,
-}
+/// Appends are not atomic on NFS. So on a shared disk writers take turns, for at most this long.
+const TURN_TIMEOUT: Duration = Duration::from_millis(250);
 
 impl Home {
     pub(crate) fn journal_dir(&self) -> &Path {
@@ -38,7 +35,7 @@ impl Home {
 
     /// Appends an event other than an exit. A failure is logged, and holds nothing up.
     pub(crate) fn publish(&self, id: &WorkerId, change: Change) {
-        report(self.tail().and_then(|tail| self.append(tail, id, change)), "note an event");
+        report(self.append_if(id, &change, || true), "note an event");
     }
 
     pub(crate) fn is_unannounced(&self, run: Incarnation) -> bool {
@@ -52,18 +49,12 @@ impl Home {
 
     /// Appends the exit, unless somebody has.
     pub(super) fn announce(&self, id: &WorkerId, ending: Ending) -> Result<(), StorageError> {
-        if self.is_unannounced(id.incarnation()) {
-            let tail = self.tail()?;
-            if self.is_unannounced(id.incarnation()) {
-                return self.append(tail, id, Change::Exited(ending));
-            }
-        }
-        Ok(())
+        self.append_if(id, &Change::Exited(ending), || self.is_unannounced(id.incarnation()))
     }
 
-    /// Does step 3 now, rather than leave it to the next event.
+    /// Does step 2 now, rather than leave it to the next event.
     pub(crate) fn settle_journal(&self) -> Result<(), StorageError> {
-        self.tail().map(drop)
+        self.settled_tail().map(drop)
     }
 
     pub(crate) fn remove_socket(&self, run: Incarnation) -> Result<(), StorageError> {
@@ -73,8 +64,8 @@ impl Home {
 
     /// A batch of the events that follow `after`, or begin with the oldest. It is empty at the end.
     ///
-    /// It takes no lock, or a reader that is suspended could hold up every keeper. The listing comes
-    /// before the read, so a segment that was seen to have a successor was whole when it was read.
+    /// The listing comes before the read, so a segment that was seen to have a successor was whole
+    /// when it was read.
     pub(crate) fn events(&self, after: Option<Cursor>) -> Result<Vec<Event>, HostError> {
         let (host, segments) = (self.identity()?, self.journal());
         let starts = segments.starts()?;
@@ -82,83 +73,130 @@ impl Home {
         if after.is_some_and(|after| after.host != host) || offset > segments.end()? {
             return Err(HostError::ForeignCursor);
         }
-        let (before, later) = starts.split_at(starts.partition_point(|&start| start <= offset));
-
-        let mut batch = vec![0; BATCH];
-        let mut len = 0;
-        if let Some(&start) = before.last()
-            && let Some(file) = segments.open(start)?
-        {
-            // What is handed out must not be lost to a power cut, or its cursor would be used again.
-            let read = file.read_at(&mut batch, offset - start);
-            let read = read.and_then(|len| file.sync_data().map(|()| len));
-            len = read.map_err(StorageError::of("read", &segments.path(start)))?;
+        let event = |(offset, entry)| Event { cursor: Cursor { host, offset }, entry };
+        loop {
+            let (before, later) = starts.split_at(starts.partition_point(|&start| start <= offset));
+            let segment =
+                before.last().map(|&start| Segment::read(&segments, start)).transpose()?;
+            let (entries, end) = match segment.flatten() {
+                Some(segment) => segment.batch(offset)?,
+                None => (Vec::new(), offset),
+            };
+            if !entries.is_empty() {
+                return Ok(entries.into_iter().map(event).collect());
+            } else if end == offset {
+                return Ok(Vec::from_iter(later.first().map(|&next| event((next, None)))));
+            }
+            offset = end;
         }
-        let lines = batch[..len].split_inclusive(|&byte| byte == b'\n');
-        let mut events = Vec::new();
-        for line in lines.filter(|line| line.ends_with(b"\n") || line.len() == BATCH) {
-            offset += line.len() as u64;
-            let entry = report(stored::decode(line), "read an event");
-            events.push(Event { cursor: Cursor { host, offset }, entry });
-        }
-        if let (true, Some(&offset)) = (events.is_empty(), later.first()) {
-            events.push(Event { cursor: Cursor { host, offset }, entry: None });
-        }
-        Ok(events)
     }
 
     fn journal(&self) -> Segments {
         Segments::new(self.journal_dir(), "jsonl")
     }
 
-    fn tail(&self) -> Result<Tail, StorageError> {
-        let (lock, segments) = (self.0.events.lock("lock")?, self.journal());
-        let start = segments.starts()?.last().copied().unwrap_or(0);
-        let (file, path) = (segments.create(start)?, segments.path(start));
-        let (len, last) = mend(&file).map_err(StorageError::of("read", &path))?;
-        if let Ok(Entry { id, change: Change::Exited(_), .. }) = stored::decode(&last)
-            && self.is_unannounced(id.incarnation())
-        {
-            file.sync_data().map_err(StorageError::of("sync", &path))?;
-            self.remove_socket(id.incarnation())?;
+    fn append_if(
+        &self,
+        id: &WorkerId,
+        change: &Change,
+        is_due: impl Fn() -> bool,
+    ) -> Result<(), StorageError> {
+        let mut turn = None;
+        if !self.store().is_on_local_disk() {
+            let locked = self.0.events.lock_within("lock", TURN_TIMEOUT);
+            ignore(locked.map(|lock| turn = Some(lock)), "its holder may be suspended");
         }
-        Ok(Tail { _lock: lock, start, len, file })
+        loop {
+            let (tail, settled) = self.settled_tail()?;
+            let entry = Entry { id: id.clone(), at: Timestamp::now(), change: change.clone() };
+            // Another writer may close the segment first, and then the line does not count.
+            if !is_due() || tail.append(&Line { entry, settled: Some(settled) })? {
+                return Ok(());
+            }
+        }
     }
 
-    fn append(&self, mut tail: Tail, id: &WorkerId, change: Change) -> Result<(), StorageError> {
+    /// The segment to append to, and the position in it before which every exit is settled.
+    fn settled_tail(&self) -> Result<(Segment, u64), StorageError> {
         let segments = self.journal();
-        if tail.len >= SEGMENT {
-            segments.sync(tail.start)?;
-            tail.start += tail.len;
-            tail.file = segments.create(tail.start)?;
+        loop {
+            let last = segments.starts()?.last().copied().unwrap_or(0);
+            let tail = Segment::write(&segments, last)?;
+            let (mut exits, end) = tail.unsettled_exits()?;
+            exits.retain(|&run| self.is_unannounced(run));
+            let successor = Segment::is_closed_by(end).then_some(last + end);
+            if !exits.is_empty() || successor.is_some() {
+                tail.sync()?;
+            }
+            exits.into_iter().try_for_each(|run| self.remove_socket(run))?;
+            // A segment that has expired since the listing was made anew just now, and is not the last.
+            if end == 0 && segments.starts()?.last() != Some(&last) {
+                continue;
+            }
+            let Some(successor) = successor else { return Ok((tail, end)) };
+            segments.create(successor)?;
             self.0.events.sync()?;
             for &expired in segments.starts()?.iter().rev().skip(SEGMENTS) {
                 segments.remove(expired)?;
             }
         }
-        let line = stored::encode(&Entry { id: id.clone(), at: Timestamp::now(), change });
-        let written = line.and_then(|line| tail.file.write_all(&line));
-        written.map_err(StorageError::of("write", &segments.path(tail.start)))
     }
 }
 
-/// Cuts off what a crash or a full disk left of a line. Gives the new length and the last line.
-fn mend(file: &File) -> io::Result<(u64, Vec<u8>)> {
-    let len = file.metadata()?.len();
-    let mut window = 512;
-    loop {
-        let from = len.saturating_sub(window);
-        let mut bytes = vec![0; (len - from) as usize];
-        file.read_exact_at(&mut bytes, from)?;
-        let mut ends = memchr::memrchr_iter(b'\n', &bytes).map(|at| at + 1);
-        let (end, begin) = (ends.next().unwrap_or(0), ends.next());
-        if begin.is_some() || from == 0 {
-            let whole = from + end as u64;
-            if whole < len {
-                file.set_len(whole)?;
-            }
-            return Ok((whole, bytes[begin.unwrap_or(0)..end].to_vec()));
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+    use crate::Limits;
+
+    fn home() -> (tempfile::TempDir, Home) {
+        let dir = tempfile::tempdir().unwrap();
+        let home = Home::open(dir.path(), Limits::default()).unwrap();
+        (dir, home)
+    }
+
+    /// Its name is long, so that few events fill a segment.
+    fn mint() -> WorkerId {
+        WorkerId::new("w".repeat(128).parse().unwrap(), Incarnation::mint().unwrap())
+    }
+
+    fn read_all(home: &Home) -> Vec<Entry> {
+        let (mut entries, mut after) = (Vec::new(), None);
+        while let batch @ [.., last] = &home.events(after).unwrap()[..] {
+            after = Some(last.cursor);
+            entries.extend(batch.iter().map(|event| event.entry.clone().expect("a gap")));
         }
-        window *= 8;
+        entries
+    }
+
+    #[test]
+    fn racing_writers_lose_and_repeat_nothing_across_a_rotation() {
+        let (_dir, home) = home();
+        let ids = [(); 20].map(|()| mint());
+        ids.iter().for_each(|id| std::fs::write(home.socket(id.incarnation()), "").unwrap());
+        let write = || {
+            for id in &ids {
+                (0..60).for_each(|_| home.publish(id, Change::Started));
+                home.announce(id, Ending::Code(0)).unwrap();
+            }
+        };
+        thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(write))));
+
+        let entries = read_all(&home);
+        let exits = entries.iter().filter(|entry| entry.change != Change::Started);
+        assert_eq!(Vec::from_iter(exits.map(|entry| entry.id.clone())), ids);
+        assert_eq!((entries.len(), home.journal().starts().unwrap().len()), (4820, 2));
+    }
+
+    #[test]
+    fn a_writer_that_was_suspended_across_a_rotation_learns_that_its_line_is_void() {
+        let (_dir, home) = home();
+        let ((tail, settled), id) = (home.settled_tail().unwrap(), mint());
+        (0..4500).for_each(|_| home.publish(&id, Change::Started));
+
+        let entry = Entry { id, at: Timestamp::now(), change: Change::Removed };
+        assert!(!tail.append(&Line { entry, settled: Some(settled) }).unwrap());
+        assert_eq!(read_all(&home).len(), 4500);
     }
 }

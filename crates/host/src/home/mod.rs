@@ -14,6 +14,7 @@ mod journal;
 mod release;
 mod reports;
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -27,7 +28,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use reports::Reports;
 
-use crate::{HostError, HostId, Notes, Run, Survivor, Worker, stored};
+use crate::{HostError, HostId, Notes, Run, Survivor, Worker, os, stored};
 
 const IDENTITY: &str = "identity";
 const SCREEN: &str = "screen.json";
@@ -37,15 +38,26 @@ const SCREEN: &str = "screen.json";
 #[serde(default)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Past this many receipts the oldest exits are evicted, with their logs. 1,024 by default.
+    /// Past this many receipts the oldest exits are evicted, with their logs. 100,000 by default.
     pub receipts: usize,
-    /// Past this many bytes of logs the oldest are dropped, and their receipts stay. 1 GiB by default.
+    /// Of those that were [delivered](crate::Host::mark_delivered), only this many are kept. 1,024 by
+    /// default.
+    pub delivered: usize,
+    /// Past this much disk for logs the largest are dropped, and their receipts stay. 1 GiB by default.
     pub ended_logs: u64,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { receipts: evidence::Limits::default().receipts, ended_logs: 1 << 30 }
+        let evidence::Limits { receipts, delivered, .. } = evidence::Limits::default();
+        Self { receipts, delivered, ended_logs: 1 << 30 }
+    }
+}
+
+impl Limits {
+    /// Whether a host with that many unpinned receipts is near enough to evicting one to warn its user.
+    pub fn is_near(&self, receipts: usize) -> bool {
+        receipts >= self.receipts - self.receipts / 5
     }
 }
 
@@ -60,14 +72,33 @@ struct Dirs {
     workers: PrivateDir,
     events: PrivateDir,
     limits: Limits,
+    /// The open directory through which these paths lead, if they do.
+    _handle: Option<File>,
 }
 
 impl Home {
     pub(crate) fn open(dir: &Path, limits: Limits) -> Result<Self, StorageError> {
+        Self::open_through(dir, limits, None)
+    }
+
+    /// The same directory, even once it has been renamed. Its paths mean nothing to another process.
+    pub(crate) fn following_renames(&self) -> Result<Self, StorageError> {
+        let handle = File::open(self.path()).map_err(StorageError::of("open", self.path()))?;
+        match os::path_through(&handle) {
+            Some(dir) => Self::open_through(&dir, self.limits(), Some(handle)),
+            None => Ok(self.clone()),
+        }
+    }
+
+    fn open_through(
+        dir: &Path,
+        limits: Limits,
+        handle: Option<File>,
+    ) -> Result<Self, StorageError> {
         let root = PrivateDir::open(dir)?;
         let mut held = evidence::Limits::default();
         // With none, a receipt would be evicted before its own waiter could read the log.
-        held.receipts = limits.receipts.max(1);
+        (held.receipts, held.delivered) = (limits.receipts.max(1), limits.delivered);
         Ok(Self(Arc::new(Dirs {
             store: Store::open(root.join("evidence"))?.with_limits(held),
             live: PrivateDir::open(root.join("live"))?,
@@ -75,6 +106,7 @@ impl Home {
             events: PrivateDir::open(root.join("events"))?,
             limits,
             root,
+            _handle: handle,
         })))
     }
 
@@ -108,14 +140,12 @@ impl Home {
         if let Some(known) = stored::read(&path)? {
             return Ok(known);
         }
-        let _lock = self.0.root.lock("identity.lock")?;
-        if let Some(known) = stored::read(&path)? {
-            return Ok(known);
-        }
-        let minted = Incarnation::mint().and_then(|id| Ok((HostId(id), stored::encode(&id)?)));
-        let (id, encoded) = minted.map_err(HostError::cannot("mint the host's identity"))?;
-        self.0.root.write(IDENTITY, &encoded)?;
-        Ok(id)
+        let minted = Incarnation::mint().and_then(|id| stored::encode(&id));
+        let minted = minted.map_err(HostError::cannot("mint the host's identity"))?;
+        // Of several that race, the first one's stands.
+        self.0.root.write_new(IDENTITY, &minted)?;
+        stored::read(&path)?
+            .ok_or_else(|| HostError::Storage(format!("{path:?} is empty; remove it")))
     }
 
     /// What the disk and the probe say of that worker.

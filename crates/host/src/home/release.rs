@@ -2,8 +2,6 @@
 //!
 //! Nothing here sends a signal or makes a receipt.
 
-use std::collections::HashSet;
-
 use exeunt_detached::report;
 use exeunt_exit_evidence::{Ending, Reason, StorageError, Verdict, WorkerId};
 
@@ -16,6 +14,16 @@ impl Home {
         if !self.is_unannounced(id.incarnation()) {
             return;
         }
+        self.evict();
+        report(self.count_ended_log(id), "drop old logs");
+        report(self.announce(id, ending), "announce an exit");
+    }
+
+    pub(crate) fn mark_delivered(&self, id: &WorkerId) -> Result<(), StorageError> {
+        self.store().mark_delivered(id).inspect(|()| self.evict())
+    }
+
+    fn evict(&self) {
         // Once a receipt is gone, nobody can announce its exit.
         let evicted = self.store().tidy_if(|old| {
             let ending = old.receipt().map(|receipt| receipt.exit().ending());
@@ -25,8 +33,6 @@ impl Home {
             report(self.delete_log(evicted.id()), "delete an evicted log");
             self.publish(evicted.id(), Change::Evicted);
         }
-        report(self.count_ended_log(id), "drop old logs");
-        report(self.announce(id, ending), "announce an exit");
     }
 
     /// As [`wind_up`](Self::wind_up), for one who cannot count on the keeper to finish.
@@ -39,17 +45,7 @@ impl Home {
 
     /// Finds the exits that a dead keeper did not announce.
     pub(crate) fn wind_up_all(&self) -> Result<(), StorageError> {
-        let due: HashSet<_> = self.unannounced()?.into_iter().collect();
-        if due.is_empty() {
-            return Ok(());
-        }
-        // A socket's name has no room for the worker's. Its log's has, unless the log has gone.
-        let is_due = |id: &WorkerId| due.contains(&id.incarnation());
-        let mut ids: Vec<_> = self.logged()?.into_iter().filter(is_due).collect();
-        if ids.len() < due.len() {
-            ids = self.store().list()?.into_iter().map(|found| found.id).filter(is_due).collect();
-        }
-        for id in ids {
+        for id in self.unannounced()?.into_iter().filter_map(|run| self.store().id_of(run)) {
             if let Some(ending) = self.store().inspect(&id).verdict.ending() {
                 self.wind_up_for_keeper(&id, ending);
             }

@@ -57,7 +57,7 @@ pub(super) fn launch(order: &Launch, seat: Seat, runner: &Runner) -> Result<Laun
         furnished = Some(furnish(&home, start, agent.as_deref())?);
         Ok(())
     });
-    let (mut process, record, (log, door)) = match (spawned, claimed, furnished) {
+    let (mut process, record, (mut log, door)) = match (spawned, claimed, furnished) {
         (Ok(process), Some(record), Some(furnished)) => (process, record, furnished),
         (failed, claimed, _) => {
             if let Some(record) = claimed {
@@ -76,6 +76,9 @@ pub(super) fn launch(order: &Launch, seat: Seat, runner: &Runner) -> Result<Laun
         // A directory that is somebody's working directory cannot be unmounted.
         report(env::set_current_dir("/"), "leave the working directory");
     }
+
+    let home = report(home.following_renames(), "hold the state directory").unwrap_or(home);
+    log.use_path(&home.worker_dir(&start.id));
 
     let size = match start.io {
         Io::Pty(size) => Some(size),
@@ -141,8 +144,8 @@ fn claim(home: &Home, start: &Start, seat: Seat, pid: u32) -> Result<Record<Note
     };
     let mut claim = Claim::new(start.id.clone(), pid, notes).pinned(start.pinned);
     if let Some(key) = &start.key {
-        let request = start.request(&cwd).map_err(HostError::cannot("encode the request"))?;
-        claim = claim.key(key.0.as_encoded_bytes(), &request);
+        claim = claim.key(key.0.as_encoded_bytes(), &start.request(Some(&cwd))?);
+        claim = claim.formerly(&start.former_request(&cwd)?);
     }
     home.store().claim(claim).map_err(|refusal| match refusal {
         ClaimError::Retry(earlier) => Refusal::Retry(earlier),

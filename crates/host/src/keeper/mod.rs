@@ -173,5 +173,6 @@ async fn keep(order: Launch, mut link: Link, seat: Seat) -> Result<(), HostError
     if remove_at_exit {
         keeper.home.remove(&keeper.id, true)?;
     }
+    report(keeper.home.store().sweep(), "sweep the store");
     Ok(recorded?)
 }

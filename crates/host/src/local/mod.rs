@@ -59,6 +59,12 @@ impl LocalHost {
         self.on_disk(id, |home, id| crate::log::Capture::read(&home.worker_dir(id))).await
     }
 
+    /// How many receipts count against [`Limits::receipts`].
+    pub async fn receipts_held(&self) -> Result<usize, HostError> {
+        let home = self.home.clone();
+        off_thread(move || home.store().receipts_held()).await
+    }
+
     async fn on_disk<T: Send + 'static, E: Into<HostError> + Send + 'static>(
         &self,
         id: &WorkerId,
@@ -158,6 +164,10 @@ impl Host for LocalHost {
             return Err(HostError::Live(id.clone()));
         }
         self.on_disk(id, move |home, id| home.remove(id, force)).await
+    }
+
+    async fn mark_delivered(&self, id: &WorkerId) -> Result<(), HostError> {
+        self.on_disk(id, Home::mark_delivered).await
     }
 
     async fn attach(&self, id: &WorkerId, view: View) -> Result<Attachment, HostError> {

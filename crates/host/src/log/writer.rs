@@ -65,6 +65,11 @@ impl Writer {
         })
     }
 
+    /// Goes on in the same directory, by another path to it.
+    pub(crate) fn use_path(&mut self, dir: &Path) {
+        (self.output, self.turns) = (Segments::new(dir, OUTPUT), Segments::new(dir, TURNS));
+    }
+
     /// Copies the first `limit` bytes of stdout to a [`Capture`].
     pub(crate) fn capture_stdout(&mut self, limit: u64) -> Result<(), StorageError> {
         self.capture = Some(Capture::create(self.output.dir(), limit)?);

@@ -77,6 +77,11 @@ impl AsRef<Path> for SocketPath {
     }
 }
 
+/// A path that leads to that directory for as long as it is open, whatever it is called by then.
+pub(crate) fn path_through(dir: &File) -> Option<PathBuf> {
+    Some(Path::new(DESCRIPTORS).join(dir.as_raw_fd().to_string()))
+}
+
 /// Wakes when whichever process held a pid at the time has ended.
 #[derive(Debug)]
 pub(crate) struct ExitWatch(Receiver);

@@ -84,3 +84,8 @@ impl DirWatch {
         match self.0 {}
     }
 }
+
+/// No path leads through a descriptor here.
+pub(crate) fn path_through(_dir: &std::fs::File) -> Option<std::path::PathBuf> {
+    None
+}

@@ -14,8 +14,8 @@ use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, setsid, umask};
 
 pub(crate) use native::{
-    DirWatch, ExitWatch, SocketPath, first_argument, marked_in_session, start_writeback,
-    this_program,
+    DirWatch, ExitWatch, SocketPath, first_argument, marked_in_session, path_through,
+    start_writeback, this_program,
 };
 
 /// A keeper ends when its worker does, and only `KILL` can make it lose the status.

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod capture;
+mod state;
 mod terminal;
 
 use std::time::Duration;
@@ -19,13 +20,18 @@ const DEADLINE: Duration = Duration::from_secs(60);
 
 /// Runs a test against a fresh host, and sees that its keepers end.
 fn with_host(limits: Limits, test: impl AsyncFnOnce(&LocalHost)) {
+    in_dir(limits, async |host, _| test(host).await);
+}
+
+/// As [`with_host`], for a test that looks into the state directory.
+fn in_dir(limits: Limits, test: impl AsyncFnOnce(&LocalHost, &std::path::Path)) {
     let dir = tempfile::tempdir().unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async {
         let keepers = Owner::new("keepers");
         let host =
             LocalHost::open(dir.path(), Keepers::InProcess(keepers.runner()), limits).unwrap();
-        tokio::time::timeout(DEADLINE, test(&host)).await.unwrap();
+        tokio::time::timeout(DEADLINE, test(&host, dir.path())).await.unwrap();
         for worker in host.list().await.unwrap() {
             host.stop(&worker.id, Duration::ZERO).await.unwrap();
         }

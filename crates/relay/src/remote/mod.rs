@@ -181,6 +181,10 @@ impl Host for RemoteHost {
         self.act(id, Request::Remove { id: id.clone(), force }, Vec::new()).await
     }
 
+    async fn mark_delivered(&self, id: &WorkerId) -> Result<(), HostError> {
+        self.act(id, Request::MarkDelivered { id: id.clone() }, Vec::new()).await
+    }
+
     async fn attach(&self, id: &WorkerId, view: View) -> Result<Attachment, HostError> {
         self.view(id.clone(), view).await
     }

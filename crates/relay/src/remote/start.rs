@@ -15,6 +15,11 @@ impl RemoteHost {
         if let Some(view) = &view {
             start = start.attached(view.clone().offsets(true));
         }
+        // A relay that lacks the request lacks this option too, and has no use for it in its keys.
+        let peer = self.peer().await?;
+        if !peer.requests.iter().any(|name| name == "mark_delivered") {
+            start = start.pipes_asked_for(false);
+        }
         let (worker, retried, viewing) =
             match self.open(&Request::Start(Box::new(start)), Vec::new()).await {
                 Ok((Launched { worker, retried, attached }, exchange)) => {

@@ -133,6 +133,10 @@ impl Host for Router {
         Ok(self.released(place, id, host.remove(id, force).await?))
     }
 
+    async fn mark_delivered(&self, id: &WorkerId) -> Result<(), HostError> {
+        self.route(id).1.mark_delivered(id).await
+    }
+
     async fn attach(&self, id: &WorkerId, view: View) -> Result<Attachment, HostError> {
         self.route(id).1.attach(id, view).await
     }

@@ -69,6 +69,7 @@ impl Relay {
             Request::Signal { id, signal } => to.ok(host.signal(&id, signal).await?).await,
             Request::Consume { id } => to.ok(host.consume(&id).await?).await,
             Request::Remove { id, force } => to.ok(host.remove(&id, force).await?).await,
+            Request::MarkDelivered { id } => to.ok(host.mark_delivered(&id).await?).await,
             Request::Screen { id } => to.ok(host.screen(&id).await?).await,
             Request::Resize { id, size } => to.ok(host.resize(&id, size).await?).await,
             Request::CloseOutput { id, stream } => {

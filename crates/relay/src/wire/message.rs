@@ -76,6 +76,7 @@ requests! {
     "seal" Seal { id: WorkerId }
     "consume" Consume { id: WorkerId }
     "remove" Remove { id: WorkerId, force: bool }
+    "mark_delivered" MarkDelivered { id: WorkerId }
     "attach" Attach { id: WorkerId, view: View, resume: Option<Resume> }
     "screen" Screen { id: WorkerId }
     "resize" Resize { id: WorkerId, size: Size }

@@ -27,6 +27,7 @@ pub(super) enum Check {
     State,
     Locks,
     Reboot,
+    Receipts,
     Pty,
     Ledger,
     Host,

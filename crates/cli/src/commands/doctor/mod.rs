@@ -14,6 +14,7 @@ use futures_util::stream::FuturesUnordered;
 
 use self::finding::{Check, Finding, Outcome};
 use super::ledger;
+use super::look::MAKE_ROOM;
 use crate::app::{App, Located};
 use crate::fault::Fault;
 use crate::hosts::keeper_beside_us;
@@ -50,6 +51,7 @@ impl Doctor {
                 tell(machine::disk(&state))?;
                 tell(machine::locks(&state))?;
                 tell(machine::reboots(&state))?;
+                tell(receipts(&app).await)?;
                 tell(trial(&app).await)?;
                 tell(ledger(&app).await)?;
                 let hosts = app.settings.hosts.keys().map(|name| host(&app, name));
@@ -84,6 +86,27 @@ fn keeper() -> Finding {
             "exeunt-keeper is not beside exeunt, so each worker takes more memory",
             "copy it into the same directory; `cargo install` installs both",
         ),
+    }
+}
+
+async fn receipts(app: &App) -> Finding {
+    let held = match app.hosts.local().receipts_held().await {
+        Ok(held) => held,
+        Err(error) => {
+            return Finding::failed(
+                Check::Receipts,
+                error,
+                "mend the state directory's permissions",
+            );
+        }
+    };
+    let limits = app.settings.limits();
+    let words = format!("{held} of at most {} receipts are held", limits.receipts);
+    match limits.is_near(held) {
+        true => {
+            Finding::warning(Check::Receipts, words + "; then the oldest are evicted", MAKE_ROOM)
+        }
+        false => Finding::ok(Check::Receipts, words),
     }
 }
 

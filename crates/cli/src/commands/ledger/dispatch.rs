@@ -7,7 +7,7 @@ use std::{fs, path};
 use clap::Args;
 use exeunt_detached::{Failure, describe};
 use exeunt_host::{HostError, Start};
-use exeunt_recovery::{Deferral, Dispatch, DispatchError, Launch, Order};
+use exeunt_recovery::{Deferral, Dispatch, DispatchError, HostName, Launch, Order};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -101,18 +101,30 @@ impl Dispatching {
         order = launch.label.iter().fold(order, |order, (key, value)| order.label(key, value));
         order = directory.iter().fold(order, |order, it| order.directory(it.to_string_lossy()));
 
-        // Stored digests depend on this encoding. A name that was made up is no part of it.
+        let Some(key) = key else { return Ok(order) };
+        let mut request = request.clone();
+        if let (None, Some(file)) = (&route.on, &launch.stdin_file) {
+            request = request.pipes_from(anchored(file)?);
+        }
+        let mut asked =
+            request.request(directory.as_deref()).map_err(|error| route.fault(error))?;
+        asked.extend(host.as_str().as_bytes());
+        Ok(order.key(key, &asked).formerly(&self.former_request(&host, directory.as_deref())?))
+    }
+
+    /// The request of a key that was stored by 0.1.0.
+    fn former_request(&self, host: &HostName, directory: Option<&Path>) -> Result<Vec<u8>, Fault> {
+        let launch = &self.launch;
         let variables = launch.env.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes()));
         let asked = serde_json::to_vec(&(
             (host, &launch.name, launch.wants_pty(true)),
             Vec::from_iter(launch.command.iter().map(|word| word.as_bytes())),
-            directory.as_ref().map(|it| it.as_os_str().as_bytes()),
+            directory.map(|it| it.as_os_str().as_bytes()),
             launch.stdin_file.as_ref().map(|it| it.as_os_str().as_bytes()),
             last_of_each(variables),
             last_of_each(launch.label.iter().map(|(key, value)| (key, value))),
         ));
-        let asked = asked.map_err(Fault::cannot("encode the request"))?;
-        Ok(key.into_iter().fold(order, |order, key| order.key(key, &asked)))
+        asked.map_err(Fault::cannot("encode the request"))
     }
 }
 
@@ -121,10 +133,10 @@ fn last_of_each<K: Ord, V>(pairs: impl Iterator<Item = (K, V)>) -> Vec<(K, V)> {
     pairs.collect::<std::collections::BTreeMap<_, _>>().into_iter().collect()
 }
 
-/// A directory that is missing is left for the launch to refuse.
-fn anchored(directory: &Path) -> Result<PathBuf, Fault> {
-    fs::canonicalize(directory).or_else(|_| path::absolute(directory)).map_err(|cause| {
-        let message = format!("cannot use {directory:?} as a directory: {cause}");
+/// A path that leads nowhere is left for the launch to refuse.
+fn anchored(path: &Path) -> Result<PathBuf, Fault> {
+    fs::canonicalize(path).or_else(|_| path::absolute(path)).map_err(|cause| {
+        let message = format!("cannot use {path:?}: {cause}");
         Fault::new(Class::Always(Status::CANNOT_EXECUTE), "bad_directory", message)
     })
 }

@@ -34,6 +34,8 @@ pub(crate) struct Entry<'a> {
     dispatched_at: Timestamp,
     stop_ordered_at: Option<Timestamp>,
     ended_at: Option<Timestamp>,
+    /// Whether `ended_at` is only when the exit was noticed. It may have come long before.
+    end_noticed: bool,
     settled_at: Option<Timestamp>,
     abandoned: Option<&'a Abandonment>,
 }
@@ -56,6 +58,7 @@ impl<'a> From<&'a Dispatch> for Entry<'a> {
             dispatched_at: dispatch.id().incarnation().minted_at(),
             stop_ordered_at: dispatch.stop_ordered_at(),
             ended_at: dispatch.receipt().map(Receipt::seen_at),
+            end_noticed: dispatch.receipt().is_some_and(Receipt::was_noticed),
             settled_at: dispatch.settled_at(),
             abandoned: dispatch.abandonment(),
         }

@@ -22,7 +22,7 @@ pub(super) use self::lazy::LazyLedger;
 pub(super) use self::operate::{Ledger, operator};
 pub(super) use self::recover::Recover;
 use self::routes::Routes;
-pub(super) use self::settled::Settled;
+pub(crate) use self::settled::Settled;
 use super::duration;
 use crate::app::App;
 use crate::fault::{Class, Fault};

@@ -7,7 +7,7 @@ use anstyle::Style;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
 use exeunt_detached::escaped;
-use exeunt_exit_evidence::Name;
+use exeunt_exit_evidence::{Name, WorkerId};
 use exeunt_host::DEFAULT_GRACE;
 use exeunt_recovery::{Abandoned, Coordinator, Dispatch, Filter, Outcome, State, Stopped};
 use futures_util::TryStreamExt;
@@ -15,7 +15,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::entry::{Entry, id_of, print_swept, state_in_words, style, with};
-use super::{Patience, about, find, host_name, show};
+use super::{Patience, Routes, about, find, host_name, show};
 use crate::app::App;
 use crate::commands::{duration, label};
 use crate::fault::{Class, Fault};
@@ -63,9 +63,12 @@ enum Verb {
     },
 }
 
+/// How long a host gets to say which run a name means.
+const NAME_TIMEOUT: Duration = Duration::from_secs(5);
+
 #[derive(Debug, Args)]
 struct One {
-    /// Its id, or a name, which stands for the newest dispatch of that name
+    /// Its id, or a name, which stands for its newest run
     id: Target,
     #[command(flatten)]
     patience: Patience,
@@ -117,9 +120,37 @@ impl Ledger {
 impl One {
     async fn find(&self, app: &App) -> Result<(Coordinator, Dispatch), Fault> {
         let coordinator = self.patience.coordinator(app).await?;
-        let unknown = format!("the ledger has no dispatch {}", self.id);
+        let unknown = |message| Fault::new(Class::Failed, "no_dispatch", message);
         let found = find(&coordinator, &self.id).await?;
-        Ok((coordinator, found.ok_or_else(|| Fault::new(Class::Failed, "no_dispatch", unknown))?))
+        let mut dispatch =
+            found.ok_or_else(|| unknown(format!("the ledger has no dispatch {}", self.id)))?;
+        if let Some(newest) = self.newer_on_its_host(app, &dispatch).await {
+            dispatch = coordinator.find(&newest).await?.ok_or_else(|| {
+                let (name, older) = (&self.id, id_of(&dispatch));
+                unknown(format!(
+                    "{name} now means {newest}, which is no dispatch; an older one is {older}"
+                ))
+            })?;
+        }
+        Ok((coordinator, dispatch))
+    }
+
+    /// The run that a bare name means, if its host says that this is another. A dispatch can be
+    /// abandoned by name while its host is out of reach, so silence leaves the ledger's word.
+    async fn newer_on_its_host(&self, app: &App, dispatch: &Dispatch) -> Option<WorkerId> {
+        let has_started = dispatch.receipt().is_some() || dispatch.is_confirmed();
+        if self.id.incarnation.is_some() || !has_started {
+            return None;
+        }
+        let host = dispatch.host();
+        let host = Routes::unmended(app).host(&host.name, Some(&host.identity))?;
+        let limit = self.patience.timeout.map_or(NAME_TIMEOUT, |it| it.min(NAME_TIMEOUT));
+        let ask = async {
+            let is_its_host =
+                host.identity().await.ok()?.to_string() == dispatch.host().identity.as_str();
+            host.resolve(&self.id.name).await.ok()?.filter(|it| is_its_host && it != dispatch.id())
+        };
+        tokio::time::timeout(limit, ask).await.ok()?
     }
 }
 

@@ -1,13 +1,13 @@
 //! The ledger's answers for other verbs, once a worker's receipt has moved there.
 
-use exeunt_exit_evidence::{Reason, Verdict};
+use exeunt_exit_evidence::{Reason, Verdict, WorkerId};
 use exeunt_host::Worker;
 use exeunt_recovery::{Coordinator, Dispatch, State};
 use tokio::sync::OnceCell;
 
 use super::entry::id_of;
 use super::{Patience, about, database, find, host_of};
-use crate::app::{App, Located};
+use crate::app::App;
 use crate::fault::{Class, Fault};
 use crate::report::Report;
 use crate::target::Target;
@@ -17,27 +17,10 @@ use crate::target::Target;
 pub(crate) struct Settled(OnceCell<Option<Coordinator>>);
 
 impl Settled {
-    /// As [`App::locate`], but a bare name's newest run may be a settled dispatch.
-    ///
-    /// Its host has no record of that run, and takes the name for an older one, or for none.
-    pub(crate) async fn locate(&self, app: &App, target: &Target) -> Result<Located, Fault> {
-        let located = app.locate(target).await;
-        if target.incarnation.is_some() || database(app).is_ok_and(|it| it.is_absent()) {
-            return located;
-        }
-        // A worker that still runs is its name's newest, so only an ended one costs a query.
-        let held = match &located {
-            Ok(it) if it.ask(async |host, id| host.status(id).await).await.is_ok_and(has_ended) => {
-                Some(it.id.incarnation())
-            }
-            Err(fault) if fault.reason() == Some(Reason::NoRecord) => None,
-            Ok(_) | Err(_) => return located,
-        };
+    /// The newest dispatch of that name, if it is settled with an exit.
+    pub(crate) async fn newest(&self, app: &App, target: &Target) -> Option<WorkerId> {
         let settled = self.dispatch(app, target).await.filter(|it| it.receipt().is_some());
-        match settled.map(|it| it.id().incarnation()) {
-            run if run > held => app.locate(&Target { incarnation: run, ..target.clone() }).await,
-            _ => located,
-        }
+        settled.map(|it| it.id().clone())
     }
 
     /// `None` where the ledger knows no better. One that cannot be read says so on stderr.
@@ -74,8 +57,4 @@ impl Settled {
         let identity = app.hosts.find(target.on.as_ref())?.host.identity().await.ok()?;
         (identity.to_string() == found.host().identity.as_str()).then_some(found)
     }
-}
-
-fn has_ended(worker: Worker) -> bool {
-    worker.verdict.ending().is_some()
 }
