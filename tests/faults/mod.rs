@@ -3,6 +3,7 @@
 mod garbage;
 mod limits;
 mod mutation;
+mod power_cuts;
 mod running_out;
 mod saboteur;
 mod writes;

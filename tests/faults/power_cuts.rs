@@ -1,0 +1,144 @@
+//! What was acknowledged survives a loss of power, on real file systems.
+//!
+//! A loop device's image holds only what its file system has sent to the disk. So a copy that is taken
+//! while it is mounted, and then opened under a new boot id, is what a power cut would have left.
+
+use crate::support::{Finish, Home, program, skip};
+
+/// Each is a name, a script that ends with an acknowledgement, and a script that must pass after a
+/// cut just then. They run in order, on one disk.
+const STEPS: &[(&str, &str, &str)] = &[
+    (
+        "start",
+        "exeunt run -d --name live --key k -- sleep 600 > live",
+        r#"exeunt status live | grep -q "$(< live)" && exeunt status live | grep -q 'status unknown'
+           test "$(exeunt run -d --name live --key k -- sleep 600)" = "$(< live)"
+           exeunt logs live || test $? = 3"#,
+    ),
+    (
+        "exit",
+        "exeunt run -d --name build -- sh -c 'seq 5000; exit 7'; status 7 exeunt wait build",
+        r#"status 7 exeunt wait build; exeunt logs --plain build > log; seq 5000 | cmp - log
+           { exeunt screen --json build || :; } | grep -Eq '"5000"|"no_screen"'
+           test "$(exeunt events | grep -c 'build@.*exited')" = 1"#,
+    ),
+    (
+        "foreground",
+        "status 4 exeunt run --name fore -- sh -c 'echo out; echo err >&2; exit 4'",
+        r#"status 4 exeunt wait fore; test "$(exeunt logs --stderr fore)" = err"#,
+    ),
+    (
+        "name",
+        "exeunt run -d --name build -- sleep 600 > newer",
+        r#"status 125 exeunt wait build; exeunt status build | grep -q "$(< newer)""#,
+    ),
+    ("stop", "exeunt stop build", "exeunt status build | grep -q 'killed by .*stop requested'"),
+    (
+        "removal",
+        "exeunt run --rm --key once --name fore -- sh -c 'echo >> ran'",
+        r#"exeunt run --rm --key once --name fore -- sh -c 'echo >> ran' || :; test $(wc -l < ran) = 1
+           { exeunt wait fore || test $? = 125; }"#,
+    ),
+    (
+        "event",
+        "exeunt events --json > events",
+        "exeunt events --json > again; head -n $(wc -l < events) again | cmp - events",
+    ),
+    (
+        "dispatch",
+        "exeunt dispatch --name sent --key d -- sh -c 'until [ -e go ]; do sleep .02; done; exit 5' > sent",
+        r#"exeunt recover | grep "$(< sent)" | grep -q settled"#,
+    ),
+    (
+        "settlement",
+        ": > go; status 5 exeunt wait sent; exeunt recover",
+        "exeunt ledger show sent | grep -q exited; status 5 exeunt wait sent; exeunt recover",
+    ),
+    (
+        "seal",
+        "status 127 exeunt dispatch --name never -- ./missing",
+        "exeunt ledger ls --state not_started | grep -q never; ls disk/state/evidence/fences/*.sealed",
+    ),
+    (
+        "spawn",
+        "exeunt task spawn --key t one -- cat > task",
+        r#"test "$(exeunt task spawn --key t one -- cat)" = "$(< task)"
+           test "$(exeunt task wait --quiet "$(< task)")" = one"#,
+    ),
+    (
+        "message",
+        r#"exeunt task send "$(< task)" two"#,
+        r#"test "$(exeunt task wait --quiet "$(< task)")" = two"#,
+    ),
+    (
+        "result",
+        r#"exeunt task wait --quiet "$(< task)""#,
+        r#"exeunt task show "$(< task)" | grep -q succeeded
+           test "$(exeunt task wait --quiet "$(< task)")" = two"#,
+    ),
+    ("settings", "exeunt host add far -- true", "exeunt host ls | grep -q far"),
+];
+
+/// `boot IMAGE ID` mounts the disk on a machine that has that boot id.
+const PRELUDE: &str = r#"
+    set -eu
+    export EXEUNT_HOME=$PWD/disk/state
+    status() { local wanted=$1 got=0; shift; "$@" || got=$?; test $got = $wanted; }
+    boot() {
+        echo 0123456789abcdef0123456789abcdef > machine; echo $2 > boot
+        mount --bind boot /proc/sys/kernel/random/boot_id
+        mkdir -p etc/{upper,work}
+        mount -t overlay -o lowerdir=/etc,upperdir=etc/upper,workdir=etc/work overlay /etc
+        cp --remove-destination machine /etc/machine-id
+        mkdir -p disk; mount -o loop,$OPTIONS $1 disk
+    }
+    # This shell is the init of a pid namespace, so the others there are its descendants.
+    test $$ = 1
+    signal() { for pid in /proc/[0-9]*; do [ $pid = /proc/1 ] || kill -$1 ${pid#/proc/} || :; done; }
+    cut() {
+        local counts=/sys/block/$(basename $(findmnt -no SOURCE disk))/stat before
+        signal STOP
+        until before=$(< $counts); cp --sparse=always image $1.image; [ "$before" = "$(< $counts)" ]
+        do :; done
+        signal CONT
+    }
+"#;
+
+#[track_caller]
+fn check(kind: &str, options: &str) {
+    if !rustix::process::geteuid().is_root() {
+        return skip("it takes root to mount a loop device").unwrap_or(());
+    }
+    let Some(mkfs) = program(&format!("mkfs.{kind}")) else { return };
+    let home = Home::new();
+    let inside = |script: &str| {
+        let mut unshare = home.program("unshare");
+        unshare.args(["-mpf", "--mount-proc", "--kill-child", "bash", "-c"]);
+        unshare.arg(format!("{PRELUDE}\nset -x\n{script}")).env("OPTIONS", options).finish()
+    };
+    home.bash(&format!("truncate -s 320M image && {} -q image", mkfs.display())).passes();
+    if !inside("boot image probe").status.success() {
+        return skip(&format!("this kernel cannot mount {kind} from a loop device")).unwrap_or(());
+    }
+    let acts = STEPS.iter().map(|(name, act, _)| format!("{act}\ncut {name}\n"));
+    inside(&format!("boot image first\n{}", String::from_iter(acts))).passes();
+    for (name, _, holds) in STEPS {
+        let usable = "exeunt ls > /dev/null; status 6 exeunt run -- sh -c 'exit 6'";
+        inside(&format!("boot {name}.image second\n{holds}\n{usable}\nrm {name}.image")).passes();
+    }
+}
+
+#[test]
+fn what_was_acknowledged_survives_on_ext4() {
+    check("ext4", "commit=300");
+}
+
+#[test]
+fn what_was_acknowledged_survives_on_xfs() {
+    check("xfs", "nouuid");
+}
+
+#[test]
+fn what_was_acknowledged_survives_on_btrfs() {
+    check("btrfs", "commit=300");
+}
