@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use exeunt_exit_evidence::{ExitSource, Name, Seal, Verdict, WorkerId};
+use exeunt_exit_evidence::{ExitSource, Name, Reason, Seal, Verdict, WorkerId};
 use exeunt_host::{
     Attachment, Awaited, Condition, Cursor, Delivery, Event, Feed, Host, HostError, HostId, Input,
     LogQuery, Piece, Start, Started, Stream, View, Worker,
@@ -19,16 +19,33 @@ impl Router {
         worker
     }
 
-    fn released(&self, place: usize, id: &WorkerId, is_released: bool) -> bool {
+    /// "There was nothing to release" must not be said of a receipt that another host still holds.
+    async fn released(
+        &self,
+        place: usize,
+        id: &WorkerId,
+        is_released: bool,
+    ) -> Result<bool, HostError> {
         if is_released {
             self.routes.lock().forget(id, place);
+        } else if self.is_guess(id) {
+            for Entry { name, host, .. } in &self.hosts[DEFAULT + 1..] {
+                if has_record(&**host, id).await? {
+                    return Err(HostError::NoRoute(format!("{id} is on {name}; name that host")));
+                }
+            }
         }
-        is_released
+        Ok(is_released)
     }
 
     fn named_or_default(&self) -> &dyn Host {
         &*self.hosts[self.chosen.unwrap_or(DEFAULT)].host
     }
+}
+
+async fn has_record(host: &dyn Host, id: &WorkerId) -> Result<bool, HostError> {
+    let verdict = host.inspect(id).await?;
+    Ok(!matches!(verdict, Verdict::Unverifiable(Reason::NoRecord | Reason::NameReused)))
 }
 
 impl Entry {
@@ -51,12 +68,17 @@ impl ExitSource for Router {
     }
 
     async fn seal(&self, id: &WorkerId) -> Result<Seal, HostError> {
-        self.route(id).1.seal(id).await
+        let host = self.route(id).1;
+        // "It never ran" can be said only by the host that the start was meant for.
+        if self.is_guess(id) && !has_record(host, id).await? {
+            return Ok(Seal::Unprovable);
+        }
+        host.seal(id).await
     }
 
     async fn consume(&self, id: &WorkerId) -> Result<bool, HostError> {
         let (place, host) = self.route(id);
-        Ok(self.released(place, id, host.consume(id).await?))
+        self.released(place, id, host.consume(id).await?).await
     }
 }
 
@@ -130,7 +152,7 @@ impl Host for Router {
 
     async fn remove(&self, id: &WorkerId, force: bool) -> Result<bool, HostError> {
         let (place, host) = self.route(id);
-        Ok(self.released(place, id, host.remove(id, force).await?))
+        self.released(place, id, host.remove(id, force).await?).await
     }
 
     async fn mark_delivered(&self, id: &WorkerId) -> Result<(), HostError> {

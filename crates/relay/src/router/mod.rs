@@ -26,6 +26,10 @@ const DEFAULT: usize = 0;
 /// | the default host | about any other full id, or a start, or for events or the identity |
 /// | nobody, as [`NoRoute`](HostError::NoRoute) | about any other name |
 ///
+/// A default host that has no record of such an id proves nothing: its seal is
+/// [`Unprovable`](exeunt_exit_evidence::Seal::Unprovable), and a release is `NoRoute` if another
+/// host has the record.
+///
 /// The router forgets a worker once it sees it end. So to read or consume what a worker has left on
 /// another host, name that host. Clones are cheap, and share what they learn.
 #[derive(Clone)]
@@ -102,6 +106,11 @@ impl Router {
     fn route(&self, id: &WorkerId) -> (usize, &dyn Host) {
         let place = self.chosen.or_else(|| self.routes.lock().host_of(id)).unwrap_or(DEFAULT);
         (place, &*self.hosts[place].host)
+    }
+
+    /// Whether the id goes to the default host only for want of a route.
+    fn is_guess(&self, id: &WorkerId) -> bool {
+        self.hosts.len() > 1 && self.chosen.is_none() && self.routes.lock().host_of(id).is_none()
     }
 
     /// A name has no such fence: on a host that has not claimed it, it is somebody else's worker.

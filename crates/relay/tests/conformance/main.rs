@@ -87,7 +87,8 @@ fn check(kind: &str, rule: Rule) {
         "remote" => remote(),
         "routed" => {
             let other = Arc::new(local(&state.join("other"), Keepers::ThisProgram));
-            Arc::new(Router::new(name("far"), remote()).with(name("other"), other).unwrap())
+            let router = Router::new(name("other"), other).with(name("far"), remote()).unwrap();
+            Arc::new(router.on(&name("far")).unwrap())
         }
         _ => {
             let keeperless = local(state, Keepers::Program("/no/such/keeper".into()));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use exeunt_exit_evidence::{Ending, ExitSource, Reason, Verdict};
+use exeunt_exit_evidence::{Ending, ExitSource, Reason, Seal, Verdict};
 use exeunt_host::{Host, Keepers, LogQuery};
 use exeunt_relay::Router;
 
@@ -39,6 +39,26 @@ async fn an_unrouted_id_goes_to_the_default_host_with_its_incarnation() {
     assert_eq!(router.inspect(&ended).await.unwrap().ending(), Some(Ending::Code(9)));
     assert_eq!(router.consume(&ended).await, Ok(true));
     assert_eq!(router.inspect(&ended).await, Ok(Verdict::Unverifiable(Reason::NameReused)));
+}
+
+#[tokio::test]
+async fn the_default_host_proves_nothing_about_an_id_that_it_has_no_record_of() {
+    let (near, far) = (Machine::new(), Machine::new());
+    let (here, there) = (start(&*near.host, sh("read x")).await, start(&*far.host, sh("")).await);
+    ending(&*far.host, &there).await;
+    let router = router(&near, &far);
+    assert_eq!(router.seal(&there).await, Ok(Seal::Unprovable));
+    assert_eq!(router.seal(&here).await, Ok(Seal::Started(LIVE)));
+    for refused in [router.consume(&there).await, router.remove(&there, true).await] {
+        assert!(refused.unwrap_err().to_string().contains("is on far"));
+    }
+
+    let on_far = router.on(&name("far")).unwrap();
+    assert_eq!(on_far.consume(&there).await, Ok(true));
+    assert_eq!(router.consume(&there).await, Ok(false));
+    let unsent = sh("true");
+    assert_eq!(router.seal(unsent.id()).await, Ok(Seal::Unprovable));
+    assert_eq!(on_far.seal(unsent.id()).await, Ok(Seal::Forbidden));
 }
 
 #[tokio::test]
