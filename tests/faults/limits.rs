@@ -13,7 +13,8 @@ fn capped(script: &str) -> Ran {
 #[test]
 fn a_log_keeps_its_newest_64_mib_of_more_than_fits_in_memory() {
     let script = "exeunt run -d --pipe --name w -- head -c 300M /dev/zero >&2; exeunt wait w >&2
-        exeunt logs w | wc -c; exeunt logs w --tail 1 --plain >&2; du -sm state/workers | cut -f1";
+        { exeunt logs w || test $? = 3; } | wc -c; exeunt logs w --tail 1 --plain >&2 || test $? = 3
+        du -sm state/workers | cut -f1";
     let sizes = capped(script).passes().says("bytes 0 to 247463936").json_lines();
     assert!(sizes[0] == 64 << 20 && sizes[1].as_u64() <= Some(74), "{sizes:?}");
 }

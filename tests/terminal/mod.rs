@@ -8,6 +8,7 @@ mod input;
 pub(crate) mod leaving;
 mod loans;
 mod manual;
+mod placed;
 mod queries;
 mod tmux;
 mod viewers;

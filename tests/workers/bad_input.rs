@@ -133,7 +133,7 @@ fn settings_work_as_people_save_them() {
     {
         let home = Home::with_settings(text);
         home.run(&["run", "--name", "w", "--", "echo", "abcdef"]).passes();
-        assert_eq!(home.logs("w"), "def\n", "{text:?}");
+        assert_eq!(home.run(&["logs", "w"]).code(3).text(), "def\n", "{text:?}");
     }
     Home::with_settings("").run(&["ls"]).passes();
 }

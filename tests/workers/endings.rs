@@ -145,7 +145,7 @@ fn a_dead_keeper_leads_to_no_invented_status() {
         (&ended["verdict"], &ended["exit"]),
         (&json!("exited"), &json!({"kind": "status_unknown"}))
     );
-    assert_eq!(home.logs(&id), "ready\r\n");
+    assert_eq!(home.run(&["logs", &id]).code(3).text(), "ready\r\n");
     assert_eq!(home.events().last().unwrap()["exit"], ended["exit"]);
 }
 

@@ -120,7 +120,9 @@ fn a_keeper_that_crashes_on_its_way_out_leaves_the_truth_and_one_event() {
     {
         let mut run = home.command(&["run", "-d", "--", "sh", "-c", "echo out; exit 5"]);
         let id = run.env("EXEUNT_FAILPOINT", format!("{point}=kill")).finish().passes().line();
-        assert_eq!((&home.wait(&id)["exit"], home.logs(&id)), (exit, "out\r\n".to_owned()));
+        assert_eq!(&home.wait(&id)["exit"], exit);
+        let logs = home.run(&["logs", &id]).code(if exit == &known { 0 } else { 3 });
+        assert_eq!(logs.text(), "out\r\n");
         home.wait_until_nothing_runs();
         let exits = home
             .events()

@@ -269,7 +269,7 @@ fn a_damaged_record_is_unverifiable_and_harms_no_other() {
     assert_eq!((&listed[0]["id"], &listed[0]["reason"]), (&json!(ids[0]), &json!("damaged")));
     assert_eq!(listed[1]["exit"]["code"], 2);
     home.run(&["wait", "a"]).code(125).says("damaged");
-    assert_eq!(home.logs("a"), "out\r\n");
+    assert_eq!(home.run(&["logs", "a"]).code(3).text(), "out\r\n");
     home.run(&["rm", "a"]).code(3);
     home.run(&["rm", "--force", "a"]).passes();
     assert_eq!(

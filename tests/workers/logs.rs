@@ -70,7 +70,7 @@ fn a_log_keeps_its_newest_bytes_and_states_the_rest() {
     let home = Home::new();
     let id = ended(&home, &["--pipe", "--log-limit", "1MiB"], "yes | head -c 50000000; echo END");
     let (end, kept) = (50_000_004, 1 << 20);
-    let log = home.run(&["logs", &id]).passes().says(&format!("bytes 0 to {} ", end - kept)).text();
+    let log = home.run(&["logs", &id]).code(3).says(&format!("bytes 0 to {} ", end - kept)).text();
     assert!(log.len() == kept && log.ends_with("y\nEND\n"));
     let asked = home.run(&["logs", "--json", "--from", "7", &id]).code(3).json_lines();
     assert_eq!(asked[0], json!({"gap": {"start": 7, "end": end - kept}}));

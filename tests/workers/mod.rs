@@ -8,6 +8,7 @@ mod identity;
 mod inheritance;
 mod limits;
 mod logs;
+mod missing;
 mod names;
 mod retention;
 mod stopping;

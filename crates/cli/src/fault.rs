@@ -1,6 +1,7 @@
 //! Why a command did not do its job, for people and for scripts.
 
 use std::error::Error;
+use std::ops::Range;
 
 use exeunt_detached::describe;
 use exeunt_exit_evidence::{Name, Reason};
@@ -47,6 +48,7 @@ enum Detail {
     Launch { errno: i32, errno_name: String },
     Signal(SignalError),
     Input { written: usize, total: usize },
+    Gap { gap: Range<u64> },
 }
 
 impl Fault {
@@ -84,6 +86,7 @@ impl Fault {
             (InputIncomplete { written: 1.., .. } | StartUnknown { .. } | Unanswered(_), _) => {
                 Class::Unsure
             }
+            (HostError::LogGap { .. }, _) => Class::Unsure,
             _ if reason.is_some() => Class::Unsure,
             _ => Class::Failed,
         };
@@ -97,6 +100,7 @@ impl Fault {
             }),
             Signal(refusal) => Some(Detail::Signal(refusal)),
             InputIncomplete { written, total, .. } => Some(Detail::Input { written, total }),
+            HostError::LogGap { range, .. } => Some(Detail::Gap { gap: range }),
             _ => reason.map(|reason| Detail::Unverifiable { reason }),
         };
         fault
@@ -138,6 +142,14 @@ impl Fault {
         }
     }
 
+    /// The output that is missing, if that is what this says.
+    pub(crate) fn gap(&self) -> Option<Range<u64>> {
+        match &self.0.detail {
+            Some(Detail::Gap { gap }) => Some(gap.clone()),
+            _ => None,
+        }
+    }
+
     pub(crate) fn status(&self, convention: Convention) -> Status {
         match self.0.class {
             Class::Failed => convention.failed,
@@ -154,6 +166,9 @@ fn in_words(on: Option<&Name>, error: &HostError) -> String {
         (HostError::Live(_), _) => "; stop it first",
         (HostError::Pinned(_), _) => "; --force removes it all the same",
         (HostError::NoTerminal(_), _) => "; `exeunt logs` shows its output",
+        (HostError::LogGap { range, .. }, _) if !range.is_empty() => {
+            &format!("; `--after {}` asks only about later output", range.end)
+        }
         (HostError::Orphaned(_), _) => "; `wait`, `stop` and `signal` still work",
         (HostError::Unreachable { fault: NotInstalled | Incompatible, .. }, Some(on)) => {
             &format!("; `exeunt host install {on}` puts this build there")

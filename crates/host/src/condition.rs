@@ -13,6 +13,9 @@ use crate::Worker;
 pub struct Condition {
     pub(crate) what: What,
     pub(crate) after: Option<u64>,
+    /// It travels as a request of its own, which a relay's greeting says whether it knows.
+    #[serde(skip)]
+    pub(crate) stop_at_gap: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -24,24 +27,43 @@ pub(crate) enum What {
 }
 
 impl Condition {
+    fn new(what: What) -> Self {
+        Self { what, after: None, stop_at_gap: false }
+    }
+
     /// Its log or its screen has text that matches this regular expression, as a person would read it.
     pub fn text(pattern: &str) -> Result<Self, PatternError> {
-        TextFinder::new(pattern).map(|_| Self { what: What::Text(pattern.to_owned()), after: None })
+        TextFinder::new(pattern).map(|_| Self::new(What::Text(pattern.to_owned())))
     }
 
     /// It writes nothing for that long, counted from the call at the earliest.
     pub fn idle(quiet: Duration) -> Self {
-        Self { what: What::Idle(quiet), after: None }
+        Self::new(What::Idle(quiet))
     }
 
     /// Its own OSC 7501 report is, or becomes, one of these states.
+    ///
+    /// `working` and `blocked` never match once the process has ended.
     pub fn status(states: impl IntoIterator<Item = State>) -> Self {
-        Self { what: What::Status(states.into_iter().collect()), after: None }
+        Self::new(What::Status(states.into_iter().collect()))
     }
 
     /// Counts only text or a report past that offset of the log, or quiet that follows some.
     pub fn after(self, offset: u64) -> Self {
         Self { after: Some(offset), ..self }
+    }
+
+    /// Has a wait for text fail as [`LogGap`](crate::HostError::LogGap) at the first gap in the log.
+    ///
+    /// Otherwise it goes on past gaps, and fails so only if the worker ends without a match. A
+    /// caller with a timeout learns from this whether "no match so far" would be true.
+    pub fn stop_at_gap(self) -> Self {
+        Self { stop_at_gap: true, ..self }
+    }
+
+    /// Whether it [stops at a gap](Self::stop_at_gap).
+    pub fn stops_at_gap(&self) -> bool {
+        self.stop_at_gap
     }
 }
 
@@ -51,7 +73,7 @@ impl Condition {
 pub enum Awaited {
     /// It holds.
     Matched(Match),
-    /// The worker ended without that.
+    /// The worker ended without that, and no output that could have held it is missing.
     Ended(Box<Worker>),
 }
 

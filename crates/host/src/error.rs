@@ -1,13 +1,14 @@
 //! Why a host did not do what was asked.
 
 use std::error::Error;
+use std::ops::Range;
 
 use exeunt_detached::{Failure, describe};
 use exeunt_exit_evidence::{ClaimError, Reason, StorageError, WorkerId};
 use exeunt_pty_supervisor::{LaunchError, SignalError};
 use serde::{Deserialize, Serialize};
 
-use crate::HostId;
+use crate::{HostId, Missing};
 
 /// A request was refused or failed. That is no evidence about how any worker ended.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
@@ -65,6 +66,14 @@ pub enum HostError {
     /// No screen of the worker is held.
     #[error("no screen of {0} is held")]
     NoScreen(WorkerId),
+    /// Output that could change the answer is not in the log.
+    #[error("cannot tell for {id}: {}", Missing(range))]
+    LogGap {
+        /// The worker.
+        id: WorkerId,
+        /// The first such [gap](crate::Piece::Gap).
+        range: Range<u64>,
+    },
     /// The worker's output would feed its own terminal.
     #[error("cannot attach to {0} from inside it")]
     SelfAttach(WorkerId),
@@ -185,6 +194,7 @@ impl HostError {
             Self::Orphaned(_) => "orphaned",
             Self::NoTerminal(_) => "no_terminal",
             Self::NoScreen(_) => "no_screen",
+            Self::LogGap { .. } => "log_gap",
             Self::SelfAttach(_) => "self_attach",
             Self::Signal(_) => "signal_refused",
             Self::InputIncomplete { .. } => "input_incomplete",
@@ -222,6 +232,7 @@ impl HostError {
             | Self::Orphaned(id)
             | Self::NoTerminal(id)
             | Self::NoScreen(id)
+            | Self::LogGap { id, .. }
             | Self::SelfAttach(id)
             | Self::InputIncomplete { id, .. }
             | Self::ReplyLost { id, .. }

@@ -71,7 +71,7 @@ pub use input::{Delivery, Input};
 pub use keeper::entry::become_keeper_if_asked;
 pub use loan::{Ask, Loan, Returned};
 pub use local::{Keepers, LocalHost};
-pub use log::{LogQuery, Piece, Stream};
+pub use log::{LogQuery, Missing, Piece, Stream};
 pub use start::{DEFAULT_GRACE, Start, Started};
 pub use worker::{Notes, Run, Survivor, Worker};
 /// The crates whose types this one's interface is made of.

@@ -82,6 +82,8 @@ pub struct Run {
     /// Whether somebody asked it to stop.
     pub stop_requested: bool,
     /// What the program last said of itself. That is its own word, and proves nothing.
+    ///
+    /// `working` and `blocked` are given only while the worker is live.
     pub status: Option<ProgramStatus>,
     /// What its keeper noted.
     pub notes: Notes,

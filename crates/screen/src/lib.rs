@@ -9,7 +9,7 @@
 //! | leave a user's terminal as it was | [`Leave`], [`DetachKey`] | |
 //! | type | [`Key`], [`paste`] | |
 //! | read output as text | [`PlainText`] | |
-//! | wait for text | `TextFinder` | `find` |
+//! | wait for text | `TextFinder`; with the emulator, `ScreenFinder` | `find` |
 //!
 //! # Promises
 //! - A query is answered once and reaches no viewer (`a_query_is_answered_once_and_never_shown`).
@@ -39,6 +39,8 @@ mod size;
 mod snapshot;
 mod status;
 
+#[cfg(all(feature = "emulator", feature = "find"))]
+pub use emulator::ScreenFinder;
 #[cfg(feature = "emulator")]
 pub use emulator::{Effects, Screen, history, history_above};
 #[cfg(feature = "find")]

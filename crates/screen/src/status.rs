@@ -32,6 +32,11 @@ pub struct StateError {
 }
 
 impl State {
+    /// Whether it can hold only while the program that reported it runs: `working` and `blocked`.
+    pub const fn ends_with_process(self) -> bool {
+        matches!(self, Self::Working | Self::Blocked)
+    }
+
     /// The word that the protocol uses.
     pub const fn as_str(self) -> &'static str {
         match self {

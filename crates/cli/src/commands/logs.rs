@@ -5,7 +5,7 @@ use std::ops::Range;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clap::Args;
-use exeunt_host::{LogQuery, Piece, Stream};
+use exeunt_host::{LogQuery, Missing, Piece, Stream};
 use exeunt_screen::PlainText;
 use futures_util::TryStreamExt;
 use schemars::JsonSchema;
@@ -18,8 +18,8 @@ use crate::target::Target;
 
 /// Write what a worker wrote, byte for byte
 ///
-/// Any range that the log no longer holds is named on stderr. The status is then 3, unless that was
-/// only the beginning of a log which has passed its limit.
+/// Any range that the log no longer holds is named on stderr. The status is then 3. With --tail
+/// or --from, only a range within the part that was asked for counts.
 #[derive(Debug, Args)]
 #[command(after_help = "Examples:\n  exeunt logs build -f\n  exeunt logs agent --plain --tail 40")]
 pub(crate) struct Logs {
@@ -45,7 +45,8 @@ pub(crate) struct Logs {
     stderr: bool,
 }
 
-/// From `logs`: a piece of output, or a range that the log does not hold.
+/// From `logs`: a piece of output, or a range that the log does not hold. An empty range stands for
+/// an unknown number of bytes at the end.
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
 pub(crate) enum LogLine<'a> {
@@ -59,13 +60,11 @@ impl Logs {
         let (worker, out) = (app.locate(&self.worker).await?, &app.out);
         let mut pieces = worker.ask(async |host, id| host.log(id, self.query()).await).await?;
         let (mut stdout_text, mut stderr_text) = (PlainText::new(), PlainText::new());
-        let (mut has_output, mut is_partial) = (false, false);
         while !out.is_closed()
             && let Some(piece) = pieces.try_next().await.map_err(|error| worker.fault(error))?
         {
             match piece {
                 Piece::Output { offset, stream, mut bytes } => {
-                    has_output = true;
                     let end = offset + bytes.len() as u64;
                     if self.plain {
                         let filter = if stream == Stream::Stdout {
@@ -88,20 +87,15 @@ impl Logs {
                     }
                     out.bulk(bytes).await?;
                 }
-                Piece::Gap { range: gap, past_limit } => {
-                    let Range { start, end } = gap;
-                    out.note(format_args!(
-                        "bytes {start} to {end} of {} were dropped from its log",
-                        worker.full()
-                    ));
+                Piece::Gap { range: gap, .. } => {
+                    out.note_gap(format_args!("{}: {}", worker.full(), Missing(&gap)));
                     if out.is_json() {
                         out.json(&LogLine::Gap { gap })?;
                     }
-                    is_partial |= !past_limit || has_output || self.from.is_some();
                 }
             }
         }
-        Ok(if is_partial { Status::UNSURE } else { Status::DONE })
+        Ok(if out.has_gap() { Status::UNSURE } else { Status::DONE })
     }
 
     fn query(&self) -> LogQuery {

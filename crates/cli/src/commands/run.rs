@@ -116,7 +116,13 @@ impl Run {
             let marked = timeout(MARK_TIMEOUT, worker.route.host.mark_delivered(&worker.id)).await;
             ignore(marked.map(|it| ignore(it, KEPT_LONGER)), KEPT_LONGER);
         }
-        Ok(ended.pass_on(&app.out))
+        let status = ended.pass_on(&app.out);
+        if status == Status::DONE && app.out.has_gap() {
+            let why = "succeeded, but some of its output is missing above; `wait` gives its status";
+            app.out.note(format_args!("{} {why}", ended.target));
+            return Ok(Status::OURS);
+        }
+        Ok(status)
     }
 }
 

@@ -1,11 +1,13 @@
 //! `exeunt wait`
 
+use std::cell::OnceCell;
+use std::ops::Range;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args};
 use exeunt_detached::{escaped, ignore};
 use exeunt_exit_evidence::{Name, Reason};
-use exeunt_host::{Awaited, Condition, Match};
+use exeunt_host::{Awaited, Condition, HostError, Match, Missing};
 use exeunt_screen::{ProgramStatus, State};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -22,12 +24,15 @@ use crate::target::Target;
 
 /// How long past a timeout another machine may take to say how its worker stands.
 const LAST_LOOK: Duration = Duration::from_secs(5);
+/// A wait for text that has passed a gap says so once it has gone on for this long.
+const GAP_NOTICE: Duration = Duration::from_secs(2);
 
 /// Wait for workers to end, or to show text, fall quiet or report a status
 ///
 /// For an exit, this exits as the worker did (128 + N for a signal), or with 125 if that is not
 /// known. For the rest it exits with 0 on a match, and 1 if the worker ended without one. A timeout
-/// is 124. Of several workers, the first in the arguments whose status is not 0 decides.
+/// is 124. Either becomes 3 if output that could have matched is missing from the log. Of several
+/// workers, the first in the arguments whose status is not 0 decides.
 #[derive(Debug, Args)]
 #[command(group = ArgGroup::new("condition"), after_help = "\
 Examples:
@@ -66,6 +71,8 @@ enum Outcome {
     /// It has exited or is unverifiable.
     Over(Report),
     TimedOut(Report),
+    /// Nothing matched, but the output that this fault names could have.
+    Gap(Report, Fault),
     Failed(Fault),
 }
 
@@ -78,6 +85,9 @@ pub(crate) struct WaitLine<'a> {
     outcome: Option<&'static str>,
     #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
     found: Option<Found<'a>>,
+    /// The first range of missing output that could have matched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gap: Option<Range<u64>>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -130,7 +140,7 @@ impl Wait {
         match outcome {
             Outcome::Matched(..) => true,
             Outcome::Over(report) => self.condition().is_none() && report.has_exited(),
-            Outcome::TimedOut(_) | Outcome::Failed(_) => false,
+            Outcome::TimedOut(_) | Outcome::Gap(..) | Outcome::Failed(_) => false,
         }
     }
 
@@ -170,10 +180,11 @@ impl Wait {
                 }
             };
             asked_about = worker.full().into();
+            let gap = OnceCell::new();
             tokio::select! {
                 biased;
-                outcome = self.until_over(&worker) => outcome,
-                () = limit => self.at_timeout(&worker).await,
+                outcome = self.until_over(app, &worker, &gap) => outcome,
+                () = limit => self.at_timeout(app, &worker, &gap).await,
             }
         };
         let outcome = tokio::time::timeout(last_look, ask).await.unwrap_or_else(|_| {
@@ -183,36 +194,77 @@ impl Wait {
         outcome.unwrap_or_else(Outcome::Failed)
     }
 
-    async fn until_over(&self, worker: &Located) -> Result<Outcome, Fault> {
+    /// Sets `gap` once a wait for text has passed one, since a timeout is then no answer either.
+    async fn until_over(
+        &self,
+        app: &App,
+        worker: &Located,
+        gap: &OnceCell<Range<u64>>,
+    ) -> Result<Outcome, Fault> {
         let Some(condition) = self.condition() else {
             return worker.report(async |host, id| host.wait(id).await).await.map(Outcome::Over);
         };
-        match worker.ask(async |host, id| host.wait_for(id, condition).await).await {
+        let wait = |condition| worker.route.host.wait_for(&worker.id, condition);
+        let first = match self.text {
+            Some(_) => wait(condition.clone().stop_at_gap()).await,
+            None => wait(condition.clone()).await,
+        };
+        let awaited = match first {
+            // Later output can still match.
+            Err(HostError::LogGap { range, .. }) if self.text.is_some() => {
+                let (range, mut rest) = (gap.get_or_init(|| range), wait(condition));
+                match tokio::time::timeout(GAP_NOTICE, &mut rest).await {
+                    Ok(awaited) => awaited,
+                    Err(_) => {
+                        let (id, missing) = (worker.full(), Missing(range));
+                        app.out.note(format_args!("{id}: {missing}; waiting for a later match"));
+                        rest.await
+                    }
+                }
+            }
+            // The relay is of a build that does not report gaps.
+            Err(HostError::Unsupported(_)) => wait(condition).await,
+            awaited => awaited,
+        };
+        match awaited.map_err(|error| worker.fault(error)) {
             Ok(Awaited::Matched(found)) => Ok(Outcome::Matched(status(worker).await?, found)),
             Ok(Awaited::Ended(ended)) => {
                 Ok(Outcome::Over(Report::new(worker.route.on.as_ref(), *ended)))
             }
+            Err(fault) if fault.gap().is_some() => Ok(Outcome::Gap(status(worker).await?, fault)),
             Err(fault) => Report::unverifiable(worker.full().into(), fault).map(Outcome::Over),
         }
     }
 
     /// For a worker that has already ended the answer is on disk, however short the time was.
-    async fn at_timeout(&self, worker: &Located) -> Result<Outcome, Fault> {
-        match status(worker).await? {
-            now if now.has_exited() => self.until_over(worker).await,
-            now => Ok(Outcome::TimedOut(now)),
+    async fn at_timeout(
+        &self,
+        app: &App,
+        worker: &Located,
+        gap: &OnceCell<Range<u64>>,
+    ) -> Result<Outcome, Fault> {
+        match (status(worker).await?, gap.get().cloned()) {
+            (now, _) if now.has_exited() => self.until_over(app, worker, gap).await,
+            (now, Some(range)) => {
+                app.out.note(format_args!("timed out waiting for {}", now.target));
+                let fault = worker.fault(HostError::LogGap { id: worker.id.clone(), range });
+                Ok(Outcome::Gap(now, fault))
+            }
+            (now, None) => Ok(Outcome::TimedOut(now)),
         }
     }
 
     fn announce(&self, app: &App, outcome: &Outcome) -> Result<Status, Fault> {
         let (out, is_condition) = (&app.out, self.condition().is_some());
+        let mut gap = None;
         let (worker, word, status) = match outcome {
             Outcome::Failed(fault) => return Ok(out.fault(fault, self.convention())),
             Outcome::Matched(worker, found) => {
                 let Match { offset, text, status, .. } = found;
                 let found =
                     Found { offset: *offset, text: text.as_deref(), status: status.as_ref() };
-                let line = WaitLine { worker, outcome: Some("matched"), found: Some(found) };
+                let line =
+                    WaitLine { worker, outcome: Some("matched"), found: Some(found), gap: None };
                 let what = text.clone().or(status.as_ref().map(ToString::to_string));
                 let what =
                     what.map_or("idle".to_owned(), |what| format!("matched {}", escaped(&what)));
@@ -224,6 +276,11 @@ impl Wait {
                 out.note(format_args!("timed out waiting for {}", worker.target));
                 (worker, "timed_out", Status::TIMED_OUT)
             }
+            Outcome::Gap(worker, fault) => {
+                out.note(fault.message());
+                gap = fault.gap();
+                (worker, "unverifiable", Status::UNSURE)
+            }
             Outcome::Over(worker) if !is_condition => (worker, "ended", worker.pass_on(out)),
             Outcome::Over(worker) if worker.has_exited() => {
                 out.note(format_args!("{} ended without a match", worker.target));
@@ -234,7 +291,7 @@ impl Wait {
                 (worker, "unverifiable", Status::UNSURE)
             }
         };
-        let line = WaitLine { worker, outcome: is_condition.then_some(word), found: None };
+        let line = WaitLine { worker, outcome: is_condition.then_some(word), found: None, gap };
         if out.is_json() { out.json(&line) } else { worker.print(out) }.map(|()| status)
     }
 }

@@ -5,7 +5,7 @@ use std::future::pending;
 use std::io;
 use std::time::Duration;
 
-use exeunt_host::{Attachment, LogQuery, Piece, Shown, Stream, Typed};
+use exeunt_host::{Attachment, LogQuery, Missing, Piece, Shown, Stream, Typed};
 use futures_util::{SinkExt, TryStreamExt};
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -95,11 +95,8 @@ pub(crate) async fn replay(
                 Piece::Output { stream, bytes, .. } => {
                     outputs.write(stream, &bytes).await?;
                 }
-                Piece::Gap { range: gap, .. } => {
-                    app.out.note(format_args!(
-                        "bytes {} to {} were dropped from the log",
-                        gap.start, gap.end
-                    ));
+                Piece::Gap { range, .. } => {
+                    app.out.note_gap(format_args!("{}: {}", worker.full(), Missing(&range)));
                 }
             }
         }

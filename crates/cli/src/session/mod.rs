@@ -12,7 +12,7 @@ mod tty;
 use std::fmt;
 use std::ops::Range;
 
-use exeunt_host::{HostError, Worker};
+use exeunt_host::{HostError, Missing, Worker};
 
 pub(crate) use filter::{filter, replay};
 pub(crate) use lender::offer_terminal;
@@ -50,7 +50,12 @@ impl fmt::Display for Leaving {
 }
 
 fn mention_gap(app: &App, gap: &Range<u64>) {
-    app.out.note(format_args!("bytes {} to {} of the output were lost", gap.start, gap.end));
+    match gap.is_empty() {
+        true => app.out.note_gap(Missing(gap)),
+        false => {
+            app.out.note_gap(format!("bytes {} to {} of the output were lost", gap.start, gap.end))
+        }
+    }
 }
 
 /// Says why a request on the side failed, unless that is because the session is about to end.

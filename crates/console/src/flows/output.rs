@@ -97,7 +97,8 @@ pub(super) async fn while_it_writes<F: Future<Output = Result<(), Failure>>>(
         let more = host.log(id, LogQuery::default().tail(0).follow(true)).await;
         look().await?;
         sleep(BETWEEN_LOOKS.max(began.elapsed() * 4)).await;
-        if more.map_err(Failure::new)?.next().await.transpose().map_err(Failure::new)?.is_none() {
+        let next = more.map_err(Failure::new)?.next().await.transpose().map_err(Failure::new)?;
+        if next.is_none_or(|piece| piece.range().is_empty()) {
             return look().await;
         }
     }
@@ -111,6 +112,7 @@ pub(super) async fn tail(host: &dyn Host, id: &WorkerId, tail: Tail) -> Result<E
         end = piece.range().end;
         match piece {
             Piece::Output { bytes, .. } => kept.extend(bytes),
+            Piece::Gap { range, .. } if range.is_empty() => {}
             // What is shown must have no hole in it.
             Piece::Gap { .. } => kept.clear(),
         }

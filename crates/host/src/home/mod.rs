@@ -11,6 +11,7 @@
 
 mod budget;
 mod journal;
+mod log_end;
 mod release;
 mod reports;
 
@@ -26,6 +27,7 @@ use exeunt_exit_evidence::{
 use exeunt_screen::Snapshot;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use log_end::LogEnd;
 pub(crate) use reports::Reports;
 
 use crate::{HostError, HostId, Notes, Run, Survivor, Worker, os, stored};
@@ -175,7 +177,8 @@ impl Home {
             worker.survivors_unlisted = receipt.survivors_omitted() > 0;
         }
         let reports = record.detail.pty.then(|| report(self.reports(&worker.id), "read a status"));
-        let status = reports.flatten().and_then(|reports| reports.current().cloned());
+        let is_live = matches!(worker.verdict, Verdict::Live { .. });
+        let status = reports.flatten().and_then(|reports| reports.current(is_live).cloned());
         Worker { run: Some(Run::new(record, status)), ..worker }
     }
 

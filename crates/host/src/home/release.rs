@@ -60,6 +60,9 @@ impl Home {
         if !self.announce_for_good(id, ending) {
             report(self.remove_socket(id.incarnation()), "remove a socket");
         }
+        if let Some(record) = &found.record {
+            report(self.save_log_end(id, &record.detail), "store the end of a log");
+        }
         let consumed = self.store().consume(id)?;
         if consumed {
             self.publish(id, Change::Removed);

@@ -30,8 +30,10 @@ impl Reports {
         is_news
     }
 
-    pub(crate) fn current(&self) -> Option<&ProgramStatus> {
-        self.0.last().map(|last| &last.status).filter(|status| status.state != State::Clear)
+    /// The report that holds, for a process that is or is not known to run.
+    pub(crate) fn current(&self, is_live: bool) -> Option<&ProgramStatus> {
+        let holds = |state: State| state != State::Clear && (is_live || !state.ends_with_process());
+        self.0.last().map(|last| &last.status).filter(|status| holds(status.state))
     }
 
     /// The offset of the newest report.

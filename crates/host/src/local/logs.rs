@@ -1,18 +1,26 @@
 //! Reading a log, and following it.
 
 use std::collections::VecDeque;
+use std::mem;
+use std::time::Duration;
 
+use exeunt_detached::report;
 use exeunt_exit_evidence::{StorageError, Verdict, WorkerId};
 use futures_util::{FutureExt, StreamExt, stream};
+use tokio::time::timeout;
 
+use super::reach::broken;
 use super::watch::{News, Watch};
 use super::{LocalHost, off_thread};
-use crate::home::Home;
+use crate::home::{Home, LogEnd};
 use crate::log::Reader;
-use crate::{Feed, HostError, LogQuery, Piece, Worker};
+use crate::protocol::{Reply, Request};
+use crate::{Feed, HostError, LogQuery, Piece, Stream, Worker};
 
 /// One trip to the disk brings at most this many pieces, and stops at about this many bytes.
 const TRIP: (usize, u64) = (1024, 1 << 20);
+/// How long a keeper gets to say how far its log goes. A suspended one's log is read as it is.
+const KEEPER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) async fn read(
     host: &LocalHost,
@@ -20,7 +28,10 @@ pub(super) async fn read(
     query: LogQuery,
 ) -> Result<Feed<Piece>, HostError> {
     let only = query.only;
+    let asks_for_nothing = query.tail == Some(0) && !query.follow;
     let reading = Reading::open(host, id, query).await?;
+    // All that a terminal carries is stdout, so none of its gaps hides any stderr.
+    let gaps_count = !(asks_for_nothing || reading.is_pty && only == Some(Stream::Stderr));
     let pieces = stream::try_unfold(reading, async |mut reading| {
         Ok(loop {
             match reading.next().await? {
@@ -35,7 +46,8 @@ pub(super) async fn read(
     });
     let is_wanted = move |piece: &Result<Piece, HostError>| match piece {
         Ok(Piece::Output { stream, .. }) => only.is_none_or(|only| only == *stream),
-        Ok(Piece::Gap { .. }) | Err(_) => true,
+        Ok(Piece::Gap { .. }) => gaps_count,
+        Err(_) => true,
     };
     Ok(pieces.filter(move |piece| std::future::ready(is_wanted(piece))).boxed())
 }
@@ -47,8 +59,11 @@ pub(super) struct Reading {
     fetched: VecDeque<Piece>,
     /// How far the log is known to go.
     end: u64,
+    /// Nobody recorded the end of the output, and the gap that says so is still to be given.
+    has_unknown_end: bool,
     source: Source,
     said_caught_up: bool,
+    is_pty: bool,
 }
 
 #[derive(Debug)]
@@ -71,22 +86,28 @@ impl Reading {
         id: &WorkerId,
         query: LogQuery,
     ) -> Result<Self, HostError> {
+        let follow = query.follow;
+        // A follower hears from the keeper anyway.
+        let counted = if follow { None } else { counted_by_keeper(host, id).await };
         let open = move |home: &Home, id: &WorkerId| {
             let worker = home.look(id);
-            let is_released = worker.is_unknown();
             if worker.run.is_none() && !home.has_log(id) {
                 return Err(worker.without_keeper());
             }
+            let recorded = home.log_end(&worker)?;
             let (mut reader, held) = Reader::open(&home.worker_dir(id))?;
-            let end = held.max(worker.log_end().unwrap_or(0));
+            let mut end = held.max(counted.unwrap_or(0));
+            if let LogEnd::AtLeast(recorded) = recorded {
+                end = end.max(recorded);
+            }
             reader.seek(query.from);
             if let Some(lines) = query.tail {
                 reader.skip_to_tail(lines, query.only, end)?;
             }
-            let is_over = is_released || matches!(worker.verdict, Verdict::Exited(_));
-            Ok((reader, end, is_over, query.follow))
+            Ok((reader, end, recorded, worker))
         };
-        let (reader, end, is_over, follow) = host.on_disk(id, open).await?;
+        let (reader, end, recorded, worker) = host.on_disk(id, open).await?;
+        let is_over = worker.is_unknown() || matches!(worker.verdict, Verdict::Exited(_));
         let source = match follow && !is_over {
             true => Source::Following(Box::new(Watch::progress(host, id))),
             false => Source::Closed(None),
@@ -95,8 +116,11 @@ impl Reading {
             reader: Some(reader),
             fetched: VecDeque::new(),
             end,
+            // A keeper that answers from another pid namespace knows more than the record.
+            has_unknown_end: recorded == LogEnd::Unknown && counted.is_none(),
             source,
             said_caught_up: false,
+            is_pty: worker.run.is_some_and(|run| run.notes.pty),
         })
     }
 
@@ -128,6 +152,10 @@ impl Reading {
                 continue;
             }
             match &mut self.source {
+                Source::Closed(_) if mem::take(&mut self.has_unknown_end) => {
+                    let at = self.reader.as_ref().map_or(end, Reader::position);
+                    return Ok(Step::Piece(Piece::Gap { range: at..at, past_limit: false }));
+                }
                 Source::Closed(worker) => return Ok(Step::Over(worker.take())),
                 Source::Following(_) if !self.said_caught_up => {
                     self.said_caught_up = true;
@@ -164,9 +192,24 @@ impl Reading {
             }
             (end, reader) => (self.reader, self.end) = (reader, end.unwrap_or(self.end)),
         }
+        self.has_unknown_end = LogEnd::of(&worker) == LogEnd::Unknown;
         self.source = Source::Closed(Some(worker));
         Ok(())
     }
+}
+
+/// How many bytes a live worker's keeper has counted. On a full disk the files do not show that.
+async fn counted_by_keeper(host: &LocalHost, id: &WorkerId) -> Option<u64> {
+    let ask = async {
+        let Some(line) = host.dial(id).await? else { return Ok::<_, HostError>(None) };
+        let mut line = line.ask(&Request::Follow, &[]).await?;
+        Ok(match line.link.inbox.message().await.map_err(broken)? {
+            Some(Reply::Progress(progress)) => Some(progress.end),
+            Some(Reply::Ended(worker)) => worker.log_end(),
+            Some(_) | None => None,
+        })
+    };
+    report(timeout(KEEPER_TIMEOUT, ask).await.ok()?, "ask a keeper for the end of its log")?
 }
 
 fn fetch(reader: &mut Reader, end: u64) -> Result<VecDeque<Piece>, StorageError> {

@@ -4,6 +4,7 @@ mod attach;
 mod events;
 mod logs;
 mod reach;
+mod search;
 mod start;
 mod stop;
 mod until;

@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use exeunt_detached::describe;
-use exeunt_exit_evidence::{Verdict, WorkerId};
+use exeunt_exit_evidence::{Reason, StorageError, Verdict, WorkerId};
 use exeunt_screen::{Snapshot, State, TextFinder};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::LocalHost;
 use super::logs::{Reading, Step};
+use super::search::Search;
 use super::watch::{News, Watch};
 use crate::condition::What;
+use crate::home::Home;
 use crate::{Awaited, Condition, Host, HostError, LogQuery, Match, Piece, Worker};
 
 /// However fast a worker writes, its screen is searched no more often than this.
@@ -21,9 +23,9 @@ pub(super) async fn wait_for(
     id: &WorkerId,
     condition: Condition,
 ) -> Result<Awaited, HostError> {
-    let Condition { what, after } = condition;
+    let Condition { what, after, stop_at_gap } = condition;
     match what {
-        What::Text(pattern) => text(host, id, &pattern, after).await,
+        What::Text(pattern) => text(host, id, &pattern, after.unwrap_or(0), stop_at_gap).await,
         What::Idle(quiet) => idle(host, id, quiet, after).await,
         What::Status(states) => status(host, id, &states, after).await,
     }
@@ -33,63 +35,67 @@ async fn text(
     host: &LocalHost,
     id: &WorkerId,
     pattern: &str,
-    after: Option<u64>,
+    after: u64,
+    stop_at_gap: bool,
 ) -> Result<Awaited, HostError> {
-    let mut fresh =
+    let finder =
         TextFinder::new(pattern).map_err(|bad| HostError::Invalid(describe(&bad).to_string()))?;
-    let query = LogQuery::default().from_offset(after.unwrap_or(0)).follow(true);
+    let size = screen_if_any(host, id).await?.map(|screen| screen.size);
+    let mut search = Search::new(finder.clone(), size, after);
+    let query = LogQuery::default().from_offset(search.first_offset()).follow(true);
     let mut reading = Reading::open(host, id, query).await?.needing_keeper();
-    let first = screen_if_any(host, id).await?;
-    if let Some(screen) = &first {
-        fresh = fresh.size(screen.size);
-    }
-    // A program that moves its cursor about writes text in another order than it is read in. But a
-    // screen cannot say when its text came, so past an offset only the log counts.
-    let on_screen = first.is_some() && after.is_none();
-    let (mut finder, mut next_look) = (fresh.clone(), Instant::now());
+    // The keeper's screen knows of resizes and of dropped output, which the log does not. But it
+    // cannot say when its text came, so past an offset only the log counts.
+    let asks_keeper = size.is_some() && after == 0;
+    let (mut missing, mut next_look) = (None, Instant::now());
     let matched =
         |offset, text| Ok(Awaited::Matched(Match { offset, text: Some(text), status: None }));
     loop {
         let over = match reading.next().await? {
-            Step::Piece(Piece::Output { offset, bytes, .. }) => match find(&mut finder, &bytes) {
-                Some((len, text)) => return matched(offset + len as u64, text),
-                None => continue,
-            },
-            Step::Piece(Piece::Gap { .. }) => {
-                finder = fresh.clone();
+            Step::Piece(Piece::Output { offset, stream, bytes }) => {
+                match search.feed(offset, stream, &bytes) {
+                    Some((offset, text)) => return matched(offset, text),
+                    None => continue,
+                }
+            }
+            Step::Piece(Piece::Gap { range, .. }) => {
+                // What a dead keeper logged last may be a prompt, which is searched as it stands.
+                let found =
+                    if range.is_empty() { search.at_rest() } else { search.skip_gap(range.end) };
+                if let Some(text) = found {
+                    return matched(range.start, text);
+                }
+                if range.end > after || range.is_empty() {
+                    let range = range.start.max(after)..range.end.max(after);
+                    let gap = HostError::LogGap { id: id.clone(), range };
+                    if stop_at_gap {
+                        return Err(gap);
+                    }
+                    missing.get_or_insert(gap);
+                }
                 continue;
             }
             Step::CaughtUp => None,
             Step::Over(worker) => Some(worker),
         };
-        if on_screen {
+        if let Some(text) = search.at_rest() {
+            return matched(reading.end(), text);
+        }
+        if asks_keeper {
             sleep_until(next_look).await;
             next_look = Instant::now() + SCREEN_PACE;
             let screen = screen_if_any(host, id).await?;
-            if let Some(text) = screen.as_ref().and_then(|screen| fresh.find_in(&screen.joined)) {
+            if let Some(text) = screen.as_ref().and_then(|screen| finder.find_in(&screen.joined)) {
                 return matched(reading.end(), text.to_owned());
             }
         }
-        match over {
-            Some(Some(worker)) => return ended(*worker),
-            Some(None) => return ended(host.wait(id).await?),
-            None => {}
-        }
+        let unmatched = match over {
+            Some(Some(worker)) => ended(*worker)?,
+            Some(None) => ended(host.wait(id).await?)?,
+            None => continue,
+        };
+        return missing.map_or(Ok(unmatched), Err);
     }
-}
-
-/// The match, and the length of `bytes` up to the end of its line.
-fn find(finder: &mut TextFinder, bytes: &[u8]) -> Option<(usize, String)> {
-    let mut before = finder.clone();
-    let text = finder.feed(bytes)?;
-    let mut len = 0;
-    for line in bytes.split_inclusive(|&byte| byte == b'\n') {
-        len += line.len();
-        if before.feed(line).is_some() {
-            break;
-        }
-    }
-    Some((len, text))
 }
 
 async fn screen_if_any(host: &LocalHost, id: &WorkerId) -> Result<Option<Snapshot>, HostError> {
@@ -106,7 +112,7 @@ async fn idle(
     quiet: Duration,
     after: Option<u64>,
 ) -> Result<Awaited, HostError> {
-    let mut end = Reading::open(host, id, LogQuery::default()).await?.end();
+    let mut end = stored_end(host, id).await?;
     let follow = || Watch::progress(host, id).needing_keeper();
     let (mut watch, mut since) = (follow(), Instant::now());
     loop {
@@ -134,7 +140,7 @@ async fn status(
     states: &[State],
     after: Option<u64>,
 ) -> Result<Awaited, HostError> {
-    let end = Reading::open(host, id, LogQuery::default()).await?.end();
+    let end = stored_end(host, id).await?;
     let mut watch = Watch::progress(host, id).needing_keeper();
     let (mut saves, mut newest_at_first) = (None, None);
     loop {
@@ -147,21 +153,47 @@ async fn status(
             }
             News::Over(worker) => Some(*worker),
         };
-        let reports = host.on_disk(id, |home, id| home.reports(id)).await?;
+        let read = |home: &Home, id: &WorkerId| {
+            Ok::<_, StorageError>((home.reports(id)?, home.has_log(id), home.look(id).verdict))
+        };
+        let (reports, has_log, verdict) = host.on_disk(id, read).await?;
+        let has_ended = over.is_some()
+            || matches!(
+                verdict,
+                Verdict::Exited(_) | Verdict::Unverifiable(Reason::AwaitingReceipt)
+            );
+        let mut states = states.to_vec();
+        states.retain(|state| !(has_ended && state.ends_with_process()));
         // The last report on disk stands only if the keeper has seen no later one.
         let stands = match &over {
             Some(worker) => worker.verdict.ending().is_some(),
             None => Some(reports.end()) >= newest_at_first,
         };
-        if let Some(report) = reports.find(states, after.unwrap_or(end), after.is_none() && stands)
+        if let Some(report) = reports.find(&states, after.unwrap_or(end), after.is_none() && stands)
         {
             let (offset, status) = (report.offset, Some(report.status.clone()));
             return Ok(Awaited::Matched(Match { offset, text: None, status }));
         }
         if let Some(worker) = over {
-            return ended(worker);
+            // Reports are parsed by the keeper, and stored beside the log.
+            let missing = match worker.log_end() {
+                None => Some(end..end),
+                Some(end) => {
+                    (!has_log && end > after.unwrap_or(0)).then(|| after.unwrap_or(0)..end)
+                }
+            };
+            let unmatched = ended(worker)?;
+            return match missing.filter(|_| !states.is_empty()) {
+                Some(range) => Err(HostError::LogGap { id: id.clone(), range }),
+                None => Ok(unmatched),
+            };
         }
     }
+}
+
+/// Where the log ends on disk. The keeper is not asked.
+async fn stored_end(host: &LocalHost, id: &WorkerId) -> Result<u64, HostError> {
+    Ok(Reading::open(host, id, LogQuery::default().follow(true)).await?.end())
 }
 
 fn ended(worker: Worker) -> Result<Awaited, HostError> {

@@ -13,6 +13,7 @@ mod reader;
 mod tests;
 mod writer;
 
+use std::fmt;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -101,7 +102,8 @@ pub enum Piece {
     },
     /// Output that the log does not hold: it was dropped at a limit, or the disk refused it.
     Gap {
-        /// Its offsets.
+        /// Its offsets. An empty range comes last, where nobody recorded the end of the output, as
+        /// after a keeper was killed: any number of bytes may be missing there.
         range: Range<u64>,
         /// All of it is further from the log's end than the log's limit, so no disk would hold it.
         past_limit: bool,
@@ -116,6 +118,21 @@ impl Piece {
                 *offset..offset.saturating_add(bytes.len() as u64)
             }
             Self::Gap { range, .. } => range.clone(),
+        }
+    }
+}
+
+/// Says in words what a [gap](Piece::Gap) with that range lacks.
+#[derive(Debug, Clone, Copy)]
+pub struct Missing<'a>(pub &'a Range<u64>);
+
+impl fmt::Display for Missing<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Range { start, end } = self.0;
+        if start < end {
+            write!(f, "bytes {start} to {end} were dropped from its log")
+        } else {
+            write!(f, "its output past byte {start} is unverifiable, as its end is not on record")
         }
     }
 }

@@ -123,7 +123,8 @@ impl Reader {
         }
     }
 
-    /// The first byte that is read counts as the start of a line.
+    /// The first byte that is read counts as the start of a line. A line that follows a gap may have
+    /// begun in it, so the gap counts as part of that line.
     fn each_line_start(
         &mut self,
         range: std::ops::Range<u64>,
@@ -131,15 +132,21 @@ impl Reader {
         mut found: impl FnMut(u64),
     ) -> Result<(), StorageError> {
         self.seek(range.start);
-        let mut at_start = true;
+        let (mut at_start, mut gap_start) = (true, None);
         while let Some(piece) = self.next(range.end)? {
-            if let Piece::Output { offset, stream, bytes } = piece
-                && only.is_none_or(|only| only == stream)
-                && let Some((&last, rest)) = bytes.split_last()
-            {
-                let later = memchr::memchr_iter(b'\n', rest).map(|at| offset + at as u64 + 1);
-                at_start.then_some(offset).into_iter().chain(later).for_each(&mut found);
-                at_start = last == b'\n';
+            match piece {
+                Piece::Gap { range, .. } => gap_start = gap_start.or(Some(range.start)),
+                Piece::Output { offset, stream, bytes } => {
+                    if only.is_none_or(|only| only == stream)
+                        && let Some((&last, rest)) = bytes.split_last()
+                    {
+                        let first = at_start.then_some(gap_start.take().unwrap_or(offset));
+                        let later =
+                            memchr::memchr_iter(b'\n', rest).map(|at| offset + at as u64 + 1);
+                        first.into_iter().chain(later).for_each(&mut found);
+                        at_start = last == b'\n';
+                    }
+                }
             }
         }
         Ok(())

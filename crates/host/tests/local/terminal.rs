@@ -119,6 +119,15 @@ fn text_that_is_still_on_the_screen_is_stale_before_the_offset() {
     });
 }
 
+#[test]
+fn text_that_was_dropped_from_the_log_is_no_answer() {
+    check(async |host| {
+        let id = super::run(host, sh("printf READY6789").log_limit(4)).await;
+        let awaited = host.wait_for(&id, Condition::text("READY").unwrap()).await;
+        assert_eq!(awaited, Err(exeunt_host::HostError::LogGap { id, range: 0..5 }));
+    });
+}
+
 /// The test runs itself, since the fault is asked for in the environment.
 #[cfg(feature = "failpoints")]
 #[test]

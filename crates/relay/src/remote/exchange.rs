@@ -126,6 +126,7 @@ async fn slot_for(request: &Request, link: &Link) -> Result<OwnedSemaphorePermit
         Request::Start(start) => start.view().is_some(),
         Request::Wait { .. }
         | Request::WaitFor { .. }
+        | Request::WaitUntilGap { .. }
         | Request::Log { .. }
         | Request::Attach { .. }
         | Request::Events { .. } => true,

@@ -159,7 +159,11 @@ impl Host for RemoteHost {
     }
 
     async fn wait_for(&self, id: &WorkerId, condition: Condition) -> Result<Awaited, HostError> {
-        match self.insist(&Request::WaitFor { id: id.clone(), condition }).await?.0 {
+        let request = match condition.stops_at_gap() {
+            true => Request::WaitUntilGap { id: id.clone(), condition },
+            false => Request::WaitFor { id: id.clone(), condition },
+        };
+        match self.insist(&request).await?.0 {
             Awaited::Ended(worker) => Ok(Awaited::Ended(Box::new(self.about(id, *worker)?))),
             matched => Ok(matched),
         }

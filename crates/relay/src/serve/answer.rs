@@ -65,6 +65,9 @@ impl Relay {
             Request::Status { id } => to.ok(host.status(&id).await?).await,
             Request::Wait { id } => to.ok(host.wait(&id).await?).await,
             Request::WaitFor { id, condition } => to.ok(host.wait_for(&id, condition).await?).await,
+            Request::WaitUntilGap { id, condition } => {
+                to.ok(host.wait_for(&id, condition.stop_at_gap()).await?).await
+            }
             Request::Stop { id, grace } => to.ok(host.stop(&id, grace).await?).await,
             Request::Signal { id, signal } => to.ok(host.signal(&id, signal).await?).await,
             Request::Consume { id } => to.ok(host.consume(&id).await?).await,

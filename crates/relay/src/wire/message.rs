@@ -70,6 +70,7 @@ requests! {
     "list" List {}
     "wait" Wait { id: WorkerId }
     "wait_for" WaitFor { id: WorkerId, condition: Condition }
+    "wait_until_gap" WaitUntilGap { id: WorkerId, condition: Condition }
     "log" Log { id: WorkerId, query: LogQuery }
     "stop" Stop { id: WorkerId, grace: Duration }
     "signal" Signal { id: WorkerId, signal: Signal }

@@ -186,6 +186,13 @@ impl Canvas {
         }
     }
 
+    /// Blanks both screens, and changes nothing else.
+    #[cfg(feature = "find")]
+    pub(super) fn erase_text(&mut self) {
+        self.other.iter_mut().for_each(|grid| grid.reset_region(..));
+        self.term.grid_mut().reset_region(..);
+    }
+
     /// Resets what DECSTR does. The text and the cursor's position stay.
     pub(super) fn soft_reset(&mut self) {
         let point = self.cursor().point;

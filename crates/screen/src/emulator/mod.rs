@@ -3,6 +3,8 @@
 mod canvas;
 mod cells;
 mod effects;
+#[cfg(feature = "find")]
+mod finder;
 mod history;
 mod modes;
 mod paint;
@@ -18,6 +20,8 @@ mod terminal;
 use std::fmt;
 
 pub use effects::Effects;
+#[cfg(feature = "find")]
+pub use finder::ScreenFinder;
 pub use history::{history, history_above};
 
 use self::terminal::Terminal;

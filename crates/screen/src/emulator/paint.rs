@@ -6,6 +6,7 @@ use alacritty_terminal::Grid;
 use alacritty_terminal::index::Line;
 use alacritty_terminal::term::cell::{Cell, Flags};
 
+use super::canvas::Canvas;
 use super::sgr::Style;
 use super::terminal::Terminal;
 use crate::{Cursor, Snapshot};
@@ -107,16 +108,19 @@ pub(super) fn used_rows(grid: &Grid<Cell>, rows: usize) -> usize {
     (0..rows).rfind(is_used).map_or(0, |last| last + 1)
 }
 
-pub(super) fn snapshot(terminal: &Terminal) -> Snapshot {
-    let canvas = &terminal.canvas;
-    let grid = canvas.term.grid();
-    let rows: Vec<&[Cell]> = (0..canvas.rows()).map(|row| &grid[Line::from(row)][..]).collect();
-    let text_len = |row: &[Cell]| row.iter().rposition(|c| !is_space(c)).map_or(0, |last| last + 1);
+/// The length of the row without the spaces at its end.
+fn text_len(row: &[Cell]) -> usize {
+    row.iter().rposition(|cell| !is_space(cell)).map_or(0, |last| last + 1)
+}
 
-    let mut lines = vec![String::new(); rows.len()];
-    let mut joined = String::new();
+fn rows_of(canvas: &Canvas) -> Vec<&[Cell]> {
+    (0..canvas.rows()).map(|row| &canvas.term.grid()[Line::from(row)][..]).collect()
+}
+
+/// The text of [`Snapshot::joined`].
+pub(super) fn joined(canvas: &Canvas) -> String {
+    let (rows, mut joined) = (rows_of(canvas), String::new());
     for (index, row) in rows.iter().enumerate() {
-        push_text(&row[..text_len(row)], &mut lines[index]);
         if let Some(next) = rows.get(index + 1).filter(|_| is_wrapped(row)) {
             push_text(&row[..row.len() - usize::from(is_padded(row, next))], &mut joined);
         } else {
@@ -126,6 +130,16 @@ pub(super) fn snapshot(terminal: &Terminal) -> Snapshot {
         }
     }
     joined.truncate(joined.trim_end_matches('\n').len());
+    joined
+}
+
+pub(super) fn snapshot(terminal: &Terminal) -> Snapshot {
+    let canvas = &terminal.canvas;
+    let rows = rows_of(canvas);
+    let mut lines = vec![String::new(); rows.len()];
+    for (row, line) in rows.iter().zip(&mut lines) {
+        push_text(&row[..text_len(row)], line);
+    }
 
     let mut ansi = Painter::new();
     let used = rows.iter().rposition(|row| used_len(row) > 0).map_or(0, |last| last + 1);
@@ -143,6 +157,6 @@ pub(super) fn snapshot(terminal: &Terminal) -> Snapshot {
         alternate: canvas.alternate.is_some(),
         lines,
         ansi: ansi.out,
-        joined,
+        joined: joined(canvas),
     }
 }

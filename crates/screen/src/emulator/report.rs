@@ -33,7 +33,7 @@ impl Status {
 
     /// A shell's prompt shows that whatever was working or blocked has gone.
     pub(super) fn prompt_began(&mut self, effects: &mut Effects) {
-        if matches!(self.current().map(|now| now.state), Some(State::Working | State::Blocked)) {
+        if self.current().is_some_and(|now| now.state.ends_with_process()) {
             self.clear(effects);
         }
     }

@@ -2,6 +2,8 @@
 
 mod reader;
 
+use std::mem;
+
 use regex::{Regex, RegexBuilder};
 
 use self::reader::Reader;
@@ -14,6 +16,8 @@ const WINDOW: usize = 16 * 1024;
 const BATCH: usize = 8 * WINDOW;
 /// A longer pattern is refused.
 const MAX_PATTERN: usize = 16 * 1024;
+/// Stands for missing output, for `^`, `$` and `\b` to look at. It is never part of a match.
+const UNKNOWN: char = '_';
 
 /// Finds a regular expression in a program's output, in bounded memory.
 ///
@@ -23,7 +27,7 @@ const MAX_PATTERN: usize = 16 * 1024;
 /// matches. A match can span 16 KiB.
 #[derive(Debug, Clone)]
 pub struct TextFinder {
-    regex: Regex,
+    pub(crate) regex: Regex,
     scanner: Scanner,
     reader: Reader,
     /// Where a match may begin. One character before it is kept, for `^` and `\b` to look at.
@@ -63,7 +67,31 @@ impl TextFinder {
     /// Reads more output, and gives the first match if there is one by now.
     ///
     /// A finder is for one match: after it, the rest of `output` may not have been read.
-    pub fn feed(&mut self, mut output: &[u8]) -> Option<String> {
+    pub fn feed(&mut self, output: &[u8]) -> Option<String> {
+        self.read(output).or_else(|| self.search(true))
+    }
+
+    /// As [`feed`](Self::feed), where more output is known to follow, as in a stored log. The end
+    /// of `output` is then not taken for the end of a line.
+    pub fn feed_part(&mut self, output: &[u8]) -> Option<String> {
+        self.read(output).or_else(|| self.search(false))
+    }
+
+    /// Passes over output that is missing, and gives any match that ended just before it.
+    ///
+    /// No match spans the gap, and neither of its edges counts as the edge of a line or a word.
+    pub fn skip_gap(&mut self) -> Option<String> {
+        self.reader.copy_line();
+        self.reader.text.push(UNKNOWN);
+        let (text, cols) = (mem::take(&mut self.reader.text), self.reader.cols);
+        let found = self.regex.find_at(&text, self.start).filter(|found| found.end() < text.len());
+        (self.scanner, self.reader) = Default::default();
+        (self.reader.text, self.reader.cols) = (UNKNOWN.into(), cols);
+        self.start = UNKNOWN.len_utf8();
+        found.map(|found| found.as_str().to_owned())
+    }
+
+    fn read(&mut self, mut output: &[u8]) -> Option<String> {
         while let Some(token) = self.scanner.next(&mut output) {
             self.reader.read(token);
             if self.reader.text.len() >= BATCH
@@ -72,7 +100,7 @@ impl TextFinder {
                 return Some(found);
             }
         }
-        self.search(true)
+        None
     }
 
     /// Searches text that is already plain, such as [`Snapshot::joined`](crate::Snapshot::joined).
@@ -87,7 +115,7 @@ impl TextFinder {
         let found = self
             .regex
             .find_at(text, self.start)
-            .filter(|found| is_all_there_is || found.end() < text.len())
+            .filter(|it| is_all_there_is || it.end() < text.len() || it.as_str().ends_with('\n'))
             .map(|found| found.as_str().to_owned());
         text.truncate(settled);
         if settled > WINDOW {

@@ -48,7 +48,8 @@ impl Reader {
             Token::Control(b'\n'..=0x0c) | Token::Escape { body: b"D" | b"E", .. } => {
                 self.end_line();
             }
-            Token::Escape { body: b"M" | b"8" | b"c", .. } => self.leave_line(),
+            Token::Escape { body: b"M", .. } => self.change_row(),
+            Token::Escape { body: b"8" | b"c", .. } => self.leave_line(),
             Token::Csi { csi, .. } => self.follow(csi),
             Token::Control(_) | Token::Escape { .. } | Token::String { .. } => {}
         }
@@ -74,9 +75,9 @@ impl Reader {
     fn follow(&mut self, csi: &Csi) {
         let count = csi.count(0).min(Size::MAX.cols().into());
         match csi.command() {
-            (0, 0, b'C') => self.move_to(self.cursor + count),
+            (0, 0, b'C' | b'a') => self.move_to(self.cursor + count),
             (0, 0, b'D') => self.move_to(self.cursor.saturating_sub(count)),
-            (0, 0, b'G') => self.move_to(self.row_start() + count - 1),
+            (0, 0, b'G' | b'`') => self.move_to(self.row_start() + count - 1),
             (0, 0, b'H' | b'f') => {
                 if self.row != Some(count) {
                     self.leave_line();
@@ -84,7 +85,8 @@ impl Reader {
                 self.row = Some(count);
                 self.move_to(csi.count(1).min(Size::MAX.cols().into()) - 1);
             }
-            (0, 0, b'A' | b'B' | b'E' | b'F' | b'd') => self.leave_line(),
+            (0, 0, b'A' | b'B' | b'd' | b'e') => self.change_row(),
+            (0, 0, b'E' | b'F') => self.leave_line(),
             (0, 0, b'K' | b'J') if csi.value(0) == 0 => self.erase_from(self.cursor),
             (0, 0, b'K' | b'J') if csi.value(0) == 2 => self.erase_from(0),
             (0, 0, b'P') if self.cursor < self.line.len() => {
@@ -184,6 +186,13 @@ impl Reader {
             self.debt += cells;
         }
         can
+    }
+
+    /// Moves straight up or down, which keeps the column.
+    fn change_row(&mut self) {
+        let col = self.cursor - self.row_start();
+        self.leave_line();
+        self.cursor = col;
     }
 
     fn leave_line(&mut self) {

@@ -1,6 +1,6 @@
 //! Output as a person would read it.
 
-use exeunt_screen::{PlainText, TextFinder};
+use exeunt_screen::{PlainText, ScreenFinder, TextFinder};
 
 use crate::{cuts, screen, text};
 
@@ -63,6 +63,50 @@ fn edits_within_a_line_are_followed() {
     check_find("^abc$", "axbc\r\x1b[C\x1b[P\r\n", Some("abc"));
     check_find("^e\u{301}---$", "e\u{301}-\x1b[2b\r\n", Some("e\u{301}---"));
     check_find("ab", "\x1b[1;1Ha\x1b[2;1Hb", None);
+}
+
+#[test]
+fn a_move_up_or_down_keeps_the_column() {
+    check_find("^ Do you$", "x\r\x1b[1C\x1b[1BDo\x1b[5Gyou\r\n", Some(" Do you"));
+}
+
+#[test]
+fn the_edge_of_a_gap_is_not_the_edge_of_a_line() {
+    let mut finder = TextFinder::new(r"^DONE$|^NE$|DO.+NE|\bREADY").unwrap();
+    assert_eq!((finder.feed_part(b"DONE"), finder.skip_gap()), (None, None));
+    assert_eq!((finder.feed_part(b"NE\nREADY"), finder.skip_gap()), (None, Some("READY".into())));
+}
+
+/// `context` comes before the search begins.
+#[track_caller]
+fn check_screen(pattern: &str, context: &str, output: &str, expected: Option<&str>) {
+    for reads in cuts(output.as_bytes()) {
+        let mut finder =
+            ScreenFinder::new(&TextFinder::new(pattern).unwrap(), "10x3".parse().unwrap());
+        finder.feed_context(context.as_bytes());
+        let found = reads.iter().find_map(|read| finder.feed(read)).map(|(_, text)| text);
+        assert_eq!(found.or_else(|| finder.search()).as_deref(), expected, "{reads:?}");
+    }
+}
+
+#[test]
+fn placed_text_is_found_before_it_leaves_the_screen() {
+    let drawn = "\x1b[1;3Hb\x1b[2;1Hz\x1b[1;1Ha";
+    for gone in ["\x1b[2J", "\r\n\n\n\n", "\rxxx", "\x1b[1;3Hx", "\x1b[?1049h", "\x1bc", "\x1b[M"] {
+        check_screen("a b", "", &format!("{drawn}{gone}"), Some("a b"));
+    }
+    check_screen("a b", "", &format!("{drawn}\x1b[3;1H{}", "wraps ".repeat(9)), Some("a b"));
+}
+
+#[test]
+fn what_the_screen_showed_before_the_search_is_stale() {
+    check_screen("DONE", "DONE", "\x1b[2;1Hx\x1b[H", None);
+    check_screen("DONE", "DO", "NE", None);
+    check_screen(".", "DONE", "\x1b[m", None);
+    check_screen("DONE", "DONE\x1b[?1049hx", "\x1b[Hy\x1b[?1049l", None);
+    check_screen("DONE", "DONE", "\x1b[?1049h\x1b[Hy\x1b[?1049l", None);
+    check_screen("DONE", "DONE", "\x1b[2;3HNE\x1b[2;1HDO", Some("DONE"));
+    check_screen("DONE", "DANE", "\x1b[1;2HO", Some("DONE"));
 }
 
 #[test]
