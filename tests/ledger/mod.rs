@@ -1,8 +1,9 @@
 //! Dispatches, the sweep and the operator's commands.
 
+mod certificates;
 mod faults;
+mod libpq;
 mod operating;
-#[expect(dead_code, reason = "the library's tests do more to a server")]
 #[path = "../../crates/recovery/tests/recovery/postgres.rs"]
 mod postgres;
 mod remote;

@@ -102,6 +102,11 @@ impl LedgerError {
         Self { detail: format!("{place}: {}", self.detail), ..self }
     }
 
+    #[cfg(feature = "postgres")]
+    pub(crate) fn into_detail(self) -> String {
+        self.detail
+    }
+
     /// What is wrong.
     pub fn fault(&self) -> LedgerFault {
         self.fault

@@ -1,6 +1,8 @@
 //! The ledgers that come with this crate, and how one is named.
 
 #[cfg(feature = "postgres")]
+mod connect;
+#[cfg(feature = "postgres")]
 mod postgres;
 mod schema;
 #[cfg(feature = "postgres")]
@@ -20,6 +22,9 @@ use crate::{Ledger, LedgerError};
 /// It parses from an absolute path, with or without `sqlite:`, or from a `postgres://` URL. A server
 /// on another machine is reached over TLS unless `sslmode=disable` says otherwise. Its certificate and
 /// name are always verified, against `sslrootcert=FILE` or else the system's roots.
+///
+/// What a URL leaves out is taken as by libpq: from its service file and the `PG…` variables when it
+/// is parsed, and from the password file at each connection.
 #[derive(Clone)]
 pub struct Database {
     place: Place,
@@ -54,7 +59,16 @@ impl Database {
     pub fn with_patience(self, patience: Duration) -> Self {
         // Both databases count in 32 bits of milliseconds, and to PostgreSQL none means for ever.
         let (least, most) = (Duration::from_millis(1), Duration::from_secs(24 * 60 * 60));
-        Self { patience: patience.clamp(least, most), ..self }
+        let (patience, mut place) = (patience.clamp(least, most), self.place);
+        match &mut place {
+            #[cfg(feature = "sqlite")]
+            Place::File(_) => {}
+            #[cfg(feature = "postgres")]
+            Place::Server(server) => {
+                server.connect_timeout = server.connect_timeout.map(|own| own.min(patience));
+            }
+        }
+        Self { place, patience }
     }
 
     /// Whether it is a file that has not been made yet, and so holds nothing.

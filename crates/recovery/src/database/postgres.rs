@@ -3,19 +3,18 @@
 //! Nothing outlasts a transaction, neither a setting nor a prepared statement, so a connection can be
 //! replaced between any two.
 
-use std::pin::Pin;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use exeunt_detached::{blocking, ignore};
+use exeunt_detached::ignore;
 use exeunt_exit_evidence::Incarnation;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Error};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::connect::{Connection, Connector};
 use super::schema::{self, Row};
 use super::server::Server;
 use crate::{Dispatch, HostRef, Ledger, LedgerError, LedgerFault, Selection};
@@ -44,7 +43,7 @@ type Rows = Vec<tokio_postgres::Row>;
 
 pub(super) struct Postgres {
     server: Server,
-    tls: MakeRustlsConnect,
+    connector: Connector,
     patience: Duration,
     /// A session is put back only after a commit, so an error or a dropped future hangs up.
     idle: Mutex<Option<Session>>,
@@ -53,20 +52,15 @@ pub(super) struct Postgres {
 /// The connection is driven by whoever waits for it, so that no task is left running.
 struct Session {
     client: Client,
-    connection: Pin<Box<dyn Future<Output = Result<(), Error>> + Send>>,
+    connection: Connection,
     patience: Duration,
 }
 
 impl Postgres {
     pub(super) async fn open(server: Server, patience: Duration) -> Result<Self, LedgerError> {
-        let for_tls = server.clone();
-        let tls = match blocking("trusted roots", move || for_tls.tls()).await {
-            Ok(Ok(tls)) => Ok(tls),
-            Ok(Err(error)) => Err(LedgerError::new(LedgerFault::Unreachable, &*error)),
-            Err(lost) => Err(LedgerError::new(LedgerFault::Unreachable, &lost)),
-        };
-        let tls = tls.map_err(|error| error.at(&server))?;
-        let ledger = Self { server, tls, patience, idle: Mutex::new(None) };
+        let connector = Connector::new(server.clone(), patience).await;
+        let connector = connector.map_err(|error| error.at(&server))?;
+        let ledger = Self { server, connector, patience, idle: Mutex::new(None) };
         let session = ledger.migrate().await.map_err(|error| error.at(&ledger.server))?;
         Ok(Self { idle: Mutex::new(Some(session)), ..ledger })
     }
@@ -80,8 +74,10 @@ impl Postgres {
             session.begin("pg_advisory_xact_lock").await?;
             let migration = schema::migrate_from(session.version_if_any().await?, r#""C""#)?;
             version = schema::VERSION;
+            // A table that is published can be deleted from only if it has a replica identity.
             let marked = format!(
                 "CREATE TABLE IF NOT EXISTS exeunt_schema (version INTEGER NOT NULL);
+                 ALTER TABLE exeunt_schema REPLICA IDENTITY FULL;
                  DELETE FROM exeunt_schema; INSERT INTO exeunt_schema VALUES ({version})"
             );
             session.batch(&(migration + &marked)).await?;
@@ -92,9 +88,8 @@ impl Postgres {
     }
 
     async fn connect(&self) -> Result<Session, LedgerError> {
-        let connected = timeout(self.patience, self.server.config.connect(self.tls.clone())).await;
-        let (client, connection) = connected.map_err(|_| silent(self.patience))?.map_err(fault)?;
-        Ok(Session { client, connection: Box::pin(connection), patience: self.patience })
+        let (client, connection) = self.connector.connect().await?;
+        Ok(Session { client, connection, patience: self.patience })
     }
 
     /// Runs one statement in a transaction of its own.
@@ -166,7 +161,7 @@ impl Session {
     }
 }
 
-async fn drive<T>(
+pub(super) async fn drive<T>(
     connection: impl Future<Output = Result<(), Error>>,
     patience: Duration,
     request: impl Future<Output = Result<T, Error>>,
@@ -260,7 +255,7 @@ fn texts(row: &tokio_postgres::Row) -> Result<(&str, &str), LedgerError> {
     Ok((row.try_get(0).map_err(damaged)?, row.try_get(1).map_err(damaged)?))
 }
 
-fn fault(error: Error) -> LedgerError {
+pub(super) fn fault(error: Error) -> LedgerError {
     let fault = match error.code() {
         Some(&SqlState::LOCK_NOT_AVAILABLE) => LedgerFault::Locked,
         Some(&SqlState::DISK_FULL) => LedgerFault::Full,
@@ -283,6 +278,6 @@ fn damaged(error: Error) -> LedgerError {
     LedgerError::new(LedgerFault::Damaged, &error)
 }
 
-fn silent(limit: Duration) -> LedgerError {
+pub(super) fn silent(limit: Duration) -> LedgerError {
     LedgerError::saying(LedgerFault::Unreachable, format!("it was silent for {limit:?}"))
 }

@@ -65,7 +65,7 @@ impl Server {
 
         let give_up = Instant::now() + Duration::from_secs(120);
         let said = || fs::read_to_string(&log).unwrap();
-        while !said().contains("ready to accept connections") {
+        while !said().contains("ready to accept") {
             assert!(Instant::now() < give_up, "PostgreSQL did not start:\n{}", said());
             thread::sleep(Duration::from_millis(10));
         }
@@ -131,6 +131,6 @@ fn on_path() -> Option<PathBuf> {
 }
 
 /// One of the programs that lie beside the `postgres` on the `PATH`.
-fn program(name: &str) -> PathBuf {
+pub(crate) fn program(name: &str) -> PathBuf {
     on_path().expect(MISSING).with_file_name(name)
 }

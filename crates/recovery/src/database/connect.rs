@@ -1,0 +1,172 @@
+//! Finding the host to use among those that a URL lists, in libpq's order.
+
+use std::net::IpAddr;
+use std::pin::Pin;
+use std::time::Duration;
+
+use exeunt_detached::{blocking, describe};
+use tokio::net::lookup_host;
+use tokio::time::timeout;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::{Client, Config, Error, NoTls};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::postgres::{drive, fault, silent};
+use super::server::{Endpoint, Passfile, Role, Server, Tls};
+use crate::{LedgerError, LedgerFault};
+
+/// It does nothing unless it is polled.
+pub(super) type Connection = Pin<Box<dyn Future<Output = Result<(), Error>> + Send>>;
+
+const ROLE: &str = "SELECT pg_is_in_recovery(), current_setting('transaction_read_only') = 'on'";
+
+pub(super) struct Connector {
+    server: Server,
+    tls: Option<MakeRustlsConnect>,
+    /// For each address, and for each lookup of a name.
+    timeout: Duration,
+}
+
+/// Why one address gave no session.
+enum Miss {
+    /// The next is tried.
+    Absent(LedgerError),
+    /// The server turned the login down. Trying it on the next would only repeat that.
+    Refused(LedgerError),
+}
+
+impl Connector {
+    pub(super) async fn new(server: Server, patience: Duration) -> Result<Self, LedgerError> {
+        let files = server.tls.clone();
+        let tls =
+            blocking("TLS files", move || files.as_ref().map(Tls::connector).transpose()).await;
+        let tls = tls.map_err(|lost| unreachable(&lost))?.map_err(|error| unreachable(&*error))?;
+        Ok(Self { timeout: server.connect_timeout.unwrap_or(patience), server, tls })
+    }
+
+    pub(super) async fn connect(&self) -> Result<(Client, Connection), LedgerError> {
+        // It is read for each connection, so a long watch outlasts a change of password.
+        let path = self.server.passfile.clone();
+        let passfile = blocking("password file", move || Passfile::read(path.as_deref())).await;
+        let passfile = passfile.map_err(|lost| unreachable(&lost))?;
+        let (endpoints, mut misses) = (self.ordered(self.server.endpoints.clone()), Vec::new());
+        for &role in self.server.wanted {
+            misses.clear();
+            for endpoint in &endpoints {
+                match self.try_host(endpoint, role, &passfile).await {
+                    Ok(session) => return Ok(session),
+                    Err(Miss::Refused(error)) => return Err(error),
+                    Err(Miss::Absent(error)) if endpoints.len() == 1 => {
+                        misses.push(error.into_detail())
+                    }
+                    Err(Miss::Absent(error)) => misses.push(error.at(endpoint).into_detail()),
+                }
+            }
+        }
+        Err(LedgerError::saying(LedgerFault::Unreachable, misses.join("; ")))
+    }
+
+    async fn try_host(
+        &self,
+        endpoint: &Endpoint,
+        role: Role,
+        passfile: &Passfile,
+    ) -> Result<(Client, Connection), Miss> {
+        let mut miss = LedgerError::saying(LedgerFault::Unreachable, "its name has no address");
+        for address in self.addresses(endpoint).await.map_err(Miss::Absent)? {
+            let (config, lacks_password) = self.server.config_for(endpoint, address, passfile);
+            match timeout(self.timeout, self.log_in(&config)).await {
+                Ok(Ok(session)) => return self.check(session, role).await.map_err(Miss::Absent),
+                Ok(Err(error)) => match classify(error, lacks_password) {
+                    Miss::Absent(error) => miss = error,
+                    refused @ Miss::Refused(_) => return Err(refused),
+                },
+                Err(_) => miss = silent(self.timeout),
+            }
+        }
+        Err(Miss::Absent(miss))
+    }
+
+    /// `None` stands for a socket.
+    async fn addresses(&self, endpoint: &Endpoint) -> Result<Vec<Option<IpAddr>>, LedgerError> {
+        if endpoint.address.is_some() || endpoint.is_socket() {
+            return Ok(vec![endpoint.address]);
+        }
+        let found = timeout(self.timeout, lookup_host((&*endpoint.host, endpoint.port))).await;
+        let found =
+            found.map_err(|_| silent(self.timeout))?.map_err(|error| unreachable(&error))?;
+        Ok(self.ordered(found.map(|address| Some(address.ip())).collect()))
+    }
+
+    async fn log_in(&self, config: &Config) -> Result<(Client, Connection), Error> {
+        Ok(match self.tls.clone() {
+            Some(tls) => {
+                config.connect(tls).await.map(|(it, on)| (it, Box::pin(on) as Connection))?
+            }
+            None => config.connect(NoTls).await.map(|(it, on)| (it, Box::pin(on) as Connection))?,
+        })
+    }
+
+    async fn check(
+        &self,
+        (client, mut connection): (Client, Connection),
+        role: Role,
+    ) -> Result<(Client, Connection), LedgerError> {
+        if role == Role::Any {
+            return Ok((client, connection));
+        }
+        let rows = drive(&mut connection, self.timeout, client.query_typed(ROLE, &[])).await?;
+        let is = |column| rows.first().and_then(|row| row.try_get::<usize, bool>(column).ok());
+        let (fits, otherwise) = match role {
+            Role::Any | Role::Primary => (is(0) == Some(false), "a standby"),
+            Role::Standby => (is(0) == Some(true), "not a standby"),
+            Role::ReadWrite => (is(1) == Some(false), "read-only"),
+            Role::ReadOnly => (is(1) == Some(true), "not read-only"),
+        };
+        fits.then_some((client, connection)).ok_or_else(|| {
+            let why = format!("it is {otherwise}, which target_session_attrs rules out");
+            LedgerError::saying(LedgerFault::Unreachable, why)
+        })
+    }
+
+    fn ordered<T>(&self, mut items: Vec<T>) -> Vec<T> {
+        if self.server.is_shuffled {
+            fastrand::shuffle(&mut items);
+        }
+        items
+    }
+}
+
+/// The driver has no codes for its own errors, so their words decide what advice to add.
+fn classify(error: Error, lacks_password: Option<String>) -> Miss {
+    let words = describe(&error).to_string();
+    match (error.code(), lacks_password) {
+        (Some(&SqlState::CANNOT_CONNECT_NOW), _) => Miss::Absent(fault(error)),
+        (Some(_), _) if words.contains("no encryption") => {
+            let why = format!("{words}; sslmode=require asks for TLS");
+            Miss::Refused(LedgerError::saying(LedgerFault::Refused, why))
+        }
+        (Some(_), _) => Miss::Refused(fault(error)),
+        (None, Some(why)) if words.contains("password missing") => {
+            let why =
+                format!("it wants a password: the URL has none, PGPASSWORD is unset, and {why}");
+            Miss::Refused(LedgerError::saying(LedgerFault::Refused, why))
+        }
+        (None, _) => {
+            let advice = if words.contains("not valid for name") {
+                "; use the certificate's name as the host, with hostaddr=IP if need be"
+            } else if words.contains("invalid peer certificate") {
+                "; sslrootcert=FILE names the certificate to trust, which must be in date"
+            } else if words.contains("does not support TLS") {
+                "; sslmode=disable in the URL allows plain text"
+            } else {
+                ""
+            };
+            Miss::Absent(LedgerError::saying(LedgerFault::Unreachable, words + advice))
+        }
+    }
+}
+
+fn unreachable(cause: &(dyn std::error::Error + 'static)) -> LedgerError {
+    LedgerError::new(LedgerFault::Unreachable, cause)
+}
