@@ -3,6 +3,8 @@
 mod accounts;
 mod install;
 mod outages;
+mod passwords;
 mod prompts;
 mod settings;
+mod ssh_config;
 mod verbs;

@@ -108,6 +108,18 @@ impl Sshd {
         self.listener = Some(listener);
     }
 
+    /// Listens again with one more option, such as `PasswordAuthentication=yes`.
+    pub(crate) fn restart_with(&mut self, option: &str) {
+        self.refuse();
+        self.options.push(option.to_owned());
+        self.listen();
+    }
+
+    /// What it has logged since it began to listen.
+    pub(crate) fn log(&self) -> String {
+        self.listener.as_ref().unwrap().stderr()
+    }
+
     /// Refuses new connections. Those that it has go on.
     pub(crate) fn refuse(&mut self) {
         self.listener = None;

@@ -13,8 +13,8 @@ mod session;
 mod settings;
 mod status;
 mod target;
+mod usage;
 
-use std::env;
 use std::process::ExitCode;
 
 use exeunt_detached::{Root, guarded};
@@ -29,7 +29,7 @@ fn main() -> ExitCode {
     exeunt_host::become_keeper_if_asked(diagnostics::install_in_keeper);
     let cli = match Cli::from_arguments() {
         Ok(cli) => cli,
-        Err(refusal) => return refuse(&refusal).into(),
+        Err(refusal) => return usage::refuse(refusal).into(),
     };
     let (out, convention) = (Out::new(cli.json), cli.verb.convention());
     let conclude =
@@ -45,7 +45,7 @@ fn main() -> ExitCode {
         };
         let app = match App::open(out.clone()) {
             Ok(app) => app,
-            Err(fault) => return conclude(Err(fault)).into(),
+            Err(fault) => return conclude(Err(command.refuse(&out, fault))).into(),
         };
         let root = Root::start("exeunt");
         // Only a panic is a failure of the command's own. The rest is for the user, not the log.
@@ -58,18 +58,4 @@ fn main() -> ExitCode {
     // A read of standard input may still be waiting, and cannot be interrupted.
     runtime.shutdown_background();
     status
-}
-
-/// Prints help, the version, or what is wrong with the arguments.
-fn refuse(refusal: &clap::Error) -> Status {
-    exeunt_detached::ignore(refusal.print(), "a closed output is no error");
-    if !refusal.use_stderr() {
-        return Status::DONE;
-    }
-    if env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json") {
-        let message = refusal.render().to_string();
-        let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        Out::new(true).fault_as_json(&Fault::usage(cause));
-    }
-    Status::USAGE
 }

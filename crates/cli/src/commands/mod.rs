@@ -133,6 +133,14 @@ impl Command {
         }
     }
 
+    /// The fault to end with where the settings or the state directory cannot be used.
+    pub(crate) fn refuse(&self, out: &Out, fault: Fault) -> Fault {
+        match self {
+            Self::Relay(_) => remote::Serve::refuse(out, fault),
+            _ => fault,
+        }
+    }
+
     pub(crate) async fn run(self, app: &App) -> Result<Status, Fault> {
         match self {
             Self::Run(command) => command.run(app).await,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{future, io};
 
 use exeunt_detached::ignore;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStderr, Command};
 use tokio::time::timeout;
@@ -31,6 +31,9 @@ pub(crate) struct Carrier {
     /// How many of the words have been passed on.
     told: usize,
     is_trusted: bool,
+    /// It leads a process group and is still connecting, so what it has started ends with it: the
+    /// ssh of a jump host, or an askpass.
+    ends_as_group: bool,
 }
 
 /// How a carrier ended. Its status is about the link, and never about a worker.
@@ -59,14 +62,21 @@ impl Carrier {
         let (stdout, stdin) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
         ignore(os::widen_pipe(&stdout), "a narrow pipe is only slower");
         let (stderr, child) = (child.stderr.take(), Some(child));
-        let carrier = Self { child, stderr, words: Vec::new(), told: 0, is_trusted: false };
+        let carrier = Self {
+            child,
+            stderr,
+            words: Vec::new(),
+            told: 0,
+            is_trusted: false,
+            ends_as_group: !may_prompt,
+        };
         Ok((Inbound::new(stdout), Box::new(stdin), carrier))
     }
 
     /// A working transport ends once its input does. Killed, it would lose the last that it was
     /// sent, and any sessions of the user's that share its connection.
     pub(crate) fn trust_to_leave(&mut self) {
-        self.is_trusted = true;
+        (self.is_trusted, self.ends_as_group) = (true, false);
     }
 
     /// Keeps its standard error from filling up. Cancel-safe.
@@ -131,10 +141,11 @@ impl Carrier {
     fn terminate(&self) {
         // A child has an id only until it is reaped, so the id is nobody else's.
         let pid = self.child.as_ref().and_then(Child::id).and_then(|id| Pid::from_raw(id as i32));
+        let kill = if self.ends_as_group { kill_process_group } else { kill_process };
         for (pid, signal) in
             pid.into_iter().flat_map(|pid| [(pid, Signal::TERM), (pid, Signal::CONT)])
         {
-            ignore(kill_process(pid, signal), "one that we may not signal ends with its input");
+            ignore(kill(pid, signal), "one that we may not signal ends with its input");
         }
     }
 }

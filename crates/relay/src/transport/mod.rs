@@ -1,5 +1,6 @@
 //! The ways to a relay.
 
+mod askpass;
 mod carrier;
 mod diagnosis;
 mod install;
@@ -15,8 +16,9 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::process::Command;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
+use self::askpass::Askpass;
 pub(crate) use self::carrier::Carrier;
 pub use self::install::InstallError;
 pub use self::ssh::InvalidDestination;
@@ -33,7 +35,8 @@ const SLOW: Duration = Duration::from_secs(3);
 /// A way to get a byte stream that ends in a relay. It is taken anew for each link.
 ///
 /// A command is first run away from the terminal, where it can neither prompt nor take keys. Only if
-/// that fails to authenticate is it run again, on a terminal that the [`Attendant`] lends.
+/// that fails to authenticate is it run again, on a terminal that the [`Attendant`] lends. An ssh
+/// that has nobody to ask for a password is ended, since it would send an empty one.
 #[derive(Clone)]
 pub struct Transport(Way);
 
@@ -101,13 +104,32 @@ impl Transport {
     }
 
     async fn connect(&self, dial: &Dial<'_>, errand: &Errand<'_>) -> Result<Line, HostError> {
-        let unprompted = self.attempt(dial, errand, false).await;
+        let mut unprompted = self.attempt(dial, errand, false).await;
+        if let (Way::Ssh(ssh), Err(HostError::Unreachable { detail, .. })) = (&self.0, &unprompted)
+            && ssh.drop_refused_options(detail)
+        {
+            unprompted = self.attempt(dial, errand, false).await;
+        }
         if let Err(HostError::Unreachable { fault: LinkFault::Unauthenticated, .. }) = unprompted
+            // The user has said that their askpass does the asking, and it has had its turn.
+            && !(self.runs_ssh() && askpass::replaces_terminal())
             && let Some(_loan) = dial.attendant.lend_terminal().await
         {
             return self.attempt(dial, errand, true).await;
         }
         unprompted
+    }
+
+    /// A command of the user's counts if it has the word, as `gcloud compute ssh` does.
+    fn runs_ssh(&self) -> bool {
+        let has_word = |word: &OsString| {
+            word.to_string_lossy().split(|c: char| !c.is_alphanumeric()).any(|part| part == "ssh")
+        };
+        match &self.0 {
+            Way::Ssh(_) => true,
+            Way::Command(program, args) => has_word(program) || args.iter().any(has_word),
+            Way::Streams(_) => false,
+        }
     }
 
     async fn attempt(
@@ -118,14 +140,19 @@ impl Transport {
     ) -> Result<Line, HostError> {
         let (patience, hush) =
             if may_prompt { (PROMPT_PATIENCE, Duration::ZERO) } else { (dial.patience, SLOW) };
+        // It is dropped after the carrier, so no ssh is left to find the script gone.
+        let askpass = (self.runs_ssh() && !may_prompt).then(Askpass::create).transpose();
+        let askpass = askpass.map_err(|error| dial.failed(LinkFault::NoAnswer, error))?;
+        let spawn = |mut command| {
+            askpass.iter().for_each(|askpass| askpass.apply(&mut command));
+            Carrier::spawn(command, may_prompt)
+        };
         let opened = match &self.0 {
-            Way::Ssh(ssh) => {
-                Carrier::spawn(ssh.command(errand.script, may_prompt, dial.afresh), may_prompt)
-            }
+            Way::Ssh(ssh) => spawn(ssh.command(errand.script, may_prompt, dial.afresh)),
             Way::Command(program, args) => {
                 let mut command = Command::new(program);
                 command.args(args);
-                Carrier::spawn(command, may_prompt)
+                spawn(command)
             }
             Way::Streams(connect) => {
                 let made =
@@ -139,14 +166,28 @@ impl Transport {
         })?;
 
         let said = |line| dial.attendant.notice(dial.host, Notice::Said(line));
+        let time_out = async {
+            match &askpass {
+                Some(askpass) => askpass.time_out(patience, PROMPT_PATIENCE).await,
+                None => sleep(patience).map(|()| patience).await,
+            }
+        };
         let greeted = tokio::select! {
-            greeted = timeout(patience, inbound.line_after(errand.mark)) => greeted,
+            biased;
+            greeted = inbound.line_after(errand.mark) => greeted,
+            waited = time_out => Err(Broken::Silent(waited)),
             never = carrier.pass_on_words(hush, said) => match never {},
         };
-        match greeted.unwrap_or(Err(Broken::Silent(patience))) {
+        match greeted {
             Ok(greeting) => Ok(Line { inbound, writer, carrier, greeting }),
             Err(broken) => {
                 let end = carrier.end(&broken).await;
+                if let Some(refusal) = askpass.as_ref().and_then(Askpass::refusal) {
+                    return Err(dial.failed(LinkFault::Unauthenticated, refusal));
+                }
+                if let Some(error) = diagnosis::of_relay(inbound.last_line()) {
+                    return Err(error);
+                }
                 let (fault, detail) = diagnosis::of_no_greeting(&broken, &end, &inbound.noise());
                 Err(dial.failed(fault, detail))
             }

@@ -1,16 +1,29 @@
 //! The command line of `ssh`. Nothing of a worker's is ever on it.
 
-use std::env;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::process::Command;
+
+use super::askpass;
 
 /// Where an install puts the programs, and the first place that a relay is looked for.
 pub(super) const INSTALL_DIR: &str = "$HOME/.local/share/exeunt/bin";
 
 /// Settings that suit a person's own session on that host, and would break ours. A quiet ssh would
 /// not say that it failed for want of a prompt.
-const OVERRIDES: [&str; 4] =
-    ["RemoteCommand=none", "ClearAllForwardings=yes", "ForwardX11=no", "LogLevel=INFO"];
+const OVERRIDES: [&str; 5] = [
+    "RemoteCommand=none",
+    "PermitLocalCommand=no",
+    "ClearAllForwardings=yes",
+    "ForwardX11=no",
+    "LogLevel=INFO",
+];
+/// More of those, which OpenSSH has had since 8.7. An earlier one refuses them. Giving it
+/// `IgnoreUnknown` would replace the user's own list, so it is run again without them.
+const NEWER_OVERRIDES: [&str; 3] =
+    ["SessionType=default", "StdinNull=no", "ForkAfterAuthentication=no"];
+const REFUSAL_OF_NEWER: &str = "command-line: line 0: Bad configuration option: sessiontype";
 /// Our own heartbeats are quicker. This ends an ssh that has outlived us on a dead link.
 const KEEP_ALIVE: &str = "ServerAliveInterval=15";
 
@@ -22,6 +35,8 @@ pub struct InvalidDestination(String);
 #[derive(Debug, Clone)]
 pub(super) struct Ssh {
     destination: String,
+    /// This ssh has refused the newer overrides.
+    is_old: Arc<AtomicBool>,
 }
 
 impl Ssh {
@@ -34,18 +49,24 @@ impl Ssh {
         {
             return Err(InvalidDestination(destination.to_owned()));
         }
-        Ok(Self { destination: destination.to_owned() })
+        Ok(Self { destination: destination.to_owned(), is_old: Arc::default() })
+    }
+
+    /// Whether it failed, with those words, for an option that it will not be given again.
+    pub(super) fn drop_refused_options(&self, words: &str) -> bool {
+        words.contains(REFUSAL_OF_NEWER) && !self.is_old.swap(true, Ordering::Relaxed)
     }
 
     /// The account's own shell reads the command first. Every shell reads single quotes alike, so
     /// long as they hold no quote, backslash, `!` or newline.
     pub(super) fn command(&self, script: &str, may_prompt: bool, afresh: bool) -> Command {
         debug_assert!(!script.contains(['\'', '\\', '!', '\n']));
-        // Without a terminal, and without this, ssh would try an empty password three times.
-        let batch =
-            (!may_prompt && env::var_os("SSH_ASKPASS").is_none()).then_some("BatchMode=yes");
+        // With nobody to ask, ssh then passes over the methods that prompt, and tries the rest.
+        let batch = (!may_prompt && askpass::users_program().is_none()).then_some("BatchMode=yes");
+        let newer = NEWER_OVERRIDES.into_iter().filter(|_| !self.is_old.load(Ordering::Relaxed));
         let unshared = afresh.then_some("ControlPath=none");
-        let options = OVERRIDES.into_iter().chain([KEEP_ALIVE]).chain(batch).chain(unshared);
+        let options =
+            OVERRIDES.into_iter().chain(newer).chain([KEEP_ALIVE]).chain(batch).chain(unshared);
 
         let mut command = Command::new("ssh");
         command.arg("-T").args(options.flat_map(|option| ["-o", option]));

@@ -125,6 +125,11 @@ impl Inbound {
         self.line_after(mark).await
     }
 
+    /// The last line of what has come in place of a greeting.
+    pub(crate) fn last_line(&self) -> &[u8] {
+        self.unread.trim_ascii_end().rsplit(|&byte| byte == b'\n').next().unwrap_or_default()
+    }
+
     /// The end of what has come in place of a greeting.
     pub(crate) fn noise(&self) -> String {
         String::from_utf8_lossy(&self.unread[self.unread.len().saturating_sub(QUOTED)..]).into()

@@ -12,6 +12,7 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 
 use crate::app::App;
 use crate::fault::{Class, Fault};
+use crate::out::Out;
 use crate::status::Status;
 
 /// Serve this machine's workers on stdin and stdout. This is what `--on` runs at the far end
@@ -22,6 +23,14 @@ use crate::status::Status;
 pub(crate) struct Serve {}
 
 impl Serve {
+    /// Tells the client, in place of the greeting, why this machine cannot be served.
+    pub(crate) fn refuse(out: &Out, fault: Fault) -> Fault {
+        if !out.is_json() && !io::stdout().is_terminal() {
+            out.fault_as_json(&fault);
+        }
+        fault
+    }
+
     pub(crate) async fn run(self, app: &App) -> Result<Status, Fault> {
         if io::stdin().is_terminal() || io::stdout().is_terminal() {
             let why = "a terminal would garble the protocol; reach the relay without one (no -t)";
@@ -38,7 +47,7 @@ impl Serve {
         let (input, output) = streams.map_err(Fault::cannot("use a standard stream"))?;
         match relay.serve(input, output).await {
             Ok(()) => Ok(Status::DONE),
-            Err(ServeError::Host(error)) => Err(local.fault(error)),
+            Err(ServeError::Host(error)) => Err(Self::refuse(&app.out, local.fault(error))),
             Err(error) => Err(Fault::new(Class::Failed, "link", describe(&error).to_string())),
         }
     }
