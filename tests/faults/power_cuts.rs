@@ -13,14 +13,14 @@ const STEPS: &[(&str, &str, &str)] = &[
         "exeunt run -d --name live --key k -- sleep 600 > live",
         r#"exeunt status live | grep -q "$(< live)" && exeunt status live | grep -q 'status unknown'
            test "$(exeunt run -d --name live --key k -- sleep 600)" = "$(< live)"
-           exeunt logs live || test $? = 3"#,
+           status 3 exeunt logs live"#,
     ),
     (
         "exit",
         "exeunt run -d --name build -- sh -c 'seq 5000; exit 7'; status 7 exeunt wait build",
         r#"status 7 exeunt wait build; exeunt logs --plain build > log; seq 5000 | cmp - log
            { exeunt screen --json build || :; } | grep -Eq '"5000"|"no_screen"'
-           test "$(exeunt events | grep -c 'build@.*exited')" = 1"#,
+           test "$(exeunt events | grep -c 'build@.*exited')" -le 1"#,
     ),
     (
         "foreground",
@@ -42,7 +42,8 @@ const STEPS: &[(&str, &str, &str)] = &[
     (
         "event",
         "exeunt events --json > events",
-        "exeunt events --json > again; head -n $(wc -l < events) again | cmp - events",
+        r#"exeunt events --json > again; head -n $(wc -l < events) again | cmp - events
+           test $(grep -c '"type":"started"' again) = $(grep -c '"type":"exited"' again)"#,
     ),
     (
         "dispatch",

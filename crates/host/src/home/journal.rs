@@ -83,6 +83,10 @@ impl Home {
                 None => (Vec::new(), offset),
             };
             if !entries.is_empty() {
+                // Whoever hears of a start must hear of its exit, even after a power cut.
+                if entries.iter().flat_map(|(_, it)| it).any(|it| it.change == Change::Started) {
+                    self.0.live.sync()?;
+                }
                 return Ok(entries.into_iter().map(event).collect());
             } else if end == offset {
                 return Ok(Vec::from_iter(later.first().map(|&next| event((next, None)))));
