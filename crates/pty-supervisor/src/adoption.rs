@@ -1,7 +1,7 @@
 //! Standing in as the parent of one child's orphaned descendants.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
 
 use exeunt_detached::{Runner, report};
 use nix::sys::signal::{SigSet, Signal::SIGCHLD};
@@ -9,8 +9,9 @@ use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
+use crate::census::Spare;
 use crate::os::{self, Row};
-use crate::{Errno, LaunchError, Misuse, Resource};
+use crate::{Errno, LaunchError, Misuse, ProcessId, Resource};
 
 /// Being a subreaper is a state of the whole process, so the claim to it is one too.
 static CLAIMED: AtomicBool = AtomicBool::new(false);
@@ -18,12 +19,21 @@ static CLAIMED: AtomicBool = AtomicBool::new(false);
 /// While this exists, every child of this process belongs to one leader's tree.
 #[derive(Debug, Default)]
 pub(crate) struct Adoption {
-    /// The one child that is never reaped here.
-    leader: OnceLock<u32>,
     /// Held while reaping, and by whoever needs an orphan's numbers to stay taken.
-    reaping: Mutex<()>,
+    reaping: Mutex<Sweep>,
     /// Dropped with the adoption, which ends the reaping task.
     lasting: watch::Sender<()>,
+}
+
+/// Which children are reaped here.
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
+enum Sweep {
+    /// The leader has yet to be launched.
+    #[default]
+    None,
+    AllBut(u32),
+    /// The leader has been reaped, and an orphan may have its pid.
+    All,
 }
 
 impl Adoption {
@@ -50,7 +60,7 @@ impl Adoption {
 
     /// Reaps every child but `leader` as it ends, for as long as the adoption lasts.
     pub(crate) fn reap_orphans_of(self: &Arc<Self>, leader: u32, runner: &Runner) {
-        self.leader.get_or_init(|| leader);
+        *self.reaping.lock() = Sweep::AllBut(leader);
         let (adoption, mut lasting) = (Arc::downgrade(self), self.lasting.subscribe());
         runner.run_detached("reap orphans", move |cancel| async move {
             let mut exits = signal(SignalKind::child())?;
@@ -68,11 +78,25 @@ impl Adoption {
         });
     }
 
-    /// Whether `leader` is certainly this process's only child.
-    pub(crate) fn has_only(&self, leader: u32) -> bool {
+    pub(crate) fn note_leader_reaped(&self) {
+        *self.reaping.lock() = Sweep::All;
+    }
+
+    /// Whether this process certainly has no child but the leader.
+    pub(crate) fn has_no_orphans(&self) -> bool {
         // The kernel's list can skip a child if another is reaped while it is read.
+        match *self.reaping.lock() {
+            Sweep::AllBut(leader) => os::children(std::process::id()) == Ok(vec![leader]),
+            Sweep::All | Sweep::None => os::HAS_SUBREAPERS && os::is_childless(),
+        }
+    }
+
+    /// Whether a child for which `spare` is false certainly runs.
+    pub(crate) fn has_running_child(&self, spare: Spare<'_>) -> bool {
         let _reaping = self.reaping.lock();
-        os::children(std::process::id()) == Ok(vec![leader])
+        let is_spared = |pid| ProcessId::of(pid).is_ok_and(|id| id.is_some_and(spare));
+        let children = os::children(std::process::id()).unwrap_or_default();
+        children.into_iter().any(|pid| !is_spared(pid) && os::peek(pid) == Ok(None))
     }
 
     /// Runs `act` if `member` is our child and still in its group, and reaps nothing meanwhile.
@@ -84,8 +108,11 @@ impl Adoption {
 
     /// Waits for each orphan by its pid. Waiting for "any child" would take the leader too.
     fn sweep(&self) {
-        let Some(leader) = self.leader.get() else { return };
-        let _reaping = self.reaping.lock();
+        let sweep = self.reaping.lock();
+        if *sweep == Sweep::None {
+            return;
+        }
+        let is_orphan = |&pid: &u32| *sweep != Sweep::AllBut(pid);
         let reap = |pid| match os::try_reap(pid) {
             // Where the kernel lists no children we try every pid, and most are not ours.
             Ok(_) | Err(Errno::CHILD | Errno::SRCH) => Ok(()),
@@ -93,8 +120,7 @@ impl Adoption {
         };
         let listed =
             if os::lists_children() { os::children(std::process::id()) } else { os::all_pids() };
-        let reaped =
-            listed.and_then(|pids| pids.into_iter().filter(|pid| pid != leader).try_for_each(reap));
+        let reaped = listed.and_then(|pids| pids.into_iter().filter(is_orphan).try_for_each(reap));
         report(reaped, "reap orphaned descendants");
     }
 }

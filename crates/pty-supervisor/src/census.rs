@@ -19,8 +19,10 @@ pub(crate) type Spare<'a> = &'a dyn Fn(ProcessId) -> bool;
 pub(crate) struct Census {
     /// The leader comes first.
     roots: Vec<ProcessId>,
-    /// This process adopts the tree's orphans, so each of its children belongs.
-    adopting: bool,
+    /// The process that adopts the tree's orphans. It is no member, and each of its children is.
+    adopter: Option<u32>,
+    /// A session that a non-member founded for this tree alone.
+    session: Option<u32>,
     /// Sessions that the tree shares with strangers, as of the first count.
     outer_sessions: Option<HashSet<u32>>,
     known: Vec<ProcessId>,
@@ -63,10 +65,20 @@ impl Count {
 }
 
 impl Census {
-    pub(crate) fn new(roots: Vec<ProcessId>, adopting: bool) -> Self {
+    pub(crate) fn new(roots: Vec<ProcessId>, adopter: Option<u32>) -> Self {
         let known = roots.clone();
         let (outer_sessions, spared, sessions_above_spared) = Default::default();
-        Self { roots, adopting, outer_sessions, known, spared, sessions_above_spared }
+        Self { roots, adopter, session: None, outer_sessions, known, spared, sessions_above_spared }
+    }
+
+    pub(crate) fn in_session(self, session: Option<u32>) -> Self {
+        Self { session, ..self }
+    }
+
+    /// Adds what an earlier census of the same tree found.
+    pub(crate) fn knowing(mut self, members: &[ProcessId]) -> Self {
+        self.known.extend(members);
+        self
     }
 
     /// If the table cannot be read, all that is known of the tree becomes unknown.
@@ -83,11 +95,16 @@ impl Census {
 
     fn count(&mut self, table: &Table, spare: Spare<'_>) -> Count {
         let myself = std::process::id();
+        // While the adopter leads the session, its number alone vouches for those in it.
+        let led_session = self.session.filter(|&id| Some(id) == self.adopter);
         let outer = self.outer_sessions.get_or_insert_with(|| {
-            let founders: HashSet<_> = self.roots.iter().map(|root| root.pid).collect();
+            let founders = self.roots.iter().map(|root| root.pid);
+            let founders: HashSet<_> =
+                founders.chain(self.session.filter(|_| led_session.is_none())).collect();
             let sessions = self.roots.iter().filter_map(|&id| Some(table.find(id)?.session));
             // Zero stands for a session that is not known, or lies outside our pid namespace.
-            let sessions = sessions.chain(os::session_of(myself)).chain([0]);
+            let host = os::session_of(self.adopter.unwrap_or(myself));
+            let sessions = sessions.chain(host).chain([0]);
             sessions.filter(|session| !founders.contains(session)).collect()
         });
         let outer = outer.clone();
@@ -95,25 +112,34 @@ impl Census {
 
         // The spared are reached again too, so that what they start is known to be theirs.
         let known = self.known.iter().chain(&self.spared).filter_map(|&id| table.find(id));
-        let adopted = self.adopting.then(|| table.tied(Tie::Parent(myself))).into_iter().flatten();
+        let ties = self.adopter.map(Tie::Parent).into_iter().chain(led_session.map(Tie::Session));
+        let adopted = ties.flat_map(|tie| table.tied(tie));
+        let adopted = adopted.filter(|row| Some(row.pid) != self.adopter);
         let mut members = reach(table, known.chain(adopted), inner_session);
+        for row in members.iter_mut().filter(|row| row.hidden) {
+            row.start = self.known.iter().find(|id| id.pid == row.pid).map_or(0, |id| id.start);
+        }
 
         self.set_aside(table, &members, spare);
         members.retain(|row| !self.spared.contains(&row.id()));
 
         let unreadable = |&id: &ProcessId| Some((id, table.why_unreadable(id.pid)?));
-        let unknown: Vec<_> = self.known.iter().filter_map(unreadable).collect();
+        let mut unknown: Vec<_> = self.known.iter().filter_map(unreadable).collect();
+        let is_spared = |id: &ProcessId| self.spared.contains(id);
+        unknown.retain(|(id, _)| !is_spared(id) && members.iter().all(|row| row.pid != id.pid));
         self.known = members.iter().map(Row::id).chain(unknown.iter().map(|&(id, _)| id)).collect();
 
         let pids: HashSet<_> = self.known.iter().map(|id| id.pid).collect();
         let mut whole_groups: HashSet<_> = members.iter().map(|row| row.group).collect();
         whole_groups.retain(|&id| table.tied(Tie::Group(id)).all(|row| pids.contains(&row.pid)));
-        let sessions: HashSet<_> = members.iter().filter_map(inner_session).collect();
+        let sessions: HashSet<_> =
+            members.iter().filter_map(inner_session).chain(led_session).collect();
         let mut hidden = sessions.into_iter().flat_map(|session| table.unreadable_in(session));
         let hidden =
             hidden.find(|pid| !pids.contains(pid)).and_then(|pid| table.why_unreadable(pid));
         let doubt = hidden
             .or(self.has_lost_track(table, &pids).then_some(Errno::CHILD))
+            .or(table.is_blind().then_some(Errno::ACCES))
             .or(table.unsettled.then_some(Errno::new(libc::EAGAIN)));
         Count { members, unknown, whole_groups, doubt }
     }
@@ -135,14 +161,16 @@ impl Census {
             reach(table, old.into_iter().chain(new), own_session).iter().map(Row::id).collect();
     }
 
-    /// Whether something runs in a group or session that bears the leader's number, with no one
-    /// left to vouch for it. It may be ours, or the number may have been handed out again.
+    /// Whether something runs in a group or session that bears the number of the leader or of the
+    /// session's founder, with no one left to vouch for it. It may be ours, or the number may have
+    /// been handed out again.
     fn has_lost_track(&self, table: &Table, members: &HashSet<u32>) -> bool {
+        // A founder that has died may not have been reaped yet.
+        let session = self.session.filter(|&founder| !table.runs(founder));
         // If another process has the pid, the number has been free, and so the group empty.
-        let Some(leader) = self.roots.first().filter(|leader| !table.has(leader.pid)) else {
-            return false;
-        };
-        let tied = table.tied(Tie::Group(leader.pid)).chain(table.tied(Tie::Session(leader.pid)));
+        let leader = self.roots.first().map(|leader| leader.pid).filter(|&pid| !table.has(pid));
+        let ties = leader.into_iter().flat_map(|pid| [Tie::Group(pid), Tie::Session(pid)]);
+        let tied = ties.chain(session.map(Tie::Session)).flat_map(|tie| table.tied(tie));
         let mut running = tied.filter(|row| !row.ended);
         running.any(|row| !members.contains(&row.pid) && !self.spared.contains(&row.id()))
     }
@@ -172,7 +200,7 @@ fn reach<'a>(
 
 /// Whether its pid changed hands while the table was read. Later rows may then mean the new holder.
 fn has_been_replaced(row: &Row) -> bool {
-    matches!(os::probe(row.pid), Ok(Some(now)) if now.id() != row.id())
+    !row.hidden && matches!(os::probe(row.pid), Ok(Some(now)) if now.id() != row.id())
 }
 
 #[cfg(test)]
@@ -198,7 +226,7 @@ mod tests {
 
     /// The root is 10, and 66 is to be spared.
     fn check(counts: &[(&[[u32; 4]], &[u32])]) -> Count {
-        let (mut census, mut count) = (Census::new(vec![id(10)], false), Count::default());
+        let (mut census, mut count) = (Census::new(vec![id(10)], None), Count::default());
         for (rows, expected) in counts {
             count = census.count(&table(rows), &|other| other == id(66));
             let mut found: Vec<_> = count.remaining().map(|id| id.pid - BASE).collect();
@@ -258,7 +286,7 @@ mod tests {
     fn a_member_that_cannot_be_probed_is_unknown_and_not_gone() {
         let mut table = table(&[]);
         table.insert_unreadable(id(10).pid, Errno::PERM);
-        let count = Census::new(vec![id(10)], false).count(&table, &|_| false);
+        let count = Census::new(vec![id(10)], None).count(&table, &|_| false);
         assert_eq!(count.unknown, [(id(10), Errno::PERM)]);
         assert_eq!(count.list(None), Ok(vec![id(10)]));
     }

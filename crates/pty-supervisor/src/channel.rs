@@ -4,6 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::task::{Context, Poll, Waker, ready};
 
 use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno as E, retry_on_intr};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -39,6 +40,16 @@ impl Channel {
         call: impl FnOnce(BorrowedFd<'_>) -> rustix::io::Result<T>,
     ) -> Option<Result<T, Errno>> {
         self.0.lock().as_ref().map(|open| call(open.fd.as_fd()).map_err(Errno::of))
+    }
+
+    /// Whether both ends are open. If the kernel will not say, they may be.
+    pub(crate) fn has_writer(&self) -> bool {
+        let hung_up = self.call(|fd| {
+            let mut watched = [PollFd::new(&fd, PollFlags::IN)];
+            retry_on_intr(|| poll(&mut watched, Some(&Timespec::default())))?;
+            Ok(watched[0].revents().contains(PollFlags::HUP))
+        });
+        hung_up.is_some_and(|hung_up| hung_up != Ok(true))
     }
 
     /// Waits for bytes and reads all that are there and fit. Zero is the end of the stream.

@@ -78,13 +78,18 @@ impl Control {
     /// Go on reading meanwhile, or a process that writes as it ends may block until it is killed.
     ///
     /// # Errors
-    /// If the first signal to a live leader failed, or the leader has been reaped. No grace has
-    /// then begun, and it is as if this had not been called.
+    /// If the first signal to a live leader failed, or the leader has been reaped and its orphans
+    /// are not [adopted](crate::Process::reap_leader). No grace has then begun, and it is as if this had not been called.
     pub fn stop(&self, options: StopOptions) -> Result<Stopping, SignalError> {
         let mut batch = Batch::default();
         let stopping = self.stop_in(&mut batch, options)?;
         batch.run(&self.0.runner);
         Ok(stopping)
+    }
+
+    /// The latest stop, if one has begun. It may be over.
+    pub fn stopping(&self) -> Option<Stopping> {
+        self.0.stop.lock().clone()
     }
 
     pub(crate) fn stop_in(
@@ -163,10 +168,6 @@ impl Control {
 
     pub(crate) fn runner(&self) -> &Runner {
         &self.0.runner
-    }
-
-    pub(crate) fn stopping(&self) -> Option<Stopping> {
-        self.0.stop.lock().clone()
     }
 
     /// Whether `report` is still the last word on stopping: no other stop has begun since.

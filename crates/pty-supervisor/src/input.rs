@@ -4,12 +4,11 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use tokio::io::AsyncWrite;
 
 use crate::leader::Leader;
-use crate::wiring::Wiring;
 
 /// A process's standard input. It has no buffer: what a write counts is with the kernel.
 ///
@@ -36,9 +35,7 @@ impl Input {
     }
 
     fn close(&self) {
-        if let Wiring::Pipes { stdin: Some(pipe), .. } = self.leader.wiring() {
-            pipe.close();
-        }
+        self.leader.wiring().close_input();
     }
 }
 
@@ -48,10 +45,12 @@ impl AsyncWrite for Input {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        match self.leader.wiring().input() {
-            Some(channel) => channel.poll_write(cx, bytes).map_err(io::Error::from),
-            None => Poll::Ready(Err(io::ErrorKind::BrokenPipe.into())),
+        let channel = self.leader.wiring().input().ok_or(io::ErrorKind::BrokenPipe)?;
+        let len = ready!(channel.poll_write(cx, bytes))?;
+        if let Some(job) = self.leader.job() {
+            job.note_input(&bytes[..len]);
         }
+        Poll::Ready(Ok(len))
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -9,10 +9,12 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use crate::adoption::Adoption;
-use crate::census::Census;
+use crate::census::{Census, Count, Spare};
+use crate::job::Job;
 use crate::kill::{Aim, Trigger, kill_foreground};
 use crate::os::{self, Row};
 use crate::stop::Subject;
+use crate::table::Reading;
 use crate::wiring::Wiring;
 use crate::{
     Errno, Grouping, LeaderState, ProcessId, Sent, Signal, SignalError, Target, TargetSource,
@@ -25,7 +27,11 @@ pub(crate) struct Leader {
     spawn_group: u32,
     wiring: Wiring,
     adoption: Weak<Adoption>,
+    /// Present if it runs on a terminal whose session we lead.
+    job: Option<Job>,
     reaped: Mutex<Option<ExitStatus>>,
+    /// The survivors as last listed. Without a subreaper, only they lead to the rest after the reap.
+    survivors: Mutex<Vec<ProcessId>>,
     pub(crate) trigger: Trigger,
 }
 
@@ -41,8 +47,14 @@ impl Leader {
             Grouping::CallersGroup => os::group_of(std::process::id()).unwrap_or_default(),
         };
         let adoption = adoption.map(Arc::downgrade).unwrap_or_default();
-        let (reaped, trigger) = Default::default();
-        Self { id, grouping, spawn_group, wiring, adoption, reaped, trigger }
+        let job =
+            wiring.terminal().filter(|_| grouping == Grouping::OwnGroup).map(|_| Job::default());
+        let (reaped, survivors, trigger) = Default::default();
+        Self { id, grouping, spawn_group, wiring, adoption, job, reaped, survivors, trigger }
+    }
+
+    pub(crate) fn job(&self) -> Option<&Job> {
+        self.job.as_ref()
     }
 
     pub(crate) fn id(&self) -> ProcessId {
@@ -64,12 +76,32 @@ impl Leader {
         if reaped.is_none() {
             *reaped = os::try_reap(self.id.pid)?;
         }
-        Ok(*reaped)
+        let status = *reaped;
+        drop(reaped);
+        if let Some(adoption) = status.and(self.adoption.upgrade()) {
+            adoption.note_leader_reaped();
+        }
+        Ok(status)
+    }
+
+    /// The signal that has suspended it since the last call, if any has.
+    pub(crate) fn take_suspension(&self) -> Result<Option<i32>, Errno> {
+        let reaped = self.reaped.lock();
+        reaped.map_or_else(|| os::take_suspension(self.id.pid), |_| Ok(None))
+    }
+
+    /// Signals the group that it was started in, whatever is in the foreground.
+    pub(crate) fn signal_group(&self, signal: Signal) -> Result<Sent, SignalError> {
+        self.kill(signal, || (TargetSource::SpawnGroup, Target::Group(self.spawn_group)))
     }
 
     /// Signals whatever is in the foreground.
     pub(crate) fn signal(&self, signal: Signal) -> Result<Sent, SignalError> {
-        self.kill(signal, || self.foreground())
+        let sent = self.kill(signal, || self.foreground())?;
+        if let Some(job) = &self.job {
+            job.note_signal(signal.number());
+        }
+        Ok(sent)
     }
 
     fn foreground(&self) -> (TargetSource, Target) {
@@ -96,7 +128,7 @@ impl Leader {
         let (source, target) = choose();
         let kill = || match (source, target) {
             (TargetSource::ForegroundGroup, Target::Group(group)) => {
-                kill_foreground(group, self.id.pid, signal)
+                kill_foreground(group, self.led_session().unwrap_or(self.id.pid), signal)
             }
             _ => os::kill(target, signal),
         };
@@ -128,8 +160,53 @@ impl Leader {
         Err(aim.refused(Errno::SRCH, state))
     }
 
+    /// What has been adopted can be found without the leader, so it can be stopped after the reap.
     pub(crate) fn check_stoppable(&self) -> Result<(), SignalError> {
-        self.check_held(*self.reaped.lock(), Signal::TERM)
+        match *self.reaped.lock() {
+            Some(_) if self.adopter().is_some() => Ok(()),
+            reaped => self.check_held(reaped, Signal::TERM),
+        }
+    }
+
+    fn is_reaped(&self) -> bool {
+        self.reaped.lock().is_some()
+    }
+
+    fn adopter(&self) -> Option<u32> {
+        (self.adoption.strong_count() > 0).then(std::process::id)
+    }
+
+    fn led_session(&self) -> Option<u32> {
+        self.job.as_ref().map(|_| std::process::id())
+    }
+
+    pub(crate) fn count(&self, spare: Spare<'_>) -> Count {
+        self.census().take(&Reading::default(), spare)
+    }
+
+    pub(crate) fn survivors(&self, spare: Spare<'_>) -> Result<Vec<ProcessId>, Errno> {
+        let left =
+            if self.left_nothing() { Vec::new() } else { self.count(spare).list(Some(self.id))? };
+        self.survivors.lock().clone_from(&left);
+        Ok(left)
+    }
+
+    /// Whether an adopted descendant certainly runs, so that `SIGCHLD` will tell of its end.
+    pub(crate) fn has_running_orphan(&self, spare: Spare<'_>) -> bool {
+        self.adoption.upgrade().is_some_and(|adoption| adoption.has_running_child(spare))
+    }
+
+    /// A process that `/proc` hides cannot be told by its start time, but can by its ancestry.
+    fn kill_process(&self, id: ProcessId, signal: Signal) -> Result<(), Errno> {
+        let killed = os::kill_exactly(id, false, signal);
+        let ancestor = || self.adopter().or_else(|| (!self.is_reaped()).then_some(self.id.pid));
+        if matches!(killed, Err(Errno::ACCES | Errno::PERM))
+            && os::probe(id.pid).is_err()
+            && let Some(ancestor) = ancestor()
+        {
+            return os::kill_hidden(id.pid, ancestor, signal);
+        }
+        killed
     }
 
     fn aim(&self, signal: Signal, source: TargetSource, target: Target, group: Option<u32>) -> Aim {
@@ -146,7 +223,7 @@ impl Leader {
         }
         // The topmost of any descendants would be our child by now.
         if let Some(adoption) = self.adoption.upgrade() {
-            return adoption.has_only(pid);
+            return adoption.has_no_orphans();
         }
         // Its children have new parents, so only its session or group can lead to them. Asking a
         // pid for one of those costs a small part of reading its row.
@@ -166,11 +243,13 @@ impl Subject for Leader {
     }
 
     fn census(&self) -> Census {
-        Census::new(vec![self.id], self.adoption.strong_count() > 0)
+        let census = Census::new(vec![self.id], self.adopter());
+        census.in_session(self.led_session()).knowing(&self.survivors.lock())
     }
 
     fn has_terminal(&self) -> bool {
-        self.wiring.terminal().is_some()
+        // What outlives the reap has had its hang-up, and a daemon may take another for "reload".
+        self.wiring.terminal().is_some() && !self.is_reaped()
     }
 
     fn send(&self, to: ProcessId, signal: Signal) -> Result<Sent, SignalError> {
@@ -178,15 +257,15 @@ impl Subject for Leader {
         if to == self.id {
             return self.kill(signal, || (TargetSource::Leader, target));
         }
-        self.kill_descendant(signal, target, || os::kill_exactly(to, false, signal))
+        self.kill_descendant(signal, target, || self.kill_process(to, signal))
     }
 
     fn kill_group_of(&self, member: &Row) -> Option<Result<Sent, SignalError>> {
         let (signal, target) = (Signal::KILL, Target::Group(member.group));
-        if member.group == self.id.pid {
+        if member.group == self.id.pid && !self.is_reaped() {
             return Some(self.kill(signal, || (TargetSource::SpawnGroup, target)));
         }
-        if member.group == member.pid {
+        if member.group == member.pid && !member.hidden {
             let kill = || os::kill_exactly(member.id(), true, signal);
             return Some(self.kill_descendant(signal, target, kill));
         }

@@ -60,6 +60,7 @@ mod errno;
 mod exit;
 mod identity;
 mod input;
+mod job;
 mod kill;
 mod launch;
 mod leader;

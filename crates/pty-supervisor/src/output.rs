@@ -85,6 +85,19 @@ impl Output {
         Poll::Pending
     }
 
+    /// As [`poll_read`](Self::poll_read), but gives `None` once every stream has ended.
+    pub(crate) fn poll_read_to_end(
+        &mut self,
+        wiring: &Wiring,
+        cx: &mut Context<'_>,
+        buffer: &mut [u8],
+    ) -> Poll<Option<Result<Event, ProcessError>>> {
+        match self.poll_read(wiring, cx, buffer) {
+            Poll::Pending if self.open.is_empty() => Poll::Ready(None),
+            read => read.map(Some),
+        }
+    }
+
     /// The next piece of what was waiting when the drain began, or `None` after the last.
     pub(crate) fn drain(
         &mut self,

@@ -1,5 +1,7 @@
 //! The owner's handle on a running process.
 
+mod after_exit;
+
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -12,9 +14,8 @@ use exeunt_detached::report;
 use crate::adoption::Adoption;
 use crate::leader::Leader;
 use crate::output::Output;
-use crate::stop::{Batch, Subject};
-use crate::table::Reading;
-use crate::{Control, Errno, Exit, Input, ProcessId, Stream, os};
+use crate::stop::Batch;
+use crate::{Control, Errno, Exit, Input, ProcessId, Stream, job, os};
 
 /// A process that has been started and not yet reaped. Until then its pid is no one else's.
 ///
@@ -108,7 +109,7 @@ impl Process {
     /// Waits for output, which it puts in `buffer`, or for the exit. After the exit: `None`.
     ///
     /// The exit comes once, after the leader's last output. It does not wait for descendants that
-    /// hold the streams open. It is held back while a stop runs, and carries that stop's report.
+    /// hold the streams open: see [`next_after_exit`](Self::next_after_exit). It is held back while a stop runs, and carries that stop's report.
     ///
     /// Cancel-safe. While nobody calls this, a process that writes blocks on a full kernel buffer.
     ///
@@ -157,6 +158,9 @@ impl Process {
     /// Closes our end of a stream, and loses what is unread in it. The next write to a pipe gets
     /// `SIGPIPE`; a terminal is hung up. A stream that the process does not have is left at that.
     pub fn close_output(&mut self, stream: Stream) {
+        if stream == Stream::Terminal {
+            job::forward_hang_up(self.control.leader());
+        }
         self.control.leader().wiring().close_output(stream);
     }
 
@@ -177,11 +181,7 @@ impl Process {
     /// # Errors
     /// If none was found but the process table could not be read in full.
     pub fn survivors(&self, spare: impl Fn(ProcessId) -> bool) -> Result<Vec<ProcessId>, Errno> {
-        let leader = self.control.leader();
-        if leader.left_nothing() {
-            return Ok(Vec::new());
-        }
-        leader.census().take(&Reading::default(), &spare).list(Some(leader.id()))
+        self.control.leader().survivors(&spare)
     }
 
     /// Waits for the exit, frees the pid and closes the streams. Unread output is lost.

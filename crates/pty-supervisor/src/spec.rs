@@ -29,6 +29,7 @@ pub struct Spec {
     pub(crate) streams: Streams,
     pub(crate) die_with_thread: bool,
     pub(crate) adopt_orphans: bool,
+    pub(crate) lead_session: bool,
 }
 
 /// A PTY has no [`Grouping`] to set, since only a session of its own can take a terminal.
@@ -108,6 +109,7 @@ impl Spec {
             streams: Streams::Pipes(Stdin::Null, Grouping::OwnSession),
             die_with_thread: false,
             adopt_orphans: false,
+            lead_session: false,
         }
     }
 
@@ -141,7 +143,8 @@ impl Spec {
         self
     }
 
-    /// Runs it on a new PTY, as the leader of that terminal's session.
+    /// Runs it on a new PTY, as the leader of that terminal's session unless the caller
+    /// [leads it](Self::lead_session).
     ///
     /// An inherited `TERM` that is unset, `dumb` or unknown to terminfo becomes `xterm-256color`.
     /// One that was set or removed in this spec is left as given.
@@ -171,6 +174,19 @@ impl Spec {
     pub fn adopt_orphans(mut self) -> Self {
         self.adopt_orphans = true;
         self
+    }
+
+    /// On a PTY, has the calling process lead the terminal's session as a shell would, with the child
+    /// as its foreground job. This implies [`adopt_orphans`](Self::adopt_orphans).
+    ///
+    /// The child's exit then hangs nobody up until [`Process::end_session`], so a `tee` of its output
+    /// can finish. If job control suspends the child's group, as on Ctrl-Z, it is resumed at once.
+    ///
+    /// The caller must lead a session that has no terminal, or the start fails. It must ignore
+    /// `SIGHUP`, which it gets when the terminal is closed.
+    pub fn lead_session(mut self) -> Self {
+        self.lead_session = true;
+        self.adopt_orphans()
     }
 
     /// Looks for the directory and the program as a start would, and runs nothing.

@@ -36,6 +36,8 @@ pub(crate) struct Table {
     unreadable: HashMap<u32, Errno>,
     /// Such a process still shows its session.
     unreadable_in_session: HashMap<u32, Vec<u32>>,
+    /// Some processes may not be listed at all, as under `hidepid`.
+    is_partial: bool,
     /// Processes kept ending faster than they could be read.
     pub(crate) unsettled: bool,
 }
@@ -44,25 +46,61 @@ impl Table {
     /// A process that is listed, and has ended by the time it is probed, may have left a child
     /// that is not listed. So we list again until every new pid turns out to be running.
     fn read() -> Result<Self, Errno> {
-        let mut table = Self::default();
+        let mut table = Self { is_partial: os::hides_processes(), ..Self::default() };
         let mut seen = HashSet::new();
         for _ in 0..MAX_LISTINGS {
             table.unsettled = false;
             for pid in os::all_pids()?.into_iter().filter(|&pid| seen.insert(pid)) {
-                match os::probe(pid) {
-                    Ok(Some(row)) => table.insert(row),
-                    Ok(None) => table.unsettled = true,
-                    Err(errno @ (Errno::PERM | Errno::ACCES)) => {
-                        table.insert_unreadable(pid, errno)
-                    }
-                    Err(errno) => return Err(errno),
-                }
+                table.probe(pid)?;
+            }
+            if table.is_partial {
+                table.add_hidden_children(&mut seen)?;
             }
             if !table.unsettled {
                 break;
             }
         }
         Ok(table)
+    }
+
+    fn probe(&mut self, pid: u32) -> Result<(), Errno> {
+        match os::probe(pid) {
+            Ok(Some(row)) => self.insert(row),
+            Ok(None) => self.unsettled = true,
+            Err(errno @ (Errno::PERM | Errno::ACCES)) => self.insert_unreadable(pid, errno),
+            Err(errno) => return Err(errno),
+        }
+        Ok(())
+    }
+
+    /// A hidden process is still in its parent's list of children, and shows its group and session.
+    fn add_hidden_children(&mut self, seen: &mut HashSet<u32>) -> Result<(), Errno> {
+        let parents = self.rows.values().filter(|row| !row.hidden && !row.ended);
+        for parent in parents.map(|row| row.pid).collect::<Vec<_>>() {
+            let children = match os::children(parent) {
+                // It has just hidden itself.
+                Err(Errno::PERM | Errno::ACCES) => continue,
+                listed => listed?,
+            };
+            for pid in children {
+                if seen.insert(pid) {
+                    self.probe(pid)?;
+                }
+                if self.unreadable.contains_key(&pid) && !self.rows.contains_key(&pid) {
+                    let (group, session) = (os::group_of(pid), os::session_of(pid));
+                    let (group, session) = (group.unwrap_or(0), session.unwrap_or(0));
+                    self.insert(Row {
+                        pid,
+                        parent,
+                        group,
+                        session,
+                        hidden: true,
+                        ..Row::default()
+                    });
+                }
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn insert(&mut self, row: Row) {
@@ -88,12 +126,22 @@ impl Table {
         self.rows.contains_key(&pid) || self.unreadable.contains_key(&pid)
     }
 
+    /// Whether processes may be hidden that not even their parents' lists of children would show.
+    pub(crate) fn is_blind(&self) -> bool {
+        self.is_partial && !os::lists_children()
+    }
+
+    pub(crate) fn runs(&self, pid: u32) -> bool {
+        self.rows.get(&pid).map_or(self.unreadable.contains_key(&pid), |row| !row.ended)
+    }
+
     pub(crate) fn tied(&self, tie: Tie) -> impl Iterator<Item = &Row> {
         self.ties.get(&tie).into_iter().flatten().filter_map(|pid| self.rows.get(pid))
     }
 
     pub(crate) fn why_unreadable(&self, pid: u32) -> Option<Errno> {
-        self.unreadable.get(&pid).copied()
+        let unlisted = || (self.is_partial && !self.has(pid)).then(|| os::probe(pid).err())?;
+        self.unreadable.get(&pid).copied().or_else(unlisted)
     }
 
     pub(crate) fn unreadable_in(&self, session: u32) -> impl Iterator<Item = u32> {

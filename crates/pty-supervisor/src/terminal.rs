@@ -1,14 +1,15 @@
 //! A pseudo-terminal, seen from the master's side.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::ioctl_tiocsctty;
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions, SpecialCodeIndex, Winsize};
 use tokio::io::Interest;
 
 use crate::channel::Channel;
-use crate::{Errno, LookupStage, Mode, Size};
+use crate::{Errno, LookupStage, Mode, Size, os};
 
 const HUNG_UP: Errno = Errno::new(libc::EBADF);
 
@@ -42,7 +43,21 @@ impl Terminal {
 
     pub(crate) fn hang_up(&self) {
         self.master.close();
+        self.release_slave();
+    }
+
+    pub(crate) fn release_slave(&self) {
         *self.slave.lock() = None;
+    }
+
+    /// Makes it the controlling terminal of the session that this process leads.
+    pub(crate) fn take_control(&self) -> Result<(), Errno> {
+        ioctl_tiocsctty(self.slave.lock().as_ref().ok_or(HUNG_UP)?).map_err(Errno::of)
+    }
+
+    /// It must be our controlling terminal.
+    pub(crate) fn set_foreground(&self, group: u32) -> Result<(), Errno> {
+        os::set_foreground(self.slave.lock().as_ref().ok_or(HUNG_UP)?.as_fd(), group)
     }
 
     pub(crate) fn resize(&self, size: Size) -> Result<(), Errno> {

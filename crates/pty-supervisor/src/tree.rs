@@ -24,13 +24,14 @@ use crate::{
 pub struct Tree {
     leader: ProcessId,
     descendants: Vec<ProcessId>,
+    session: Option<u32>,
     trigger: Arc<Trigger>,
 }
 
 impl Tree {
     /// The tree of `leader`, which need not be running any more.
     pub fn new(leader: ProcessId) -> Self {
-        Self { leader, descendants: Vec::new(), trigger: Arc::default() }
+        Self { leader, descendants: Vec::new(), session: None, trigger: Arc::default() }
     }
 
     /// Adds processes that are known to descend from the leader, such as its
@@ -39,6 +40,13 @@ impl Tree {
     pub fn with(mut self, descendants: impl IntoIterator<Item = ProcessId>) -> Self {
         self.descendants.extend(descendants);
         self
+    }
+
+    /// Says that the leader's supervisor [led its session](crate::Spec::lead_session), had this pid,
+    /// and has died. That session then counts as founded inside the tree.
+    #[must_use]
+    pub fn in_session(self, supervisor: u32) -> Self {
+        Self { session: Some(supervisor), ..self }
     }
 
     /// Looks at the leader. Its status went to its parent, so an exit is [`LeaderState::Gone`].
@@ -128,10 +136,8 @@ impl Subject for Tree {
     }
 
     fn census(&self) -> Census {
-        Census::new(
-            iter::once(self.leader).chain(self.descendants.iter().copied()).collect(),
-            false,
-        )
+        Census::new(iter::once(self.leader).chain(self.descendants.iter().copied()).collect(), None)
+            .in_session(self.session)
     }
 
     fn has_terminal(&self) -> bool {

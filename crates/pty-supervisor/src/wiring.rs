@@ -92,6 +92,28 @@ impl Wiring {
         }
     }
 
+    /// Lets a terminal reach its end of file once no other process has it open.
+    pub(crate) fn release_far_end(&self) {
+        if let Self::Terminal(terminal) = self {
+            terminal.release_slave();
+        }
+    }
+
+    pub(crate) fn output_is_held(&self) -> bool {
+        self.release_far_end();
+        match self {
+            Self::Terminal(terminal) => terminal.master().has_writer(),
+            Self::Pipes { stdout, stderr, .. } => stdout.has_writer() || stderr.has_writer(),
+        }
+    }
+
+    /// A terminal has no input of its own to close.
+    pub(crate) fn close_input(&self) {
+        if let Self::Pipes { stdin: Some(pipe), .. } = self {
+            pipe.close();
+        }
+    }
+
     pub(crate) fn close_output(&self, stream: Stream) {
         match (self.terminal(), self.output(stream)) {
             (Some(terminal), Some(_)) => terminal.hang_up(),

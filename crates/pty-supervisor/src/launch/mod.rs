@@ -21,7 +21,7 @@ use crate::leader::Leader;
 use crate::os::fork::{Blueprint, Failure, Newborn, Step};
 use crate::spec::Streams;
 use crate::wiring::Wiring;
-use crate::{Control, Errno, Grouping, Process, ProcessId, Spec, os};
+use crate::{Control, Errno, Grouping, Process, ProcessId, Spec, job, os};
 
 /// Who keeps the child from running its program.
 #[derive(Clone, Copy, PartialEq)]
@@ -54,11 +54,15 @@ pub(crate) fn hold<'a>(
     let arguments = iter::once(&spec.program).chain(&spec.arguments);
     let arguments: Vec<_> = arguments.map(|a| c_string(a.as_bytes())).collect::<Result<_, _>>()?;
     let grouping = match spec.streams {
+        Streams::Pty(..) if spec.lead_session => Grouping::OwnGroup,
         Streams::Pty(..) => Grouping::OwnSession,
         Streams::Pipes(_, grouping) => grouping,
     };
 
     let (wiring, far_ends) = Wiring::open(&spec.streams)?;
+    if let Some(terminal) = wiring.terminal().filter(|_| spec.lead_session) {
+        terminal.take_control().map_err(Resource::Terminal.denied())?;
+    }
     let c_path = |path: &Path| c_string(path.as_os_str().as_bytes());
     let forked = Newborn::fork(&Blueprint {
         program: &c_path(&program.path)?,
@@ -97,7 +101,17 @@ impl Held<'_> {
         if let Some(adoption) = &adoption {
             adoption.reap_orphans_of(pid, runner);
         }
-        Ok(Process::new(Control::new(leader, watch, runner.clone()), adoption))
+        let control = Control::new(leader, watch, runner.clone());
+        if control.leader().job().is_some() {
+            let control = control.clone();
+            runner.run_detached("resume a suspended job", |cancel| async move {
+                tokio::select! {
+                    kept = job::keep_running(control) => kept,
+                    () = cancel.cancelled() => Ok(()),
+                }
+            });
+        }
+        Ok(Process::new(control, adoption))
     }
 }
 

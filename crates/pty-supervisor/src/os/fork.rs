@@ -19,7 +19,7 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 use rustix::io::retry_on_intr;
 use rustix::process::{self, WaitIdOptions};
 
-use super::{kill, platform, result, wait};
+use super::{from_nix, kill, platform, result, wait};
 use crate::{Errno, Grouping, Signal, Target};
 
 /// Where the child keeps its end of the socket pair: just above its standard streams.
@@ -34,7 +34,7 @@ pub(crate) struct Blueprint<'a> {
     pub(crate) umask: Option<u32>,
     pub(crate) stdio: [BorrowedFd<'a>; 3],
     pub(crate) grouping: Grouping,
-    /// Whether its standard input is to become its controlling terminal.
+    /// Whether its standard input is a terminal, whose foreground it is to take.
     pub(crate) on_terminal: bool,
     pub(crate) die_with_thread: bool,
     /// Whether the parent will wait to hear that the child has reached the gate.
@@ -150,10 +150,6 @@ impl Drop for Newborn {
     }
 }
 
-fn from_nix(errno: nix::errno::Errno) -> Errno {
-    Errno::new(errno as i32)
-}
-
 // What follows runs between fork and exec, where nothing may allocate or take a lock.
 
 fn child(
@@ -234,7 +230,12 @@ fn take_place(blueprint: &Blueprint<'_>, stdin: BorrowedFd<'_>) -> rustix::io::R
         Grouping::OwnGroup => process::setpgid(None, None)?,
         Grouping::CallersGroup => {}
     }
-    if blueprint.on_terminal { process::ioctl_tiocsctty(stdin) } else { Ok(()) }
+    match (blueprint.on_terminal, blueprint.grouping) {
+        (true, Grouping::OwnSession) => process::ioctl_tiocsctty(stdin),
+        // Every signal is still blocked, so asking from the background raises no `SIGTTOU`.
+        (true, Grouping::OwnGroup) => rustix::termios::tcsetpgrp(stdin, process::getpid()),
+        (true, Grouping::CallersGroup) | (false, _) => Ok(()),
+    }
 }
 
 /// An exec resets handlers, but keeps what is ignored and what is blocked.

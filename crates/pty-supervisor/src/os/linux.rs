@@ -10,11 +10,14 @@ use std::{fs, io, ptr};
 
 use procfs::FromRead;
 use procfs::process::Stat;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::process::{self, PidfdFlags};
 
-use super::{Row, check_then_kill, checked, find, result};
-use crate::{Errno, ProcessId, Signal};
+use super::{Row, check_then_kill, checked, find, kill, peek, result};
+use crate::{Errno, ProcessId, Signal, Target};
+
+pub(crate) const HAS_SUBREAPERS: bool = true;
 
 /// From `linux/pidfd.h`. Kernels before 6.9 answer it with `EINVAL`.
 const PIDFD_SIGNAL_PROCESS_GROUP: c_uint = 1 << 2;
@@ -47,16 +50,46 @@ fn read_stat(pid: u32) -> io::Result<Vec<u8>> {
     Ok(line)
 }
 
+/// Whether `/proc` may leave out or close processes that run.
+pub(crate) fn hides_processes() -> bool {
+    let has_option = |mounts: Vec<u8>| String::from_utf8_lossy(&mounts).contains("hidepid=");
+    fs::read("/proc/self/mounts").map_or(true, has_option)
+}
+
+/// `hidepid` hides other users' processes, and those of our own that are not dumpable, such as
+/// ssh-agent. A kill still finds them, so a missing file alone does not show that one has gone.
+fn stat_unless_gone(pid: u32) -> Result<Option<Vec<u8>>, Errno> {
+    let Ok(valid) = checked(pid) else { return Ok(None) };
+    let denied = match present(read_stat(pid)) {
+        Ok(None) => match process::test_kill_process(valid) {
+            Err(rustix::io::Errno::PERM) => Errno::PERM,
+            Err(_) => return Ok(None),
+            // It may have been born since the first read.
+            Ok(()) => match present(read_stat(pid))? {
+                None => Errno::ACCES,
+                line => return Ok(line),
+            },
+        },
+        Err(denied @ (Errno::PERM | Errno::ACCES)) => denied,
+        read => return read,
+    };
+    if has_exited(pid) { Ok(None) } else { Err(denied) }
+}
+
+/// Whether a process has certainly exited, by what the kernel tells without `/proc`.
+fn has_exited(pid: u32) -> bool {
+    match exit_descriptor(pid) {
+        Ok(Some(pidfd)) => {
+            poll(&mut [PollFd::new(&pidfd, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+        }
+        Err(Errno::SRCH) => true,
+        Ok(None) | Err(_) => matches!(peek(pid), Ok(Some(_))),
+    }
+}
+
 /// Describes whichever process has this pid now.
 pub(crate) fn probe(pid: u32) -> Result<Option<Row>, Errno> {
-    let Ok(valid) = checked(pid) else { return Ok(None) };
-    let Some(line) = present(read_stat(pid))? else {
-        // `hidepid` hides another user's process, a setuid descendant too. A kill still finds it.
-        return match process::test_kill_process(valid) {
-            Err(rustix::io::Errno::PERM) => Err(Errno::PERM),
-            Ok(()) | Err(_) => Ok(None),
-        };
-    };
+    let Some(line) = stat_unless_gone(pid)? else { return Ok(None) };
     let stat = Stat::from_read(line.as_slice()).map_err(|_| Errno::new(libc::EBADMSG))?;
     // A process that is being reaped shows -1 for these.
     let id = |number: i32| number.max(0).cast_unsigned();
@@ -73,6 +106,7 @@ pub(crate) fn probe(pid: u32) -> Result<Option<Row>, Errno> {
         suspended: stat.state == 'T',
         handles_only_term: in_mask(stat.sigcatch, Signal::TERM)
             && !in_mask(stat.sigcatch | stat.sigignore, Signal::HUP),
+        hidden: false,
     }))
 }
 
@@ -125,16 +159,38 @@ pub(crate) fn kill_exactly(id: ProcessId, whole_group: bool, signal: Signal) -> 
     // now, then it had it then.
     find(id)?.ok_or(Errno::SRCH)?;
     let flags = if whole_group { PIDFD_SIGNAL_PROCESS_GROUP } else { 0 };
+    match send_through(&pidfd, signal, flags) {
+        Err(errno) if whole_group && errno.number() == libc::EINVAL => {
+            check_then_kill(id, whole_group, signal)
+        }
+        other => other,
+    }
+}
+
+/// Signals a process whose start time cannot be read, if the lists of children lead to it from
+/// `ancestor`. `EACCES` if they do not.
+pub(crate) fn kill_hidden(pid: u32, ancestor: u32, signal: Signal) -> Result<(), Errno> {
+    // As in `kill_exactly`, the descriptor comes first and the check after it.
+    let pidfd = exit_descriptor(pid)?;
+    let mut unvisited = children(ancestor)?;
+    while let Some(next) = unvisited.pop() {
+        if next == pid {
+            return match &pidfd {
+                Some(pidfd) => send_through(pidfd, signal, 0),
+                None => kill(Target::Process(pid), signal),
+            };
+        }
+        unvisited.extend(children(next).unwrap_or_default());
+    }
+    Err(Errno::ACCES)
+}
+
+fn send_through(pidfd: &OwnedFd, signal: Signal, flags: c_uint) -> Result<(), Errno> {
     let (fd, no_info) = (pidfd.as_raw_fd(), ptr::null::<libc::siginfo_t>());
     // SAFETY: the descriptor is open, and the only pointer is null, which the call allows.
     let sent =
         unsafe { libc::syscall(libc::SYS_pidfd_send_signal, fd, signal.number(), no_info, flags) };
-    match result(sent) {
-        Err(errno) if whole_group && errno.number() == libc::EINVAL => {
-            check_then_kill(id, whole_group, signal)
-        }
-        other => other.map(drop),
-    }
+    result(sent).map(drop)
 }
 
 pub(crate) fn set_subreaper(on: bool) -> Result<(), Errno> {

@@ -7,6 +7,8 @@ use std::{mem, ptr};
 use super::{Row, check_then_kill, checked, result, session_of};
 use crate::{Errno, ProcessId, Signal};
 
+pub(crate) const HAS_SUBREAPERS: bool = false;
+
 /// Room for the processes that start between counting them and listing them.
 const LISTING_SLACK: usize = 256;
 
@@ -45,6 +47,7 @@ pub(crate) fn probe(pid: u32) -> Result<Option<Row>, Errno> {
         ended: info.pbi_status == libc::SZOMB,
         suspended: info.pbi_status == libc::SSTOP,
         handles_only_term: false,
+        hidden: false,
     }))
 }
 
@@ -64,6 +67,15 @@ pub(crate) fn all_pids() -> Result<Vec<u32>, Errno> {
     }
     pids.truncate(listed as usize);
     Ok(pids)
+}
+
+pub(crate) fn hides_processes() -> bool {
+    false
+}
+
+/// There are no lists of children by which to know it, so it is treated as out of reach.
+pub(crate) fn kill_hidden(_pid: u32, _ancestor: u32, _signal: Signal) -> Result<(), Errno> {
+    Err(Errno::PERM)
 }
 
 pub(crate) fn lists_children() -> bool {

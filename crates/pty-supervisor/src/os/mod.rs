@@ -7,18 +7,21 @@ pub(crate) mod fork;
 mod platform;
 
 use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::ptr;
 
+use nix::sys::signal::{SigSet, SigmaskHow, Signal::SIGTTOU};
+use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 pub(crate) use self::platform::{
-    all_pids, children, exit_descriptor, kill_exactly, last_signal, lists_children, probe,
-    real_time_signals, set_subreaper, unread_in_pipe,
+    HAS_SUBREAPERS, all_pids, children, exit_descriptor, hides_processes, kill_exactly,
+    kill_hidden, last_signal, lists_children, probe, real_time_signals, set_subreaper,
+    unread_in_pipe,
 };
 use crate::{Errno, ProcessId, Signal, Target};
 
@@ -37,6 +40,8 @@ pub(crate) struct Row {
     pub(crate) suspended: bool,
     /// It has a handler for TERM, and HUP would end it on the spot.
     pub(crate) handles_only_term: bool,
+    /// The table hides it, and only its parent's list of children shows it. Its start is not known.
+    pub(crate) hidden: bool,
 }
 
 impl Row {
@@ -91,6 +96,43 @@ pub(crate) fn peek(pid: u32) -> Result<Option<ExitStatus>, Errno> {
 /// The status of a child that has exited. Its pid is then free for anyone.
 pub(crate) fn try_reap(pid: u32) -> Result<Option<ExitStatus>, Errno> {
     wait(pid, WaitIdOptions::NOHANG)
+}
+
+/// The signal that has suspended a child, once for each suspension.
+pub(crate) fn take_suspension(pid: u32) -> Result<Option<i32>, Errno> {
+    match waitid(WaitId::Pid(checked(pid)?), WaitIdOptions::STOPPED | WaitIdOptions::NOHANG) {
+        Ok(found) => Ok(found.and_then(|found| found.stopping_signal())),
+        // A zombie does not count as a child unless its exit is asked for.
+        Err(rustix::io::Errno::CHILD) => Ok(None),
+        Err(errno) => Err(Errno::of(errno)),
+    }
+}
+
+/// Whether this process certainly has no child, running or not. This needs no `/proc`.
+pub(crate) fn is_childless() -> bool {
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    matches!(waitid(WaitId::All, options), Err(rustix::io::Errno::CHILD))
+}
+
+/// Puts a group in the foreground of our controlling terminal, even from the background.
+pub(crate) fn set_foreground(terminal: BorrowedFd<'_>, group: u32) -> Result<(), Errno> {
+    let group = checked(group)?;
+    let mask = SigSet::from(SIGTTOU).thread_swap_mask(SigmaskHow::SIG_BLOCK).map_err(from_nix)?;
+    let set = rustix::termios::tcsetpgrp(terminal, group).map_err(Errno::of);
+    mask.thread_set_mask().map_err(from_nix).and(set)
+}
+
+/// For a session's leader: takes the controlling terminal from all of the session, and sends its
+/// foreground group `HUP` and `CONT`. Descriptors that are open go on working.
+pub(crate) fn give_up_terminal() -> Result<(), Errno> {
+    let flags = OFlags::RDONLY | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let terminal = rustix::fs::open(c"/dev/tty", flags, Mode::empty()).map_err(Errno::of)?;
+    // SAFETY: the descriptor is open, and the request takes no argument.
+    result(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCNOTTY as _) }).map(drop)
+}
+
+fn from_nix(errno: nix::errno::Errno) -> Errno {
+    Errno::new(errno as i32)
 }
 
 /// Blocks until a child has exited, and leaves it a zombie.
