@@ -94,8 +94,9 @@ fn a_turn_is_run_again_only_once_its_old_tree_is_gone() {
         home.keeper(&format!("turn-{id}")).kill();
         home.open("die");
         let mut ended = executor.finish();
-        if how.starts_with("env") {
-            // This one cannot be told from a stranger, and so is sent nothing.
+        if how.starts_with("env") && !ended.status.success() {
+            // Once init has reaped the leader, this one cannot be told from a stranger, and so is
+            // sent nothing.
             ended.code(1).says("may still run, so the turn is not run again").says("task cancel");
             home.open("go");
             ended = home.task(&["wait", &id]);

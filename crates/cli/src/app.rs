@@ -3,6 +3,7 @@
 use exeunt_error_boundary::SinkHandle;
 use exeunt_exit_evidence::{Reason, WorkerId};
 use exeunt_host::{Host, HostError, Worker};
+use parking_lot::Mutex;
 
 use crate::commands::Settled;
 use crate::diagnostics;
@@ -10,6 +11,7 @@ use crate::fault::{Class, Fault};
 use crate::hosts::{Hosts, Route};
 use crate::out::Out;
 use crate::report::Report;
+use crate::session::Interrupt;
 use crate::settings::{self, Settings};
 use crate::target::{FullId, Target};
 
@@ -19,6 +21,8 @@ pub(crate) struct App {
     pub hosts: Hosts,
     pub settled: Settled,
     pub sink: SinkHandle,
+    /// Set by a command that is to end by `SIGINT`, and not with its status.
+    pub interrupt: Mutex<Option<Interrupt>>,
 }
 
 /// One incarnation, and the host that answers for it.
@@ -36,7 +40,14 @@ impl App {
         let sink = diagnostics::install(&state, true);
         let sink =
             sink.map_err(|error| Fault::new(Class::Failed, "bad_settings", error.to_string()))?;
-        Ok(Self { out, settings, hosts, settled: Settled::default(), sink })
+        Ok(Self {
+            out,
+            settings,
+            hosts,
+            settled: Settled::default(),
+            sink,
+            interrupt: Mutex::default(),
+        })
     }
 
     /// A bare name stands for the newest run that was started under it, and is resolved only once.

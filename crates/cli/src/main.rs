@@ -38,6 +38,7 @@ fn main() -> ExitCode {
         Ok(runtime) => runtime,
         Err(error) => return conclude(Err(Fault::cannot("start a runtime")(error))).into(),
     };
+    let mut interrupt = None;
     let status = runtime.block_on(async {
         let command = match cli.verb {
             Verb::Command(command) => command,
@@ -53,9 +54,13 @@ fn main() -> ExitCode {
             Ok::<_, std::convert::Infallible>(command.run(&app).await)
         });
         let status = conclude(ran.await.map_err(Fault::cannot("finish")).flatten());
+        interrupt = app.interrupt.lock().take();
         root.exit(status.0).await.into()
     });
     // A read of standard input may still be waiting, and cannot be interrupted.
     runtime.shutdown_background();
+    if let Some(interrupt) = interrupt {
+        interrupt.raise();
+    }
     status
 }

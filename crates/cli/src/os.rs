@@ -23,6 +23,15 @@ pub(crate) fn survive_background_reads() {
     unsafe { libc::signal(libc::SIGTTIN, libc::SIG_IGN) };
 }
 
+/// Sends `SIGINT` with its default action to this process, or to its whole group.
+pub(crate) fn die_of_interrupt(whole_group: bool) {
+    // SAFETY: The calls take integers, and the default action runs no code of ours.
+    unsafe {
+        libc::signal(libc::SIGINT, libc::SIG_DFL);
+        libc::kill(if whole_group { 0 } else { libc::getpid() }, libc::SIGINT);
+    }
+}
+
 /// Whether our input is our terminal, and another job has the use of it.
 pub(crate) fn is_in_background() -> bool {
     is_foreground_of(io::stdin()).is_ok_and(|is_ours| !is_ours)

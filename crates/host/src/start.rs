@@ -218,7 +218,7 @@ impl Start {
         Self { max_time: Some(limit), grace, ..self }
     }
 
-    /// Kills whatever the worker leaves running when it exits.
+    /// Kills whatever the worker leaves running, once its output has ended or had 2 s to.
     pub fn kill_rest(self, kill_rest: bool) -> Self {
         Self { kill_rest, ..self }
     }

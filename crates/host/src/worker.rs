@@ -131,6 +131,12 @@ pub struct Notes {
     pub stdout_len: Option<u64>,
     /// Whether descendants still held its output when the keeper stopped waiting for the end of that.
     pub output_open: bool,
+    /// Whether the keeper stayed after the exit, for what may have been left running.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) lingered: bool,
+    /// Whether the keeper could not tell at the exit what was left running.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) scan_failed: bool,
 }
 
 /// A process that outlived its worker, or a stop.

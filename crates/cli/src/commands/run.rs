@@ -14,7 +14,7 @@ use crate::fault::{Class, Fault};
 use crate::hosts::Route;
 use crate::os;
 use crate::report::Report;
-use crate::session::{self, Parting, Role, Signals};
+use crate::session::{self, Interrupt, Parting, Role, Signals};
 use crate::status::{Convention, Status};
 
 /// How long a host gets to note that an exit was delivered.
@@ -108,14 +108,26 @@ impl Run {
         } else if ended.run.as_ref().is_some_and(|run| run.notes.timed_out) {
             app.out.note(ended.sentence());
         }
+        let output_open = ended.run.as_ref().is_some_and(|run| run.notes.output_open);
+        if output_open {
+            let id = &ended.target;
+            let rest = match self.rm {
+                true => "what they write from here on is not kept".to_owned(),
+                false => format!("`exeunt logs {id}` has what they write from here on"),
+            };
+            app.out.note(format_args!(
+                "{id} has exited, but its output is still open in processes that it started; {rest}"
+            ));
+        }
         if self.rm && ended.has_exited() {
             if let Err(kept) = worker.ask(async |host, id| host.remove(id, false).await).await {
                 app.out.note(kept.message());
             }
-        } else if !retried && ended.left_nothing() {
+        } else if !retried && !output_open && ended.left_nothing() {
             let marked = timeout(MARK_TIMEOUT, worker.route.host.mark_delivered(&worker.id)).await;
             ignore(marked.map(|it| ignore(it, KEPT_LONGER)), KEPT_LONGER);
         }
+        *app.interrupt.lock() = Interrupt::after(ended.verdict.ending(), signals.interrupt_typed);
         let status = ended.pass_on(&app.out);
         if status == Status::DONE && app.out.has_gap() {
             let why = "succeeded, but some of its output is missing above; `wait` gives its status";

@@ -97,6 +97,7 @@ impl Report {
             (has(|run| run.stop_requested && !run.notes.timed_out), "stop requested"),
             (has(|run| run.notes.input_cut), "input cut"),
             (has(|run| run.notes.log_incomplete), "log incomplete"),
+            (has(|run| run.notes.output_open), "output left open"),
             (!self.survivors.is_empty(), &left),
         ];
         let remarks: Vec<_> =

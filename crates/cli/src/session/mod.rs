@@ -2,6 +2,7 @@
 
 mod aside;
 mod filter;
+mod interrupt;
 mod keys;
 mod lender;
 mod signals;
@@ -15,6 +16,7 @@ use std::ops::Range;
 use exeunt_host::{HostError, Missing, Worker};
 
 pub(crate) use filter::{filter, replay};
+pub(crate) use interrupt::Interrupt;
 pub(crate) use lender::offer_terminal;
 pub(crate) use signals::Signals;
 pub(crate) use terminal::{Role, terminal};

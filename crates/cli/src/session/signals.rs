@@ -22,6 +22,8 @@ pub(crate) struct Signals {
     /// Left to their defaults, these would end us with the terminal as the worker had it.
     terminate: Vec<Signal>,
     hangup: Option<Signal>,
+    /// Ctrl-C has gone to the worker as a key, in place of a signal to our group.
+    pub(crate) interrupt_typed: bool,
 }
 
 pub(super) fn listen_for(kind: SignalKind) -> Result<Signal, Fault> {
@@ -37,12 +39,13 @@ impl Signals {
             hangup: (!os::ignores_hangups())
                 .then(|| listen_for(SignalKind::hangup()))
                 .transpose()?,
+            interrupt_typed: false,
         })
     }
 
     /// Waits for a signal that makes us leave. Interrupts go to `worker`, if one is given.
     pub(crate) async fn leaving(&mut self, app: &App, worker: Option<&Located>) -> Leaving {
-        let Self { interrupt, quit, terminate, hangup } = self;
+        let Self { interrupt, quit, terminate, hangup, .. } = self;
         let interrupted = async {
             while interrupt.recv().await.is_some()
                 && let Some(worker) = worker

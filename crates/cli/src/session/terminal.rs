@@ -1,5 +1,6 @@
 //! A worker's terminal on the user's own.
 
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::future::ready;
 use std::io;
@@ -29,6 +30,7 @@ const TYPED_AHEAD: usize = 4096;
 const BATCH: usize = 64;
 /// How long what was typed just before the detach key gets to reach the worker.
 const LAST_KEYS: Duration = Duration::from_millis(200);
+const CTRL_C: u8 = 0x03;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -56,8 +58,12 @@ pub(crate) async fn terminal(
     let detaches = raw.is_some() || role == Role::Viewer;
     let (typed, mut queue) = mpsc::channel(TYPED_AHEAD);
     let lender = Lender::new(app.settings.detach_key, typed.clone());
+    let typed_ctrl_c = Cell::new(false);
     let mut pass_on = std::pin::pin!(async {
         while let Some(typed) = queue.recv().await {
+            if matches!(&typed, Typed::Keys(keys) if keys.contains(&CTRL_C)) {
+                typed_ctrl_c.set(true);
+            }
             input.send(typed).await?;
         }
         Ok(())
@@ -75,6 +81,7 @@ pub(crate) async fn terminal(
         why = signals.leaving(app, (role != Role::Viewer).then_some(worker)) => Ok(Parting::Left(why)),
         parting = show(app, worker, output, (&mut glass, &lender), aside, &mut gaps, role) => parting,
     };
+    signals.interrupt_typed = raw.is_some() && typed_ctrl_c.get();
     lender.call_in(&mut glass).await;
     drop(typed);
     if let Ok(Parting::Left(Leaving::Key)) = parting {

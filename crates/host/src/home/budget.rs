@@ -56,7 +56,12 @@ impl Home {
     /// Says whether there was one.
     pub(crate) fn delete_log(&self, id: &WorkerId) -> Result<bool, StorageError> {
         let dir = self.worker_dir(id);
-        let deleted = unless_missing(fs::remove_dir_all(&dir));
+        let deleted =
+            unless_missing(fs::remove_dir_all(&dir).or_else(|error| match error.kind() {
+                // A lingering keeper has just begun a segment. It begins none once the header has gone.
+                io::ErrorKind::DirectoryNotEmpty => fs::remove_dir_all(&dir),
+                _ => Err(error),
+            }));
         Ok(deleted.map_err(StorageError::of("delete", &dir))?.is_some())
     }
 

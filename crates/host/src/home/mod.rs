@@ -4,6 +4,7 @@
 //! evidence/               the receipt store
 //! live/INCARNATION        a keeper's socket; it stays until the exit is among the events
 //! live/INCARNATION.agent  where the worker's SSH_AUTH_SOCK leads
+//! live/INCARNATION.linger its socket after the exit, while anything of the worker's runs
 //! workers/ID/             the log, the status reports and the last screen
 //! events/                 the journal
 //! identity                the host's id
@@ -14,6 +15,7 @@ mod journal;
 mod log_end;
 mod release;
 mod reports;
+mod survivors;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -21,8 +23,7 @@ use std::sync::Arc;
 
 use exeunt_detached::report;
 use exeunt_exit_evidence::{
-    self as evidence, Incarnation, Presence, PrivateDir, Record, StorageError, Store, Verdict,
-    WorkerId,
+    self as evidence, Incarnation, PrivateDir, Record, StorageError, Store, Verdict, WorkerId,
 };
 use exeunt_screen::Snapshot;
 use serde::{Deserialize, Serialize};
@@ -170,11 +171,10 @@ impl Home {
             Worker { id, verdict, run: None, survivors: Vec::new(), survivors_unlisted: false };
         let Some(record) = record else { return worker };
         if let Some(receipt) = record.receipt() {
-            let named = receipt.survivors().iter().copied();
-            let left =
-                named.filter(|&process| self.store().probe(&record, process) != Presence::Gone);
-            worker.survivors = left.map(|process| Survivor { process, error: None }).collect();
-            worker.survivors_unlisted = receipt.survivors_omitted() > 0;
+            let left = self.survivors(&record, receipt);
+            let listed = left.listed.into_iter();
+            worker.survivors = listed.map(|process| Survivor { process, error: None }).collect();
+            worker.survivors_unlisted = left.may_be_more;
         }
         let reports = record.detail.pty.then(|| report(self.reports(&worker.id), "read a status"));
         let is_live = matches!(worker.verdict, Verdict::Live { .. });

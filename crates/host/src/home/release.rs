@@ -31,6 +31,7 @@ impl Home {
         });
         for evicted in report(evicted, "evict old receipts").into_iter().flatten() {
             report(self.delete_log(evicted.id()), "delete an evicted log");
+            self.remove_dead_linger_socket(evicted.id().incarnation());
             self.publish(evicted.id(), Change::Evicted);
         }
     }
@@ -65,6 +66,7 @@ impl Home {
         }
         let consumed = self.store().consume(id)?;
         if consumed {
+            self.remove_dead_linger_socket(id.incarnation());
             self.publish(id, Change::Removed);
             if found.record.is_some_and(|record| record.pinned()) {
                 report(self.count_ended_log(id), "drop old logs");

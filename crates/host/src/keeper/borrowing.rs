@@ -25,6 +25,7 @@ const MAX_ECHO: usize = 2 << 10;
 const MAX_DRAWN: usize = 16 << 10;
 /// This much input at once is a paste.
 const MAX_KEYS: usize = 256;
+const CTRL_C: u8 = 0x03;
 
 #[derive(Debug)]
 pub(super) struct Borrower {
@@ -95,7 +96,9 @@ impl Borrower {
 
         let (mut watch, mut keys) = (detach.watch(), Vec::new());
         let found = watch.feed(&buffer[..len], &mut keys);
-        if (1..MAX_KEYS).contains(&len) && !found.detach && watch.is_between_keys() {
+        // The viewer must learn of an interrupt, to pass it to its own caller if the worker dies of it.
+        let is_plain = !found.detach && !keys.contains(&CTRL_C);
+        if (1..MAX_KEYS).contains(&len) && is_plain && watch.is_between_keys() {
             return Poll::Ready((
                 if found.typed { Lane::Main } else { Lane::Side },
                 keys[..].into(),

@@ -1,4 +1,4 @@
-//! The end, in its order: the log, the receipt, the event, the waiters, and last the reap.
+//! The end, in its order: the output, the log, the receipt, the event, and the waiters.
 
 use std::io;
 use std::time::Duration;
@@ -6,8 +6,10 @@ use std::time::Duration;
 use exeunt_detached::report;
 use exeunt_exit_evidence::{ObservedExit, ProcessId, StorageError};
 use exeunt_pty_supervisor::{Exit, Process};
+use tokio::time::Instant;
 
 use super::entry::is_keeper;
+use super::pump::Pump;
 use super::{Keeper, stopping};
 use crate::worker::recorded;
 use crate::{HostError, failpoint};
@@ -16,20 +18,47 @@ use crate::{HostError, failpoint};
 /// keeper answers from memory.
 const RECEIPT_ATTEMPTS: u32 = 60;
 
-pub(super) async fn record(
+/// An exit that has been told to the waiters, and whether the disk has taken its receipt.
+pub(super) struct Recorded {
+    observed: ObservedExit,
+    survivors: Vec<ProcessId>,
+    stored: Result<(), StorageError>,
+}
+
+/// Reads the output to its end and hangs the terminal up. Gives what is left running, or `None` if
+/// that cannot be told.
+pub(super) async fn end_output(
     keeper: &Keeper,
-    process: Process,
-    exit: Exit,
+    pump: &mut Pump,
+    process: &mut Process,
+    time_limit: Option<Instant>,
     kill_rest: bool,
-) -> Result<(), HostError> {
+) -> Result<Option<Vec<ProcessId>>, HostError> {
+    let mut output_open = pump.until_eof(keeper, process, time_limit).await?;
+    process.end_session();
+    let list = |process: &Process| {
+        report(process.survivors(is_keeper), "list what the worker left running")
+    };
+    let mut left = list(process);
+    if kill_rest && left.as_ref().is_none_or(|left| !left.is_empty()) {
+        let stop = keeper.control.stop(stopping::options(Duration::ZERO));
+        if report(stop, "kill what the worker left running").is_some() {
+            pump.drain(keeper, process).await?;
+            (left, output_open) = (list(process), process.output_is_held());
+        }
+    }
+    let notes = &mut keeper.record.lock().detail;
+    (notes.output_open, notes.scan_failed) = (output_open, left.is_none());
+    Ok(left.map(|left| left.into_iter().map(recorded).collect()))
+}
+
+pub(super) async fn record(keeper: &Keeper, exit: Exit, survivors: Vec<ProcessId>) -> Recorded {
     let Keeper { home, id, .. } = keeper;
-    let survivors = survivors(keeper, &process, kill_rest).await;
     let observed = ObservedExit::waited(id.incarnation(), exit.status);
     save_output(keeper);
 
     failpoint::reach("before-receipt");
-    let store = || home.store().record_exit(&mut keeper.record.lock(), observed, &*survivors);
-    let mut stored = store();
+    let stored = home.store().record_exit(&mut keeper.record.lock(), observed, &*survivors);
     failpoint::reach("after-receipt");
     if stored.is_ok() {
         home.wind_up(id, observed.ending());
@@ -39,8 +68,14 @@ pub(super) async fn record(
     // The waiters' replies go out first.
     tokio::task::yield_now().await;
     tracing::info!(%id, status = %exit.status, survivors = survivors.len(), "worker exited");
-    report(process.reap().await, "reap the worker");
+    Recorded { observed, survivors, stored }
+}
 
+/// Returns once the receipt is on disk, or the disk has refused it for good.
+pub(super) async fn until_stored(keeper: &Keeper, recorded: Recorded) -> Result<(), StorageError> {
+    let Keeper { home, id, .. } = keeper;
+    let Recorded { observed, survivors, mut stored } = recorded;
+    let store = || home.store().record_exit(&mut keeper.record.lock(), observed, &*survivors);
     for _ in 1..RECEIPT_ATTEMPTS {
         if !stored.as_ref().is_err_and(may_pass) {
             break;
@@ -48,25 +83,12 @@ pub(super) async fn record(
         tokio::time::sleep(Duration::from_secs(1)).await;
         stored = store().inspect(|()| home.wind_up(id, observed.ending()));
     }
-    Ok(stored?)
+    stored
 }
 
 /// A record that has been removed, perhaps with the whole directory, will not come back.
 fn may_pass(error: &StorageError) -> bool {
     error.cause().kind() != io::ErrorKind::NotFound
-}
-
-async fn survivors(keeper: &Keeper, process: &Process, kill_rest: bool) -> Vec<ProcessId> {
-    let list = || report(process.survivors(is_keeper), "list what the worker left running");
-    let mut left = list();
-    if kill_rest && left.as_ref().is_none_or(|left| !left.is_empty()) {
-        let stop = keeper.control.stop(stopping::options(Duration::ZERO));
-        if let Some(stop) = report(stop, "kill what the worker left running") {
-            stop.wait().await;
-            left = list();
-        }
-    }
-    left.into_iter().flatten().map(recorded).collect()
 }
 
 fn save_output(keeper: &Keeper) {

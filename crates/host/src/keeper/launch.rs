@@ -97,6 +97,7 @@ pub(super) fn launch(order: &Launch, seat: Seat, runner: &Runner) -> Result<Laun
         reported: Default::default(),
         progress: Default::default(),
         ended: Default::default(),
+        tree_gone: Default::default(),
     };
     Ok(Launched { keeper, process, door: door.sized_for(seat) })
 }
@@ -113,7 +114,7 @@ fn spec(start: &Start, seat: Seat) -> Result<Spec, HostError> {
         Io::Pipes(stdin) => spec.pipes(open(stdin)?, Grouping::OwnSession),
     };
     Ok(match seat {
-        Seat::OwnProcess { umask } => spec.umask(umask).adopt_orphans(),
+        Seat::OwnProcess { umask } => spec.umask(umask).adopt_orphans().lead_session(),
         Seat::Thread => spec.die_with_thread(),
     })
 }

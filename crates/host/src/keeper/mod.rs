@@ -1,4 +1,4 @@
-//! The keeper: one worker's parent, from before its exec until after its receipt.
+//! The keeper: one worker's parent, from before its exec until the last of its descendants has ended.
 //!
 //! It runs on one thread. No lock here is held across an await, but the keyboard's.
 
@@ -8,6 +8,7 @@ pub(crate) mod entry;
 mod finish;
 mod keyboard;
 mod launch;
+mod linger;
 mod pump;
 mod reporter;
 mod serve;
@@ -17,6 +18,7 @@ pub(crate) mod stopping;
 mod terminal;
 mod viewing;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,9 +28,11 @@ use exeunt_pty_supervisor::{Control, ControlError};
 use exeunt_screen::{ProgramStatus, Size};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
 
 use self::keyboard::Keyboard;
 use self::launch::{Launched, Refusal};
+use self::pump::Pump;
 use self::stage::{Stage, Ticket};
 use crate::home::Home;
 use crate::link::Link;
@@ -36,7 +40,7 @@ use crate::protocol::{Launch, Progress, Reply};
 use crate::{Change, HostError, Notes, Worker};
 
 /// How long an ended worker's clients get to take their last frames, unless they are lossless.
-const LINGER: Duration = Duration::from_secs(2);
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Where a keeper runs.
 #[derive(Debug, Clone, Copy)]
@@ -65,6 +69,8 @@ struct Keeper {
     progress: watch::Sender<Progress>,
     /// Set once, when the receipt has been written.
     ended: watch::Sender<Option<Box<Worker>>>,
+    /// Set once a lingering keeper has seen every descendant end, and logged their last output.
+    tree_gone: watch::Sender<bool>,
 }
 
 impl Keeper {
@@ -154,25 +160,57 @@ async fn keep(order: Launch, mut link: Link, seat: Seat) -> Result<(), HostError
             stopping::after(limit, start.grace, Arc::clone(&keeper))
         })
     });
+    let time_limit = start.max_time.and_then(|limit| Instant::now().checked_add(limit));
     let (kill_rest, remove_at_exit) = (start.kill_rest, start.remove_at_exit);
     drop(start);
 
-    let exit = pump::run(&keeper, &mut process).await?;
-    timer.iter().chain([&answerer]).for_each(|work| work.abort());
+    let mut pump = Pump::new();
+    let exit = pump.until_exit(&keeper, &mut process).await?;
+    timer.iter().for_each(|work| work.abort());
+    let left = finish::end_output(&keeper, &mut pump, &mut process, time_limit, kill_rest);
+    // The exit is recorded whatever happens here. Only its survivors are then in doubt.
+    let left = guarded("read the output to its end", left).await.unwrap_or_else(|_logged| {
+        keeper.record.lock().detail.scan_failed = true;
+        None
+    });
+    answerer.abort();
     reporter.cancel();
     reporter.finished().await;
-    let recorded =
-        guarded("record the exit", finish::record(&keeper, process, exit, kill_rest)).await;
 
-    doorman.cancel();
-    doorman.finished().await;
-    viewing::wait_for_lossless(&keeper).await;
-    ignore(clients.join(LINGER).await, "a client that is slow finds the same on disk");
-    clients.abort();
-    report(keeper.home.settle_journal(), "settle the journal");
-    if remove_at_exit {
-        keeper.home.remove(&keeper.id, true)?;
-    }
-    report(keeper.home.store().sweep(), "sweep the store");
-    Ok(recorded?)
+    // A thread has adopted nothing, and must not keep its program from ending.
+    let stays = matches!(seat, Seat::OwnProcess { .. })
+        && left.as_ref().is_none_or(|left| !left.is_empty());
+    let late_door = stays.then(|| linger::listen(&keeper, seat)).flatten();
+    let record = async {
+        Ok::<_, Infallible>(finish::record(&keeper, exit, left.unwrap_or_default()).await)
+    };
+    let recorded = guarded("record the exit", record).await;
+    pump.note_verdict();
+    report(process.reap_leader().await, "reap the worker");
+
+    let descendants_gone = async {
+        // It is moved here so that its streams are closed at once if the keeper does not stay.
+        let process = process;
+        if stays {
+            Box::pin(linger::run(&keeper, pump, process, late_door)).await;
+        }
+    };
+    let clients_gone = async {
+        let stored = match recorded {
+            Ok(recorded) => finish::until_stored(&keeper, recorded).await.map_err(HostError::from),
+            Err(panicked) => Err(panicked.into()),
+        };
+        doorman.cancel();
+        doorman.finished().await;
+        viewing::wait_for_lossless(&keeper).await;
+        ignore(clients.join(CLIENT_TIMEOUT).await, "a client that is slow finds the same on disk");
+        clients.abort();
+        report(keeper.home.settle_journal(), "settle the journal");
+        if remove_at_exit {
+            keeper.home.remove(&keeper.id, true)?;
+        }
+        report(keeper.home.store().sweep(), "sweep the store");
+        stored
+    };
+    tokio::join!(descendants_gone, clients_gone).1
 }

@@ -1,4 +1,4 @@
-//! The output pump: from the worker to the stage, until the exit.
+//! The output pump: from the worker and its descendants to the stage.
 
 use std::convert::Infallible;
 use std::future::poll_fn;
@@ -6,9 +6,11 @@ use std::mem;
 use std::ops::Range;
 use std::pin::pin;
 use std::task::Context;
+use std::time::Duration;
 
 use exeunt_detached::{guarded, report};
 use exeunt_pty_supervisor::{self as supervisor, Event, Exit, Process, ProcessError};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Keeper;
 use crate::{HostError, Stream, failpoint};
@@ -21,95 +23,216 @@ const MAX_PIPE_READ: usize = 64 << 10;
 /// After this many panics the output is only drained and counted, so that the exit still comes.
 const ATTEMPTS: usize = 3;
 
-/// What has been read and has yet to reach the stage. It outlasts a panic of the pump.
-struct InHand {
+/// How long the verdict waits for descendants, such as a `tee`, to close the output.
+const EOF_TIMEOUT: Duration = Duration::from_secs(2);
+/// While a lossless viewer holds that wait up, how often we ask whether the writers have gone.
+const EOF_POLL: Duration = Duration::from_millis(250);
+
+/// It outlasts a panic, with what had been read and had yet to reach the stage.
+pub(super) struct Pump {
     buffer: Vec<u8>,
     /// Where in the log the start of the buffer belongs. Empty between reads.
     offsets: Range<u64>,
+    panics: usize,
+    /// The verdict is out, so output goes only to the log.
+    is_late: bool,
 }
 
-/// Gives the exit once the last output has been logged. The worker is not yet reaped.
-pub(super) async fn run(keeper: &Keeper, process: &mut Process) -> Result<Exit, HostError> {
-    let mut in_hand = InHand { buffer: vec![0; TERMINAL_READ], offsets: 0..0 };
-    let mut attempts = 0..ATTEMPTS;
-    loop {
-        let pumping = pump(keeper, process, &mut in_hand, attempts.next().is_some());
-        match guarded("output pump", flushing_the_log(keeper, pumping)).await {
-            Ok(exit) => return exit.map_err(HostError::cannot("see the worker's exit")),
-            Err(_logged) => {
-                in_hand.lose(keeper);
-                keeper.note(|notes| notes.log_incomplete = true);
+/// Runs one of the pump's loops to its end, and again after each panic.
+macro_rules! restarting {
+    ($pump:ident, $keeper:ident, $work:expr) => {
+        loop {
+            match guarded("output pump", flushing_the_log($keeper, $work)).await {
+                Ok(done) => break done.map_err(HostError::cannot("see the worker's exit")),
+                Err(_logged) => $pump.recover($keeper),
+            }
+        }
+    };
+}
+
+impl Pump {
+    pub(super) fn new() -> Self {
+        Self { buffer: vec![0; TERMINAL_READ], offsets: 0..0, panics: 0, is_late: false }
+    }
+
+    /// Gives the exit once the leader's last output has been logged. It is not yet reaped.
+    pub(super) async fn until_exit(
+        &mut self,
+        keeper: &Keeper,
+        process: &mut Process,
+    ) -> Result<Exit, HostError> {
+        restarting!(self, keeper, self.read_until_exit(keeper, process))
+    }
+
+    /// After the exit, logs what descendants write until they close the output, [`EOF_TIMEOUT`] runs
+    /// out or a stop begins. Says whether the output was still open then.
+    ///
+    /// The time for which a lossless viewer holds it up is not counted, until `time_limit`.
+    pub(super) async fn until_eof(
+        &mut self,
+        keeper: &Keeper,
+        process: &mut Process,
+        time_limit: Option<Instant>,
+    ) -> Result<bool, HostError> {
+        let mut deadline = Instant::now() + EOF_TIMEOUT;
+        let is_open = process.output_is_held()
+            && restarting!(
+                self,
+                keeper,
+                self.read_until_eof(keeper, process, &mut deadline, time_limit)
+            )?;
+        self.drain(keeper, process).await?;
+        Ok(is_open)
+    }
+
+    /// After the exit, logs what is waiting to be read, and all that comes while a stop runs.
+    pub(super) async fn drain(
+        &mut self,
+        keeper: &Keeper,
+        process: &mut Process,
+    ) -> Result<(), HostError> {
+        process.drain_again();
+        self.until_exit(keeper, process).await.map(drop)
+    }
+
+    /// Logs the output until its end of file. Cancel-safe.
+    pub(super) async fn after_verdict(
+        &mut self,
+        keeper: &Keeper,
+        process: &mut Process,
+    ) -> Result<(), HostError> {
+        restarting!(self, keeper, self.read_late(keeper, process))
+    }
+
+    /// From here on, viewers and the screen are given nothing more.
+    pub(super) fn note_verdict(&mut self) {
+        self.is_late = true;
+    }
+
+    async fn read_until_exit(
+        &mut self,
+        keeper: &Keeper,
+        process: &mut Process,
+    ) -> Result<Exit, ProcessError> {
+        let mut has_exited = false;
+        loop {
+            // What is left after the exit is bounded, and no viewer may hold the receipt up for it.
+            let held_up = follow_orders(keeper, process) && !has_exited && !self.is_late;
+            let event = tokio::select! {
+                biased;
+                // After the verdict, the wake-ups are for whoever waits for the viewers.
+                () = keeper.stage_changed.notified(), if !self.is_late => continue,
+                exit = keeper.control.wait(), if held_up => {
+                    has_exited = exit.map(|_| true)?;
+                    continue;
+                }
+                event = process.next(&mut self.buffer), if !held_up => event,
+            };
+            match event {
+                Ok(Some(Event::Exited(exit))) => return Ok(exit),
+                Ok(None) => return process.wait().await,
+                read => self.handle(keeper, read)?,
             }
         }
     }
-}
 
-/// Whenever anything else runs in this keeper, the log's files hold all that has been read.
-async fn flushing_the_log<T>(
-    keeper: &Keeper,
-    pump: impl Future<Output = T>,
-) -> Result<T, Infallible> {
-    let mut pump = pin!(pump);
-    let turn = |cx: &mut Context<'_>| {
-        let polled = pump.as_mut().poll(cx);
-        keeper.stage.lock().log.flush();
-        polled.map(Ok)
-    };
-    poll_fn(turn).await
-}
-
-async fn pump(
-    keeper: &Keeper,
-    process: &mut Process,
-    in_hand: &mut InHand,
-    keep_output: bool,
-) -> Result<Exit, ProcessError> {
-    let mut has_exited = false;
-    loop {
-        let (unread, crowded) = keeper.stage.lock().orders();
-        for stream in unread {
-            process.close_output(match stream {
-                Stream::Stdout if keeper.pty => supervisor::Stream::Terminal,
-                Stream::Stdout => supervisor::Stream::Stdout,
-                Stream::Stderr => supervisor::Stream::Stderr,
-            });
-        }
-        // What is left after the exit is bounded, and no viewer may hold the receipt up.
-        let held_up = crowded && !has_exited;
-        let event = tokio::select! {
-            biased;
-            () = keeper.stage_changed.notified() => continue,
-            exit = keeper.control.wait(), if held_up => {
-                has_exited = exit.map(|_| true)?;
+    async fn read_until_eof(
+        &mut self,
+        keeper: &Keeper,
+        process: &mut Process,
+        deadline: &mut Instant,
+        time_limit: Option<Instant>,
+    ) -> Result<bool, ProcessError> {
+        let had_stop = keeper.control.stopping().is_some();
+        loop {
+            let held_up = follow_orders(keeper, process);
+            if keeper.control.stopping().is_some() {
+                // A stop that began during this wait has cut the output short, whatever is left now.
+                return Ok(!had_stop || process.output_is_held());
+            }
+            if held_up {
+                let (since, is_held) = (Instant::now(), process.output_is_held());
+                if !is_held || since >= *deadline {
+                    return Ok(is_held);
+                }
+                tokio::select! {
+                    () = keeper.stage_changed.notified() => {}
+                    () = sleep(EOF_POLL) => {}
+                }
+                if time_limit.is_none_or(|limit| since < limit) {
+                    *deadline += since.elapsed();
+                }
                 continue;
             }
-            event = process.next(&mut in_hand.buffer), if !held_up => event,
-        };
-        match event {
+            let event = tokio::select! {
+                biased;
+                () = keeper.stage_changed.notified() => continue,
+                () = sleep_until(*deadline) => return Ok(process.output_is_held()),
+                event = process.next_after_exit(&mut self.buffer) => event,
+            };
+            match event {
+                Ok(None) => return Ok(false),
+                read => self.handle(keeper, read)?,
+            }
+        }
+    }
+
+    async fn read_late(
+        &mut self,
+        keeper: &Keeper,
+        process: &mut Process,
+    ) -> Result<(), ProcessError> {
+        loop {
+            match process.next_after_exit(&mut self.buffer).await {
+                Ok(None) => break,
+                read => self.handle(keeper, read)?,
+            }
+        }
+        // A machine has only so many terminals, and a daemon may run for years.
+        process.close_output(supervisor::Stream::Terminal);
+        Ok(())
+    }
+
+    fn handle(
+        &mut self,
+        keeper: &Keeper,
+        read: Result<Option<Event>, ProcessError>,
+    ) -> Result<(), ProcessError> {
+        match read {
             Ok(Some(Event::Output { stream, len })) => {
-                in_hand.offsets.end += len as u64;
+                self.offsets.end += len as u64;
                 match stream {
-                    _ if !keep_output => in_hand.lose(keeper),
-                    supervisor::Stream::Stderr => in_hand.pass_on(keeper, Stream::Stderr, len),
+                    _ if self.panics >= ATTEMPTS => self.lose(keeper),
+                    supervisor::Stream::Stderr => self.pass_on(keeper, Stream::Stderr, len),
                     supervisor::Stream::Stdout | supervisor::Stream::Terminal => {
-                        in_hand.pass_on(keeper, Stream::Stdout, len);
+                        self.pass_on(keeper, Stream::Stdout, len);
                     }
                 }
             }
-            Ok(Some(Event::Exited(exit))) => return Ok(exit),
-            Ok(None) => return process.wait().await,
+            Ok(Some(Event::Exited(_)) | None) => {}
             Err(failed @ ProcessError::Read { .. }) => {
                 report(Err::<(), _>(failed), "read a worker's output");
                 keeper.note(|notes| notes.log_incomplete = true);
             }
             Err(unobservable) => return Err(unobservable),
         }
+        Ok(())
     }
-}
 
-impl InHand {
     fn pass_on(&mut self, keeper: &Keeper, stream: Stream, len: usize) {
         failpoint::reach("pump");
+        if self.is_late {
+            keeper.stage.lock().log.append_late(stream, &self.buffer[..len]);
+            self.offsets.start = self.offsets.end;
+        } else {
+            self.show(keeper, stream, len);
+        }
+        if len == self.buffer.len() && !keeper.pty {
+            self.buffer.resize(MAX_PIPE_READ.min(2 * len), 0);
+        }
+    }
+
+    fn show(&mut self, keeper: &Keeper, stream: Stream, len: usize) {
         let taken = keeper.stage.lock().take(stream, &self.buffer[..len]);
         self.offsets.start = self.offsets.end;
         keeper.progress.send_modify(|progress| {
@@ -124,9 +247,12 @@ impl InHand {
         if taken.reported {
             keeper.reported.notify_one();
         }
-        if len == self.buffer.len() && !keeper.pty {
-            self.buffer.resize(MAX_PIPE_READ.min(2 * len), 0);
-        }
+    }
+
+    fn recover(&mut self, keeper: &Keeper) {
+        self.panics += 1;
+        self.lose(keeper);
+        keeper.note(|notes| notes.log_incomplete = true);
     }
 
     /// The bytes are not offered again, since they may be what caused the panic.
@@ -138,4 +264,31 @@ impl InHand {
             keeper.progress.send_modify(|progress| progress.end = end);
         }
     }
+}
+
+/// Closes the outputs whose readers have left. Says whether a lossless viewer needs us to wait.
+fn follow_orders(keeper: &Keeper, process: &mut Process) -> bool {
+    let (unread, crowded) = keeper.stage.lock().orders();
+    for stream in unread {
+        process.close_output(match stream {
+            Stream::Stdout if keeper.pty => supervisor::Stream::Terminal,
+            Stream::Stdout => supervisor::Stream::Stdout,
+            Stream::Stderr => supervisor::Stream::Stderr,
+        });
+    }
+    crowded
+}
+
+/// Whenever anything else runs in this keeper, the log's files hold all that has been read.
+async fn flushing_the_log<T>(
+    keeper: &Keeper,
+    pump: impl Future<Output = T>,
+) -> Result<T, Infallible> {
+    let mut pump = pin!(pump);
+    let turn = |cx: &mut Context<'_>| {
+        let polled = pump.as_mut().poll(cx);
+        keeper.stage.lock().log.flush();
+        polled.map(Ok)
+    };
+    poll_fn(turn).await
 }

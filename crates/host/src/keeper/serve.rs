@@ -28,6 +28,8 @@ const AFTER_FAILED_ACCEPT: Duration = Duration::from_secs(1);
 pub(super) struct Door {
     listener: UnixListener,
     clients: u64,
+    /// It is the socket of a lingering keeper, which takes stops after the verdict.
+    is_lingering: bool,
 }
 
 impl Door {
@@ -35,9 +37,13 @@ impl Door {
         let open = || {
             let listener = UnixListener::bind(&os::SocketPath::new(path)?)?;
             fs::set_permissions(path, Permissions::from_mode(0o600))?;
-            Ok(Self { listener, clients: MAX_CLIENTS })
+            Ok(Self { listener, clients: MAX_CLIENTS, is_lingering: false })
         };
         open().map_err(StorageError::of("listen on", path))
+    }
+
+    pub(super) fn lingering(self) -> Self {
+        Self { is_lingering: true, ..self }
     }
 
     /// Call this after the spawn, or the worker would inherit the raised limit.
@@ -57,8 +63,11 @@ impl Door {
         clients: Runner,
         closing: Cancel,
     ) -> io::Result<()> {
+        let is_lingering = self.is_lingering;
         let admit = |stream, place| {
-            clients.run_detached("client", |_| attend(Arc::clone(&keeper), stream, place));
+            clients.run_detached("client", |_| {
+                attend(Arc::clone(&keeper), stream, is_lingering, place)
+            });
         };
         let places = Arc::new(Semaphore::new(self.clients as usize));
         loop {
@@ -93,6 +102,7 @@ impl Door {
 async fn attend(
     keeper: Arc<Keeper>,
     stream: UnixStream,
+    is_lingering: bool,
     _place: OwnedSemaphorePermit,
 ) -> io::Result<()> {
     let uid = stream.peer_cred()?.uid();
@@ -102,10 +112,10 @@ async fn attend(
             format!("uid {uid} is not ours"),
         ));
     }
-    unless_gone(converse(&keeper, Link::new(stream)).await.map(Some)).map(drop)
+    unless_gone(converse(&keeper, Link::new(stream), is_lingering).await.map(Some)).map(drop)
 }
 
-async fn converse(keeper: &Arc<Keeper>, mut link: Link) -> io::Result<()> {
+async fn converse(keeper: &Arc<Keeper>, mut link: Link, is_lingering: bool) -> io::Result<()> {
     link.outbox.send(&Reply::Hello { version: VERSION, id: keeper.id.clone() }).await?;
     let request = match link.inbox.message().await {
         Ok(Some(request)) => request,
@@ -117,6 +127,10 @@ async fn converse(keeper: &Arc<Keeper>, mut link: Link) -> io::Result<()> {
     };
     let ended = keeper.ended.borrow().clone();
     let reply = match (request, ended) {
+        (Request::Stop(grace), _) if is_lingering => stopping::stop_descendants(keeper, grace)
+            .await
+            .map(|it| Reply::Worker(Box::new(it)))
+            .map_err(Into::into),
         (_, Some(worker)) => Ok(Reply::Ended(worker)),
         (Request::Resize(_) | Request::Screen | Request::Attach(_), None) if !keeper.pty => {
             Err(HostError::NoTerminal(keeper.id.clone()))

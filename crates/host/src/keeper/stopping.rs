@@ -3,12 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use exeunt_detached::ignore;
 use exeunt_pty_supervisor::{LeaderState, SignalError, StopOptions, Stopping};
+use tokio::time::timeout;
 
 use super::Keeper;
 use super::entry::is_keeper;
 use crate::Worker;
 use crate::home::Home;
+
+/// How long the answer to a stop waits for a lingering keeper to count again and sync the log.
+const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) fn options(grace: Duration) -> StopOptions {
     StopOptions::new().grace(grace).spare(is_keeper)
@@ -37,6 +42,23 @@ pub(super) async fn stop(keeper: &Keeper, grace: Duration) -> Result<Worker, Sig
     Ok(worker.after(report))
 }
 
+/// Ends what an exited worker left running. If it all ends, this returns once its output is logged.
+pub(super) async fn stop_descendants(
+    keeper: &Keeper,
+    grace: Duration,
+) -> Result<Worker, SignalError> {
+    let mut tree_gone = keeper.tree_gone.subscribe();
+    if *tree_gone.borrow() {
+        return Ok(*keeper.worker());
+    }
+    let report = keeper.control.stop(options(grace))?.wait().await;
+    if report.is_complete() {
+        let logged = timeout(LAST_OUTPUT_TIMEOUT, tree_gone.wait_for(|&gone| gone)).await;
+        ignore(logged.map(drop), "the stop's own report stands");
+    }
+    Ok(keeper.worker().after(report))
+}
+
 pub(super) async fn after(
     limit: Duration,
     grace: Duration,
@@ -51,5 +73,9 @@ pub(super) async fn after(
 }
 
 fn begin(keeper: &Keeper, grace: Duration) -> Result<Stopping, SignalError> {
-    request(&keeper.home, &mut keeper.record.lock(), || keeper.control.stop(options(grace)))
+    let begun =
+        request(&keeper.home, &mut keeper.record.lock(), || keeper.control.stop(options(grace)));
+    // The pump may be waiting for the end of the output.
+    keeper.stage_changed.notify_one();
+    begun
 }

@@ -32,7 +32,10 @@ pub(super) async fn attach(
 /// The variable can be cleared, and a session can be left, so either one is enough.
 async fn is_inside(host: &LocalHost, id: &WorkerId, view: &View) -> Result<bool, HostError> {
     let worker = host.look(id).await?;
-    let by_session = worker.run.is_some_and(|run| os::is_in_session(std::process::id(), run.pid));
+    let is_led_by = |leader| os::is_in_session(std::process::id(), leader);
+    let by_session = worker.run.is_some_and(|run| {
+        is_led_by(run.pid) || !run.notes.in_process && is_led_by(run.keeper_pid)
+    });
     let is_live = matches!(worker.verdict, Verdict::Live { .. });
     Ok(is_live && (by_session || shows_on(host, view.inside.clone(), id).await))
 }

@@ -1,6 +1,7 @@
 //! Finding a worker's keeper, and putting a request to it.
 
 use std::io::{self, ErrorKind};
+use std::path::Path;
 use std::time::Duration;
 
 use exeunt_detached::report;
@@ -62,8 +63,18 @@ pub(super) fn keeper_may_know(verdict: &Verdict) -> bool {
 impl LocalHost {
     /// Waits for the hello without a limit. `None` if no keeper of exactly that worker listens.
     pub(super) async fn dial(&self, id: &WorkerId) -> Result<Option<Line>, HostError> {
+        self.dial_at(id, &self.home.socket(id.incarnation())).await
+    }
+
+    /// The keeper that has stayed for what an ended worker left running, if it answers in time.
+    pub(super) async fn dial_lingering(&self, id: &WorkerId) -> Result<Option<Line>, HostError> {
+        let socket = self.home.linger_socket(id.incarnation());
+        timeout(PATIENCE, self.dial_at(id, &socket)).await.unwrap_or(Ok(None))
+    }
+
+    async fn dial_at(&self, id: &WorkerId, socket: &Path) -> Result<Option<Line>, HostError> {
         let dial = async {
-            let path = os::SocketPath::new(&self.home.socket(id.incarnation()))?;
+            let path = os::SocketPath::new(socket)?;
             let mut link = Link::new(UnixStream::connect(&path).await?);
             Ok::<_, io::Error>(link.inbox.message().await?.map(|hello| (hello, link)))
         };

@@ -7,7 +7,7 @@ use exeunt_exit_evidence::{Ending, Finding, Presence, Record, Verdict, WorkerId}
 use exeunt_pty_supervisor::{Sent, Signal, Stopping, Tree};
 
 use super::LocalHost;
-use super::reach::{PATIENCE, Reached, refusal};
+use super::reach::{Line, PATIENCE, Reached, refusal};
 use crate::home::Home;
 use crate::keeper::stopping;
 use crate::protocol::{Reply, Request};
@@ -20,18 +20,32 @@ pub(super) async fn stop(
     grace: Duration,
 ) -> Result<Worker, HostError> {
     loop {
-        let line = match host.reach(id, PATIENCE).await? {
-            Reached::Keeper(line) => line,
-            Reached::Nobody(worker) => return stop_unkept(host, *worker, grace).await,
+        let worker = match host.reach(id, PATIENCE).await? {
+            Reached::Keeper(line) => match ask_to_stop(line, grace).await? {
+                Some(Reply::Worker(worker)) => return Ok(*worker),
+                Some(Reply::Ended(worker)) => worker,
+                Some(other) => return Err(refusal(other)),
+                None => continue,
+            },
+            Reached::Nobody(worker) => worker,
         };
-        match line.ask(&Request::Stop(grace), &[]).await?.reply().await {
-            Ok(Reply::Worker(worker)) => return Ok(*worker),
-            Ok(Reply::Ended(worker)) => return stop_unkept(host, *worker, grace).await,
-            Ok(other) => return Err(refusal(other)),
-            // The keeper died in mid-stop, and stopping twice does no harm.
-            Err(HostError::Unanswered(_)) => {}
-            Err(error) => return Err(error),
+        // This goes by the id alone, since the record may have been removed.
+        let Some(line) = host.dial_lingering(id).await? else {
+            return stop_unkept(host, *worker, grace).await;
+        };
+        match ask_to_stop(line, grace).await? {
+            Some(Reply::Worker(worker)) => return Ok(*worker),
+            Some(other) => return Err(refusal(other)),
+            None => {}
         }
+    }
+}
+
+/// `None` if the keeper died in mid-stop. Stopping twice does no harm.
+async fn ask_to_stop(line: Line, grace: Duration) -> Result<Option<Reply>, HostError> {
+    match line.ask(&Request::Stop(grace), &[]).await?.reply().await {
+        Err(HostError::Unanswered(_)) => Ok(None),
+        reply => reply.map(Some),
     }
 }
 
@@ -64,15 +78,17 @@ pub(super) async fn signal(
     }
 }
 
-/// Ends an orphan, or what an ended worker left running.
+/// Ends an orphan, or what an ended worker left running, where no keeper answers.
 async fn stop_unkept(
     host: &LocalHost,
     worker: Worker,
     grace: Duration,
 ) -> Result<Worker, HostError> {
+    let lingered = worker.run.as_ref().is_some_and(|run| run.notes.lingered);
     match worker.verdict {
         Verdict::Live { orphaned: true } => {}
-        Verdict::Exited(_) if !worker.survivors.is_empty() || is_uncounted(&worker.verdict) => {}
+        Verdict::Exited(_)
+            if lingered || !worker.survivors.is_empty() || is_uncounted(&worker.verdict) => {}
         Verdict::Exited(_) | Verdict::Unverifiable(_) => return Ok(worker),
         Verdict::Live { orphaned: false } => return Err(worker.without_keeper()),
     }
@@ -82,11 +98,7 @@ async fn stop_unkept(
         let Finding { verdict, record: Some(mut record), .. } = home.store().inspect(id) else {
             return Ok(None);
         };
-        let tree = match is_uncounted(&verdict) {
-            true => uncounted_tree(home, &record),
-            false => tree_seen_here(home, &record),
-        };
-        let Some(tree) = tree else { return Ok(None) };
+        let Some(tree) = unkept_tree(home, &verdict, &record) else { return Ok(None) };
         let begin = || tree.stop(stopping::options(grace), &runner);
         Ok(Some(stopping::request(home, &mut record, begin)?))
     };
@@ -94,29 +106,43 @@ async fn stop_unkept(
         return host.status(&worker.id).await;
     };
     let report = stopping.wait().await;
+    if report.is_complete() && lingered {
+        let settle = |home: &Home, id: &WorkerId| {
+            home.remove_dead_linger_socket(id.incarnation());
+            Ok::<_, HostError>(())
+        };
+        host.on_disk(&worker.id, settle).await?;
+        // A keeper that is only suspended still adopts, so the status may know of more than we did.
+        return host.status(&worker.id).await;
+    }
     Ok(host.status(&worker.id).await?.after(report))
 }
 
-/// Only processes that the probe finds running are known to mean here what they meant to the record.
-fn tree_seen_here(home: &Home, record: &Record<Notes>) -> Option<Tree> {
+/// `None` if nothing can be left, or the record's pids mean nothing here.
+fn unkept_tree(home: &Home, verdict: &Verdict, record: &Record<Notes>) -> Option<Tree> {
+    let (notes, leader, keeper) = (&record.detail, record.process(), record.observer());
+    let probe = |process| home.store().probe(record, process);
     let survivors = record.receipt().map_or(&[][..], |receipt| receipt.survivors());
-    let named = survivors.iter().copied().chain([record.process()]);
-    let running: Vec<_> =
-        named.filter(|&it| home.store().probe(record, it) == Presence::Running).collect();
-    let tree = Tree::new(supervised(record.process()));
-    (!running.is_empty()).then(|| tree.with(running.into_iter().map(supervised)))
+    // Only processes that the probe finds running are known to mean here what they meant to the record.
+    let named = survivors.iter().copied().chain([leader]);
+    let mut known: Vec<_> =
+        named.filter(|&it| probe(it) == Presence::Running).map(supervised).collect();
+
+    // A keeper that died took the list of its orphans with it. They are known by the id that they
+    // inherited. For any other process in the worker's session, the stop says that there may be more.
+    let is_unlisted = is_uncounted(verdict)
+        || *verdict == Verdict::Live { orphaned: true }
+        || notes.lingered && home.has_linger_socket(record.id().incarnation());
+    if is_unlisted && !matches!(probe(leader), Presence::Unknown(_)) {
+        known.extend(os::marked(&format!("{WORKER_ID_VARIABLE}={}", record.id())));
+    } else if known.is_empty() {
+        return None;
+    }
+    let tree = Tree::new(supervised(leader)).with(known);
+    Some(if notes.pty && !notes.in_process { tree.in_session(keeper.pid) } else { tree })
 }
 
 /// An exit that no keeper saw names no survivors, which is no evidence that there are none.
 fn is_uncounted(verdict: &Verdict) -> bool {
     verdict.ending() == Some(Ending::StatusUnknown)
-}
-
-/// The session's number may have been handed out again, so a process in it counts only if it has
-/// inherited this worker's id. For any other, the stop says that there may be more.
-fn uncounted_tree(home: &Home, record: &Record<Notes>) -> Option<Tree> {
-    let (leader, mark) = (record.process(), format!("{WORKER_ID_VARIABLE}={}", record.id()));
-    let is_from_here = home.store().probe(record, leader) == Presence::Gone;
-    is_from_here
-        .then(|| Tree::new(supervised(leader)).with(os::marked_in_session(leader.pid, &mark)))
 }

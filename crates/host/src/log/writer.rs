@@ -39,6 +39,10 @@ pub(crate) struct Writer {
     gathered: Vec<u8>,
     incomplete: bool,
     capture: Option<Capture>,
+    /// After the verdict, where the current segment starts and which stream it has come to. No file
+    /// is kept open then, or removing the log would not free its space.
+    closed: Option<(u64, Stream)>,
+    has_late_output: bool,
 }
 
 #[derive(Debug)]
@@ -62,6 +66,8 @@ impl Writer {
             gathered: Vec::new(),
             incomplete: false,
             capture: None,
+            closed: None,
+            has_late_output: false,
         })
     }
 
@@ -143,6 +149,7 @@ impl Writer {
     pub(crate) fn skip_to(&mut self, end: u64) {
         self.flush();
         if end > self.end {
+            self.closed = None;
             // Their stream is not known, so they may have been stdout's.
             if let Some(capture) = &mut self.capture {
                 capture.skip(end - self.end);
@@ -155,12 +162,45 @@ impl Writer {
         }
     }
 
-    /// Makes the log durable.
+    /// Makes the log durable, and closes its files.
     pub(crate) fn finish(&mut self) {
         self.flush();
         if report(self.sync(), "sync a worker's log").is_none() {
             self.incomplete = true;
         }
+        self.close();
+    }
+
+    /// Appends after [`finish`](Self::finish). Once the log has been removed, this stores nothing.
+    pub(crate) fn append_late(&mut self, stream: Stream, bytes: &[u8]) {
+        if self.reopen() {
+            self.has_late_output = true;
+            self.store(stream, bytes);
+            self.close();
+        }
+    }
+
+    /// Makes what was [appended late](Self::append_late) durable. Says whether the log holds any.
+    pub(crate) fn finish_late(&mut self) -> bool {
+        let has_grown = self.has_late_output && self.reopen();
+        if has_grown {
+            self.finish();
+        }
+        has_grown
+    }
+
+    fn close(&mut self) {
+        self.closed = self.current.take().map(|segment| (segment.start, segment.stream));
+    }
+
+    /// Says whether the log is still there.
+    fn reopen(&mut self) -> bool {
+        let is_there = self.output.dir().join(HEADER).try_exists().unwrap_or(true);
+        if let Some((start, stream)) = self.closed.take().filter(|_| is_there) {
+            let file = report(self.output.create(start), "open a worker's log again");
+            self.current = file.map(|file| Segment { start, file, turns: None, stream });
+        }
+        is_there
     }
 
     fn write(&mut self, stream: Stream, bytes: &[u8]) -> Result<(), StorageError> {
@@ -219,7 +259,7 @@ impl Writer {
         // An empty segment needs no block, and shows how far the lost tail went.
         let marked = match self.current {
             Some(_) => Ok(()),
-            None => self.begin_segment().map(drop),
+            None => self.begin_segment().map(|segment| self.current = Some(segment)),
         };
         for &start in &self.starts {
             self.turns.sync(start)?;

@@ -20,6 +20,12 @@ pub(crate) fn this_program() -> io::Result<PathBuf> {
     Ok("/proc/self/exe".into())
 }
 
+/// The signals that end a process and that not every system has.
+pub(super) fn other_signals() -> impl Iterator<Item = libc::c_int> {
+    let stack_fault = "STKFLT".parse().map(exeunt_pty_supervisor::Signal::number);
+    (libc::SIGRTMIN()..=libc::SIGRTMAX()).chain([libc::SIGPWR]).chain(stack_fault)
+}
+
 pub(super) fn name_process() {
     ignore(rustix::thread::set_name(c"exeunt-keeper"), "the name is only for people");
 }
@@ -29,9 +35,8 @@ pub(crate) fn first_argument(pid: u32) -> Option<Vec<u8>> {
     arguments.split(|&byte| byte == 0).nth(1).map(<[u8]>::to_vec)
 }
 
-/// The processes of that session that were started with the variable `mark`, as `NAME=VALUE`.
-pub(crate) fn marked_in_session(session: u32, mark: &str) -> Vec<ProcessId> {
-    let is_inside = |&pid: &u32| super::is_in_session(pid, session);
+/// The processes that were started with the variable `mark`, as `NAME=VALUE`.
+pub(crate) fn marked(mark: &str) -> Vec<ProcessId> {
     let is_marked = |process: &ProcessId| {
         let environment = fs::read(format!("/proc/{}/environ", process.pid)).unwrap_or_default();
         environment.split(|&byte| byte == 0).any(|variable| variable == mark.as_bytes())
@@ -39,7 +44,7 @@ pub(crate) fn marked_in_session(session: u32, mark: &str) -> Vec<ProcessId> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     // Each is pinned down before its mark is read, so a pid that changes hands names no stranger.
-    pids.filter(is_inside).flat_map(ProcessId::of).flatten().filter(is_marked).collect()
+    pids.flat_map(ProcessId::of).flatten().filter(is_marked).collect()
 }
 
 /// Has the disk begin on what is unwritten of the file. This neither waits nor makes it durable.

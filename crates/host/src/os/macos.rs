@@ -10,6 +10,10 @@ pub(crate) fn this_program() -> io::Result<PathBuf> {
     std::env::current_exe()
 }
 
+pub(super) fn other_signals() -> impl Iterator<Item = libc::c_int> {
+    std::iter::empty()
+}
+
 pub(super) fn name_process() {}
 
 pub(crate) fn first_argument(pid: u32) -> Option<Vec<u8>> {
@@ -39,7 +43,7 @@ pub(crate) fn start_writeback(_: &std::fs::File) -> io::Result<()> {
 }
 
 /// None are looked for, so a stop only says that there may be some.
-pub(crate) fn marked_in_session(_: u32, _: &str) -> Vec<exeunt_pty_supervisor::ProcessId> {
+pub(crate) fn marked(_: &str) -> Vec<exeunt_pty_supervisor::ProcessId> {
     Vec::new()
 }
 

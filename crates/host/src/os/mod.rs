@@ -14,20 +14,22 @@ use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, setsid, umask};
 
 pub(crate) use native::{
-    DirWatch, ExitWatch, SocketPath, first_argument, marked_in_session, path_through,
-    start_writeback, this_program,
+    DirWatch, ExitWatch, SocketPath, first_argument, marked, path_through, start_writeback,
+    this_program,
 };
 
-/// A keeper ends when its worker does, and only `KILL` can make it lose the status.
-const IGNORED: [libc::c_int; 7] = [
-    libc::SIGHUP,
-    libc::SIGINT,
-    libc::SIGQUIT,
-    libc::SIGTERM,
-    libc::SIGTSTP,
-    libc::SIGPIPE,
-    libc::SIGXFSZ,
-];
+/// Every signal that would end or suspend a keeper, but for those that report its own crash and the
+/// two that cannot be ignored. Otherwise one that was meant for a worker could cost it its status.
+fn ignored_signals() -> impl Iterator<Item = libc::c_int> {
+    use libc::{
+        SIGALRM, SIGHUP, SIGINT, SIGIO, SIGPIPE, SIGPROF, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN,
+        SIGTTOU, SIGUSR1, SIGUSR2, SIGVTALRM, SIGXCPU, SIGXFSZ,
+    };
+    let ending = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE, SIGUSR1, SIGUSR2, SIGIO];
+    let timers_and_limits = [SIGALRM, SIGVTALRM, SIGPROF, SIGXCPU, SIGXFSZ];
+    let suspending = [SIGTSTP, SIGTTIN, SIGTTOU];
+    ending.into_iter().chain(timers_and_limits).chain(suspending).chain(native::other_signals())
+}
 
 /// What a keeper keeps of the process that made it.
 #[derive(Debug)]
@@ -75,8 +77,8 @@ fn close_inherited() -> io::Result<()> {
 
 fn reset_signals() -> io::Result<()> {
     // An ignored SIGCHLD would have the kernel discard the worker's status.
-    let ignored = IGNORED.map(|signal| (signal, libc::SIG_IGN));
-    for (signal, action) in ignored.into_iter().chain([(libc::SIGCHLD, libc::SIG_DFL)]) {
+    let ignored = ignored_signals().map(|signal| (signal, libc::SIG_IGN));
+    for (signal, action) in ignored.chain([(libc::SIGCHLD, libc::SIG_DFL)]) {
         // SAFETY: Neither action is a handler, so no code of ours runs on a signal.
         if unsafe { libc::signal(signal, action) } == libc::SIG_ERR {
             return Err(io::Error::last_os_error());

@@ -1,0 +1,86 @@
+//! What an ended worker has left running.
+//!
+//! A keeper that stays for such processes listens on `live/INCARNATION.linger`, and removes that
+//! socket once it has seen them all gone. So a socket without a keeper means that it was killed.
+
+use std::io::ErrorKind;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+
+use exeunt_detached::report;
+use exeunt_exit_evidence::{Incarnation, Presence, ProcessId, Receipt, Record, StorageError};
+
+use super::Home;
+use crate::keeper::entry::is_keeper;
+use crate::worker::{recorded, supervised};
+use crate::{Notes, os};
+
+/// The processes that are not known to have gone.
+#[derive(Debug, Default)]
+pub(super) struct Survivors {
+    pub listed: Vec<ProcessId>,
+    pub may_be_more: bool,
+}
+
+impl Home {
+    pub(crate) fn linger_socket(&self, of: Incarnation) -> PathBuf {
+        self.socket(of).with_extension("linger")
+    }
+
+    /// Whether its keeper stayed after the exit, and has not seen the end of all that was left.
+    pub(crate) fn has_linger_socket(&self, of: Incarnation) -> bool {
+        self.linger_socket(of).try_exists().unwrap_or(true)
+    }
+
+    pub(crate) fn remove_linger_socket(&self, of: Incarnation) -> Result<(), StorageError> {
+        self.0.live.remove(&format!("{of}.linger"))
+    }
+
+    /// Removes the socket of a keeper that was killed. One that still listens keeps it.
+    pub(crate) fn remove_dead_linger_socket(&self, of: Incarnation) {
+        let connected = os::SocketPath::new(&self.linger_socket(of)).and_then(UnixStream::connect);
+        if connected.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
+            report(self.remove_linger_socket(of), "remove a socket");
+        }
+    }
+
+    /// Removes the sockets of killed keepers whose records had been removed before.
+    pub(crate) fn sweep_linger_sockets(&self) -> Result<(), StorageError> {
+        for name in self.0.live.names()? {
+            if let Some(Ok(run)) = name.strip_suffix(".linger").map(str::parse)
+                && self.store().id_of(run).is_none()
+            {
+                self.remove_dead_linger_socket(run);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn survivors(&self, record: &Record<Notes>, receipt: &Receipt) -> Survivors {
+        let (notes, run) = (&record.detail, record.id().incarnation());
+        let is_settled = || notes.lingered && !self.has_linger_socket(run);
+        if is_settled() {
+            return Survivors::default();
+        }
+        let named = receipt.survivors().iter().copied();
+        let listed: Vec<_> = named
+            .filter(|&process| self.store().probe(record, process) != Presence::Gone)
+            .collect();
+        let may_be_more = receipt.survivors_omitted() > 0 || notes.scan_failed;
+        if !notes.lingered || !listed.is_empty() {
+            return Survivors { listed, may_be_more };
+        }
+        // Those that the receipt names may have forked and gone. Their children are the keeper's.
+        let adopted = match self.store().probe(record, record.observer()) {
+            Presence::Running => supervised(record.observer()).descendants(is_keeper).ok(),
+            Presence::Unknown(_) => None,
+            Presence::Gone => {
+                return Survivors { listed, may_be_more: may_be_more && !is_settled() };
+            }
+        };
+        Survivors {
+            may_be_more: adopted.is_none() && !is_settled(),
+            listed: adopted.into_iter().flatten().map(recorded).collect(),
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! After the verdict: staying for as long as anything of the worker's runs.
+//!
+//! The keeper has adopted all of that, so it alone can find every daemon for a later stop. Meanwhile
+//! it logs what they write. It needs neither the record nor the log, which may be removed.
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::sync::Arc;
+
+use exeunt_detached::{Owner, ignore, report};
+use exeunt_pty_supervisor::Process;
+
+use super::entry::is_keeper;
+use super::pump::Pump;
+use super::serve::Door;
+use super::{CLIENT_TIMEOUT, Keeper, Seat};
+
+/// Opens the socket on which a lingering keeper takes stops, and says so in the notes.
+///
+/// This comes before the receipt, so whoever has the verdict finds the socket.
+pub(super) fn listen(keeper: &Keeper, seat: Seat) -> Option<Door> {
+    let door = Door::open(&keeper.home.linger_socket(keeper.id.incarnation()));
+    let door = report(door, "listen after the exit")?;
+    keeper.record.lock().detail.lingered = true;
+    Some(door.sized_for(seat).lingering())
+}
+
+/// Returns once every descendant has been seen to end, and their output is in the log.
+pub(super) async fn run(
+    keeper: &Arc<Keeper>,
+    mut pump: Pump,
+    mut process: Process,
+    door: Option<Door>,
+) {
+    let (home, id) = (&keeper.home, &keeper.id);
+    let clients = Owner::new("clients after the exit");
+    let runner = clients.runner().with_context(id.to_string());
+    let listener = door.map(|door| {
+        runner.run_detached("listener", |closing| {
+            door.serve(Arc::clone(keeper), runner.clone(), closing)
+        })
+    });
+    tracing::info!(%id, "staying for what the worker left running");
+
+    let log_output = async {
+        report(pump.after_verdict(keeper, &mut process).await, "log what the worker left running");
+        pending::<Infallible>().await
+    };
+    tokio::select! {
+        () = keeper.control.wait_for_descendants(is_keeper) => {}
+        never = log_output => match never {},
+    }
+    report(pump.drain(keeper, &mut process).await, "log the last output");
+    drop(process);
+
+    let has_grown = keeper.stage.lock().log.finish_late();
+    report(home.remove_linger_socket(id.incarnation()), "remove a socket");
+    keeper.tree_gone.send_replace(true);
+    if let Some(listener) = listener {
+        listener.cancel();
+        listener.finished().await;
+    }
+    ignore(clients.join(CLIENT_TIMEOUT).await, "a client that is slow finds the same on disk");
+    clients.abort();
+    if has_grown {
+        report(home.count_ended_log(id), "drop old logs");
+    }
+    report(home.sweep_linger_sockets(), "remove old sockets");
+}
