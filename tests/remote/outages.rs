@@ -199,3 +199,17 @@ fn a_link_that_stays_down_leaves_the_terminal_as_it_was_and_the_worker_live() {
     assert_as_new(&mut viewer);
     assert_eq!(sshd.far.status("w")["verdict"], "live");
 }
+
+#[test]
+fn a_result_from_input_that_the_link_cut_short_is_no_success() {
+    let Some(sshd) = Sshd::start() else { return };
+    let home = sshd.client();
+    let pipeline = format!(
+        "{{ echo one; {}; echo two; }} | {{ exeunt run --on box cat; echo $? >&2; touch over; }}",
+        home.gate("over")
+    );
+    let running = home.program("bash").args(["-c", &pipeline]).begin();
+    wait_until("the first line", || running.stdout() == "one\n");
+    home.sshs().into_iter().for_each(|ssh| ssh.kill());
+    assert_eq!(running.finish().says("end of its input early").says("\n125\n").text(), "one\n");
+}

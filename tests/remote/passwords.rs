@@ -99,6 +99,17 @@ fn no_empty_password_is_sent_by_an_ssh_in_a_command_of_the_users() {
     assert_none_is_sent(&home, &sshd, "own");
 }
 
+#[test]
+fn ctrl_c_at_a_password_prompt_sends_none() {
+    let home = Home::new();
+    let Some(sshd) = wanting_a_password(&home, "box") else { return };
+    let mut user = Terminal::run(home.command(&["run", "--on", "box", "true"]), 120, 24);
+    user.wait_text("password:");
+    user.type_in(b"\x03");
+    assert!(!user.finish().success());
+    assert_eq!(failed_passwords(&sshd, 2), 0, "{}", sshd.log());
+}
+
 fn lock(sshd: &Sshd, key: &str) {
     let change = ["-q", "-p", "-a", "1", "-P", "", "-N", "sesame", "-f", key];
     sshd.far.program("ssh-keygen").args(change).finish().passes();

@@ -145,6 +145,9 @@ fn a_bad_setting_is_named_with_its_line() {
         ("\nreceipts = 0", "nonzero"),
         ("\ndetach_key = 'x'", "\"x\""),
         ("\nlog_limit = ", ""),
+        ("\nlog_limit\u{a0}= 4", "no-break"),
+        ("\nlog_limit = “4MiB”", "curly quotes"),
+        ("\n```toml\nlog_limit = 4\n```", "Markdown"),
     ];
     for (text, cause) in cases {
         let ran = Home::with_settings(text).run(&["ls", "--json"]).code(1);

@@ -27,12 +27,12 @@ pub(crate) struct ErrorLine<'a> {
 pub(crate) struct Out {
     json: bool,
     closed: Rc<Cell<bool>>,
-    has_gap: Rc<Cell<bool>>,
+    has_loss: Rc<Cell<bool>>,
 }
 
 impl Out {
     pub(crate) fn new(json: bool) -> Self {
-        Self { json, closed: Rc::default(), has_gap: Rc::default() }
+        Self { json, closed: Rc::default(), has_loss: Rc::default() }
     }
 
     pub(crate) fn is_json(&self) -> bool {
@@ -92,15 +92,15 @@ impl Out {
         ignore(io::stderr().write_all(line.as_bytes()), "there is nowhere else to say it");
     }
 
-    /// Says on stderr that some of a worker's output could not be passed on.
-    pub(crate) fn note_gap(&self, words: impl Display) {
-        self.has_gap.set(true);
+    /// Says on stderr that some of a worker's output or input could not be passed on.
+    pub(crate) fn note_loss(&self, words: impl Display) {
+        self.has_loss.set(true);
         self.note(words);
     }
 
-    /// Whether what we passed on of a worker's output lacks some of it.
-    pub(crate) fn has_gap(&self) -> bool {
-        self.has_gap.get()
+    /// Whether any such loss has been noted.
+    pub(crate) fn has_loss(&self) -> bool {
+        self.has_loss.get()
     }
 
     pub(crate) fn fault(&self, fault: &Fault, convention: Convention) -> Status {

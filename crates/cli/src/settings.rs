@@ -58,7 +58,10 @@ impl Settings {
         toml::from_str(text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start));
             let line = before.map(|before| format!(", line {}", before.matches('\n').count() + 1));
-            unusable(path, &line.unwrap_or_default(), error.message())
+            let hint = before
+                .and_then(|before| hint_for(&text[before.rfind('\n').map_or(0, |at| at + 1)..]));
+            let cause = [error.message()].into_iter().chain(hint).collect::<Vec<_>>().join("; ");
+            unusable(path, &line.unwrap_or_default(), cause)
         })
     }
 
@@ -70,6 +73,21 @@ impl Settings {
         }
         limits.ended_logs = self.ended_logs.map_or(limits.ended_logs, |size| size.as_u64());
         limits
+    }
+}
+
+/// What a paste has left in the first line of `text`, where that is hard to see. The line itself is
+/// not shown, since it may hold the ledger's password.
+fn hint_for(text: &str) -> Option<&'static str> {
+    let line = text.lines().next()?;
+    if line.starts_with("```") {
+        Some("remove the ``` lines that came with it from Markdown")
+    } else if line.contains(['\u{a0}', '\u{2007}', '\u{200b}', '\u{202f}']) {
+        Some("the line has a no-break or zero-width space; type it again")
+    } else if line.contains(['“', '”', '‘', '’']) {
+        Some("the line has curly quotes; use straight ones")
+    } else {
+        None
     }
 }
 

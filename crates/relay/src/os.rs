@@ -14,16 +14,22 @@ pub(crate) fn away_from_terminal(command: &mut Command) {
 
 /// A transport that prompts shares our process group, and so gets our Ctrl-C. Where this process
 /// catches that, to pass it on to a worker, the link must outlive it.
+///
+/// The signal is blocked too, since ssh catches it at a prompt, and then sends an empty password.
 pub(crate) fn spare_the_keys_that_we_catch(command: &mut Command) {
     let hook = || {
         for signal in [libc::SIGINT, libc::SIGQUIT] {
-            // SAFETY: both calls are async-signal-safe, and all zeroes is a valid `sigaction`.
+            // SAFETY: each call is async-signal-safe, and all zeroes is valid for both structures.
             unsafe {
                 let mut action: libc::sigaction = mem::zeroed();
                 if libc::sigaction(signal, ptr::null(), &mut action) == 0
                     && action.sa_sigaction != libc::SIG_DFL
                 {
                     libc::signal(signal, libc::SIG_IGN);
+                    let mut blocked: libc::sigset_t = mem::zeroed();
+                    libc::sigemptyset(&mut blocked);
+                    libc::sigaddset(&mut blocked, signal);
+                    libc::sigprocmask(libc::SIG_BLOCK, &blocked, ptr::null_mut());
                 }
             }
         }

@@ -88,14 +88,14 @@ impl Logs {
                     out.bulk(bytes).await?;
                 }
                 Piece::Gap { range: gap, .. } => {
-                    out.note_gap(format_args!("{}: {}", worker.full(), Missing(&gap)));
+                    out.note_loss(format_args!("{}: {}", worker.full(), Missing(&gap)));
                     if out.is_json() {
                         out.json(&LogLine::Gap { gap })?;
                     }
                 }
             }
         }
-        Ok(if out.has_gap() { Status::UNSURE } else { Status::DONE })
+        Ok(if out.has_loss() { Status::UNSURE } else { Status::DONE })
     }
 
     fn query(&self) -> LogQuery {

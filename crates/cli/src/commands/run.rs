@@ -129,8 +129,8 @@ impl Run {
         }
         *app.interrupt.lock() = Interrupt::after(ended.verdict.ending(), signals.interrupt_typed);
         let status = ended.pass_on(&app.out);
-        if status == Status::DONE && app.out.has_gap() {
-            let why = "succeeded, but some of its output is missing above; `wait` gives its status";
+        if status == Status::DONE && app.out.has_loss() {
+            let why = "exited with 0, but not all of its output or input was passed on";
             app.out.note(format_args!("{} {why}", ended.target));
             return Ok(Status::OURS);
         }

@@ -1,12 +1,15 @@
 //! A piped worker as a stage of a pipeline.
 
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::future::pending;
 use std::io;
+use std::os::fd::AsFd;
 use std::time::Duration;
 
 use exeunt_host::{Attachment, LogQuery, Missing, Piece, Shown, Stream, Typed};
 use futures_util::{SinkExt, TryStreamExt};
+use rustix::fs::{FileType, fstat};
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -18,6 +21,8 @@ use crate::os;
 
 const READ: usize = 64 << 10;
 const LOOK_FOR_FOREGROUND: Duration = Duration::from_millis(200);
+const INPUT_CUT: &str =
+    "the worker saw the end of its input early; if it reads none, give it </dev/null";
 
 /// Passes both outputs on, and with `feed` our input too, until the worker ends or we are told to go.
 pub(crate) async fn filter(
@@ -28,6 +33,8 @@ pub(crate) async fn filter(
     signals: &mut Signals,
 ) -> Result<Parting, Fault> {
     let mut outputs = Outputs::open(app)?;
+    // A pipe may have had input still to come. A terminal or a socket that gave none is idle.
+    let has_input = Cell::new(feed && is_pipe(io::stdin()));
     let show = async {
         loop {
             match output.try_next().await.and_then(|shown| shown.ok_or_else(cut_short)) {
@@ -41,7 +48,13 @@ pub(crate) async fn filter(
                     }
                 }
                 Ok(Shown::Missed(gap)) => mention_gap(app, &gap),
-                Ok(Shown::Ended(ended)) => return Ok(Parting::Ended(ended)),
+                Ok(Shown::Ended(ended)) => {
+                    if has_input.get() && ended.run.as_ref().is_some_and(|run| run.notes.input_cut)
+                    {
+                        app.out.note_loss(INPUT_CUT);
+                    }
+                    return Ok(Parting::Ended(ended));
+                }
                 Ok(_) => {}
                 Err(error) => return Err(worker.fault(error)),
             }
@@ -49,9 +62,12 @@ pub(crate) async fn filter(
     };
     let pass_input = async {
         let (mut stdin, mut buffer) = (open(io::stdin())?, vec![0; READ]);
+        let mut has_read = false;
         loop {
             let len = read_input(&mut stdin, &mut buffer).await;
             let len = len.map_err(Fault::cannot("read standard input"))?;
+            has_read |= len > 0;
+            has_input.set(has_read);
             let typed = if len == 0 { Typed::Eof } else { Typed::Keys(buffer[..len].to_vec()) };
             input.send(typed).await.map_err(|error| worker.fault(error))?;
             if len == 0 {
@@ -64,6 +80,10 @@ pub(crate) async fn filter(
         Err(fault) = pass_input, if feed => Err(fault.and(format_args!("{} goes on", worker.full()))),
         why = signals.leaving(app, Some(worker)) => Ok(Parting::Left(why)),
     }
+}
+
+fn is_pipe(stream: impl AsFd) -> bool {
+    fstat(stream).is_ok_and(|file| FileType::from_raw_mode(file.st_mode) == FileType::Fifo)
 }
 
 /// We cannot tell whether the worker wants input, so reading it must not be what stops the job.
@@ -96,7 +116,7 @@ pub(crate) async fn replay(
                     outputs.write(stream, &bytes).await?;
                 }
                 Piece::Gap { range, .. } => {
-                    app.out.note_gap(format_args!("{}: {}", worker.full(), Missing(&range)));
+                    app.out.note_loss(format_args!("{}: {}", worker.full(), Missing(&range)));
                 }
             }
         }

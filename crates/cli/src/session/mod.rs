@@ -53,9 +53,9 @@ impl fmt::Display for Leaving {
 
 fn mention_gap(app: &App, gap: &Range<u64>) {
     match gap.is_empty() {
-        true => app.out.note_gap(Missing(gap)),
+        true => app.out.note_loss(Missing(gap)),
         false => {
-            app.out.note_gap(format!("bytes {} to {} of the output were lost", gap.start, gap.end))
+            app.out.note_loss(format!("bytes {} to {} of the output were lost", gap.start, gap.end))
         }
     }
 }
