@@ -89,6 +89,7 @@ fn a_password_comes_from_the_url_the_environment_or_the_password_file() {
     site.both_refuse("chmod 640 .pgpass;", URL).says("chmod 600");
     site.both_accept(&format!("{} PGPASSFILE=own", file("own", lines)), URL);
     site.both_accept("", &format!("{URL}?passfile=own"));
+    site.both_refuse(&file(".pgpass", r"*:%s:*:*:s3\\:c@ret \n"), URL).says("ends with a space");
     site.both_refuse(&file(".pgpass", r"localhost:%s:*:*:s3\\:c@ret"), URL).says("no line for");
 }
 

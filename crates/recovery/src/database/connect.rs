@@ -12,7 +12,7 @@ use tokio_postgres::{Client, Config, Error, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::postgres::{drive, fault, silent};
-use super::server::{Endpoint, Passfile, Role, Server, Tls};
+use super::server::{Endpoint, Passfile, Password, Role, Server, Tls};
 use crate::{LedgerError, LedgerFault};
 
 /// It does nothing unless it is polled.
@@ -74,10 +74,10 @@ impl Connector {
     ) -> Result<(Client, Connection), Miss> {
         let mut miss = LedgerError::saying(LedgerFault::Unreachable, "its name has no address");
         for address in self.addresses(endpoint).await.map_err(Miss::Absent)? {
-            let (config, lacks_password) = self.server.config_for(endpoint, address, passfile);
+            let (config, password) = self.server.config_for(endpoint, address, passfile);
             match timeout(self.timeout, self.log_in(&config)).await {
                 Ok(Ok(session)) => return self.check(session, role).await.map_err(Miss::Absent),
-                Ok(Err(error)) => match classify(error, lacks_password) {
+                Ok(Err(error)) => match classify(error, password) {
                     Miss::Absent(error) => miss = error,
                     refused @ Miss::Refused(_) => return Err(refused),
                 },
@@ -138,16 +138,21 @@ impl Connector {
 }
 
 /// The driver has no codes for its own errors, so their words decide what advice to add.
-fn classify(error: Error, lacks_password: Option<String>) -> Miss {
+fn classify(error: Error, password: Password) -> Miss {
     let words = describe(&error).to_string();
-    match (error.code(), lacks_password) {
+    match (error.code(), password) {
         (Some(&SqlState::CANNOT_CONNECT_NOW), _) => Miss::Absent(fault(error)),
         (Some(_), _) if words.contains("no encryption") => {
             let why = format!("{words}; sslmode=require asks for TLS");
             Miss::Refused(LedgerError::saying(LedgerFault::Refused, why))
         }
+        (Some(&SqlState::INVALID_PASSWORD), Password::FromFile { has_outer_space }) => {
+            let space = if has_outer_space { ", and begins or ends with a space" } else { "" };
+            let why = format!("{words}; the password is from the password file{space}");
+            Miss::Refused(LedgerError::saying(LedgerFault::Refused, why))
+        }
         (Some(_), _) => Miss::Refused(fault(error)),
-        (None, Some(why)) if words.contains("password missing") => {
+        (None, Password::Lacking(why)) if words.contains("password missing") => {
             let why =
                 format!("it wants a password: the URL has none, PGPASSWORD is unset, and {why}");
             Miss::Refused(LedgerError::saying(LedgerFault::Refused, why))

@@ -59,14 +59,24 @@ pub(super) enum Role {
     Standby,
 }
 
+/// Where the password for a host came from, for the error if the login fails.
+pub(super) enum Password {
+    Given,
+    FromFile {
+        has_outer_space: bool,
+    },
+    /// Why the password file has none.
+    Lacking(String),
+}
+
 impl Server {
-    /// The driver's settings for one address, or for a socket. Gives with them why they hold no password.
+    /// The driver's settings for one address, or for a socket.
     pub(super) fn config_for(
         &self,
         endpoint: &Endpoint,
         address: Option<IpAddr>,
         passfile: &Passfile,
-    ) -> (Config, Option<String>) {
+    ) -> (Config, Password) {
         let mut config = self.config.clone();
         config.host(&endpoint.host).port(endpoint.port);
         match address {
@@ -75,7 +85,7 @@ impl Server {
             None => config.ssl_mode(SslMode::Disable),
         };
         if config.get_password().is_some() {
-            return (config, None);
+            return (config, Password::Given);
         }
         let user = self.config.get_user().unwrap_or_default();
         let (dbname, port) = (self.config.get_dbname().unwrap_or(user), endpoint.port.to_string());
@@ -84,8 +94,11 @@ impl Server {
             true => look_up("localhost").or_else(|why| look_up(&endpoint.host).map_err(|_| why)),
             false => look_up(&endpoint.host),
         };
-        let lacking = found.map(|password| config.password(password)).err();
-        (config, lacking)
+        let password = found.map_or_else(Password::Lacking, |password| {
+            config.password(&password);
+            Password::FromFile { has_outer_space: password.trim() != password }
+        });
+        (config, password)
     }
 
     fn new(parameters: &Parameters) -> Result<Self, String> {
