@@ -36,6 +36,20 @@ fn a_full_disk_costs_the_log_and_not_the_exit() {
 }
 
 #[test]
+fn what_a_full_disk_refuses_after_the_verdict_is_a_gap_at_once() {
+    let home = Home::new();
+    let script = format!(
+        "exeunt run -d --pipe --name w -- sh -c \"({}; seq 100000; touch lost; sleep 600) &\" > /dev/null
+        exeunt wait w > /dev/null; fill; touch full
+        {}; exeunt logs w",
+        home.gate("full"),
+        home.gate("lost"),
+    );
+    let Some(ran) = on_small_disk(&home, &script) else { return };
+    ran.code(3).says("dropped");
+}
+
+#[test]
 fn a_log_goes_on_past_a_stated_gap_once_there_is_room() {
     let home = Home::new();
     let script = format!(

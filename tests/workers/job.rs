@@ -1,6 +1,5 @@
 //! On a terminal, a worker is the foreground job of its keeper's session.
 
-use std::fs;
 use std::os::unix::process::ExitStatusExt;
 
 use rustix::process::Signal;
@@ -19,22 +18,20 @@ fn the_worker_has_the_foreground_of_a_session_that_its_keeper_leads() {
 #[test]
 fn ctrl_z_leaves_no_worker_suspended() {
     let home = Home::new();
-    // As `less` and editors do, this child restores its terminal first and suspends itself later.
-    let late =
-        "trap 'sleep 0.1; trap - TSTP; kill -TSTP $$; echo resumed' TSTP; echo ready; read x";
-    fs::write(home.dir().join("late"), format!("{late}; exit 0")).unwrap();
+    // As editors do, a child reads the key itself. Only the first suspension reaches the leader.
+    let read_key = "stty -isig -icanon; echo ready; head -c1; stty sane";
     for (script, resumed) in [
-        ("echo ready", "ready"),
-        ("sh late", "resumed"),
-        ("trap : TSTP; sh late", "resumed"),
-        ("kill -TSTP 0; echo ready", "ready"),
+        ("echo ready".to_owned(), "ready"),
+        (format!("sh -c '{read_key}; kill -TSTP 0; kill -TSTP $$; echo resumed'"), "resumed"),
+        (format!("sh -c '{read_key}; kill -STOP $$; echo resumed'"), "resumed"),
     ] {
         let id = home.start_ready(&[], &format!("{script}; head -1; exit 5"));
         home.run(&["keys", &id, "C-z"]).passes();
         home.wait_text(&id, resumed);
-        home.run(&["send", &id, "one\ntwo\n"]).passes();
+        home.run(&["send", &id, "line", "--submit"]).passes();
         home.run(&["wait", &id]).code(5);
     }
+    home.run(&["wait", &home.start(&[], "kill -TSTP 0; exit 6")]).code(6);
 }
 
 #[test]
@@ -128,6 +125,18 @@ fn ctrl_c_ends_the_caller_s_loop() {
         assert!(terminal.modes_are_as_at_start());
         assert_eq!(home.run(&["ls", "--json"]).passes().json_lines().len(), 1);
     }
+}
+
+#[test]
+fn ctrl_c_ends_the_script_of_a_viewer_too() {
+    let home = Home::new();
+    let id = home.start(&[], "echo ready; exec sleep 600");
+    let mut command = home.program("bash");
+    command.args(["-c", &format!("exeunt attach {id}; :")]);
+    let mut terminal = Terminal::run(command, 80, 24);
+    terminal.wait_text("ready");
+    terminal.type_in(b"\x03");
+    assert_eq!(terminal.finish().signal(), Some(libc::SIGINT));
 }
 
 #[test]

@@ -132,6 +132,19 @@ fn what_a_daemon_writes_as_it_is_stopped_is_in_the_log_when_the_stop_returns() {
 }
 
 #[test]
+fn a_log_whose_keeper_was_killed_while_the_output_was_open_has_an_unknown_end() {
+    let home = Home::new();
+    for (redirection, status) in [("", 3), (">/dev/null 2>&1", 0)] {
+        let id = home.start(&["--pipe"], &format!("echo early; sleep 600 {redirection} &"));
+        home.wait(&id);
+        assert_eq!(home.logs(&id), "early\n");
+        home.keeper(&id).kill();
+        home.run(&["stop", &id]).passes();
+        assert_eq!(home.run(&["logs", &id]).code(status).text(), "early\n");
+    }
+}
+
+#[test]
 fn no_keeper_stays_for_a_worker_that_was_started_from_inside_its_own() {
     let home = Home::new();
     let inner = "exeunt run -d --name inner -- sleep 600";

@@ -24,6 +24,8 @@
 //! # Promises
 //! - No worker runs unrecorded, and none starts twice (`an_incarnation_starts_at_most_once`).
 //! - Whoever has the verdict can read every byte (`the_whole_log_is_there_with_the_verdict`).
+//! - Output that passes through a child of the worker is waited for, and a keeper that is a process
+//!   stays until the last descendant has gone, so a later stop finds every daemon.
 //! - A request touches only the incarnation that it names (`a_stale_id_touches_no_successor`).
 //! - What a log has lost is stated (`a_reader_is_told_what_the_limit_dropped`).
 //! - No viewer holds a terminal's worker up unless it asks to

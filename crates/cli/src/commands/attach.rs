@@ -10,7 +10,7 @@ use crate::app::{App, Located};
 use crate::fault::{Class, Fault};
 use crate::os;
 use crate::report::Report;
-use crate::session::{self, Leaving, Parting, Role, Signals};
+use crate::session::{self, Interrupt, Leaving, Parting, Role, Signals};
 use crate::status::Status;
 use crate::target::Target;
 
@@ -72,7 +72,12 @@ pub(super) async fn join(app: &App, worker: &Located, read_only: bool) -> Result
     };
     Ok(match attached {
         Ok(Ok(attachment)) => {
-            session::terminal(app, worker, attachment, Role::Viewer, &mut signals).await?
+            let parting =
+                session::terminal(app, worker, attachment, Role::Viewer, &mut signals).await?;
+            if let (Parting::Ended(ended), true) = (&parting, signals.interrupt_typed) {
+                *app.interrupt.lock() = Interrupt::after(ended.verdict.ending(), true);
+            }
+            parting
         }
         Ok(Err(HostError::Ended(_))) => {
             Parting::Ended(worker.ask(async |host, id| host.wait(id).await).await?.into())

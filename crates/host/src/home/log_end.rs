@@ -3,7 +3,7 @@
 use exeunt_exit_evidence::{Reason, StorageError, Verdict, WorkerId};
 
 use super::Home;
-use crate::{Notes, Worker, stored};
+use crate::{Notes, Worker, log, stored};
 
 /// Written only for a log whose files may stop short, since it can outlast its record.
 const FILE: &str = "end.json";
@@ -37,11 +37,26 @@ impl LogEnd {
 
 impl Home {
     pub(crate) fn log_end(&self, worker: &Worker) -> Result<LogEnd, StorageError> {
+        if self.may_lack_late_output(worker) {
+            return Ok(LogEnd::Unknown);
+        }
         if !worker.is_unknown() {
             return Ok(LogEnd::of(worker));
         }
         let saved: Option<Option<u64>> = stored::read(&self.worker_dir(&worker.id).join(FILE))?;
         Ok(saved.unwrap_or(Some(0)).map_or(LogEnd::Unknown, LogEnd::AtLeast))
+    }
+
+    /// Output that follows the verdict is counted in no record. It may be missing if the keeper was
+    /// killed while it was open, or if a log that was empty at the verdict has been dropped.
+    fn may_lack_late_output(&self, worker: &Worker) -> bool {
+        let id = &worker.id;
+        let was_open = worker.run.as_ref().map(|run| run.notes.output_open);
+        let is_open = || self.worker_dir(id).join(log::OPEN).exists();
+        // A keeper removes the mark before it stops listening, so the mark is checked again last.
+        let was_cut = || is_open() && self.has_no_lingering_keeper(id.incarnation()) && is_open();
+        let was_dropped = || worker.log_end() == Some(0) && !self.has_log(id);
+        was_open != Some(false) && (was_cut() || was_dropped())
     }
 
     /// Copies what a record that is about to be released says of the end of its log.

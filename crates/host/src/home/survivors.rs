@@ -36,10 +36,17 @@ impl Home {
         self.0.live.remove(&format!("{of}.linger"))
     }
 
+    /// Whether no lingering keeper listens, as the socket is missing or its keeper was killed.
+    pub(super) fn has_no_lingering_keeper(&self, of: Incarnation) -> bool {
+        let connected = os::SocketPath::new(&self.linger_socket(of)).and_then(UnixStream::connect);
+        connected.is_err_and(|it| {
+            matches!(it.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound)
+        })
+    }
+
     /// Removes the socket of a keeper that was killed. One that still listens keeps it.
     pub(crate) fn remove_dead_linger_socket(&self, of: Incarnation) {
-        let connected = os::SocketPath::new(&self.linger_socket(of)).and_then(UnixStream::connect);
-        if connected.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
+        if self.has_linger_socket(of) && self.has_no_lingering_keeper(of) {
             report(self.remove_linger_socket(of), "remove a socket");
         }
     }

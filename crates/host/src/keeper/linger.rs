@@ -21,7 +21,14 @@ use super::{CLIENT_TIMEOUT, Keeper, Seat};
 pub(super) fn listen(keeper: &Keeper, seat: Seat) -> Option<Door> {
     let door = Door::open(&keeper.home.linger_socket(keeper.id.incarnation()));
     let door = report(door, "listen after the exit")?;
-    keeper.record.lock().detail.lingered = true;
+    let output_open = {
+        let notes = &mut keeper.record.lock().detail;
+        notes.lingered = true;
+        notes.output_open
+    };
+    if output_open {
+        report(keeper.stage.lock().log.mark_open(), "mark a log as open");
+    }
     Some(door.sized_for(seat).lingering())
 }
 
@@ -44,6 +51,7 @@ pub(super) async fn run(
 
     let log_output = async {
         report(pump.after_verdict(keeper, &mut process).await, "log what the worker left running");
+        finish_log(keeper);
         pending::<Infallible>().await
     };
     tokio::select! {
@@ -53,7 +61,7 @@ pub(super) async fn run(
     report(pump.drain(keeper, &mut process).await, "log the last output");
     drop(process);
 
-    let has_grown = keeper.stage.lock().log.finish_late();
+    finish_log(keeper);
     report(home.remove_linger_socket(id.incarnation()), "remove a socket");
     keeper.tree_gone.send_replace(true);
     if let Some(listener) = listener {
@@ -62,8 +70,12 @@ pub(super) async fn run(
     }
     ignore(clients.join(CLIENT_TIMEOUT).await, "a client that is slow finds the same on disk");
     clients.abort();
-    if has_grown {
-        report(home.count_ended_log(id), "drop old logs");
-    }
     report(home.sweep_linger_sockets(), "remove old sockets");
+}
+
+fn finish_log(keeper: &Keeper) {
+    let has_grown = keeper.stage.lock().log.finish_late();
+    if has_grown {
+        report(keeper.home.count_ended_log(&keeper.id), "drop old logs");
+    }
 }

@@ -4,6 +4,7 @@
 //! log.json    the format and the limit
 //! OFFSET.out  the output from that offset on; a missing range is one that was dropped or lost
 //! OFFSET.err  the offsets at which that segment turns to stderr and back, as little-endian u64s
+//! open        there from the verdict until the end of any output that follows it
 //! stdout      the start of the standard output, if that is captured
 //! ```
 
@@ -23,6 +24,7 @@ pub(crate) use {capture::Capture, reader::Reader, writer::Writer};
 const OUTPUT: &str = "out";
 const TURNS: &str = "err";
 const HEADER: &str = "log.json";
+pub(crate) const OPEN: &str = "open";
 
 #[derive(Serialize, Deserialize)]
 struct Header {

@@ -1,16 +1,17 @@
 //! The keeper's end of a log.
 
 use std::collections::VecDeque;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Write;
 use std::mem;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use exeunt_detached::{ignore, report};
 use exeunt_exit_evidence::StorageError;
 
-use super::{Capture, HEADER, Header, OUTPUT, Stream, TURNS};
-use crate::segments::Segments;
+use super::{Capture, HEADER, Header, OPEN, OUTPUT, Stream, TURNS};
+use crate::segments::{Segments, unless_missing};
 use crate::{os, stored};
 
 /// A log is dropped in this many parts, so the disk holds at most one part more than the limit.
@@ -176,16 +177,32 @@ impl Writer {
         if self.reopen() {
             self.has_late_output = true;
             self.store(stream, bytes);
+            if self.current.is_none() {
+                // The receipt cannot say how far the log goes now, so an empty segment must.
+                let marked = self.begin_segment().map(|segment| self.current = Some(segment));
+                ignore(marked, "the log is known to be incomplete");
+            }
             self.close();
         }
     }
 
-    /// Makes what was [appended late](Self::append_late) durable. Says whether the log holds any.
+    /// Notes on disk that output may follow the verdict, until [`finish_late`](Self::finish_late).
+    pub(crate) fn mark_open(&self) -> Result<(), StorageError> {
+        let path = self.output.dir().join(OPEN);
+        let mut options = File::options();
+        let made = options.write(true).create_new(true).mode(0o600).open(&path);
+        made.map(drop).map_err(StorageError::of("write", &path))
+    }
+
+    /// Makes what was [appended late](Self::append_late) durable. Says whether the log has grown.
     pub(crate) fn finish_late(&mut self) -> bool {
-        let has_grown = self.has_late_output && self.reopen();
+        let has_grown = mem::take(&mut self.has_late_output) && self.reopen();
         if has_grown {
             self.finish();
         }
+        let path = self.output.dir().join(OPEN);
+        let removed = unless_missing(fs::remove_file(&path));
+        report(removed.map_err(StorageError::of("remove", &path)), "close a log");
         has_grown
     }
 

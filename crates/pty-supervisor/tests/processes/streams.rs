@@ -19,6 +19,22 @@ async fn the_tail_of_the_output_is_never_lost() {
 }
 
 #[tokio::test]
+async fn what_descendants_write_after_the_exit_can_be_read_to_its_end() {
+    let script = "exec 3<&0; (read line <&3; echo late) & echo early";
+    let mut run = Run::start(sh(script).pipes(Stdin::Piped, Grouping::OwnSession));
+    run.exit().await;
+    assert_eq!((run.text().as_str(), run.process.output_is_held()), ("early\n", true));
+    // This closes the input, for which the descendant waits.
+    soon(run.process.reap_leader()).await.unwrap();
+    let (mut buffer, mut late) = ([0; 64], Vec::new());
+    while let Some(event) = soon(run.process.next_after_exit(&mut buffer)).await.unwrap() {
+        let Event::Output { len, .. } = event else { panic!("a second exit") };
+        late.extend_from_slice(&buffer[..len]);
+    }
+    assert_eq!((&late[..], run.process.output_is_held()), (&b"late\n"[..], false));
+}
+
+#[tokio::test]
 async fn every_code_and_each_fatal_signal_come_back_exactly() {
     for code in 0..=255 {
         let status = Run::start(sh(&format!("exit {code}"))).exit().await.status;
