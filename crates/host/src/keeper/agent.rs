@@ -29,7 +29,10 @@ pub(super) fn lead_to(agent: &Path, home: &Home, run: Incarnation) -> Result<(),
     let link = home.agent_link(run);
     let lead = || {
         // Another worker's link ends with that worker, and may lead back to this one.
-        let theirs = (agent.parent() == link.parent()).then(|| fs::read_link(agent));
+        // A keeper reaches the directory by another path than its worker does.
+        let dir_of = |path: &Path| fs::canonicalize(path.parent()?).ok();
+        let is_a_link = dir_of(agent).is_some_and(|dir| Some(dir) == dir_of(&link));
+        let theirs = is_a_link.then(|| fs::read_link(agent));
         let agent = unless_missing(theirs.transpose())?.flatten().unwrap_or(agent.to_owned());
         let next = link.with_extension("next");
         unless_missing(fs::remove_file(&next))?;
