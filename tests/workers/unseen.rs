@@ -8,11 +8,11 @@ use crate::support::{Finish, Home, Ran, program};
 
 /// Makes itself undumpable, as ssh-agent does, so that `hidepid` hides it from its own user.
 const HIDDEN: &str = r#"
-import ctypes, os, signal, sys, time
+import ctypes, os, signal, time
 PR_SET_DUMPABLE = 4
 ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0)
 signal.signal(signal.SIGHUP, signal.SIG_IGN)
-signal.signal(signal.SIGTERM, lambda *_: open("asked", "w").close())
+signal.signal(signal.SIGTERM, signal.SIG_DFL if os.path.exists("yielding") else signal.SIG_IGN)
 with open("pid.new", "w") as file:
     print(os.getpid(), file=file)
 os.rename("pid.new", "pid")
@@ -41,21 +41,24 @@ fn a_stop_ends_a_process_that_hidepid_hides() {
         "(setsid python3 hidden.py &); sleep 600",
         "setsid python3 hidden.py >/dev/null 2>&1 & until [ -e pid ]; do sleep 0.01; done",
     ];
-    for (level, mode) in [(2, "--pipe"), (2, "--pty"), (1, "--pipe")] {
+    // With the long grace, only a `TERM` that reaches it lets the stop return.
+    for (level, mode, grace) in [(2, "--pipe", "0s"), (2, "--pty", "10m"), (1, "--pipe", "0s")] {
         for worker in workers {
             let home = Home::new();
+            if grace == "10m" {
+                home.open("yielding");
+            }
             let exits = if worker.ends_with("done") { "./exeunt wait $id >/dev/null" } else { ":" };
             let script = format!(
                 "id=$(./exeunt run -d {mode} -- sh -c '{worker}')
                 until [ -e pid ]; do sleep 0.01; done; read pid < pid; {exits}
                 cat /proc/$pid/stat 2>/dev/null && exit 70
-                ./exeunt stop --json --grace 1s $id
-                for _ in $(seq 3000); do kill -0 $pid 2>/dev/null || exit 0; sleep 0.01; done; exit 71"
+                ./exeunt stop --json --grace {grace} $id
+                while kill -0 $pid 2>/dev/null; do sleep 0.01; done"
             );
             let Some(ran) = under_hidepid(&home, level, &script) else { return };
             let stopped = ran.passes().json();
             assert_eq!(stopped["survivors"], json!([]), "{worker}");
-            assert!(home.dir().join("asked").exists(), "{level} {mode} {worker} had no TERM");
         }
     }
 }
