@@ -49,7 +49,7 @@ impl Default for Options {
 /// Starts [`inside`] in namespaces of its own. All that is in them ends when it does.
 pub(crate) fn run(workspace: &Workspace, toolbox: &mut Toolbox, options: Options) -> Result<()> {
     let sh = workspace.shell()?;
-    for program in [&tools::UNSHARE, &tools::SSH, &tools::SSHD] {
+    for program in [&tools::UNSHARE, &tools::SSH, &tools::SSHD, &tools::FAKETIME] {
         if !toolbox.provide(program)? {
             return Ok(());
         }

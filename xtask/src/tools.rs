@@ -26,7 +26,7 @@ const PROGRAMS: &[(Program, &[Purpose])] = &[
     (Program::new("mkfs.ext4", &[Apt("e2fsprogs")]), &[Tests]),
     (Program::new("mkfs.xfs", &[Apt("xfsprogs")]), &[Tests]),
     (Program::new("mkfs.btrfs", &[Apt("btrfs-progs")]), &[Tests]),
-    (Program::new("faketime", &[Apt("faketime")]), &[Tests]),
+    (FAKETIME, &[Tests]),
     (POSTGRES, &[Tests, Benchmarks]),
     (SSH, &[Tests, Benchmarks]),
     (SSHD, &[Tests, Benchmarks]),
@@ -45,6 +45,7 @@ const TMUX: Program = Program {
 };
 
 pub(crate) const UNSHARE: Program = Program::new("unshare", &[Apt("util-linux")]);
+pub(crate) const FAKETIME: Program = Program::new("faketime", &[Apt("faketime")]);
 pub(crate) const SSH: Program = Program::new("ssh", &[Apt("openssh-client")]);
 /// Root's needs the user that only Debian's package makes.
 pub(crate) const SSHD: Program = Program::new("sshd", &[DebianSshd, CondaForge("openssh")]);

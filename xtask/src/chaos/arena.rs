@@ -3,6 +3,7 @@
 //! ```text
 //! disk/near, disk/far   the state directories, on a tmpfs
 //! truth/JOB             what that job's workers say of themselves
+//! clock                 how far the near site's wall clock is off, for libfaketime
 //! diagnostics           the errors that any process has logged
 //! ```
 
@@ -34,6 +35,7 @@ pub(super) enum Site {
 pub(super) struct Arena {
     dir: PathBuf,
     program: PathBuf,
+    libfaketime: String,
     commands: AtomicU64,
 }
 
@@ -47,9 +49,17 @@ pub(super) struct Said {
 
 impl Arena {
     pub(super) fn build(root: &Path, dir: &Path, program: &Path, workers: usize) -> Result<Self> {
-        let arena = Self { dir: dir.into(), program: program.into(), commands: AtomicU64::new(0) };
         let sh = Shell::new()?;
         sh.change_dir(dir);
+        // libfaketime leaves files there when its process is killed.
+        cmd!(sh, "mount -t tmpfs chaos /dev/shm").quiet().run()?;
+        let arena = Self {
+            dir: dir.into(),
+            program: program.into(),
+            libfaketime: cmd!(sh, "faketime -m -f +0 printenv LD_PRELOAD").quiet().read()?,
+            commands: AtomicU64::new(0),
+        };
+        arena.set_clock("+0")?;
         // Keys and the ledger's rows stay for good.
         let (disk, size) = (sh.create_dir("disk")?, format!("size={}k", (48 << 10) + 4 * workers));
         cmd!(sh, "mount -t tmpfs -o {size},mode=700 chaos {disk}").quiet().run()?;
@@ -63,7 +73,9 @@ impl Arena {
         }
         arena.prepare_ssh(&sh, root)?;
         let (ssh_config, program) = (dir.join("ssh_config"), program.to_string_lossy());
-        let way = ["ssh", "-F", &ssh_config.to_string_lossy(), "far", &program, "relay"];
+        // sshd's sandbox would not let libfaketime read its file.
+        let ssh_config = ssh_config.to_string_lossy();
+        let way = ["env", "-u", "LD_PRELOAD", "ssh", "-F", &ssh_config, "far", &program, "relay"];
         arena.ask(Site::Near, &[&["host", "add", "far", "--"], &way[..]].concat())?;
         arena.ask(Site::Near, &["ls", "--on", "far"])?;
         Ok(arena)
@@ -119,6 +131,12 @@ impl Arena {
         let path = env::join_paths(iter::once(ours.to_owned()).chain(env::split_paths(&path)))?;
         let mut command = Command::new(&self.program);
         command.env_clear().envs(self.environment(site)).env("PATH", path);
+        // The audit of tasks compares their stored times.
+        if args.first() != Some(&"task") {
+            command.env("LD_PRELOAD", &self.libfaketime).env("FAKETIME_NO_CACHE", "1");
+            command.env("FAKETIME_TIMESTAMP_FILE", self.dir.join("clock"));
+            command.env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+        }
         command.arg("--json").args(args).current_dir(&self.dir).stdin(Stdio::null());
         Ok(command)
     }
@@ -150,6 +168,13 @@ impl Arena {
     /// How many commands have been started.
     pub(super) fn commands(&self) -> u64 {
         self.commands.load(Ordering::Relaxed)
+    }
+
+    /// Steps the wall clock of the clients and keepers, those that already run included.
+    pub(super) fn set_clock(&self, offset: &str) -> Result<()> {
+        let next = self.dir.join("clock.next");
+        fs::write(&next, offset)?;
+        Ok(fs::rename(next, self.dir.join("clock"))?)
     }
 
     /// Leaves that many pages of the disk free.

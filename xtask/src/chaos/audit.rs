@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::{fmt, fs};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::process::Signal;
 use serde_json::Value;
 
 use super::arena::{Arena, Site, wait_for};
 use super::havoc::{self, Damage};
-use super::job::{self, Job, Kind, Start, Then, Worker, id_in};
+use super::job::{self, Habit, Job, Kind, Start, Then, Worker, id_in};
 use super::play::{Heard, side_by_side};
 
 /// What a run has come to so far.
@@ -48,7 +49,7 @@ pub(super) fn round(
     tally: &mut Tally,
 ) -> Result<Vec<String>> {
     let jobs = Vec::from_iter(jobs.iter().zip(heard));
-    if let Err(unsettled) = settle(arena, &jobs) {
+    if let Err(unsettled) = settle(arena, &jobs, damage) {
         return Ok(vec![format!("{unsettled:#}")]);
     }
     let books = Books::read(arena, damage, &mut tally.cursors)?;
@@ -76,11 +77,17 @@ pub(super) fn round(
     Ok(broken)
 }
 
-/// Does only what any user would: waits for the tasks, lets the workers end, and sweeps once.
-fn settle(arena: &Arena, jobs: &[(&Job, &Heard)]) -> Result<()> {
+/// Does only what any user would: waits for the tasks, lets the workers end, stops the daemons that
+/// they left, and sweeps once.
+fn settle(arena: &Arena, jobs: &[(&Job, &Heard)], damage: &Damage) -> Result<()> {
     for (_, heard) in jobs.iter().filter(|(job, _)| matches!(job.kind, Kind::Tree { .. })) {
         let root = heard.reports.first().context("a tree has no root")?;
         arena.attempt(Site::Near, &["task", "wait", "--quiet", id_in(root)])?;
+    }
+    for (job, _) in jobs {
+        if let Kind::Worker(worker @ Worker { habit: Habit::Daemonizes, .. }) = &job.kind {
+            stop_daemon(arena, &job.name, worker, damage)?;
+        }
     }
     let quiet = || {
         let is_quiet = wait_for(|| Ok(havoc::others()?.is_empty().then_some(())))?.is_some();
@@ -90,6 +97,30 @@ fn settle(arena: &Arena, jobs: &[(&Job, &Heard)]) -> Result<()> {
     quiet()?;
     arena.ask(Site::Near, &["recover"]).context("a sweep leaves something unsettled")?;
     quiet()
+}
+
+/// A stop must find the daemon, however long ago its worker ended, unless the keeper was killed. Even
+/// then it must not say that all is gone while the daemon runs.
+fn stop_daemon(arena: &Arena, name: &str, worker: &Worker, damage: &Damage) -> Result<()> {
+    // A start whose client was killed may be on its way yet.
+    let is_starting = |it: &havoc::Process| {
+        let is_its_own = |word: &String| word.starts_with(&format!("{name}@"));
+        it.arguments.iter().any(is_its_own) && job::runs(arena, name).is_empty()
+    };
+    wait_for(|| Ok((!havoc::others()?.iter().any(is_starting)).then_some(())))?;
+    for run in job::runs(arena, name) {
+        arena.attempt(worker.site, &["wait", &run.id])?;
+        let stopped = arena.attempt(worker.site, &["stop", "--grace", "0s", &run.id])?;
+        let mut left = havoc::others()?;
+        left.retain(|process| run.owns(process.pid));
+        let is_excused = stopped.code != Some(0) && damage.orphaned.contains(&run.id);
+        ensure!(
+            left.is_empty() || is_excused,
+            "{left:?} outlived the stop of {run:?}: {stopped:?}"
+        );
+        left.iter().try_for_each(|daemon| havoc::signal(daemon.pid, Signal::KILL))?;
+    }
+    Ok(())
 }
 
 impl<'a> Books<'a> {
@@ -165,6 +196,15 @@ impl<'a> Books<'a> {
             return Ok(facts);
         }
 
+        let named = self.arena.attempt(worker.site, &["status", name])?;
+        ensure!(named.lines.first().map(id_in) == Some(id), "{name} means another run: {named:?}");
+        facts.extend(worker.reuses_name.then_some("workers under a reused name"));
+        facts.extend(match worker.habit {
+            Habit::Plain => None,
+            Habit::WritesThroughChild => Some("workers that wrote through a child"),
+            Habit::Daemonizes => Some("workers that left a daemon"),
+        });
+
         // On a full disk, a receipt is consumed even though its event cannot be written.
         let least = usize::from(worker.start != Start::Dispatch);
         let events = self.events.iter().filter(about).count();
@@ -175,7 +215,11 @@ impl<'a> Books<'a> {
         if worker.then != Then::Stop {
             output.account_for(&heard.followed).context("while it was followed")?;
             let end = output.account_for(&log.lines)?;
-            ensure!(!is_own || end == output.len(), "unannounced gap: the log ends at {end}");
+            // A child that is slow to write is not waited for, and then the record says so.
+            let is_open =
+                named.lines.iter().chain(&heard.reports).any(|it| it["output_open"] == true);
+            let is_whole = end == output.len() || is_open;
+            ensure!(!is_own || is_whole, "unannounced gap: the log ends at {end}");
         }
         let has_gap = log.lines.iter().any(|line| line["gap"].is_object());
         ensure!(log.code == Some(if has_gap { 3 } else { 0 }), "unannounced gap: {log:?}");

@@ -15,6 +15,8 @@ use super::arena::Arena;
 const COMMANDS_PER_BLOW: u64 = 2;
 /// The longest that a process stays suspended, or the disk full.
 const LONGEST_MS: u64 = 400;
+/// How far the wall clock is put from the true time.
+const CLOCK_STEPS: [&str; 7] = ["+0", "+2h", "-2h", "+8d", "-8d", "+365d", "-365d"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Role {
@@ -37,7 +39,7 @@ pub(super) struct Damage {
 
 #[derive(Debug)]
 pub(super) struct Process {
-    pid: Pid,
+    pub pid: Pid,
     pub arguments: Vec<String>,
 }
 
@@ -55,6 +57,7 @@ pub(super) fn wreak(arena: &Arena, mut rng: Rng, is_over: impl Fn() -> bool) -> 
             arena.free_disk()?;
         }
         if is_over {
+            arena.set_clock("+0")?;
             return Ok(damage);
         }
         if arena.commands() < due {
@@ -65,6 +68,9 @@ pub(super) fn wreak(arena: &Arena, mut rng: Rng, is_over: impl Fn() -> bool) -> 
             arena.fill_disk(rng.u64(..4))?;
             full_until = Some(until);
             "filled the disk".to_owned()
+        } else if rng.u32(..24) == 0 {
+            arena.set_clock(CLOCK_STEPS[rng.usize(..CLOCK_STEPS.len())])?;
+            "stepped the clock".to_owned()
         } else if let Some((role, victim)) = choose(&mut rng)? {
             if rng.bool() {
                 signal(victim.pid, Signal::STOP)?;
@@ -135,7 +141,7 @@ fn arguments_of(pid: Pid) -> Vec<String> {
     String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()
 }
 
-fn signal(pid: Pid, signal: Signal) -> Result<()> {
+pub(super) fn signal(pid: Pid, signal: Signal) -> Result<()> {
     match kill_process(pid, signal) {
         Ok(()) | Err(Errno::SRCH) => Ok(()),
         Err(error) => Err(error.into()),

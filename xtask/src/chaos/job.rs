@@ -8,11 +8,15 @@ use serde_json::{Value, json};
 use super::arena::{Arena, Site};
 use super::output::Output;
 
-/// Takes its job's name, the numbers to write, the seconds to pause halfway, and how to end.
+/// Takes its job's name, the numbers to write, the seconds to pause halfway, how to end, and its
+/// [`Habit`].
 pub(super) const WORKER: &str = r#"
 echo "$EXEUNT_WORKER_ID $$" >> "truth/$1"
 [ $(($2 % 2)) = 0 ] || trap '' HUP PIPE
-half=$(seq -s , $2),; printf %s $half; sleep $3; printf %s $half >&2
+[ $5 != Daemonizes ] || (setsid sleep 900 < /dev/null > /dev/null 2>&1 &)
+half=$(seq -s , $2),; printf %s $half
+rest() { sleep $3; printf %s $half >&2; }
+if [ $5 = WritesThroughChild ]; then rest "$@" & else rest "$@"; fi
 : > "truth/$1.ended"
 [ $4 != signal ] || kill -s USR1 $$
 exit $4
@@ -52,6 +56,18 @@ pub(super) struct Worker {
     /// Without one it signals itself.
     pub code: Option<u8>,
     pub then: Then,
+    pub habit: Habit,
+    /// Another worker runs and ends under its name first.
+    pub reuses_name: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Habit {
+    Plain,
+    /// A child writes the second half of its output, after its own exit.
+    WritesThroughChild,
+    /// It leaves a process running in another session.
+    Daemonizes,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -104,7 +120,7 @@ impl Job {
 
 impl Worker {
     fn draw(rng: &mut Rng) -> Self {
-        use {Start::*, Then::*};
+        use {Habit::*, Start::*, Then::*};
         Self {
             site: if rng.u32(..8) == 0 { Site::Far } else { Site::Near },
             start: [Detached, Detached, Foreground, Dispatch, Dispatch][rng.usize(..5)],
@@ -114,11 +130,22 @@ impl Worker {
             pause_ms: rng.u32(..300),
             code: Some(rng.u8(..120)).filter(|_| rng.u32(..8) > 0),
             then: [Leave, Wait, Wait, Follow, Stop][rng.usize(..5)],
+            habit: [Plain, Plain, Plain, Plain, WritesThroughChild, Daemonizes][rng.usize(..6)],
+            reuses_name: rng.u32(..6) == 0,
         }
     }
 
+    /// A run under the same name, with a status that no other has.
+    pub(super) fn predecessor(&self, name: &str) -> Vec<String> {
+        let on = if self.site == Site::Far { "--on=far" } else { "--on=local" };
+        let key = format!("--key={name}.before");
+        ["run", "-d", on, &key, "--name", name, "--", "sh", "-c", "exit 121"]
+            .map(str::to_owned)
+            .into()
+    }
+
     pub(super) fn arguments(&self, name: &str, dir: &str) -> Vec<String> {
-        let Self { numbers, pause_ms, .. } = self;
+        let Self { numbers, pause_ms, habit, .. } = self;
         let start = match self.start {
             Start::Detached => "run -d",
             Start::Foreground => "run",
@@ -130,7 +157,7 @@ impl Worker {
         let ending = self.code.map_or("signal".to_owned(), |code| code.to_string());
         let words = format!(
             "{start} {on} {key} {io} --name {name} --cwd={dir} \
-             -- sh worker.sh {name} {numbers} 0.{pause_ms:03} {ending}"
+             -- sh worker.sh {name} {numbers} 0.{pause_ms:03} {ending} {habit:?}"
         );
         words.split_whitespace().map(str::to_owned).collect()
     }
@@ -161,6 +188,14 @@ pub(super) fn runs(arena: &Arena, name: &str) -> Vec<Run> {
     let notes = fs::read_to_string(arena.dir().join("truth").join(name)).unwrap_or_default();
     let notes = notes.lines().filter_map(|line| line.split_once(' '));
     notes.map(|(id, pid)| Run { id: id.to_owned(), pid: pid.to_owned() }).collect()
+}
+
+impl Run {
+    /// Whether that process is this worker, or descends from it.
+    pub(super) fn owns(&self, pid: impl std::fmt::Display) -> bool {
+        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        String::from_utf8_lossy(&environment).contains(&self.id)
+    }
 }
 
 pub(super) fn reached_its_end(arena: &Arena, name: &str) -> bool {

@@ -1,6 +1,5 @@
 //! A round as its users live it: they start their jobs, and note all that they are told.
 
-use std::fs;
 use std::process::{Child, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
@@ -96,6 +95,15 @@ fn play(arena: &Arena, job: &Job) -> Result<Heard> {
 }
 
 fn play_worker(arena: &Arena, name: &str, worker: &Worker) -> Result<Heard> {
+    if worker.reuses_name {
+        let start = worker.predecessor(name);
+        let start = Vec::from_iter(start.iter().map(String::as_str));
+        let id = insist(arena, name, &start, &mut Heard::default())?;
+        let has_ended = |said: Said| said.lines.iter().any(|line| !line["exit"].is_null());
+        let ended =
+            wait_for(|| Ok(has_ended(arena.attempt(Site::Near, &["wait", &id])?).then_some(())));
+        ended?.with_context(|| format!("{id} never ends"))?;
+    }
     let start = worker.arguments(name, &arena.dir().to_string_lossy());
     let start = Vec::from_iter(start.iter().map(String::as_str));
     let mut heard = Heard::default();
@@ -142,9 +150,7 @@ impl Heard {
         for report in said.lines.into_iter().filter(|line| line["id"].is_string()) {
             // This alone cannot wait for the audit, by which time every worker has ended.
             for run in job::runs(arena, name) {
-                let environment =
-                    fs::read(format!("/proc/{}/environ", run.pid)).unwrap_or_default();
-                let runs = String::from_utf8_lossy(&environment).contains(&run.id);
+                let runs = run.owns(&run.pid);
                 let has_exited = id_in(&report) == run.id && !report["exit"].is_null();
                 ensure!(!(runs && has_exited), "false verdict: it still runs, after {report}");
             }
