@@ -3,7 +3,7 @@
 //! A loop device's image holds only what its file system has sent to the disk. So a copy that is taken
 //! while it is mounted, and then opened under a new boot id, is what a power cut would have left.
 
-use crate::support::{Finish, Home, program, skip};
+use crate::support::{Finish, Home, Ran, program, skip};
 
 /// Each is a name, a script that ends with an acknowledgement, and a script that must pass after a
 /// cut just then. They run in order, on one disk.
@@ -105,22 +105,27 @@ const PRELUDE: &str = r#"
     }
 "#;
 
-#[track_caller]
-fn check(kind: &str, options: &str) {
+/// Runs a script in namespaces of its own, beside an `image` of that kind of file system.
+fn with_image(kind: &str, options: &'static str) -> Option<impl Fn(&str) -> Ran + use<>> {
     if !rustix::process::geteuid().is_root() {
-        return skip("it takes root to mount a loop device").unwrap_or(());
+        return skip("it takes root to mount a loop device");
     }
-    let Some(mkfs) = program(&format!("mkfs.{kind}")) else { return };
-    let home = Home::new();
-    let inside = |script: &str| {
+    let (home, mkfs) = (Home::new(), program(&format!("mkfs.{kind}"))?);
+    home.bash(&format!("truncate -s 320M image && {} -q image", mkfs.display())).passes();
+    let inside = move |script: &str| {
         let mut unshare = home.program("unshare");
         unshare.args(["-mpf", "--mount-proc", "--kill-child", "bash", "-c"]);
         unshare.arg(format!("{PRELUDE}\nset -x\n{script}")).env("OPTIONS", options).finish()
     };
-    home.bash(&format!("truncate -s 320M image && {} -q image", mkfs.display())).passes();
-    if !inside("boot image probe").status.success() {
-        return skip(&format!("this kernel cannot mount {kind} from a loop device")).unwrap_or(());
+    match inside("boot image probe").status.success() {
+        true => Some(inside),
+        false => skip(&format!("this kernel cannot mount {kind} from a loop device")),
     }
+}
+
+#[track_caller]
+fn check(kind: &str, options: &'static str) {
+    let Some(inside) = with_image(kind, options) else { return };
     let acts = STEPS.iter().map(|(name, act, _)| format!("{act}\ncut {name}\n"));
     inside(&format!("boot image first\n{}", String::from_iter(acts))).passes();
     for (name, _, holds) in STEPS {
@@ -142,4 +147,18 @@ fn what_was_acknowledged_survives_on_xfs() {
 #[test]
 fn what_was_acknowledged_survives_on_btrfs() {
     check("btrfs", "commit=300");
+}
+
+#[test]
+fn a_full_btrfs_delays_a_receipt_and_does_not_lose_it() {
+    let Some(inside) = with_image("btrfs", "max_inline=0") else { return };
+    let script = r#"
+        boot image only
+        exeunt run -d --name w -- sh -c 'until [ -e go ]; do sleep .02; done; exit 7'
+        for size in 1M 4k 4k; do sync -f disk; dd if=/dev/zero bs=$size >> disk/filler || :; done
+        : > go
+        status 7 exeunt wait w; status 7 exeunt wait w
+        rm disk/filler; sync -f disk
+        until grep -qs '"code":7' disk/state/evidence/records/??????????????????????????; do sleep .02; done"#;
+    inside(script).passes();
 }

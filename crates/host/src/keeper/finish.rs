@@ -14,9 +14,9 @@ use super::{Keeper, stopping};
 use crate::worker::recorded;
 use crate::{HostError, failpoint};
 
-/// A receipt that the disk refuses is offered again this often, a second apart. Meanwhile the
-/// keeper answers from memory.
-const RECEIPT_ATTEMPTS: u32 = 60;
+/// A receipt that a failing disk refuses is offered this often, a second apart. Meanwhile the keeper
+/// answers from memory.
+const RECEIPT_ATTEMPTS: u64 = 60;
 
 /// An exit that has been told to the waiters, and whether the disk has taken its receipt.
 pub(super) struct Recorded {
@@ -76,8 +76,8 @@ pub(super) async fn until_stored(keeper: &Keeper, recorded: Recorded) -> Result<
     let Keeper { home, id, .. } = keeper;
     let Recorded { observed, survivors, mut stored } = recorded;
     let store = || home.store().record_exit(&mut keeper.record.lock(), observed, &*survivors);
-    for _ in 1..RECEIPT_ATTEMPTS {
-        if !stored.as_ref().is_err_and(may_pass) {
+    for attempts in 1_u64.. {
+        if !stored.as_ref().is_err_and(|error| is_worth_retrying(error.cause().kind(), attempts)) {
             break;
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -86,9 +86,14 @@ pub(super) async fn until_stored(keeper: &Keeper, recorded: Recorded) -> Result<
     stored
 }
 
-/// A record that has been removed, perhaps with the whole directory, will not come back.
-fn may_pass(error: &StorageError) -> bool {
-    error.cause().kind() != io::ErrorKind::NotFound
+fn is_worth_retrying(refusal: io::ErrorKind, attempts: u64) -> bool {
+    match refusal {
+        // A record that has been removed, perhaps with the whole directory, will not come back.
+        io::ErrorKind::NotFound => false,
+        // Where the file system copies on write, the receipt needs space that somebody has to free.
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => true,
+        _ => attempts < RECEIPT_ATTEMPTS,
+    }
 }
 
 fn save_output(keeper: &Keeper) {
@@ -102,4 +107,17 @@ fn save_output(keeper: &Keeper) {
     notes.stdout_len = stdout_len;
     notes.log_incomplete |= stage.log.is_incomplete();
     notes.log_end = Some(stage.log.end());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_full_disk_is_waited_for_without_a_limit() {
+        use io::ErrorKind::{NotFound, ReadOnlyFilesystem, StorageFull};
+        let tried = |kind| [1, 1_000_000].map(|attempts| is_worth_retrying(kind, attempts));
+        let retried = [StorageFull, ReadOnlyFilesystem, NotFound].map(tried);
+        assert_eq!(retried, [[true, true], [true, false], [false, false]]);
+    }
 }
