@@ -1,5 +1,7 @@
 //! What a turn leaves behind: output that is still on its way, and processes.
 
+use serde_json::json;
+
 use super::*;
 
 /// Leaves a daemon, whose pid is in the file that the message names. The message `fail` fails.
@@ -10,6 +12,32 @@ const LEAVES: &str = r#"m=$(cat); [ "$m" = fail ] && exit 1
 fn runs(home: &Home, message: &str) -> bool {
     let daemon = home.lines(message)[0].parse::<u32>().unwrap();
     home.processes().iter().any(|process| process.0.pid == daemon)
+}
+
+#[test]
+fn a_turn_that_writes_through_a_child_has_its_whole_result() {
+    let home = Home::new();
+    for (script, lines) in [("echo answer", 1), ("seq 100000", 100_000)] {
+        let script = format!("exec > >(sleep 0.2; tee l); {script}");
+        let id = home.task(&["spawn", "x", "--", "bash", "-c", &script]).passes().line();
+        let outcome = home.task(&["wait", "-q", "--json", &id]).passes().json();
+        let result = outcome["result"].as_str().unwrap();
+        assert_eq!((result.lines().count(), &outcome["truncated"]), (lines, &json!(false)));
+    }
+    home.assert_tidy();
+}
+
+#[test]
+fn a_turn_whose_output_is_still_open_is_truncated_and_a_cancel_ends_what_holds_it() {
+    let home = Home::new();
+    let id = home.spawn(&["x"], "sleep 600 & echo $! > child; echo so far");
+    let reply =
+        home.task(&["wait", "--json", "--message=m0", &id]).passes().says("truncated").json();
+    assert_eq!((&reply["result"], &reply["truncated"]), (&json!("so far\n"), &json!(true)));
+    assert!(runs(&home, "child"));
+    home.task(&["cancel", &id]).passes();
+    assert!(!runs(&home, "child"));
+    home.assert_tidy();
 }
 
 #[test]

@@ -80,7 +80,7 @@ fn adopting_a_turn_is_no_attempt_at_it() {
 
 #[test]
 fn a_turn_is_run_again_only_once_its_old_tree_is_gone() {
-    for how in ["", "env -u EXEUNT_WORKER_ID"] {
+    for how in ["", "setsid", "env -u EXEUNT_WORKER_ID"] {
         let home = Home::new();
         // The child holds a lock for as long as it lives, and takes a while to die.
         let script = format!(
@@ -136,6 +136,17 @@ fn a_result_that_a_full_disk_lost_is_no_success() {
     let outcome = in_container(&home, script).code(1).json();
     assert_eq!((&outcome["state"], &outcome["result"]), (&json!("failed"), &Value::Null));
     assert_has(&outcome["error"], "some of its result was lost");
+}
+
+#[test]
+fn a_task_is_removed_from_a_full_disk_and_keeps_its_key() {
+    let home = Home::new();
+    let Some(()) = home.can_unshare() else { return };
+    let script = r#"mkdir state; mount -t tmpfs -o size=2m,mode=700 tmpfs state
+        id=$(exeunt task spawn --wait --key k x -- cat); cat /dev/zero > state/filler
+        exeunt task rm "$id" || exit 11
+        rm state/filler; exeunt task spawn --key k x -- cat"#;
+    in_container(&home, script).code(1).says("has been removed");
 }
 
 #[test]

@@ -58,7 +58,8 @@ pub trait Executor: Send + Sync + 'static {
     /// [told to stop](Turn::stop). Ends it if it still runs, and starts nothing.
     ///
     /// This is how a turn that ended while nobody was attached counts after the deadline; see
-    /// [`Answer::in_time`]. There may have been no `open`. With `None` the turn has said nothing.
+    /// [`Answer::in_time`]. There may have been no `open`. With `None`, whatever the turn had
+    /// said is lost, and its reply is flagged as truncated.
     async fn recover(&self, _turn: &Turn) -> Result<Option<Answer>, Fault> {
         Ok(None)
     }

@@ -1,14 +1,15 @@
 //! Removing tasks, and what crashes leave behind.
 
+use std::fs;
+use std::io::ErrorKind::{CrossesDevices, QuotaExceeded, StorageFull};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fs, io};
 
 use exeunt_detached::report;
 
 use crate::executor::hook;
 use crate::pool::OffThread;
-use crate::store::task::{ATTACH_LOCK, REMOVED, SPEC};
+use crate::store::task::{ATTACH_LOCK, JOURNAL, REMOVED, SCRATCH, SPEC};
 use crate::store::{ABORTED, Lock, Store, Task};
 use crate::{ConversationId, Error, TaskId, Tasks};
 
@@ -64,12 +65,21 @@ impl Tasks {
 impl Store {
     /// The task is gone with one rename. The rest frees space.
     fn remove(&self, id: TaskId, task: Option<&Task>) -> Result<(), Error> {
-        self.keep_key(id, task.map(|task| &task.spec))?;
         let (dir, scrap) = (self.dir_of(id), self.staged(id));
+        let keep_key = || self.keep_key(id, task.map(|task| &task.spec));
+        match keep_key() {
+            // A removal is how a full disk gets room, so what no record depends on goes first.
+            Err(error) if error.is_io(StorageFull) || error.is_io(QuotaExceeded) => {
+                dir.remove(JOURNAL)?;
+                dir.sub(SCRATCH).remove_all()?;
+                keep_key()?;
+            }
+            kept => kept?,
+        }
         match dir.move_to(&scrap) {
             Ok(()) => self.all.sync()?,
             // An overlay cannot rename a directory of its lower layer, but can a file.
-            Err(error) if error.is_io(io::ErrorKind::CrossesDevices) => {
+            Err(error) if error.is_io(CrossesDevices) => {
                 scrap.create()?;
                 if dir.has(SPEC)? {
                     dir.rename(SPEC, REMOVED)?

@@ -209,7 +209,7 @@ impl<'a> Turns<'a> {
             let asked = caught(self.executor.recover(turn)).await;
             recovered = asked.unwrap_or_else(|panic| Err(Fault::failed(panic)));
         }
-        Ok(recovered.map(|answer| answer.unwrap_or_else(|| Answer::stopped(""))))
+        Ok(recovered.map(|answer| answer.unwrap_or_else(|| Answer::stopped("").truncated(true))))
     }
 
     /// Has the executor run the turn, and tells it when to stop.

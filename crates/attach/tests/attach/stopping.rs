@@ -121,7 +121,8 @@ async fn an_interrupted_turn_is_not_asked_again_after_a_crash() {
     world.at("g").await;
     world.interrupt(id, None).await.unwrap();
     assert_eq!(executor.end().await, "killed");
-    assert_eq!(world.finish(id).await.stopped_by, Some(StoppedBy::Interrupt));
+    let outcome = world.finish(id).await;
+    assert_eq!((outcome.stopped_by, outcome.truncated), (Some(StoppedBy::Interrupt), true));
     assert_eq!(world.asked(id), "m0");
 }
 

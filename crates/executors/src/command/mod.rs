@@ -112,8 +112,8 @@ impl Executor for CommandExecutor {
         let Some(id) = runs.workers.last() else { return Ok(None) };
         match self.host.seal(id).await.map_err(Fault::lack)? {
             Seal::Started(_) => follow(&self.host, turn, id).await,
-            Seal::Unprovable => Ok(Some(Answer::stopped("").truncated(true))),
-            Seal::Forbidden => Ok(None),
+            Seal::Forbidden => Ok(Some(Answer::stopped(""))),
+            Seal::Unprovable => Ok(None),
         }
     }
 
