@@ -92,6 +92,10 @@ fn the_budget_counts_only_what_is_on_disk() {
     for cache in ["sizes", "budget"] {
         fs::remove_file(home.state().join("workers").join(cache)).unwrap();
     }
-    let _ = [300_000, 300_000].map(|count| write_bytes(&home, count));
+    let half_deleted = home.state().join(format!("workers/{kept}.deleted"));
+    fs::create_dir(&half_deleted).unwrap();
+    write_bytes(&home, 300_000);
+    assert!(!half_deleted.exists());
+    write_bytes(&home, 300_000);
     assert_eq!(ids_with(&home, "log_dropped"), [json!(kept)]);
 }

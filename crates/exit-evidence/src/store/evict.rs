@@ -9,7 +9,7 @@ use crate::{Detail, DirLock, Incarnation, Reason, Record, StorageError, WorkerId
 
 /// What came of trying to evict the receipt of one entry.
 enum Attempt<D> {
-    Evicted(Record<D>),
+    Evicted(Box<Record<D>>),
     /// It had been released already.
     Gone,
     /// The entry or its record is of no use, and stays out of the count.
@@ -77,7 +77,7 @@ impl<D: Detail> Store<D> {
 
             while delivered.saturating_sub(progress.delivered) > self.limits.delivered as u64 {
                 match self.try_evict(self.order.delivered().get(progress.delivered)?, is_ready)? {
-                    Attempt::Evicted(record) => evicted.push(record),
+                    Attempt::Evicted(record) => evicted.push(*record),
                     Attempt::Gone | Attempt::Unusable => {}
                     Attempt::Deferred => break,
                 }
@@ -89,7 +89,7 @@ impl<D: Detail> Store<D> {
                 > self.limits.receipts as u64
             {
                 match self.try_evict(self.order.exits().get(progress.exits)?, is_ready)? {
-                    Attempt::Evicted(record) => evicted.push(record),
+                    Attempt::Evicted(record) => evicted.push(*record),
                     Attempt::Gone => {}
                     Attempt::Unusable => self.order.count_release()?,
                     Attempt::Deferred => break,
@@ -126,7 +126,7 @@ impl<D: Detail> Store<D> {
             return Ok(Attempt::Gone);
         }
         report(self.order.count_release(), "count a release");
-        Ok(Attempt::Evicted(record))
+        Ok(Attempt::Evicted(Box::new(record)))
     }
 
     /// Takes in the receipts that a crash kept out of the queue.

@@ -100,7 +100,9 @@ fn a_consumed_receipt_makes_room_for_another() {
         assert_eq!(host.evict(), []);
         host.store.consume(&read).unwrap();
     }
-    let _ = ["b", "c"].map(|name| host.run(name));
+    for name in ["b", "c"] {
+        host.run(name);
+    }
     assert_eq!(host.evict(), [unread]);
 }
 
@@ -137,7 +139,9 @@ fn receipts_from_before_the_queue_go_first_and_those_that_it_missed_go_last() {
     fs::write(&queue, whole).unwrap();
     let second = host.run("e");
     assert_eq!(host.a_week_later(), before);
-    let _ = ["f", "g", "h"].map(|name| host.run(name));
+    for name in ["f", "g", "h"] {
+        host.run(name);
+    }
     assert_eq!(host.evict(), [first, second, missed]);
 }
 

@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
 
 use exeunt_exit_evidence::{Reason, StorageError, Verdict, WorkerId};
 
@@ -19,6 +20,9 @@ use crate::segments::unless_missing;
 const SIZES: &str = "sizes";
 /// The lock of whoever enforces the budget, with the [`Tally`] in it.
 const BUDGET: &str = "budget";
+
+/// How the name of a log's directory ends while it is being deleted, or if a crash cut that short.
+const DELETED: &str = ".deleted";
 
 /// A file takes whole blocks. Its own count of them is no guide just after a write: XFS has then
 /// allocated ahead, and ZFS not yet.
@@ -55,14 +59,13 @@ impl Home {
 
     /// Says whether there was one.
     pub(crate) fn delete_log(&self, id: &WorkerId) -> Result<bool, StorageError> {
-        let dir = self.worker_dir(id);
-        let deleted =
-            unless_missing(fs::remove_dir_all(&dir).or_else(|error| match error.kind() {
-                // A lingering keeper has just begun a segment. It begins none once the header has gone.
-                io::ErrorKind::DirectoryNotEmpty => fs::remove_dir_all(&dir),
-                _ => Err(error),
-            }));
-        Ok(deleted.map_err(StorageError::of("delete", &dir))?.is_some())
+        // It is renamed first, so that no reader takes a log that is half deleted for a short one.
+        let (dir, aside) = (self.worker_dir(id), self.0.workers.join(format!("{id}{DELETED}")));
+        match fs::rename(&dir, &aside) {
+            Ok(()) => delete(&aside).map(|_| true),
+            // It is not there, or a full disk has no room for the new name.
+            Err(_) => delete(&dir),
+        }
     }
 
     /// Counts a log, or counts it again, and drops others if that passes the limit.
@@ -101,7 +104,11 @@ impl Home {
         let measured: HashMap<_, _> =
             lines.into_iter().zip(1..).map(|((size, id), place)| (id, (size, place))).collect();
         let (mut logs, mut has_new) = (Vec::new(), false);
-        for id in self.logged()? {
+        for name in self.0.workers.names()? {
+            if name.ends_with(DELETED) {
+                delete(&self.0.workers.join(&name))?;
+            }
+            let Ok(id) = name.parse::<WorkerId>() else { continue };
             if let Some(&(size, place)) = measured.get(&id) {
                 logs.push((size, place, id));
             } else if self.is_budgeted(&id) {
@@ -173,6 +180,16 @@ impl Home {
         };
         Ok(unless_missing(measure()).map_err(StorageError::of("measure", &dir))?.unwrap_or(0))
     }
+}
+
+/// Says whether the directory was there.
+fn delete(dir: &Path) -> Result<bool, StorageError> {
+    let deleted = fs::remove_dir_all(dir).or_else(|error| match error.kind() {
+        // A lingering keeper has just begun a segment. It begins none once the header has gone.
+        io::ErrorKind::DirectoryNotEmpty => fs::remove_dir_all(dir),
+        _ => Err(error),
+    });
+    Ok(unless_missing(deleted).map_err(StorageError::of("delete", dir))?.is_some())
 }
 
 /// It begins with a line break, which ends any line that a full disk has torn.
