@@ -160,7 +160,8 @@ fn a_piped_input_is_closed_with_the_verdict() {
     let script = "exec 3<&0; cat <&3 >/dev/null 2>&1 &";
     let mut run = home.command(&["run", "--", "sh", "-c", script]);
     let mut client = run.stdin(Stdio::piped()).begin();
-    let _input = client.child.stdin.take();
+    let open_input = client.child.stdin.take();
     client.finish().passes();
     home.wait_until_nothing_runs();
+    drop(open_input);
 }
