@@ -211,6 +211,14 @@ impl<'a> Books<'a> {
         ensure!((least..=1).contains(&events), "{events} events for the exit of {id}");
 
         let (output, log) = (worker.output(), self.arena.attempt(worker.site, &["logs", id])?);
+        // A settled dispatch whose log has been dropped has nothing left on its host. A killed keeper
+        // may have dropped it without its own event.
+        let is_over_budget = self.events.iter().any(|event| event["type"] == "log_dropped");
+        let is_unknown = log.lines.iter().any(|line| line["error"]["reason"] == "no_record");
+        if worker.start == Start::Dispatch && is_over_budget && is_unknown && log.code == Some(3) {
+            facts.push("logs that the budget dropped");
+            return Ok(facts);
+        }
         // A stop may end the shell's children first, and the shell then has its say.
         if worker.then != Then::Stop {
             output.account_for(&heard.followed).context("while it was followed")?;
