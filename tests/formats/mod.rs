@@ -52,6 +52,19 @@ fn a_release_s_state_and_ledger_open_whole_and_its_work_goes_on() {
 }
 
 #[test]
+fn a_release_s_names_and_a_key_in_its_ledger_mean_what_they_did() {
+    let (home, _) = unpacked(RELEASES[0]);
+    let settled = home.wait("settled")["id"].clone();
+    assert!(settled.is_string() && home.status("settled")["id"] == settled);
+    let retry = |code| {
+        let options = "--json --cwd / --name settled --key d --label team=a";
+        home.bash(&format!("exeunt dispatch {options} -- sh -c 'exit {code}'")).json()
+    };
+    assert_eq!(retry(3)["id"], settled);
+    assert_eq!(retry(4)["error"]["code"], "key_conflict");
+}
+
+#[test]
 fn a_release_s_client_is_served() {
     for (home, _) in RELEASES.iter().copied().map(unpacked) {
         let calls = home.bash(&format!("python3 '{HERE}/replay.py' client")).passes().json();
