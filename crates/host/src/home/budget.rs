@@ -63,8 +63,8 @@ impl Home {
         let (dir, aside) = (self.worker_dir(id), self.0.workers.join(format!("{id}{DELETED}")));
         match fs::rename(&dir, &aside) {
             Ok(()) => delete(&aside).map(|_| true),
-            // It is not there, or a full disk has no room for the new name.
-            Err(_) => delete(&dir),
+            // It is not there, an earlier try was cut short, or a full disk has no room for the name.
+            Err(_) => Ok(delete(&aside)? | delete(&dir)?),
         }
     }
 
