@@ -32,6 +32,9 @@ done > /dev/null 2>&1
 printf 'result of %s' $name
 "#;
 
+/// Keeps libfaketime out of a worker. Its processes share memory, and the kill of one can crash another.
+const TRUE_CLOCK: &str = "--env=LD_PRELOAD=";
+
 #[derive(Debug)]
 pub(super) struct Job {
     pub name: String,
@@ -139,7 +142,7 @@ impl Worker {
     pub(super) fn predecessor(&self, name: &str) -> Vec<String> {
         let on = if self.site == Site::Far { "--on=far" } else { "--on=local" };
         let key = format!("--key={name}.before");
-        ["run", "-d", on, &key, "--name", name, "--", "sh", "-c", "exit 121"]
+        ["run", "-d", TRUE_CLOCK, on, &key, "--name", name, "--", "sh", "-c", "exit 121"]
             .map(str::to_owned)
             .into()
     }
@@ -156,7 +159,7 @@ impl Worker {
         let io = if self.pty { "--pty" } else { "--pipe" };
         let ending = self.code.map_or("signal".to_owned(), |code| code.to_string());
         let words = format!(
-            "{start} {on} {key} {io} --name {name} --cwd={dir} \
+            "{start} {on} {key} {io} --name {name} --cwd={dir} {TRUE_CLOCK} \
              -- sh worker.sh {name} {numbers} 0.{pause_ms:03} {ending} {habit:?}"
         );
         words.split_whitespace().map(str::to_owned).collect()
