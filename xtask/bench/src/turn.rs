@@ -107,7 +107,8 @@ impl Turn {
             wait_until("the end of the corpus on the screen", has_end)?;
         }
         if self.tool == Tool::Exeunt {
-            let log = self.run(&["logs", name])?;
+            // Its status is 3 where earlier copies of the corpus have passed the log's limit.
+            let log = self.command(&["logs", name])?.output()?.stdout;
             ensure!(log.ends_with(corpus.delivered()), "the log of {name} is not its output");
         }
         Ok(())
