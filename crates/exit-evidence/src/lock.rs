@@ -63,12 +63,16 @@ impl PrivateDir {
         }
     }
 
-    /// As [`lock`](Self::lock), for one of countless names: the file is removed with the lock.
-    pub(crate) fn lock_briefly(&self, name: &str) -> Result<DirLock, StorageError> {
-        self.poll(name, TIMEOUT, Self::try_lock_briefly)
+    /// As [`lock`](Self::lock), but the file is removed when the lock is released, so
+    /// that a lock for each name or key leaves nothing behind.
+    pub(crate) fn lock_temporary_file(&self, name: &str) -> Result<DirLock, StorageError> {
+        self.poll(name, TIMEOUT, Self::try_lock_temporary_file)
     }
 
-    pub(crate) fn try_lock_briefly(&self, name: &str) -> Result<Option<DirLock>, StorageError> {
+    pub(crate) fn try_lock_temporary_file(
+        &self,
+        name: &str,
+    ) -> Result<Option<DirLock>, StorageError> {
         let Some(mut lock) = self.try_lock(name)? else { return Ok(None) };
         // The last holder may have removed the file between our open and our lock.
         let path = self.join(name);

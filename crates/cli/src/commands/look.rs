@@ -60,11 +60,11 @@ impl List {
             let workers = route.host.list().await.map_err(|error| route.fault(error))?;
             vec![(route.on, Ok(workers))]
         };
-        let (mut reports, mut faults, mut crowded) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut reports, mut faults, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
         for (on, listing) in listings {
             match listing {
                 Ok(workers) => {
-                    crowded.extend(crowding(app, on.as_ref(), &workers));
+                    warnings.extend(receipt_limit_warning(app, on.as_ref(), &workers));
                     reports.extend(workers.into_iter().map(|it| Report::new(on.as_ref(), it)));
                 }
                 Err(error) => faults.push(Fault::of_host(on.as_ref(), error)),
@@ -76,7 +76,7 @@ impl List {
         } else if !reports.is_empty() {
             app.out.words(Report::listing(&reports))?;
         }
-        crowded.iter().for_each(|warning| app.out.note(warning));
+        warnings.iter().for_each(|warning| app.out.note(warning));
         for fault in &faults {
             app.out.fault(fault, Convention::PLAIN);
         }
@@ -97,7 +97,7 @@ pub(super) const MAKE_ROOM: &str =
     "`exeunt rm` those that you have read, or raise the setting `receipts`";
 
 /// A warning, if the host is near its limit. Another host's settings are not known here.
-fn crowding(app: &App, on: Option<&Name>, workers: &[Worker]) -> Option<String> {
+fn receipt_limit_warning(app: &App, on: Option<&Name>, workers: &[Worker]) -> Option<String> {
     let (host, limits, whose) = match on {
         Some(on) => (on.as_str(), Limits::default(), "the default"),
         None => ("this host", app.settings.limits(), "its"),
@@ -106,7 +106,7 @@ fn crowding(app: &App, on: Option<&Name>, workers: &[Worker]) -> Option<String> 
         it.verdict.ending().is_some() && it.run.as_ref().is_some_and(|run| !run.pinned)
     };
     let (held, most) = (workers.iter().filter(counts).count(), limits.receipts);
-    limits.is_near(held).then(|| {
+    limits.is_near_receipt_limit(held).then(|| {
         format!(
             "warning: {host} holds {held} receipts, and past {whose} limit of {most} the oldest are \
              evicted; {MAKE_ROOM}"

@@ -123,9 +123,11 @@ impl<D: Detail> Store<D> {
         // Every claim takes its locks in this order.
         let incarnation = id.incarnation();
         let locks = (
-            self.locks.lock_briefly(&incarnation.to_string())?,
-            key.as_ref().map(|key| self.locks.lock_briefly(&Keys::lock(&key.file))).transpose()?,
-            self.locks.lock_briefly(&Names::lock(id.name()))?,
+            self.locks.lock_temporary_file(&incarnation.to_string())?,
+            key.as_ref()
+                .map(|key| self.locks.lock_temporary_file(&Keys::lock(&key.file)))
+                .transpose()?,
+            self.locks.lock_temporary_file(&Names::lock(id.name()))?,
         );
         // From here a seal can stop this claim, by removing that file. See `seal`.
         staged.publish(claim_of(incarnation))?;

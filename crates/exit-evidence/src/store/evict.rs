@@ -83,8 +83,8 @@ impl<D: Detail> Store<D> {
                 }
                 progress.delivered += 1;
             }
-            // Both are upper bounds on what is held. By the first, whatever a crash has done to the
-            // count of releases, an exit goes only once the limit's worth have come after it.
+            // At most `exits - releases` receipts are held, and at most `exits - progress.exits`. The
+            // second bound keeps the newest exits even if a crash has lost some of the releases.
             while exits.saturating_sub(progress.exits.max(self.order.releases()?))
                 > self.limits.receipts as u64
             {

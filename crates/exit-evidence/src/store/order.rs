@@ -95,7 +95,8 @@ impl Order {
         let mut still_delivered = delivered.entries.clone();
         still_delivered.retain(|entry| is_held.contains(entry));
 
-        // Progress of nothing is right for the old queues and the new, whichever a crash leaves.
+        // Eviction restarts at the first entry, which is valid whether a crash leaves the old queues or
+        // the new.
         let progress = Progress { rebuilt: held.len() as u64, ..Progress::default() };
         self.store(lock, progress)?;
         self.delivered().replace(delivered, &still_delivered)?;

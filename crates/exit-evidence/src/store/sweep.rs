@@ -109,7 +109,7 @@ impl<D: Detail> Store<D> {
         self.expire_keys()?;
         self.expire_names()?;
         for lock in self.locks.names()? {
-            drop(self.locks.try_lock_briefly(&lock)?);
+            drop(self.locks.try_lock_temporary_file(&lock)?);
         }
         self.repair_order()
     }
@@ -156,7 +156,7 @@ impl<D: Detail> Store<D> {
         is_over: impl Fn() -> Result<bool, StorageError>,
     ) -> Result<(), StorageError> {
         if is_over()?
-            && let Some(_lock) = self.locks.try_lock_briefly(lock)?
+            && let Some(_lock) = self.locks.try_lock_temporary_file(lock)?
             && is_over()?
         {
             dir.remove(file)?;

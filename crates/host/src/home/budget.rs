@@ -42,7 +42,8 @@ struct Tally {
 }
 
 impl Tally {
-    fn has_outgrown_sizes(self) -> bool {
+    /// Whether `sizes` has grown enough to be rewritten without the logs that have gone.
+    fn needs_rewrite(self) -> bool {
         self.read > self.rewritten.saturating_mul(2).saturating_add(SLACK)
     }
 }
@@ -83,7 +84,7 @@ impl Home {
             let (added, read) = self.sizes_from(read.min(len))?;
             let bytes = added.iter().fold(bytes, |sum, (size, _)| sum.saturating_add(*size));
             let mut tally = Tally { bytes, read, rewritten };
-            if !is_known || tally.bytes > self.limits().ended_logs || tally.has_outgrown_sizes() {
+            if !is_known || tally.bytes > self.limits().ended_logs || tally.needs_rewrite() {
                 tally = self.drop_largest_logs(id, tally)?;
             }
             let stored = [tally.bytes, tally.read, tally.rewritten].map(u64::to_le_bytes);
@@ -103,7 +104,7 @@ impl Home {
         let (lines, read) = self.sizes_from(0)?;
         let measured: HashMap<_, _> =
             lines.into_iter().zip(1..).map(|((size, id), place)| (id, (size, place))).collect();
-        let (mut logs, mut has_new) = (Vec::new(), false);
+        let (mut logs, mut found_unlisted) = (Vec::new(), false);
         for name in self.0.workers.names()? {
             if name.ends_with(DELETED) {
                 delete(&self.0.workers.join(&name))?;
@@ -113,7 +114,7 @@ impl Home {
                 logs.push((size, place, id));
             } else if self.is_budgeted(&id) {
                 logs.push((self.size_of_log(&id)?, 0_usize, id));
-                has_new = true;
+                found_unlisted = true;
             }
         }
         // Of logs that are as large, the one that ended first goes first.
@@ -136,7 +137,7 @@ impl Home {
         }
 
         // A line that is appended during a rewrite is lost, so there is one only when it is needed.
-        if !has_new && !stale.has_outgrown_sizes() {
+        if !found_unlisted && !stale.needs_rewrite() {
             return Ok(Tally { bytes, read, ..stale });
         }
         self.0.workers.write(SIZES, kept.as_bytes())?;

@@ -25,8 +25,8 @@ use crate::{Change, Cursor, Entry, Event, HostError};
 /// With the one being written, the newest 8 MiB or so are held: about 50,000 events.
 const SEGMENTS: usize = 9;
 
-/// Appends are not atomic on NFS. So on a shared disk writers take turns, for at most this long.
-const TURN_TIMEOUT: Duration = Duration::from_millis(250);
+/// Appends are not atomic on NFS. So on a shared disk a writer waits for a lock, at most this long.
+const LOCK_TIMEOUT: Duration = Duration::from_millis(250);
 
 impl Home {
     pub(crate) fn journal_dir(&self) -> &Path {
@@ -105,10 +105,10 @@ impl Home {
         change: &Change,
         is_due: impl Fn() -> bool,
     ) -> Result<(), StorageError> {
-        let mut turn = None;
+        let mut held_lock = None;
         if !self.store().is_on_local_disk() {
-            let locked = self.0.events.lock_within("lock", TURN_TIMEOUT);
-            ignore(locked.map(|lock| turn = Some(lock)), "its holder may be suspended");
+            let locked = self.0.events.lock_within("lock", LOCK_TIMEOUT);
+            ignore(locked.map(|lock| held_lock = Some(lock)), "its holder may be suspended");
         }
         loop {
             let (tail, settled) = self.settled_tail()?;

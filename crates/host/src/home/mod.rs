@@ -59,7 +59,7 @@ impl Default for Limits {
 
 impl Limits {
     /// Whether a host with that many unpinned receipts is near enough to evicting one to warn its user.
-    pub fn is_near(&self, receipts: usize) -> bool {
+    pub fn is_near_receipt_limit(&self, receipts: usize) -> bool {
         receipts >= self.receipts - self.receipts / 5
     }
 }

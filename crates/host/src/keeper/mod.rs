@@ -180,7 +180,7 @@ async fn keep(order: Launch, mut link: Link, seat: Seat) -> Result<(), HostError
     // A thread has adopted nothing, and must not keep its program from ending.
     let stays = matches!(seat, Seat::OwnProcess { .. })
         && left.as_ref().is_none_or(|left| !left.is_empty());
-    let late_door = stays.then(|| linger::listen(&keeper, seat)).flatten();
+    let linger_listener = stays.then(|| linger::listen(&keeper, seat)).flatten();
     let record = async {
         Ok::<_, Infallible>(finish::record(&keeper, exit, left.unwrap_or_default()).await)
     };
@@ -192,7 +192,7 @@ async fn keep(order: Launch, mut link: Link, seat: Seat) -> Result<(), HostError
         // It is moved here so that its streams are closed at once if the keeper does not stay.
         let process = process;
         if stays {
-            Box::pin(linger::run(&keeper, pump, process, late_door)).await;
+            Box::pin(linger::run(&keeper, pump, process, linger_listener)).await;
         }
     };
     let clients_gone = async {

@@ -102,7 +102,7 @@ async fn receipts(app: &App) -> Finding {
     };
     let limits = app.settings.limits();
     let words = format!("{held} of at most {} receipts are held", limits.receipts);
-    match limits.is_near(held) {
+    match limits.is_near_receipt_limit(held) {
         true => {
             Finding::warning(Check::Receipts, words + "; then the oldest are evicted", MAKE_ROOM)
         }
