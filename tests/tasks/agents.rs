@@ -31,8 +31,14 @@ fn one_agent_serves_an_attach_and_its_updates_are_the_transcript() {
     assert!(results[3] == "é".repeat(1 << 19));
     assert_eq!(turns(&home, &id, "truncated"), [false, false, false, true, false]);
     assert_eq!(home.journalled(&id, "tool_update", "output"), ["grep ran"]);
-    assert_eq!(turns(&home, &id, "usage")[0], json!({"tokens": 100, "tool_calls": 1}));
-    assert_eq!(home.show(&id)["usage"], json!({"tokens": 600, "tool_calls": 1}));
+    assert_eq!(
+        turns(&home, &id, "usage")[0],
+        json!({"tokens": 100, "tool_calls": 1, "denials": 0, "cost": null})
+    );
+    assert_eq!(
+        home.show(&id)["usage"],
+        json!({"tokens": 600, "tool_calls": 1, "denials": 0, "cost": null})
+    );
     home.assert_tidy();
 }
 
@@ -90,7 +96,7 @@ fn a_budget_or_the_agents_own_limit_ends_only_its_turn() {
     ] {
         home.task(&["send", &id, message]).passes();
     }
-    assert_eq!(home.outcome(&id, 0)["stopped_by"], "executor");
+    assert_eq!(home.outcome(&id, 1)["stopped_by"], "executor");
     let stops = json!([null, "tool_budget", "token_budget", "token_budget", "executor"]);
     assert_eq!(Value::from(turns(&home, &id, "stopped_by")), stops);
     assert_eq!(turns(&home, &id, "result")[1], "so far");

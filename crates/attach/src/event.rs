@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Decision, MessageId, QuestionId, StoppedBy, Usage};
+use crate::limits::EVENT_ITEMS;
+use crate::{
+    DecidedBy, Decision, MessageId, QuestionId, Retry, StoppedBy, ToolCall, ToolOutcome, Usage,
+};
 
 /// One thing that happened. An executor emits text, thoughts, tools and notices; the rest come from
 /// the protocol. No event says that a task has finished, for only its terminal record can.
@@ -44,6 +47,8 @@ pub enum Event {
         /// What it does, for a person.
         title: String,
     },
+    /// More is known of a tool call that has not ended. Its input and diff come when it does.
+    ToolDetails(ToolCall),
     /// A tool call moved on.
     ToolUpdate {
         /// The id that it began with.
@@ -53,18 +58,35 @@ pub enum Event {
         /// What it has put out, which may be nothing.
         output: String,
     },
+    /// A tool call ended, or its turn did. This has all that is known of it, apart from its output.
+    ToolEnded {
+        /// What it did.
+        #[serde(flatten)]
+        call: ToolCall,
+        /// How it ended.
+        outcome: ToolOutcome,
+        /// Who decided whether it may run.
+        decided_by: DecidedBy,
+    },
+    /// The steps that the agent means to take. They replace any earlier ones.
+    Plan {
+        /// In order.
+        steps: Vec<Step>,
+    },
+    /// The turn waits for a temporary fault to pass.
+    Retrying(Retry),
     /// What the turn has used so far.
     Usage(Usage),
     /// The turn asked for permission.
     Asked {
-        /// Absent where the task's plan gave the answer.
+        /// Absent where nobody had to be asked.
         question: Option<QuestionId>,
         /// What it wants to do.
         title: String,
     },
     /// The turn got its answer.
     Answered {
-        /// Absent where the task's plan gave the answer.
+        /// Absent where nobody had to be asked.
         question: Option<QuestionId>,
         /// The answer.
         decision: Decision,
@@ -93,18 +115,35 @@ pub enum Event {
 }
 
 impl Event {
+    /// Cuts its list, if it has one, to [`EVENT_ITEMS`]. Says whether anything was lost.
+    pub(crate) fn cut_list(&mut self) -> bool {
+        fn cut<T>(list: &mut Vec<T>) -> bool {
+            list.drain(EVENT_ITEMS.min(list.len())..).next().is_some()
+        }
+        match self {
+            Self::ToolDetails(call) | Self::ToolEnded { call, .. } => cut(&mut call.files),
+            Self::Plan { steps } => cut(steps),
+            _ => false,
+        }
+    }
+
     /// The longest of its fields that have no bound of their own.
     pub(crate) fn longest_text(&mut self) -> Option<&mut String> {
-        let longer = |one, other| std::cmp::max_by_key(one, other, |text: &&mut String| text.len());
+        let length = |text: &&mut String| text.len();
         match self {
             Self::TurnStarted { text, .. }
             | Self::Text { text }
             | Self::Thought { text }
             | Self::Notice { text }
+            | Self::Retrying(Retry { cause: text, .. })
             | Self::Asked { title: text, .. } => Some(text),
             Self::ToolCall { id, title: text } | Self::ToolUpdate { id, output: text, .. } => {
-                Some(longer(id, text))
+                [id, text].into_iter().max_by_key(length)
             }
+            Self::ToolDetails(call) | Self::ToolEnded { call, .. } => {
+                call.texts().max_by_key(length)
+            }
+            Self::Plan { steps } => steps.iter_mut().map(|step| &mut step.text).max_by_key(length),
             Self::Attached { .. }
             | Self::Usage(_)
             | Self::Answered { .. }
@@ -127,4 +166,27 @@ pub enum ToolState {
     Completed,
     /// It failed, or was denied.
     Failed,
+}
+
+/// One step of an agent's plan.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+pub struct Step {
+    /// What is to be done.
+    pub text: String,
+    /// Where it stands.
+    pub state: StepState,
+}
+
+/// Where a step stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum StepState {
+    /// It has not begun.
+    Pending,
+    /// The agent is working on it.
+    InProgress,
+    /// It is done.
+    Completed,
 }

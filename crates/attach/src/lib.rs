@@ -66,6 +66,8 @@
 //! Uses `exeunt-detached`. Knows nothing of terminals, process hosts, agents or models.
 #![deny(missing_docs, unreachable_pub)]
 
+mod allow;
+mod audit;
 mod control;
 mod drive;
 mod error;
@@ -79,34 +81,43 @@ pub mod limits;
 mod os;
 mod outcome;
 mod overview;
+mod permission;
 mod plan;
 mod pool;
 mod question;
 mod remove;
+mod retry;
 mod spawn;
 mod status;
 mod store;
 mod tasks;
 mod time;
+mod tool;
 mod turn;
+mod usage;
 mod wait;
 mod watch;
 
+pub use allow::{Allow, InvalidAllow};
 pub use async_trait::async_trait;
+pub use audit::{Audit, AuditedCall};
 pub use drive::ConversationHold;
 pub use error::Error;
-pub use event::{Event, ToolState};
+pub use event::{Event, Step, StepState, ToolState};
 pub use executor::{Answer, Branch, Executor, Fault, Session};
 pub use exeunt_detached::{BoxError, ForkOutcome};
 pub use fork::Fork;
 pub use id::{ConversationId, InvalidId, MessageId, QuestionId, TaskId};
 pub use journal::{Cursor, Entry, Journal};
-pub use outcome::{Ending, Outcome, StoppedBy, TurnRecord, Usage};
+pub use outcome::{Ending, Outcome, StoppedBy, TurnRecord};
 pub use overview::{Changes, Overview};
 pub use plan::{Approve, Budget, Plan};
-pub use question::{Approver, Decision, Question};
+pub use question::{Approver, Decision, Question, Response};
+pub use retry::Retry;
 pub use spawn::Spawn;
 pub use status::{Holder, Listing, Message, MessageState, State, Status};
 pub use tasks::Tasks;
+pub use tool::{DecidedBy, ToolCall, ToolKind, ToolOutcome};
 pub use turn::{Assignment, Note, Stop, Turn};
+pub use usage::{Cost, Usage};
 pub use wait::{Background, Reply, Wait, Waited};

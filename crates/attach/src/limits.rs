@@ -11,6 +11,9 @@ pub const RESULT_BYTES: usize = 1 << 20;
 /// A longer line of the journal is split if it is streamed text, and otherwise cut and flagged.
 pub const EVENT_BYTES: usize = 32 << 10;
 
+/// An event keeps this many of a tool call's files or of a plan's steps, and is flagged if it had more.
+pub const EVENT_ITEMS: usize = 128;
+
 /// A journal ends with [`Event::JournalFull`](crate::Event::JournalFull) at this size.
 pub const JOURNAL_BYTES: u64 = 32 << 20;
 

@@ -1,6 +1,5 @@
 //! How turns and tasks end.
 
-use std::ops::Add;
 use std::time::SystemTime;
 
 use exeunt_detached::{Failure, describe};
@@ -8,7 +7,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::time::Time;
-use crate::{MessageId, TaskId};
+use crate::{MessageId, TaskId, Usage};
 
 /// A task's terminal record.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,7 +21,7 @@ pub struct Outcome {
     pub result: Option<String>,
     /// Why it failed, in one bounded line.
     pub error: Option<String>,
-    /// The deadline that failed it, or the bound that ended the turn which gave its result.
+    /// The deadline that failed it, or what ended its last turn early.
     pub stopped_by: Option<StoppedBy>,
     /// Whether the result may not be whole: it was cut to its limit, or its turn's output had not ended.
     pub truncated: bool,
@@ -40,13 +39,17 @@ impl Outcome {
         Self { ending, result: None, error: None, stopped_by: None, truncated: false, usage, at }
     }
 
-    pub(crate) fn succeeded(last: &TurnRecord) -> Self {
-        Self {
-            result: Some(last.result.clone()),
-            stopped_by: last.stopped_by,
-            truncated: last.truncated,
-            ..Self::bare(Ending::Succeeded, last.task_usage)
-        }
+    /// The outcome of a task whose every message has had its turn.
+    pub(crate) fn after(last: &TurnRecord) -> Self {
+        let outcome = match last.stopped_by.and_then(StoppedBy::failure) {
+            Some(cause) => Self::failed(&Failure::new(cause), last.task_usage),
+            None => Self {
+                result: Some(last.result.clone()),
+                truncated: last.truncated,
+                ..Self::bare(Ending::Succeeded, last.task_usage)
+            },
+        };
+        Self { stopped_by: last.stopped_by, ..outcome }
     }
 
     pub(crate) fn failed(cause: &Failure, usage: Usage) -> Self {
@@ -91,7 +94,8 @@ impl<'de> Deserialize<'de> for StoredOutcome {
 pub enum Ending {
     /// Every message had its turn.
     Succeeded,
-    /// Its executor or its workspace failed, or its deadline passed.
+    /// Its executor or its workspace failed, its deadline passed, or its last turn was left
+    /// [unfinished](StoppedBy::failure).
     Failed,
     /// It was cancelled before it had finished.
     Cancelled,
@@ -111,6 +115,8 @@ pub enum StoppedBy {
     TokenBudget,
     /// [`Tasks::interrupt`](crate::Tasks::interrupt).
     Interrupt,
+    /// A request for permission was denied, and the executor went no further.
+    Denial,
     /// A limit of the executor's own, such as a model's longest answer.
     #[serde(other)]
     Executor,
@@ -124,30 +130,18 @@ impl StoppedBy {
             Self::ToolBudget => "tool_budget",
             Self::TokenBudget => "token_budget",
             Self::Interrupt => "interrupt",
+            Self::Denial => "denial",
             Self::Executor => "executor",
         }
     }
-}
 
-/// What was used, as far as the executor reported it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Usage {
-    /// Tokens, in and out.
-    pub tokens: u64,
-    /// Tool calls begun.
-    pub tool_calls: u64,
-}
-
-impl Add for Usage {
-    type Output = Self;
-
-    fn add(self, more: Self) -> Self {
-        Self {
-            tokens: self.tokens.saturating_add(more.tokens),
-            tool_calls: self.tool_calls.saturating_add(more.tool_calls),
+    /// Why a task fails if this ended its last turn. The stops that its user set or asked for do not fail it.
+    pub fn failure(self) -> Option<&'static str> {
+        match self {
+            Self::Denial => Some("a denial ended the turn"),
+            Self::Executor => Some("a limit of the executor's own ended the turn"),
+            Self::Deadline => Some("the deadline passed"),
+            Self::ToolBudget | Self::TokenBudget | Self::Interrupt => None,
         }
     }
 }

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+
+use crate::Allow;
 
 /// Who runs a task's turns, and how. It is stored at the spawn and given to every executor that
 /// attaches, so it must hold no secret.
@@ -22,6 +25,18 @@ pub struct Plan {
     pub tool_budget: Option<u64>,
     /// The tokens that each turn may use.
     pub token_budget: Option<u64>,
+    /// The calls that are allowed without a question, whatever `approve` says.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<Allow>,
+    /// The name under which the executor knows the agent that `command` runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// The agent's method of logging in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auth: Option<String>,
+    /// Files that list MCP servers for the agent. Only the paths are stored, since the files hold secrets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mcp: Vec<PathBuf>,
 }
 
 impl Plan {
@@ -43,6 +58,10 @@ impl Plan {
             approve: Approve::default(),
             tool_budget: None,
             token_budget: None,
+            allow: Vec::new(),
+            agent: None,
+            auth: None,
+            mcp: Vec::new(),
         }
     }
 

@@ -17,13 +17,13 @@ pub struct Question {
     pub task: TaskId,
     /// The message whose turn asks.
     pub message: MessageId,
-    /// What it wants to do.
+    /// What it wants to do, as a sentence.
     pub title: String,
     /// The particulars, such as a command or a diff. There may be none.
     pub detail: String,
 }
 
-/// The answer to a request for permission. It holds for that request alone.
+/// Whether a request for permission is granted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -32,6 +32,43 @@ pub enum Decision {
     Allow,
     /// Do not.
     Deny,
+}
+
+/// An answer to a question. A bare [`Decision`] converts into one that holds for that request alone.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use]
+pub struct Response {
+    decision: Decision,
+    always: bool,
+    message: Option<String>,
+}
+
+impl Response {
+    /// Allows the request, and the very same call whenever this task makes it again.
+    pub fn always() -> Self {
+        Self { always: true, ..Decision::Allow.into() }
+    }
+
+    /// Also [sends](Tasks::send) the task a message. With a denial that interrupts the turn too, so
+    /// that the agent reads the message before it tries something else.
+    pub fn saying(self, text: impl Into<String>) -> Self {
+        Self { message: Some(text.into()), ..self }
+    }
+}
+
+impl From<Decision> for Response {
+    fn from(decision: Decision) -> Self {
+        Self { decision, always: false, message: None }
+    }
+}
+
+/// A question as it is stored.
+#[derive(Serialize, Deserialize)]
+struct Posed {
+    #[serde(flatten)]
+    question: Question,
+    /// The [digest](crate::ToolCall::digest) of the call that it is about.
+    call: Option<String>,
 }
 
 /// The user of a process that executes tasks. See [`Wait::approver`](crate::Wait::approver).
@@ -52,22 +89,36 @@ impl Tasks {
         &self,
         id: TaskId,
         which: Option<QuestionId>,
-        decision: Decision,
+        response: impl Into<Response>,
     ) -> Result<Question, Error> {
+        let Response { decision, always, message } = response.into();
+        let (mut which, interrupts) = (which, message.is_some() && decision == Decision::Deny);
+        if let Some(text) = message {
+            // The message goes first. Once the turn has its answer it may end, and the task with it.
+            let question = self.on_task(id, move |task| task.open_question(which)).await?;
+            self.send(id, text).await?;
+            which = Some(question.id);
+        }
         self.on_task(id, move |task| {
             task.transact(|inbox| {
-                let mut open = task.open_questions()?;
-                open.retain(|question| which.is_none_or(|which| which == question.id));
-                if open.len() > 1 {
-                    return Err(Error::SeveralQuestions(id, open.len()));
+                let question = task.open_question(which)?;
+                let posed = task.light::<Posed>(&question_name(question.id));
+                if let Some(call) = posed.and_then(|posed| posed.call).filter(|_| always) {
+                    task.dir.mark(&allowed_name(&call))?;
                 }
-                let question = open.pop().ok_or(Error::NoQuestion(id))?;
+                if interrupts {
+                    task.dir.mark(&Task::interrupt_name(question.message))?;
+                }
                 inbox.write_lightly(&task.dir, &answer_name(question.id), &decision)?;
                 Ok(question)
             })
         })
         .await
     }
+}
+
+fn allowed_name(digest: &str) -> String {
+    format!("allowed.{digest}")
 }
 
 fn question_name(question: QuestionId) -> String {
@@ -105,19 +156,37 @@ impl Task {
         Ok(open)
     }
 
+    /// The open question that has that id, or the only one.
+    fn open_question(&self, which: Option<QuestionId>) -> Result<Question, Error> {
+        let mut open = self.open_questions()?;
+        open.retain(|question| which.is_none_or(|which| which == question.id));
+        if open.len() > 1 {
+            return Err(Error::SeveralQuestions(self.id, open.len()));
+        }
+        open.pop().ok_or(Error::NoQuestion(self.id))
+    }
+
+    /// Whether the call with that digest has been allowed [for always](Response::always).
+    pub(crate) fn always_allows(&self, digest: &str) -> Result<bool, Error> {
+        self.dir.has(&allowed_name(digest))
+    }
+
     /// The question is open until it is answered, or the lock is dropped.
     pub(crate) fn pose(
         &self,
         message: MessageId,
         title: String,
         detail: String,
+        digest: String,
     ) -> Result<(Question, Lock), Error> {
         self.transact(|inbox| {
             let id = QuestionId(self.questions_asked()? + 1);
             let lock = Lock::take(&self.dir.join(&lock_name(id)))?;
             let (title, detail) = (title.clone(), detail.clone());
             let question = Question { id, task: self.id, message, title, detail };
-            inbox.write_lightly(&self.dir, &question_name(id), &question).map(|()| (question, lock))
+            let posed = Posed { question, call: Some(digest.clone()) };
+            inbox.write_lightly(&self.dir, &question_name(id), &posed)?;
+            Ok((posed.question, lock))
         })
     }
 
@@ -125,11 +194,15 @@ impl Task {
         self.dir.read(&answer_name(question))
     }
 
-    /// Gives the answer that stands, which is this one unless another came first.
-    pub(crate) fn decide(&self, question: QuestionId, ours: Decision) -> Result<Decision, Error> {
+    /// Records our answer, unless another came first. Gives that one.
+    pub(crate) fn decide(
+        &self,
+        question: QuestionId,
+        ours: Decision,
+    ) -> Result<Option<Decision>, Error> {
         self.transact(|inbox| match self.decision(question)? {
-            Some(theirs) => Ok(theirs),
-            None => inbox.write_lightly(&self.dir, &answer_name(question), &ours).map(|()| ours),
+            Some(theirs) => Ok(Some(theirs)),
+            None => inbox.write_lightly(&self.dir, &answer_name(question), &ours).map(|()| None),
         })
     }
 }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::store::Task;
 use crate::store::task::{CHILDREN, COMPLETION, DETACHED, HOLDER, UNANSWERED};
 use crate::{
-    ConversationId, Ending, Error, MessageId, Outcome, Plan, Question, TaskId, Tasks, TurnRecord,
-    Usage,
+    ConversationId, Ending, Error, MessageId, Outcome, Plan, Question, Retry, TaskId, Tasks,
+    TurnRecord, Usage,
 };
 
 /// A task as it was found.
@@ -54,6 +54,8 @@ pub struct Status {
     pub pending_messages: u32,
     /// The requests for permission that its executor is waiting on.
     pub questions: Vec<Question>,
+    /// The wait that its running turn is in, after a temporary fault.
+    pub retry: Option<Retry>,
     /// Whether it is unfinished and marked as cancelled.
     pub cancel_requested: bool,
     /// Whether it is unfinished, and will run no more turns.
@@ -262,6 +264,7 @@ impl Task {
             in_flight: None,
             pending_messages: 0,
             questions: Vec::new(),
+            retry: None,
             cancel_requested: false,
             settling: false,
             holder: None,
@@ -278,6 +281,7 @@ impl Task {
         if !status.settling {
             status.in_flight = self.in_flight()?.map(|running| running.message);
             status.questions = self.open_questions()?;
+            status.retry = self.retry()?;
         }
         Ok(status)
     }

@@ -21,7 +21,7 @@ use crate::{Background, Error, Executor, TaskId};
 /// | make a task | [`spawn`](Self::spawn), [`fork`](Self::fork) |
 /// | execute it, or wait for whoever does | [`wait`](Self::wait), [`reply`](Self::reply) |
 /// | talk to it | [`send`](Self::send), [`withdraw`](Self::withdraw), [`answer`](Self::answer), [`interrupt`](Self::interrupt), [`cancel`](Self::cancel) |
-/// | look at it | [`status`](Self::status), [`inbox`](Self::inbox), [`turns`](Self::turns), [`journal`](Self::journal), [`children`](Self::children) |
+/// | look at it | [`status`](Self::status), [`inbox`](Self::inbox), [`turns`](Self::turns), [`journal`](Self::journal), [`audit`](Self::audit), [`children`](Self::children) |
 /// | look at all | [`list`](Self::list), [`overview`](Self::overview) |
 /// | keep a conversation to yourself | [`try_hold`](Self::try_hold) |
 /// | be rid of it | [`remove`](Self::remove) |

@@ -12,15 +12,10 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use crate::drive::{Attachment, Tenure};
-use crate::limits::{EVENT_BYTES, cut};
 use crate::pool::{Lapsing, OffThread};
 use crate::store::task::{SCRATCH, TASK_NOTE, TURN_NOTE};
 use crate::store::{Conversation, Dir, Task};
-use crate::watch::Watch;
-use crate::{
-    Approve, Budget, Decision, Error, Event, MessageId, Plan, Question, TaskId, Tasks, TurnRecord,
-    Usage,
-};
+use crate::{Budget, Cost, Error, Event, MessageId, Plan, TaskId, Tasks, TurnRecord, Usage};
 
 /// The task that an executor works on. It is cheap to clone, and a clone keeps no lock held.
 #[derive(Debug, Clone)]
@@ -109,7 +104,7 @@ impl Assignment {
         }
     }
 
-    fn attached(&self) -> Result<OffThread<Attachment>, Error> {
+    pub(crate) fn attached(&self) -> Result<OffThread<Attachment>, Error> {
         self.attachment.upgrade().ok_or(Error::Detached(self.id()))
     }
 }
@@ -284,6 +279,12 @@ impl Turn {
         self.task().emit(Event::Usage(self.usage())).await;
     }
 
+    /// Says what this turn has cost so far, in all.
+    pub async fn report_cost(&self, cost: Cost) {
+        self.0.usage.lock().cost = Some(cost);
+        self.task().emit(Event::Usage(self.usage())).await;
+    }
+
     /// What this turn has reported.
     pub fn usage(&self) -> Usage {
         *self.0.usage.lock()
@@ -294,63 +295,5 @@ impl Turn {
         if self.task().plan().budget(budget).is_some_and(|allowed| spent > allowed) {
             self.tell_to_stop(Stop::Budget(budget));
         }
-    }
-
-    /// Asks for permission, as the task's plan says. A turn that is told to stop is denied.
-    pub async fn approve(
-        &self,
-        title: impl Into<String>,
-        detail: impl Into<String>,
-    ) -> Result<Decision, Error> {
-        let (mut title, mut detail) = (title.into(), detail.into());
-        for text in [&mut title, &mut detail] {
-            if cut(text, EVENT_BYTES) {
-                text.push_str("<truncated>");
-            }
-        }
-        let decision = match self.task().plan().approve {
-            _ if self.stop().is_some() => Decision::Deny,
-            Approve::Never => Decision::Deny,
-            Approve::Always => Decision::Allow,
-            Approve::Prompt => return self.prompt(title, detail).await,
-        };
-        self.emit(Event::Asked { question: None, title }).await;
-        self.emit(Event::Answered { question: None, decision }).await;
-        Ok(decision)
-    }
-
-    /// Holds the attachment only for each look, so a forgotten question keeps no task attached.
-    async fn prompt(&self, title: String, detail: String) -> Result<Decision, Error> {
-        let (task, message) = (self.task(), self.message());
-        let (watcher, approver) = {
-            let attached = task.attached()?;
-            (attached.watcher.clone(), attached.approver.clone())
-        };
-        let watch = Watch::of(&watcher, [task.task.dir.path().to_owned()]);
-        let pose = move |at: &Attachment| {
-            let (question, lock) = at.task.pose(message, title, detail)?;
-            Ok((question, OffThread::new(lock)))
-        };
-        let (question, _question_lock) = task.attached()?.with(pose).await?;
-        let Question { id, title, .. } = question.clone();
-        self.emit(Event::Asked { question: Some(id), title }).await;
-
-        let from_user = async { approver?.ask(&question).await };
-        let from_file = async {
-            loop {
-                match task.attached()?.with(move |at| at.task.decision(id)).await? {
-                    Some(decision) => return Ok::<_, Error>(decision),
-                    None => watch.changed().await,
-                }
-            }
-        };
-        let ours = tokio::select! {
-            Some(decision) = from_user => decision,
-            decision = from_file => decision?,
-            _ = self.stopped() => Decision::Deny,
-        };
-        let decision = task.attached()?.with(move |at| at.task.decide(id, ours)).await?;
-        self.emit(Event::Answered { question: Some(id), decision }).await;
-        Ok(decision)
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{env, fmt, fs, io};
 
 use bytesize::ByteSize;
+use exeunt_executors::Presets;
 use exeunt_exit_evidence::Name;
 use exeunt_host::Limits;
 use exeunt_screen::DetachKey;
@@ -27,10 +28,15 @@ pub(crate) struct Settings {
     pub ledger: Option<String>,
     #[serde(deserialize_with = "remote::table")]
     pub hosts: BTreeMap<Name, Remote>,
+    pub agents: Presets,
     #[serde(with = "humantime_serde")]
     pub agent_patience: Option<Duration>,
     #[serde(with = "humantime_serde")]
     pub agent_silence: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub agent_retry_delay: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub agent_retry_for: Option<Duration>,
     receipts: Option<std::num::NonZeroUsize>,
     ended_logs: Option<ByteSize>,
 }

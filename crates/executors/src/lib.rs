@@ -51,6 +51,9 @@ mod acp;
 mod background;
 mod command;
 mod complaint;
+#[cfg(feature = "acp")]
+#[expect(dead_code, reason = "the executor reads only some of the fields")]
+mod presets;
 mod retire;
 mod workers;
 
@@ -58,5 +61,7 @@ mod workers;
 pub use acp::AcpExecutor;
 pub use background::InWorker;
 pub use command::CommandExecutor;
+#[cfg(feature = "acp")]
+pub use presets::{Preset, PresetError, Presets, Ui};
 /// The crates whose types this one's interface is made of.
 pub use {exeunt_attach as attach, exeunt_host as host};

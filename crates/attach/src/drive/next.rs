@@ -42,7 +42,7 @@ impl Task {
         let input = match (self.text(message)?, queue.last_answered()) {
             (Some(input), _) => input,
             (None, Some(last)) if self.inbox_ends_before(message)? => {
-                return complete(Outcome::succeeded(&self.conversation.turn(self.id, last)?));
+                return complete(Outcome::after(&self.conversation.turn(self.id, last)?));
             }
             (None, _) => {
                 let path = self.dir.join(&Self::message_name(message));

@@ -74,9 +74,9 @@ impl Entry {
         }
     }
 
-    fn one(event: Event) -> serde_json::Result<Self> {
-        let mut entry =
-            Self { event, at: SystemTime::now(), truncated: false, json: String::new() };
+    fn one(mut event: Event) -> serde_json::Result<Self> {
+        let truncated = event.cut_list();
+        let mut entry = Self { event, at: SystemTime::now(), truncated, json: String::new() };
         loop {
             entry.json = serde_json::to_string(&entry)?;
             match entry.event.longest_text() {

@@ -52,10 +52,26 @@ impl Clock {
 impl Spec {
     /// What tells a retry from another use of its key. Stored digests depend on this encoding.
     fn request(&self) -> Result<String, Error> {
-        let Plan { executor, command, options, approve, tool_budget, token_budget } = &self.plan;
+        let Plan {
+            executor,
+            command,
+            options,
+            approve,
+            tool_budget,
+            token_budget,
+            allow,
+            agent,
+            auth,
+            mcp,
+        } = &self.plan;
         let plan = (executor, command, options, approve, tool_budget, token_budget);
         let request = (&self.prompt, plan, self.detached, self.continues, self.allowed);
-        Ok(digest(&[&serde_json::to_vec(&request).map_err(Error::internal)?]))
+        let encoded = match allow.is_empty() && agent.is_none() && auth.is_none() && mcp.is_empty()
+        {
+            true => serde_json::to_vec(&request),
+            false => serde_json::to_vec(&(request, allow, agent, auth, mcp)),
+        };
+        Ok(digest(&[&encoded.map_err(Error::internal)?]))
     }
 }
 

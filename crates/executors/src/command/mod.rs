@@ -93,7 +93,14 @@ struct Runs {
 #[async_trait]
 impl Executor for CommandExecutor {
     async fn check(&self, plan: &Plan, workspace: &Path) -> Result<(), BoxError> {
-        match plan.options.keys().next() {
+        let for_agents = [
+            ("agent", plan.agent.is_some()),
+            ("allow", !plan.allow.is_empty()),
+            ("auth", plan.auth.is_some()),
+            ("mcp", !plan.mcp.is_empty()),
+        ];
+        let for_agents = for_agents.into_iter().filter_map(|(name, is_set)| is_set.then_some(name));
+        match plan.options.keys().map(String::as_str).chain(for_agents).next() {
             Some(option) => Err(format!("a command has no option {option:?}").into()),
             None => workers::check(plan, workspace).await,
         }

@@ -8,7 +8,7 @@ use clap::{Args, Parser};
 use exeunt_attach::{Approve, Plan};
 use exeunt_console::Surroundings;
 use exeunt_detached::{BoxError, ignore};
-use exeunt_executors::{AcpExecutor, CommandExecutor};
+use exeunt_executors::Presets;
 use exeunt_exit_evidence::WorkerId;
 use exeunt_recovery::{Coordinator, HostName};
 use tokio::sync::{mpsc, oneshot};
@@ -18,7 +18,7 @@ use super::memory::Memory;
 use crate::app::{App, Located};
 use crate::commands::attach;
 use crate::commands::ledger::{self, LazyLedger};
-use crate::commands::task::spawn::Choices;
+use crate::commands::task::choices::Choices;
 use crate::fault::Fault;
 use crate::report::Report;
 use crate::session::Parting;
@@ -27,9 +27,6 @@ use crate::settings;
 #[derive(Debug, Clone, Args)]
 #[command(mut_arg("approve", |it| it.help("Who answers an agent's requests for permission [default: prompt]")))]
 pub(super) struct Agent {
-    /// CMD is an agent that speaks the Agent Client Protocol on stdin and stdout
-    #[arg(long, requires = "command")]
-    acp: bool,
     #[command(flatten)]
     choices: Choices,
     /// The program and its arguments. No shell is involved
@@ -47,6 +44,7 @@ struct New {
 
 pub(super) struct Wiring {
     agent: Agent,
+    presets: Presets,
     ledger: LazyLedger,
     links: Links,
     memory: Memory,
@@ -68,6 +66,7 @@ impl Wiring {
         let (attaching, requests) = mpsc::channel(1);
         let wiring = Self {
             agent,
+            presets: app.settings.agents.clone(),
             ledger: LazyLedger::new(app, links.hosts.clone())?,
             links,
             memory: Memory::at(settings::state_dir()?.join("console")),
@@ -107,15 +106,11 @@ impl Surroundings for Wiring {
             let words = refusal.render().to_string();
             words.lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned()
         };
-        let Agent { acp, choices, command } = match words.is_empty() {
+        let Agent { choices, command } = match words.is_empty() {
             true => self.agent.clone(),
             false => New::try_parse_from(words).map_err(first_line)?.agent,
         };
-        if command.is_empty() {
-            return Ok(None);
-        }
-        let mut plan =
-            if acp { AcpExecutor::plan(command) } else { CommandExecutor::plan(command) };
+        let Some(mut plan) = choices.base(&self.presets, &command)? else { return Ok(None) };
         plan.approve = Approve::Prompt;
         plan.options.extend(self.memory.model(&plan).await?.map(|it| (Plan::MODEL.into(), it)));
         Ok(Some(choices.over(plan)))

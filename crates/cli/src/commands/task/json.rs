@@ -1,12 +1,12 @@
 //! Tasks, messages and turns as `--json` gives them.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use exeunt_attach::{
-    Approve, ConversationId, Decision, Holder, Message, MessageId, MessageState, Outcome, Question,
-    Reply, State, Status, StoppedBy, TaskId, TurnRecord, Usage, Waited,
+    Allow, Approve, Audit, ConversationId, Decision, Holder, Message, MessageId, MessageState,
+    Outcome, Question, Reply, Retry, State, Status, StoppedBy, TaskId, TurnRecord, Usage, Waited,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -26,6 +26,7 @@ pub(crate) struct TaskLine<'a> {
     pending_messages: u32,
     in_flight: Option<MessageId>,
     questions: &'a [Question],
+    retry: Option<&'a Retry>,
     cancel_requested: bool,
     settling: bool,
     holder: Option<&'a Holder>,
@@ -33,7 +34,11 @@ pub(crate) struct TaskLine<'a> {
     executor: &'a str,
     command: &'a [String],
     options: &'a BTreeMap<String, String>,
+    agent: Option<&'a str>,
+    auth: Option<&'a str>,
+    mcp: &'a [PathBuf],
     approve: Approve,
+    allow: &'a [Allow],
     tool_budget: Option<u64>,
     token_budget: Option<u64>,
     workspace: &'a Path,
@@ -47,6 +52,8 @@ pub(crate) struct TaskLine<'a> {
     finished_at: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     children: Option<&'a [TaskId]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    audit: Option<&'a Audit>,
     #[serde(flatten)]
     timeout: Option<Timeout>,
 }
@@ -83,6 +90,7 @@ impl<'a> TaskLine<'a> {
             pending_messages: status.pending_messages,
             in_flight: status.in_flight,
             questions: &status.questions,
+            retry: status.retry.as_ref(),
             cancel_requested: status.cancel_requested,
             settling: status.settling,
             holder: status.holder.as_ref(),
@@ -90,7 +98,11 @@ impl<'a> TaskLine<'a> {
             executor: &plan.executor,
             command: &plan.command,
             options: &plan.options,
+            agent: plan.agent.as_deref(),
+            auth: plan.auth.as_deref(),
+            mcp: &plan.mcp,
             approve: plan.approve,
+            allow: &plan.allow,
             tool_budget: plan.tool_budget,
             token_budget: plan.token_budget,
             workspace: &status.workspace,
@@ -103,12 +115,13 @@ impl<'a> TaskLine<'a> {
             deadline: status.deadline.map(time),
             finished_at: outcome.map(|outcome| time(outcome.at)),
             children: None,
+            audit: None,
             timeout: None,
         }
     }
 
-    pub(super) fn with_children(self, children: &'a [TaskId]) -> Self {
-        Self { children: Some(children), ..self }
+    pub(super) fn in_full(self, children: &'a [TaskId], audit: &'a Audit) -> Self {
+        Self { children: Some(children), audit: Some(audit), ..self }
     }
 
     pub(super) fn after(self, waited: &Waited<Outcome>) -> Self {

@@ -13,7 +13,7 @@ use crate::app::App;
 use crate::fault::Fault;
 use crate::status::{Convention, Status};
 
-/// Say where a task stands, with its open questions and its children
+/// Say where a task stands, with its open questions, what its tools did, and its children
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  exeunt task show --json \"$id\" | jq -r .state")]
 pub(super) struct Show {
@@ -26,8 +26,9 @@ impl Show {
         let id = self.task.id;
         let status = tasks.status(id).await.map_err(about(id))?;
         let children = tasks.children(id).await.map_err(about(id))?;
-        let line = TaskLine::of(&status).with_children(&children);
-        app.out.say(&line, || words::page(&status, &children))?;
+        let audit = tasks.audit(id).await.map_err(about(id))?;
+        let line = TaskLine::of(&status).in_full(&children, &audit);
+        app.out.say(&line, || words::page(&status, &children, &audit))?;
         Ok(Status::DONE)
     }
 }
@@ -112,7 +113,7 @@ impl Turns {
 /// Replay a task's journal, and follow it until the task has finished. This executes nothing
 #[derive(Debug, Args)]
 #[command(
-    after_help = "Example:\n  exeunt task watch --json \"$id\" | jq -r 'select(.title).title'"
+    after_help = "Example:\n  exeunt task watch --json \"$id\" | jq 'select(.type == \"tool_ended\")'"
 )]
 pub(super) struct Watch {
     #[command(flatten)]

@@ -1,10 +1,11 @@
 //! `exeunt task`
 
 mod branch;
+pub(super) mod choices;
 mod control;
 pub(super) mod json;
 mod look;
-pub(super) mod spawn;
+mod spawn;
 mod talk;
 mod transcript;
 mod user;

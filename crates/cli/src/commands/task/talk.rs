@@ -1,7 +1,7 @@
 //! `exeunt task send`, `ask` and `answer`
 
 use clap::{Args, ValueEnum};
-use exeunt_attach::{Decision, Error, MessageId, QuestionId, Tasks};
+use exeunt_attach::{Decision, Error, MessageId, QuestionId, Response, Tasks};
 use exeunt_detached::escaped;
 
 use super::json::{AnswerLine, MessageLine};
@@ -67,12 +67,21 @@ impl Asking {
 
 /// Answer a request for permission, which `task show` lists
 #[derive(Debug, Args)]
-#[command(after_help = "Example:\n  exeunt task answer \"$id\" allow --question q1")]
+#[command(after_help = "\
+Examples:
+  exeunt task answer \"$id\" allow --question q1
+  exeunt task answer \"$id\" deny --say 'use the staging database'")]
 pub(super) struct Answering {
     #[command(flatten)]
     task: Named,
-    /// It holds for this request alone
+    /// It holds for this request alone, unless --always is given
     decision: Deciding,
+    /// Allow that exact call whenever this task makes it again
+    #[arg(long)]
+    always: bool,
+    /// Also send the task this message. With deny, the turn ends there and the message is next
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    say: Option<String>,
     /// Which request [default: the only one that is open]
     #[arg(long)]
     question: Option<QuestionId>,
@@ -93,7 +102,15 @@ impl Answering {
             Deciding::Deny => (Decision::Deny, "denied"),
         };
         let id = self.task.id;
-        let question = &tasks.answer(id, self.question, decision).await.map_err(about(id))?;
+        let mut response = match (decision, self.always) {
+            (_, false) => Response::from(decision),
+            (Decision::Allow, true) => Response::always(),
+            (Decision::Deny, true) => return Err(Fault::usage("--always goes only with allow")),
+        };
+        if let Some(text) = self.say {
+            response = response.saying(text_or_stdin(text).await?);
+        }
+        let question = &tasks.answer(id, self.question, response).await.map_err(about(id))?;
         let words = || format!("{done} {}: {}", question.id, escaped(&question.title));
         app.out.say(&AnswerLine { question, decision }, words)?;
         Ok(Status::DONE)

@@ -64,6 +64,24 @@ impl Transcript {
                 self.tools.insert(id.clone(), title.clone());
                 (ASIDE, format!("[tool] {title}"))
             }
+            Event::ToolDetails(call) => {
+                if self.tools.insert(call.id.clone(), call.title.clone()).as_ref()
+                    == Some(&call.title)
+                {
+                    return String::new();
+                }
+                (ASIDE, format!("[tool] {}", call.title))
+            }
+            Event::Plan { steps } => {
+                let steps = steps.iter().map(|step| format!("{}\n", escaped(&words::step(step))));
+                return format!("{}{ASIDE}{}{ASIDE:#}", self.end_line(), String::from_iter(steps));
+            }
+            Event::Retrying(retry) => {
+                let delay = retry.until.duration_since(entry.at).unwrap_or_default();
+                let line =
+                    format!("[trying again in {:.0} s: {}]", delay.as_secs_f32(), retry.cause);
+                (AnsiColor::Yellow.on_default(), line)
+            }
             Event::ToolUpdate { id, state: ToolState::Failed, output } => {
                 let title = self.tools.remove(id).unwrap_or_else(|| id.clone());
                 let failed = format!("[failed] {title} {}", brief(output.trim().to_owned()));

@@ -1,0 +1,59 @@
+//! A turn's wait for a temporary fault to pass.
+
+use std::time::{Duration, SystemTime};
+
+use exeunt_detached::report;
+use serde::{Deserialize, Serialize};
+
+use crate::limits::cut;
+use crate::store::Task;
+use crate::{Error, Event, Turn};
+
+const RETRY: &str = "retry";
+const CAUSE_BYTES: usize = 1024;
+
+/// A wait before the running turn tries again.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Retry {
+    /// The fault, such as a rate limit.
+    pub cause: String,
+    /// When the wait ends.
+    #[serde(with = "crate::time")]
+    #[cfg_attr(feature = "schemars", schemars(with = "String"))]
+    pub until: SystemTime,
+}
+
+impl Turn {
+    /// Waits for `delay`, or until the turn is told to stop. The wait and its cause show in the journal
+    /// and in [`Status::retry`](crate::Status::retry).
+    pub async fn back_off(&self, cause: impl Into<String>, delay: Duration) -> Result<(), Error> {
+        let (mut cause, now) = (cause.into(), SystemTime::now());
+        cut(&mut cause, CAUSE_BYTES);
+        let retry = Retry { cause, until: crate::time::after(now, delay).unwrap_or(now) };
+        let record = (self.message(), self.attempt(), retry.clone());
+        let attached = self.task().attached()?;
+        let written = attached.with(move |at| at.task.dir.write_lightly(RETRY, &record)).await;
+        drop(attached);
+        report(written, "record a wait to retry");
+        self.emit(Event::Retrying(retry)).await;
+        tokio::select! {
+            () = tokio::time::sleep(delay) => {}
+            _ = self.stopped() => {}
+        }
+        Ok(())
+    }
+}
+
+impl Task {
+    /// The wait of the attempt that is being executed, if it has not ended.
+    pub(crate) fn retry(&self) -> Result<Option<Retry>, Error> {
+        let Some((message, attempt, retry)) = self.light::<(_, _, Retry)>(RETRY) else {
+            return Ok(None);
+        };
+        let running = self.in_flight()?.map(|running| (running.message, running.attempt));
+        let is_current = running == Some((message, attempt)) && self.is_attached()?;
+        Ok((is_current && retry.until > SystemTime::now()).then_some(retry))
+    }
+}
