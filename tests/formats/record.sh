@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: record.sh DIR. Makes the fixtures of a release from the `exeunt` on the PATH, which must be
 # the one that `cargo xtask check test` builds: only that can kill its own keeper.
+# shellcheck disable=SC2016 # The quoted scripts are for the shells that exeunt starts.
 set -euo pipefail
 mkdir "$1"
 out=$(realpath "$1") work=$(mktemp -d)

@@ -86,7 +86,9 @@ def old_relay():
     for channel, request in messages(frames(up)):
         if request:
             # An old relay refuses what it does not know, so only a start's own id may differ.
-            blind = lambda it: parsed(minted.sub(b"", it))
+            def blind(it):
+                return parsed(minted.sub(b"", it))
+
             old, replies = next(call for call in calls if blind(call[0]) == blind(request))
             if found := minted.search(request):
                 replies = [it.replace(minted.search(old)[1], found[1]) for it in replies]

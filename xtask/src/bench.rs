@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use cargo_metadata::TargetKind;
 use xshell::cmd;
 
+use crate::e2e::agents::install;
 use crate::tools::{Purpose, Toolbox};
 use crate::workspace::{COMMAND, Workspace};
 
@@ -15,7 +16,8 @@ pub(crate) fn run(workspace: &Workspace, names: &[String]) -> Result<()> {
         ensure!(known.contains(&name.as_str()), "no benchmark is called {name}; try {known:?}");
     }
 
-    Toolbox::new(workspace)?.provide_for(Purpose::Benchmarks)?;
+    let mut toolbox = Toolbox::new(workspace)?;
+    toolbox.provide_for(Purpose::Benchmarks)?;
     let sh = workspace.shell()?;
     if workspace.members().iter().any(|package| package.name.as_str() == COMMAND) {
         cmd!(sh, "cargo build --release --locked -p {COMMAND}").run()?;
@@ -31,8 +33,14 @@ pub(crate) fn run(workspace: &Workspace, names: &[String]) -> Result<()> {
         eprintln!("\n== {name}");
         let features = bench.required_features.iter().flat_map(|feature| ["--features", feature]);
         let bench = cmd!(sh, "cargo bench --locked -p {package} --bench {name} {features...}");
-        if let Err(error) = bench.run() {
-            eprintln!("error: {error}");
+        let ran = match name.as_str() {
+            // The agents take 2 GB, so no other benchmark waits for them or fails for want of them.
+            "agents" => install::provide(workspace, &mut toolbox)
+                .and_then(|commands| Ok(bench.env("AGENTS_BIN", commands).run()?)),
+            _ => bench.run().map_err(Into::into),
+        };
+        if let Err(error) = ran {
+            eprintln!("error: {error:#}");
             failed.push(name.as_str());
         }
     }

@@ -10,7 +10,6 @@ mod job;
 mod output;
 mod play;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -22,7 +21,7 @@ use xshell::cmd;
 use self::arena::Arena;
 use self::job::Job;
 use crate::tools::{self, Toolbox};
-use crate::workspace::{COMMAND, Workspace};
+use crate::workspace::Workspace;
 
 /// The workers of one round, and of the run in `check`.
 const ROUND: usize = 200;
@@ -62,15 +61,7 @@ pub(crate) fn run(workspace: &Workspace, toolbox: &mut Toolbox, options: Options
     if cmd!(sh, "unshare {private...} true").quiet().run().is_err() {
         return toolbox.skip("support for namespaces");
     }
-    let program = match options.program {
-        Some(program) => fs::canonicalize(program).context("cannot find --program")?,
-        None => {
-            // Any other selection has other features, and would be built anew.
-            cmd!(sh, "cargo test --workspace --all-features --locked --no-run --test black-box")
-                .run()?;
-            workspace.target_dir().join("debug").join(COMMAND)
-        }
-    };
+    let program = workspace.program(options.program)?;
     let (us, dir) = (workspace.xtask(), tempfile::Builder::new().prefix("chaos").tempdir()?);
     let (seed, workers) = (options.seed.to_string(), options.workers.to_string());
     // The shell is the namespace's init, and reaps its orphans.

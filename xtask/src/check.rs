@@ -11,7 +11,7 @@ use xshell::{Shell, cmd};
 
 use crate::tools::{self, Toolbox};
 use crate::workspace::Workspace;
-use crate::{chaos, cherry_pick, guard, layers, macos};
+use crate::{chaos, cherry_pick, guard, layers, macos, scripts};
 
 /// In the order of the summary.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -24,6 +24,10 @@ pub(crate) enum Step {
     Packages,
     /// No task goes unjoined, and no result is thrown away
     Guard,
+    /// ruff finds nothing in the Python
+    Python,
+    /// ShellCheck finds nothing in the shell scripts
+    Shell,
     /// The dependencies' licences, bans and sources
     Deny,
     /// clippy on all targets and features, warnings denied
@@ -69,6 +73,8 @@ impl Step {
             Step::Layers => layers::check(workspace)?,
             Step::Packages => cherry_pick::run(workspace, cherry_pick::Depth::Weigh)?,
             Step::Guard => guard::run(workspace, None)?,
+            Step::Python => scripts::python(workspace, toolbox)?,
+            Step::Shell => scripts::shell(workspace, toolbox)?,
             Step::Deny => {
                 if toolbox.provide(&tools::CARGO_DENY)? {
                     // cargo-deny reads the dependencies of every platform, not just those built.

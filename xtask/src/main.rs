@@ -6,6 +6,7 @@ mod bounded;
 mod chaos;
 mod check;
 mod cherry_pick;
+mod e2e;
 mod examples;
 mod guard;
 mod install;
@@ -13,6 +14,7 @@ mod layers;
 mod macos;
 mod mutants;
 mod outside;
+mod scripts;
 mod tools;
 mod workspace;
 
@@ -48,6 +50,12 @@ enum Task {
     Chaos(chaos::Options),
     #[command(hide = true)]
     InsideChaos { seed: u64, workers: usize, program: PathBuf, dir: PathBuf },
+    /// Run the command with the real programs that it works with, which takes minutes
+    E2e(e2e::Options),
+    #[command(hide = true)]
+    InsideAgents(e2e::agents::Inside),
+    #[command(hide = true)]
+    McpServer,
     /// Build and run each packaged library in an outside project that has no other crate of ours
     CherryPick,
     /// Install the command from its package and from the last commit, and run the main job with each
@@ -62,19 +70,26 @@ enum Task {
 
 impl Task {
     fn run(self) -> Result<()> {
-        let workspace = Workspace::find()?;
+        // The commands that run beside an agent have no Cargo to ask.
+        let workspace = Workspace::find;
         match self {
-            Task::Chaos(options) => chaos::run(&workspace, &mut Toolbox::new(&workspace)?, options),
-            Task::InsideChaos { seed, workers, program, dir } => {
-                chaos::inside(workspace.root(), seed, workers, &program, &dir)
+            Task::E2e(options) => e2e::run(&workspace()?, options),
+            Task::InsideAgents(cell) => cell.run(),
+            Task::McpServer => e2e::agents::mcp_server::serve(),
+            Task::Chaos(options) => {
+                let workspace = workspace()?;
+                chaos::run(&workspace, &mut Toolbox::new(&workspace)?, options)
             }
-            Task::Check { steps } => check::run(&workspace, &steps),
-            Task::Guard { dir } => guard::run(&workspace, dir.as_deref()),
-            Task::Mutants(options) => mutants::run(&workspace, &options),
-            Task::Examples => examples::run(&workspace),
-            Task::CherryPick => cherry_pick::run(&workspace, cherry_pick::Depth::Run),
-            Task::Install => install::run(&workspace),
-            Task::Bench { names } => bench::run(&workspace, &names),
+            Task::InsideChaos { seed, workers, program, dir } => {
+                chaos::inside(workspace()?.root(), seed, workers, &program, &dir)
+            }
+            Task::Check { steps } => check::run(&workspace()?, &steps),
+            Task::Guard { dir } => guard::run(&workspace()?, dir.as_deref()),
+            Task::Mutants(options) => mutants::run(&workspace()?, &options),
+            Task::Examples => examples::run(&workspace()?),
+            Task::CherryPick => cherry_pick::run(&workspace()?, cherry_pick::Depth::Run),
+            Task::Install => install::run(&workspace()?),
+            Task::Bench { names } => bench::run(&workspace()?, &names),
         }
     }
 }

@@ -45,6 +45,8 @@ const TMUX: Program = Program {
 };
 
 pub(crate) const UNSHARE: Program = Program::new("unshare", &[Apt("util-linux")]);
+pub(crate) const SETPRIV: Program = Program::new("setpriv", &[Apt("util-linux")]);
+pub(crate) const IP: Program = Program::new("ip", &[Apt("iproute2")]);
 pub(crate) const FAKETIME: Program = Program::new("faketime", &[Apt("faketime")]);
 pub(crate) const SSH: Program = Program::new("ssh", &[Apt("openssh-client")]);
 /// Root's needs the user that only Debian's package makes.
@@ -63,6 +65,10 @@ const NO_SSHD: &str = "/etc/ssh/sshd_not_to_be_run";
 
 pub(crate) const CARGO_DENY: Program =
     Program::new("cargo-deny", &[CondaForge("cargo-deny"), Cargo("cargo-deny")]);
+
+pub(crate) const RUFF: Program = Program::new("python-ruff", &[PyPi("ruff==0.17.5")]);
+pub(crate) const SHELLCHECK: Program =
+    Program::new("shellcheck", &[CondaForge("shellcheck=0.11"), Apt("shellcheck")]);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
@@ -141,9 +147,7 @@ impl Toolbox {
 
     /// Whether `program` is on the workspace shell's `PATH`, after installing it if need be.
     pub(crate) fn provide(&mut self, program: &Program) -> Result<bool> {
-        // Steps that run side by side ask for the same programs.
-        let lock = File::create(self.sh.create_dir(&self.dir)?.join("lock"))?;
-        lock.lock()?;
+        let _lock = self.lock()?;
         let name = program.name;
         for &source in program.sources {
             // The distribution has no newer version than the one that it installed.
@@ -162,6 +166,14 @@ impl Toolbox {
             eprintln!("warning: making do with a {name} older than {version}");
         }
         Ok(true)
+    }
+
+    /// Excludes other installers until it is dropped: steps that run side by side ask for the same
+    /// programs.
+    pub(crate) fn lock(&self) -> Result<File> {
+        let lock = File::create(self.sh.create_dir(&self.dir)?.join("lock"))?;
+        lock.lock()?;
+        Ok(lock)
     }
 
     /// Goes on without `what`, loudly. CI may not.

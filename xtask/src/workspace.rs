@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::{env, iter};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use cargo_metadata::{Metadata, MetadataCommand, Package, Target, TargetKind};
-use xshell::Shell;
+use xshell::{Shell, cmd};
 
 /// The name of the command's package, and of its binary.
 pub(crate) const COMMAND: &str = "exeunt";
@@ -66,6 +66,18 @@ impl Workspace {
             .iter()
             .flat_map(|package| iter::repeat(package).zip(&package.targets))
             .filter(move |(_, target)| target.kind.contains(&kind))
+    }
+
+    /// The `exeunt` to try: the one `given` by `--program`, or else that of the tests, built now.
+    pub(crate) fn program(&self, given: Option<PathBuf>) -> Result<PathBuf> {
+        if let Some(program) = given {
+            return program.canonicalize().context("cannot find --program");
+        }
+        let sh = self.shell()?;
+        // Any other selection has other features, and would be built anew.
+        cmd!(sh, "cargo test --workspace --all-features --locked --no-run --test black-box")
+            .run()?;
+        Ok(self.target_dir().join("debug").join(COMMAND))
     }
 
     /// A shell at the root, with the tools that we installed first on its `PATH`.

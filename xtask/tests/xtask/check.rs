@@ -98,3 +98,14 @@ fn named_benchmarks_run_against_the_release_binary() {
     fails(fixture.xtask("bench"), &["debug: false", "to try again: cargo xtask bench a\n"]);
     fails(fixture.xtask("bench c"), &["no benchmark is called c"]);
 }
+
+#[test]
+fn every_shell_script_that_git_would_keep_is_linted() {
+    let fixture = library("", "");
+    fixture.write(".gitignore", "/bin\n/target\n");
+    fixture.write(".ci/run", "#!/usr/bin/env bash\n");
+    fixture.write("tests/sourced.sh", "true\n");
+    fixture.write("tests/tool", "#!/usr/bin/python3\n");
+    fixture.confine_path(&[("shellcheck", r#"echo "linted $*."; exit 1"#)]);
+    fails(fixture.xtask("check shell"), &["linted .ci/run tests/sourced.sh."]);
+}

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod check;
+mod e2e;
 mod fixture;
 mod guard;
 mod layers;

@@ -1,0 +1,38 @@
+//! `cargo xtask e2e`: exeunt beside the real programs that it works with. Too slow for `check`.
+
+pub(crate) mod agents;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+
+use crate::tools::Toolbox;
+use crate::workspace::Workspace;
+
+#[derive(Debug, Args)]
+pub(crate) struct Options {
+    /// The part to run [default: all]
+    part: Option<Part>,
+    /// Run less of it: the name of an agent, or part of the name of a scenario
+    #[arg(value_name = "FILTER")]
+    filters: Vec<String>,
+    /// The `exeunt` to try [default: the one that the tests use]
+    #[arg(long, value_name = "PATH")]
+    program: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Part {
+    /// Claude Code, Codex, Gemini CLI and opencode, against a mock model
+    Agents,
+}
+
+pub(crate) fn run(workspace: &Workspace, options: Options) -> Result<()> {
+    let program = workspace.program(options.program)?;
+    let mut toolbox = Toolbox::new(workspace)?;
+    let chosen = options.part.as_ref().map_or(Part::value_variants(), std::slice::from_ref);
+    chosen.iter().try_for_each(|part| match part {
+        Part::Agents => agents::run(workspace, &mut toolbox, &program, &options.filters),
+    })
+}
