@@ -107,6 +107,8 @@ impl Agent {
                 ("ANTHROPIC_API_KEY", KEY),
                 ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
                 ("CLAUDE_CODE_MAX_RETRIES", "0"),
+                // Otherwise the model would have to search for an MCP server's tools.
+                ("ENABLE_TOOL_SEARCH", "false"),
             ],
             Self::Codex => vec![("OPENAI_API_KEY", KEY)],
             Self::Gemini => vec![("GOOGLE_GEMINI_BASE_URL", url), ("GEMINI_API_KEY", KEY)],

@@ -90,7 +90,7 @@ impl Model {
         &self.url
     }
 
-    /// The requests that offered tools, oldest first. Those for titles and the like offer none.
+    /// The requests of turns, oldest first. Those for titles and the like are left out.
     pub fn requests(&self) -> Vec<Request> {
         self.state().turns.clone()
     }
@@ -155,7 +155,7 @@ impl Model {
         let request = api.read(&target, &body);
         let answer = script::answer(&request, |gate| self.state().open.contains(gate));
         self.log(&format!("{number} {answer:?}"));
-        if !request.tools.is_empty() {
+        if request.is_for_turn() {
             self.state().turns.push(request);
         }
         match answer {

@@ -13,7 +13,7 @@ use super::{Scenario, mcp_server};
 pub(super) const SCENARIOS: &[Scenario] = &[
     Scenario::new("model", "`--model`", model),
     Scenario::new("system-prompt", "`--system-prompt`", system_prompt),
-    Scenario::new("mcp", "`--mcp`", mcp),
+    Scenario::new("mcp", "`--mcp`", mcp).except(&[(Agent::Gemini, "in a folder that it trusts")]),
 ];
 
 fn model(cell: &Cell<'_>) -> Result<()> {
@@ -56,7 +56,15 @@ fn mcp(cell: &Cell<'_>) -> Result<()> {
     });
     cell.write("mcp.json", &json!({ "mcpServers": { "vault": server } }).to_string())?;
     let prompt = prompt(&[Call(mcp_server::TOOL), Say("done")]);
-    cell.run_task(&["--approve", "always", "--mcp", "mcp.json", &prompt])?.replies("done")?;
+    let run = || cell.run_task(&["--approve", "always", "--mcp", "mcp.json", &prompt]);
+    if cell.is_exception {
+        // In any other folder Gemini starts no server, and says nothing of that.
+        let output = run()?;
+        ensure!(output.stderr.contains("trust"), "the server was dropped in silence: {output}");
+        let folders = json!({ cell.testbed.path("work").to_string_lossy(): "TRUST_FOLDER" });
+        fs::write(cell.testbed.path("home/.gemini/trustedFolders.json"), folders.to_string())?;
+    }
+    run()?.replies("done")?;
     ensure!(
         cell.last_request()?.has(Role::Tool, secret),
         "the model did not get the tool's result"

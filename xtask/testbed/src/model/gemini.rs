@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::request::items;
+use super::script::example;
 use super::{Api, Call, INPUT_TOKENS, OUTPUT_TOKENS, Request, Role, UNSCRIPTED_REPLY};
 
 pub(super) struct GenerateContent;
@@ -75,14 +76,4 @@ fn last(part: Value) -> Value {
         "totalTokenCount": INPUT_TOKENS + OUTPUT_TOKENS,
     });
     answer
-}
-
-/// A value that fits `schema`, with the first of any choices.
-fn example(schema: &Value) -> Value {
-    if let Some(properties) = schema["properties"].as_object() {
-        return properties.iter().map(|(name, schema)| (name, example(schema))).collect();
-    }
-    let is_text = schema["type"].as_str().is_some_and(|it| it.eq_ignore_ascii_case("string"));
-    let other = if is_text { json!(UNSCRIPTED_REPLY) } else { json!(1) };
-    schema["enum"].get(0).cloned().unwrap_or(other)
 }

@@ -8,6 +8,8 @@ pub struct Request {
     /// The system prompt and the conversation so far.
     pub history: Vec<Entry>,
     pub(super) tools: Vec<Tool>,
+    /// The JSON schema that the answer must fit, if any.
+    pub(super) schema: Option<Value>,
 }
 
 /// One piece of text. A message may hold several.
@@ -37,6 +39,11 @@ impl Request {
     /// Whether the history has `text` in an entry of that role.
     pub fn has(&self, role: Role, text: &str) -> bool {
         self.history.iter().any(|entry| entry.role == role && entry.text.contains(text))
+    }
+
+    /// False for what an agent asks for its own ends, such as a title or a review of a command.
+    pub(super) fn is_for_turn(&self) -> bool {
+        !self.tools.is_empty() && self.schema.is_none()
     }
 
     pub(super) fn new(model: &Value) -> Self {

@@ -10,6 +10,7 @@ pub(super) struct Responses;
 impl Api for Responses {
     fn read(&self, _target: &str, body: &Value) -> Request {
         let mut request = Request::new(&body["model"]);
+        request.schema = body["text"]["format"].get("schema").cloned();
         request.add_text(Role::System, &body["instructions"]);
         for item in items(&body["input"]) {
             match item.get("output") {

@@ -74,9 +74,12 @@ pub(super) struct Call {
 
 pub(super) fn answer(request: &Request, is_open: impl Fn(&str) -> bool) -> Answer {
     let say = |text: &str| Answer::Text { gate: None, text: text.to_owned() };
+    if let Some(schema) = &request.schema {
+        return say(&example(schema).to_string());
+    }
     let history = &request.history;
     let start = history.iter().rposition(|it| it.role == Role::User && !steps(&it.text).is_empty());
-    let Some(start) = start.filter(|_| !request.tools.is_empty()) else {
+    let Some(start) = start.filter(|_| request.is_for_turn()) else {
         return say(UNSCRIPTED_REPLY);
     };
     let since = |role| history[start..].iter().filter(move |entry| entry.role == role);
@@ -123,6 +126,16 @@ fn shell_call(tool: &Tool, command: &str) -> Option<Call> {
 
 fn call(tool: &Tool, arguments: Value) -> Call {
     Call { name: tool.name.clone(), namespace: tool.namespace.clone(), arguments }
+}
+
+/// A value that fits `schema`, with the first of any choices.
+pub(super) fn example(schema: &Value) -> Value {
+    if let Some(properties) = schema["properties"].as_object() {
+        return properties.iter().map(|(name, schema)| (name, example(schema))).collect();
+    }
+    let is_text = schema["type"].as_str().is_some_and(|it| it.eq_ignore_ascii_case("string"));
+    let other = if is_text { json!(UNSCRIPTED_REPLY) } else { json!(1) };
+    schema["enum"].get(0).cloned().unwrap_or(other)
 }
 
 #[cfg(test)]
