@@ -14,5 +14,5 @@ mod testbed;
 
 pub use agent::{ACPX, Agent, Package};
 pub use isolation::{Isolated, is_alone, isolate};
-pub use model::{Entry, Model, Request, Role, Step, UNSCRIPTED_REPLY, prompt};
+pub use model::{BAD_REQUEST, Entry, Model, Request, Role, Step, UNSCRIPTED_REPLY, prompt};
 pub use testbed::{Testbed, private_dir};

@@ -27,6 +27,9 @@ pub use self::script::{Step, UNSCRIPTED_REPLY, prompt};
 /// An agent that makes more requests than this is in a loop. Later ones get no answer.
 const MAX_REQUESTS: usize = 2000;
 
+/// The message of an error that is the request's own fault.
+pub const BAD_REQUEST: &str = "The mock model rejects this request.";
+
 /// The tokens that each answer claims to have used.
 const INPUT_TOKENS: u32 = 1000;
 const OUTPUT_TOKENS: u32 = 20;
@@ -40,8 +43,9 @@ trait Api {
     fn text_end(&self, id: &str, whole: &str) -> Vec<Value>;
     /// All the events of an answer that calls a tool.
     fn call(&self, id: &str, call: &Call) -> Vec<Value>;
-    /// The body of an error with that HTTP status.
-    fn error(&self, status: u16, message: &str) -> Value;
+    /// The body of an error with that HTTP status. Some agents pass on only its message, so that
+    /// is worded as the provider's is, and does not give the status away.
+    fn error(&self, status: u16) -> Value;
     /// The answer to a request that wants no stream. Agents make those only for their own ends.
     fn unstreamed(&self, _id: &str, _target: &str, _body: &Value) -> Option<Value> {
         None
@@ -162,8 +166,7 @@ impl Model {
             Answer::Call(call) => connection.events(&api.call(&id, &call)),
             Answer::Error { status, gate } => {
                 self.state().reached.insert(gate);
-                let message = format!("the mock model answers {status}");
-                connection.json(status, &api.error(status, &message))
+                connection.json(status, &api.error(status))
             }
             Answer::Text { gate, text } => {
                 connection.events(&api.text_start(&id))?;

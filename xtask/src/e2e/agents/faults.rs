@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use exeunt_testbed::Step::{Fail, Hold, Run, Say};
-use exeunt_testbed::{Role, prompt};
+use exeunt_testbed::{BAD_REQUEST, Role, prompt};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
@@ -49,7 +49,7 @@ fn bad_request(cell: &Cell<'_>) -> Result<()> {
     ensure!(output.stdout.is_empty(), "a failed task gave a result: {output}");
     let task = cell.task()?;
     expect_fields(&task, json!({ "state": "failed" }))?;
-    let has_cause = task["error"].as_str().is_some_and(|it| it.contains("model answers 400"));
+    let has_cause = task["error"].as_str().is_some_and(|it| it.contains(BAD_REQUEST));
     ensure!(has_cause, "the error lacks the model's message: {task}");
     ensure!(cell.events("retrying")?.is_empty(), "a 400 was retried");
     Ok(())

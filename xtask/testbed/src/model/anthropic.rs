@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::request::items;
-use super::{Api, Call, INPUT_TOKENS, OUTPUT_TOKENS, Request, Role, UNSCRIPTED_REPLY};
+use super::{Api, BAD_REQUEST, Call, INPUT_TOKENS, OUTPUT_TOKENS, Request, Role, UNSCRIPTED_REPLY};
 
 pub(super) struct Messages;
 
@@ -40,13 +40,13 @@ impl Api for Messages {
         [start(id, block), vec![delta(input)], end("tool_use")].concat()
     }
 
-    fn error(&self, status: u16, message: &str) -> Value {
-        let kind = match status {
-            400 => "invalid_request_error",
-            401 => "authentication_error",
-            429 => "rate_limit_error",
-            529 => "overloaded_error",
-            _ => "api_error",
+    fn error(&self, status: u16) -> Value {
+        let (kind, message) = match status {
+            429 => {
+                ("rate_limit_error", "This request would exceed your organization's rate limit.")
+            }
+            500.. => ("api_error", "Internal server error"),
+            _ => ("invalid_request_error", BAD_REQUEST),
         };
         json!({ "type": "error", "error": { "type": kind, "message": message } })
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::request::items;
-use super::{Api, Call, INPUT_TOKENS, OUTPUT_TOKENS, Request, Role};
+use super::{Api, BAD_REQUEST, Call, INPUT_TOKENS, OUTPUT_TOKENS, Request, Role};
 
 pub(super) struct Completions;
 
@@ -39,12 +39,13 @@ impl Api for Completions {
         [vec![first], end(id, "tool_calls")].concat()
     }
 
-    fn error(&self, status: u16, message: &str) -> Value {
-        let (kind, code) = match status {
-            401 => ("invalid_request_error", Some("invalid_api_key")),
-            429 => ("requests", Some("rate_limit_exceeded")),
-            500.. => ("server_error", None),
-            _ => ("invalid_request_error", None),
+    fn error(&self, status: u16) -> Value {
+        let (kind, code, message) = match status {
+            429 => ("requests", Some("rate_limit_exceeded"), "Rate limit reached for requests"),
+            500.. => {
+                ("server_error", None, "The server had an error while processing your request.")
+            }
+            _ => ("invalid_request_error", None, BAD_REQUEST),
         };
         json!({ "error": { "type": kind, "code": code, "message": message } })
     }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::request::items;
 use super::script::example;
-use super::{Api, Call, INPUT_TOKENS, OUTPUT_TOKENS, Request, Role, UNSCRIPTED_REPLY};
+use super::{Api, BAD_REQUEST, Call, INPUT_TOKENS, OUTPUT_TOKENS, Request, Role, UNSCRIPTED_REPLY};
 
 pub(super) struct GenerateContent;
 
@@ -41,13 +41,11 @@ impl Api for GenerateContent {
         vec![last(json!({ "functionCall": { "name": call.name, "args": call.arguments } }))]
     }
 
-    fn error(&self, status: u16, message: &str) -> Value {
-        let name = match status {
-            400 => "INVALID_ARGUMENT",
-            401 => "UNAUTHENTICATED",
-            429 => "RESOURCE_EXHAUSTED",
-            503 => "UNAVAILABLE",
-            _ => "INTERNAL",
+    fn error(&self, status: u16) -> Value {
+        let (name, message) = match status {
+            429 => ("RESOURCE_EXHAUSTED", "Resource has been exhausted (e.g. check quota)."),
+            500.. => ("INTERNAL", "An internal error has occurred."),
+            _ => ("INVALID_ARGUMENT", BAD_REQUEST),
         };
         json!({ "error": { "code": status, "status": name, "message": message } })
     }

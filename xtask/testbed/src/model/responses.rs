@@ -51,8 +51,8 @@ impl Api for Responses {
         vec![created(id), item_event("done", item), completed(id)]
     }
 
-    fn error(&self, status: u16, message: &str) -> Value {
-        chat::Completions.error(status, message)
+    fn error(&self, status: u16) -> Value {
+        chat::Completions.error(status)
     }
 }
 
