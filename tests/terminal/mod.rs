@@ -1,9 +1,11 @@
 //! Attaching to a worker, and driving it from a script.
 
+mod agent_uis;
 mod attach;
 mod events;
 mod gaps;
 mod hostile;
+mod inference;
 mod input;
 pub(crate) mod leaving;
 mod loans;
@@ -11,6 +13,7 @@ mod manual;
 mod placed;
 mod queries;
 mod tmux;
+mod turns;
 mod viewers;
 mod waits;
 

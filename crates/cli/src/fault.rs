@@ -159,6 +159,15 @@ impl Fault {
     }
 }
 
+/// The end of a sentence about a worker that is blocked.
+pub(crate) fn how_to_answer(FullId { on, id }: FullId<'_>) -> String {
+    let name = on.map_or(id.name().to_string(), |on| format!("{on}/{}", id.name()));
+    format!(
+        "; `exeunt screen {name}` shows the dialog, and `exeunt keys {name} KEY...` or \
+         `exeunt attach {name}` answers it"
+    )
+}
+
 /// The error, whose it is, and what to do about it.
 fn in_words(on: Option<&Name>, error: &HostError) -> String {
     use LinkFault::{Incompatible, NotInstalled};
@@ -168,6 +177,10 @@ fn in_words(on: Option<&Name>, error: &HostError) -> String {
         (HostError::NoTerminal(_), _) => "; `exeunt logs` shows its output",
         (HostError::LogGap { range, .. }, _) if !range.is_empty() => {
             &format!("; `--after {}` asks only about later output", range.end)
+        }
+        (HostError::Blocked { id, .. }, _) => &how_to_answer(FullId { on, id }),
+        (HostError::Unsupported(_), Some(on)) => {
+            &format!("; `exeunt host install {on}` puts this build there, for new workers")
         }
         (HostError::Orphaned(_), _) => "; `wait`, `stop` and `signal` still work",
         (HostError::Unreachable { fault: NotInstalled | Incompatible, .. }, Some(on)) => {

@@ -13,6 +13,10 @@ impl Status {
     pub(crate) const USAGE: Self = Self(2);
     /// Unverifiable, or only partly done.
     pub(crate) const UNSURE: Self = Self(3);
+    /// A turn needs an answer.
+    pub(crate) const BLOCKED: Self = Self(4);
+    /// The worker ended before its turn did.
+    pub(crate) const EXITED: Self = Self(5);
     pub(crate) const TIMED_OUT: Self = Self(124);
     /// Where the low statuses are the worker's: our own failure, or no known status.
     pub(crate) const OURS: Self = Self(125);
@@ -46,6 +50,6 @@ impl Convention {
     pub(crate) const PLAIN: Self = Self { failed: Status::FAILED, unsure: Status::UNSURE };
     /// The command exits as its worker did.
     pub(crate) const SHELL: Self = Self { failed: Status::OURS, unsure: Status::OURS };
-    /// 1 means that the worker ended without a match.
+    /// 1 means that the worker ended without a match, or that its turn failed.
     pub(crate) const MATCH: Self = Self { failed: Status::OURS, unsure: Status::UNSURE };
 }

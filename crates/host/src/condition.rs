@@ -24,9 +24,13 @@ pub(crate) enum What {
     Text(String),
     Idle(Duration),
     Status(Vec<State>),
+    TurnEnd,
 }
 
 impl Condition {
+    /// How long a wait for [the end of a turn](Self::turn_end) goes on while no work shows.
+    pub const TURN_TIMEOUT: Duration = Duration::from_secs(10);
+
     fn new(what: What) -> Self {
         Self { what, after: None, stop_at_gap: false }
     }
@@ -41,11 +45,19 @@ impl Condition {
         Self::new(What::Idle(quiet))
     }
 
-    /// Its own OSC 7501 report is, or becomes, one of these states.
+    /// Its status, reported or inferred, is, or becomes, one of these states.
     ///
     /// `working` and `blocked` never match once the process has ended.
     pub fn status(states: impl IntoIterator<Item = State>) -> Self {
         Self::new(What::Status(states.into_iter().collect()))
+    }
+
+    /// The first time past that offset that it blocks, or comes to rest from its work.
+    ///
+    /// It also matches, with no [status](Match::status), once the worker has had a status
+    /// other than `working` for [`TURN_TIMEOUT`](Self::TURN_TIMEOUT).
+    pub fn turn_end(offset: u64) -> Self {
+        Self::new(What::TurnEnd).after(offset)
     }
 
     /// Counts only text or a report past that offset of the log, or quiet that follows some.

@@ -6,6 +6,7 @@ use std::ops::Range;
 use exeunt_detached::{Failure, describe};
 use exeunt_exit_evidence::{ClaimError, Reason, StorageError, WorkerId};
 use exeunt_pty_supervisor::{LaunchError, SignalError};
+use exeunt_screen::ProgramStatus;
 use serde::{Deserialize, Serialize};
 
 use crate::{HostId, Missing};
@@ -92,6 +93,17 @@ pub enum HostError {
         /// Why no more.
         cause: String,
     },
+    /// A prompt was not typed, because the worker waits for an answer.
+    #[error("{id} is {status}; nothing was typed")]
+    Blocked {
+        /// The worker.
+        id: WorkerId,
+        /// Its status.
+        status: Box<ProgramStatus>,
+    },
+    /// A prompt was not typed, because the worker is working or has no status yet.
+    #[error("{0} is not ready for a prompt; nothing was typed")]
+    Busy(WorkerId),
     /// The request was sent, and no answer came. It may or may not have been carried out.
     #[error(
         "the keeper of {0} went away before it answered; the request may have been carried out"
@@ -198,6 +210,8 @@ impl HostError {
             Self::SelfAttach(_) => "self_attach",
             Self::Signal(_) => "signal_refused",
             Self::InputIncomplete { .. } => "input_incomplete",
+            Self::Blocked { .. } => "blocked",
+            Self::Busy(_) => "busy",
             Self::Unanswered(_) | Self::ReplyLost { .. } => "unanswered",
             Self::Unreachable { fault, .. } => match fault {
                 LinkFault::Refused => "connection_refused",
@@ -235,6 +249,8 @@ impl HostError {
             | Self::LogGap { id, .. }
             | Self::SelfAttach(id)
             | Self::InputIncomplete { id, .. }
+            | Self::Blocked { id, .. }
+            | Self::Busy(id)
             | Self::ReplyLost { id, .. }
             | Self::Unanswered(id) => Some(id),
             Self::Launch(_)

@@ -16,6 +16,8 @@ pub struct Input {
     pub(crate) submit: bool,
     pub(crate) eof: bool,
     pub(crate) patience: Duration,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_prompt: bool,
 }
 
 impl Input {
@@ -27,7 +29,16 @@ impl Input {
     /// Bytes, written as they are.
     pub fn text(text: impl Into<Vec<u8>>) -> Self {
         let patience = Self::DEFAULT_PATIENCE;
-        Self { text: text.into(), keys: Vec::new(), submit: false, eof: false, patience }
+        let (keys, submit, eof, is_prompt) = Default::default();
+        Self { text: text.into(), keys, submit, eof, patience, is_prompt }
+    }
+
+    /// Text that is [submitted](Self::submit) only to a worker whose status is `idle`, `done` or `error`.
+    ///
+    /// Otherwise nothing is typed, and the error is [`Blocked`](crate::HostError::Blocked) or
+    /// [`Busy`](crate::HostError::Busy). Enter is held back if a dialog opens while the text is typed.
+    pub fn prompt(text: impl Into<Vec<u8>>) -> Self {
+        Self { submit: true, is_prompt: true, ..Self::text(text) }
     }
 
     /// Keys, encoded for the modes that the worker's terminal is in.

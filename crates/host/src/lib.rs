@@ -32,6 +32,8 @@
 //!   (`a_stalled_viewer_skips_ahead_to_a_repaint`).
 //! - A terminal's query gets one answer (`a_query_is_answered_by_the_keeper_and_kept_from_viewers`).
 //! - A viewer's terminal is [borrowed](Loan) for one term at most (`the_term_counts_from_the_asking`).
+//! - A [prompt](Input::prompt) is not typed into a dialog that the worker's status or
+//!   [rules](StatusRule) show (`a_prompt_is_not_typed_into_a_dialog`).
 //! - Each exit is among the events exactly once (`events_come_in_order_and_resume_at_a_cursor`).
 //!
 //! # Not promised
@@ -58,9 +60,11 @@ mod log;
 mod os;
 mod os_text;
 mod protocol;
+mod rules;
 mod segments;
 mod start;
 mod stored;
+mod turn;
 mod worker;
 
 pub use attachment::{Attachment, Shown, Typed, View};
@@ -74,7 +78,9 @@ pub use keeper::entry::become_keeper_if_asked;
 pub use loan::{Ask, Loan, Returned};
 pub use local::{Keepers, LocalHost};
 pub use log::{LogQuery, Missing, Piece, Stream};
+pub use rules::StatusRule;
 pub use start::{DEFAULT_GRACE, Start, Started};
+pub use turn::{Turn, TurnEnd};
 pub use worker::{Notes, Run, Survivor, Worker};
 /// The crates whose types this one's interface is made of.
 pub use {

@@ -42,6 +42,8 @@ pub(crate) enum Request {
     CloseOutput(Stream),
     /// The text follows as bytes, this many.
     Send(Input, usize),
+    /// As `Send`, for a prompt. A keeper that would not check the status refuses this.
+    Prompt(Input, usize),
     /// Bytes then flow both ways, among [`Gesture`]s and replies.
     Attach(View),
     /// Asks for the workers inside which this one's viewers run.

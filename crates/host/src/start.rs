@@ -11,7 +11,8 @@ use exeunt_screen::Size;
 use serde::{Deserialize, Serialize};
 
 use crate::os_text::OsText;
-use crate::{Attachment, HostError, View, Worker};
+use crate::rules::Rules;
+use crate::{Attachment, HostError, StatusRule, View, Worker};
 
 /// How long a stop waits between asking and killing, where nobody says otherwise.
 pub const DEFAULT_GRACE: Duration = exeunt_pty_supervisor::StopOptions::DEFAULT_GRACE;
@@ -49,6 +50,8 @@ pub struct Start {
     pipes_asked_for: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) capture_stdout: Option<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) status_rules: Vec<StatusRule>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -99,6 +102,7 @@ impl Start {
             inherited: 0,
             pipes_asked_for: false,
             capture_stdout: None,
+            status_rules: Vec::new(),
         })
     }
 
@@ -213,6 +217,12 @@ impl Start {
         Self { capture_stdout: Some(limit), ..self }
     }
 
+    /// Adds rules by which its status is inferred from its terminal. The first that matches decides.
+    pub fn status_rules(mut self, rules: impl IntoIterator<Item = StatusRule>) -> Self {
+        self.status_rules.extend(rules);
+        self
+    }
+
     /// Has the keeper stop the worker after `limit`, with that `grace`.
     pub fn max_time(self, limit: Duration, grace: Duration) -> Self {
         Self { max_time: Some(limit), grace, ..self }
@@ -243,6 +253,9 @@ impl Start {
     }
 
     pub(crate) fn check(&self) -> Result<(), HostError> {
+        if Rules::compile(&self.status_rules)?.is_some() && matches!(self.io, Io::Pipes(_)) {
+            return Err(HostError::Invalid("status rules need a terminal".to_owned()));
+        }
         let is_long =
             |(key, value): (&String, &String)| key.len() + value.len() > Self::MAX_LABEL_LEN;
         if self.labels.len() > Self::MAX_LABELS || self.labels.iter().any(is_long) {

@@ -81,9 +81,9 @@ pub struct Run {
     pub pinned: bool,
     /// Whether somebody asked it to stop.
     pub stop_requested: bool,
-    /// What the program last said of itself. That is its own word, and proves nothing.
+    /// What the program last said of itself, or its [rules](crate::StatusRule) infer. It proves nothing.
     ///
-    /// `working` and `blocked` are given only while the worker is live.
+    /// `working`, `blocked` and any inferred state are given only while the worker is live.
     pub status: Option<ProgramStatus>,
     /// What its keeper noted.
     pub notes: Notes,

@@ -69,7 +69,7 @@ impl FromStr for State {
 
 /// A program's report on itself as a whole. It is never proof of an exit.
 ///
-/// `Display` gives the state and the message, with any control character escaped.
+/// `Display` gives the state, whether it is inferred, and the message, with any control character escaped.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -92,17 +92,24 @@ pub struct ProgramStatus {
     /// From 0 to 100.
     #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "Option::is_none"))]
     pub progress: Option<u8>,
+    /// Whether it was read from the program's title or screen, and is not the program's own report.
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "std::ops::Not::not"))]
+    pub inferred: bool,
 }
 
 impl From<State> for ProgramStatus {
     fn from(state: State) -> Self {
-        Self { state, message: None, title: None, app: None, kind: None, progress: None }
+        let (message, title, app, kind, progress) = Default::default();
+        Self { state, message, title, app, kind, progress, inferred: false }
     }
 }
 
 impl fmt::Display for ProgramStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.state)?;
+        if self.inferred {
+            f.write_str(" (inferred)")?;
+        }
         let Some(message) = &self.message else { return Ok(()) };
         f.write_str(": ")?;
         message.chars().try_for_each(|c| {

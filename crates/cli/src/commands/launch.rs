@@ -8,17 +8,21 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::Args;
 use clap::builder::{OsStringValueParser, TypedValueParser};
+use exeunt_executors::Ui;
 use exeunt_exit_evidence::Name;
-use exeunt_host::{DEFAULT_GRACE, Start};
-use exeunt_screen::Size;
+use exeunt_host::{DEFAULT_GRACE, HostError, Start, StatusRule};
+use exeunt_screen::{Size, State};
 
 use super::{duration, label};
 use crate::app::App;
-use crate::fault::Fault;
+use crate::fault::{Class, Fault};
 use crate::os;
 
 #[derive(Debug, Args)]
 pub(super) struct Launch {
+    /// Run that agent's terminal UI: claude, codex, gemini, opencode, or one from the settings
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["pipe", "stdin", "stdin_file"])]
+    agent: Option<String>,
     /// What to call it [default: made from the program's name]
     #[arg(long)]
     pub name: Option<Name>,
@@ -67,8 +71,11 @@ pub(super) struct Launch {
     /// When it exits, kill whatever it leaves running
     #[arg(long)]
     kill_rest: bool,
-    /// The program and its arguments. No shell is involved
-    #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
+    /// Infer the status `blocked` while its title or its screen matches. \z is the end of the screen
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true, value_parser = pattern, conflicts_with_all = ["pipe", "stdin", "stdin_file"])]
+    blocked_when: Vec<String>,
+    /// The program and its arguments. No shell is involved. With --agent, more arguments for that
+    #[arg(value_name = "CMD", required_unless_present = "agent", trailing_var_arg = true)]
     pub command: Vec<OsString>,
 }
 
@@ -76,15 +83,20 @@ impl Launch {
     /// Whether the worker gets a terminal, which it does `by_default` if no option says.
     pub(super) fn wants_pty(&self, by_default: bool) -> bool {
         let wants_pipes = self.pipe || self.stdin || self.stdin_file.is_some();
-        self.pty || self.size.is_some() || by_default && !wants_pipes
+        let needs_pty =
+            self.size.is_some() || self.agent.is_some() || !self.blocked_when.is_empty();
+        self.pty || needs_pty || by_default && !wants_pipes
     }
 
     /// With `fed`, a piped worker's input stays open for the caller to write.
     pub(super) fn start(&self, app: &App, pty: bool, fed: bool) -> Result<Start, Fault> {
-        let (program, args) =
-            self.command.split_first().ok_or_else(|| Fault::usage("no command"))?;
+        let ui = self.agent.as_ref().map(|name| app.settings.agents.ui(name)).transpose()?;
+        let Ui { command, status: rules, .. } = ui.unwrap_or_default();
+        let own = command.iter().flatten().map(OsStr::new);
+        let mut words = own.chain(self.command.iter().map(OsString::as_os_str));
+        let program = words.next().ok_or_else(|| Fault::usage("no command"))?;
         let mut start =
-            Start::new(program).map_err(|error| Fault::of_host(None, error))?.args(args);
+            Start::new(program).map_err(|error| Fault::of_host(None, error))?.args(words);
         start = match &self.stdin_file {
             Some(file) => start.pipes_from(file),
             None if pty => start.pty(self.size.or_else(os::terminal_size).unwrap_or_default()),
@@ -104,7 +116,30 @@ impl Launch {
         if let Some(limit) = self.max_time {
             start = start.max_time(limit, self.grace.unwrap_or(DEFAULT_GRACE));
         }
+        for pattern in &self.blocked_when {
+            let rules = [StatusRule::title, StatusRule::screen];
+            start = start.status_rules(rules.map(|rule| rule(State::Blocked, pattern)));
+        }
+        if let (Some(name), Some(rules)) = (&self.agent, rules) {
+            rules.iter().try_for_each(StatusRule::check).map_err(|error| {
+                Fault::new(
+                    Class::Failed,
+                    "bad_settings",
+                    format!("agents.{name}.ui.status: {error}"),
+                )
+            })?;
+            start = start.status_rules(rules);
+        }
         Ok(start.kill_rest(self.kill_rest).login(self.login))
+    }
+
+    /// Adds how to install the agent to the error of a start that did not find it.
+    pub(super) fn with_install_hint(&self, app: &App, fault: Fault) -> Fault {
+        let ui = self.agent.as_ref().and_then(|name| app.settings.agents.ui(name).ok());
+        match ui.and_then(|ui| ui.install).filter(|_| fault.code() == "not_found") {
+            Some(install) => fault.and(format_args!("install it with `{install}`")),
+            None => fault,
+        }
     }
 }
 
@@ -116,6 +151,10 @@ fn variable(text: OsString) -> Result<(OsString, OsString), &'static str> {
         .filter(|&at| at > 0)
         .ok_or("expected NAME=VALUE")?;
     Ok((OsStr::from_bytes(&bytes[..at]).to_owned(), OsStr::from_bytes(&bytes[at + 1..]).to_owned()))
+}
+
+fn pattern(text: &str) -> Result<String, HostError> {
+    StatusRule::screen(State::Blocked, text).check().map(|()| text.to_owned())
 }
 
 fn log_limit(text: &str) -> Result<u64, &'static str> {

@@ -16,6 +16,7 @@ mod screen;
 mod send;
 mod stop;
 mod task;
+mod turn;
 mod wait;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -129,6 +130,8 @@ impl Command {
             Self::Run(run) => run.convention(),
             Self::Wait(wait) => wait.convention(),
             Self::Attach(_) => Convention::SHELL,
+            Self::Send(send::Text { wait: true, .. })
+            | Self::Keys(send::Keys { wait: true, .. }) => Convention::MATCH,
             _ => Convention::PLAIN,
         }
     }

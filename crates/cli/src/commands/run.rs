@@ -29,6 +29,7 @@ const KEPT_LONGER: &str = "the receipt is only kept for longer";
 #[command(after_help = "\
 Examples:
   exeunt run -d --name build -- cargo build
+  exeunt run -d --name fixer --agent claude
   sort words | exeunt run --rm -- uniq -c
   exeunt run -d --key \"deploy-$commit\" --max-time 10m -- ./deploy")]
 pub(crate) struct Run {
@@ -49,14 +50,14 @@ impl Run {
 
     pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
         let route = app.hosts.on(self.launch.on.as_ref())?;
-        if self.detach {
-            self.detached(app, route).await
-        } else {
-            self.foreground(app, route).await
-        }
+        let ran = match self.detach {
+            true => self.detached(app, route).await,
+            false => self.foreground(app, route).await,
+        };
+        ran.map_err(|fault| self.launch.with_install_hint(app, fault))
     }
 
-    async fn detached(self, app: &App, route: Route) -> Result<Status, Fault> {
+    async fn detached(&self, app: &App, route: Route) -> Result<Status, Fault> {
         let request = self.launch.start(app, self.launch.wants_pty(true), false)?;
         let worker = start(app, &route, request.remove_at_exit(self.rm)).await?.worker;
         let report = Report::new(route.on.as_ref(), worker);
@@ -65,7 +66,7 @@ impl Run {
         Ok(Status::DONE)
     }
 
-    async fn foreground(self, app: &App, route: Route) -> Result<Status, Fault> {
+    async fn foreground(&self, app: &App, route: Route) -> Result<Status, Fault> {
         let on_terminal = io::stdout().is_terminal() && !app.out.is_json();
         let pty = self.launch.wants_pty(on_terminal && io::stdin().is_terminal());
         let mut view = session::offer_terminal(app, &route, View::default().lossless(!on_terminal));

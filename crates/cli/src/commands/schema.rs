@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::ledger::entry::{Decision, Entry, With};
 use super::ledger::{dispatch::Made, operate::GivenUp, show::Examination};
 use super::remote::{host, install};
-use super::{doctor, events, logs, screen, send, stop, task, wait};
+use super::{doctor, events, logs, screen, send, stop, task, turn, wait};
 use crate::fault::Fault;
 use crate::out::{ErrorLine, Line, Out};
 use crate::report::Report;
@@ -41,6 +41,7 @@ lines! {
     screen: screen::ScreenLine<'_>,
     resize: screen::ResizeLine,
     send: send::SendLine,
+    send_wait: turn::TurnLine<'_>,
     event: events::EventLine<'_>,
     host: host::HostLine<'_>,
     host_rm: host::HostRemovedLine<'_>,

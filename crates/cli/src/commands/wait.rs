@@ -57,7 +57,7 @@ pub(crate) struct Wait {
     /// Wait until it has written nothing for that long
     #[arg(long, value_name = "DURATION", group = "condition", value_parser = duration)]
     idle: Option<Duration>,
-    /// Wait until it reports itself idle, working, blocked, done or error (OSC 7501)
+    /// Wait until its status, reported or inferred, is idle, working, blocked, done or error
     #[arg(long, value_name = "STATE", group = "condition", value_delimiter = ',')]
     status: Vec<State>,
     /// Count only what it writes past that offset, such as `send` prints

@@ -228,5 +228,12 @@ fn read_life(entry: &Entry, orphaned: bool) -> Reading {
         Some(Reported::Working) => (Standing::Working, "working"),
         Some(_) | None => (Standing::Working, "live"),
     };
-    Reading { standing, words: words.into(), why: status.and_then(|it| it.message.clone()) }
+    let why = status.and_then(|status| match (&status.message, status.inferred) {
+        (Some(message), true) => Some(format!("{message} (inferred)")),
+        (None, true) => Some("inferred".to_owned()),
+        (message, false) => message.clone(),
+    });
+    let is_inferred = status.is_some_and(|status| status.inferred);
+    let words = if is_inferred { words.trim_start_matches("says ") } else { words };
+    Reading { standing, words: words.into(), why }
 }

@@ -8,8 +8,11 @@ use super::Home;
 use crate::stored;
 
 const FILE: &str = "status.json";
+/// How many ends of turns are kept, for a waiter who looks only after later turns.
+const MAX_TURN_ENDS: usize = 16;
 
-/// The newest report of each state, oldest first. A state that passed quickly can still be awaited.
+/// The newest report of each state and the newest ends of turns, oldest first. A state that passed
+/// quickly can still be awaited.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Reports(Vec<Report>);
 
@@ -18,22 +21,43 @@ pub(crate) struct Report {
     /// The end of the read that held it.
     pub offset: u64,
     pub status: ProgramStatus,
+    /// With it the program blocked, or came to rest from its work.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    ends_turn: bool,
 }
 
 impl Reports {
-    /// Says whether the report differs from the one before it.
-    pub(crate) fn note(&mut self, offset: u64, status: &ProgramStatus) -> bool {
-        let is_news =
-            self.0.last().map_or(status.state != State::Clear, |last| last.status != *status);
-        self.0.retain(|earlier| earlier.status.state != status.state);
-        self.0.push(Report { offset, status: status.clone() });
-        is_news
+    /// Whether the report differs from the newest one.
+    pub(crate) fn would_change(&self, status: &ProgramStatus) -> bool {
+        self.0.last().map_or(status.state != State::Clear, |last| last.status != *status)
+    }
+
+    pub(crate) fn note(&mut self, offset: u64, status: &ProgramStatus, ends_turn: bool) {
+        let mut ends = self.0.iter_mut().rev().filter(|earlier| earlier.ends_turn);
+        if ends_turn && let Some(oldest) = ends.nth(MAX_TURN_ENDS - 1) {
+            oldest.ends_turn = false;
+        }
+        self.0.push(Report { offset, status: status.clone(), ends_turn });
+        let mut later = Vec::new();
+        for at in (0..self.0.len()).rev() {
+            let state = self.0[at].status.state;
+            if later.contains(&state) && !self.0[at].ends_turn {
+                self.0.remove(at);
+            }
+            later.push(state);
+        }
+    }
+
+    /// The first end of a turn past `offset`.
+    pub(crate) fn turn_end(&self, offset: u64) -> Option<&Report> {
+        self.0.iter().find(|report| report.ends_turn && report.offset > offset)
     }
 
     /// The report that holds, for a process that is or is not known to run.
     pub(crate) fn current(&self, is_live: bool) -> Option<&ProgramStatus> {
-        let holds = |state: State| state != State::Clear && (is_live || !state.ends_with_process());
-        self.0.last().map(|last| &last.status).filter(|status| holds(status.state))
+        let status = &self.0.last()?.status;
+        let needs_process = status.inferred || status.state.ends_with_process();
+        (status.state != State::Clear && (is_live || !needs_process)).then_some(status)
     }
 
     /// The offset of the newest report.

@@ -13,6 +13,8 @@ use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Keeper;
+use super::status::{FRAME_TIMEOUT, Readiness, Status};
+use crate::rules::Frame;
 use crate::{Delivery, HostError, Input};
 
 /// A terminal that edits lines silently drops what is typed past this on one line.
@@ -114,6 +116,8 @@ enum Short {
     Stalled(Duration),
     #[error("it did not read the text within {0:?}, so Enter was not sent")]
     Unread(Duration),
+    #[error("a dialog opened meanwhile, so Enter was not sent")]
+    Dialog,
     #[error("it has ended")]
     Ended,
     #[error("its input is not open")]
@@ -130,6 +134,7 @@ enum Short {
 struct Sending<'a> {
     keeper: &'a Keeper,
     patience: Duration,
+    is_prompt: bool,
     written: usize,
 }
 
@@ -139,7 +144,13 @@ pub(super) async fn deliver(keeper: &Keeper, input: Input) -> Result<Delivery, H
         let why = "a terminal's input cannot be closed; the key C-d ends it for most programs";
         return Err(HostError::Invalid(why.to_owned()));
     }
-    let (patience, eof) = (input.patience, input.eof);
+    if input.is_prompt && !keeper.pty {
+        return Err(HostError::NoTerminal(keeper.id.clone()));
+    }
+    if input.is_prompt && input.text.trim_ascii().is_empty() {
+        return Err(HostError::Invalid("a prompt cannot be empty".to_owned()));
+    }
+    let (patience, eof, is_prompt) = (input.patience, input.eof, input.is_prompt);
     let short = |written, total, cause: Short| {
         let cause = describe(&cause).to_string();
         HostError::InputIncomplete { id: keeper.id.clone(), written, total, cause }
@@ -149,12 +160,22 @@ pub(super) async fn deliver(keeper: &Keeper, input: Input) -> Result<Delivery, H
         _ = keeper.ended() => Err(Short::Ended),
     };
     let mut keys = turn.map_err(|cause| short(0, input.text.len(), cause))?;
+    if is_prompt {
+        let id = keeper.id.clone();
+        match ask_status(keeper, |status, frame| status.readiness(frame, Instant::now())).await {
+            Readiness::Ready => {}
+            Readiness::Busy => return Err(HostError::Busy(id)),
+            Readiness::Blocked(status) => {
+                return Err(HostError::Blocked { id, status: status.into() });
+            }
+        }
+    }
 
     let modes = keeper.stage.lock().input_modes();
     let (strokes, enter) = encode(input, modes, keeper.pty)?;
     let total = strokes.iter().chain([&enter]).map(Vec::len).sum();
     let offset = keeper.progress.borrow().end;
-    let mut sending = Sending { keeper, patience, written: 0 };
+    let mut sending = Sending { keeper, patience, is_prompt, written: 0 };
     let sent = tokio::select! {
         biased;
         sent = sending.send(&mut keys, &strokes, &enter, modes) => sent,
@@ -165,6 +186,14 @@ pub(super) async fn deliver(keeper: &Keeper, input: Input) -> Result<Delivery, H
         keys.input = None;
     }
     Ok(Delivery { offset, written: sending.written })
+}
+
+/// Asks about the status and the screen as they are now, or at the end of a frame that is being drawn.
+async fn ask_status<T>(keeper: &Keeper, ask: impl FnOnce(&mut Status, Option<&Frame>) -> T) -> T {
+    until(FRAME_TIMEOUT, || !keeper.stage.lock().is_drawing()).await;
+    let mut stage = keeper.stage.lock();
+    let frame = stage.frame();
+    ask(&mut stage.status, frame.as_ref())
 }
 
 /// The text and each key, and apart from them the Enter that submits them.
@@ -222,6 +251,9 @@ impl Sending<'_> {
         }
         keys.line = if self.edits_lines() && enter.is_empty() { unfinished } else { 0 };
         for stroke in strokes {
+            if enter.is_empty() {
+                self.expect_response(stroke.ends_with(b"\r") || stroke.ends_with(b"\n"));
+            }
             self.write(keys, stroke).await?;
         }
         let needs_pause = !strokes.is_empty() && (modes.bracketed_paste || !self.edits_lines());
@@ -232,7 +264,17 @@ impl Sending<'_> {
                 self.pause().await?;
             }
         }
+        if self.is_prompt && !ask_status(self.keeper, Status::begin_turn).await {
+            return Err(Short::Dialog);
+        }
+        if !enter.is_empty() {
+            self.expect_response(true);
+        }
         self.write(keys, enter).await
+    }
+
+    fn expect_response(&self, is_line: bool) {
+        self.keeper.stage.lock().status.expect_response(is_line, Instant::now());
     }
 
     /// Waits until what comes next will be a read of its own, and a late one.

@@ -14,6 +14,7 @@ use super::serve::Door;
 use super::{Keeper, Keyboard, Seat, Stage, agent, terminal_size};
 use crate::home::Home;
 use crate::protocol::{Launch, VERSION};
+use crate::rules::Rules;
 use crate::start::{Io, Stdin};
 use crate::{HostError, Notes, Start, WORKER_ID_VARIABLE, failpoint, log};
 
@@ -44,6 +45,10 @@ pub(super) fn launch(order: &Launch, seat: Seat, runner: &Runner) -> Result<Laun
         return Err(HostError::Unsupported(versions).into());
     }
     let home = Home::open(Path::new(home), *limits)?;
+    let rules = Rules::compile(&start.status_rules)?;
+    if rules.is_some() && cfg!(not(feature = "emulator")) {
+        return Err(HostError::Unsupported("status rules need the emulator".to_owned()).into());
+    }
     let agent = agent::wanted(start, &home);
     let mut spec = spec(start, seat)?;
     if agent.is_some() {
@@ -90,7 +95,7 @@ pub(super) fn launch(order: &Launch, seat: Seat, runner: &Runner) -> Result<Laun
         pty: size.is_some(),
         record: Mutex::new(record),
         control: process.control(),
-        stage: Mutex::new(Stage::new(log, size)),
+        stage: Mutex::new(Stage::new(log, size, rules)),
         keyboard: Keyboard::new(process.take_input()),
         stage_changed: Default::default(),
         asked: Default::default(),

@@ -6,6 +6,7 @@ mod agent;
 mod borrowing;
 pub(crate) mod entry;
 mod finish;
+mod inference;
 mod keyboard;
 mod launch;
 mod linger;
@@ -13,6 +14,7 @@ mod pump;
 mod reporter;
 mod serve;
 mod stage;
+mod status;
 pub(crate) mod stopping;
 #[cfg_attr(not(feature = "emulator"), path = "no_terminal.rs")]
 mod terminal;
@@ -155,6 +157,8 @@ async fn keep(order: Launch, mut link: Link, seat: Seat) -> Result<(), HostError
         chore.run_detached("status reports", |last| reporter::run(Arc::clone(&keeper), last));
     let answerer =
         chore.run_detached("terminal answers", |_| keyboard::answer_queries(Arc::clone(&keeper)));
+    let inference = (!start.status_rules.is_empty())
+        .then(|| chore.run_detached("status rules", |_| inference::run(Arc::clone(&keeper))));
     let timer = start.max_time.map(|limit| {
         chore.run_detached("time limit", |_| {
             stopping::after(limit, start.grace, Arc::clone(&keeper))
@@ -167,6 +171,7 @@ async fn keep(order: Launch, mut link: Link, seat: Seat) -> Result<(), HostError
     let mut pump = Pump::new();
     let exit = pump.until_exit(&keeper, &mut process).await?;
     timer.iter().for_each(|work| work.abort());
+    inference.iter().for_each(|work| work.abort());
     let left = finish::end_output(&keeper, &mut pump, &mut process, time_limit, kill_rest);
     // The exit is recorded whatever happens here. Only its survivors are then in doubt.
     let left = guarded("read the output to its end", left).await.unwrap_or_else(|_logged| {

@@ -4,6 +4,7 @@ use exeunt_screen::{InputModes, Size, Snapshot};
 
 use super::Fed;
 use crate::protocol::Painted;
+use crate::rules::Frame;
 
 #[derive(Debug)]
 pub(super) enum Terminal {}
@@ -26,6 +27,14 @@ impl Terminal {
     }
 
     pub(super) fn snapshot(&mut self) -> Option<Snapshot> {
+        match *self {}
+    }
+
+    pub(super) fn frame(&mut self) -> Option<Frame> {
+        match *self {}
+    }
+
+    pub(super) fn is_drawing(&self) -> bool {
         match *self {}
     }
 

@@ -9,7 +9,7 @@ use exeunt_detached::{Cancel, Failure, blocking, report};
 use tokio::time::{Instant, sleep_until};
 
 use super::Keeper;
-use super::stage::MAX_NEWS;
+use super::status::MAX_NEWS;
 use crate::Change;
 
 /// The pause that each event costs, so that one worker cannot flush out the events of all others.
@@ -28,7 +28,7 @@ pub(super) async fn run(keeper: Arc<Keeper>, last_call: Cancel) -> Result<(), Fa
             () = sleep_until(next_events), if !waiting.is_empty() => false,
             () = async { keeper.reported.notified().await; sleep_until(next_store).await } => false,
         };
-        let (reports, news) = keeper.stage.lock().take_news().unzip();
+        let (reports, news) = keeper.stage.lock().status.take_news().unzip();
         waiting.extend(news.into_iter().flatten());
         waiting.drain(..waiting.len().saturating_sub(MAX_NEWS));
         let (now, mut due) = (Instant::now(), VecDeque::new());

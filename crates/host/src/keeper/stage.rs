@@ -2,20 +2,20 @@
 //!
 //! A viewer joins between two such steps, so it sees no byte twice and misses none.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use std::{io, mem};
 
 use exeunt_detached::report;
 use exeunt_exit_evidence::WorkerId;
-use exeunt_screen::{InputModes, ProgramStatus, Size, Snapshot, State};
+use exeunt_screen::{InputModes, Size, Snapshot};
 use tokio::sync::Notify;
 
+use super::status::Status;
 use super::terminal::Terminal;
-use crate::home::Reports;
 use crate::link::{Frames, Lane};
 use crate::protocol::{Painted, Reply};
+use crate::rules::{Frame, Rules};
 use crate::{Stream, View, log};
 
 /// A viewer that is this far behind loses its backlog, and gets a repaint when it returns.
@@ -24,8 +24,6 @@ const MAX_BACKLOG: usize = 4 << 20;
 const LOSSLESS_BACKLOG: usize = 256 << 10;
 /// A worker that asks without reading the answers loses those past this.
 const MAX_ANSWERS: usize = 64 << 10;
-/// Of the changes of status that wait for their events, the newest this many are kept.
-pub(super) const MAX_NEWS: usize = 16;
 
 #[derive(Debug)]
 pub(super) struct Stage {
@@ -39,8 +37,7 @@ pub(super) struct Stage {
     joined: u64,
     unread: Vec<Stream>,
     answers: Vec<u8>,
-    reports: Reports,
-    news: Option<VecDeque<Option<ProgramStatus>>>,
+    pub status: Status,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -76,8 +73,8 @@ pub(super) struct Taken {
 }
 
 impl Stage {
-    pub(super) fn new(log: log::Writer, size: Option<Size>) -> Self {
-        let (viewers, joined, unread, answers, reports, news) = Default::default();
+    pub(super) fn new(log: log::Writer, size: Option<Size>, rules: Option<Rules>) -> Self {
+        let (viewers, joined, unread, answers) = Default::default();
         Self {
             log,
             terminal: size.and_then(Terminal::new),
@@ -86,12 +83,33 @@ impl Stage {
             joined,
             unread,
             answers,
-            reports,
-            news,
+            status: Status::new(rules),
         }
     }
 
-    pub(super) fn take(&mut self, stream: Stream, bytes: &[u8]) -> Taken {
+    /// While a turn may be beginning, a read is taken in pieces, since it may hold the whole turn.
+    pub(super) fn take(&mut self, stream: Stream, mut bytes: &[u8]) -> Taken {
+        let (mut asked, mut reported) = (false, false);
+        while self.status.wants_each_frame()
+            && let Some(len) = bytes.get(1..).and_then(|rest| memchr::memchr2(0x1b, b'\r', rest))
+        {
+            let (piece, rest) = bytes.split_at(len + 1);
+            let taken = self.take_piece(stream, piece);
+            (asked, reported, bytes) = (asked || taken.asked, reported || taken.reported, rest);
+            reported |= self.check_frame();
+        }
+        let taken = self.take_piece(stream, bytes);
+        reported |= self.status.wants_each_frame() && self.check_frame();
+        Taken { end: taken.end, asked: asked || taken.asked, reported: reported || taken.reported }
+    }
+
+    fn check_frame(&mut self) -> bool {
+        let cells = self.size.map_or(0, |it| usize::from(it.cols()) * usize::from(it.rows()));
+        !self.is_drawing()
+            && self.frame().is_some_and(|it| self.status.check_frame(self.log.end(), &it, cells))
+    }
+
+    fn take_piece(&mut self, stream: Stream, bytes: &[u8]) -> Taken {
         match self.size {
             Some(_) => self.log.gather(bytes),
             None => self.log.append(stream, bytes),
@@ -111,11 +129,7 @@ impl Stage {
             self.answers.extend_from_slice(fed.answers);
         }
         for status in fed.reports {
-            let news = self.news.get_or_insert_default();
-            if self.reports.note(end, status) {
-                news.push_back(Some(status.clone()).filter(|status| status.state != State::Clear));
-                news.drain(..news.len().saturating_sub(MAX_NEWS));
-            }
+            self.status.report(end, status);
         }
         let taken =
             Taken { end, asked: !fed.answers.is_empty(), reported: !fed.reports.is_empty() };
@@ -154,9 +168,13 @@ impl Stage {
         mem::take(&mut self.answers)
     }
 
-    /// The reports and the changes among them, if there have been any since the last call.
-    pub(super) fn take_news(&mut self) -> Option<(Reports, VecDeque<Option<ProgramStatus>>)> {
-        self.news.take().map(|news| (self.reports.clone(), news))
+    /// `None` for a worker without status rules.
+    pub(super) fn frame(&mut self) -> Option<Frame> {
+        self.terminal.as_mut().filter(|_| self.status.has_rules())?.frame()
+    }
+
+    pub(super) fn is_drawing(&self) -> bool {
+        self.terminal.as_ref().is_some_and(Terminal::is_drawing)
     }
 
     pub(super) fn snapshot(&mut self) -> Option<Snapshot> {

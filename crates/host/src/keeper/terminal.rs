@@ -7,6 +7,7 @@ use exeunt_screen::{Effects, InputModes, Screen, Size, Snapshot};
 use super::Fed;
 use crate::failpoint;
 use crate::protocol::Painted;
+use crate::rules::Frame;
 
 /// Each method gives `None` once the emulator has panicked.
 #[derive(Debug)]
@@ -51,6 +52,19 @@ impl Terminal {
 
     pub(super) fn snapshot(&mut self) -> Option<Snapshot> {
         self.with(|screen, _| screen.snapshot())
+    }
+
+    pub(super) fn frame(&mut self) -> Option<Frame> {
+        self.with(|screen, _| Frame {
+            title: screen.title().unwrap_or_default().to_owned(),
+            text: screen.text(),
+            cursor_line: screen.cursor_line(),
+            is_drawing: screen.is_drawing(),
+        })
+    }
+
+    pub(super) fn is_drawing(&self) -> bool {
+        self.screen.as_ref().is_some_and(Screen::is_drawing)
     }
 
     pub(super) fn input_modes(&mut self) -> Option<InputModes> {

@@ -189,7 +189,8 @@ impl Host for LocalHost {
             let limit = format!("one input holds at most {} MiB", Input::MAX_LEN >> 20);
             return Err(HostError::OverLimit(limit));
         }
-        match self.call(id, &Request::Send(input, text.len()), &text).await?.reply().await? {
+        let request = if input.is_prompt { Request::Prompt } else { Request::Send };
+        match self.call(id, &request(input, text.len()), &text).await?.reply().await? {
             Reply::Delivered(delivery) => Ok(delivery),
             other => Err(reach::refusal(other)),
         }

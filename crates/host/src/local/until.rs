@@ -1,4 +1,4 @@
-//! The waits for text, for quiet and for a status.
+//! The waits for text, for quiet, for a status and for the end of a turn.
 
 use std::time::Duration;
 
@@ -28,6 +28,7 @@ pub(super) async fn wait_for(
         What::Text(pattern) => text(host, id, &pattern, after.unwrap_or(0), stop_at_gap).await,
         What::Idle(quiet) => idle(host, id, quiet, after).await,
         What::Status(states) => status(host, id, &states, after).await,
+        What::TurnEnd => turn_end(host, id, after.unwrap_or(0)).await,
     }
 }
 
@@ -169,6 +170,7 @@ async fn status(
             Some(worker) => worker.verdict.ending().is_some(),
             None => Some(reports.end()) >= newest_at_first,
         };
+        let stands = stands && !(has_ended && reports.current(true).is_some_and(|it| it.inferred));
         if let Some(report) = reports.find(&states, after.unwrap_or(end), after.is_none() && stands)
         {
             let (offset, status) = (report.offset, Some(report.status.clone()));
@@ -188,6 +190,49 @@ async fn status(
                 None => Ok(unmatched),
             };
         }
+    }
+}
+
+async fn turn_end(host: &LocalHost, id: &WorkerId, after: u64) -> Result<Awaited, HostError> {
+    let mut watch = Watch::progress(host, id).needing_keeper();
+    let (mut saves, mut give_up) = (None, None::<Instant>);
+    loop {
+        let left = give_up.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
+        let news = match timeout(left, watch.next()).await {
+            Ok(news) if !left.is_zero() => news?,
+            // Silence on a socket is no evidence that nothing has changed. The keeper must say so.
+            Ok(_) | Err(_) => {
+                watch = Watch::progress(host, id).needing_keeper();
+                match watch.next().await? {
+                    News::Progress(now) if saves == Some(now.reports) => {
+                        let unseen = Match { offset: now.end, text: None, status: None };
+                        return Ok(Awaited::Matched(unseen));
+                    }
+                    news => news,
+                }
+            }
+        };
+        let over = match news {
+            News::Progress(progress) if saves == Some(progress.reports) => continue,
+            News::Progress(progress) => {
+                saves = Some(progress.reports);
+                None
+            }
+            News::Over(worker) => Some(*worker),
+        };
+        let reports = host.on_disk(id, Home::reports).await?;
+        if let Some(report) = reports.turn_end(after)
+            && !(over.is_some() && report.status.state.ends_with_process())
+        {
+            let (offset, status) = (report.offset, Some(report.status.clone()));
+            return Ok(Awaited::Matched(Match { offset, text: None, status }));
+        }
+        if let Some(worker) = over {
+            return ended(worker);
+        }
+        let is_still = reports.current(true).is_some_and(|it| it.state != State::Working);
+        let at = give_up.unwrap_or(Instant::now() + Condition::TURN_TIMEOUT);
+        give_up = is_still.then_some(at);
     }
 }
 

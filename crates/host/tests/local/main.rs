@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod capture;
+mod prompts;
 mod state;
 mod terminal;
 

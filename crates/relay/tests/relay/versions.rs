@@ -1,7 +1,8 @@
 //! Builds that differ, and clients that are not ours.
 
 use exeunt_exit_evidence::{Ending, ExitSource, Incarnation};
-use exeunt_host::{Event, Host, HostError};
+use exeunt_host::{Event, Host, HostError, Input, StatusRule};
+use exeunt_screen::State;
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
@@ -51,6 +52,16 @@ async fn an_unknown_request_or_option_is_refused_by_name() {
         assert!(error["message"].as_str().unwrap().contains(named), "{error}");
     }
     assert_eq!(machine.host.inspect(&id).await, Ok(LIVE));
+}
+
+/// An earlier relay refuses a field that it does not know, and must not be sent one needlessly.
+#[test]
+fn status_rules_and_prompts_are_fields_that_only_their_users_send() {
+    let rules = [StatusRule::screen(State::Blocked, "Sure")];
+    assert!(json!(sh("true")).get("status_rules").is_none());
+    assert!(json!(sh("true").status_rules(rules))["status_rules"].is_array());
+    assert!(json!(Input::text("a").submit(true)).get("is_prompt").is_none());
+    assert_eq!(json!(Input::prompt("a"))["is_prompt"], true);
 }
 
 #[tokio::test]

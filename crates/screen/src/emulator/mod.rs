@@ -92,6 +92,26 @@ impl Screen {
         self.look(paint::snapshot)
     }
 
+    /// The text of [`Snapshot::joined`], which costs less than a whole snapshot.
+    pub fn text(&self) -> String {
+        self.terminal.as_ref().map(|terminal| paint::joined(&terminal.canvas)).unwrap_or_default()
+    }
+
+    /// Which line of [`text`](Self::text) holds the cursor, counted from 0. It may lie past the last.
+    pub fn cursor_line(&self) -> usize {
+        self.terminal.as_ref().map_or(0, |terminal| paint::cursor_line(&terminal.canvas))
+    }
+
+    /// The window title.
+    pub fn title(&self) -> Option<&str> {
+        self.terminal.as_ref()?.titles.current.as_deref()
+    }
+
+    /// Whether the program has begun a synchronized update (mode 2026), and not yet ended it.
+    pub fn is_drawing(&self) -> bool {
+        self.terminal.as_ref().is_some_and(|it| it.modes.get(modes::SYNCHRONIZED) == Some(true))
+    }
+
     /// Whether the alternate screen is showing.
     pub fn is_alternate(&self) -> bool {
         self.terminal.as_ref().is_some_and(|terminal| terminal.canvas.alternate.is_some())

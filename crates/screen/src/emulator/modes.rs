@@ -26,7 +26,7 @@ const KEPT: [u16; 20] = [
     SYNCHRONIZED,
 ];
 /// A frame is being drawn. The emulator draws at once, and leaves the waiting to viewers.
-const SYNCHRONIZED: u16 = 2026;
+pub(super) const SYNCHRONIZED: u16 = 2026;
 /// Of the ways to track the mouse, and of the ways to encode it, the last one set holds.
 const EXCLUSIVE: [[u16; 4]; 2] = [[9, 1000, 1002, 1003], [1005, 1006, 1015, 1016]];
 /// Pushing on a full stack of kitty flags drops its oldest entry.

@@ -133,6 +133,11 @@ pub(super) fn joined(canvas: &Canvas) -> String {
     joined
 }
 
+/// Which line of [`joined`] holds the cursor.
+pub(super) fn cursor_line(canvas: &Canvas) -> usize {
+    rows_of(canvas).iter().take(canvas.row()).filter(|row| !is_wrapped(row)).count()
+}
+
 pub(super) fn snapshot(terminal: &Terminal) -> Snapshot {
     let canvas = &terminal.canvas;
     let rows = rows_of(canvas);

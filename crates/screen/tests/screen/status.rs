@@ -48,6 +48,19 @@ fn a_report_on_a_part_says_nothing_of_the_whole() {
 }
 
 #[test]
+fn a_blocked_part_stands_for_a_program_that_has_not_reported_on_the_whole() {
+    let blocked = report("state=blocked:id=startup/trust");
+    check(&[&blocked, &report("state=clear:id=other")], &[State::Blocked]);
+    for end in
+        ["state=clear:id=startup/trust", "state=clear:id=startup", "state=done:id=startup/trust"]
+    {
+        check(&[&blocked, &report(end)], &[State::Blocked, State::Clear]);
+    }
+    let output = [&blocked, &report("state=idle"), &blocked, &report("state=clear:id=startup")];
+    check(&output.map(String::as_str), &[State::Blocked, State::Idle]);
+}
+
+#[test]
 fn a_bad_report_is_ignored() {
     // The last message is ESC [ c.
     for body in ["", "state=asleep", "state=done:msg=a", "state=done:msg=G1tj"] {

@@ -84,7 +84,7 @@ impl Dispatching {
                 {
                     app.out.words(id_of(dispatch))?;
                 }
-                Err(fault(&route, error))
+                Err(self.launch.with_install_hint(app, fault(&route, error)))
             }
         }
     }
