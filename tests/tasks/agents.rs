@@ -27,7 +27,7 @@ fn one_agent_serves_an_attach_and_its_updates_are_the_transcript() {
     assert_eq!((waited.line(), agents_started(&home)), (id.clone(), 1));
 
     let results = turns(&home, &id, "result");
-    assert_eq!(results[..3], ["onetwo", "", "-32601"]);
+    assert_eq!(results[..3], ["one\n\ntwo", "", "-32601"]);
     assert!(results[3] == "é".repeat(1 << 19));
     assert_eq!(turns(&home, &id, "truncated"), [false, false, false, true, false]);
     assert_eq!(home.journalled(&id, "tool_update", "output"), ["grep ran"]);

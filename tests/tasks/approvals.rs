@@ -30,7 +30,7 @@ fn with_nobody_there_a_question_waits_for_an_answer() {
     home.task(&["answer", &id, "deny", "--question", "q2"]).passes();
     asked("c");
     home.task(&["interrupt", &id]).passes();
-    assert_eq!(home.outcome(&id, 0)["result"], "allow_oncereject_oncecancelled");
+    assert_eq!(home.outcome(&id, 0)["result"], "allow_once\n\nreject_once\n\ncancelled");
 }
 
 #[test]
@@ -50,5 +50,5 @@ fn the_attached_user_is_asked_even_for_a_turn_that_is_not_shown() {
     terminal.wait_text("(q3): c\nAllow it?");
     terminal.type_in(b"perhaps\nY\n");
     assert!(terminal.finish().success());
-    assert_eq!(home.show(&child)["result"], "reject_oncereject_onceallow_once");
+    assert_eq!(home.show(&child)["result"], "reject_once\n\nreject_once\n\nallow_once");
 }

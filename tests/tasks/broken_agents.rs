@@ -24,13 +24,9 @@ fn fails(home: &Home, script: &str, error: &str) {
 fn an_agent_that_does_not_speak_the_protocol_is_quoted_and_ended() {
     let home = Home::new();
     for (script, error) in [
-        ("echo Welcome!; sleep 600", r#"the agent printed "Welcome!", which is not ACP"#),
-        (r#"echo '{"level":"info"}'; sleep 600"#, "which is not ACP"),
-        (r"printf '\377\n'; sleep 600", "bytes that are not UTF-8"),
         ("cat /dev/zero", "a line of over 16 MiB"),
         ("echo unknown option >&2; exit 2", "the agent exited with code 2: unknown option"),
         (&format!("{}; sleep 600", answers(r#"{"protocolVersion":9}"#)), "protocol version 9"),
-        (&format!("{}; read x; echo oops; sleep 600", opens_a_session()), r#"printed "oops""#),
     ] {
         fails(&home, script, error);
     }
@@ -40,8 +36,11 @@ fn an_agent_that_does_not_speak_the_protocol_is_quoted_and_ended() {
 fn an_agent_that_hangs_is_given_up_on() {
     let home = Home::with_settings("agent_patience = '200ms'");
     fails(&home, "sleep 600", "the agent did not answer initialize within 0.2 s");
+    let home = Home::with_settings("agent_patience = '5s'");
+    fails(&home, "yes Welcome", r#"within 5 s; the agent printed "Welcome", which is not ACP"#);
     let home = Home::with_settings("agent_silence = '200ms'");
     fails(&home, &format!("{}; sleep 600", opens_a_session()), "the agent said nothing for 0.2 s");
+    fails(&home, &format!("{}; yes", opens_a_session()), "the agent said nothing for 0.2 s");
 }
 
 #[test]
@@ -79,7 +78,7 @@ fn why_a_background_executor_gave_up_is_in_the_journal() {
     let id = home.spawn_agent(&["--background", "say in"], &["login"]);
     home.wait_until_nothing_runs();
     assert_eq!(home.show(&id)["state"], "resumable");
-    assert_has(&home.journalled(&id, "notice", "text")[0], "the agent needs a login");
+    home.assert_noted(&id, "the agent needs a login");
 }
 
 #[test]
@@ -89,7 +88,7 @@ fn an_agent_that_cannot_resume_begins_anew_only_if_no_turn_is_lost_by_that() {
     home.executing(&id, "[tool] wait").process().kill();
     home.open("go");
     assert_eq!(home.task(&["wait", &id, "--message", "m0"]).passes().line(), "one");
-    assert_has(&home.journalled(&id, "notice", "text")[0], "so it begins anew");
+    home.assert_noted(&id, "so it begins anew");
 
     let error = "cannot resume the conversation: the agent does not offer session/resume";
     home.task(&["ask", &id, "say two"]).code(1).says(error);

@@ -9,6 +9,7 @@ mod commands;
 mod crashes;
 mod daemons;
 mod evidence;
+mod known_agents;
 mod manual;
 mod messages;
 mod trees;
@@ -72,6 +73,12 @@ impl Home {
     fn journalled(&self, task: &str, kind: &str, field: &str) -> Vec<Value> {
         let events = self.task(&["watch", "--json", "--no-follow", task]).passes().json_lines();
         events.iter().filter(|event| event["type"] == kind).map(|it| it[field].clone()).collect()
+    }
+
+    #[track_caller]
+    fn assert_noted(&self, task: &str, part: &str) {
+        let notices = self.journalled(task, "notice", "text");
+        assert!(notices.iter().any(|it| it.as_str().unwrap().contains(part)), "{notices:?}");
     }
 
     fn lines(&self, file: &str) -> Vec<String> {

@@ -17,7 +17,7 @@ const HEAVY: &[(&str, &str)] = &[
     ("alacritty_terminal", "emulator"),
     ("libsqlite3-sys", "sqlite"),
     ("tokio-postgres", "postgres"),
-    ("agent-client-protocol", "acp"),
+    ("agent-client-protocol-schema", "acp"),
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq)]

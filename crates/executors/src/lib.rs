@@ -52,13 +52,12 @@ mod background;
 mod command;
 mod complaint;
 #[cfg(feature = "acp")]
-#[expect(dead_code, reason = "the executor reads only some of the fields")]
 mod presets;
 mod retire;
 mod workers;
 
 #[cfg(feature = "acp")]
-pub use acp::AcpExecutor;
+pub use acp::{AcpExecutor, NotInstalled};
 pub use background::InWorker;
 pub use command::CommandExecutor;
 #[cfg(feature = "acp")]

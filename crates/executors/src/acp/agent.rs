@@ -1,134 +1,258 @@
 //! One agent process, from its start until it has a session with the plan's options.
 
+use std::collections::BTreeMap;
+use std::env;
 use std::path::Path;
 use std::time::Duration;
 
-use agent_client_protocol::schema::ProtocolVersion;
-use agent_client_protocol::v1::schema::{
-    AgentCapabilities, AuthMethod, BooleanConfigOptionCapabilities, ClientCapabilities,
-    ClientSessionCapabilities, ForkSessionRequest, Implementation, InitializeRequest,
-    LoadSessionRequest, NewSessionRequest, NoticeCapabilities, ResumeSessionRequest,
-    SessionConfigOptionsCapabilities, SessionId, SystemPrompt,
-};
-use exeunt_attach::Plan;
+use agent_client_protocol_schema::v1::{AgentCapabilities, InitializeResponse, SystemPrompt};
+use exeunt_attach::{Approve, Plan};
+use exeunt_detached::ignore;
 use exeunt_host::evidence::WorkerId;
-use exeunt_host::{Host, HostError, LocalHost, Start, View};
+use exeunt_host::{Host, HostError, Start, View};
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value, json};
 
-use super::link::Link;
-use super::options::{self, Offer};
-use super::trouble::Trouble;
+use super::connection::Connection;
+use super::error::{AgentError, Remedy};
+use super::login::Logins;
+use super::options::Offer;
+use super::replay::Replay;
+use super::{AcpExecutor, mcp};
+use crate::presets::Preset;
+
+const PROTOCOL_VERSION: u16 = 1;
 
 /// The task's journal is the transcript. This much of the raw protocol is kept to debug an agent by.
 const LOG_LIMIT: u64 = 1 << 20;
 
+/// How long an agent has to save its session, once it is told to close it or its input has ended.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// An agent that has been started, and has not answered `initialize` yet.
+pub(super) struct Starting {
+    pub connection: Connection,
+    id: WorkerId,
+}
+
 pub(super) struct Agent {
-    pub link: Link,
+    pub connection: Connection,
+    /// What is known of it. That is nothing, unless it was named or has been recognised.
+    pub preset: Preset,
+    pub logins: Logins,
+    /// What the open session can set.
+    offer: Option<Offer>,
     id: WorkerId,
     can: AgentCapabilities,
-    session: Option<SessionId>,
+    plan: Plan,
+    /// The parameters that every request to open a session has.
+    setup: Value,
+}
+
+/// Whether the agent is to be made to ask before it acts.
+pub(super) fn must_ask(plan: &Plan) -> bool {
+    plan.approve != Approve::Always && !plan.options.contains_key(Plan::MODE)
+}
+
+/// The variables that make the agent of that preset ask, if the plan needs it to.
+pub(super) fn ask_env(preset: &Preset, plan: &Plan) -> BTreeMap<String, String> {
+    let wanted = preset.ask_env.clone().filter(|_| must_ask(plan)).unwrap_or_default();
+    let over_inherited = |(name, ours): (String, String)| {
+        let object = |text: &str| serde_json::from_str::<Map<String, Value>>(text).ok();
+        let inherited = env::var(&name).ok().as_deref().and_then(object);
+        let Some((mut merged, ours)) = inherited.zip(object(&ours)) else { return (name, ours) };
+        merged.extend(ours);
+        (name, Value::from(merged).to_string())
+    };
+    wanted.into_iter().map(over_inherited).collect()
+}
+
+impl Starting {
+    /// If this is dropped, or this process dies, the agent finds its input at an end.
+    pub(super) async fn new(
+        executor: &AcpExecutor,
+        plan: &Plan,
+        start: Start,
+    ) -> Result<Self, AgentError> {
+        // Its tools must not go on without it, beside those of the next agent.
+        let start = start.pipes_with_input().kill_rest(true).log_limit(LOG_LIMIT);
+        let started = executor.host.start(start.attached(View::default())).await;
+        let started = started.map_err(|error| executor.start_error(plan, error))?;
+        let id = started.worker.id;
+        let streams = started.attachment.ok_or_else(|| HostError::Orphaned(id.clone()))?;
+        Ok(Self { connection: Connection::new(streams, executor.patience), id })
+    }
+
+    /// We offer the agent neither files nor terminals. It runs in the workspace, and has its own.
+    pub(super) async fn initialize(&mut self) -> Result<Value, AgentError> {
+        let params = json!({
+            "protocolVersion": PROTOCOL_VERSION,
+            "clientInfo": {"name": "exeunt", "version": env!("CARGO_PKG_VERSION")},
+            "clientCapabilities": {
+                // Without this, Claude Code does not say how to log in.
+                "auth": {"terminal": true},
+                "session": {"configOptions": {"boolean": {}}, "notices": {}},
+            },
+        });
+        let greeting: Value = self.connection.call("initialize", params).await?;
+        match &greeting["protocolVersion"] {
+            version if *version == PROTOCOL_VERSION => Ok(greeting),
+            version => Err(self.connection.complain(format!(
+                "speaks protocol version {version}, and this program speaks {PROTOCOL_VERSION}"
+            ))),
+        }
+    }
+
+    /// The agent that gave this answer to [`initialize`](Self::initialize).
+    pub(super) fn identify(
+        self,
+        executor: &AcpExecutor,
+        plan: &Plan,
+        greeting: Value,
+    ) -> Result<Agent, AgentError> {
+        let Self { connection, id } = self;
+        let own_name = greeting["agentInfo"]["name"].as_str().unwrap_or_default();
+        let recognised = executor.presets.recognise(own_name).unwrap_or_default();
+        let preset = executor.named_preset(plan).unwrap_or_default().or(recognised);
+        let logins = Logins::new(&greeting["authMethods"], plan);
+        let can =
+            connection.parse::<InitializeResponse>("initialize", greeting)?.agent_capabilities;
+        let (plan, setup) = (plan.clone(), Value::Null);
+        Ok(Agent { connection, preset, logins, offer: None, id, can, plan, setup })
+    }
 }
 
 impl Agent {
-    /// If this is dropped, or this process dies, the agent finds its input at an end.
-    pub(super) async fn start(
-        host: &LocalHost,
-        start: Start,
-        patience: Duration,
-    ) -> Result<Self, Trouble> {
-        // Its tools must not go on without it, beside those of the next agent.
-        let start = start.pipes_with_input().kill_rest(true).log_limit(LOG_LIMIT);
-        let started = host.start(start.attached(View::default())).await?;
-        let id = started.worker.id;
-        let streams = started.attachment.ok_or_else(|| HostError::Orphaned(id.clone()))?;
-        let mut link = Link::over(streams, patience).await?;
-
-        let greeting = link.call(greeting()).await?;
-        link.logins = greeting.auth_methods.iter().map(login).collect();
-        Ok(Self { link, id, can: greeting.agent_capabilities, session: None })
+    /// Reads the MCP files, and logs in if the plan names a method. This comes before any session.
+    pub(super) async fn prepare(&mut self, workspace: &Path) -> Result<(), AgentError> {
+        let servers = mcp::servers(&self.plan.mcp).await?;
+        let transports =
+            [("http", self.can.mcp_capabilities.http), ("sse", self.can.mcp_capabilities.sse)];
+        for (transport, _) in transports.iter().filter(|(_, is_offered)| !is_offered) {
+            if let Some(server) = servers.iter().find(|server| server["type"] == *transport) {
+                let name = &server["name"];
+                return Err(AgentError::Option(format!(
+                    "it takes no MCP server over {transport}, as {name} is"
+                )));
+            }
+        }
+        self.setup = json!({"cwd": workspace.to_string_lossy(), "mcpServers": servers});
+        if let Some(text) = self.plan.options.get(Plan::SYSTEM_PROMPT) {
+            if self.can.session_capabilities.system_prompt.is_some() {
+                self.setup["systemPrompt"] = json!(SystemPrompt::new(vec![text.clone().into()]));
+            } else if self.preset.system_prompt_in_meta == Some(true) {
+                self.setup["_meta"] = json!({"systemPrompt": {"append": text}});
+            } else {
+                return Err(AgentError::Option("it takes no system prompt".to_owned()));
+            }
+        }
+        match &self.plan.auth {
+            Some(method) => self.logins.authenticate(&mut self.connection, method).await,
+            None => Ok(()),
+        }
     }
 
-    pub(super) fn in_session(self) -> Option<(Self, SessionId)> {
-        self.session.clone().map(|session| (self, session))
-    }
-
-    pub(super) fn hang_up(self) -> WorkerId {
-        self.id
-    }
-
-    pub(super) async fn begin(&mut self, plan: &Plan, cwd: &Path) -> Result<SessionId, Trouble> {
-        let request = NewSessionRequest::new(cwd).system_prompt(self.system_prompt(plan)?);
-        let new = self.link.call(request).await?;
-        self.enter(new.session_id, Offer::new(new.config_options, new.modes), plan).await
+    pub(super) async fn new_session(&mut self) -> Result<String, AgentError> {
+        let opened = self.open("session/new", None, |_| {}).await?;
+        self.session_id("session/new", &opened)
     }
 
     /// A load replays the whole session, so it is only for an agent that cannot resume.
     pub(super) async fn resume(
         &mut self,
-        session: SessionId,
-        plan: &Plan,
-        cwd: &Path,
-    ) -> Result<SessionId, Trouble> {
-        let system = self.system_prompt(plan)?;
-        let offer = if self.can.session_capabilities.resume.is_some() {
-            let request = ResumeSessionRequest::new(session.clone(), cwd).system_prompt(system);
-            self.link.call(request).await.map(|it| Offer::new(it.config_options, it.modes))
+        session: &str,
+        replay: &mut Replay,
+    ) -> Result<(), AgentError> {
+        let resumed = if self.can.session_capabilities.resume.is_some() {
+            replay.expect_none();
+            self.open("session/resume", Some(session), |_| {}).await
         } else if self.can.load_session {
-            let request = LoadSessionRequest::new(session.clone(), cwd).system_prompt(system);
-            self.link.call(request).await.map(|it| Offer::new(it.config_options, it.modes))
+            self.open("session/load", Some(session), |update| replay.skip(update)).await
         } else {
-            Err(Trouble::Lacks("session/resume or session/load"))
+            Err(AgentError::Lacks("session/resume or session/load"))
         };
-        let offer = offer.map_err(|trouble| match trouble {
-            Trouble::Refused { .. } | Trouble::Lacks(_) => Trouble::CannotResume(trouble.into()),
+        resumed.map(drop).map_err(|error| match error {
+            AgentError::Refused { .. } | AgentError::Lacks(_) if error.remedy() == Remedy::None => {
+                AgentError::CannotResume(error.into())
+            }
             other => other,
-        })?;
-        self.enter(session, offer, plan).await
+        })
     }
 
-    pub(super) async fn fork(
-        &mut self,
-        source: SessionId,
-        plan: &Plan,
-        cwd: &Path,
-    ) -> Result<SessionId, Trouble> {
+    pub(super) async fn fork(&mut self, source: &str) -> Result<String, AgentError> {
         if self.can.session_capabilities.fork.is_none() {
-            return Err(Trouble::Lacks("session/fork"));
+            return Err(AgentError::Lacks("session/fork"));
         }
-        let request = ForkSessionRequest::new(source, cwd).system_prompt(self.system_prompt(plan)?);
-        Ok(self.link.call(request).await?.session_id)
+        let opened = self.open("session/fork", Some(source), |_| {}).await?;
+        self.session_id("session/fork", &opened)
     }
 
-    async fn enter(
+    fn session_id(&self, method: &str, opened: &Value) -> Result<String, AgentError> {
+        self.connection.parse(method, opened["sessionId"].clone())
+    }
+
+    /// Opens a session, after a login if the agent wants one and that needs no person.
+    async fn open(
         &mut self,
-        session: SessionId,
-        offer: Offer,
-        plan: &Plan,
-    ) -> Result<SessionId, Trouble> {
-        options::apply(&mut self.link, &session, offer, plan).await?;
-        Ok(self.session.insert(session).clone())
-    }
-
-    fn system_prompt(&self, plan: &Plan) -> Result<Option<SystemPrompt>, Trouble> {
-        let Some(text) = plan.options.get(Plan::SYSTEM_PROMPT) else { return Ok(None) };
-        if self.can.session_capabilities.system_prompt.is_none() {
-            return Err(Trouble::Option("it takes no system prompt".to_owned()));
+        method: &'static str,
+        session: Option<&str>,
+        mut see: impl FnMut(&Value),
+    ) -> Result<Value, AgentError> {
+        let mut params = self.setup.clone();
+        if let Some(session) = session {
+            params["sessionId"] = session.into();
         }
-        Ok(Some(SystemPrompt::new(vec![text.clone().into()])))
+        let mut opened = self.connection.call_seeing::<Value>(method, &params, &mut see).await;
+        if opened.as_ref().is_err_and(|error| error.remedy() == Remedy::LogIn)
+            && let Some(login) = self.logins.unattended(&self.preset)
+            && self.plan.auth.is_none()
+            && self.may_replace_login().await
+        {
+            self.logins.authenticate(&mut self.connection, &login).await?;
+            opened = self.connection.call_seeing(method, &params, see).await;
+        }
+        let opened = opened.map_err(|error| self.logins.advise(error))?;
+        self.offer = Some(self.connection.parse(method, opened.clone())?);
+        Ok(opened)
     }
-}
 
-/// We lend the agent neither files nor terminals. It runs in the workspace, and has its own.
-fn greeting() -> InitializeRequest {
-    let booleans =
-        SessionConfigOptionsCapabilities::new().boolean(BooleanConfigOptionCapabilities::new());
-    let session = ClientSessionCapabilities::new()
-        .config_options(booleans)
-        .notices(NoticeCapabilities::new());
-    InitializeRequest::new(ProtocolVersion::V1)
-        .client_capabilities(ClientCapabilities::new().session(session))
-        .client_info(Implementation::new("exeunt", env!("CARGO_PKG_VERSION")))
-}
+    /// Where a login discards any other, the agent must first open a session without one. That shows
+    /// that the user has not chosen another method, whose credentials may only have expired.
+    async fn may_replace_login(&mut self) -> bool {
+        !self.preset.login.as_ref().is_some_and(|login| login.replaces_others)
+            || self.connection.call::<IgnoredAny>("session/new", &self.setup).await.is_ok()
+    }
 
-fn login(method: &AuthMethod) -> String {
-    method.description().unwrap_or(method.name()).to_owned()
+    /// The mode that makes it ask, if the plan needs it to.
+    pub(super) fn ask_mode(&self) -> Option<&str> {
+        self.preset.ask_mode.as_deref().filter(|_| must_ask(&self.plan))
+    }
+
+    /// Sets the plan's options in the open session, and the mode that makes the agent ask.
+    pub(super) async fn configure(&mut self, session: &str) -> Result<(), AgentError> {
+        let mut options = self.plan.options.clone();
+        options.extend(self.ask_mode().map(|mode| (Plan::MODE.to_owned(), mode.to_owned())));
+        match &mut self.offer {
+            Some(offer) => offer.apply(&mut self.connection, session, &options).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Lets the agent save its session, and gives the worker that is then to be stopped.
+    pub(super) async fn shut_down(mut self, host: &impl Host, session: Option<&str>) -> WorkerId {
+        let id = self.id.clone();
+        let saved = async {
+            if let Some(session) = session.filter(|_| self.can.session_capabilities.close.is_some())
+            {
+                let params = json!({"sessionId": session});
+                if self.connection.call::<IgnoredAny>("session/close", params).await.is_ok() {
+                    return;
+                }
+            }
+            drop(self.connection);
+            ignore(host.wait(&self.id).await, "the stop that follows reports it");
+        };
+        ignore(tokio::time::timeout(EXIT_TIMEOUT, saved).await, "an agent that stays is stopped");
+        id
+    }
 }

@@ -1,47 +1,55 @@
 //! Turns that are prompts to an agent which speaks the Agent Client Protocol.
 
 mod agent;
-mod link;
+mod backoff;
+mod call;
+mod connection;
+mod error;
+mod login;
+mod mcp;
+mod meter;
 mod options;
+mod output;
 mod permission;
-mod pipes;
 mod prompt;
+mod replay;
+mod reply;
+mod session;
 mod transcript;
-mod trouble;
 
 use std::path::Path;
 use std::time::Duration;
 
-use agent_client_protocol::v1::schema::SessionId;
-use exeunt_attach::limits::STOP_GRACE;
 use exeunt_attach::{
-    Answer, Assignment, BoxError, Branch, Budget, Event, Executor, Fault, Plan, Session, TaskId,
-    Turn, async_trait,
+    Assignment, BoxError, Branch, Budget, Executor, Fault, Plan, Session, TaskId, async_trait,
 };
-use exeunt_detached::{describe, ignore, report};
-use exeunt_host::evidence::WorkerId;
-use exeunt_host::{Host, LocalHost};
-use serde::{Deserialize, Serialize};
+use exeunt_detached::report;
+use exeunt_host::supervisor::LaunchError;
+use exeunt_host::{HostError, LocalHost};
 
-use self::agent::Agent;
-use self::prompt::Ended;
-use self::trouble::Trouble;
+use self::agent::{Agent, Starting};
+use self::backoff::Backoff;
+use self::error::AgentError;
+pub use self::error::NotInstalled;
+use self::replay::Replay;
+use self::session::{AcpSession, ConversationState};
+use crate::presets::{Preset, Presets};
 use crate::{retire, workers};
 
 /// Begins the name of an agent's worker.
 const ROLE: &str = "agent";
-
-/// How long an agent has to exit by itself, and so save its session, once its input has ended.
-const FAREWELL: Duration = Duration::from_secs(3);
 
 /// Runs the plan's command as an agent on its standard streams, and each turn as a prompt to it.
 ///
 /// One agent serves all the turns of one attach. It is a worker, so the next executor can end it if
 /// this one dies. The conversation is one session of the agent's, which each later agent resumes.
 ///
+/// An agent that the plan names, or that gives a known name for itself, is run by its [preset](Presets).
+/// Unless the plan approves everything or sets a mode, that makes it ask before it acts.
+///
 /// | Option | Sets |
 /// |---|---|
-/// | [`Plan::MODEL`], [`Plan::EFFORT`], [`Plan::MODE`] | the session's option of that category, or its mode |
+/// | [`Plan::MODEL`], [`Plan::EFFORT`], [`Plan::MODE`] | the session's option of that category, or its model or mode |
 /// | [`Plan::SYSTEM_PROMPT`] | an addition to the agent's system prompt |
 /// | any other | the session's option with that id |
 ///
@@ -50,8 +58,10 @@ const FAREWELL: Duration = Duration::from_secs(3);
 #[derive(Debug, Clone)]
 pub struct AcpExecutor {
     host: LocalHost,
+    presets: Presets,
     patience: Duration,
     silence: Duration,
+    backoff: Backoff,
 }
 
 impl AcpExecutor {
@@ -61,15 +71,33 @@ impl AcpExecutor {
     pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
     /// See [`silence`](Self::silence).
     pub const DEFAULT_SILENCE: Duration = Duration::from_secs(15 * 60);
+    /// See [`retry_delay`](Self::retry_delay).
+    pub const DEFAULT_RETRY_DELAY: Duration = Duration::from_secs(2);
+    /// See [`retry_for`](Self::retry_for).
+    pub const DEFAULT_RETRY_FOR: Duration = Duration::from_secs(3600);
 
     /// Every process that executes a task must be given a host in the same directory.
     pub fn new(host: LocalHost) -> Self {
-        Self { host, patience: Self::DEFAULT_PATIENCE, silence: Self::DEFAULT_SILENCE }
+        Self {
+            host,
+            presets: Presets::default(),
+            patience: Self::DEFAULT_PATIENCE,
+            silence: Self::DEFAULT_SILENCE,
+            backoff: Backoff::new(Self::DEFAULT_RETRY_DELAY, Self::DEFAULT_RETRY_FOR),
+        }
     }
 
     /// A plan whose agent is this program with these arguments. No shell is involved.
+    ///
+    /// [`Presets::plan`] makes one from an agent's name.
     pub fn plan(command: impl IntoIterator<Item: Into<String>>) -> Plan {
         workers::plan(Self::NAME, command)
+    }
+
+    /// Knows agents by these presets, in place of the built-in ones alone.
+    #[must_use]
+    pub fn presets(self, presets: Presets) -> Self {
+        Self { presets, ..self }
     }
 
     /// Fails the task if the agent takes longer than this over any request but a prompt.
@@ -84,41 +112,84 @@ impl AcpExecutor {
         Self { silence, ..self }
     }
 
-    /// Ends the agent's input, and after a while the agent.
-    async fn dismiss(&self, agent: Agent) {
-        let id = agent.hang_up();
-        let exited = tokio::time::timeout(FAREWELL, self.host.wait(&id)).await;
-        ignore(exited, "one that stays is stopped");
+    /// Waits about this long after a rate limit, an overload or a network error. Each further wait is
+    /// twice as long, up to two minutes.
+    #[must_use]
+    pub fn retry_delay(mut self, delay: Duration) -> Self {
+        self.backoff.delay = delay;
+        self
+    }
+
+    /// Leaves the task resumable once such faults have lasted this long, with no tool call between.
+    #[must_use]
+    pub fn retry_for(mut self, limit: Duration) -> Self {
+        self.backoff.limit = limit;
+        self
+    }
+
+    /// A preset that has left the settings since the spawn leaves its agent to be recognised.
+    fn named_preset(&self, plan: &Plan) -> Option<Preset> {
+        self.presets.all().remove(plan.agent.as_ref()?)
+    }
+
+    /// The preset that the plan's agent probably has, before it has spoken.
+    fn expected_preset(&self, plan: &Plan) -> Option<Preset> {
+        self.named_preset(plan).or_else(|| self.presets.of_program(plan.command.first()?))
+    }
+
+    fn start_error(&self, plan: &Plan, error: HostError) -> AgentError {
+        match (&error, self.expected_preset(plan).and_then(|preset| preset.install)) {
+            (HostError::Launch(LaunchError::NotFound { .. }), Some(install)) => {
+                NotInstalled { error, install }.into()
+            }
+            _ => error.into(),
+        }
+    }
+
+    async fn shut_down(&self, agent: Agent, session: Option<&str>) {
+        let id = agent.shut_down(&self.host, session).await;
         report(retire::retire(&self.host, &id, false).await, "end an agent");
     }
-}
 
-/// A conversation's note.
-#[derive(Debug, Default, Serialize, Deserialize)]
-struct Seat {
-    /// The agent that was started last. It is noted first, so none runs that nobody could find.
-    agent: Option<WorkerId>,
-    session: Option<String>,
+    /// Starts an agent that runs no turn, for a fork.
+    async fn start_for(&self, branch: &Branch) -> Result<Agent, AgentError> {
+        let start = workers::command(&branch.plan, &branch.workspace)?;
+        let start = start.label(workers::LABEL, branch.child).remove_at_exit(true);
+        let mut starting = Starting::new(self, &branch.plan, start).await?;
+        let greeting = starting.initialize().await?;
+        let mut agent = starting.identify(self, &branch.plan, greeting)?;
+        agent.prepare(&branch.workspace).await.map(|()| agent)
+    }
 }
 
 #[async_trait]
 impl Executor for AcpExecutor {
     /// Only the agent knows its options, so those are checked as it starts.
     async fn check(&self, plan: &Plan, workspace: &Path) -> Result<(), BoxError> {
-        workers::check(plan, workspace).await
+        if let Err(error) = workers::check(plan, workspace).await {
+            return Err(match self.start_error(plan, *error.downcast()?) {
+                AgentError::NotInstalled(missing) => missing.into(),
+                AgentError::Host(error) => error.into(),
+                other => other.into(),
+            });
+        }
+        Ok(mcp::servers(&plan.mcp).await.map(drop)?)
     }
 
     fn measures(&self, budget: Budget) -> bool {
         matches!(budget, Budget::Tools | Budget::Tokens)
     }
 
-    async fn open(&self, _: &Assignment) -> Result<Box<dyn Session>, Fault> {
-        Ok(Box::new(Sitting { executor: self.clone(), agent: None }))
+    async fn open(&self, task: &Assignment) -> Result<Box<dyn Session>, Fault> {
+        let state = task.conversation_note().get().await?.unwrap_or_default();
+        Ok(Box::new(AcpSession::new(self.clone(), state)))
     }
 
     async fn clean_up(&self, task: &Assignment) -> Result<(), BoxError> {
         match task.conversation_note().get().await? {
-            Some(Seat { agent: Some(id), .. }) => retire::retire_for(&self.host, task, &id).await,
+            Some(ConversationState { agent: Some(id), .. }) => {
+                retire::retire_for(&self.host, task, &id).await
+            }
             Some(_) | None => Ok(()),
         }
     }
@@ -129,8 +200,10 @@ impl Executor for AcpExecutor {
 
     /// The agent copies its session now, since the source may be continued before the fork is.
     async fn branch(&self, branch: &mut Branch) -> Result<(), BoxError> {
-        let session = branch.source_note::<Seat>()?.and_then(|seat| seat.session);
-        let Some(source) = session.filter(|_| !branch.turns.is_empty()) else { return Ok(()) };
+        let state = branch.source_note::<ConversationState>()?.unwrap_or_default();
+        let Some(source) = state.session.filter(|_| !branch.turns.is_empty()) else {
+            return Ok(());
+        };
         if !branch.is_whole {
             let kept = branch.turns.len();
             return Err(format!(
@@ -138,103 +211,17 @@ impl Executor for AcpExecutor {
             )
             .into());
         }
-        let start = workers::command(&branch.plan, &branch.workspace)?;
-        let start = start.label(workers::LABEL, branch.child).remove_at_exit(true);
-        let mut agent = Agent::start(&self.host, start, self.patience).await?;
-        let copy = agent.fork(source.into(), &branch.plan, &branch.workspace).await;
-        self.dismiss(agent).await;
-        branch.set_note(&Seat { agent: None, session: Some(copy?.to_string()) })
+        let mut agent = self.start_for(branch).await?;
+        let copy = agent.fork(&source).await;
+        self.shut_down(agent, copy.as_deref().ok()).await;
+        let copy = copy?;
+
+        // Some agents keep a copy only in memory, so another process has to find it.
+        let mut agent = self.start_for(branch).await?;
+        let found = agent.resume(&copy, &mut Replay::default()).await;
+        self.shut_down(agent, found.is_ok().then_some(&copy)).await;
+        found.map_err(|error| AgentError::ForkLost(error.into()))?;
+        let (session, totals) = (Some(copy), state.totals);
+        branch.set_note(&ConversationState { session, totals, ..ConversationState::default() })
     }
-}
-
-/// One attach. Its agent is started by the first turn, and again if one had to be ended.
-struct Sitting {
-    executor: AcpExecutor,
-    agent: Option<Agent>,
-}
-
-#[async_trait]
-impl Session for Sitting {
-    async fn run(&mut self, turn: &Turn) -> Result<Answer, Fault> {
-        let (mut agent, session) = match self.agent.take().and_then(Agent::in_session) {
-            Some(ready) => ready,
-            None => tokio::select! {
-                ready = self.convene(turn) => ready?,
-                _ = turn.stopped() => return self.expel(turn, Ok(Answer::stopped(""))).await,
-            },
-        };
-        match prompt::run(&mut agent, &session, turn, self.executor.silence).await {
-            Ended::Heard(answer) => {
-                self.agent = Some(agent);
-                answer.map_err(Trouble::into_fault)
-            }
-            Ended::Unheard(answer) => {
-                drop(agent);
-                self.expel(turn, answer.map_err(Trouble::into_fault)).await
-            }
-        }
-    }
-
-    async fn close(self: Box<Self>) {
-        if let Some(agent) = self.agent {
-            self.executor.dismiss(agent).await;
-        }
-    }
-}
-
-impl Sitting {
-    /// Starts an agent, and has it take up the conversation with the task's options.
-    async fn convene(&mut self, turn: &Turn) -> Result<(Agent, SessionId), Fault> {
-        let (task, AcpExecutor { host, patience, .. }) = (turn.task(), &self.executor);
-        let note = task.conversation_note();
-        let mut seat: Seat = note.get().await?.unwrap_or_default();
-        if let Some(earlier) = &seat.agent {
-            if turn.attempt() > 1 {
-                retire::require_gone(host, task.id(), earlier).await.map_err(Fault::Lack)?;
-            }
-            retire::retire_for(host, task, earlier).await.map_err(Fault::Lack)?;
-        }
-        // While we are here, we keep the deadline ourselves and let the agent end its turn.
-        let start = workers::for_task(ROLE, task, STOP_GRACE).map_err(Fault::Lack)?;
-        seat.agent = Some(start.id().clone());
-        note.set(&seat).await?;
-
-        let ready = async {
-            let mut agent = Agent::start(host, start, *patience).await?;
-            let session = take_up(&mut agent, seat.session.clone().map(Into::into), turn).await?;
-            Ok::<_, Trouble>((agent, session))
-        };
-        let (agent, session) = match ready.await {
-            Ok(ready) => ready,
-            Err(trouble) => return self.expel(turn, Err(trouble.into_fault())).await,
-        };
-        if seat.session.as_deref() != Some(&*session.0) {
-            note.set(&Seat { session: Some(session.to_string()), ..seat }).await?;
-        }
-        Ok((agent, session))
-    }
-
-    /// Ends an agent that may still be at work, before anything is said of its turn.
-    async fn expel<T>(&mut self, turn: &Turn, result: Result<T, Fault>) -> Result<T, Fault> {
-        self.executor.clean_up(turn.task()).await.map_err(Fault::Lack).and(result)
-    }
-}
-
-/// Resumes the conversation's session. Until a turn is committed, a new one does as well.
-async fn take_up(
-    agent: &mut Agent,
-    session: Option<SessionId>,
-    turn: &Turn,
-) -> Result<SessionId, Trouble> {
-    let (plan, workspace) = (turn.task().plan(), turn.task().workspace());
-    if let Some(session) = session {
-        match agent.resume(session, plan, workspace).await {
-            Err(trouble @ Trouble::CannotResume(_)) if turn.history().is_empty() => {
-                let text = format!("{}, so it begins anew", describe(&trouble));
-                turn.emit(Event::Notice { text }).await;
-            }
-            resumed => return resumed,
-        }
-    }
-    agent.begin(plan, workspace).await
 }

@@ -1,28 +1,35 @@
-//! Setting a plan's options in a session. Each is set and seen to hold, or is an error.
+//! Setting options in a session. Each is set and seen to hold, or is an error.
 
-use agent_client_protocol::v1::schema::{
-    SessionConfigKind as Kind, SessionConfigOption, SessionConfigOptionCategory as Category,
-    SessionConfigOptionValue as Value, SessionConfigSelectOption, SessionConfigSelectOptions,
-    SessionId, SessionModeState, SetSessionConfigOptionRequest, SetSessionModeRequest,
+use std::collections::BTreeMap;
+
+use agent_client_protocol_schema::v1::{
+    LoadSessionResponse, SessionConfigKind as Kind, SessionConfigOption,
+    SessionConfigOptionCategory as Category, SessionConfigOptionValue as Value,
+    SessionConfigSelectOption, SessionConfigSelectOptions, SetSessionConfigOptionRequest,
+    SetSessionConfigOptionResponse,
 };
 use exeunt_attach::Plan;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
 
-use super::link::Link;
-use super::trouble::Trouble;
+use super::connection::Connection;
+use super::error::AgentError;
 
-/// What a session says can be set.
+/// What a session says can be set, as it is opened.
+#[derive(Debug, Deserialize)]
 pub(super) struct Offer {
-    options: Vec<SessionConfigOption>,
-    /// The older way to set the mode.
-    modes: Option<SessionModeState>,
+    /// Its options, and its modes, which are the older way to set the mode.
+    #[serde(flatten)]
+    session: LoadSessionResponse,
+    /// The older way to set the model, which the protocol's schema has dropped.
+    #[serde(default)]
+    models: serde_json::Value,
 }
 
 impl Offer {
-    pub(super) fn new(
-        options: Option<Vec<SessionConfigOption>>,
-        modes: Option<SessionModeState>,
-    ) -> Self {
-        Self { options: options.unwrap_or_default(), modes }
+    fn options(&self) -> &[SessionConfigOption] {
+        self.session.config_options.as_deref().unwrap_or_default()
     }
 
     fn find(&self, key: &str) -> Option<&SessionConfigOption> {
@@ -32,56 +39,76 @@ impl Offer {
             Plan::MODE => Some(Category::Mode),
             _ => None,
         };
-        let by_id = self.options.iter().find(|option| &*option.id.0 == key);
+        let by_id = self.options().iter().find(|option| &*option.id.0 == key);
         by_id.or_else(|| {
-            self.options.iter().find(|it| category.is_some() && it.category == category)
+            self.options().iter().find(|it| category.is_some() && it.category == category)
         })
     }
-}
 
-pub(super) async fn apply(
-    link: &mut Link,
-    session: &SessionId,
-    mut offer: Offer,
-    plan: &Plan,
-) -> Result<(), Trouble> {
-    let mut wanted =
-        Vec::from_iter(plan.options.iter().filter(|(key, _)| *key != Plan::SYSTEM_PROMPT));
-    // A mode may bring its own model, and a model its own levels of effort.
-    wanted.sort_by_key(|(key, _)| (*key != Plan::MODE, *key != Plan::MODEL));
-
-    let mut set = Vec::new();
-    for (key, text) in wanted {
-        match (offer.find(key), offer.modes.as_ref().filter(|_| key == Plan::MODE)) {
-            (Some(option), _) => {
-                let (id, value) = (option.id.clone(), value_of(option, key, text)?);
-                let request =
-                    SetSessionConfigOptionRequest::new(session.clone(), id, value.clone());
-                offer.options = link.call(request).await?.config_options;
-                set.push((key, text, value));
+    /// Where the key has a method of its own: that method, its parameter, and the ids and names it takes.
+    fn older(&self, key: &str) -> Option<(&'static str, &'static str, Vec<(&str, &str)>)> {
+        match key {
+            Plan::MODE => {
+                let modes = self.session.modes.as_ref()?.available_modes.iter();
+                Some((
+                    "session/set_mode",
+                    "modeId",
+                    modes.map(|it| (&*it.id.0, &*it.name)).collect(),
+                ))
             }
-            (None, Some(modes)) => {
-                let modes = modes.available_modes.iter().map(|mode| (&*mode.id.0, &*mode.name));
-                let mode = choose(key, text, modes.collect())?;
-                link.call(SetSessionModeRequest::new(session.clone(), mode)).await?;
+            Plan::MODEL => {
+                let models = self.models["availableModels"].as_array()?.iter().filter_map(|it| {
+                    Some((it["modelId"].as_str()?, it["name"].as_str().unwrap_or_default()))
+                });
+                Some(("session/set_model", "modelId", models.collect()))
             }
-            (None, None) => {
-                let has = listed(offer.options.iter().map(|option| &*option.id.0));
-                return Err(Trouble::Option(format!("it has no option {key:?}; it has {has}")));
-            }
+            _ => None,
         }
     }
-    // Checked last, because setting one option may reset another.
-    match set
-        .iter()
-        .find(|(key, _, value)| offer.find(key).and_then(current).as_ref() != Some(value))
-    {
-        Some((key, text, _)) => Err(Trouble::Option(format!("it did not keep {key} at {text:?}"))),
-        None => Ok(()),
+
+    pub(super) async fn apply(
+        &mut self,
+        agent: &mut Connection,
+        session: &str,
+        options: &BTreeMap<String, String>,
+    ) -> Result<(), AgentError> {
+        let mut wanted =
+            Vec::from_iter(options.iter().filter(|(key, _)| *key != Plan::SYSTEM_PROMPT));
+        // A mode may bring its own model, and a model its own levels of effort.
+        wanted.sort_by_key(|(key, _)| (*key != Plan::MODE, *key != Plan::MODEL));
+
+        let mut set = Vec::new();
+        for (key, text) in wanted {
+            if let Some(option) = self.find(key) {
+                let (id, value) = (option.id.clone(), value_of(option, key, text)?);
+                let request =
+                    SetSessionConfigOptionRequest::new(session.to_owned(), id, value.clone());
+                let now: SetSessionConfigOptionResponse =
+                    agent.call("session/set_config_option", request).await?;
+                self.session.config_options = Some(now.config_options);
+                set.push((key, text, value));
+            } else if let Some((method, parameter, values)) = self.older(key) {
+                let params = json!({"sessionId": session, parameter: choose(key, text, values)?});
+                agent.call::<IgnoredAny>(method, params).await?;
+            } else {
+                let has = listed(self.options().iter().map(|option| &*option.id.0));
+                return Err(AgentError::Option(format!("it has no option {key:?}; it has {has}")));
+            }
+        }
+        // Checked last, because setting one option may reset another.
+        match set
+            .iter()
+            .find(|(key, _, value)| self.find(key).and_then(current).as_ref() != Some(value))
+        {
+            Some((key, text, _)) => {
+                Err(AgentError::Option(format!("it did not keep {key} at {text:?}")))
+            }
+            None => Ok(()),
+        }
     }
 }
 
-fn value_of(option: &SessionConfigOption, key: &str, text: &str) -> Result<Value, Trouble> {
+fn value_of(option: &SessionConfigOption, key: &str, text: &str) -> Result<Value, AgentError> {
     match &option.kind {
         Kind::Select(select) => {
             let values = flattened(&select.options).into_iter().map(|it| (&*it.value.0, &*it.name));
@@ -90,8 +117,8 @@ fn value_of(option: &SessionConfigOption, key: &str, text: &str) -> Result<Value
         Kind::Boolean(_) => text
             .parse::<bool>()
             .map(Value::from)
-            .map_err(|_| Trouble::Option(format!("{key} is true or false, and not {text:?}"))),
-        _ => Err(Trouble::Option(format!("{key} is of a kind that this program cannot set"))),
+            .map_err(|_| AgentError::Option(format!("{key} is true or false, and not {text:?}"))),
+        _ => Err(AgentError::Option(format!("{key} is of a kind that this program cannot set"))),
     }
 }
 
@@ -114,17 +141,17 @@ fn flattened(options: &SessionConfigSelectOptions) -> Vec<&SessionConfigSelectOp
 }
 
 /// Of pairs of an id and a name, the id that `text` is, or whose name it alone is.
-fn choose(key: &str, text: &str, values: Vec<(&str, &str)>) -> Result<String, Trouble> {
+fn choose(key: &str, text: &str, values: Vec<(&str, &str)>) -> Result<String, AgentError> {
     let named = Vec::from_iter(values.iter().filter(|(_, name)| *name == text));
     match (values.iter().find(|(id, _)| *id == text), named.as_slice()) {
         (Some((id, _)), _) | (None, &[(id, _)]) => Ok((*id).to_owned()),
         (None, _) => {
             let has = listed(values.iter().map(|(id, _)| *id));
-            Err(Trouble::Option(format!("it has no {key} {text:?}; it has {has}")))
+            Err(AgentError::Option(format!("it has no {key} {text:?}; it has {has}")))
         }
     }
 }
 
-fn listed<'a>(ids: impl Iterator<Item = &'a str>) -> String {
+pub(super) fn listed<'a>(ids: impl Iterator<Item = &'a str>) -> String {
     Some(Vec::from_iter(ids).join(", ")).filter(|ids| !ids.is_empty()).unwrap_or("none".to_owned())
 }

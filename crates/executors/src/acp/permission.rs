@@ -1,29 +1,28 @@
 //! An agent's request for permission, put to the task and answered for that one call.
 
-use agent_client_protocol::v1::Responder;
-use agent_client_protocol::v1::schema::{
-    PermissionOptionKind as Kind, RequestPermissionOutcome as Outcome, RequestPermissionRequest,
-    RequestPermissionResponse, SelectedPermissionOutcome,
-};
-use exeunt_attach::{Approve, Decision, Error, Event, Turn};
-use exeunt_detached::ignore;
+use agent_client_protocol_schema::v1::{PermissionOption, PermissionOptionKind as Kind};
+use exeunt_attach::{Approve, DecidedBy, Decision, Error, Event, ToolCall, Turn};
+use serde_json::{Value, json};
 
-use super::transcript::shown;
-
-pub(super) struct Permission {
-    pub request: RequestPermissionRequest,
-    pub responder: Responder<RequestPermissionResponse>,
+pub(super) struct Request {
+    /// The id of the JSON-RPC request.
+    pub id: Value,
+    /// The id of the tool call.
+    pub call: String,
+    pub options: Vec<PermissionOption>,
 }
 
-impl Permission {
-    pub(super) async fn settle(self, turn: &Turn, title: String) -> Result<(), Error> {
-        let Self { request: RequestPermissionRequest { tool_call, options, .. }, responder } = self;
-        let input = tool_call.fields.raw_input.map(|input| input.to_string());
-        let content = tool_call.fields.content.as_deref().map(shown);
-        let parts =
-            input.into_iter().chain(content).filter(|part| !part.is_empty() && part != "{}");
-        let decision = turn.approve(title, Vec::from_iter(parts).join("\n")).await?;
+pub(super) struct Decided {
+    pub request: Request,
+    pub decision: Decision,
+    pub by: DecidedBy,
+    /// The result to send.
+    pub response: Value,
+}
 
+impl Request {
+    pub(super) async fn decide(self, turn: &Turn, call: ToolCall) -> Result<Decided, Error> {
+        let (mut decision, by) = turn.approve_call(&call).await?;
         // An agent may store an "always", which would then answer for other calls and other tasks.
         let acceptable: &[Kind] = match (decision, turn.task().plan().approve) {
             _ if turn.stop().is_some() => &[],
@@ -31,17 +30,19 @@ impl Permission {
             (Decision::Allow, _) => &[Kind::AllowOnce],
             (Decision::Deny, _) => &[Kind::RejectOnce, Kind::RejectAlways],
         };
-        let chosen = acceptable.iter().find_map(|kind| options.iter().find(|it| it.kind == *kind));
-        if chosen.is_none() && decision == Decision::Allow && turn.stop().is_none() {
-            let text =
-                "the agent offers no way to allow just this call, so it is not allowed".into();
-            turn.emit(Event::Notice { text }).await;
+        let chosen =
+            acceptable.iter().find_map(|kind| self.options.iter().find(|it| it.kind == *kind));
+        let outcome = match chosen {
+            Some(option) => json!({"outcome": "selected", "optionId": option.option_id}),
+            None => json!({"outcome": "cancelled"}),
+        };
+        if chosen.is_none() && decision == Decision::Allow {
+            decision = Decision::Deny;
+            if turn.stop().is_none() {
+                let text = "the agent offers no way to allow just this call, so it is not allowed";
+                turn.emit(Event::Notice { text: text.to_owned() }).await;
+            }
         }
-        let outcome = chosen.map_or(Outcome::Cancelled, |option| {
-            Outcome::Selected(SelectedPermissionOutcome::new(option.option_id.clone()))
-        });
-        let sent = responder.respond(RequestPermissionResponse::new(outcome));
-        ignore(sent, "the end of the connection is heard with its cause");
-        Ok(())
+        Ok(Decided { request: self, decision, by, response: json!({"outcome": outcome}) })
     }
 }

@@ -29,6 +29,7 @@ pub(super) enum Check {
     Reboot,
     Receipts,
     Pty,
+    Agent,
     Ledger,
     Host,
 }

@@ -1,5 +1,6 @@
 //! `exeunt doctor`
 
+mod agents;
 pub(super) mod finding;
 mod machine;
 mod session;
@@ -26,7 +27,7 @@ const TRIAL_LIMIT: Duration = Duration::from_secs(20);
 
 /// Check that workers can be run and kept here, and say how to fix what is wrong
 ///
-/// It runs one trial worker, and calls each host and the ledger. It exits with 1 if a check fails,
+/// It runs one trial worker, lists the agents that it finds, and calls each host and the ledger. It exits with 1 if a check fails,
 /// and with 0 if there are only warnings.
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  exeunt doctor --json | jq 'select(.outcome != \"ok\")'")]
@@ -53,6 +54,7 @@ impl Doctor {
                 tell(machine::reboots(&state))?;
                 tell(receipts(&app).await)?;
                 tell(trial(&app).await)?;
+                agents::found(&app.settings.agents).into_iter().try_for_each(&mut tell)?;
                 tell(ledger(&app).await)?;
                 let hosts = app.settings.hosts.keys().map(|name| host(&app, name));
                 let mut hosts: FuturesUnordered<_> = hosts.collect();

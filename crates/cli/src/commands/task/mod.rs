@@ -20,7 +20,7 @@ use clap::{Args, Subcommand};
 use exeunt_attach::limits::MESSAGE_BYTES;
 use exeunt_attach::{Error, MessageId, TaskId, Tasks};
 use exeunt_detached::{describe, on_thread};
-use exeunt_executors::{AcpExecutor, CommandExecutor, InWorker};
+use exeunt_executors::{AcpExecutor, CommandExecutor, InWorker, NotInstalled};
 use exeunt_host::HostError;
 
 use crate::app::App;
@@ -89,9 +89,13 @@ impl Task {
 /// This machine's tasks, with every executor, as seen from the task that we run in, if any.
 pub(super) async fn open(app: &App) -> Result<Tasks, Fault> {
     let host = app.hosts.local();
-    let mut agents = AcpExecutor::new(host.clone());
-    agents = app.settings.agent_patience.into_iter().fold(agents, AcpExecutor::patience);
-    agents = app.settings.agent_silence.into_iter().fold(agents, AcpExecutor::silence);
+    let settings = &app.settings;
+    let agents = AcpExecutor::new(host.clone())
+        .presets(settings.agents.clone())
+        .patience(settings.agent_patience.unwrap_or(AcpExecutor::DEFAULT_PATIENCE))
+        .silence(settings.agent_silence.unwrap_or(AcpExecutor::DEFAULT_SILENCE))
+        .retry_delay(settings.agent_retry_delay.unwrap_or(AcpExecutor::DEFAULT_RETRY_DELAY))
+        .retry_for(settings.agent_retry_for.unwrap_or(AcpExecutor::DEFAULT_RETRY_FOR));
     let tasks = Tasks::open(settings::state_dir()?)
         .await?
         .with_executor(CommandExecutor::NAME, CommandExecutor::new(host.clone()))
@@ -151,10 +155,16 @@ impl From<Error> for Fault {
         let fault = Self::new(class, error.code(), describe(&error).to_string());
         match error {
             // A missing program reads as it does for `run`, and exits so.
-            Error::Refused { source, .. } => match source.downcast_ref::<HostError>() {
-                Some(launch) => Self::of_host(None, launch.clone()),
-                None => fault,
-            },
+            Error::Refused { source, .. } => {
+                match (source.downcast_ref::<HostError>(), source.downcast_ref()) {
+                    (Some(launch), _) => Self::of_host(None, launch.clone()),
+                    (_, Some(NotInstalled { error, install, .. })) => {
+                        Self::of_host(None, error.clone())
+                            .and(format_args!("to install it: {install}"))
+                    }
+                    (None, None) => fault,
+                }
+            }
             Error::NotFound(id) if caller().is_ok_and(|caller| caller == Some(id)) => {
                 fault.and(format_args!("{CALLER} names it")).about(id)
             }

@@ -1,0 +1,50 @@
+//! How long to wait for a temporary fault to pass.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// A delay doubles until it is this long.
+const LONGEST_DELAY: Duration = Duration::from_secs(120);
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Backoff {
+    pub delay: Duration,
+    /// For how long one run of faults is retried.
+    pub limit: Duration,
+    since: Option<Instant>,
+}
+
+impl Backoff {
+    pub(super) fn new(delay: Duration, limit: Duration) -> Self {
+        Self { delay, limit, since: None }
+    }
+
+    /// The delay before the next try, or `None` once the limit has passed.
+    pub(super) fn next(&mut self, now: Instant) -> Option<Duration> {
+        let left = self.limit.saturating_sub(now - *self.since.get_or_insert(now));
+        // Agents that share an account meet its limit together, and should not come back together.
+        let delay = (self.delay - self.delay / 1000 * fastrand::u32(..250)).min(left);
+        let doubled = self.delay.saturating_mul(2).max(Duration::from_millis(1));
+        self.delay = doubled.min(LONGEST_DELAY.max(self.delay));
+        (!left.is_zero()).then_some(delay)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn delays_double_up_to_a_cap_and_end_at_the_limit() {
+        let (start, limit) = (Instant::now(), Duration::from_secs(3600));
+        let (mut backoff, mut now) = (Backoff::new(Duration::from_secs(2), limit), start);
+        let mut nominal = Duration::from_secs(2);
+        while let Some(delay) = backoff.next(now) {
+            now += delay;
+            assert!(delay <= nominal && (delay >= nominal * 3 / 4 || now - start == limit));
+            nominal = (nominal * 2).min(LONGEST_DELAY);
+        }
+        assert_eq!(now - start, limit);
+    }
+}
