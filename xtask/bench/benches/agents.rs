@@ -79,7 +79,8 @@ fn time(client: &mut Command) -> Result<f64> {
     let began = Instant::now();
     let output = client.output()?;
     let took = began.elapsed();
-    let has_reply = str::from_utf8(&output.stdout)?.trim() == REPLY;
+    // acpx prints Codex's warnings before the reply.
+    let has_reply = str::from_utf8(&output.stdout)?.lines().last() == Some(REPLY);
     ensure!(output.status.success() && has_reply, "{:?} gave {output:?}", client.get_program());
     Ok(took.as_secs_f64() * 1e3)
 }
