@@ -9,6 +9,7 @@ pub(crate) mod install;
 pub(crate) mod mcp_server;
 mod options;
 mod permissions;
+mod ui;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -24,8 +25,13 @@ use crate::tools::Toolbox;
 use crate::workspace::Workspace;
 
 /// The rows of the table, in order. A new file of scenarios needs a place here.
-const SCENARIOS: &[&[Scenario]] =
-    &[conversations::SCENARIOS, permissions::SCENARIOS, faults::SCENARIOS, options::SCENARIOS];
+const SCENARIOS: &[&[Scenario]] = &[
+    conversations::SCENARIOS,
+    permissions::SCENARIOS,
+    faults::SCENARIOS,
+    options::SCENARIOS,
+    ui::SCENARIOS,
+];
 
 /// A cell that takes longer has hung.
 const CELL_TIMEOUT: Duration = Duration::from_secs(300);
