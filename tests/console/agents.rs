@@ -9,7 +9,7 @@ use crate::support::{Home, program};
 
 const AGENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/tasks/agent.py");
 
-fn with_agent<'a>(home: &'a Home, traits: &[&str]) -> Option<User<'a>> {
+pub(super) fn with_agent<'a>(home: &'a Home, traits: &[&str]) -> Option<User<'a>> {
     program("python-acp")?;
     let args = [&["--acp", "--", "python-acp", AGENT], traits].concat();
     Some(User::in_chat_by(home, console(home, &args)))
@@ -73,7 +73,7 @@ fn a_model_holds_from_the_next_message_and_is_saved_or_reported() {
 }
 
 #[test]
-fn a_parked_conversations_agent_goes_on_until_the_exit_ends_it() {
+fn a_parked_conversations_agent_goes_on_even_after_the_exit() {
     let home = Home::new();
     let Some(mut user) = with_agent(&home, &["resume"]) else { return };
     user.press("begin slow; gate go\r", "● slow");
@@ -81,6 +81,8 @@ fn a_parked_conversations_agent_goes_on_until_the_exit_ends_it() {
     assert_eq!(agents(&home), 1);
     user.process().signal(Signal::TERM);
     user.left(143);
+    assert_eq!((agents(&home), &tasks(&home)[0]["state"]), (1, &"running".into()));
+    home.open("go");
     home.wait_until_nothing_runs();
-    assert_eq!(tasks(&home)[0]["state"], "resumable");
+    assert_eq!(tasks(&home)[0]["state"], "succeeded");
 }

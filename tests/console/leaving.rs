@@ -41,7 +41,7 @@ fn check(status: Option<i32>, leave: impl FnOnce(&mut User<'_>)) {
 #[test]
 fn by_the_key() {
     check(Some(0), |user| {
-        user.press(&CTRL_C.repeat(2), "Quit while this console executes 1 task?");
+        user.press(&CTRL_C.repeat(2), "Quit with 1 task unfinished?");
         user.type_in(b"y");
     });
 }

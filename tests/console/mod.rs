@@ -8,6 +8,7 @@ mod hosts;
 mod leaving;
 mod looks;
 mod picture;
+mod turns;
 mod workers;
 mod writes;
 

@@ -143,7 +143,7 @@ fn a_dead_executors_agent_is_ended_before_the_next_starts() {
     let Some(home) = Home::with_agent() else { return };
     let id = home.spawn_agent(&["tokens 3 4"], &["resume", "stubborn"]);
     home.task(&["send", &id, "alone; begin wait; gate go; history"]).passes();
-    home.executing(&id, "[tool] wait").process().kill();
+    home.crash(&id, home.executing(&id, "[tool] wait"));
     let first = home.leader(&format!("agent-{id}"));
     assert!(first.runs());
 
@@ -152,7 +152,7 @@ fn a_dead_executors_agent_is_ended_before_the_next_starts() {
     home.open("go");
     wait_until("the turn's commit", || home.show(&id)["turns"] == 2);
     // With no next agent to start, the last is ended as the task settles.
-    second.process().kill();
+    home.crash(&id, second);
     let done = home.outcome(&id, 0);
     assert_eq!(
         (&done["result"], &done["usage"]["tokens"]),

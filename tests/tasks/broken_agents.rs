@@ -85,7 +85,7 @@ fn why_a_background_executor_gave_up_is_in_the_journal() {
 fn an_agent_that_cannot_resume_begins_anew_only_if_no_turn_is_lost_by_that() {
     let Some(home) = Home::with_agent() else { return };
     let id = home.spawn_agent(&["begin wait; gate go; say one"], &[]);
-    home.executing(&id, "[tool] wait").process().kill();
+    home.crash(&id, home.executing(&id, "[tool] wait"));
     home.open("go");
     assert_eq!(home.task(&["wait", &id, "--message", "m0"]).passes().line(), "one");
     home.assert_noted(&id, "so it begins anew");

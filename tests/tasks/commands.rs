@@ -72,18 +72,18 @@ fn a_long_result_is_cut_between_characters_and_flagged() {
 }
 
 #[test]
-fn only_the_executor_shows_a_turn_and_stdout_has_only_what_was_asked_for() {
+fn every_waiter_shows_a_turn_and_stdout_has_only_what_was_asked_for() {
     let home = Home::new();
     let id = home.spawn(&["go"], GATED);
     let executor = home.executing(&id, "begun");
-    let (bystander, watcher) = (home.begin_task(&["wait", &id]), home.begin_task(&["watch", &id]));
+    let (bystander, watcher) = (home.executing(&id, "begun"), home.begin_task(&["watch", &id]));
     wait_until("the replay", || watcher.stdout().contains("begun"));
     assert_eq!(home.show(&id)["holder"]["pid"], executor.child.id());
     home.open("go");
 
     let [executor, bystander] = [executor, bystander].map(|wait| wait.finish().passes());
     assert_eq!((&*executor.text(), &*executor.stderr), ("begun GO\n", "> go\nbegun GO\n"));
-    assert_eq!((&*bystander.text(), &*bystander.stderr), ("begun GO\n", ""));
+    assert_eq!((&*bystander.text(), &*bystander.stderr), ("begun GO\n", "> go\nbegun GO\n"));
     assert_eq!(watcher.finish().passes().says("succeeded").text(), "> go\nbegun GO\n");
     assert_eq!(home.task(&["wait", &id]).passes().stderr, "");
 

@@ -12,7 +12,9 @@ mod evidence;
 mod known_agents;
 mod manual;
 mod messages;
+mod running;
 mod trees;
+mod waiters;
 
 use std::fs;
 
@@ -97,6 +99,21 @@ impl Home {
         let executor = self.begin_task(&["wait", task]);
         wait_until(&format!("{shown:?} to be shown"), || executor.stderr().contains(shown));
         executor
+    }
+
+    /// The process that executes the task, which for an agent is not its waiter.
+    #[track_caller]
+    fn executor(&self, task: &str) -> Process {
+        Process::named(&self.show(task)["holder"]["pid"])
+    }
+
+    /// Kills a waiter, and then the executor that it would have replaced.
+    #[track_caller]
+    fn crash(&self, task: &str, waiter: Running) {
+        waiter.process().kill();
+        if let Some(pid) = self.show(task)["holder"]["pid"].as_u64() {
+            Process::of(pid as u32).kill();
+        }
     }
 
     /// Every worker of that task is gone, with its receipt.

@@ -86,6 +86,9 @@ pub enum Error {
     Unconfirmed { task: TaskId, message: Option<MessageId>, source: Box<Error> },
     #[error("this process no longer executes that turn of task {0}")]
     Detached(TaskId),
+    /// What the wait of a [`Background`](crate::Background) executor gave. See [`Error::reported`].
+    #[error("{message}")]
+    Background { code: &'static str, message: String },
     /// A panic, a runtime that is shutting down, or no source of randomness.
     #[error("the call could not be completed")]
     Internal(#[source] Failure),
@@ -127,13 +130,31 @@ impl Error {
             Self::Storage { .. } => "storage",
             Self::Unconfirmed { .. } => "unconfirmed",
             Self::Detached(_) => "detached",
+            Self::Background { code, .. } => code,
             Self::Internal(_) => "internal",
         }
     }
 
+    /// The error that a wait in another process gave, from its [code](Self::code) and its
+    /// [description](exeunt_detached::describe). `None` unless executing a task can give that code.
+    pub fn reported(code: &str, message: impl Into<String>) -> Option<Self> {
+        const CODES: [&str; 8] = [
+            "cannot_execute",
+            "no_executor",
+            "no_such_task",
+            "unreadable_child",
+            "damaged",
+            "newer_format",
+            "storage",
+            "internal",
+        ];
+        let code = CODES.into_iter().find(|known| *known == code)?;
+        Some(Self::Background { code, message: message.into() })
+    }
+
     /// Whether a spawn or a send that gave this error may have landed all the same.
     pub fn may_have_landed(&self) -> bool {
-        matches!(self, Self::Unconfirmed { .. } | Self::Internal(_))
+        matches!(self.code(), "unconfirmed" | "internal")
     }
 
     /// Whether the fault is in a task's files. A process that has run out of something can read none,

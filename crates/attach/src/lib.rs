@@ -50,6 +50,8 @@
 //! - A cancel that is accepted wins (`a_cancel_overrides_any_pending_outcome`).
 //! - A turn that ended by the deadline counts (`a_turn_that_ended_in_time_counts_after_the_deadline`),
 //!   and a timeout costs none (`a_timeout_costs_no_turn_without_a_background`).
+//! - A wait shows each line once, whoever executes its task
+//!   (`a_watcher_that_takes_over_is_shown_each_line_once`).
 //! - A suspended process holds up only the tasks that it executes
 //!   (`a_client_that_is_suspended_at_any_write_stalls_no_other`).
 //! - No call blocks the runtime on a file or a lock (`no_lock_or_file_call_runs_on_the_async_thread`).

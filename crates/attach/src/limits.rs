@@ -33,6 +33,9 @@ pub const CHILDREN_AT_ONCE: usize = 64;
 /// A turn that has been run this often, and lost its executor each time, fails its task.
 pub const TURN_ATTEMPTS: u32 = 5;
 
+/// A wait gives up on a task once it has lost this many background executors with no turn committed.
+pub const BACKGROUND_STARTS: u32 = 2 * TURN_ATTEMPTS;
+
 /// How often files are looked at when no event says that they changed.
 pub const POLL: Duration = Duration::from_millis(100);
 

@@ -70,10 +70,7 @@ impl Turn {
         digest: String,
     ) -> Result<(Question, Decision, DecidedBy), Error> {
         let (task, message) = (self.task(), self.message());
-        let (watcher, approver) = {
-            let attached = task.attached()?;
-            (attached.watcher.clone(), attached.approver.clone())
-        };
+        let watcher = task.attached()?.watcher.clone();
         let watch = Watch::of(&watcher, [task.task.dir.path().to_owned()]);
         let pose = move |at: &Attachment| {
             let (question, lock) = at.task.pose(message, title, detail, digest)?;
@@ -83,7 +80,6 @@ impl Turn {
         let Question { id, title, .. } = question.clone();
         self.emit(Event::Asked { question: Some(id), title }).await;
 
-        let from_user = async { approver?.ask(&question).await };
         let from_file = async {
             loop {
                 match task.attached()?.with(move |at| at.task.decision(id)).await? {
@@ -93,7 +89,6 @@ impl Turn {
             }
         };
         let (ours, by) = tokio::select! {
-            Some(decision) = from_user => (decision, DecidedBy::User),
             decision = from_file => (decision?, DecidedBy::User),
             _ = self.stopped() => (Decision::Deny, DecidedBy::Stop),
         };

@@ -49,6 +49,11 @@ impl Response {
         Self { always: true, ..Decision::Allow.into() }
     }
 
+    /// Whether it allows the request.
+    pub fn decision(&self) -> Decision {
+        self.decision
+    }
+
     /// Also [sends](Tasks::send) the task a message. With a denial that interrupts the turn too, so
     /// that the agent reads the message before it tries something else.
     pub fn saying(self, text: impl Into<String>) -> Self {
@@ -71,7 +76,7 @@ struct Posed {
     call: Option<String>,
 }
 
-/// The user of a process that executes tasks. See [`Wait::approver`](crate::Wait::approver).
+/// The user of a process that waits for tasks. See [`Wait::approver`](crate::Wait::approver).
 #[async_trait]
 pub trait Approver: Send + Sync + 'static {
     /// Puts the question to the user. `None` leaves it to [`Tasks::answer`].
@@ -79,6 +84,11 @@ pub trait Approver: Send + Sync + 'static {
     /// Several may be asked at once. This is dropped if the answer comes from elsewhere first, or
     /// the turn stops.
     async fn ask(&self, question: &Question) -> Option<Decision>;
+
+    /// What a wait calls. Override it to offer more than a decision, such as [`Response::always`].
+    async fn respond(&self, question: &Question) -> Option<Response> {
+        self.ask(question).await.map(Response::from)
+    }
 }
 
 impl Tasks {

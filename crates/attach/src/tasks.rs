@@ -57,7 +57,7 @@ impl Tasks {
         self
     }
 
-    /// Says where to run the turns that a timeout would otherwise cost.
+    /// Says where to run the turns that a wait's timeout, or its death, would otherwise cost.
     #[must_use]
     pub fn with_background(self, background: impl Background) -> Self {
         Self { background: Some(Arc::new(background)), ..self }

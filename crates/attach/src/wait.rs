@@ -54,20 +54,21 @@ impl Wait {
         Self { passive: true, ..self }
     }
 
-    /// Shows each event as it is journalled, if this very wait executes the task asked about. It is
-    /// not called for children, nor in a wait for a reply.
+    /// Shows each event of the task asked about, but not of its children, as it is journalled. A turn
+    /// that is already running is shown from its start.
     ///
-    /// It runs on the blocking pool, and the turn waits for it. After an error it is not called again.
+    /// It runs on the blocking pool, and a turn that this wait executes waits for it. After an error
+    /// it is not called again.
     pub fn show(self, display: impl Fn(&Entry) -> io::Result<()> + Send + Sync + 'static) -> Self {
         Self { display: Some(Arc::new(display)), ..self }
     }
 
-    /// Puts to `approver` the questions of every turn that this wait runs, shown or not.
+    /// Puts to `approver` the questions of the task and its descendants, whoever executes them.
     pub fn approver(self, approver: impl Approver) -> Self {
         Self { approver: Some(Arc::new(approver)), ..self }
     }
 
-    /// Runs turns under a hold on their conversation, which would otherwise keep this wait out too.
+    /// Lets the task run turns under a hold on their conversation, which would otherwise keep it out.
     pub fn holding(self, hold: ConversationHold) -> Self {
         Self { hold: Some(hold), ..self }
     }
@@ -130,20 +131,38 @@ pub enum Reply {
     Withdrawn,
 }
 
-/// A way to execute a task that goes on when the wait that asked for it has timed out.
+/// A way to execute a task that goes on when the wait that asked for it has gone.
+///
+/// It gets the turns that [would not outlive](crate::Executor::turns_outlive_attach) that wait.
 #[async_trait]
 pub trait Background: Send + Sync + 'static {
     /// Has something else [wait](Tasks::wait) for `task`, or for the [reply](Tasks::reply) to
-    /// `message`, with no timeout. Returns when that is over, and with an error if it gave up.
+    /// `message`, with no timeout. Returns when that is over, and with an error if it gave up. An
+    /// [`Error`] is passed on as it is, and any other as [`Error::Lack`].
     ///
+    /// One that was killed is no error: this is then called again, [up to a limit](crate::limits::BACKGROUND_STARTS).
     /// Dropping this future must not stop it.
     async fn drive(&self, task: TaskId, message: Option<MessageId>) -> Result<(), BoxError>;
+
+    /// Whether a wait with no timeout uses it too, so that killing the waiter ends no turn.
+    ///
+    /// This must be false for the wait that [`drive`](Self::drive) starts, which would start another.
+    fn serves_every_wait(&self) -> bool {
+        false
+    }
 }
 
 impl Tasks {
+    /// Whether every running turn goes on when a wait is dropped, or its process is killed.
+    pub fn turns_outlive_waits(&self) -> bool {
+        self.background.as_ref().is_some_and(|background| background.serves_every_wait())
+            || self.executors().all(|executor| executor.turns_outlive_attach())
+    }
+
     /// Waits for the task's terminal record, and executes the task whenever nobody else does.
     ///
-    /// Dropping the future lets go of the task and leaves it resumable, as a crash would.
+    /// Dropping the future lets go of the task and leaves it resumable, as a crash would, unless the
+    /// [`Background`] has it.
     pub async fn wait(&self, id: TaskId, wait: Wait) -> Result<Waited<Outcome>, Error> {
         self.wait_for(id, Goal::Outcome, wait, Task::outcome).await
     }
@@ -168,7 +187,7 @@ impl Tasks {
                 Ok(outcome.map(|outcome| Reply::Unanswered { message, outcome }))
             }
         };
-        self.wait_for(id, Goal::Reply(message), Wait { display: None, ..wait }, find).await
+        self.wait_for(id, Goal::Reply(message), wait, find).await
     }
 
     async fn wait_for<T: Send + 'static>(

@@ -7,6 +7,7 @@ use clap::builder::StyledStr;
 use clap::error::{ContextKind, ContextValue};
 use exeunt_detached::{escaped, ignore};
 
+use crate::commands::task::hyphens;
 use crate::fault::Fault;
 use crate::out::Out;
 use crate::status::Status;
@@ -17,6 +18,7 @@ pub(crate) fn refuse(mut refusal: clap::Error) -> Status {
         ignore(refusal.print(), "a closed output is no error");
         return Status::DONE;
     }
+    hyphens::correct_advice(&mut refusal);
     let arguments = Vec::from_iter(env::args_os().map(|it| it.to_string_lossy().into_owned()));
     let is_plain = |argument: &String| escaped(argument).to_string() == *argument;
     let message = if arguments.iter().all(is_plain) {

@@ -70,7 +70,8 @@ impl Console {
     }
 
     /// Runs until the user leaves, a signal comes, or the console fails or panics. Whichever it is,
-    /// the terminal is restored and the console's work retired. Workers go on, and tasks stay resumable.
+    /// the terminal is restored and the console's work retired. Workers go on. So does an agent's turn,
+    /// if the tasks have a [`Background`](exeunt_attach::Background) that serves every wait.
     pub async fn run(self) -> Result<Farewell, Error> {
         let stage = Stage::open()?.ok_or(Error::NoTerminal)?;
         let mut front = Front::new()?;

@@ -1,19 +1,29 @@
 //! Executing a task in a worker, which goes on when whoever asked for it has left.
 
+use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use exeunt_attach::{Background, BoxError, MessageId, TaskId, async_trait};
+use exeunt_attach::{Background, BoxError, Error, MessageId, TaskId, async_trait};
+use exeunt_detached::ignore;
 use exeunt_host::evidence::{Ending, WorkerId};
-use exeunt_host::{Host, HostError, LocalHost, Shown, Start, Stream, View};
-use futures_util::TryStreamExt;
+use exeunt_host::{Host, HostError, LocalHost, Shown, Start, Stream, View, WORKER_ID_VARIABLE};
+use futures_util::StreamExt;
+use serde::Deserialize;
 
 use crate::complaint::{Tail, ended};
 use crate::workers::LABEL;
 
+/// Holds the id of a background worker. What that starts inherits it, but has an id of its own.
+const BACKGROUND_ID: &str = "EXEUNT_BACKGROUND_ID";
+
+/// The most of a worker's standard output that is kept. An error's description is far shorter.
+const REPORT_BYTES: usize = 64 << 10;
+
 /// A [`Background`] that runs a program of yours as a worker, to do the waiting.
 ///
 /// The worker has this process's environment. It leaves no receipt, for the task has the outcome.
+/// It [serves every wait](Background::serves_every_wait) but the worker's own.
 #[derive(Debug, Clone)]
 pub struct InWorker {
     host: LocalHost,
@@ -23,13 +33,20 @@ pub struct InWorker {
 
 impl InWorker {
     /// With those `arguments`, the program must wait for the task, or for its reply to the message.
-    /// If it cannot, it says why on stderr and exits with a code other than 0.
+    ///
+    /// If it cannot, it says why on stderr and exits with a code other than 0. For the waiter to get
+    /// [the same error](Error::reported), it also prints `{"error":{"code":…,"message":…}}` on stdout.
     pub fn new(
         host: LocalHost,
         program: impl Into<PathBuf>,
         arguments: fn(TaskId, Option<MessageId>) -> Vec<OsString>,
     ) -> Self {
         Self { host, program: program.into(), arguments }
+    }
+
+    /// Whether this process is such a worker, and so executes its tasks itself.
+    pub fn is_this_process() -> bool {
+        env::var_os(BACKGROUND_ID).is_some_and(|id| Some(id) == env::var_os(WORKER_ID_VARIABLE))
     }
 
     /// Starts a worker that executes the task to its end, and does not wait for it.
@@ -39,7 +56,12 @@ impl InWorker {
 
     fn waiter(&self, task: TaskId, message: Option<MessageId>) -> Result<Start, HostError> {
         let start = Start::new(&self.program)?.args((self.arguments)(task, message));
-        Ok(start.pipes().label(LABEL, task).remove_at_exit(true))
+        // Several may wait for one task, so its id cannot be the name.
+        let made_up = start.id().name().as_str().rsplit('-').next().unwrap_or_default();
+        let name = format!("executor-{made_up}").parse();
+        let start = start.name(name.map_err(|why| HostError::Invalid(format!("{why}")))?);
+        let id = start.id().to_string();
+        Ok(start.env(BACKGROUND_ID, id).pipes().label(LABEL, task).remove_at_exit(true))
     }
 }
 
@@ -48,21 +70,54 @@ impl Background for InWorker {
     async fn drive(&self, task: TaskId, message: Option<MessageId>) -> Result<(), BoxError> {
         // Only one who is there from the start is sure to hear the end of a worker without a receipt.
         let start = self.waiter(task, message)?.attached(View::default().read_only(true));
-        let attachment = self.host.start(start).await?.attachment;
-        let mut shown = attachment.ok_or("the keeper of the background worker died")?.output;
-        let (mut stderr, mut ending) = (Tail::default(), None);
-        while let Some(next) = shown.try_next().await? {
+        // Its keeper may die, or it may be killed. The task's lock says whether it still runs.
+        let Some(attachment) = self.host.start(start).await?.attachment else { return Ok(()) };
+        let mut shown = attachment.output;
+        let (mut stdout, mut stderr, mut ending) = (Vec::new(), Tail::default(), None);
+        while let Some(next) = shown.next().await {
             match next {
-                Shown::Output(Stream::Stderr, bytes) => stderr.push(&bytes),
-                Shown::Ended(worker) => ending = worker.verdict.ending(),
-                _ => {}
+                Ok(Shown::Output(Stream::Stderr, bytes)) => stderr.push(&bytes),
+                Ok(Shown::Output(_, bytes)) => {
+                    stdout.extend(bytes.iter().take(REPORT_BYTES - stdout.len()));
+                }
+                Ok(Shown::Ended(worker)) => {
+                    ending = worker.verdict.ending();
+                    // Its keeper does this too, but perhaps after our caller's next look.
+                    ignore(self.host.remove(&worker.id, false).await, "it may be gone already");
+                }
+                Ok(_) => {}
+                Err(lost) => {
+                    ignore::<(), _>(Err(lost), "it counts as lost");
+                    break;
+                }
             }
         }
-        match ending.unwrap_or(Ending::StatusUnknown) {
-            Ending::Code(0) => Ok(()),
-            other => {
-                Err(stderr.complaint(format!("its background worker {}", ended(other))).into())
+        match (ending, reported(&stdout)) {
+            (_, Some(error)) => Err(error.into()),
+            (None | Some(Ending::Code(0) | Ending::Signal(_) | Ending::StatusUnknown), None) => {
+                Ok(())
+            }
+            (Some(failed @ Ending::Code(_)), None) => {
+                Err(stderr.complaint(format!("its background worker {}", ended(failed))).into())
             }
         }
     }
+
+    fn serves_every_wait(&self) -> bool {
+        !Self::is_this_process()
+    }
+}
+
+fn reported(stdout: &[u8]) -> Option<Error> {
+    #[derive(Deserialize)]
+    struct Line {
+        error: Report,
+    }
+    #[derive(Deserialize)]
+    struct Report {
+        code: String,
+        message: String,
+    }
+    let Line { error } = serde_json::from_slice(stdout).ok()?;
+    Error::reported(&error.code, error.message)
 }

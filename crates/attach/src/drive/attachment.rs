@@ -6,6 +6,7 @@ use std::{fmt, process};
 
 use exeunt_detached::{blocking, describe, ignore, report};
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::turns::Turns;
 use super::{Attempt, Drive, Goal, Lease, Tenure};
@@ -16,16 +17,27 @@ use crate::store::task::{ATTACH_LOCK, HOLDER, JOURNAL};
 use crate::store::{Lock, Task};
 use crate::wait::Display;
 use crate::watch::{Watch, Watcher};
-use crate::{Approver, Assignment, Entry, Error, Event, Holder, Outcome, Tasks, Wait};
+use crate::{Assignment, Entry, Error, Event, Holder, Outcome, Tasks};
+
+/// The record of the last error that left the task resumable, as its journal has it.
+pub(super) const LAST_ERROR: &str = "last-error";
+
+/// How an attach's events reach the wait that made it.
+#[derive(Default)]
+pub(super) struct Listeners {
+    display: Option<Display>,
+    /// Notified of each question.
+    asked: Arc<Notify>,
+}
 
 /// The right to execute a task. Fields drop in order, so the lock goes after the journal.
 pub(crate) struct Attachment {
     pub task: Arc<Task>,
     pub watcher: OffThread<Watcher>,
-    pub approver: Option<Arc<dyn Approver>>,
     pub(super) journal: Mutex<Writer>,
     /// Locked for a whole event, so that the file and the display get events in one order.
     display: tokio::sync::Mutex<Option<Display>>,
+    asked: Arc<Notify>,
     _lock: Arc<Lock>,
     _lease: Lease,
 }
@@ -34,16 +46,16 @@ impl Attachment {
     pub(super) fn new(
         tasks: &Tasks,
         task: Arc<Task>,
-        wait: &Wait,
+        Listeners { display, asked }: Listeners,
         lock: Arc<Lock>,
         lease: Lease,
     ) -> OffThread<Self> {
         OffThread::new(Self {
             journal: Mutex::new(Writer::Unopened(task.dir.join(JOURNAL))),
-            display: wait.display.clone().into(),
+            display: display.into(),
             task,
             watcher: tasks.watcher.clone(),
-            approver: wait.approver.clone(),
+            asked,
             _lock: lock,
             _lease: lease,
         })
@@ -58,6 +70,9 @@ impl fmt::Debug for Attachment {
 
 impl OffThread<Attachment> {
     pub(crate) async fn emit(&self, event: Event) {
+        if let Event::Asked { question: Some(_), .. } = event {
+            self.asked.notify_one();
+        }
         let mut display = self.display.lock().await;
         let append = self.with(|attachment| {
             let entries = Entry::of(event).map_err(Error::internal)?;
@@ -99,12 +114,18 @@ impl Drive {
             Entrance::Turns(attachment, tenure) => (attachment, Some(tenure), None),
             Entrance::Settling(attachment, tenure, saved) => (attachment, tenure, Some(saved)),
         };
+        self.follower.hand_over(task.id).await;
         attachment.emit(Event::Attached { pid: process::id() }).await;
         let executed = self.execute(&attachment, tenure, saved, goal, watch).await;
         if let Err(error) = &executed {
             // The caller gets the error itself, but may be in the background with nobody to tell.
             *attachment.display.lock().await = None;
-            attachment.emit(Event::Notice { text: describe(error).to_string() }).await;
+            let text = describe(error).to_string();
+            let record = text.clone();
+            let recorded =
+                attachment.with(move |at| at.task.dir.write_lightly(LAST_ERROR, &record));
+            ignore(recorded.await, "a waiter then shows the notice as well as the error");
+            attachment.emit(Event::Notice { text }).await;
         }
         executed
     }
@@ -146,10 +167,10 @@ impl Drive {
     }
 
     async fn enter(&self, task: &Arc<Task>, goal: Goal) -> Result<Entrance, Error> {
-        let (hold, lease) = (self.hold_for(task).cloned(), self.lease.clone());
-        let display = self.wait.display.clone().filter(|_| task.id == self.asked);
-        let (tasks, wait) = (self.tasks.clone(), Wait { display, hold: None, ..self.wait.clone() });
-        let task = task.clone();
+        let lease = self.lease.clone();
+        let display = self.follower.display().filter(|_| task.id == self.asked);
+        let listeners = Listeners { display, asked: self.question_posed.clone() };
+        let (tasks, task) = (self.tasks.clone(), task.clone());
         on_disk(move || {
             let path = task.dir.join(ATTACH_LOCK);
             reach("lock").map_err(Error::cannot("lock", &path))?;
@@ -160,11 +181,11 @@ impl Drive {
             if goal.is_reached(&task)? {
                 return Ok(Entrance::Refused(Attempt::Reached));
             }
-            let tenure = Tenure::try_take(&task.conversation, hold, lease.clone())?;
+            let tenure = Tenure::try_take(&task, lease.clone())?;
             let saved = task.saved_or_doomed(tenure.is_some())?;
             let attachment = || {
                 report(task.dir.write_lightly(HOLDER, &fingerprint()), "record who is attached");
-                Attachment::new(&tasks, task.clone(), &wait, lock.into(), lease)
+                Attachment::new(&tasks, task.clone(), listeners, lock.into(), lease)
             };
             Ok(match (saved, tenure.map(OffThread::new)) {
                 (Some(saved), tenure) => Entrance::Settling(attachment(), tenure, saved),

@@ -1,79 +1,111 @@
-//! The lock that lets one task at a time add turns to a conversation.
+//! The locks that let one task at a time add turns to a conversation, and that reserve it for some.
 
-use std::sync::Arc;
-
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use parking_lot::Mutex;
 
 use super::Lease;
 use crate::pool::OffThread;
-use crate::store::{Conversation, Lock};
+use crate::store::{Conversation, Lock, Task};
 use crate::{ConversationId, Error, TaskId, Tasks};
 
-/// A conversation's lock, kept between tasks, as by a program that has the conversation on screen.
+const HOLD_LOCK: &str = "hold-lock";
+/// The tasks that may run turns in spite of the hold, with their descendants.
+const ADMITTED: &str = "admitted";
+
+/// A conversation reserved between tasks, as by a program that has it on screen.
 ///
-/// Only a wait that is [given it](crate::Wait::holding) runs turns there, and one at a time. It is
-/// released when the last clone is dropped.
+/// Only a task whose wait was [given the hold](crate::Wait::holding) runs turns there, and one at a
+/// time. It is released when the last clone is dropped, which ends no turn.
 #[derive(Debug, Clone)]
-pub struct ConversationHold {
-    conversation: ConversationId,
-    lock: OffThread<Lock>,
-    in_use: Arc<Mutex<()>>,
+pub struct ConversationHold(OffThread<Held>);
+
+#[derive(Debug)]
+struct Held {
+    conversation: Conversation,
+    admitted: Mutex<Vec<TaskId>>,
+    _lock: Lock,
 }
 
 impl ConversationHold {
     /// The conversation that is held.
     pub fn conversation(&self) -> ConversationId {
-        self.conversation
+        self.0.conversation.id
     }
 
-    /// Drops this clone. If it was the last, the lock is free when this returns.
+    /// Drops this clone. If it was the last, the conversation is free when this returns.
     pub async fn release(self) {
-        self.lock.close().await;
+        self.0.close().await;
+    }
+
+    /// Lets the task and its descendants run turns here, whichever process executes them.
+    pub(super) async fn admit(&self, tasks: &Tasks, id: TaskId) -> Result<(), Error> {
+        let store = tasks.store.clone();
+        let admit = self.0.with(move |held| {
+            let is_over = |id| match store.with_task(id, |task| task.is_finished()) {
+                Ok(is_finished) => is_finished,
+                Err(error) => matches!(error, Error::NotFound(_)),
+            };
+            let mut admitted = held.admitted.lock();
+            admitted.retain(|&earlier| earlier != id && !is_over(earlier));
+            admitted.push(id);
+            held.conversation.dir.write_lightly(ADMITTED, &*admitted)
+        });
+        admit.await
     }
 }
 
 impl Tasks {
-    /// Takes the lock of the task's conversation, unless somebody holds it.
+    /// Reserves the task's conversation, unless somebody holds it or runs turns there.
     pub async fn try_hold(&self, id: TaskId) -> Result<Option<ConversationHold>, Error> {
         self.on_task(id, |task| {
-            Ok(Lock::try_take(&task.conversation.lock_path())?.map(|lock| ConversationHold {
-                conversation: task.conversation.id,
-                lock: OffThread::new(lock),
-                in_use: Arc::default(),
-            }))
+            let conversation = task.conversation.clone();
+            let Some(lock) = Lock::try_take(&conversation.dir.join(HOLD_LOCK))? else {
+                return Ok(None);
+            };
+            conversation.dir.remove(ADMITTED)?;
+            // A hold and a tenure each take their own lock before they look at the other's.
+            if Lock::is_held(&conversation.lock_path())? {
+                return Ok(None);
+            }
+            let held = Held { conversation, admitted: Mutex::default(), _lock: lock };
+            Ok(Some(ConversationHold(OffThread::new(held))))
         })
         .await
+    }
+}
+
+impl Task {
+    /// Whether its conversation is in use, or reserved for other tasks.
+    pub(super) fn is_conversation_busy(&self) -> Result<bool, Error> {
+        Ok(Lock::is_held(&self.conversation.lock_path())? || self.is_kept_out()?)
+    }
+
+    fn is_kept_out(&self) -> Result<bool, Error> {
+        let dir = &self.conversation.dir;
+        if !Lock::is_held(&dir.join(HOLD_LOCK))? {
+            return Ok(false);
+        }
+        let admitted: Vec<TaskId> = match dir.read(ADMITTED) {
+            // A loss of power may tear it, and the new hold is about to remove it.
+            Err(Error::Damaged { .. }) => Vec::new(),
+            read => read?.unwrap_or_default(),
+        };
+        Ok(!admitted.iter().any(|id| *id == self.id || self.spec.ancestors.contains(id)))
     }
 }
 
 /// One attach's right to a conversation.
 #[derive(Debug)]
 pub(crate) struct Tenure {
-    _right: Right,
+    _lock: Lock,
     _lease: Lease,
 }
 
-#[derive(Debug)]
-enum Right {
-    Own { _lock: Lock },
-    Lent { _turn: OwnedMutexGuard<()>, _hold: ConversationHold },
-}
-
 impl Tenure {
-    pub(super) fn try_take(
-        conversation: &Conversation,
-        hold: Option<ConversationHold>,
-        lease: Lease,
-    ) -> Result<Option<Self>, Error> {
-        let right = match hold {
-            Some(hold) => {
-                let turn = hold.in_use.clone().try_lock_owned().ok();
-                turn.map(|turn| Right::Lent { _turn: turn, _hold: hold })
-            }
-            None => {
-                Lock::try_take(&conversation.lock_path())?.map(|lock| Right::Own { _lock: lock })
-            }
-        };
-        Ok(right.map(|right| Self { _right: right, _lease: lease }))
+    pub(super) fn try_take(task: &Task, lease: Lease) -> Result<Option<Self>, Error> {
+        let conversation = &task.conversation;
+        match Lock::try_take(&conversation.lock_path())? {
+            Some(lock) if !task.is_kept_out()? => Ok(Some(Self { _lock: lock, _lease: lease })),
+            Some(_) | None => Ok(None),
+        }
     }
 }

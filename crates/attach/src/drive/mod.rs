@@ -1,9 +1,12 @@
 //! The attach protocol: take the lock or watch, run the turns, settle.
 
 mod attachment;
+mod delegate;
 mod departure;
+mod follow;
 mod hold;
 mod next;
+mod questions;
 mod release;
 mod settle;
 mod turns;
@@ -14,18 +17,19 @@ use std::sync::Arc;
 use exeunt_detached::ignore;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{Notify, Semaphore, mpsc, oneshot};
 
 pub(crate) use attachment::Attachment;
 pub(crate) use departure::Departure;
 pub use hold::ConversationHold;
 pub(crate) use hold::Tenure;
 
+use self::delegate::Losses;
+use self::follow::Follower;
 use crate::limits::{CHILDREN_AT_ONCE, POLL};
-use crate::pool::OffThread;
-use crate::store::{Lock, Task};
+use crate::store::Task;
 use crate::watch::Watch;
-use crate::{Background, Error, MessageId, TaskId, Tasks, Wait};
+use crate::{Error, MessageId, TaskId, Tasks, Wait};
 
 /// Each lock that a wait takes keeps one of these, so the wait can tell when all are released.
 pub(crate) type Lease = mpsc::Sender<Infallible>;
@@ -37,6 +41,9 @@ pub(crate) struct Drive {
     wait: Wait,
     lease: Lease,
     departure: Departure,
+    follower: Follower,
+    /// Notified by the turns that are executed here, so that their questions need no poll.
+    question_posed: Arc<Notify>,
     /// A task is executed in a place. A parent lends its own to its children, so that a tree of any
     /// shape makes progress, and these are for all the parents to share.
     spare_places: Semaphore,
@@ -109,22 +116,42 @@ impl Drive {
         lease: Lease,
         departure: Departure,
     ) -> Result<(), Error> {
+        if let Some(hold) = &wait.hold {
+            hold.admit(&tasks, asked).await?;
+        }
         let spare_places = Semaphore::new(CHILDREN_AT_ONCE - 1);
         let (errands, mut to_begin) = mpsc::unbounded_channel();
-        let drive = Self { tasks, asked, wait, lease, departure, spare_places, errands };
+        let follower = Follower::new(tasks.clone(), asked, goal, wait.display.clone());
+        let question_posed = Arc::default();
+        let drive = Self {
+            tasks,
+            asked,
+            wait,
+            lease,
+            departure,
+            follower,
+            question_posed,
+            spare_places,
+            errands,
+        };
         let run = async |Errand { id, goal, lent_place, done }| {
             let told = done.send(drive.pursue(id, goal, &lent_place).await);
             ignore(told.map_err(|_| "nobody waits"), "its parent has an error of its own to give");
         };
         let mut reached = std::pin::pin!(drive.errand(asked, goal, Semaphore::new(1).into()));
+        let mut questions = Box::pin(drive.relay_questions());
         let mut running = FuturesUnordered::new();
-        loop {
+        let reached = loop {
             tokio::select! {
-                reached = &mut reached => return reached,
+                reached = &mut reached => break reached,
+                Err(error) = &mut questions => return Err(error),
                 Some(errand) = to_begin.recv() => running.push(run(errand)),
                 Some(()) = running.next() => {}
             }
-        }
+        };
+        drop((questions, running));
+        drive.follower.finish(reached.is_ok()).await;
+        reached
     }
 
     async fn errand(
@@ -142,12 +169,13 @@ impl Drive {
         let task = self.tasks.on_store(move |store| store.task(id)).await?;
         let paths = [&task.dir, &task.conversation.dir].map(|dir| dir.path().to_owned());
         let watch = Watch::of(&self.tasks.watcher, paths);
+        let mut losses = Losses::default();
         loop {
             match self.look(&task, goal).await? {
                 Prospect::Reached => return Ok(()),
-                Prospect::Busy => watch.changed().await,
+                Prospect::Busy => self.follower.during(id, watch.changed()).await,
                 Prospect::Free { .. } if self.wait.passive || self.departure.is_leaving() => {
-                    watch.changed().await
+                    self.follower.during(id, watch.changed()).await
                 }
                 Prospect::Free { has_turns } => {
                     let place = tokio::select! {
@@ -156,7 +184,10 @@ impl Drive {
                         place = self.spare_places.acquire() => place,
                     };
                     let attempt = match self.background_for(&task).filter(|_| has_turns) {
-                        Some(other) => self.delegate(other, &task, goal, &watch).await?,
+                        Some(other) => {
+                            let delegated = self.delegate(other, &task, goal, &watch, &mut losses);
+                            self.follower.during(id, delegated).await?
+                        }
                         None => self.attach(&task, goal, &watch).await?,
                     };
                     drop(place);
@@ -172,7 +203,7 @@ impl Drive {
     }
 
     async fn look(&self, task: &Arc<Task>, goal: Goal) -> Result<Prospect, Error> {
-        let (task, held_by_us) = (task.clone(), self.hold_for(task).is_some());
+        let task = task.clone();
         self.tasks
             .on_store(move |store| {
                 if goal.is_reached(&task)? {
@@ -183,48 +214,11 @@ impl Drive {
                     return Err(Error::NotFound(task.id));
                 }
                 let has_turns = task.may_run_turns()?;
-                if has_turns && !held_by_us && Lock::is_held(&task.conversation.lock_path())? {
+                if has_turns && task.is_conversation_busy()? {
                     return Ok(Prospect::Busy);
                 }
                 Ok(Prospect::Free { has_turns })
             })
             .await
-    }
-
-    fn hold_for(&self, task: &Task) -> Option<&ConversationHold> {
-        self.wait.hold.as_ref().filter(|hold| hold.conversation() == task.conversation.id)
-    }
-
-    /// Who should run the task's turns instead of us, because our timeout would cost one.
-    fn background_for(&self, task: &Task) -> Option<&dyn Background> {
-        let executor = self.tasks.executor(&task.spec.plan.executor).ok()?;
-        let at_risk = self.wait.timeout.is_some() && !executor.turns_outlive_attach();
-        self.tasks.background.as_deref().filter(|_| at_risk && self.hold_for(task).is_none())
-    }
-
-    async fn delegate(
-        &self,
-        background: &dyn Background,
-        task: &Arc<Task>,
-        goal: Goal,
-        watch: &OffThread<Watch>,
-    ) -> Result<Attempt, Error> {
-        let reached = async {
-            while !matches!(self.look(task, goal).await?, Prospect::Reached) {
-                watch.changed().await;
-            }
-            Ok(Attempt::Reached)
-        };
-        let driven = tokio::select! {
-            reached = reached => return reached,
-            driven = background.drive(task.id, goal.message()) => driven,
-        };
-        match (self.look(task, goal).await?, driven) {
-            (Prospect::Reached, _) => Ok(Attempt::Reached),
-            (Prospect::Busy | Prospect::Free { .. }, Ok(())) => Ok(Attempt::GaveWay),
-            (Prospect::Busy | Prospect::Free { .. }, Err(cause)) => {
-                Err(Error::lack(task.id, cause))
-            }
-        }
     }
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
+use super::attachment::Listeners;
 use super::{Attachment, Tenure};
 use crate::executor::hook;
 use crate::pool::OffThread;
 use crate::store::task::{COMPLETION, TASK_NOTE};
 use crate::store::{Lock, Task};
-use crate::{Assignment, Error, Note, Tasks, Wait};
+use crate::{Assignment, Error, Note, Tasks};
 
 impl Tasks {
     /// Hands the executor the note of each turn that will never run again.
@@ -73,12 +74,12 @@ impl Tasks {
     /// Cancels a task that is about to be removed unfinished, and releases all its notes.
     pub(crate) async fn release_all(&self, task: Arc<Task>, lock: Arc<Lock>) -> Result<(), Error> {
         let (lease, _) = mpsc::channel(1);
-        let attachment = Attachment::new(self, task, &Wait::new(), lock, lease.clone());
+        let attachment = Attachment::new(self, task, Listeners::default(), lock, lease.clone());
         // If we crash from here on, the task is cancelled, and runs no turn again.
         let cancel = attachment.with(|Attachment { task, .. }| {
             task.mark_cancelled()?;
             task.saved_or_doomed(false)?;
-            Ok(Tenure::try_take(&task.conversation, None, lease)?.map(OffThread::new))
+            Ok(Tenure::try_take(task, lease)?.map(OffThread::new))
         });
         let tenure = cancel.await?;
         let assignment = Assignment::new(self, &attachment, tenure.as_ref());

@@ -20,7 +20,7 @@ const PIECE_BYTES: usize = EVENT_BYTES / 7;
 
 /// A place in one task's journal. The default is its start.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Cursor(u64);
+pub struct Cursor(pub(crate) u64);
 
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -11,6 +11,7 @@ mod conversations;
 mod crashes;
 mod damage;
 mod evidence;
+mod following;
 mod forks;
 mod input;
 mod journal;

@@ -26,7 +26,7 @@ async fn time_out_at_gate(world: &World, tasks: &Tasks, id: TaskId) -> Waited<()
     }
 }
 
-fn recording() -> (Wait, Arc<Mutex<Vec<String>>>) {
+pub(crate) fn recording() -> (Wait, Arc<Mutex<Vec<String>>>) {
     let shown = Arc::<Mutex<Vec<_>>>::default();
     let lines = shown.clone();
     let wait = Wait::new().show(move |entry| {
@@ -103,7 +103,10 @@ impl Background for Elsewhere {
             return Err("no worker can be started".into());
         }
         self.1.lock().push(self.0.act("wait", task, ""));
-        std::future::pending().await
+        while self.1.lock().iter_mut().any(Actor::is_running) {
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+        Ok(())
     }
 }
 
@@ -131,19 +134,6 @@ async fn what_is_shown_is_the_journal_of_the_task_asked_about() {
     let journal = fs::read_to_string(world.dir_of(id).join("journal")).unwrap();
     assert_eq!(*shown.lock(), journal.lines().collect::<Vec<_>>());
     assert_eq!(shown.lock().len(), 5);
-}
-
-#[tokio::test]
-async fn nothing_is_shown_for_a_reply_or_by_a_watcher_or_from_a_record() {
-    let world = World::new().await;
-    let id = world.start(&["say 1", "gate g;say 1"]).await;
-    let (wait, shown) = recording();
-    assert!(world.reply(id, m(0), wait.clone()).await.unwrap().done().is_some());
-    let _holder: Actor = world.act("wait", id, "");
-    world.at("g").await;
-    tokio::join!(world.finish_with(id, wait.clone()), async { world.open_gate("g") });
-    world.finish_with(id, wait).await;
-    assert_eq!(*shown.lock(), [""; 0]);
 }
 
 #[tokio::test]

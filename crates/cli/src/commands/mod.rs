@@ -15,7 +15,7 @@ mod schema;
 mod screen;
 mod send;
 mod stop;
-mod task;
+pub(crate) mod task;
 mod turn;
 mod wait;
 

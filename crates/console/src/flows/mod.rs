@@ -69,8 +69,10 @@ impl Shell {
                     shell.update(|state| state.failed(&format!("cannot {label}"), fault));
                 }
             };
+            let mut state = State::new(ports.hosts.keys().cloned());
+            state.turns_outlive_exit = ports.tasks.turns_outlive_waits();
             Shared {
-                state: Mutex::new(State::new(ports.hosts.keys().cloned())),
+                state: Mutex::new(state),
                 runner: runner.with_notifier(tell_user),
                 ports,
                 stage,
@@ -135,7 +137,7 @@ impl Shell {
             Effect::Write(id) => self.write(id),
             Effect::Run(id) => self.run_card(id),
             Effect::Request(operation, request) => self.request(operation, request),
-            Effect::Answer(question, decision) => self.answer(question, decision),
+            Effect::Answer(question, response) => self.answer(question, response),
             Effect::Interrupt(task) => self.interrupt(task),
             Effect::Cancel(task) => self.cancel(task),
             Effect::Forget(tasks) => self.forget(tasks),

@@ -1,6 +1,6 @@
 //! What the user asks of tasks, other than a message.
 
-use exeunt_attach::{Decision, Fork, Question, TaskId};
+use exeunt_attach::{Fork, Question, Response, TaskId};
 use exeunt_detached::{Failure, ForkOutcome, Handlers, Placement, describe, report};
 
 use super::Shell;
@@ -100,11 +100,11 @@ impl Shell {
         self.reseat();
     }
 
-    pub(super) fn answer(&self, question: Question, decision: Decision) {
+    pub(super) fn answer(&self, question: Question, response: Response) {
         let tasks = self.ports.tasks.clone();
         let answering = async move {
             failpoint::reach("answer").await.map_err(Failure::new)?;
-            tasks.answer(question.task, Some(question.id), decision).await.map_err(Failure::new)
+            tasks.answer(question.task, Some(question.id), response).await.map_err(Failure::new)
         };
         self.see_through("answer a question", answering, |state, answered| {
             answered.err().inspect(|fault| state.failed("the answer was not taken", fault));

@@ -1,4 +1,4 @@
-//! What the console owns of a conversation: its hold on it, and the tasks that it executes there.
+//! What the console owns of a conversation: its hold on it, and the tasks that it waits for there.
 //!
 //! The conversation on show has the current seat. One that the user leaves is parked while it has
 //! work, as is a fork that they did not wait for. Any other is retired, so that it keeps nobody out.
@@ -35,7 +35,7 @@ impl Seat {
 }
 
 impl Retire for Seat {
-    /// A drive that is dropped ends its agent, and leaves its task resumable.
+    /// A drive that is dropped leaves its task to the background executor, or else resumable.
     fn into_retirement(self) -> Retirement {
         let Self { conversation, hold, drives } = self;
         let cancelled = drives.clone();
@@ -130,7 +130,10 @@ impl Shell {
         self.update(|state| {
             state.parked = parked.ids();
             if let Some(why) = refusal.filter(|_| !state.is_closing) {
-                state.notify(Tone::Doubt, format!("the task that you left is resumable: {why}"));
+                state.notify(
+                    Tone::Doubt,
+                    format!("no longer waiting for the task that you left: {why}"),
+                );
             }
         });
     }

@@ -6,6 +6,7 @@ use exeunt_attach::limits::MESSAGE_BYTES;
 use exeunt_attach::{ConversationId, Plan, Question, State as Stage, TaskId};
 use exeunt_detached::Failure;
 
+use super::command::{for_agent, is_ours};
 use super::{Dialog, Effect, Key, State, Subject, Task, Tone};
 use crate::text::quoted;
 
@@ -116,8 +117,8 @@ impl State {
         self.transcript.page.follow();
         match text.strip_prefix('!') {
             Some(command) => self.run(operation.id(), command.trim()),
-            None if text.starts_with('/') => self.obey(operation, text.trim_end()),
-            None => self.submit(operation, text),
+            None if is_ours(&text) => self.obey(operation, text.trim_end()),
+            None => self.submit(operation, for_agent(text)),
         }
     }
 

@@ -17,6 +17,20 @@ pub(crate) const COMMANDS: &[(&str, &str)] = &[
     ("/quit", "leave the console"),
 ];
 
+/// Whether the text is one of [`COMMANDS`]. Any other that begins with a slash is for the agent.
+pub(super) fn is_ours(text: &str) -> bool {
+    let name = text.split(char::is_whitespace).next();
+    COMMANDS.iter().any(|(usage, _)| usage.split(' ').next() == name)
+}
+
+/// The message to send for a draft. `//model` is how to write the agent's own `/model`.
+pub(super) fn for_agent(mut text: String) -> String {
+    if text.strip_prefix("//").is_some_and(|name| name.starts_with(char::is_alphabetic)) {
+        text.remove(0);
+    }
+    text
+}
+
 /// A command that has to ask somebody. Its text is kept under its operation until that is over.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Request {
@@ -91,14 +105,7 @@ impl State {
             ("/sessions", "") => self.list_sessions(),
             ("/help", "") => self.dialog = Some(Dialog::help()),
             ("/quit", "") => self.quit(),
-            ("/cancel" | "/sessions" | "/help" | "/quit", _) => {
-                return Err(format!("{name} takes nothing after it"));
-            }
-            _ => {
-                return Err(
-                    "there is no such command; begin with a space to send it as text".into()
-                );
-            }
+            _ => return Err(format!("{name} takes nothing after it")),
         }
         Ok(None)
     }

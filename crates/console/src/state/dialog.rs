@@ -1,6 +1,6 @@
 //! What covers the screen until it is answered.
 
-use exeunt_attach::{ConversationId, Decision, Question, TaskId};
+use exeunt_attach::{ConversationId, Decision, Question, Response, TaskId};
 
 use super::{COMMANDS, Deed, Effect, Entry, Key, Page, Request, State, Tone};
 
@@ -21,7 +21,7 @@ pub(crate) enum Step {
     Act(Deed, Box<Entry>),
     Cancel(TaskId),
     Forget(Vec<TaskId>),
-    /// With this many tasks being executed here.
+    /// With this many unfinished tasks that it waits for.
     Quit(usize),
 }
 
@@ -35,7 +35,7 @@ const OVERVIEW_KEYS: &[(&str, &str)] = &[
     ("d", "remove what has ended"),
     ("x", "abandon a dispatch"),
     ("r", "ask every host and the ledger again"),
-    ("q", "quit; workers go on, and tasks stay resumable"),
+    ("q", "quit; workers and running turns go on"),
 ];
 
 const CHAT_KEYS: &[(&str, &str)] = &[
@@ -46,6 +46,8 @@ const CHAT_KEYS: &[(&str, &str)] = &[
     ("Tab", "answer a question, or complete a command"),
     ("Ctrl-G", "edit the draft in $VISUAL or $EDITOR"),
     ("Ctrl-R", "resume a task that nobody is executing"),
+    ("/COMMAND", "send it to the agent, unless it is listed below"),
+    ("//COMMAND", "send /COMMAND to the agent in any case"),
     ("!COMMAND", "run it as a worker, and show its card"),
     ("Ctrl-O", "send the card's output, with the draft"),
     ("Ctrl-X", "put the card away"),
@@ -74,7 +76,12 @@ impl Dialog {
         page.push(' ', Tone::Strong, &question.title);
         if !question.detail.is_empty() {
             page.space();
-            page.push(' ', Tone::Plain, question.detail.trim_end());
+            let detail = question.detail.trim_end();
+            if detail.lines().any(|line| line.starts_with("@@")) {
+                page.push_diff(Tone::Plain, detail);
+            } else {
+                page.push(' ', Tone::Plain, detail);
+            }
         }
         Self::Question(question.clone(), page.at_start())
     }
@@ -95,9 +102,13 @@ impl State {
                 let head = all.get(*cursor).and_then(|&id| self.forest.head(id)).map(|it| it.id);
                 return head.into_iter().for_each(|head| self.request(Request::Switch(head)));
             }
-            (Dialog::Question(question, _), Key::Char(letter @ ('y' | 'n')), _) => {
-                let decision = if letter == 'y' { Decision::Allow } else { Decision::Deny };
-                return self.effects.push(Effect::Answer(question.clone(), decision));
+            (Dialog::Question(question, _), Key::Char(letter @ ('y' | 'a' | 'n')), _) => {
+                let response = match letter {
+                    'y' => Decision::Allow.into(),
+                    'a' => Response::always(),
+                    _ => Decision::Deny.into(),
+                };
+                return self.effects.push(Effect::Answer(question.clone(), response));
             }
             (Dialog::Confirm(_), Key::Char('y'), _) => return self.take_step(dialog),
             (Dialog::Confirm(_), Key::Char('n'), _) | (Dialog::Help(_), _, _) => return,

@@ -28,6 +28,8 @@ pub(crate) struct Task {
     /// Those of them whose turn has not begun.
     pub waiting: u32,
     pub questions: Vec<Question>,
+    /// The fault that its turn waits out before it tries again.
+    pub retry_cause: Option<String>,
     /// It is cancelled or settling, and will run no more turns.
     pub is_ending: bool,
     pub error: Option<String>,
@@ -52,6 +54,7 @@ impl From<Status> for Task {
             pending: status.pending_messages,
             waiting: status.pending_messages.saturating_sub(is_begun.into()),
             questions: status.questions,
+            retry_cause: status.retry.map(|retry| retry.cause),
             is_ending: status.settling || status.cancel_requested,
             error: status.outcome.and_then(|outcome| outcome.error),
         }

@@ -22,7 +22,7 @@ mod transcript;
 use std::collections::{BTreeSet, VecDeque};
 use std::mem;
 
-use exeunt_attach::{ConversationId, Decision, Question, TaskId};
+use exeunt_attach::{ConversationId, Question, Response, TaskId};
 use exeunt_detached::{Drafts, Failure, Focus, OperationId, describe, is_cancellation};
 use exeunt_recovery::{Dispatch, HostName};
 
@@ -59,7 +59,7 @@ pub(crate) enum Effect {
     Write(OperationId),
     Run(OperationId),
     Request(Operation, Request),
-    Answer(Question, Decision),
+    Answer(Question, Response),
     Interrupt(TaskId),
     Cancel(TaskId),
     Forget(Vec<TaskId>),
@@ -91,8 +91,10 @@ pub(crate) struct State {
     pub draft: Draft,
     pub outbox: Outbox,
     pub cards: Vec<Card>,
-    /// The tasks that this console executes, or is about to.
+    /// The tasks that this console waits for, and so has executed.
     pub driven: BTreeSet<TaskId>,
+    /// Whether their running turns go on without it.
+    pub turns_outlive_exit: bool,
     /// The first task of each conversation whose seat is parked.
     pub parked: Vec<TaskId>,
     /// The choices of model that have yet to be saved, oldest first.
@@ -123,6 +125,7 @@ impl State {
             outbox: Outbox::default(),
             cards: Vec::new(),
             driven: BTreeSet::new(),
+            turns_outlive_exit: false,
             parked: Vec::new(),
             unsaved: VecDeque::new(),
             notices: VecDeque::new(),

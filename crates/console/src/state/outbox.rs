@@ -10,6 +10,7 @@ use exeunt_attach::limits::MESSAGE_BYTES;
 use exeunt_attach::{ConversationId, State as Stage, TaskId};
 use exeunt_detached::{OperationId, Stale};
 
+use super::command::for_agent;
 use super::{Effect, Operation, Setup, State, Task, Tone};
 
 #[derive(Default)]
@@ -101,6 +102,7 @@ impl State {
             return self.effects.extend(running.map(Effect::Interrupt));
         }
         let Some((operation, draft)) = self.take_draft_to_write() else { return };
+        let draft = for_agent(draft);
         let parts = self.outbox.queue.iter().map(|queued| queued.text.as_str()).chain([&*draft]);
         let text = Vec::from_iter(parts.filter(|part| !part.trim().is_empty())).join("\n\n");
         let carried = Vec::from_iter(self.queued());

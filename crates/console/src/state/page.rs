@@ -87,6 +87,25 @@ impl Page {
         number
     }
 
+    /// Adds a unified diff, with its added and removed lines in colour.
+    pub(crate) fn push_diff(&mut self, tone: Tone, diff: &str) {
+        for line in diff.lines() {
+            let tone = match line.chars().next() {
+                Some('+') => Tone::Good,
+                Some('-') => Tone::Bad,
+                _ => tone,
+            };
+            self.push(' ', tone, line);
+        }
+    }
+
+    /// Replaces the text of one line, unless it has been dropped.
+    pub(crate) fn rewrite(&mut self, number: usize, text: &str) {
+        if let Some(line) = self.line_mut(number) {
+            line.text = text[..text.floor_char_boundary(LONGEST_LINE)].to_owned();
+        }
+    }
+
     /// Adds text to the last line.
     pub(crate) fn append(&mut self, mut text: &str) {
         while let Some(last) = self.lines.last_mut() {

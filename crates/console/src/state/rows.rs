@@ -144,12 +144,14 @@ fn read_task(task: &Task, is_driven: bool) -> Reading {
         _ if !task.questions.is_empty() => (Standing::Blocked, "asks"),
         Stage::Resumable if !is_driven => (Standing::Idle, "resumable"),
         Stage::Resumable | Stage::Running if task.is_ending => (Standing::Working, "finishing"),
+        Stage::Running if task.retry_cause.is_some() => (Standing::Working, "retrying"),
         Stage::Resumable | Stage::Running => (Standing::Working, "running"),
         Stage::Succeeded => (Standing::Done, "succeeded"),
         Stage::Failed => (Standing::Failed, "failed"),
         Stage::Cancelled => (Standing::Ended, "cancelled"),
     };
-    let why = task.questions.first().map(|question| &question.title).or(task.error.as_ref());
+    let why = task.questions.first().map(|question| &question.title);
+    let why = why.or(task.retry_cause.as_ref()).or(task.error.as_ref());
     Reading { standing, words: words.into(), why: why.map(|why| headline(why).to_owned()) }
 }
 

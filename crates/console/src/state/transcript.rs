@@ -3,15 +3,19 @@
 use std::collections::HashMap;
 
 use exeunt_attach::{
-    ConversationId, Decision, Event, State as Stage, StoppedBy, ToolState, TurnRecord, Usage,
+    ConversationId, DecidedBy, Decision, Event, State as Stage, Step, StepState, StoppedBy,
+    ToolCall, ToolOutcome, ToolState, TurnRecord, Usage,
 };
 
 use super::{Page, Task, Tone};
 use crate::text::{count, excerpt, headline};
 
-/// How many lines are shown of what the user wrote, and of what a tool put out.
+/// How many lines are shown of what the user wrote, of what a tool put out, and of its diff.
 const MESSAGE_LINES: usize = 12;
 const TOOL_LINES: usize = 3;
+const DIFF_LINES: usize = 12;
+
+const RUNNING: char = '●';
 
 #[derive(Default)]
 pub(crate) struct Transcript {
@@ -24,8 +28,10 @@ pub(crate) struct Transcript {
     has_reply: bool,
     /// The kind of text that the last line is in the middle of.
     streaming: Option<Tone>,
-    /// The line of each tool call that has not ended.
+    /// The line of each of this turn's tool calls that may still change.
     tools: HashMap<String, usize>,
+    /// The plan as it was last shown.
+    plan: Vec<Step>,
 }
 
 impl Transcript {
@@ -54,16 +60,29 @@ impl Transcript {
             }
             Event::Thought { text } => self.stream(Tone::Quiet, &text),
             Event::ToolCall { id, title } => {
-                let line = self.note('●', Tone::Busy, headline(&title));
+                let line = self.note(RUNNING, Tone::Busy, headline(&title));
                 self.usage.tool_calls += 1;
                 self.tools.insert(id, line);
             }
             Event::ToolUpdate { id, state, output } => self.update_tool(&id, state, &output),
+            Event::ToolDetails(call) => self.retitle(&call, ""),
+            Event::ToolEnded { call, outcome, decided_by } => {
+                self.end_tool(&call, outcome, decided_by)
+            }
+            Event::Plan { steps } => self.update_plan(steps),
+            Event::Retrying(retry) => {
+                self.note(
+                    '↻',
+                    Tone::Doubt,
+                    &format!("waiting to retry: {}", headline(&retry.cause)),
+                );
+            }
             Event::Usage(usage) => self.usage = usage,
             Event::Asked { title, .. } => {
                 self.note('◆', Tone::Quiet, &format!("asked: {}", headline(&title)));
             }
             Event::Answered { decision, .. } => {
+                self.usage.denials += u64::from(decision == Decision::Deny);
                 let words = if decision == Decision::Allow { "allowed" } else { "denied" };
                 self.note(' ', Tone::Quiet, words);
             }
@@ -112,6 +131,7 @@ impl Transcript {
     fn end_turn(&mut self, number: u32, stopped_by: Option<StoppedBy>) {
         let bound = stopped_by.map(|bound| match bound {
             StoppedBy::Interrupt => "interrupted".to_owned(),
+            StoppedBy::Denial => "ended by a denial".to_owned(),
             bound => format!("stopped by its {}", bound.name().replace('_', " ")),
         });
         let facts = [format!("turn {number}")].into_iter().chain(usage_in_words(self.usage));
@@ -124,7 +144,7 @@ impl Transcript {
     fn forget_turn(&mut self) {
         self.end_stream();
         for (_, number) in self.tools.drain() {
-            if let Some(line) = self.page.line_mut(number) {
+            if let Some(line) = self.page.line_mut(number).filter(|line| line.mark == RUNNING) {
                 (line.mark, line.tone) = ('○', Tone::Quiet);
             }
         }
@@ -137,12 +157,61 @@ impl Transcript {
             ToolState::Completed => ('✓', Tone::Good),
             ToolState::Failed => ('✗', Tone::Bad),
         };
-        if let Some(line) = self.tools.remove(id).and_then(|number| self.page.line_mut(number)) {
-            (line.mark, line.tone) = look;
-        }
+        self.mark_tool(id, look);
         if !output.trim().is_empty() {
             self.note(' ', Tone::Quiet, &excerpt(output, TOOL_LINES));
         }
+    }
+
+    fn end_tool(&mut self, call: &ToolCall, outcome: ToolOutcome, decided_by: DecidedBy) {
+        let (look, verb) = match outcome {
+            ToolOutcome::Completed => (('✓', Tone::Good), "allowed"),
+            ToolOutcome::Failed => (('✗', Tone::Bad), "allowed"),
+            ToolOutcome::Denied => (('✗', Tone::Bad), "denied"),
+            _ => (('○', Tone::Quiet), "allowed"),
+        };
+        let by = match decided_by {
+            DecidedBy::ApproveMode => Some("--approve"),
+            DecidedBy::AllowPattern => Some("--allow"),
+            DecidedBy::User => Some("an answer"),
+            DecidedBy::EarlierAnswer => Some("an earlier answer"),
+            _ => None,
+        };
+        self.mark_tool(&call.id, look);
+        self.retitle(call, &by.map(|by| format!(" · {verb} by {by}")).unwrap_or_default());
+        self.tools.remove(&call.id);
+        if let (Some(diff), ToolOutcome::Completed) = (&call.diff, outcome) {
+            self.end_stream();
+            self.page.push_diff(Tone::Quiet, &excerpt(diff, DIFF_LINES));
+        }
+    }
+
+    fn mark_tool(&mut self, id: &str, look: (char, Tone)) {
+        if let Some(line) = self.tools.get(id).and_then(|&number| self.page.line_mut(number)) {
+            (line.mark, line.tone) = look;
+        }
+    }
+
+    /// Some agents name a call's command only after it has begun.
+    fn retitle(&mut self, call: &ToolCall, remark: &str) {
+        let title = headline(call.command.as_ref().unwrap_or(&call.title));
+        if let Some(&number) = self.tools.get(&call.id) {
+            self.page.rewrite(number, &format!("{title}{remark}"));
+        }
+    }
+
+    /// An agent sends its whole plan for each change, so only the steps that differ are shown.
+    fn update_plan(&mut self, steps: Vec<Step>) {
+        let earlier = std::mem::take(&mut self.plan);
+        for step in steps.iter().filter(|step| !earlier.contains(step)) {
+            let mark = match step.state {
+                StepState::Pending => ' ',
+                StepState::InProgress => '>',
+                StepState::Completed => 'x',
+            };
+            self.note(' ', Tone::Quiet, &format!("[{mark}] {}", headline(&step.text)));
+        }
+        self.plan = steps;
     }
 
     fn stream(&mut self, tone: Tone, text: &str) {
@@ -162,6 +231,8 @@ impl Transcript {
 }
 
 pub(crate) fn usage_in_words(usage: Usage) -> impl Iterator<Item = String> {
-    let used = [(usage.tokens, "token"), (usage.tool_calls, "tool call")];
-    used.into_iter().filter(|&(number, _)| number > 0).map(|(number, noun)| count(number, noun))
+    let used =
+        [(usage.tokens, "token"), (usage.tool_calls, "tool call"), (usage.denials, "denial")];
+    let used = used.into_iter().filter(|&(number, _)| number > 0);
+    used.map(|(number, noun)| count(number, noun)).chain(usage.cost.map(|cost| cost.to_string()))
 }

@@ -19,7 +19,8 @@ const CARD_ROWS: usize = 8;
 const NO_AGENT: &str = "
 Name the agent to talk to:
 
-  /new --acp AGENT…   one that speaks the Agent Client Protocol
+  /new --agent NAME   claude, codex, gemini or opencode
+  /new --acp AGENT…   any that speaks the Agent Client Protocol
   /new COMMAND…       any command: it reads a message, and prints the reply";
 
 pub(super) fn draw(

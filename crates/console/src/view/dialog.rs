@@ -12,6 +12,10 @@ use crate::text::{count, wrap};
 
 const COLUMNS: u16 = 76;
 
+const ANSWERS: &[(&str, &str)] =
+    &[("y ", "allow"), ("n ", "deny"), ("a ", "always allow this exact call")];
+const CONFIRMATIONS: &[(&str, &str)] = &[("y ", "yes"), ("n ", "no")];
+
 pub(super) fn draw(
     state: &State,
     dialog: &Dialog,
@@ -24,11 +28,9 @@ pub(super) fn draw(
             return sessions(state, all, *cursor, scene, frame, room);
         }
         Dialog::Help(page) => ("Keys", Tone::Busy, page, None),
-        Dialog::Question(_, page) => {
-            ("The agent asks", Tone::Urgent, page, Some(["allow", "deny"]))
-        }
+        Dialog::Question(_, page) => ("The agent asks", Tone::Urgent, page, Some(ANSWERS)),
         Dialog::Confirm(step) => {
-            ("Are you sure?", Tone::Bad, &confirmation(state, step), Some(["yes", "no"]))
+            ("Are you sure?", Tone::Bad, &confirmation(state, step), Some(CONFIRMATIONS))
         }
     };
     let columns = paint::window(Rect { width: width(frame).saturating_sub(2), ..frame.area }).0;
@@ -40,14 +42,11 @@ pub(super) fn draw(
     room.window = paint::window(inside);
     paint::page(frame, inside, page);
 
-    if let Some([yes, no]) = keys {
+    if let Some(keys) = keys {
         let mut pen = Pen::new(frame, cut_bottom(&mut footer, 1));
-        pen.gap(3)
-            .put("y ", tone)
-            .put(yes, Tone::Plain)
-            .gap(3)
-            .put("n ", tone)
-            .put(no, Tone::Plain);
+        for (key, meaning) in keys {
+            pen.gap(3).put(key, tone).put(meaning, Tone::Plain);
+        }
     }
     if rows > room.window.1 && !page.follows() {
         let border =
@@ -95,9 +94,14 @@ fn confirmation(state: &State, step: &Step) -> Page {
             tasks.first().map(|&id| task(id)).unwrap_or_default() + "Its transcript is deleted.",
         ),
         Step::Quit(tasks) => (
-            format!("Quit while this console executes {}?", count(tasks, "task")),
-            "Each stays resumable. An agent's turn ends here, and is asked again on resuming."
-                .into(),
+            format!("Quit with {} unfinished?", count(tasks, "task")),
+            match state.turns_outlive_exit {
+                true => {
+                    "A running turn goes on, and its questions wait. Ctrl-S or /cancel ends it."
+                }
+                false => "An agent's turn ends here, and is asked again on resuming.",
+            }
+            .into(),
         ),
     };
     let mut page = Page::default();

@@ -49,9 +49,10 @@ fn hints(state: &State, scene: &Scene<'_>) -> (Vec<Hint>, Vec<Hint>) {
     let scroll = hint("↑↓", "scroll");
     match (&state.dialog, &state.chat, &state.pane) {
         (Some(Dialog::Confirm(_)), ..) => (vec![], vec![hint("y", "yes"), hint("n", "no")]),
-        (Some(Dialog::Question(..)), ..) => {
-            (vec![hint("y", "allow"), hint("n", "deny"), scroll], vec![hint("Esc", "not now")])
-        }
+        (Some(Dialog::Question(..)), ..) => (
+            vec![hint("y", "allow"), hint("n", "deny"), hint("a", "always"), scroll],
+            vec![hint("Esc", "not now")],
+        ),
         (Some(Dialog::Sessions { .. }), ..) => {
             (vec![hint("↑↓", "move"), hint("Enter", "switch")], vec![hint("Esc", "close")])
         }

@@ -27,7 +27,7 @@ use crate::status::Status;
 #[command(after_help = "\
 Examples:
   exeunt console
-  exeunt console --acp -- opencode acp
+  exeunt console --agent claude
   exeunt console --task \"$id\"")]
 pub(crate) struct Console {
     /// Begin in that task's conversation
@@ -86,7 +86,8 @@ fn take_leave(app: &App, farewell: &Farewell) -> Status {
         ignore(io::stderr().write_all(lines.as_bytes()), "there is nowhere else to say it");
     }
     for task in &farewell.resumable {
-        app.out.note(format_args!("a task is unfinished; to resume it: exeunt task wait {task}"));
+        let what = "a task is unfinished, and its running turn goes on";
+        app.out.note(format_args!("{what}; to resume it: exeunt task wait {task}"));
     }
     let place = farewell.shown.map(|task| format!(" --task {task}")).unwrap_or_default();
     app.out.note(format_args!("workers go on; to come back: exeunt console{place}"));

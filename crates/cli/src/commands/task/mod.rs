@@ -3,6 +3,7 @@
 mod branch;
 pub(super) mod choices;
 mod control;
+pub(crate) mod hyphens;
 pub(super) mod json;
 mod look;
 mod spawn;
@@ -33,11 +34,12 @@ const CALLER: &str = "EXEUNT_TASK_ID";
 
 /// Durable work in turns, run by a command or an agent, which any process can resume
 ///
-/// A task is files on disk. Whichever command waits for it executes it, unless another already does.
+/// A task is files on disk. Waiting for it has it executed, and its turns outlive the waiter.
 #[derive(Debug, Args)]
 #[command(after_help = "\
-Example:
-  id=$(exeunt task spawn 'fix the build' --acp -- opencode acp)
+Examples:
+  exeunt task run --agent claude --approve prompt 'fix the flaky test'
+  id=$(exeunt task spawn --agent opencode 'fix the build')
   exeunt task send \"$id\" 'then run the tests'; exeunt task wait \"$id\"")]
 pub(crate) struct Task {
     #[command(subcommand)]
@@ -46,6 +48,7 @@ pub(crate) struct Task {
 
 #[derive(Debug, Subcommand)]
 enum Verb {
+    Run(Box<spawn::Running>),
     Spawn(Box<spawn::Spawning>),
     Wait(wait::Waiting),
     Send(talk::Sending),
@@ -67,6 +70,7 @@ impl Task {
     pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
         let tasks = &open(app).await?;
         match self.verb {
+            Verb::Run(verb) => verb.run(app, tasks).await,
             Verb::Spawn(verb) => verb.run(app, tasks).await,
             Verb::Wait(verb) => verb.run(app, tasks).await,
             Verb::Send(verb) => verb.run(app, tasks).await,
@@ -112,7 +116,7 @@ fn caller() -> Result<Option<TaskId>, Fault> {
 
 fn background(app: &App) -> Result<InWorker, Fault> {
     fn arguments(task: TaskId, message: Option<MessageId>) -> Vec<OsString> {
-        let words = ["task", "wait", "--quiet"].map(String::from).into_iter().chain([task.into()]);
+        let words = ["task", "wait", "--json"].map(String::from).into_iter().chain([task.into()]);
         words.chain(message.map(|message| format!("--message={message}"))).map(Into::into).collect()
     }
     let program = env::current_exe().map_err(Fault::cannot("find this program"))?;
@@ -152,7 +156,12 @@ fn about(id: impl fmt::Display) -> impl FnOnce(Error) -> Fault {
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         let class = if error.may_have_landed() { Class::Unsure } else { Class::Failed };
-        let fault = Self::new(class, error.code(), describe(&error).to_string());
+        let message = match &error {
+            // It is a description already, and another would cut it short.
+            Error::Background { message, .. } => message.clone(),
+            _ => describe(&error).to_string(),
+        };
+        let fault = Self::new(class, error.code(), message);
         match error {
             // A missing program reads as it does for `run`, and exits so.
             Error::Refused { source, .. } => {

@@ -1,13 +1,15 @@
 //! `exeunt task spawn`
 
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-use exeunt_attach::{Error, Plan, Spawn, TaskId, Tasks};
+use exeunt_attach::{Error, Plan, Spawn, State, TaskId, Tasks};
 
 use super::choices::Choices;
+use super::hyphens::has_text_with_hyphen;
 use super::json::TaskLine;
 use super::wait::{Manner, Results};
 use super::{about, background, text_or_stdin};
@@ -15,6 +17,24 @@ use crate::app::App;
 use crate::commands::duration;
 use crate::fault::Fault;
 use crate::status::Status;
+
+/// Spawn a task, wait for it, and print its result
+///
+/// CMD is run once for each turn, with the message on stdin, and its stdout is the result. With --agent or
+/// --acp, an agent runs the turns instead. The task's id goes to stderr, for `task wait` to come back to
+/// it. Exits as that does.
+#[derive(Debug, Args)]
+#[command(after_help = "\
+Examples:
+  exeunt task run --agent claude --approve prompt --allow 'git status*' 'fix the flaky test'
+  git diff | exeunt task run --agent codex --quiet - > review.md
+  exeunt task run 'hello' -- tr a-z A-Z")]
+pub(super) struct Running {
+    #[command(flatten)]
+    request: Request,
+    #[command(flatten)]
+    manner: Manner,
+}
 
 /// Record a task and print its id. Nothing runs until somebody waits for it
 ///
@@ -27,12 +47,20 @@ Examples:
   exeunt task spawn --background --agent claude --approve prompt 'fix the build'
   exeunt task spawn --wait --continue \"$id\" 'now add a test'")]
 pub(super) struct Spawning {
-    /// Also execute it, and exit as `task wait` does
+    /// Also wait for it, and exit as `task wait` does
     #[arg(long)]
     wait: bool,
-    /// Also execute it, in a worker
+    /// Also have a worker execute it
     #[arg(long, conflicts_with_all = ["wait", "timeout", "quiet"])]
     background: bool,
+    #[command(flatten)]
+    request: Request,
+    #[command(flatten)]
+    manner: Manner,
+}
+
+#[derive(Debug, Args)]
+struct Request {
     /// Make the spawn safe to retry: the same key, workspace and request give the same task
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     key: Option<String>,
@@ -50,13 +78,20 @@ pub(super) struct Spawning {
     deadline: Option<Duration>,
     #[command(flatten)]
     choices: Choices,
-    #[command(flatten)]
-    manner: Manner,
     /// The first message, or - for standard input
+    #[arg(allow_hyphen_values = has_text_with_hyphen())]
     prompt: String,
     /// The program and its arguments. No shell is involved
     #[arg(value_name = "CMD", last = true, required_unless_present_any = ["continues", "agent"])]
     command: Vec<String>,
+}
+
+impl Running {
+    pub(super) async fn run(self, app: &App, tasks: &Tasks) -> Result<Status, Fault> {
+        let id = self.request.spawn(app, tasks).await??;
+        app.out.note(format_args!("task {id}"));
+        self.manner.outcome(app, tasks, id, Results::Stdout).await
+    }
 }
 
 impl Spawning {
@@ -65,7 +100,7 @@ impl Spawning {
         if !wait && manner != Manner::default() {
             return Err(Fault::usage("--timeout and --quiet need --wait"));
         }
-        let spawned = self.spawn(app, tasks).await?;
+        let spawned = self.request.spawn(app, tasks).await?;
         if let (Err(Error::Unconfirmed { task, .. }), false) = (&spawned, app.out.is_json()) {
             app.out.words(task)?;
         }
@@ -80,10 +115,19 @@ impl Spawning {
         if in_background {
             let started = background(app).map_err(exists)?.start(id).await;
             started.map_err(|error| exists(Fault::of_host(None, error)))?;
+        } else if wait {
+            return manner.outcome(app, tasks, id, Results::Stderr).await;
+        } else if io::stderr().is_terminal() && !app.out.is_json() {
+            // A key may have given a task that is under way, or over.
+            if tasks.status(id).await.is_ok_and(|task| task.state == State::Resumable) {
+                app.out.note(format_args!("nothing runs yet; `exeunt task wait {id}` runs it"));
+            }
         }
-        if wait { manner.outcome(app, tasks, id, Results::Stderr).await } else { Ok(Status::DONE) }
+        Ok(Status::DONE)
     }
+}
 
+impl Request {
     async fn spawn(mut self, app: &App, tasks: &Tasks) -> Result<Result<TaskId, Error>, Fault> {
         let given = self.choices.base(&app.settings.agents, &self.command)?;
         self.prompt = text_or_stdin(self.prompt).await?;

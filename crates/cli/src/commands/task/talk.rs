@@ -20,7 +20,7 @@ pub(super) struct Sending {
     #[command(flatten)]
     task: Named,
     /// The message, or - for standard input
-    #[arg(default_value = "-")]
+    #[arg(default_value = "-", allow_hyphen_values = super::hyphens::has_text_with_hyphen())]
     text: String,
 }
 
@@ -46,7 +46,7 @@ impl Sending {
 
 /// Send a message, and print its reply as soon as that exists
 ///
-/// It executes the task that far, if nobody else does. Exits with 1 if the task ends without a reply.
+/// It has the task executed that far, and leaves it open. Exits with 1 if the task ends without a reply.
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  git diff | exeunt task ask \"$id\" --timeout 5m")]
 pub(super) struct Asking {

@@ -14,6 +14,7 @@ use super::words;
 use crate::report::brief;
 
 const ASIDE: Style = Style::new().dimmed();
+const PROMPT: Style = Style::new().bold();
 
 /// The text with its lines and tabs, and every other control made visible.
 pub(super) fn printable(text: &str) -> String {
@@ -33,8 +34,8 @@ pub(super) struct Transcript {
     open_line: Option<Style>,
     /// The titles of this turn's unfinished tool calls.
     tools: HashMap<String, String>,
-    /// Whether the last turn that began was told to its end.
-    turn_ended: bool,
+    /// The last turn that was told to its end.
+    ended_turn: Option<u32>,
 }
 
 impl Transcript {
@@ -51,12 +52,12 @@ impl Transcript {
             Event::Text { text } => return self.stream(Style::new(), &printable(text)),
             Event::Thought { text } => return self.stream(ASIDE.italic(), &printable(text)),
             Event::TurnStarted { text, attempt, .. } => {
-                (self.turn_ended, self.tools) = (false, HashMap::new());
+                self.tools.clear();
                 let again = if *attempt > 1 { " (resumed)" } else { "" };
                 (Style::new().bold(), format!("> {}{again}", brief(text.trim().to_owned())))
             }
-            Event::TurnEnded { stopped_by, .. } => {
-                self.turn_ended = true;
+            Event::TurnEnded { turn, stopped_by, .. } => {
+                self.ended_turn = Some(*turn);
                 let Some(by) = stopped_by else { return self.end_line().to_owned() };
                 (ASIDE, format!("[ended by {}]", words::bound(*by)))
             }
@@ -113,7 +114,7 @@ impl Transcript {
     }
 }
 
-/// The transcript on stderr of a task that we execute. Clones share it.
+/// The transcript on stderr of a task that we wait for. Clones share it.
 #[derive(Debug, Clone)]
 pub(super) struct Live(Arc<Mutex<Transcript>>);
 
@@ -142,13 +143,26 @@ impl Live {
         ignore(to_stderr(told), "there is nowhere else to say it");
     }
 
+    /// Leaves the line open for the user's answer.
+    pub(super) fn prompt(&self, text: &str) -> io::Result<()> {
+        let told = self.0.lock().stream(PROMPT, text);
+        to_stderr(&told)
+    }
+
+    /// Ends the line of a prompt with those words, unless something has been shown since.
+    pub(super) fn close_prompt(&self, words: &str) {
+        if self.0.lock().open_line.take_if(|style| *style == PROMPT).is_some() {
+            ignore(to_stderr(&format!("{words}\n")), "there is nowhere else to say it");
+        }
+    }
+
     /// The user's Enter has been echoed.
     pub(super) fn line_was_ended(&self) {
         self.0.lock().end_line();
     }
 
-    pub(super) fn showed_last_turn(&self) -> bool {
-        self.0.lock().turn_ended
+    pub(super) fn ended_turn(&self) -> Option<u32> {
+        self.0.lock().ended_turn
     }
 }
 

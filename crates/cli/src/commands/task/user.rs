@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
-use exeunt_attach::{Approver, Decision, Question, async_trait};
+use exeunt_attach::{Approver, Decision, Question, Response, async_trait};
 use exeunt_detached::{escaped, ignore};
 use futures_util::FutureExt;
 use rustix::termios::{QueueSelector, tcflush};
@@ -23,7 +23,7 @@ impl User {
         Self { screen, keyboard: Mutex::new(BufReader::new(tokio::io::stdin()).lines()) }
     }
 
-    async fn consult(&self, question: &Question) -> io::Result<Option<Decision>> {
+    async fn consult(&self, question: &Question) -> io::Result<Option<Response>> {
         let Question { id, task, title, detail, .. } = question;
         let mut keyboard = self.keyboard.lock().await;
         self.screen.end_line();
@@ -37,22 +37,37 @@ impl User {
         while let Some(Ok(Some(_))) = keyboard.next_line().now_or_never() {}
         self.screen.write(&format!("{asks}\n{}", printable(detail)))?;
         self.screen.end_line();
+        let _prompt_guard = PromptGuard(&self.screen);
         loop {
-            self.screen.write("Allow it? [y/n] ")?;
+            self.screen.prompt("Allow it? [y/n, or a to always allow this exact call] ")?;
             let Some(line) = keyboard.next_line().await? else { return Ok(None) };
             self.screen.line_was_ended();
             match line.trim().to_lowercase().as_str() {
-                "y" | "yes" => return Ok(Some(Decision::Allow)),
-                "n" | "no" => return Ok(Some(Decision::Deny)),
+                "y" | "yes" => return Ok(Some(Decision::Allow.into())),
+                "n" | "no" => return Ok(Some(Decision::Deny.into())),
+                "a" | "always" => return Ok(Some(Response::always())),
                 _ => {}
             }
         }
     }
 }
 
+/// Takes back a prompt that has no answer, as when somebody else has given one.
+struct PromptGuard<'a>(&'a Live);
+
+impl Drop for PromptGuard<'_> {
+    fn drop(&mut self) {
+        self.0.close_prompt("(no longer asked here)");
+    }
+}
+
 #[async_trait]
 impl Approver for User {
     async fn ask(&self, question: &Question) -> Option<Decision> {
+        self.respond(question).await.as_ref().map(Response::decision)
+    }
+
+    async fn respond(&self, question: &Question) -> Option<Response> {
         self.consult(question).await.unwrap_or_else(|lost| {
             ignore::<(), _>(Err(lost), "with the terminal gone, it waits for `task answer`");
             None

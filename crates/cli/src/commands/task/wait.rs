@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use clap::Args;
 use exeunt_attach::{
-    Ending, Error, MessageId, Outcome, Reply, StoppedBy, TaskId, Tasks, Wait, Waited,
+    Ending, Error, MessageId, Outcome, Reply, StoppedBy, TaskId, Tasks, Usage, Wait, Waited,
 };
 use exeunt_detached::ignore;
+use exeunt_executors::InWorker;
 
 use super::json::{MessageLine, TaskLine};
 use super::transcript::{Live, printable};
@@ -19,10 +20,11 @@ use crate::fault::{Class, Fault};
 use crate::session::Signals;
 use crate::status::Status;
 
-/// Execute a task, or wait for whoever does, and print its result
+/// Have a task executed, unless it already is, and print its result
 ///
-/// While this command executes it, the turns are shown on stderr. Exits with 0 if it succeeded, 1 if it
-/// failed or was cancelled, and 124 at the timeout. Leaving, by that or by Ctrl-C, settles nothing.
+/// The turns are shown on stderr, and on a terminal you are asked their questions. Exits with 0 if it
+/// succeeded, 1 if it failed or was cancelled, and 124 at the timeout. Leaving, by that or by Ctrl-C,
+/// ends no turn: `task interrupt` and `task cancel` do.
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  exeunt task wait \"$id\" --timeout 10m > answer.md")]
 pub(super) struct Waiting {
@@ -37,10 +39,24 @@ pub(super) struct Waiting {
 
 impl Waiting {
     pub(super) async fn run(self, app: &App, tasks: &Tasks) -> Result<Status, Fault> {
+        if InWorker::is_this_process() {
+            return self.execute(tasks).await.map_err(about(self.task.id));
+        }
         match self.message {
             Some(message) => self.manner.reply(app, tasks, self.task.id, message).await,
             None => self.manner.outcome(app, tasks, self.task.id, Results::Stdout).await,
         }
+    }
+
+    /// A background worker has no user. Its waiters read the task's files, and replace it if a signal
+    /// ends it.
+    async fn execute(&self, tasks: &Tasks) -> Result<Status, Error> {
+        let id = self.task.id;
+        let is_done = match self.message {
+            Some(message) => tasks.reply(id, message, Wait::new()).await?.done().is_some(),
+            None => tasks.wait(id, Wait::new()).await?.done().is_some(),
+        };
+        Ok(if is_done { Status::DONE } else { Status::TIMED_OUT })
     }
 }
 
@@ -83,22 +99,29 @@ impl Manner {
             Waited::Done(outcome) => outcome,
             Waited::TimedOut { attached } => return Ok(timed_out(app, id, attached)),
         };
-        let Outcome { ending: Ending::Succeeded, result, stopped_by, truncated, .. } = outcome
+        let Outcome { ending: Ending::Succeeded, result, stopped_by, truncated, usage, .. } =
+            outcome
         else {
+            note_denials(app, outcome.usage);
             app.out.note(words::sentence(id, &outcome));
             return Ok(Status::FAILED);
         };
-        let (result, was_shown) = (result.unwrap_or_default(), live.showed_last_turn());
-        let is_one_screen = io::stdout().is_terminal() && io::stderr().is_terminal();
+        let result = result.unwrap_or_default();
+        // A journal that is full, or a timeout, can end the transcript before the last turn.
+        let is_last = |turn, task: exeunt_attach::Status| turn == task.inherited_turns + task.turns;
+        let was_shown = match live.ended_turn() {
+            Some(turn) => tasks.status(id).await.is_ok_and(|task| is_last(turn, task)),
+            None => false,
+        };
         match results {
-            Results::Stdout if !(was_shown && is_one_screen) => print(app, &result)?,
+            Results::Stdout if !(was_shown && is_one_screen()) => print(app, &result)?,
             Results::Stderr if !(was_shown || self.quiet || app.out.is_json()) => {
                 let shown = live.write(&printable(&result)).map(|()| live.end_line());
                 ignore(shown, "the result is in the task's record");
             }
             Results::Stdout | Results::Stderr => {}
         }
-        Ok(qualified(app, stopped_by, truncated))
+        Ok(qualified(app, stopped_by, truncated, usage))
     }
 
     pub(super) async fn reply(
@@ -108,15 +131,21 @@ impl Manner {
         id: TaskId,
         message: MessageId,
     ) -> Result<Status, Fault> {
-        let wait = self.wait(&Live::new(app.out.is_json()));
-        let waited = until_signalled(app, id, tasks.reply(id, message, wait)).await?;
+        let live = Live::new(app.out.is_json());
+        let is_shown = !self.quiet && !app.out.is_json() && io::stderr().is_terminal();
+        let wait = if is_shown { live.showing(self.wait(&live)) } else { self.wait(&live) };
+        let waited = until_signalled(app, id, tasks.reply(id, message, wait)).await;
+        live.end_line();
+        let waited = waited?;
         if app.out.is_json() {
             app.out.json(&MessageLine::awaited(id, message, &waited))?;
         }
         match waited {
             Waited::Done(Reply::Answered(turn)) => {
-                print(app, &turn.result)?;
-                Ok(qualified(app, turn.stopped_by, turn.truncated))
+                if !(live.ended_turn() == Some(turn.number) && is_one_screen()) {
+                    print(app, &turn.result)?;
+                }
+                Ok(qualified(app, turn.stopped_by, turn.truncated, turn.usage))
             }
             Waited::Done(Reply::Unanswered { outcome, .. }) => {
                 let why = words::sentence(id, &outcome);
@@ -148,10 +177,17 @@ async fn until_signalled<T>(
     tokio::select! {
         waited = wait => waited.map_err(about(id)),
         why = signals.leaving(app, None) => {
-            let message = format!("{why}; `exeunt task wait {id}` resumes the task, and `task cancel` ends it");
+            let message = format!(
+                "{why}; a turn that is running goes on. `exeunt task wait {id}` resumes waiting, \
+                 `task interrupt` ends the turn, and `task cancel` the task"
+            );
             Err(Fault::new(Class::Always(Status::OURS), "detached", message).about(id))
         }
     }
+}
+
+fn is_one_screen() -> bool {
+    io::stdout().is_terminal() && io::stderr().is_terminal()
 }
 
 fn print(app: &App, result: &str) -> Result<(), Fault> {
@@ -163,7 +199,8 @@ fn print(app: &App, result: &str) -> Result<(), Fault> {
 }
 
 /// A success, and on stderr whatever makes its result less than whole.
-fn qualified(app: &App, stopped_by: Option<StoppedBy>, truncated: bool) -> Status {
+fn qualified(app: &App, stopped_by: Option<StoppedBy>, truncated: bool, usage: Usage) -> Status {
+    note_denials(app, usage);
     if let Some(bound) = stopped_by {
         app.out.note(format_args!("the turn was ended by {}", words::bound(bound)));
     }
@@ -171,6 +208,14 @@ fn qualified(app: &App, stopped_by: Option<StoppedBy>, truncated: bool) -> Statu
         app.out.note("the result is truncated");
     }
     Status::DONE
+}
+
+fn note_denials(app: &App, usage: Usage) {
+    match usage.denials {
+        0 => {}
+        1 => app.out.note("1 request for permission was denied"),
+        denials => app.out.note(format_args!("{denials} requests for permission were denied")),
+    }
 }
 
 fn timed_out(app: &App, id: TaskId, attached: bool) -> Status {

@@ -1,7 +1,8 @@
-use exeunt_attach::{Event, MessageId, ToolState};
+use exeunt_attach::{Decision, Event, MessageId, ToolState};
 use exeunt_detached::ForkOutcome;
 
 use super::*;
+use crate::state::Row;
 
 fn shown(rig: &Rig) -> Option<TaskId> {
     rig.state.head().map(|head| head.id)
@@ -67,7 +68,7 @@ fn a_model_is_for_the_conversation_that_it_was_chosen_in() {
 
 #[test]
 fn a_mistyped_command_stays_in_the_draft() {
-    for line in ["/frok", "/fork two", "/help me", "/new 'open", "!", "/cancel"] {
+    for line in ["/fork two", "/help me", "/new 'open", "!", "/cancel"] {
         let mut rig = Rig::in_chat(Stage::Succeeded);
         rig.type_in(&format!("{line}\r"));
         assert!(rig.effects.is_empty() && !rig.notice().is_empty(), "{line}");
@@ -85,9 +86,8 @@ fn a_question_takes_no_key_that_was_meant_for_the_draft_or_for_another() {
     rig.type_in("y");
     assert!(rig.effects.is_empty());
     rig.press([Key::Tab, Key::Char('n')]);
-    assert!(
-        matches!(&rig.effects[..], [Effect::Answer(it, Decision::Deny)] if it.id.to_string() == "q2")
-    );
+    assert!(matches!(&rig.effects[..], [Effect::Answer(it, response)]
+            if it.id.to_string() == "q2" && *response == Decision::Deny.into()));
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn a_childs_question_is_put_in_its_parents_conversation() {
 }
 
 #[test]
-fn quitting_asks_first_only_if_it_would_end_a_turn() {
+fn quitting_asks_first_only_while_a_task_is_unfinished() {
     let mut rig = Rig::in_chat(Stage::Resumable);
     rig.press([Key::Ctrl('r'), Key::Ctrl('c'), Key::Char('n')]);
     assert!(!rig.state.is_closing);
@@ -136,6 +136,57 @@ fn a_transcript_shows_how_each_tool_call_and_turn_ended() {
         lines,
         ["›go", " on it", "✓read", "✗write", "○test", " turn 1 · 3 tool calls · interrupted"]
     );
+}
+
+#[test]
+fn a_transcript_shows_final_titles_who_decided_diffs_plans_retries_and_cost() {
+    let step = |text, state| json!({"text": text, "state": state});
+    let ended = |id, more: serde_json::Value, outcome, by| {
+        let mut event = json!({"type": "tool_ended", "id": id, "title": id, "kind": "other"});
+        (event["outcome"], event["decided_by"]) = (json!(outcome), json!(by));
+        event.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        event
+    };
+    let events = [
+        json!({"type": "plan", "steps": [step("look", "in_progress"), step("fix", "pending")]}),
+        json!({"type": "tool_call", "id": "sh", "title": "Terminal"}),
+        json!({"type": "tool_update", "id": "sh", "state": "completed", "output": ""}),
+        ended("sh", json!({"command": "git status"}), "completed", "allow_pattern"),
+        json!({"type": "plan", "steps": [step("look", "completed"), step("fix", "pending")]}),
+        json!({"type": "retrying", "cause": "rate limit", "until": "2030-01-01T00:00:00Z"}),
+        json!({"type": "tool_call", "id": "edit", "title": "edit"}),
+        ended("edit", json!({"diff": "-old\n+new\n"}), "completed", "agent"),
+        json!({"type": "tool_call", "id": "rm", "title": "rm"}),
+        ended("rm", json!({"diff": "-all\n"}), "denied", "user"),
+        json!({"type": "usage", "tokens": 0, "tool_calls": 3, "denials": 1,
+               "cost": {"amount": 1.5, "currency": "USD"}}),
+        json!({"type": "turn_ended", "turn": 1, "message": "m0", "stopped_by": "denial"}),
+    ];
+    let mut transcript = Transcript::default();
+    events.into_iter().for_each(|event| transcript.hear(serde_json::from_value(event).unwrap()));
+    let lines = transcript.page.lines().iter().map(|it| format!("{}{}", it.mark, it.text));
+    let expected = [
+        " [>] look",
+        " [ ] fix",
+        "✓git status · allowed by --allow",
+        " [x] look",
+        "↻waiting to retry: rate limit",
+        "✓edit",
+        " -old",
+        " +new",
+        "✗rm · denied by an answer",
+        " turn 1 · 3 tool calls · 1 denial · 1.50 USD · ended by a denial",
+    ];
+    assert_eq!(Vec::from_iter(lines), expected);
+}
+
+#[test]
+fn a_task_that_waits_to_retry_says_why() {
+    let mut rig = Rig::in_chat(Stage::Running);
+    rig.see(Task { retry_cause: Some("rate limit".into()), ..task(1, Stage::Running) });
+    let (state, conversation) = (&rig.state, rig.state.conversation().unwrap());
+    let row = Row::of_conversation(&state.forest, conversation, &state.driven).unwrap();
+    assert_eq!((&*row.words, &*row.detail), ("retrying", "rate limit"));
 }
 
 #[test]

@@ -129,6 +129,7 @@ fn task(number: u64, stage: Stage) -> Task {
         pending: 0,
         waiting: 0,
         questions: Vec::new(),
+        retry_cause: None,
         is_ending: false,
         error: None,
     }

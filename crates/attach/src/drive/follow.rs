@@ -1,0 +1,229 @@
+//! Showing the turns of a task that another process executes, from its journal.
+
+use std::fs;
+use std::sync::Arc;
+use std::time::Duration;
+
+use exeunt_detached::{blocking, ignore, report};
+use tokio::sync::{Mutex, Notify, watch};
+
+use super::Goal;
+use super::attachment::LAST_ERROR;
+use crate::store::Task;
+use crate::store::dir::unless_missing;
+use crate::store::task::JOURNAL;
+use crate::wait::Display;
+use crate::{Cursor, Entry, Error, Event, Journal, Question, TaskId, Tasks};
+
+/// The most entries that are shown in one job.
+const BATCH: usize = 256;
+
+/// How long to wait for the event that follows a commit or a question. Its writer may have died.
+const EVENT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// What a wait shows of the task asked about, whenever it does not execute that itself.
+pub(super) struct Follower {
+    tasks: Tasks,
+    id: TaskId,
+    goal: Goal,
+    display: Option<Display>,
+    state: Mutex<State>,
+    /// The number of the last question that was shown. It is the greatest once nothing more will be.
+    questions_shown: watch::Sender<u32>,
+}
+
+struct State {
+    /// Absent once the journal has nothing more to show, or there is nowhere to show it.
+    display: Option<Display>,
+    /// Absent until it is needed, and again once this wait has attached.
+    journal: Option<Journal>,
+    /// The turn whose reply is the goal has been shown to begin.
+    in_last_turn: bool,
+}
+
+impl Follower {
+    pub(super) fn new(tasks: Tasks, id: TaskId, goal: Goal, display: Option<Display>) -> Self {
+        let questions_shown = watch::Sender::new(if display.is_some() { 0 } else { u32::MAX });
+        let shown = questions_shown.clone();
+        let display = display.map(|show| -> Display {
+            Arc::new(move |entry| {
+                let result = show(entry);
+                let number = match (&result, &entry.event) {
+                    (Err(_), _) => u32::MAX,
+                    (Ok(()), Event::Asked { question: Some(question), .. }) => question.0,
+                    (Ok(()), _) => return result,
+                };
+                shown.send_modify(|shown| *shown = number.max(*shown));
+                result
+            })
+        });
+        let state =
+            Mutex::new(State { display: display.clone(), journal: None, in_last_turn: false });
+        Self { tasks, id, goal, display, state, questions_shown }
+    }
+
+    /// The display for an attach of this wait's own.
+    pub(super) fn display(&self) -> Option<Display> {
+        self.display.clone()
+    }
+
+    /// Follows the journal for as long as `work` takes, if `id` is the task asked about.
+    pub(super) async fn during<T>(&self, id: TaskId, work: impl Future<Output = T>) -> T {
+        if id != self.id {
+            return work.await;
+        }
+        let mut state = self.state.lock().await;
+        if state.display.is_some() && state.journal.is_none() {
+            state.journal = self.or_close(&mut state, self.open().await);
+        }
+        let done = Notify::new();
+        let work = async {
+            let result = work.await;
+            done.notify_one();
+            result
+        };
+        // Joined, because a show that was dropped would go on beside the next.
+        let follow = async { while self.show_next(&mut state, done.notified()).await {} };
+        tokio::join!(biased; work, follow).0
+    }
+
+    /// Shows what earlier executors wrote. This wait has attached, and shows its own events itself.
+    pub(super) async fn hand_over(&self, id: TaskId) {
+        if id == self.id {
+            let mut state = self.state.lock().await;
+            while self.show_written(&mut state, None).await {}
+            state.journal = None;
+        }
+    }
+
+    /// Shows the rest. A reply exists just before the journal says that its turn has ended.
+    pub(super) async fn finish(&self, is_reached: bool) {
+        let mut state = self.state.lock().await;
+        while self.show_written(&mut state, None).await {}
+        while is_reached
+            && state.in_last_turn
+            && self.show_next(&mut state, tokio::time::sleep(EVENT_TIMEOUT)).await
+        {}
+    }
+
+    /// Returns once all that led up to the question has been shown.
+    pub(super) async fn reach(&self, question: &Question) {
+        if question.task == self.id {
+            let mut shown = self.questions_shown.subscribe();
+            let shown = shown.wait_for(|&shown| shown >= question.id.0);
+            ignore(tokio::time::timeout(EVENT_TIMEOUT, shown).await, "it is asked all the same");
+        }
+    }
+
+    /// Opens the journal at the start of the running turn, or else at its end.
+    async fn open(&self) -> Result<Journal, Error> {
+        let look = self.tasks.on_task(self.id, |task| {
+            let path = task.dir.join(JOURNAL);
+            let found = unless_missing(fs::metadata(&path));
+            let length = found.map_err(Error::cannot("read", &path))?.map_or(0, |it| it.len());
+            // In this order, so that all which a new executor writes comes after that length.
+            Ok((Cursor(length), task.is_attached()?))
+        });
+        let (end, is_attached) = look.await?;
+        let mut turn_start = None;
+        if is_attached {
+            let mut journal = self.tasks.journal(self.id, Cursor::default()).await?;
+            let mut start = journal.cursor();
+            while start < end
+                && let Some(entry) = journal.try_next().await?
+            {
+                match entry.event {
+                    Event::TurnStarted { .. } => turn_start = Some(start),
+                    Event::TurnEnded { .. } | Event::Attached { .. } => turn_start = None,
+                    Event::JournalFull => turn_start = turn_start.or(Some(start)),
+                    _ => {}
+                }
+                start = journal.cursor();
+            }
+            turn_start = turn_start.or(Some(start));
+        }
+        self.tasks.journal(self.id, turn_start.unwrap_or(end)).await
+    }
+
+    /// Waits for entries and shows them, unless `stop` comes first. Says whether more may follow.
+    async fn show_next(&self, state: &mut State, stop: impl Future<Output = ()>) -> bool {
+        let Some(journal) = &mut state.journal else { return false };
+        let next = tokio::select! {
+            biased;
+            () = stop => return false,
+            next = journal.next() => next,
+        };
+        match self.or_close(state, next).flatten() {
+            Some(entry) => self.show_written(state, Some(entry)).await,
+            None => false,
+        }
+    }
+
+    /// Shows a batch of what has been written. Says whether there was any.
+    async fn show_written(&self, state: &mut State, first: Option<Entry>) -> bool {
+        let batch = self.read(state, first).await;
+        let (Some(batch), Some(show)) = (self.or_close(state, batch), state.display.clone()) else {
+            return false;
+        };
+        let Some(is_last) = batch.last().map(|last| self.is_last(last)) else { return false };
+        for entry in &batch {
+            if let Event::TurnStarted { message, .. } = entry.event {
+                state.in_last_turn = self.goal == Goal::Reply(message);
+            }
+        }
+        let shown = blocking("show an event", move || batch.iter().try_for_each(&*show)).await;
+        match report(shown, "show an event") {
+            Some(Ok(())) if !is_last => return true,
+            Some(closed) => ignore(closed, "a wait goes on without its display"),
+            None => {}
+        }
+        self.close(state);
+        false
+    }
+
+    async fn read(&self, state: &mut State, mut first: Option<Entry>) -> Result<Vec<Entry>, Error> {
+        let mut batch = Vec::new();
+        let Some(journal) = &mut state.journal else { return Ok(batch) };
+        while batch.len() < BATCH && !batch.last().is_some_and(|last| self.is_last(last)) {
+            let entry = match first.take() {
+                Some(entry) => Some(entry),
+                None => journal.try_next().await?,
+            };
+            let Some(entry) = entry else { break };
+            if !self.is_executors_error(&entry).await? {
+                batch.push(entry);
+            }
+        }
+        Ok(batch)
+    }
+
+    fn is_last(&self, entry: &Entry) -> bool {
+        match entry.event {
+            Event::TurnEnded { message, .. } => self.goal == Goal::Reply(message),
+            _ => entry.event == Event::JournalFull,
+        }
+    }
+
+    /// The wait gives such an error itself, so showing it too would say it twice.
+    async fn is_executors_error(&self, entry: &Entry) -> Result<bool, Error> {
+        let Event::Notice { text } = &entry.event else { return Ok(false) };
+        let read = |task: &Arc<Task>| Ok(task.light::<String>(LAST_ERROR));
+        Ok(self.tasks.on_task(self.id, read).await?.as_ref() == Some(text))
+    }
+
+    fn or_close<T>(&self, state: &mut State, read: Result<T, Error>) -> Option<T> {
+        let read = match read {
+            Err(Error::NotFound(_)) => None,
+            read => report(read, "follow a task's journal"),
+        };
+        if read.is_none() {
+            self.close(state);
+        }
+        read
+    }
+
+    fn close(&self, state: &mut State) {
+        *state = State { display: None, journal: None, in_last_turn: false };
+        self.questions_shown.send_replace(u32::MAX);
+    }
+}
