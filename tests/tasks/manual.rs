@@ -20,8 +20,9 @@ fn the_script_for_a_command_prints_what_the_page_says() {
 
 #[test]
 fn the_script_for_an_agent_gets_its_tool_allowed() {
-    let Some(home) = Home::with_agent() else { return };
-    let given = r#"set -e; agent=(python-acp agent.py resume) job='permit make' more=history"#;
+    let preset = "agents.mine.acp = ['python-acp', 'agent.py', 'resume']";
+    let Some(home) = Home::with_settings(preset).and_agent() else { return };
+    let given = "set -e; agent=mine job='permit make' more=history";
     let ran = home.bash(&format!("{given}\n{}", block("An agent", "bash"))).passes();
     assert_eq!(ran.text(), "allowed q1: make\nallow_once\n[\"permit make\"]\n");
 }

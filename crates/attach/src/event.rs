@@ -7,6 +7,9 @@ use crate::{
     DecidedBy, Decision, MessageId, QuestionId, Retry, StoppedBy, ToolCall, ToolOutcome, Usage,
 };
 
+/// Begins the text of a notice that is a warning.
+const WARNING: &str = "warning: ";
+
 /// One thing that happened. An executor emits text, thoughts, tools and notices; the rest come from
 /// the protocol. No event says that a task has finished, for only its terminal record can.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -115,6 +118,16 @@ pub enum Event {
 }
 
 impl Event {
+    /// A notice that part of the plan may not hold. It is for even a user who is shown no other event.
+    pub fn warning(text: &str) -> Self {
+        Self::Notice { text: format!("{WARNING}{text}") }
+    }
+
+    /// Whether it is a [`warning`](Self::warning).
+    pub fn is_warning(&self) -> bool {
+        matches!(self, Self::Notice { text } if text.starts_with(WARNING))
+    }
+
     /// Cuts its list, if it has one, to [`EVENT_ITEMS`]. Says whether anything was lost.
     pub(crate) fn cut_list(&mut self) -> bool {
         fn cut<T>(list: &mut Vec<T>) -> bool {

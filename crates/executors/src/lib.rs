@@ -36,6 +36,11 @@
 //!   (`a_dead_executors_agent_is_ended_before_the_next_starts`).
 //! - An option is applied whenever an agent starts, or is an error
 //!   (`options_are_applied_on_every_resume`, `an_option_that_cannot_be_honoured_fails_the_task`).
+//! - A known agent asks before it acts, unless the plan approves everything or sets a mode
+//!   (`no_known_agent_runs_a_command_unasked_unless_the_task_says_so`).
+//! - A failure that an agent signals is no success
+//!   (`a_request_that_the_model_refuses_fails_the_task_however_the_agent_says_so`), and a temporary one
+//!   ends nothing (`a_rate_limit_and_an_overload_are_retried_in_the_same_session`).
 //!
 //! # Not promised
 //! An agent's turn ends with its executor and is asked again, so its tools may run twice. Usage is

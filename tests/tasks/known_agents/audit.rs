@@ -7,9 +7,12 @@ fn the_journal_has_each_agents_command_output_and_outcome() {
     for agent in KNOWN {
         let home = replaying("shell reply");
         let id = home.spawn_for(agent, &["--wait", "--allow=kind:execute"]);
-        for (field, value) in
-            [("title", "touch a"), ("command", "touch a"), ("kind", "execute"), ("outcome", "completed")]
-        {
+        for (field, value) in [
+            ("title", "touch a"),
+            ("command", "touch a"),
+            ("kind", "execute"),
+            ("outcome", "completed"),
+        ] {
             assert_eq!(home.journalled(&id, "tool_ended", field), [value], "{agent}");
         }
         let output = if agent == "gemini" { "" } else { "fine" };
@@ -33,7 +36,10 @@ fn show_sums_up_the_calls_files_plan_tokens_and_cost() {
     assert_has(&home.journalled(&id, "tool_ended", "diff")[1], "-b\n+B\n");
     let shown = home.show(&id);
     let cost = json!({"amount": 0.0162, "currency": "USD"});
-    assert_eq!(shown["usage"], json!({"tokens": 2460, "tool_calls": 2, "denials": 1, "cost": cost}));
+    assert_eq!(
+        shown["usage"],
+        json!({"tokens": 2460, "tool_calls": 2, "denials": 1, "cost": cost})
+    );
     assert_eq!(shown["audit"]["files_changed"], json!(["/w/b"]));
     let page = home.task(&["show", &id]).passes().text();
     for part in [
@@ -60,6 +66,7 @@ fn tokens_that_are_counted_over_the_session_do_not_trip_a_turns_budget() {
         home.task(&["ask", &id, message]).passes();
     }
     let turns = home.task(&["turns", "--json", &id]).json_lines();
-    let used = Value::from_iter(turns.iter().map(|it| json!([it["usage"]["tokens"], it["stopped_by"]])));
+    let used =
+        Value::from_iter(turns.iter().map(|it| json!([it["usage"]["tokens"], it["stopped_by"]])));
     assert_eq!(used, json!([[600, null], [600, null], [600, null], [1100, "token_budget"]]));
 }

@@ -32,7 +32,10 @@ fn half_a_surrogate_pair_becomes_a_replacement_character() {
 #[test]
 fn a_tool_call_puts_a_break_between_messages_that_have_no_ids() {
     let home = replaying("look shell reply");
-    assert_eq!(home.outcome(&home.spawn_for("gemini", &[]), 0)["result"], "I will look.\n\nIt is 42.");
+    assert_eq!(
+        home.outcome(&home.spawn_for("gemini", &[]), 0)["result"],
+        "I will look.\n\nIt is 42."
+    );
 }
 
 #[test]

@@ -50,10 +50,13 @@ fn a_file_that_cannot_be_honoured_is_refused_without_its_secrets() {
         (&"[".repeat(100_000), "not JSON"),
     ] {
         write(&home, text);
-        let refused = home.task(&["spawn", "--agent=codex", "--mcp=mcp.json", "x"]).code(1).says(cause);
+        let refused =
+            home.task(&["spawn", "--agent=codex", "--mcp=mcp.json", "x"]).code(1).says(cause);
         assert!(!refused.stderr.contains("hunter2"));
     }
-    home.task(&["spawn", "--agent=codex", "--mcp=/dev/stdin", "x"]).code(1).says("not a regular file");
+    home.task(&["spawn", "--agent=codex", "--mcp=/dev/stdin", "x"])
+        .code(1)
+        .says("not a regular file");
 
     write(&home, r#"{"mcpServers": {"a": {"type": "sse", "url": "http://127.0.0.1:1"}}}"#);
     let failed = home.outcome(&home.spawn_for("codex", &["--mcp=mcp.json"]), 1);

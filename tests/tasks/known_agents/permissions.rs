@@ -42,7 +42,9 @@ fn an_unknown_agent_is_said_to_decide_by_itself() {
     let home = replaying("reply");
     for manner in [&[][..], &["--quiet"], &["--message=m0"]] {
         let id = home.spawn_for("other", &[]);
-        home.task(&[&["wait", &id], manner].concat()).passes().says("decides by itself when to ask");
+        home.task(&[&["wait", &id], manner].concat())
+            .passes()
+            .says("decides by itself when to ask");
         home.assert_noted(&id, "decides by itself when to ask");
     }
     let id = home.spawn_for("other", &["--wait", "--approve=always"]);

@@ -25,7 +25,10 @@ fn the_settings_override_a_field_or_add_an_agent_that_is_still_recognised() {
     let home = replaying_with(settings, "shell reply");
     let id = home.task(&["spawn", "--agent=mine", "one", "--", "-b"]).passes().line();
     let denied = home.outcome(&id, 1);
-    assert_eq!((&denied["command"], &denied["agent"]), (&json!(["codex-acp", "-a", "-b"]), &json!("mine")));
+    assert_eq!(
+        (&denied["command"], &denied["agent"]),
+        (&json!(["codex-acp", "-a", "-b"]), &json!("mine"))
+    );
     assert_eq!(home.lines("ran"), [""; 0]);
     home.spawn_for("claude", &["--wait"]);
     assert_eq!(home.lines("ran"), ["touch a"]);
@@ -41,7 +44,10 @@ fn doctor_lists_the_agents_that_it_finds() {
     let findings = doctor.env("PATH", home.dir().join("bin")).finish().passes().json_lines();
     let agents = Vec::from_iter(findings.iter().filter(|it| it["check"] == "agent"));
     assert_eq!(agents.len(), 5);
-    assert_has(&agents[0]["message"], "claude: claude-agent-acp for tasks; no claude for its terminal UI (npm");
+    assert_has(
+        &agents[0]["message"],
+        "claude: claude-agent-acp for tasks; no claude for its terminal UI (npm",
+    );
     assert!(!home.dir().join("requests").exists());
 }
 
@@ -54,7 +60,10 @@ fn claude_takes_a_system_prompt_in_either_of_its_ways() {
 
     let home = replaying("+0.49 reply");
     home.spawn_for("claude", &["--wait", "--system-prompt=be brief"]);
-    assert_eq!(home.requests("session/new")[0]["_meta"], json!({"systemPrompt": {"append": "be brief"}}));
+    assert_eq!(
+        home.requests("session/new")[0]["_meta"],
+        json!({"systemPrompt": {"append": "be brief"}})
+    );
 }
 
 #[test]

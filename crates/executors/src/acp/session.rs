@@ -195,7 +195,7 @@ impl AcpSession {
             agent = self.start_process(turn, &needed).await?;
         }
         if must_ask(plan) && agent.preset.ask_mode.is_none() && agent.preset.ask_env.is_none() {
-            turn.emit(Event::Notice { text: DECIDES_BY_ITSELF.to_owned() }).await;
+            turn.emit(Event::warning(DECIDES_BY_ITSELF)).await;
         }
         let session = self.open_session(&mut agent, turn, replay).await;
         for text in agent.connection.take_notices() {

@@ -93,6 +93,9 @@ impl Transcript {
             }
             Event::Answered { decision: Decision::Allow, .. } => (ASIDE, "[allowed]".to_owned()),
             Event::Answered { decision: Decision::Deny, .. } => (ASIDE, "[denied]".to_owned()),
+            Event::Notice { text } if entry.event.is_warning() => {
+                (AnsiColor::Yellow.on_default(), format!("[{text}]"))
+            }
             Event::Notice { text } => (ASIDE, format!("[{text}]")),
             Event::JournalFull => (ASIDE, "[the journal is full, and ends here]".to_owned()),
             _ => return String::new(),
@@ -123,9 +126,13 @@ impl Live {
         Self(Arc::new(Mutex::new(Transcript::new(json))))
     }
 
-    pub(super) fn showing(&self, wait: Wait) -> Wait {
+    /// Has `wait` show its warnings, and its turns too if `turns` is set.
+    pub(super) fn showing(&self, wait: Wait, turns: bool) -> Wait {
         let live = self.clone();
         wait.show(move |entry| {
+            if !turns && !entry.event.is_warning() {
+                return Ok(());
+            }
             // The lock is not held for a write, which may block for as long as its reader likes.
             let told = live.0.lock().tell(entry);
             to_stderr(&told)

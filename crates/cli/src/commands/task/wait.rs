@@ -65,7 +65,7 @@ pub(super) struct Manner {
     /// Give up after that long. A turn that is running goes on
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     timeout: Option<Duration>,
-    /// Do not show the turns on stderr
+    /// Do not show the turns on stderr. Warnings and questions still go there
     #[arg(short, long)]
     quiet: bool,
 }
@@ -87,7 +87,7 @@ impl Manner {
         results: Results,
     ) -> Result<Status, Fault> {
         let live = Live::new(app.out.is_json());
-        let wait = if self.quiet { self.wait(&live) } else { live.showing(self.wait(&live)) };
+        let wait = live.showing(self.wait(&live), !self.quiet);
         let waited = until_signalled(app, id, tasks.wait(id, wait)).await;
         live.end_line();
         let waited = waited?;
@@ -133,7 +133,7 @@ impl Manner {
     ) -> Result<Status, Fault> {
         let live = Live::new(app.out.is_json());
         let is_shown = !self.quiet && !app.out.is_json() && io::stderr().is_terminal();
-        let wait = if is_shown { live.showing(self.wait(&live)) } else { self.wait(&live) };
+        let wait = live.showing(self.wait(&live), is_shown);
         let waited = until_signalled(app, id, tasks.reply(id, message, wait)).await;
         live.end_line();
         let waited = waited?;
@@ -198,14 +198,18 @@ fn print(app: &App, result: &str) -> Result<(), Fault> {
     app.out.bytes(format!("{}\n", text.strip_suffix('\n').unwrap_or(text)).as_bytes())
 }
 
-/// A success, and on stderr whatever makes its result less than whole.
+/// The status for a turn's result. Whatever makes that less than whole goes to stderr.
 fn qualified(app: &App, stopped_by: Option<StoppedBy>, truncated: bool, usage: Usage) -> Status {
     note_denials(app, usage);
-    if let Some(bound) = stopped_by {
-        app.out.note(format_args!("the turn was ended by {}", words::bound(bound)));
-    }
     if truncated {
         app.out.note("the result is truncated");
+    }
+    if let Some(failure) = stopped_by.and_then(StoppedBy::failure) {
+        app.out.note(failure);
+        return Status::FAILED;
+    }
+    if let Some(bound) = stopped_by {
+        app.out.note(format_args!("the turn was ended by {}", words::bound(bound)));
     }
     Status::DONE
 }
