@@ -42,10 +42,11 @@ fn getting_started_prints_what_it_shows() {
 
 #[test]
 fn the_readme_runs_the_main_job() {
-    let home = Home::new();
+    let home = crate::tasks::known_agents::replaying("status reply");
     stand_in(&home, "bin/cargo");
     let script = blocks("README.md", "sh").concat();
     let printed = home.bash(&format!("set -e\n{script}")).passes().text();
+    assert!(printed.contains("It is 42.\n"), "{printed}");
     assert!(printed.contains("hello\n") && printed.contains(r#""code":0"#), "{printed}");
 }
 

@@ -148,7 +148,7 @@ fn a_dead_executors_agent_is_ended_before_the_next_starts() {
     assert!(first.runs());
 
     let second = home.executing(&id, "[tool] wait");
-    assert!(second.stderr().contains("(resumed)\nalone\n") && !first.runs());
+    assert!(second.stderr().contains("]\nalone\n") && !first.runs());
     home.open("go");
     wait_until("the turn's commit", || home.show(&id)["turns"] == 2);
     // With no next agent to start, the last is ended as the task settles.
@@ -156,7 +156,7 @@ fn a_dead_executors_agent_is_ended_before_the_next_starts() {
     let done = home.outcome(&id, 0);
     assert_eq!(
         (&done["result"], &done["usage"]["tokens"]),
-        (&json!(r#"alone["tokens 3 4"]"#), &json!(7))
+        (&json!("alone\n\n[\"tokens 3 4\"]"), &json!(7))
     );
     home.assert_tidy();
 }

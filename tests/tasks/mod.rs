@@ -9,7 +9,7 @@ mod commands;
 mod crashes;
 mod daemons;
 mod evidence;
-mod known_agents;
+pub(crate) mod known_agents;
 mod manual;
 mod messages;
 mod running;

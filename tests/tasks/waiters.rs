@@ -111,7 +111,7 @@ fn a_waiter_that_comes_late_sees_the_running_turn_from_its_start_and_each_line_o
     let [first, late] = [first, late].map(|waiter| waiter.finish().passes());
     assert_eq!(late.stderr.matches("\nbefore\n[tool] slow\nafter\n").count(), 1);
     assert!(late.stderr.starts_with(&format!("> {TURN}\n")), "{}", late.stderr);
-    assert!(first.stderr.contains("> say old\nold\n") && first.stderr.ends_with(&late.stderr));
+    assert!(first.stderr.contains("]\nold\n") && first.stderr.ends_with(&late.stderr));
     assert_eq!(first.text(), late.text());
     assert!(late.text().ends_with("after\n"));
 }
@@ -189,7 +189,7 @@ fn a_waiter_replaces_an_executor_that_is_killed_until_the_turn_has_had_its_runs(
         home.executor(&id).signal(signal);
     }
     let failed = waiter.finish().code(1).says("was run 5 times");
-    assert_eq!(failed.stderr.matches("(resumed)\nbefore\n").count(), 4);
+    assert_eq!(failed.stderr.matches("(resumed)\n").count(), 4);
     home.assert_tidy();
 }
 

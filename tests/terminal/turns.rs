@@ -44,6 +44,17 @@ fn each_prompt_waits_for_its_own_turn_and_prints_the_screen() {
 }
 
 #[test]
+fn enter_waits_until_a_busy_program_has_drawn_the_prompt() {
+    let home = Home::new();
+    // It reads the text at once, and is then busy for longer than the pause before Enter.
+    let busy = "stty raw; report idle; read -rN1 text; end=error
+        read -rN1 -t 0.5 early || { printf $text; read -rN1 enter; end=done; }
+        report working; report $end";
+    let id = home.run(&["run", "-d", "--", "bash", "-c", &format!("{UI}; {busy}; sleep 600")]);
+    prompt(&home, &id.passes().line(), "x").passes();
+}
+
+#[test]
 fn each_end_of_a_turn_has_its_own_exit_status() {
     let home = Home::new();
     let id = home.start(&[], &agent(":"));

@@ -43,6 +43,7 @@ fn a_file_that_cannot_be_honoured_is_refused_without_its_secrets() {
     for (text, cause) in [
         (r#"{"mcpServers": {"a": {"env": hunter2}}}"#, "line 1"),
         (r#"{"a": {"command": "a"}}"#, "no `mcpServers`"),
+        (r#"{"mcpServers": {"a": {"command": ""}}}"#, "has neither"),
         (r#"{"mcpServers": {"a": "hunter2"}}"#, r#"the server "a" has neither"#),
         (r#"{"mcpServers": {"a": {"command": "a", "args": "hunter2"}}}"#, "not a list"),
         (r#"{"mcpServers": {"a": {"command": "a", "excludeTools": ["rm"]}}}"#, "`excludeTools`"),
@@ -61,4 +62,20 @@ fn a_file_that_cannot_be_honoured_is_refused_without_its_secrets() {
     write(&home, r#"{"mcpServers": {"a": {"type": "sse", "url": "http://127.0.0.1:1"}}}"#);
     let failed = home.outcome(&home.spawn_for("codex", &["--mcp=mcp.json"]), 1);
     assert_has(&failed["error"], "no MCP server over sse");
+}
+
+#[test]
+fn gemini_runs_no_turn_where_it_would_drop_the_servers() {
+    let spawn = |home: &Home| {
+        write(home, r#"{"mcpServers": {"a": {"command": "a"}}}"#);
+        home.spawn_for("gemini", &["--mcp=mcp.json", "--approve=always"])
+    };
+    let home = replaying("+untrusted reply");
+    assert_has(&home.outcome(&spawn(&home), 1)["error"], "only in a folder that it trusts");
+    assert_eq!(home.prompts(), [""; 0]);
+
+    let home = replaying("reply");
+    home.outcome(&spawn(&home), 0);
+    let modes = home.requests("session/set_mode");
+    assert_eq!(Vec::from_iter(modes.iter().map(|it| &it["modeId"])), ["autoEdit", "default"]);
 }

@@ -29,7 +29,7 @@ const RECORDINGS: [(&str, &str, &str); 5] = [
 ];
 
 /// A home in which every agent is installed, and answers each prompt with the next line of scenes.
-pub(super) fn replaying(scenes: &str) -> Home {
+pub(crate) fn replaying(scenes: &str) -> Home {
     replaying_with("agent_retry_delay = '1ms'", scenes)
 }
 

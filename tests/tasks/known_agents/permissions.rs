@@ -30,6 +30,13 @@ fn a_mode_that_the_user_gives_is_the_one_that_holds() {
 }
 
 #[test]
+fn opencode_asks_in_any_mode() {
+    let home = replaying("shell reply");
+    home.task(&["run", "--agent=opencode", "--mode=build", "one"]).says("was denied");
+    assert_eq!(home.lines("ran"), [""; 0]);
+}
+
+#[test]
 fn an_agent_that_leaves_the_asking_mode_is_put_back() {
     let home = replaying("leave-mode reply");
     let id = home.spawn_for("claude", &["--wait"]);

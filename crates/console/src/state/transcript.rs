@@ -218,7 +218,7 @@ impl Transcript {
         if self.streaming == Some(tone) {
             self.page.append(text);
         } else if !text.is_empty() {
-            self.note(' ', tone, text);
+            self.note(' ', tone, text.trim_start_matches('\n'));
             self.streaming = Some(tone);
         }
     }

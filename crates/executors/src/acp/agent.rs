@@ -54,9 +54,11 @@ pub(super) fn must_ask(plan: &Plan) -> bool {
     plan.approve != Approve::Always && !plan.options.contains_key(Plan::MODE)
 }
 
-/// The variables that make the agent of that preset ask, if the plan needs it to.
+/// The variables that make the agent of that preset ask, unless the plan approves everything.
+///
+/// They hold beside a mode of the user's, since such an agent's modes do not say when it asks.
 pub(super) fn ask_env(preset: &Preset, plan: &Plan) -> BTreeMap<String, String> {
-    let wanted = preset.ask_env.clone().filter(|_| must_ask(plan)).unwrap_or_default();
+    let wanted = preset.ask_env.clone().filter(|_| plan.approve != Approve::Always);
     let over_inherited = |(name, ours): (String, String)| {
         let object = |text: &str| serde_json::from_str::<Map<String, Value>>(text).ok();
         let inherited = env::var(&name).ok().as_deref().and_then(object);
@@ -64,7 +66,7 @@ pub(super) fn ask_env(preset: &Preset, plan: &Plan) -> BTreeMap<String, String> 
         merged.extend(ours);
         (name, Value::from(merged).to_string())
     };
-    wanted.into_iter().map(over_inherited).collect()
+    wanted.into_iter().flatten().map(over_inherited).collect()
 }
 
 impl Starting {
@@ -212,7 +214,8 @@ impl Agent {
             opened = self.connection.call_seeing(method, &params, see).await;
         }
         let opened = opened.map_err(|error| self.logins.advise(error))?;
-        self.offer = Some(self.connection.parse(method, opened.clone())?);
+        let session = self.connection.parse(method, opened.clone())?;
+        self.offer = Some(Offer { session, models: opened["models"].clone() });
         Ok(opened)
     }
 
@@ -236,6 +239,25 @@ impl Agent {
             Some(offer) => offer.apply(&mut self.connection, session, &options).await,
             None => Ok(()),
         }
+    }
+
+    /// Fails if the agent has dropped the plan's MCP servers, for want of trust in the workspace.
+    pub(super) async fn check_trust(&mut self, session: &str) -> Result<(), AgentError> {
+        let modes = self.offer.as_ref().and_then(|offer| offer.session.modes.as_ref());
+        let trusted = self.preset.trusted_mode.as_deref().filter(|_| !self.plan.mcp.is_empty());
+        let (Some(trusted), Some(modes)) = (trusted, modes) else { return Ok(()) };
+        for mode in [trusted, &modes.current_mode_id.0] {
+            let params = json!({"sessionId": session, "modeId": mode});
+            match self.connection.call::<IgnoredAny>("session/set_mode", params).await {
+                Err(AgentError::Refused { error, .. }) if mode == trusted => {
+                    return Err(AgentError::Option(format!(
+                        "it starts MCP servers only in a folder that it trusts; trust this one in its own UI ({error})"
+                    )));
+                }
+                other => other.map(drop)?,
+            }
+        }
+        Ok(())
     }
 
     /// Lets the agent save its session, and gives the worker that is then to be stopped.

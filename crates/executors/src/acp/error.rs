@@ -151,6 +151,7 @@ const WORDS: [(Remedy, &str); 4] = [
         concat!(
             r"rate.?limit|too many requests|usage.?limit|resource.?exhausted|quota|\b429\b",
             r"|overload|high demand|at capacity|server.?error|unavailable|bad gateway|try again",
+            r"|server had an error|error occurred while processing|internal error (has occurred|encountered)",
             // A status, and not a count such as "500 tokens".
             r"|\b(408|50[0234]|529)($|[^ \w,]| (?-i:[^a-z]))",
             r"|\be(connreset|connrefused|connaborted|timedout|notfound|ai_again|netunreach|hostunreach)\b",
@@ -232,6 +233,8 @@ mod tests {
                 "last status: 429 Too Many Requests",
                 "unexpected status 503 Service",
                 "HTTP 500",
+                "Internal error: The server had an error while processing your request.",
+                "An internal error has occurred.",
                 "experiencing high demand",
                 "stream disconnected before completion",
                 "connect ECONNREFUSED 127.0.0.1:1",

@@ -29,7 +29,7 @@ pub(super) async fn servers(files: &[PathBuf]) -> Result<Vec<Value>, McpError> {
     let mut all = BTreeMap::new();
     for file in files {
         let path = file.clone();
-        let read = blocking("read MCP servers", move || parse(&read(&path)?)).await;
+        let read = blocking("read MCP servers", move || parse(read(&path)?)).await;
         let servers = read.map_err(|panic| panic.to_string()).flatten();
         all.extend(servers.map_err(|cause| McpError { file: file.clone(), cause })?);
     }
@@ -53,9 +53,11 @@ fn read(path: &Path) -> Result<String, String> {
     Ok(text)
 }
 
-fn parse(text: &str) -> Result<Vec<(String, Value)>, String> {
+fn parse(mut text: String) -> Result<Vec<(String, Value)>, String> {
     // Editors allow comments and trailing commas in these files.
-    let file: Value = json5::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
+    let file = json_strip_comments::strip(&mut text)
+        .and_then(|()| Ok(serde_json::from_str::<Value>(&text)?))
+        .map_err(|error| format!("it is not JSON: {error}"))?;
     let listed = ["mcpServers", "servers"].iter().find_map(|name| file.get(name));
     let listed = listed.and_then(Value::as_object).ok_or("it has no `mcpServers` object")?;
     let mut servers = Vec::new();
@@ -69,7 +71,7 @@ fn parse(text: &str) -> Result<Vec<(String, Value)>, String> {
 }
 
 fn server(name: &str, entry: &Value) -> Result<Value, String> {
-    let is_given = |field: &&str| !entry[*field].is_null() && entry[*field] != json!([]);
+    let is_given = |field: &&str| ![json!(null), json!(""), json!([])].contains(&entry[*field]);
     if let Some(field) = UNSUPPORTED.into_iter().find(is_given) {
         return Err(format!("has `{field}`, which ACP cannot pass on to the agent"));
     }

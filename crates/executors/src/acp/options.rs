@@ -9,7 +9,6 @@ use agent_client_protocol_schema::v1::{
     SetSessionConfigOptionResponse,
 };
 use exeunt_attach::Plan;
-use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
@@ -17,14 +16,12 @@ use super::connection::Connection;
 use super::error::AgentError;
 
 /// What a session says can be set, as it is opened.
-#[derive(Debug, Deserialize)]
+#[derive(Debug)]
 pub(super) struct Offer {
     /// Its options, and its modes, which are the older way to set the mode.
-    #[serde(flatten)]
-    session: LoadSessionResponse,
+    pub session: LoadSessionResponse,
     /// The older way to set the model, which the protocol's schema has dropped.
-    #[serde(default)]
-    models: serde_json::Value,
+    pub models: serde_json::Value,
 }
 
 impl Offer {

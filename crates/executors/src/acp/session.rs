@@ -262,6 +262,7 @@ impl AcpSession {
             Some(session) => session,
             None => agent.new_session().await?,
         };
+        agent.check_trust(&session).await?;
         agent.configure(&session).await?;
         Ok(session)
     }

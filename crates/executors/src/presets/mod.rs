@@ -45,6 +45,8 @@ pub struct Preset {
     pub(crate) ask_mode: Option<String>,
     /// The variables with which it asks before it acts.
     pub(crate) ask_env: Option<BTreeMap<String, String>>,
+    /// A session mode that it refuses wherever it would not start MCP servers.
+    pub(crate) trusted_mode: Option<String>,
     pub(crate) login: Option<Login>,
     pub(crate) failure: Option<FailureFlag>,
     /// A turn that ends with no text and no tool call has failed.
@@ -161,6 +163,7 @@ impl Preset {
             known_as: self.known_as.or(base.known_as),
             ask_mode: self.ask_mode.or(base.ask_mode),
             ask_env: self.ask_env.or(base.ask_env),
+            trusted_mode: self.trusted_mode.or(base.trusted_mode),
             login: self.login.or(base.login),
             failure: self.failure.or(base.failure),
             empty_turn_fails: self.empty_turn_fails.or(base.empty_turn_fails),

@@ -24,6 +24,8 @@ const MODE_PATIENCE: Duration = Duration::from_secs(1);
 /// Some programs take an Enter within 120 ms of a paste for a part of it, and most take a key that
 /// closely follows Escape for one with Alt.
 const PAUSE: Duration = Duration::from_millis(150);
+/// How long a prompt's Enter waits for the program to draw the text.
+const ECHO_TIMEOUT: Duration = Duration::from_secs(2);
 /// The kernel tells nobody when a terminal's input is read or its mode changes.
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 const ESCAPE: &[u8] = b"\x1b";
@@ -250,6 +252,9 @@ impl Sending<'_> {
             return Err(Short::LongLine);
         }
         keys.line = if self.edits_lines() && enter.is_empty() { unfinished } else { 0 };
+        let progress = &self.keeper.progress;
+        let output_end = || progress.borrow().end;
+        let before_text = output_end();
         for stroke in strokes {
             if enter.is_empty() {
                 self.expect_response(stroke.ends_with(b"\r") || stroke.ends_with(b"\n"));
@@ -258,6 +263,10 @@ impl Sending<'_> {
         }
         let needs_pause = !strokes.is_empty() && (modes.bracketed_paste || !self.edits_lines());
         if !enter.is_empty() && needs_pause {
+            // A busy UI handles the text long after it has read it, and counts the pause from then.
+            if self.is_prompt {
+                until(ECHO_TIMEOUT, || output_end() != before_text).await;
+            }
             self.pause().await?;
             // A program that asks something on seeing the text would take Enter for the answer.
             if timeout(self.patience, answer(self.keeper, keys)).await == Ok(true) {

@@ -12,7 +12,10 @@ use super::{Scenario, mcp_server};
 
 pub(super) const SCENARIOS: &[Scenario] = &[
     Scenario::new("model", "`--model`", model),
-    Scenario::new("system-prompt", "`--system-prompt`", system_prompt),
+    Scenario::new("system-prompt", "`--system-prompt`", system_prompt).except(&[
+        (Agent::Gemini, "an error: it takes none"),
+        (Agent::Opencode, "an error: it takes none"),
+    ]),
     Scenario::new("mcp", "`--mcp`", mcp).except(&[(Agent::Gemini, "in a folder that it trusts")]),
 ];
 
@@ -55,11 +58,10 @@ fn mcp(cell: &Cell<'_>) -> Result<()> {
         "env": { mcp_server::VARIABLE: secret },
     });
     cell.write("mcp.json", &json!({ "mcpServers": { "vault": server } }).to_string())?;
-    let prompt = prompt(&[Call(mcp_server::TOOL), Say("done")]);
+    let prompt = prompt(&[Call(mcp_server::TOOL, "{}"), Say("done")]);
     let run = || cell.run_task(&["--approve", "always", "--mcp", "mcp.json", &prompt]);
     if cell.is_exception {
-        // In any other folder Gemini starts no server, and says nothing of that.
-        let output = run()?;
+        let output = run()?.exits_with(1)?;
         ensure!(output.stderr.contains("trust"), "the server was dropped in silence: {output}");
         let folders = json!({ cell.testbed.path("work").to_string_lossy(): "TRUST_FOLDER" });
         fs::write(cell.testbed.path("home/.gemini/trustedFolders.json"), folders.to_string())?;

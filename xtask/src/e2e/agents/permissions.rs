@@ -1,7 +1,9 @@
 //! A tool that is allowed or denied.
 
+use std::fs;
+
 use anyhow::{Result, bail, ensure};
-use exeunt_testbed::Step::{Run, Say};
+use exeunt_testbed::Step::{Call, Hold, Run, Say};
 use exeunt_testbed::{Agent, Role, prompt};
 use serde_json::{Value, json};
 
@@ -15,9 +17,12 @@ pub(super) const SCENARIOS: &[Scenario] = &[
     Scenario::new("deny", "a tool denied by `--approve never`", denied).except(ENDED_BY_DENIAL),
     Scenario::new("recognised", "the same, given as `--acp -- CMD`", denied_by_command)
         .except(ENDED_BY_DENIAL),
+    Scenario::new("subagent", "a subagent's tool is denied too", subagent)
+        .except(&[(Agent::Gemini, "it refuses to start one"), (Agent::Opencode, "it starts none")]),
 ];
 
-const ENDED_BY_DENIAL: &[(Agent, &str)] = &[(Agent::Codex, "yes; it ends the turn")];
+const ENDED_BY_DENIAL: &[(Agent, &str)] =
+    &[(Agent::Codex, "yes; it ends the turn"), (Agent::Opencode, "yes; it ends the turn")];
 
 /// What the command prints. It is not in the command, so only a run can bring it to the model.
 const PRINTED: &str = "printed-by-the-tool";
@@ -73,6 +78,29 @@ fn denied(cell: &Cell<'_>) -> Result<()> {
 fn denied_by_command(cell: &Cell<'_>) -> Result<()> {
     let run = ["task", "run", "--approve", "never", "--acp", &tool_prompt(cell)?, "--"];
     expect_denied(cell, cell.exeunt(&[&run, cell.agent.acp_command()].concat())?)
+}
+
+fn subagent(cell: &Cell<'_>) -> Result<()> {
+    let inner = tool_prompt(cell)?;
+    let typed = |kind| json!({ "subagent_type": kind, "description": "Help", "prompt": inner });
+    let (tool, arguments) = match cell.agent {
+        Agent::Claude => ("Agent", typed("general-purpose")),
+        Agent::Codex => ("spawn_agent", json!({ "message": inner })),
+        Agent::Gemini => ("invoke_agent", json!({ "agent_name": "generalist", "prompt": inner })),
+        Agent::Opencode => ("task", typed("general")),
+    };
+    // A subagent may run beside its parent, whose turn must last until the request.
+    let prompt = prompt(&[Call(tool, &arguments.to_string()), Hold("reply"), Say("done")]);
+    let mut client = cell.start_task(&[&prompt])?;
+    if !cell.is_exception {
+        client = cell.wait_during(client, "the reply", || Ok(cell.model.has_reached("reply")))?;
+        let journal = cell.testbed.path(&format!("state/tasks/all/{}/journal", cell.task_id()?));
+        let is_denied = || Ok(fs::read_to_string(&journal)?.contains(r#""decision":"deny""#));
+        client = cell.wait_during(client, "a denial", is_denied)?;
+    }
+    cell.model.open("reply");
+    client.finish()?.success()?;
+    cell.expect_runs(0)
 }
 
 fn expect_denied(cell: &Cell<'_>, output: Output) -> Result<()> {

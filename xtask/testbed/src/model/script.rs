@@ -14,8 +14,8 @@ pub const UNSCRIPTED_REPLY: &str = "An unscripted reply.";
 pub enum Step<'a> {
     /// Calls the agent's shell tool with this command, and goes on once it has any result.
     Run(&'a str),
-    /// Calls the tool whose name ends with this, with no arguments.
-    Call(&'a str),
+    /// Calls the tool whose name ends with this, with these arguments in JSON.
+    Call(&'a str, &'a str),
     /// Answers with this HTTP status until the gate of this name is [opened](super::Model::open).
     Fail(u16, &'a str),
     /// Stops halfway through the reply until the gate of this name is opened.
@@ -33,7 +33,11 @@ impl fmt::Display for Step<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Run(command) => write!(f, "[[run {command}]]"),
-            Self::Call(tool) => write!(f, "[[call {tool}]]"),
+            // The arguments may hold a script of their own, for a subagent.
+            Self::Call(tool, arguments) => {
+                let arguments = arguments.replace("[[", r"\u005b[").replace("]]", r"]\u005d");
+                write!(f, "[[call {tool} {arguments}]]")
+            }
             Self::Fail(status, gate) => write!(f, "[[fail {status} {gate}]]"),
             Self::Hold(gate) => write!(f, "[[hold {gate}]]"),
             Self::Say(reply) => write!(f, "[[say {reply}]]"),
@@ -45,7 +49,7 @@ fn steps(text: &str) -> Vec<Step<'_>> {
     let steps = text.split("[[").skip(1).filter_map(|rest| {
         match rest.split_once("]]")?.0.split_once(' ')? {
             ("run", command) => Some(Step::Run(command)),
-            ("call", tool) => Some(Step::Call(tool)),
+            ("call", both) => both.split_once(' ').map(|(tool, json)| Step::Call(tool, json)),
             ("fail", both) => {
                 let (status, gate) = both.split_once(' ')?;
                 Some(Step::Fail(status.parse().ok()?, gate))
@@ -86,11 +90,11 @@ pub(super) fn answer(request: &Request, is_open: impl Fn(&str) -> bool) -> Answe
     let (mut results, mut held_at) = (since(Role::Tool), None);
     for step in steps(&history[start].text) {
         let call = match step {
-            Step::Run(_) | Step::Call(_) if results.next().is_some() => continue,
+            Step::Run(_) | Step::Call(..) if results.next().is_some() => continue,
             Step::Run(command) => request.tools.iter().find_map(|tool| shell_call(tool, command)),
-            Step::Call(name) => {
+            Step::Call(name, arguments) => {
                 let tool = request.tools.iter().find(|tool| tool.name.ends_with(name));
-                tool.map(|tool| call(tool, json!({})))
+                tool.zip(arguments.parse().ok()).map(|(tool, arguments)| call(tool, arguments))
             }
             Step::Fail(_, gate) if is_open(gate) => continue,
             Step::Fail(status, gate) => return Answer::Error { status, gate: gate.to_owned() },

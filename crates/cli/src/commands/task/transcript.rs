@@ -32,6 +32,8 @@ pub(super) struct Transcript {
     json: bool,
     /// The style of the text that has left its line unfinished.
     open_line: Option<Style>,
+    /// The last thing told was a line of our own, which is break enough before more text.
+    is_after_line: bool,
     /// The titles of this turn's unfinished tool calls.
     tools: HashMap<String, String>,
     /// The last turn that was told to its end.
@@ -66,12 +68,16 @@ impl Transcript {
                 (ASIDE, format!("[tool] {title}"))
             }
             Event::ToolDetails(call) => {
-                if self.tools.insert(call.id.clone(), call.title.clone()).as_ref()
-                    == Some(&call.title)
-                {
-                    return String::new();
+                match self.tools.insert(call.id.clone(), call.title.clone()) {
+                    Some(title) if title == call.title => return String::new(),
+                    // With no other call running, this plainly goes on from the line above.
+                    Some(_) if self.tools.len() == 1 => (ASIDE, format!("       {}", call.title)),
+                    _ => (ASIDE, format!("[tool] {}", call.title)),
                 }
-                (ASIDE, format!("[tool] {}", call.title))
+            }
+            Event::ToolEnded { call, .. } => {
+                self.tools.remove(&call.id);
+                return String::new();
             }
             Event::Plan { steps } => {
                 let steps = steps.iter().map(|step| format!("{}\n", escaped(&words::step(step))));
@@ -100,6 +106,7 @@ impl Transcript {
             Event::JournalFull => (ASIDE, "[the journal is full, and ends here]".to_owned()),
             _ => return String::new(),
         };
+        self.is_after_line = true;
         format!("{}{style}{}{style:#}\n", self.end_line(), escaped(&line))
     }
 
@@ -108,9 +115,11 @@ impl Transcript {
     }
 
     fn stream(&mut self, style: Style, text: &str) -> String {
+        let text = if self.is_after_line { text.trim_start_matches('\n') } else { text };
         if text.is_empty() {
             return String::new();
         }
+        self.is_after_line = false;
         let before = mem::replace(&mut self.open_line, (!text.ends_with('\n')).then_some(style));
         let gap = if before.is_some_and(|before| before != style) { "\n" } else { "" };
         format!("{gap}{style}{text}{style:#}")
