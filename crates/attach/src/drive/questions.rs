@@ -44,11 +44,11 @@ impl Drive {
             let is_closed = |asked: &_, _: &mut _| open.iter().all(|it| key(it) != *asked);
             asked.extract_if(.., is_closed).for_each(|(_, ask)| ask.abort());
             for question in open {
-                if !asked.contains_key(&key(&question)) {
-                    let (ask, handle) = abortable(self.relay(&**approver, question.clone()));
-                    asked.insert(key(&question), handle);
+                asked.entry(key(&question)).or_insert_with(|| {
+                    let (ask, handle) = abortable(self.relay(&**approver, question));
                     asking.push(ask);
-                }
+                    handle
+                });
             }
 
             let mut changed = std::pin::pin!(async {

@@ -25,7 +25,7 @@ impl Shell {
                 self.own("open a task", opening, move |state, it| state.switched(&operation, it));
             }
             Request::Model(setup) => {
-                let checking = async move { shell.checked(setup).await };
+                let checking = async move { shell.checked(*setup).await };
                 self.own("choose a model", checking, move |state, it| state.chose(&operation, it));
             }
             Request::Fork(source, cut) => self.fork(operation, source, cut),

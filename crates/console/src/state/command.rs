@@ -38,7 +38,7 @@ pub(crate) enum Request {
     New(Vec<String>),
     Switch(TaskId),
     Fork(TaskId, Cut),
-    Model(Setup),
+    Model(Box<Setup>),
 }
 
 /// Where a fork leaves its source.
@@ -98,7 +98,7 @@ impl State {
                     "default" => setup.plan.options.remove(Plan::MODEL),
                     _ => setup.plan.options.insert(Plan::MODEL.into(), model.into()),
                 };
-                return Ok(Some(Request::Model(setup)));
+                return Ok(Some(Request::Model(setup.into())));
             }
             ("/cancel", "") if head?.is_finished() => return Err("the task has finished".into()),
             ("/cancel", "") => self.dialog = Some(Dialog::Confirm(Step::Cancel(head?.id))),

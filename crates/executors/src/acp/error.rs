@@ -22,7 +22,7 @@ pub(super) enum AgentError {
     #[error(transparent)]
     Host(#[from] HostError),
     #[error(transparent)]
-    NotInstalled(#[from] NotInstalled),
+    NotInstalled(Box<NotInstalled>),
     /// It holds the agent's own words and advice.
     #[error("the agent needs a login{0}")]
     Login(String),

@@ -140,7 +140,7 @@ impl AcpExecutor {
     fn start_error(&self, plan: &Plan, error: HostError) -> AgentError {
         match (&error, self.expected_preset(plan).and_then(|preset| preset.install)) {
             (HostError::Launch(LaunchError::NotFound { .. }), Some(install)) => {
-                NotInstalled { error, install }.into()
+                AgentError::NotInstalled(NotInstalled { error, install }.into())
             }
             _ => error.into(),
         }
@@ -168,7 +168,7 @@ impl Executor for AcpExecutor {
     async fn check(&self, plan: &Plan, workspace: &Path) -> Result<(), BoxError> {
         if let Err(error) = workers::check(plan, workspace).await {
             return Err(match self.start_error(plan, *error.downcast()?) {
-                AgentError::NotInstalled(missing) => missing.into(),
+                AgentError::NotInstalled(missing) => missing,
                 AgentError::Host(error) => error.into(),
                 other => other.into(),
             });

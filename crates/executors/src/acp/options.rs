@@ -15,6 +15,9 @@ use serde_json::json;
 use super::connection::Connection;
 use super::error::AgentError;
 
+/// The id and the name of each value that an option takes.
+type Values<'a> = Vec<(&'a str, &'a str)>;
+
 /// What a session says can be set, as it is opened.
 #[derive(Debug)]
 pub(super) struct Offer {
@@ -42,8 +45,8 @@ impl Offer {
         })
     }
 
-    /// Where the key has a method of its own: that method, its parameter, and the ids and names it takes.
-    fn older(&self, key: &str) -> Option<(&'static str, &'static str, Vec<(&str, &str)>)> {
+    /// Where the key has a method of its own: that method, its parameter, and the values it takes.
+    fn older(&self, key: &str) -> Option<(&'static str, &'static str, Values<'_>)> {
         match key {
             Plan::MODE => {
                 let modes = self.session.modes.as_ref()?.available_modes.iter();
@@ -137,8 +140,8 @@ fn flattened(options: &SessionConfigSelectOptions) -> Vec<&SessionConfigSelectOp
     }
 }
 
-/// Of pairs of an id and a name, the id that `text` is, or whose name it alone is.
-fn choose(key: &str, text: &str, values: Vec<(&str, &str)>) -> Result<String, AgentError> {
+/// The id that `text` is, or whose name it alone is.
+fn choose(key: &str, text: &str, values: Values<'_>) -> Result<String, AgentError> {
     let named = Vec::from_iter(values.iter().filter(|(_, name)| *name == text));
     match (values.iter().find(|(id, _)| *id == text), named.as_slice()) {
         (Some((id, _)), _) | (None, &[(id, _)]) => Ok((*id).to_owned()),

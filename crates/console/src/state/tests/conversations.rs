@@ -61,7 +61,7 @@ fn a_switch_that_is_overtaken_does_not_land() {
 fn a_model_is_for_the_conversation_that_it_was_chosen_in() {
     let (mut rig, operation, Request::Model(setup)) = fork("/model large\r") else { panic!() };
     rig.update(|state| state.open(task(2, Stage::Succeeded)));
-    rig.update(|state| state.chose(&operation, Ok(setup)));
+    rig.update(|state| state.chose(&operation, Ok(*setup)));
     assert_eq!(rig.state.setup().unwrap().model(), None);
     assert!(rig.state.unsaved.is_empty());
 }
