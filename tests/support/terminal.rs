@@ -8,9 +8,7 @@ use std::process::{Child, Command, ExitStatus};
 
 use exeunt_screen::{Effects, Screen, Size};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::termios::{
-    OptionalActions, Termios, Winsize, tcgetattr, tcsetattr, tcsetwinsize, ttyname,
-};
+use rustix::termios::{OptionalActions, Termios, Winsize, tcgetattr, tcsetattr, tcsetwinsize};
 
 use super::{Process, wait_for};
 
@@ -91,32 +89,6 @@ impl Terminal {
         tcsetattr(&self.slave, OptionalActions::Now, &self.modes_at_start).unwrap();
     }
 
-    pub(crate) fn make_raw(&self) {
-        let mut modes = self.modes_at_start.clone();
-        modes.make_raw();
-        tcsetattr(&self.slave, OptionalActions::Now, &modes).unwrap();
-    }
-
-    pub(crate) fn path(&self) -> String {
-        ttyname(&self.slave, []).unwrap().into_string().unwrap()
-    }
-
-    pub(crate) fn has_unread(&self) -> bool {
-        let at_once = Timespec::default();
-        poll(&mut [PollFd::new(&self.slave, PollFlags::IN)], Some(&at_once)).unwrap() > 0
-    }
-
-    /// Takes what has been typed and nobody has read.
-    pub(crate) fn unread(&self) -> String {
-        let mut typed = Vec::new();
-        while self.has_unread() {
-            let mut buffer = [0; 4096];
-            let len = rustix::io::read(&self.slave, &mut buffer).unwrap();
-            typed.extend(&buffer[..len]);
-        }
-        String::from_utf8(typed).unwrap()
-    }
-
     /// All that the emulator holds, as the sequences that would restore it.
     pub(crate) fn state(&self) -> String {
         String::from_utf8(self.screen.restore()).unwrap()
@@ -147,7 +119,7 @@ impl Terminal {
         self.child.wait().unwrap()
     }
 
-    pub(crate) fn read(&mut self) {
+    fn read(&mut self) {
         let Some(mut master) = self.master.as_ref() else { return };
         let (mut buffer, mut effects) = ([0; 4096], Effects::new());
         // A flood must not keep the caller from looking.

@@ -5,7 +5,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 
 use exeunt_screen::{Effects, Screen, Size};
 
-use super::{DETACH, attach, detach, file, send};
+use super::{DETACH, assert_input, attach, detach, file, send};
 use crate::support::{Finish, Home, Terminal};
 
 /// A terminal that was sent `output` by the program itself.
@@ -222,4 +222,48 @@ fn attaching_works_where_the_session_s_leader_is_outside_the_pid_namespace() {
     viewer.wait_text("ready");
     viewer.type_in(b"\r");
     assert_eq!(viewer.finish().code(), Some(5));
+}
+
+#[test]
+fn keys_are_echoed_on_a_terminal_that_another_user_owns() {
+    let home = Home::new();
+    let Some(mut run) = home.as_other_user() else { return };
+    run.args([
+        "run",
+        "--",
+        "sh",
+        "-c",
+        "stty raw -echo; printf ready; dd bs=1 count=10 2>/dev/null",
+    ]);
+    let (mut user, mut shown) = (Terminal::run(run, 80, 24), String::from("ready"));
+    for key in '0'..='9' {
+        user.wait_text(&shown);
+        user.type_in(&[key as u8]);
+        shown.push(key);
+    }
+    assert_eq!(user.finish().code(), Some(0));
+    assert_eq!(user.text().trim(), shown);
+}
+
+#[test]
+fn keys_keep_their_order_however_they_are_split() {
+    let home = Home::new();
+    let id = home.start(&[], "stty raw -echo; printf ready; exec tee input");
+    let (mut user, mut typed) = (attach(&home, &id, "ready"), String::new());
+    let (paste, long) = ("\x1b[200~with \x1c in it\x1b[201~", "long ".repeat(99));
+    let keys = ["a", "b", "é", "\r", "\x1b[A", "\x1b[98;5u", "\x1bx", "\x1b[I", paste, &long];
+    let mut random = fastrand::Rng::with_seed(5);
+    for _ in 0..150 {
+        let key = random.choice(keys).unwrap();
+        let (first, rest) = key.as_bytes().split_at(random.usize(..=key.len()));
+        user.type_in(first);
+        user.type_in(rest);
+        typed += key;
+        if random.bool() {
+            user.until("the keys so far", |_| file(&home, "input").len() >= typed.len());
+        }
+    }
+    user.until("the last key", |_| file(&home, "input").len() >= typed.len());
+    assert_input(&home, &id, &typed);
+    detach(&mut user);
 }

@@ -8,7 +8,6 @@ mod hostile;
 mod inference;
 mod input;
 pub(crate) mod leaving;
-mod loans;
 mod manual;
 mod placed;
 mod queries;

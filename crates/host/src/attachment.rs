@@ -11,7 +11,7 @@ use futures_util::Sink;
 use serde::{Deserialize, Serialize};
 
 use crate::os_text::OsText;
-use crate::{Ask, Feed, HostError, Loan, Returned, Stream, WORKER_ID_VARIABLE, Worker};
+use crate::{Feed, HostError, Stream, WORKER_ID_VARIABLE, Worker};
 
 /// How to attach. By default the viewer may type, has no size, and never slows the worker.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -24,8 +24,6 @@ pub struct View {
     pub(crate) history: usize,
     pub(crate) agent: Option<OsText>,
     pub(crate) offsets: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) loan: Option<Loan>,
     /// The worker in which the viewer runs.
     pub(crate) inside: Option<WorkerId>,
 }
@@ -66,11 +64,6 @@ impl View {
     /// Asks for [`Shown::Reached`], with which a viewer that is cut off can catch up from the log.
     pub fn offsets(self, offsets: bool) -> Self {
         Self { offsets, ..self }
-    }
-
-    /// Offers the viewer's terminal to a keeper on this machine, which makes a key's echo quicker.
-    pub fn lends(self, loan: Loan) -> Self {
-        Self { loan: Some(loan), ..self }
     }
 
     /// Whether it is [lossless](Self::lossless).
@@ -116,10 +109,6 @@ pub enum Shown {
     /// The output at these offsets of the log was lost: to a fault in the keeper, or dropped from
     /// the log while a link was down.
     Missed(Range<u64>),
-    /// The keeper asks for the [`Loan`] that this viewer has offered.
-    Wanted(Ask),
-    /// The keeper no longer has or wants the terminal.
-    Returned(Returned),
     /// The worker has ended, and all of its output has come.
     Ended(Box<Worker>),
 }
@@ -137,6 +126,16 @@ pub enum Typed {
     /// The end of a piped input. If the viewer that started the worker leaves without this, the
     /// input is closed all the same and [noted as cut](crate::Notes::input_cut).
     Eof,
-    /// The answer to [`Shown::Wanted`].
-    Lend(Ask),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A client of 0.1.0 offers its terminal, and goes on using it itself unless a keeper asks.
+    #[test]
+    fn a_view_from_the_last_release_is_accepted() {
+        let sent = r#"{"lossless":true,"loan":{"detach":"C-a","number":3,"file_system":24}}"#;
+        assert!(serde_json::from_str::<View>(sent).unwrap().is_lossless());
+    }
 }

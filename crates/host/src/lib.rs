@@ -31,7 +31,6 @@
 //! - No viewer holds a terminal's worker up unless it asks to
 //!   (`a_stalled_viewer_skips_ahead_to_a_repaint`).
 //! - A terminal's query gets one answer (`a_query_is_answered_by_the_keeper_and_kept_from_viewers`).
-//! - A viewer's terminal is [borrowed](Loan) for one term at most (`the_term_counts_from_the_asking`).
 //! - A [prompt](Input::prompt) is not typed into a dialog that the worker's status or
 //!   [rules](StatusRule) show (`a_prompt_is_not_typed_into_a_dialog`).
 //! - Each exit is among the events exactly once (`events_come_in_order_and_resume_at_a_cursor`).
@@ -54,7 +53,6 @@ mod host;
 mod input;
 mod keeper;
 mod link;
-mod loan;
 mod local;
 mod log;
 mod os;
@@ -75,7 +73,6 @@ pub use home::Limits;
 pub use host::{Feed, Host};
 pub use input::{Delivery, Input};
 pub use keeper::entry::become_keeper_if_asked;
-pub use loan::{Ask, Loan, Returned};
 pub use local::{Keepers, LocalHost};
 pub use log::{LogQuery, Missing, Piece, Stream};
 pub use rules::StatusRule;

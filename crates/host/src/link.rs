@@ -48,26 +48,6 @@ impl Frames {
         self.wire.len()
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.wire.is_empty()
-    }
-
-    pub(crate) fn wire(&self) -> &[u8] {
-        &self.wire
-    }
-
-    /// The bytes, if this is one frame of them in that lane.
-    pub(crate) fn only_bytes(&self, lane: Lane) -> Option<&[u8]> {
-        self.wire.get(LENGTH..)?.strip_prefix(&[lane as u8]).filter(|_| self.last == 0)
-    }
-
-    pub(crate) fn append(&mut self, more: Self) {
-        if !more.is_empty() {
-            self.last = self.wire.len() + more.last;
-            self.wire.extend(more.wire);
-        }
-    }
-
     pub(crate) fn message(&mut self, message: &impl Serialize) -> io::Result<()> {
         let json = serde_json::to_vec(message)?;
         if json.len() > MAX_FRAME {
@@ -164,7 +144,7 @@ pub(crate) struct Outbox(WriteHalf<UnixStream>);
 
 impl Outbox {
     pub(crate) async fn write(&mut self, frames: &Frames) -> io::Result<()> {
-        self.0.write_all(frames.wire()).await
+        self.0.write_all(&frames.wire).await
     }
 
     pub(crate) async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {

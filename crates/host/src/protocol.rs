@@ -13,7 +13,7 @@ use exeunt_screen::Size;
 use serde::{Deserialize, Serialize};
 
 use crate::os_text::OsText;
-use crate::{Ask, Delivery, HostError, Input, Limits, Returned, Start, Stream, View, Worker};
+use crate::{Delivery, HostError, Input, Limits, Start, Stream, View, Worker};
 
 /// Adding a request, or a field that has a default, does not change this.
 pub(crate) const VERSION: u32 = 1;
@@ -56,7 +56,6 @@ pub(crate) enum Request {
 pub(crate) enum Gesture {
     Resized(Size),
     Eof,
-    Lend(Ask),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -81,9 +80,6 @@ pub(crate) enum Reply {
     Reached(u64),
     /// For a viewer: the output at these offsets was read and will never come.
     Missed(Range<u64>),
-    /// For a viewer that lends its terminal, as is the next.
-    Wanted(Ask),
-    Returned(Returned),
     Done,
     Failed(HostError),
 }

@@ -7,7 +7,6 @@ use crate::scan::{CAN, Scanner, Token, number, put, split_osc};
 
 /// Terminals keep no deeper stacks than this, so more pops would undo nothing.
 const MAX_DEPTH: u16 = 4096;
-const SHIFT_OUT: u8 = 0x0e;
 
 /// Watches what is written to a terminal, and gives the bytes that undo it.
 ///
@@ -57,38 +56,6 @@ impl Leave {
     /// Pushes the title on the terminal's own stack, from where [`undo`](Self::undo) pops it.
     pub const SAVE_TITLE: &'static [u8] = b"\x1b[22;0t";
 
-    /// To be [watched](Self::watch) in place of output that was not seen, but [only drew](Self::only_draws).
-    pub const ANY_DRAWING: &'static [u8] = b"\x1b[1m\x1b[?25l\x1b[?2026h";
-
-    /// Whether `output` is whole, and does no more than write, erase, scroll and move the cursor.
-    ///
-    /// It may set attributes, hide the cursor and synchronise its updates, all of which are safe to
-    /// undo without knowing. Most else is not: to leave the alternate screen twice moves the cursor.
-    pub fn only_draws(mut output: &[u8]) -> bool {
-        let mut scanner = Scanner::default();
-        while let Some(token) = scanner.next(&mut output) {
-            let draws = match token {
-                Token::Ascii(_) | Token::Char(_) => true,
-                Token::Control(byte) => byte != SHIFT_OUT,
-                Token::Escape { body, .. } => {
-                    matches!(body, b"7" | b"8" | b"D" | b"E" | b"M" | b"(B")
-                }
-                Token::Csi { csi, .. } => match csi.command() {
-                    (0, 0, action) => b"@ABCDEFGHJKLMPSTX`bdfm".contains(&action),
-                    (b'?', 0, b'h' | b'l') => {
-                        csi.values().iter().all(|mode| matches!(mode, 25 | 2026))
-                    }
-                    _ => false,
-                },
-                Token::String { .. } => false,
-            };
-            if !draws {
-                return false;
-            }
-        }
-        !scanner.is_unfinished()
-    }
-
     /// A watcher of a terminal that nothing has been written to.
     pub fn new() -> Self {
         Self::default()
@@ -99,7 +66,7 @@ impl Leave {
         let Self { scanner, changes } = self;
         while let Some(token) = scanner.next(&mut written) {
             match token {
-                Token::Control(SHIFT_OUT) => changes.charsets = true,
+                Token::Control(0x0e) => changes.charsets = true,
                 Token::Escape { body, .. } => changes.escape(body),
                 Token::Csi { csi, .. } => changes.csi(csi),
                 Token::String { kind: b']', body, .. } => changes.osc(body),

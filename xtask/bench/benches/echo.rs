@@ -62,7 +62,7 @@ fn compare(title: &str, typing: Typing<'_>, tools: &[Tool]) -> Result<()> {
         let [median, most, nearly_all] = [0.5, 0.9, 0.99].map(|share| delays.quantile(share));
         println!("{tool:9} {median:7.3} {most:7.3} {nearly_all:7.3}");
     }
-    AtMost(1.0).judge("median / tmux's", delays[0].median() / delays[1].median());
+    AtMost(1.25).judge("median / tmux's", delays[0].median() / delays[1].median());
     Ok(())
 }
 

@@ -55,8 +55,7 @@ impl Attach {
 }
 
 pub(super) async fn join(app: &App, worker: &Located, read_only: bool) -> Result<Parting, Fault> {
-    let mut view =
-        session::offer_terminal(app, &worker.route, View::default().read_only(read_only));
+    let mut view = View::default().read_only(read_only);
     view = view.history(if io::stdout().is_terminal() { HISTORY } else { 0 });
     view = os::terminal_size().into_iter().fold(view, View::size);
     // An empty path has no absolute form.

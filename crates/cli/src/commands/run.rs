@@ -69,7 +69,7 @@ impl Run {
     async fn foreground(&self, app: &App, route: Route) -> Result<Status, Fault> {
         let on_terminal = io::stdout().is_terminal() && !app.out.is_json();
         let pty = self.launch.wants_pty(on_terminal && io::stdin().is_terminal());
-        let mut view = session::offer_terminal(app, &route, View::default().lossless(!on_terminal));
+        let mut view = View::default().lossless(!on_terminal);
         let own_size = os::terminal_size().filter(|_| self.launch.size.is_none());
         view = own_size.into_iter().fold(view, View::size);
         let request = self.launch.start(app, pty, true)?.attached(view);

@@ -38,10 +38,6 @@ impl<'a> Aside<'a> {
         }
     }
 
-    pub(super) fn is_prompting(&self) -> bool {
-        self.loan.is_some()
-    }
-
     pub(super) async fn answer(&mut self, knock: Knock, glass: &mut Glass) -> io::Result<()> {
         match knock {
             Knock::Notice(..) if !io::stderr().is_terminal() => knock.say(),

@@ -4,66 +4,50 @@ use std::future::pending;
 
 use exeunt_detached::ignore;
 use exeunt_host::Typed;
+use exeunt_screen::DetachWatch;
 use futures_util::future::OptionFuture;
 use tokio::io::AsyncReadExt;
 use tokio::sync::mpsc;
-use tokio::task::coop::unconstrained;
 
-use super::lender::Lender;
 use super::tty::RawMode;
 use super::{Leaving, streams};
 use crate::fault::Fault;
 
 const READ: usize = 4096;
 
-/// Passes our input on until the user leaves. With `detaches`, the detach key is one way to.
+/// Passes our input on until the user leaves. With `detach`, the detach key is one way to.
 pub(super) async fn read(
     typed: &mpsc::Sender<Typed>,
-    detaches: bool,
-    lender: &Lender,
+    mut detach: Option<DetachWatch>,
     raw: Option<&RawMode>,
 ) -> Result<Leaving, Fault> {
     let unreadable = || Fault::cannot("read standard input");
     let mut stdin = streams::keyboard().map_err(unreadable())?;
     let (mut buffer, mut prompting) = ([0; READ], raw.map(RawMode::is_lent));
     loop {
-        if lender.keeper_has_it() {
-            // While we watch the terminal, each key wakes us.
-            drop(stdin);
-            lender.wait_until_back().await;
-            stdin = streams::keyboard().map_err(unreadable())?;
-        }
-        let mut read = lender.take_held();
-        if read.is_empty() {
-            let is_ours = prompting.as_mut().is_none_or(|it| !*it.borrow_and_update());
-            let len = tokio::select! {
-                biased;
-                () = lender.changed() => continue,
-                Some(_) = OptionFuture::from(prompting.as_mut().map(|it| it.changed())) => continue,
-                len = stdin.read(&mut buffer), if is_ours && lender.has_room() => len,
-            };
-            read.extend(match len {
-                Ok(0) | Err(_) if raw.is_some() => return Ok(Leaving::HungUp),
-                // A terminal has no end of input to pass on. A typed Ctrl-D could submit half a command.
-                Ok(0) => return pending().await,
-                len => &buffer[..len.map_err(unreadable())?],
-            });
-        }
-        let input = if detaches {
-            let (found, keys) = lender.sift(&read);
-            if keys.is_empty() && !found.detach {
-                continue;
-            }
-            let input = if found.typed { Typed::Keys(keys) } else { Typed::Report(keys) };
-            if found.detach {
-                ignore(typed.try_send(input), "the user has asked to leave");
-                return Ok(Leaving::Key);
-            }
-            input
-        } else {
-            Typed::Keys(read)
+        let is_ours = prompting.as_mut().is_none_or(|it| !*it.borrow_and_update());
+        let len = tokio::select! {
+            biased;
+            Some(_) = OptionFuture::from(prompting.as_mut().map(|it| it.changed())) => continue,
+            len = stdin.read(&mut buffer), if is_ours => len,
         };
-        // No loan may begin while keys are in our hands and the queue looks empty.
-        unconstrained(typed.send(input)).await.map_err(Fault::cannot("pass input on"))?;
+        let read = match len {
+            Ok(0) | Err(_) if raw.is_some() => return Ok(Leaving::HungUp),
+            // A terminal has no end of input to pass on. A typed Ctrl-D could submit half a command.
+            Ok(0) => return pending().await,
+            len => &buffer[..len.map_err(unreadable())?],
+        };
+        let mut keys = Vec::new();
+        let found = detach.as_mut().map(|watch| watch.feed(read, &mut keys));
+        let input = match found {
+            Some(found) if found.typed => Typed::Keys(keys),
+            Some(_) => Typed::Report(keys),
+            None => Typed::Keys(read.to_vec()),
+        };
+        if found.is_some_and(|found| found.detach) {
+            ignore(typed.try_send(input), "the user has asked to leave");
+            return Ok(Leaving::Key);
+        }
+        typed.send(input).await.map_err(Fault::cannot("pass input on"))?;
     }
 }

@@ -4,7 +4,6 @@ mod aside;
 mod filter;
 mod interrupt;
 mod keys;
-mod lender;
 mod signals;
 mod streams;
 mod terminal;
@@ -17,7 +16,6 @@ use exeunt_host::{HostError, Missing, Worker};
 
 pub(crate) use filter::{filter, replay};
 pub(crate) use interrupt::Interrupt;
-pub(crate) use lender::offer_terminal;
 pub(crate) use signals::Signals;
 pub(crate) use terminal::{Role, terminal};
 

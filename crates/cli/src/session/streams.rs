@@ -49,7 +49,7 @@ fn share(stream: impl AsFd) -> io::Result<File> {
 }
 
 /// Fails unless `stream` is our controlling terminal. That one can be opened even after `su`.
-pub(super) fn own_terminal(stream: impl AsFd, access: OFlags) -> io::Result<OwnedFd> {
+fn own_terminal(stream: impl AsFd, access: OFlags) -> io::Result<OwnedFd> {
     let foreground = tcgetpgrp(stream)?;
     let flags = access | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let ours = rustix::fs::open("/dev/tty", flags, Mode::empty())?;

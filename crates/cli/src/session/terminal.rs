@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::convert::Infallible;
-use std::future::ready;
 use std::io;
 use std::ops::Range;
 use std::time::Duration;
@@ -15,7 +14,6 @@ use tokio::signal::unix::SignalKind;
 use tokio::sync::mpsc;
 
 use super::aside::Aside;
-use super::lender::Lender;
 use super::signals::listen_for;
 use super::tty::{Glass, RawMode};
 use super::{Leaving, Parting, Signals, cut_short, keys, mention, mention_gap};
@@ -49,15 +47,14 @@ pub(crate) async fn terminal(
     role: Role,
     signals: &mut Signals,
 ) -> Result<Parting, Fault> {
-    let mut glass = Glass::new(app);
+    let mut glass = Glass::open(app)?;
     let mut tenancy = app.hosts.desk.occupy();
     let resumed = listen_for(SignalKind::from_raw(libc::SIGCONT))?;
     let raw = RawMode::enter(app)?;
     let aside = Aside::new(&mut tenancy, raw.as_ref());
     // Data that is piped to a worker may hold any byte.
-    let detaches = raw.is_some() || role == Role::Viewer;
+    let detach = (raw.is_some() || role == Role::Viewer).then(|| app.settings.detach_key.watch());
     let (typed, mut queue) = mpsc::channel(TYPED_AHEAD);
-    let lender = Lender::new(app.settings.detach_key, typed.clone());
     let typed_ctrl_c = Cell::new(false);
     let mut pass_on = std::pin::pin!(async {
         while let Some(typed) = queue.recv().await {
@@ -74,15 +71,14 @@ pub(crate) async fn terminal(
     let parting = tokio::select! {
         // A key is passed on in the turn that reads it, and ahead of any flood.
         biased;
-        why = keys::read(&typed, detaches, &lender, raw.as_ref()) => why.map(Parting::Left),
+        why = keys::read(&typed, detach, raw.as_ref()) => why.map(Parting::Left),
         Some(never) = OptionFuture::from(raw.as_ref().map(|raw| raw.keep(resumed))) => match never {},
         Err(fault) = watch_size(&typed), if follow_size => Err(fault),
         Err(error) = &mut pass_on => Err(worker.fault(error)),
         why = signals.leaving(app, (role != Role::Viewer).then_some(worker)) => Ok(Parting::Left(why)),
-        parting = show(app, worker, output, (&mut glass, &lender), aside, &mut gaps, role) => parting,
+        parting = show(app, worker, output, &mut glass, aside, &mut gaps, role) => parting,
     };
     signals.interrupt_typed = raw.is_some() && typed_ctrl_c.get();
-    lender.call_in(&mut glass).await;
     drop(typed);
     if let Ok(Parting::Left(Leaving::Key)) = parting {
         ignore(tokio::time::timeout(LAST_KEYS, pass_on).await, "the user has asked to leave");
@@ -98,35 +94,21 @@ async fn show(
     app: &App,
     worker: &Located,
     output: Feed<Shown>,
-    (glass, lender): (&mut Glass, &Lender),
+    glass: &mut Glass,
     mut aside: Aside<'_>,
     gaps: &mut Vec<Range<u64>>,
     role: Role,
 ) -> Result<Parting, Fault> {
     let (mut batches, mut is_read) = (output.ready_chunks(BATCH), true);
-    let mut wanted = None;
     loop {
-        let knock = async {
-            lender.wait_until_back().await;
-            aside.knock().await
-        };
         let (batch, mut written) = tokio::select! {
             biased;
-            knock = knock => (Vec::new(), aside.answer(knock, glass).await),
+            knock = aside.knock() => (Vec::new(), aside.answer(knock, glass).await),
             batch = batches.next() => (batch.ok_or_else(|| worker.fault(cut_short()))?, Ok(())),
-            Some(ask) = ready(wanted.take()) => {
-                if !aside.is_prompting() {
-                    lender.lend(ask, glass);
-                }
-                continue;
-            }
         };
         let mut over = None;
         for shown in batch {
-            wanted = None;
             match shown {
-                Ok(Shown::Wanted(ask)) => wanted = Some(ask),
-                Ok(Shown::Returned(returned)) => lender.take_back(&returned, glass),
                 Ok(Shown::Output(_, bytes)) if is_read => glass.show(bytes),
                 Ok(Shown::Repaint) if is_read => {
                     written = written.and(glass.reset().await.map(drop))

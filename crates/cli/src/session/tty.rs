@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io::{self, IsTerminal};
 use std::mem;
-use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use exeunt_detached::ignore;
@@ -81,47 +80,31 @@ impl Drop for RawMode {
 
 /// Our output, and what it would take to undo what has been written to it.
 pub(super) struct Glass {
-    stream: BorrowedFd<'static>,
-    /// Opened when there is something to write.
-    file: Option<Box<dyn AsyncWrite + Unpin>>,
-    written: Written,
+    file: Box<dyn AsyncWrite + Unpin>,
+    /// Absent if it is no terminal.
+    leave: Option<Leave>,
+    at_line_start: bool,
     title_is_saved: bool,
     /// What is left to write of an undoing. It goes first, and is never dropped.
     owed: VecDeque<u8>,
     pending: VecDeque<u8>,
 }
 
-/// Where the worker's output has left the terminal, whoever wrote it there.
-struct Written {
-    /// Absent if it is no terminal.
-    leave: Option<Leave>,
-    at_line_start: bool,
-}
-
-impl Written {
-    fn note(&mut self, bytes: &[u8]) {
-        if let Some(&last) = bytes.last() {
-            self.at_line_start = last == b'\n';
-            self.leave.iter_mut().for_each(|leave| leave.watch(bytes));
-        }
-    }
-}
-
 impl Glass {
-    pub(super) fn new(app: &App) -> Self {
+    pub(super) fn open(app: &App) -> Result<Self, Fault> {
         let stream = streams::output(app);
-        Self {
-            stream,
-            file: None,
-            written: Written { leave: stream.is_terminal().then(Leave::new), at_line_start: true },
+        Ok(Self {
+            file: streams::display(stream).map_err(Fault::cannot("use a standard stream"))?,
+            leave: stream.is_terminal().then(Leave::new),
+            at_line_start: true,
             title_is_saved: false,
             owed: VecDeque::new(),
             pending: VecDeque::new(),
-        }
+        })
     }
 
     pub(super) fn is_terminal(&self) -> bool {
-        self.written.leave.is_some()
+        self.leave.is_some()
     }
 
     pub(super) fn show(&mut self, bytes: Vec<u8>) {
@@ -137,18 +120,8 @@ impl Glass {
         }
     }
 
-    /// Stops watching a terminal that has been flushed, so that another's writes do not wake us.
-    pub(super) fn let_go(&mut self) {
-        self.file = None;
-    }
-
-    /// Takes account of what another has written since [`let_go`](Self::let_go).
-    pub(super) fn note(&mut self, drawn: &[u8]) {
-        self.written.note(drawn);
-    }
-
     pub(super) fn shows_alternate_screen(&self) -> bool {
-        self.written.leave.as_ref().is_some_and(Leave::is_on_alternate_screen)
+        self.leave.as_ref().is_some_and(Leave::is_on_alternate_screen)
     }
 
     /// Makes way for a repaint, behind what has been shown. Says whether there was anything to undo.
@@ -161,7 +134,7 @@ impl Glass {
     /// Puts the cursor where somebody else can write a line.
     pub(super) async fn start_line(&mut self) -> io::Result<()> {
         self.flush().await?;
-        if self.is_terminal() && !mem::replace(&mut self.written.at_line_start, true) {
+        if self.is_terminal() && !mem::replace(&mut self.at_line_start, true) {
             self.owed.extend(b"\r\n");
         }
         self.flush().await
@@ -175,18 +148,13 @@ impl Glass {
 
     /// If this is cancelled, the next call goes on where it was.
     pub(super) async fn flush(&mut self) -> io::Result<()> {
-        let file = match &mut self.file {
-            Some(file) => file,
-            None if self.owed.is_empty() && self.pending.is_empty() => return Ok(()),
-            None => self.file.insert(streams::display(self.stream)?),
-        };
+        let file = &mut self.file;
         file.write_all_buf(&mut self.owed).await?;
         while let (next @ [_, ..], _) = self.pending.as_slices() {
             let len = file.write(&next[..next.len().min(MAX_WRITE)]).await?;
-            if len == 0 {
-                return Err(io::ErrorKind::WriteZero.into());
-            }
-            self.written.note(&next[..len]);
+            let &last = next[..len].last().ok_or(io::ErrorKind::WriteZero)?;
+            self.at_line_start = last == b'\n';
+            self.leave.iter_mut().for_each(|leave| leave.watch(&next[..len]));
             self.pending.drain(..len);
         }
         file.flush().await
@@ -198,7 +166,7 @@ impl Glass {
             // On a slow terminal, the rest of a flood would use up the time that the undoing needs.
             self.pending.clear();
             self.undo();
-            if to_speak && !self.written.at_line_start {
+            if to_speak && !self.at_line_start {
                 self.owed.extend(b"\r\n");
             }
         }
@@ -207,7 +175,7 @@ impl Glass {
     }
 
     fn undo(&mut self) {
-        self.owed.extend(self.written.leave.iter_mut().flat_map(Leave::undo));
+        self.owed.extend(self.leave.iter_mut().flat_map(Leave::undo));
         self.title_is_saved = false;
     }
 }

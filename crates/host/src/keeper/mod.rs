@@ -3,7 +3,6 @@
 //! It runs on one thread. No lock here is held across an await, but the keyboard's.
 
 mod agent;
-mod borrowing;
 pub(crate) mod entry;
 mod finish;
 mod inference;

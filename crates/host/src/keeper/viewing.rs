@@ -1,16 +1,13 @@
 //! An attached client, in both directions.
 
-use std::future::poll_fn;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use exeunt_detached::{ignore, report};
 use exeunt_screen::Size;
-use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::borrowing::Borrower;
 use super::stage::Ticket;
 use super::{Keeper, agent};
 use crate::View;
@@ -21,10 +18,7 @@ use crate::protocol::{Gesture, Reply};
 struct Place {
     keeper: Arc<Keeper>,
     ticket: Ticket,
-    /// Only for such a viewer does the pump wait.
-    lossless: bool,
     wake: Arc<Notify>,
-    borrower: Mutex<Borrower>,
 }
 
 /// Takes a place at once, and gives the rest of the session to be run.
@@ -58,10 +52,9 @@ pub(super) async fn wait_for_lossless(keeper: &Keeper) {
 
 impl Place {
     fn take(keeper: &Arc<Keeper>, view: &View, from_start: bool) -> Self {
-        let lossless = view.lossless || !keeper.pty;
-        let (ticket, wake) = keeper.stage.lock().join(view, lossless, from_start);
-        let borrower = Mutex::new(Borrower::new(view.loan.clone().filter(|_| keeper.pty)));
-        let place = Self { keeper: Arc::clone(keeper), ticket, lossless, wake, borrower };
+        let (ticket, wake) =
+            keeper.stage.lock().join(view, view.lossless || !keeper.pty, from_start);
+        let place = Self { keeper: Arc::clone(keeper), ticket, wake };
         place.lead();
         place
     }
@@ -70,8 +63,6 @@ impl Place {
         let listening = self.listen(&mut inbox, read_only);
         tokio::pin!(listening);
         tokio::select! {
-            // Listening may give a loan up, and does not wake `show` to say so.
-            biased;
             heard = &mut listening => heard,
             shown = self.show(&mut outbox) => match unless_gone(shown.map(Some))? {
                 Some(()) => Ok(()),
@@ -91,21 +82,16 @@ impl Place {
         loop {
             let ended = self.keeper.ended.borrow().clone();
             let mut backlog = self.keeper.stage.lock().take_backlog(self.ticket)?;
-            if self.lossless {
-                self.keeper.stage_changed.notify_one();
-            }
+            self.keeper.stage_changed.notify_one();
             if let Some(worker) = ended {
                 backlog.message(&Reply::Ended(worker))?;
-                let last = self.borrower.lock().give_back(backlog)?;
-                return outbox.write(&last).await;
+                return outbox.write(&backlog).await;
             }
-            let frames = self.borrower.lock().divert(backlog)?;
-            outbox.write(&frames).await?;
-            drop(frames);
+            outbox.write(&backlog).await?;
+            drop(backlog);
             tokio::select! {
                 biased;
                 () = self.wake.notified() => {}
-                () = poll_fn(|cx| self.borrower.lock().poll_end(cx)) => {}
                 _ = self.keeper.ended() => {}
             }
         }
@@ -115,23 +101,13 @@ impl Place {
     async fn listen(&self, inbox: &mut Inbox, read_only: bool) -> io::Result<()> {
         let (keeper, keyboard) = (&self.keeper, &self.keeper.keyboard);
         let heard = loop {
-            let frame = tokio::select! {
-                biased;
-                frame = inbox.frame() => frame,
-                (lane, keys) = poll_fn(|cx| self.borrower.lock().poll_keys(cx)) => {
-                    Ok(Some(Frame::Bytes(lane, keys)))
-                }
-            };
-            match frame {
+            match inbox.frame().await {
                 Ok(Some(_)) if read_only => {}
                 Ok(Some(Frame::Bytes(lane, bytes))) => {
                     if lane == Lane::Main {
                         self.lead();
-                        self.borrower.lock().note_key();
                     }
-                    self.borrower.lock().is_passing = true;
                     let passed = keyboard.pass(&bytes).await;
-                    self.borrower.lock().is_passing = false;
                     if passed.is_err() && !keeper.pty {
                         // The worker has closed its input. Not reading holds back whoever feeds us.
                         return std::future::pending().await;
@@ -142,7 +118,6 @@ impl Place {
                     let counts = keeper.stage.lock().resized(self.ticket, size);
                     self.resize(counts, Some(self.ticket));
                 }
-                Ok(Some(Frame::Message(Gesture::Lend(ask)))) => self.borrower.lock().accept(ask),
                 Ok(Some(Frame::Message(Gesture::Eof))) if keeper.pty => {}
                 Ok(Some(Frame::Message(Gesture::Eof))) => keyboard.close(|| ()).await,
                 gone => break gone.map(drop),

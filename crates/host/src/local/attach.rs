@@ -79,7 +79,6 @@ async fn pass_on(mut outbox: Outbox, typed: Typed) -> Result<Outbox, HostError> 
         Typed::Report(bytes) => frames.bytes(Lane::Side, &bytes),
         Typed::Resized(size) => frames.message(&Gesture::Resized(size)).map_err(broken)?,
         Typed::Eof => frames.message(&Gesture::Eof).map_err(broken)?,
-        Typed::Lend(ask) => frames.message(&Gesture::Lend(ask)).map_err(broken)?,
     }
     match unless_gone(outbox.write(&frames).await.map(Some)).map_err(broken)? {
         Some(()) => Ok(outbox),
@@ -123,8 +122,6 @@ impl Viewing {
                 Some(Frame::Message(Reply::Missed(gap))) => {
                     self.ready.push_back(Shown::Missed(gap))
                 }
-                Some(Frame::Message(Reply::Wanted(ask))) => return Ok(Some(Shown::Wanted(ask))),
-                Some(Frame::Message(Reply::Returned(it))) => return Ok(Some(Shown::Returned(it))),
                 Some(Frame::Message(Reply::Ended(worker))) => {
                     self.inbox = None;
                     self.ready.push_back(Shown::Ended(worker));

@@ -128,11 +128,6 @@ impl DetachWatch {
         found
     }
 
-    /// Whether the input so far ends outside any key, report or paste.
-    pub fn is_between_keys(&self) -> bool {
-        self.state == State::Ground
-    }
-
     fn plain(&mut self, byte: u8, forward: &mut Vec<u8>, found: &mut Input) {
         forward.push(byte);
         found.typed |= !matches!(self.state, State::Mouse(_));

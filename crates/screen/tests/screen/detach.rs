@@ -92,14 +92,3 @@ fn a_key_that_is_needed_for_typing_is_refused() {
         assert!(name.parse::<DetachKey>().is_err(), "{name}");
     }
 }
-
-#[test]
-fn input_is_between_keys_only_where_another_watch_could_take_over() {
-    let is_between = |input: &str| {
-        let mut watch = DetachKey::default().watch();
-        watch.feed(input.as_bytes(), &mut Vec::new());
-        watch.is_between_keys()
-    };
-    assert_eq!(["", "a", "\x1b[A", "\x1b[200~a\x1b[201~"].map(is_between), [true; 4]);
-    assert_eq!(["\x1b", "\x1b[92;", "\x1b[200~a", "\x1b[M a"].map(is_between), [false; 4]);
-}

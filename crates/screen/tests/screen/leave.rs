@@ -58,27 +58,3 @@ fn the_users_title_and_cursor_survive() {
     assert_eq!(snapshot.title.as_deref(), Some("mine"));
     assert_eq!((snapshot.cursor.row, snapshot.cursor.col), (2, 3));
 }
-
-#[test]
-fn what_only_draws_can_be_undone_unseen() {
-    let mut leave = Leave::new();
-    leave.watch(Leave::ANY_DRAWING);
-    let undo = leave.undo();
-    for drawing in
-        ["é\r\n\x08", "\x1b[?25l\x1b[3;2H\x1b[1;31mx\x1b[K", "\x1b[?2026h\x1b7\x1b(B\x1b[2L"]
-    {
-        assert!(Leave::only_draws(drawing.as_bytes()), "{drawing:?}");
-        let mut terminal = screen("9x5", drawing);
-        feed(&mut terminal, [&undo[..], b"\x1b[H\x1b[J\x1b7"].concat());
-        assert_eq!(text(&terminal.restore()), text(&screen("9x5", "").restore()), "{drawing:?}");
-    }
-}
-
-#[test]
-fn a_mode_a_string_or_half_a_sequence_is_more_than_drawing() {
-    let modes = ["\x1b[?1049l", "\x1b[?25;1000h", "\x1b[<u", "\x1b[>4;2m", "\x1b[4h", "\x1b[2;3r"];
-    let others = ["\x1b=", "\x1bc", "\x0e", "\x1b(0", "\x1b[23t", "\x1b]2;title\x07", "\x1b[3"];
-    for more in modes.into_iter().chain(others) {
-        assert!(!Leave::only_draws(format!("text{more}").as_bytes()), "{more:?}");
-    }
-}
