@@ -13,7 +13,8 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("pty-supervisor", &["detached"]),
     ("exit-evidence", &["detached"]),
     ("screen", &[]),
-    ("host", &["pty-supervisor", "exit-evidence", "screen"]),
+    ("host-api", &["pty-supervisor", "exit-evidence", "screen"]),
+    ("host", &["host-api"]),
     ("relay", &["host"]),
     ("recovery", &["exit-evidence"]),
     ("attach", &["detached"]),
@@ -113,6 +114,6 @@ mod tests {
     #[test]
     fn the_command_reaches_every_crate() {
         let cli = Layer::of_package("exeunt").unwrap();
-        assert_eq!(Layer::all().filter(|&layer| cli.reaches(layer)).count(), 12);
+        assert_eq!(Layer::all().filter(|&layer| cli.reaches(layer)).count(), LAYERS.len());
     }
 }

@@ -3,11 +3,12 @@
 use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use exeunt_attach::{Background, BoxError, Error, MessageId, TaskId, async_trait};
 use exeunt_detached::ignore;
-use exeunt_host::evidence::{Ending, WorkerId};
-use exeunt_host::{Host, HostError, LocalHost, Shown, Start, Stream, View, WORKER_ID_VARIABLE};
+use exeunt_host_api::evidence::{Ending, WorkerId};
+use exeunt_host_api::{Host, HostError, Shown, Start, Stream, View, WORKER_ID_VARIABLE};
 use futures_util::StreamExt;
 use serde::Deserialize;
 
@@ -26,7 +27,7 @@ const REPORT_BYTES: usize = 64 << 10;
 /// It [serves every wait](Background::serves_every_wait) but the worker's own.
 #[derive(Debug, Clone)]
 pub struct InWorker {
-    host: LocalHost,
+    host: Arc<dyn Host>,
     program: PathBuf,
     arguments: fn(TaskId, Option<MessageId>) -> Vec<OsString>,
 }
@@ -37,11 +38,11 @@ impl InWorker {
     /// If it cannot, it says why on stderr and exits with a code other than 0. For the waiter to get
     /// [the same error](Error::reported), it also prints `{"error":{"code":…,"message":…}}` on stdout.
     pub fn new(
-        host: LocalHost,
+        host: impl Host + 'static,
         program: impl Into<PathBuf>,
         arguments: fn(TaskId, Option<MessageId>) -> Vec<OsString>,
     ) -> Self {
-        Self { host, program: program.into(), arguments }
+        Self { host: Arc::new(host), program: program.into(), arguments }
     }
 
     /// Whether this process is such a worker, and so executes its tasks itself.

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use exeunt_detached::escaped;
-use exeunt_host::evidence::Ending;
-use exeunt_host::supervisor::Signal;
+use exeunt_host_api::evidence::Ending;
+use exeunt_host_api::supervisor::Signal;
 
 /// How much of the end of standard error is quoted, once escaped. A description keeps only the first
 /// 1,024 bytes of each message, and it is the last line that matters.

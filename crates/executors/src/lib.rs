@@ -1,7 +1,7 @@
 //! Runs the turns of durable tasks with a command, or with an Agent Client Protocol agent.
 //!
 //! Each is an [`Executor`](attach::Executor) for [`Tasks`](attach::Tasks), and runs its processes as
-//! workers of a [`LocalHost`](host::LocalHost). So a process that takes a task over can find what
+//! workers of any [`Host`](host::Host). So a process that takes a task over can find what
 //! the last one started, and knows how it ended.
 //!
 //! Start at [`CommandExecutor`], or at `AcpExecutor` with the feature `acp`. [`InWorker`] executes a
@@ -43,11 +43,14 @@
 //!   ends nothing (`a_rate_limit_and_an_overload_are_retried_in_the_same_session`).
 //!
 //! # Not promised
+//! The host must share this process's file system, where programs are looked for and a turn's input
+//! is written. On a remote host, a result that the log has dropped fails its task.
+//!
 //! An agent's turn ends with its executor and is asked again, so its tools may run twice. Usage is
 //! the agent's own word, and a budget ends a turn only once the agent has reported passing it.
 //!
 //! # Layer
-//! Uses `exeunt-attach` and `exeunt-host`. Knows nothing of the command line.
+//! Uses `exeunt-attach` and `exeunt-host-api`. Knows nothing of the command line.
 #![forbid(unsafe_code)]
 #![deny(missing_docs, unreachable_pub)]
 
@@ -65,7 +68,13 @@ mod workers;
 pub use acp::{AcpExecutor, NotInstalled};
 pub use background::InWorker;
 pub use command::CommandExecutor;
+/// The crate whose tasks these execute.
+pub use exeunt_attach as attach;
+/// The types of a host, and the local host.
+#[cfg(feature = "local")]
+pub use exeunt_host as host;
+/// The types of a host. The feature `local` adds the local host.
+#[cfg(not(feature = "local"))]
+pub use exeunt_host_api as host;
 #[cfg(feature = "acp")]
 pub use presets::{Preset, PresetError, Presets, Ui};
-/// The crates whose types this one's interface is made of.
-pub use {exeunt_attach as attach, exeunt_host as host};

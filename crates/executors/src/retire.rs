@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use exeunt_attach::{Assignment, BoxError, Event, TaskId};
-use exeunt_host::evidence::{ExitSource, Reason, Seal, Verdict, WorkerId};
-use exeunt_host::{DEFAULT_GRACE, Host, HostError, LocalHost, Worker};
+use exeunt_host_api::evidence::{Reason, Seal, Verdict, WorkerId};
+use exeunt_host_api::{DEFAULT_GRACE, Host, HostError, Worker};
 use tokio::time::Instant;
 
 use crate::workers;
@@ -24,7 +24,7 @@ pub(crate) fn leftovers(worker: &Worker) -> Option<String> {
 }
 
 /// Stops the worker's whole tree, and forbids its start if that has not happened.
-async fn stop(host: &LocalHost, id: &WorkerId) -> Result<Worker, HostError> {
+async fn stop(host: &dyn Host, id: &WorkerId) -> Result<Worker, HostError> {
     // A dead executor's start may still be on its way, and only a seal can forbid it.
     match host.seal(id).await? {
         Seal::Forbidden => Ok(Worker::unverifiable(id.clone(), Reason::NoRecord)),
@@ -35,7 +35,7 @@ async fn stop(host: &LocalHost, id: &WorkerId) -> Result<Worker, HostError> {
 
 /// Stops the worker's tree, and fails unless it is seen gone. A turn may then be run again.
 pub(crate) async fn require_gone(
-    host: &LocalHost,
+    host: &dyn Host,
     task: TaskId,
     id: &WorkerId,
 ) -> Result<(), BoxError> {
@@ -63,7 +63,7 @@ pub(crate) async fn require_gone(
 ///
 /// With `force`, a record that can never be verified from here is dropped too. That claims no death.
 pub(crate) async fn retire(
-    host: &LocalHost,
+    host: &dyn Host,
     id: &WorkerId,
     force: bool,
 ) -> Result<Option<String>, HostError> {
@@ -87,7 +87,7 @@ pub(crate) async fn retire(
 
 /// As [`retire`], with the warning in the task's journal. A cancel forces it.
 pub(crate) async fn retire_for(
-    host: &LocalHost,
+    host: &dyn Host,
     task: &Assignment,
     id: &WorkerId,
 ) -> Result<(), BoxError> {
@@ -99,7 +99,7 @@ pub(crate) async fn retire_for(
 }
 
 /// Retires every worker that has had that role for the task, without the help of a note.
-pub(crate) async fn purge(host: &LocalHost, role: &str, task: TaskId) -> Result<(), BoxError> {
+pub(crate) async fn purge(host: &dyn Host, role: &str, task: TaskId) -> Result<(), BoxError> {
     let name = workers::name(role, task)?;
     for worker in host.list().await?.iter().filter(|worker| *worker.id.name() == name) {
         retire(host, &worker.id, true).await?;

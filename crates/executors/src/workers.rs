@@ -5,9 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use exeunt_attach::{Assignment, BoxError, Fault, Plan, TaskId};
 use exeunt_detached::blocking;
-use exeunt_host::evidence::Name;
-use exeunt_host::supervisor::{LaunchError, Spec};
-use exeunt_host::{DEFAULT_GRACE, HostError, Start};
+use exeunt_host_api::evidence::Name;
+use exeunt_host_api::supervisor::{LaunchError, Spec};
+use exeunt_host_api::{DEFAULT_GRACE, HostError, Start};
 
 /// The label under which each of our workers names its task.
 pub(crate) const LABEL: &str = "task";

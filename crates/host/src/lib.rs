@@ -40,52 +40,25 @@
 //! still `live` for as long as it runs, and afterwards its status is unknown.
 //!
 //! # Layer
-//! Knows nothing of ssh, ledgers or tasks.
+//! Implements and re-exports `exeunt-host-api`. Knows nothing of ssh, ledgers or tasks.
 #![deny(missing_docs)]
 
-mod attachment;
-mod condition;
-mod error;
-mod event;
 mod failpoint;
 mod home;
-mod host;
-mod input;
 mod keeper;
 mod link;
 mod local;
 mod log;
 mod os;
-mod os_text;
+mod process_id;
 mod protocol;
-mod rules;
 mod segments;
-mod start;
 mod stored;
-mod turn;
-mod worker;
 
-pub use attachment::{Attachment, Shown, Typed, View};
-pub use condition::{Awaited, Condition, Match};
-pub use error::{HostError, LinkFault};
-pub use event::{Change, Cursor, Entry, Event, HostId, InvalidCursor};
+pub use exeunt_host_api::*;
 pub use home::Limits;
-pub use host::{Feed, Host};
-pub use input::{Delivery, Input};
 pub use keeper::entry::become_keeper_if_asked;
 pub use local::{Keepers, LocalHost};
-pub use log::{LogQuery, Missing, Piece, Stream};
-pub use rules::StatusRule;
-pub use start::{DEFAULT_GRACE, Start, Started};
-pub use turn::{Turn, TurnEnd};
-pub use worker::{Notes, Run, Survivor, Worker};
-/// The crates whose types this one's interface is made of.
-pub use {
-    exeunt_exit_evidence as evidence, exeunt_pty_supervisor as supervisor, exeunt_screen as screen,
-};
-
-/// The variable in which every worker finds its own id.
-pub const WORKER_ID_VARIABLE: &str = "EXEUNT_WORKER_ID";
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/embedding.md")]

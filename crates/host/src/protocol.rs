@@ -12,7 +12,7 @@ use exeunt_pty_supervisor::{Sent, Signal};
 use exeunt_screen::Size;
 use serde::{Deserialize, Serialize};
 
-use crate::os_text::OsText;
+use crate::backend::OsText;
 use crate::{Delivery, HostError, Input, Limits, Start, Stream, View, Worker};
 
 /// Adding a request, or a field that has a default, does not change this.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use async_trait::async_trait;
-use exeunt_host::HostError;
+use exeunt_host_api::HostError;
 
 /// Whoever is at hand while a link is made or mended. By default nobody is.
 #[async_trait]

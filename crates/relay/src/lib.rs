@@ -42,8 +42,12 @@ mod transport;
 mod wire;
 
 pub use attendant::{Attendant, Notice};
-/// The crate whose types this one's interface is made of.
+/// The types of this crate's interface, and the local host.
+#[cfg(feature = "local")]
 pub use exeunt_host as host;
+/// The types of this crate's interface. The feature `local` adds the local host.
+#[cfg(not(feature = "local"))]
+pub use exeunt_host_api as host;
 pub use remote::{Builder, RemoteHost};
 pub use router::Router;
 pub use serve::{Relay, ServeError};

@@ -8,8 +8,8 @@ use std::time::Duration;
 use agent_client_protocol_schema::v1::{AgentCapabilities, InitializeResponse, SystemPrompt};
 use exeunt_attach::{Approve, Plan};
 use exeunt_detached::ignore;
-use exeunt_host::evidence::WorkerId;
-use exeunt_host::{Host, HostError, Start, View};
+use exeunt_host_api::evidence::WorkerId;
+use exeunt_host_api::{Host, HostError, Start, View};
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
@@ -261,7 +261,7 @@ impl Agent {
     }
 
     /// Lets the agent save its session, and gives the worker that is then to be stopped.
-    pub(super) async fn shut_down(mut self, host: &impl Host, session: Option<&str>) -> WorkerId {
+    pub(super) async fn shut_down(mut self, host: &dyn Host, session: Option<&str>) -> WorkerId {
         let id = self.id.clone();
         let saved = async {
             if let Some(session) = session.filter(|_| self.can.session_capabilities.close.is_some())

@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use exeunt_detached::ignore;
-use exeunt_host::{Attachment, HostError, Typed};
+use exeunt_host_api::{Attachment, HostError, Typed};
 use futures_util::{Sink, SinkExt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use exeunt_attach::Fault;
-use exeunt_host::HostError;
+use exeunt_host_api::HostError;
 use regex::RegexSet;
 use serde::Deserialize;
 use serde_json::Value;

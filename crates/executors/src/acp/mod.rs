@@ -18,14 +18,15 @@ mod session;
 mod transcript;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use exeunt_attach::{
     Assignment, BoxError, Branch, Budget, Executor, Fault, Plan, Session, TaskId, async_trait,
 };
 use exeunt_detached::report;
-use exeunt_host::supervisor::LaunchError;
-use exeunt_host::{HostError, LocalHost};
+use exeunt_host_api::supervisor::LaunchError;
+use exeunt_host_api::{Host, HostError};
 
 use self::agent::{Agent, Starting};
 use self::backoff::Backoff;
@@ -57,7 +58,7 @@ const ROLE: &str = "agent";
 /// A task with a token budget fails if it reports neither.
 #[derive(Debug, Clone)]
 pub struct AcpExecutor {
-    host: LocalHost,
+    host: Arc<dyn Host>,
     presets: Presets,
     patience: Duration,
     silence: Duration,
@@ -76,10 +77,10 @@ impl AcpExecutor {
     /// See [`retry_for`](Self::retry_for).
     pub const DEFAULT_RETRY_FOR: Duration = Duration::from_secs(3600);
 
-    /// Every process that executes a task must be given a host in the same directory.
-    pub fn new(host: LocalHost) -> Self {
+    /// Every process that executes a task must be given the same host.
+    pub fn new(host: impl Host + 'static) -> Self {
         Self {
-            host,
+            host: Arc::new(host),
             presets: Presets::default(),
             patience: Self::DEFAULT_PATIENCE,
             silence: Self::DEFAULT_SILENCE,
@@ -147,8 +148,8 @@ impl AcpExecutor {
     }
 
     async fn shut_down(&self, agent: Agent, session: Option<&str>) {
-        let id = agent.shut_down(&self.host, session).await;
-        report(retire::retire(&self.host, &id, false).await, "end an agent");
+        let id = agent.shut_down(&*self.host, session).await;
+        report(retire::retire(&*self.host, &id, false).await, "end an agent");
     }
 
     /// Starts an agent that runs no turn, for a fork.
@@ -188,14 +189,14 @@ impl Executor for AcpExecutor {
     async fn clean_up(&self, task: &Assignment) -> Result<(), BoxError> {
         match task.conversation_note().get().await? {
             Some(ConversationState { agent: Some(id), .. }) => {
-                retire::retire_for(&self.host, task, &id).await
+                retire::retire_for(&*self.host, task, &id).await
             }
             Some(_) | None => Ok(()),
         }
     }
 
     async fn purge(&self, task: TaskId) -> Result<(), BoxError> {
-        retire::purge(&self.host, ROLE, task).await
+        retire::purge(&*self.host, ROLE, task).await
     }
 
     /// The agent copies its session now, since the source may be continued before the fork is.

@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use bytes::BytesMut;
-use exeunt_host::evidence::Ending;
-use exeunt_host::{Feed, HostError, Shown, Stream};
+use exeunt_host_api::evidence::Ending;
+use exeunt_host_api::{Feed, HostError, Shown, Stream};
 use futures_util::StreamExt;
 use regex::{Captures, Regex};
 use serde_json::Value;

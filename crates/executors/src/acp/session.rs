@@ -7,7 +7,7 @@ use exeunt_attach::{
     Answer, Event, Executor, Fault, MessageId, Session, TaskId, Turn, async_trait,
 };
 use exeunt_detached::describe;
-use exeunt_host::evidence::WorkerId;
+use exeunt_host_api::evidence::WorkerId;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -215,11 +215,11 @@ impl AcpSession {
         let (task, lack) = (turn.task(), |error| Failed::Other(Fault::Lack(error)));
         if let Some(earlier) = &self.state.agent {
             if turn.attempt() > 1 {
-                retire::require_gone(&self.executor.host, task.id(), earlier)
+                retire::require_gone(&*self.executor.host, task.id(), earlier)
                     .await
                     .map_err(lack)?;
             }
-            retire::retire_for(&self.executor.host, task, earlier).await.map_err(lack)?;
+            retire::retire_for(&*self.executor.host, task, earlier).await.map_err(lack)?;
         }
         // While we are here, we keep the deadline ourselves and let the agent end its turn.
         let mut start = workers::for_task(ROLE, task, STOP_GRACE).map_err(lack)?;

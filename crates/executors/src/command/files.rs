@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use exeunt_attach::{BoxError, StoppedBy, Turn, TurnRecord};
 use exeunt_detached::blocking;
-use exeunt_host::evidence::StorageError;
+use exeunt_host_api::evidence::StorageError;
 use serde::Serialize;
 
 /// Nothing here is synced: a loss of power ends the command too, and its next run has them anew.

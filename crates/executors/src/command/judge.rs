@@ -3,8 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use exeunt_attach::{Answer, Fault, Stop, StoppedBy, Turn};
-use exeunt_host::Worker;
-use exeunt_host::evidence::{Ending, Verdict};
+use exeunt_host_api::Worker;
+use exeunt_host_api::evidence::{Ending, Verdict};
 
 use super::output::Output;
 use crate::complaint::ended;

@@ -5,14 +5,15 @@ mod judge;
 mod output;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use exeunt_attach::{
     Answer, Assignment, BoxError, Event, Executor, Fault, Note, Plan, Session, TaskId, Turn,
     async_trait,
 };
-use exeunt_host::evidence::{Ending, ExitSource, Reason, Seal, Verdict, WorkerId};
-use exeunt_host::{DEFAULT_GRACE, Host, HostError, LocalHost};
+use exeunt_host_api::evidence::{Ending, Reason, Seal, Verdict, WorkerId};
+use exeunt_host_api::{DEFAULT_GRACE, Host, HostError};
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
@@ -37,7 +38,7 @@ const MOST_RUNS: usize = exeunt_attach::limits::TURN_ATTEMPTS as usize;
 /// It has no options, asks for no permission and measures no usage.
 #[derive(Debug, Clone)]
 pub struct CommandExecutor {
-    host: LocalHost,
+    host: Arc<dyn Host>,
 }
 
 impl CommandExecutor {
@@ -48,9 +49,9 @@ impl CommandExecutor {
     /// `turn`, `input`, `result`, `stopped_by` and `truncated`.
     pub const HISTORY: &str = "EXEUNT_HISTORY";
 
-    /// Every process that executes a task must be given a host in the same directory.
-    pub fn new(host: LocalHost) -> Self {
-        Self { host }
+    /// Every process that executes a task must be given the same host.
+    pub fn new(host: impl Host + 'static) -> Self {
+        Self { host: Arc::new(host) }
     }
 
     /// A plan that runs this program with these arguments. No shell is involved.
@@ -72,7 +73,7 @@ impl CommandExecutor {
         for id in noted.iter().chain(runs.workers.iter().filter(|id| !noted.contains(id))) {
             match self.has_daemons(id).await? {
                 true => workers.push(id.clone()),
-                false => retire::retire_for(&self.host, task, id).await?,
+                false => retire::retire_for(&*self.host, task, id).await?,
             }
         }
         if workers != noted {
@@ -118,7 +119,7 @@ impl Executor for CommandExecutor {
         let runs: Runs = turn.note().get().await?.unwrap_or_default();
         let Some(id) = runs.workers.last() else { return Ok(None) };
         match self.host.seal(id).await.map_err(Fault::lack)? {
-            Seal::Started(_) => follow(&self.host, turn, id).await,
+            Seal::Started(_) => follow(&*self.host, turn, id).await,
             Seal::Forbidden => Ok(Some(Answer::stopped(""))),
             Seal::Unprovable => Ok(None),
         }
@@ -129,17 +130,17 @@ impl Executor for CommandExecutor {
         if note.message().is_some() {
             return self.release_turn(task, runs).await;
         }
-        let retire = |id| retire::retire_for(&self.host, task, id);
+        let retire = |id| retire::retire_for(&*self.host, task, id);
         join_all(runs.workers.iter().map(retire)).await.into_iter().collect()
     }
 
     async fn purge(&self, task: TaskId) -> Result<(), BoxError> {
-        retire::purge(&self.host, ROLE, task).await
+        retire::purge(&*self.host, ROLE, task).await
     }
 }
 
 struct Runner {
-    host: LocalHost,
+    host: Arc<dyn Host>,
     files: Files,
 }
 
@@ -153,7 +154,7 @@ impl Session for Runner {
                 Some(id) => id,
                 None => self.start(turn, &mut runs).await?,
             };
-            if let Some(answer) = follow(&self.host, turn, &id).await? {
+            if let Some(answer) = follow(&*self.host, turn, &id).await? {
                 return Ok(answer);
             }
             let lost = format!("{id} {}", ended(Ending::StatusUnknown));
@@ -162,7 +163,7 @@ impl Session for Runner {
                     "{lost}, as did all {MOST_RUNS} runs of the turn"
                 )));
             }
-            let gone = retire::require_gone(&self.host, turn.task().id(), &id).await;
+            let gone = retire::require_gone(&*self.host, turn.task().id(), &id).await;
             if turn.stop().is_some() {
                 return Ok(Answer::stopped("").truncated(true));
             }
@@ -211,7 +212,7 @@ impl Runner {
 }
 
 /// Reads the worker's output until it has ended, stops it if told to, and [judges](judge) its end.
-async fn follow(host: &LocalHost, turn: &Turn, id: &WorkerId) -> Result<Option<Answer>, Fault> {
+async fn follow(host: &dyn Host, turn: &Turn, id: &WorkerId) -> Result<Option<Answer>, Fault> {
     let stop = async {
         turn.stopped().await;
         host.stop(id, DEFAULT_GRACE).await

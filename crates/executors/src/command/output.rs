@@ -4,8 +4,8 @@ use std::mem;
 
 use exeunt_attach::limits::RESULT_BYTES;
 use exeunt_attach::{Event, Turn};
-use exeunt_host::evidence::WorkerId;
-use exeunt_host::{Host, HostError, LocalHost, LogQuery, Piece, Stream, Worker};
+use exeunt_host_api::evidence::WorkerId;
+use exeunt_host_api::{Host, HostError, LogQuery, Piece, Stream, Worker};
 use futures_util::TryStreamExt;
 
 use crate::complaint::Tail;
@@ -29,7 +29,7 @@ impl Output {
 
     /// Emits the text as it comes, and returns once the worker has ended.
     pub(super) async fn read(
-        host: &LocalHost,
+        host: &dyn Host,
         id: &WorkerId,
         turn: &Turn,
     ) -> Result<(Worker, Self), HostError> {
@@ -51,9 +51,9 @@ impl Output {
         Ok((worker, output))
     }
 
-    async fn from_log(host: &LocalHost, id: &WorkerId, turn: &Turn) -> Result<Self, HostError> {
+    async fn from_log(host: &dyn Host, id: &WorkerId, turn: &Turn) -> Result<Self, HostError> {
         // What daemons have written since the verdict is no part of the turn.
-        let end = host.status(id).await?.run.and_then(|run| run.notes.log_end).unwrap_or(u64::MAX);
+        let end = host.status(id).await?.log_end().unwrap_or(u64::MAX);
         let mut log = host.log(id, LogQuery::default().follow(true)).await?;
         let (mut output, mut position) = (Self::default(), 0);
         while position < end

@@ -1,6 +1,6 @@
 //! An agent's own terminal UI.
 
-use exeunt_host::StatusRule;
+use exeunt_host_api::StatusRule;
 use serde::Deserialize;
 
 use super::{PresetError, Presets};

@@ -15,7 +15,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use exeunt_detached::{ignore, report};
-use exeunt_exit_evidence::{Ending, Incarnation, StorageError, Timestamp, WorkerId};
+use exeunt_exit_evidence::{Ending, Incarnation, StorageError, WorkerId};
 
 use self::segment::{Line, Segment};
 use super::Home;
@@ -73,7 +73,7 @@ impl Home {
         if after.is_some_and(|after| after.host != host) || offset > segments.end()? {
             return Err(HostError::ForeignCursor);
         }
-        let event = |(offset, entry)| Event { cursor: Cursor { host, offset }, entry };
+        let event = |(offset, entry)| Event::new(Cursor { host, offset }, entry);
         loop {
             let (before, later) = starts.split_at(starts.partition_point(|&start| start <= offset));
             let segment =
@@ -112,7 +112,7 @@ impl Home {
         }
         loop {
             let (tail, settled) = self.settled_tail()?;
-            let entry = Entry { id: id.clone(), at: Timestamp::now(), change: change.clone() };
+            let entry = Entry::now(id.clone(), change.clone());
             // Another writer may close the segment first, and then the line does not count.
             if !is_due() || tail.append(&Line { entry, settled: Some(settled) })? {
                 return Ok(());
@@ -199,7 +199,7 @@ mod tests {
         let ((tail, settled), id) = (home.settled_tail().unwrap(), mint());
         (0..4500).for_each(|_| home.publish(&id, Change::Started));
 
-        let entry = Entry { id, at: Timestamp::now(), change: Change::Removed };
+        let entry = Entry::now(id, Change::Removed);
         assert!(!tail.append(&Line { entry, settled: Some(settled) }).unwrap());
         assert_eq!(read_all(&home).len(), 4500);
     }

@@ -167,19 +167,19 @@ impl Home {
         verdict: Verdict,
         record: Option<Record<Notes>>,
     ) -> Worker {
-        let mut worker =
-            Worker { id, verdict, run: None, survivors: Vec::new(), survivors_unlisted: false };
+        let mut worker = Worker::new(id, verdict);
         let Some(record) = record else { return worker };
         if let Some(receipt) = record.receipt() {
             let left = self.survivors(&record, receipt);
             let listed = left.listed.into_iter();
-            worker.survivors = listed.map(|process| Survivor { process, error: None }).collect();
+            worker.survivors = listed.map(|process| Survivor::new(process, None)).collect();
             worker.survivors_unlisted = left.may_be_more;
         }
         let reports = record.detail.pty.then(|| report(self.reports(&worker.id), "read a status"));
         let is_live = matches!(worker.verdict, Verdict::Live { .. });
         let status = reports.flatten().and_then(|reports| reports.current(is_live).cloned());
-        Worker { run: Some(Run::new(record, status)), ..worker }
+        worker.run = Some(Run::new(record, status));
+        worker
     }
 
     pub(crate) fn save_screen(&self, id: &WorkerId, screen: &Snapshot) -> Result<(), StorageError> {

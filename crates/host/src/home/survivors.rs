@@ -12,7 +12,7 @@ use exeunt_exit_evidence::{Incarnation, Presence, ProcessId, Receipt, Record, St
 
 use super::Home;
 use crate::keeper::entry::is_keeper;
-use crate::worker::{recorded, supervised};
+use crate::process_id::{recorded, supervised};
 use crate::{Notes, os};
 
 /// The processes that are not known to have gone.

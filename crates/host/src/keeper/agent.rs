@@ -8,9 +8,9 @@ use std::{env, fs};
 use exeunt_exit_evidence::{Incarnation, StorageError};
 
 use crate::Start;
+use crate::backend::Io;
 use crate::home::Home;
 use crate::segments::unless_missing;
-use crate::start::Io;
 
 pub(super) const VARIABLE: &str = "SSH_AUTH_SOCK";
 

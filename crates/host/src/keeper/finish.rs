@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::entry::is_keeper;
 use super::pump::Pump;
 use super::{Keeper, stopping};
-use crate::worker::recorded;
+use crate::process_id::recorded;
 use crate::{HostError, failpoint};
 
 /// A receipt that a failing disk refuses is offered this often, a second apart. Meanwhile the keeper

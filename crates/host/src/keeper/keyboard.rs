@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::Keeper;
 use super::status::{FRAME_TIMEOUT, Readiness, Status};
-use crate::rules::Frame;
+use crate::backend::ScreenText;
 use crate::{Delivery, HostError, Input};
 
 /// A terminal that edits lines silently drops what is typed past this on one line.
@@ -187,11 +187,14 @@ pub(super) async fn deliver(keeper: &Keeper, input: Input) -> Result<Delivery, H
     if eof {
         keys.input = None;
     }
-    Ok(Delivery { offset, written: sending.written })
+    Ok(Delivery::new(offset, sending.written))
 }
 
 /// Asks about the status and the screen as they are now, or at the end of a frame that is being drawn.
-async fn ask_status<T>(keeper: &Keeper, ask: impl FnOnce(&mut Status, Option<&Frame>) -> T) -> T {
+async fn ask_status<T>(
+    keeper: &Keeper,
+    ask: impl FnOnce(&mut Status, Option<&ScreenText>) -> T,
+) -> T {
     until(FRAME_TIMEOUT, || !keeper.stage.lock().is_drawing()).await;
     let mut stage = keeper.stage.lock();
     let frame = stage.frame();

@@ -12,10 +12,9 @@ use parking_lot::Mutex;
 
 use super::serve::Door;
 use super::{Keeper, Keyboard, Seat, Stage, agent, terminal_size};
+use crate::backend::{Io, Rules, Stdin};
 use crate::home::Home;
 use crate::protocol::{Launch, VERSION};
-use crate::rules::Rules;
-use crate::start::{Io, Stdin};
 use crate::{HostError, Notes, Start, WORKER_ID_VARIABLE, failpoint, log};
 
 /// The most of a command line that a record keeps.
@@ -140,22 +139,30 @@ fn claim(home: &Home, start: &Start, seat: Seat, pid: u32) -> Result<Record<Note
     // A directory that has been deleted has no path, and a worker can still run in it.
     let cwd = start.cwd.as_ref().map(PathBuf::from).or_else(|| env::current_dir().ok());
     let cwd = cwd.unwrap_or_default();
-    let notes = Notes {
-        command: abridged(start.command()),
-        cwd: cwd.to_string_lossy().into_owned(),
-        labels: start.labels.clone(),
-        pty: matches!(start.io, Io::Pty(_)),
-        in_process: matches!(seat, Seat::Thread),
-        ..Notes::default()
-    };
+    let mut notes = Notes::default();
+    notes.command = abridged(start.command());
+    notes.cwd = cwd.to_string_lossy().into_owned();
+    notes.labels = start.labels.clone();
+    notes.pty = matches!(start.io, Io::Pty(_));
+    notes.in_process = matches!(seat, Seat::Thread);
     let mut claim = Claim::new(start.id.clone(), pid, notes).pinned(start.pinned);
     if let Some(key) = &start.key {
         claim = claim.key(key.0.as_encoded_bytes(), &start.request(Some(&cwd))?);
         claim = claim.formerly(&start.former_request(&cwd)?);
     }
-    home.store().claim(claim).map_err(|refusal| match refusal {
-        ClaimError::Retry(earlier) => Refusal::Retry(earlier),
-        other => HostError::of_claim(&start.id, other).into(),
+    home.store().claim(claim).map_err(|refusal| {
+        let cause = describe(&refusal).to_string();
+        Refusal::Failed(match refusal {
+            ClaimError::Retry(earlier) => return Refusal::Retry(earlier),
+            ClaimError::NameInUse(holder) => HostError::NameInUse(holder),
+            ClaimError::KeyConflict(earlier) => HostError::KeyConflict(earlier),
+            ClaimError::AlreadyStarted | ClaimError::Sealed | ClaimError::TooOld => {
+                HostError::Fenced { id: start.id.clone(), cause }
+            }
+            ClaimError::TooManyPinned(_) => HostError::OverLimit(cause),
+            ClaimError::Storage(_) => HostError::Storage(cause),
+            _ => HostError::Internal(cause),
+        })
     })
 }
 

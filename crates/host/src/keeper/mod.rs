@@ -144,7 +144,7 @@ async fn keep(order: Launch, mut link: Link, seat: Seat) -> Result<(), HostError
     match &start.view {
         // It joins before the first read, so that it misses nothing.
         Some(view) => {
-            let session = viewing::join_from_start(&keeper, view, link);
+            let session = viewing::join_from_start(&keeper, view.clone(), link);
             runner.run_detached("attachment", |_| session);
         }
         None => drop(link),

@@ -3,8 +3,8 @@
 use exeunt_screen::{InputModes, Size, Snapshot};
 
 use super::Fed;
+use crate::backend::ScreenText;
 use crate::protocol::Painted;
-use crate::rules::Frame;
 
 #[derive(Debug)]
 pub(super) enum Terminal {}
@@ -30,7 +30,7 @@ impl Terminal {
         match *self {}
     }
 
-    pub(super) fn frame(&mut self) -> Option<Frame> {
+    pub(super) fn frame(&mut self) -> Option<ScreenText> {
         match *self {}
     }
 

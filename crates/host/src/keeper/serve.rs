@@ -160,10 +160,11 @@ async fn converse(keeper: &Arc<Keeper>, mut link: Link, is_lingering: bool) -> i
             keeper.stage_changed.notify_one();
             Ok(Reply::Done)
         }
-        (Request::Send(input, len) | Request::Prompt(input, len), None) => {
+        (Request::Send(mut input, len) | Request::Prompt(mut input, len), None) => {
             match receive_text(&mut link, len).await? {
                 Some(text) => {
-                    keyboard::deliver(keeper, Input { text, ..input }).await.map(Reply::Delivered)
+                    input.text = text;
+                    keyboard::deliver(keeper, input).await.map(Reply::Delivered)
                 }
                 // A client that died in mid-request has none of its text typed.
                 None => return Ok(()),

@@ -13,9 +13,9 @@ use tokio::sync::Notify;
 
 use super::status::Status;
 use super::terminal::Terminal;
+use crate::backend::{Rules, ScreenText};
 use crate::link::{Frames, Lane};
 use crate::protocol::{Painted, Reply};
-use crate::rules::{Frame, Rules};
 use crate::{Stream, View, log};
 
 /// A viewer that is this far behind loses its backlog, and gets a repaint when it returns.
@@ -169,7 +169,7 @@ impl Stage {
     }
 
     /// `None` for a worker without status rules.
-    pub(super) fn frame(&mut self) -> Option<Frame> {
+    pub(super) fn frame(&mut self) -> Option<ScreenText> {
         self.terminal.as_mut().filter(|_| self.status.has_rules())?.frame()
     }
 

@@ -8,8 +8,8 @@ use std::time::Duration;
 use exeunt_screen::{ProgramStatus, State};
 use tokio::time::Instant;
 
+use crate::backend::{Rules, ScreenText};
 use crate::home::Reports;
-use crate::rules::{Frame, Rules};
 
 /// Of the changes of status that wait for their events, the newest this many are kept.
 pub(super) const MAX_NEWS: usize = 16;
@@ -89,7 +89,7 @@ impl Status {
     }
 
     /// Applies the rules to the screen. Says whether the status changed.
-    pub(super) fn look(&mut self, offset: u64, frame: &Frame, now: Instant) -> bool {
+    pub(super) fn look(&mut self, offset: u64, frame: &ScreenText, now: Instant) -> bool {
         if !frame.is_drawing {
             self.drawing_since = None;
         } else if now < *self.drawing_since.get_or_insert(now) + FRAME_TIMEOUT {
@@ -140,7 +140,7 @@ impl Status {
     }
 
     /// Takes a frame that shows `working` at its word. Says whether the status changed.
-    pub(super) fn check_frame(&mut self, offset: u64, frame: &Frame, cells: usize) -> bool {
+    pub(super) fn check_frame(&mut self, offset: u64, frame: &ScreenText, cells: usize) -> bool {
         if let Some(response) = &mut self.response {
             response.cells_left = response.cells_left.saturating_sub(cells);
         }
@@ -153,7 +153,7 @@ impl Status {
     }
 
     /// `frame` is the screen as it is now, which the status may not show yet.
-    pub(super) fn readiness(&self, frame: Option<&Frame>, now: Instant) -> Readiness {
+    pub(super) fn readiness(&self, frame: Option<&ScreenText>, now: Instant) -> Readiness {
         let is_changing = self.response.as_ref().is_some_and(|response| now < response.until)
             || frame.is_some_and(|frame| self.infer(frame) != self.inferred);
         match self.current() {
@@ -166,7 +166,7 @@ impl Status {
     }
 
     /// Notes that a prompt's Enter comes next. Refuses if a dialog shows, however briefly it has.
-    pub(super) fn begin_turn(&mut self, frame: Option<&Frame>) -> bool {
+    pub(super) fn begin_turn(&mut self, frame: Option<&ScreenText>) -> bool {
         let seen = frame.and_then(|frame| self.infer(frame));
         if seen.as_ref().or(self.own.as_ref()).is_some_and(|it| it.state == State::Blocked) {
             return false;
@@ -191,16 +191,16 @@ impl Status {
         self.current().map(|status| status.state)
     }
 
-    fn infer(&self, frame: &Frame) -> Option<ProgramStatus> {
+    fn infer(&self, frame: &ScreenText) -> Option<ProgramStatus> {
         self.rules.as_ref()?.infer(frame).filter(|it| self.counts(it)).cloned()
     }
 
-    fn result(&self, frame: &Frame) -> Option<ProgramStatus> {
+    fn result(&self, frame: &ScreenText) -> Option<ProgramStatus> {
         let seen = self.rules.as_ref()?.infer(frame)?;
         matches!(seen.state, State::Done | State::Error).then(|| seen.clone())
     }
 
-    fn ends_silent_turn(&mut self, offset: u64, frame: &Frame, now: Instant) -> bool {
+    fn ends_silent_turn(&mut self, offset: u64, frame: &ScreenText, now: Instant) -> bool {
         let since = match self.silent_turn {
             SilentTurn::Impossible => return false,
             SilentTurn::Possible => now,
@@ -266,9 +266,9 @@ mod tests {
     }
 
     /// Text that ends in `…` is still being drawn.
-    fn frame(text: &str) -> Frame {
+    fn frame(text: &str) -> ScreenText {
         let (title, is_drawing) = (String::new(), text.ends_with('…'));
-        Frame { title, text: text.to_owned(), cursor_line: 0, is_drawing }
+        ScreenText { title, text: text.to_owned(), cursor_line: 0, is_drawing }
     }
 
     /// Each look is (millisecond, screen). Gives the times at which the status changed.

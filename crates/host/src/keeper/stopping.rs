@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use exeunt_detached::ignore;
-use exeunt_pty_supervisor::{LeaderState, SignalError, StopOptions, Stopping};
+use exeunt_pty_supervisor::{LeaderState, SignalError, StopOptions, StopReport, Stopping};
 use tokio::time::timeout;
 
 use super::Keeper;
 use super::entry::is_keeper;
-use crate::Worker;
 use crate::home::Home;
+use crate::process_id::recorded;
+use crate::{Survivor, Worker};
 
 /// How long the answer to a stop waits for a lingering keeper to count again and sync the log.
 const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -32,6 +33,14 @@ pub(crate) fn request(
     noted.or_else(|unnoted| unnoted)
 }
 
+/// Replaces the worker's survivors with those of a stop, which has looked at the whole tree.
+pub(crate) fn after_stop(mut worker: Worker, stop: StopReport) -> Worker {
+    let survivors = stop.survivors.into_iter();
+    worker.survivors = survivors.map(|left| Survivor::new(recorded(left.id), left.error)).collect();
+    worker.survivors_unlisted = stop.unverified.is_some();
+    worker
+}
+
 /// Returns once the tree is gone and the receipt written, or the leader has outlived the kill.
 pub(super) async fn stop(keeper: &Keeper, grace: Duration) -> Result<Worker, SignalError> {
     let report = begin(keeper, grace)?.wait().await;
@@ -39,7 +48,7 @@ pub(super) async fn stop(keeper: &Keeper, grace: Duration) -> Result<Worker, Sig
         LeaderState::Exited(_) | LeaderState::Gone => keeper.ended().await,
         LeaderState::Live | LeaderState::Unobservable(_) => keeper.worker(),
     };
-    Ok(worker.after(report))
+    Ok(after_stop(*worker, report))
 }
 
 /// Ends what an exited worker left running. If it all ends, this returns once its output is logged.
@@ -56,7 +65,7 @@ pub(super) async fn stop_descendants(
         let logged = timeout(LAST_OUTPUT_TIMEOUT, tree_gone.wait_for(|&gone| gone)).await;
         ignore(logged.map(drop), "the stop's own report stands");
     }
-    Ok(keeper.worker().after(report))
+    Ok(after_stop(*keeper.worker(), report))
 }
 
 pub(super) async fn after(

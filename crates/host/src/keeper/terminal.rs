@@ -5,9 +5,9 @@ use exeunt_error_boundary::catch;
 use exeunt_screen::{Effects, InputModes, Screen, Size, Snapshot};
 
 use super::Fed;
+use crate::backend::ScreenText;
 use crate::failpoint;
 use crate::protocol::Painted;
-use crate::rules::Frame;
 
 /// Each method gives `None` once the emulator has panicked.
 #[derive(Debug)]
@@ -54,8 +54,8 @@ impl Terminal {
         self.with(|screen, _| screen.snapshot())
     }
 
-    pub(super) fn frame(&mut self) -> Option<Frame> {
-        self.with(|screen, _| Frame {
+    pub(super) fn frame(&mut self) -> Option<ScreenText> {
+        self.with(|screen, _| ScreenText {
             title: screen.title().unwrap_or_default().to_owned(),
             text: screen.text(),
             cursor_line: screen.cursor_line(),

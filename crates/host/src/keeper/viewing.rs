@@ -10,25 +10,28 @@ use tokio::sync::Notify;
 
 use super::stage::Ticket;
 use super::{Keeper, agent};
-use crate::View;
 use crate::link::{Frame, Inbox, Lane, Link, Outbox, unless_gone};
 use crate::protocol::{Gesture, Reply};
+use crate::{View, os};
 
 /// A viewer's place on the stage, which it gives up when dropped.
 struct Place {
     keeper: Arc<Keeper>,
     ticket: Ticket,
+    /// The pump waits only for such a viewer.
+    lossless: bool,
     wake: Arc<Notify>,
 }
 
 /// Takes a place at once, and gives the rest of the session to be run.
 pub(super) fn join_from_start(
     keeper: &Arc<Keeper>,
-    view: &View,
+    mut view: View,
     link: Link,
 ) -> impl Future<Output = io::Result<()>> + use<> {
     // A keeper has the environment of the client that started it.
-    Place::take(keeper, &view.clone().placed_here(), true).attend(link, view.read_only)
+    view.inside = os::enclosing_worker();
+    Place::take(keeper, &view, true).attend(link, view.read_only)
 }
 
 pub(super) async fn join(keeper: &Arc<Keeper>, view: &View, link: Link) -> io::Result<()> {
@@ -52,9 +55,9 @@ pub(super) async fn wait_for_lossless(keeper: &Keeper) {
 
 impl Place {
     fn take(keeper: &Arc<Keeper>, view: &View, from_start: bool) -> Self {
-        let (ticket, wake) =
-            keeper.stage.lock().join(view, view.lossless || !keeper.pty, from_start);
-        let place = Self { keeper: Arc::clone(keeper), ticket, wake };
+        let lossless = view.lossless || !keeper.pty;
+        let (ticket, wake) = keeper.stage.lock().join(view, lossless, from_start);
+        let place = Self { keeper: Arc::clone(keeper), ticket, lossless, wake };
         place.lead();
         place
     }
@@ -82,7 +85,9 @@ impl Place {
         loop {
             let ended = self.keeper.ended.borrow().clone();
             let mut backlog = self.keeper.stage.lock().take_backlog(self.ticket)?;
-            self.keeper.stage_changed.notify_one();
+            if self.lossless {
+                self.keeper.stage_changed.notify_one();
+            }
             if let Some(worker) = ended {
                 backlog.message(&Reply::Ended(worker))?;
                 return outbox.write(&backlog).await;

@@ -19,9 +19,9 @@ const HISTORY_BYTES: u64 = 1 << 20;
 pub(super) async fn attach(
     host: &LocalHost,
     id: &WorkerId,
-    view: View,
+    mut view: View,
 ) -> Result<Attachment, HostError> {
-    let view = view.placed_here();
+    view.inside = os::enclosing_worker();
     if is_inside(host, id, &view).await? {
         return Err(HostError::SelfAttach(id.clone()));
     }
@@ -79,6 +79,7 @@ async fn pass_on(mut outbox: Outbox, typed: Typed) -> Result<Outbox, HostError> 
         Typed::Report(bytes) => frames.bytes(Lane::Side, &bytes),
         Typed::Resized(size) => frames.message(&Gesture::Resized(size)).map_err(broken)?,
         Typed::Eof => frames.message(&Gesture::Eof).map_err(broken)?,
+        other => return Err(HostError::Unsupported(format!("{other:?}"))),
     }
     match unless_gone(outbox.write(&frames).await.map(Some)).map_err(broken)? {
         Some(()) => Ok(outbox),

@@ -51,15 +51,6 @@ impl LocalHost {
         Ok(Self { home: Home::open(dir.as_ref(), limits)?, keepers })
     }
 
-    /// What is held of a worker's [captured](Start::capture_stdout) standard output: always its
-    /// start, with no gap. `None` if it was not captured, or its log has been removed.
-    ///
-    /// Bytes were lost if this is shorter than both the limit and
-    /// [`Notes::stdout_len`](crate::Notes::stdout_len).
-    pub async fn captured_stdout(&self, id: &WorkerId) -> Result<Option<Vec<u8>>, HostError> {
-        self.on_disk(id, |home, id| crate::log::Capture::read(&home.worker_dir(id))).await
-    }
-
     /// How many receipts count against [`Limits::receipts`].
     pub async fn receipts_held(&self) -> Result<usize, HostError> {
         let home = self.home.clone();
@@ -149,6 +140,10 @@ impl Host for LocalHost {
 
     async fn log(&self, id: &WorkerId, query: LogQuery) -> Result<Feed<Piece>, HostError> {
         logs::read(self, id, query).await
+    }
+
+    async fn captured_stdout(&self, id: &WorkerId) -> Result<Option<Vec<u8>>, HostError> {
+        self.on_disk(id, |home, id| crate::log::Capture::read(&home.worker_dir(id))).await
     }
 
     async fn stop(&self, id: &WorkerId, grace: Duration) -> Result<Worker, HostError> {

@@ -14,11 +14,10 @@ use exeunt_exit_evidence::{ExitSource, Seal, WorkerId};
 
 use super::reach::{Line, PATIENCE, refusal};
 use super::{LocalHost, attach, off_thread};
+use crate::backend::{Io, OsText, Stdin};
 use crate::keeper::entry::{self, CANNOT_FORK, MARKER};
 use crate::link::{Frames, Link};
-use crate::os_text::OsText;
 use crate::protocol::{Launch, Reply, VERSION};
-use crate::start::{Io, Stdin};
 use crate::{Host, HostError, Start, Started, os};
 
 /// How often a start is tried when its key stood for one that then failed to launch.

@@ -10,8 +10,8 @@ use super::LocalHost;
 use super::reach::{Line, PATIENCE, Reached, refusal};
 use crate::home::Home;
 use crate::keeper::stopping;
+use crate::process_id::supervised;
 use crate::protocol::{Reply, Request};
-use crate::worker::supervised;
 use crate::{Host, HostError, Notes, WORKER_ID_VARIABLE, Worker, os};
 
 pub(super) async fn stop(
@@ -115,7 +115,7 @@ async fn stop_unkept(
         // A keeper that is only suspended still adopts, so the status may know of more than we did.
         return host.status(&worker.id).await;
     }
-    Ok(host.status(&worker.id).await?.after(report))
+    Ok(stopping::after_stop(host.status(&worker.id).await?, report))
 }
 
 /// `None` if nothing can be left, or the record's pids mean nothing here.

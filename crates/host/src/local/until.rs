@@ -11,7 +11,7 @@ use super::LocalHost;
 use super::logs::{Reading, Step};
 use super::search::Search;
 use super::watch::{News, Watch};
-use crate::condition::What;
+use crate::backend::ConditionKind;
 use crate::home::Home;
 use crate::{Awaited, Condition, Host, HostError, LogQuery, Match, Piece, Worker};
 
@@ -23,12 +23,14 @@ pub(super) async fn wait_for(
     id: &WorkerId,
     condition: Condition,
 ) -> Result<Awaited, HostError> {
-    let Condition { what, after, stop_at_gap } = condition;
+    let Condition { what, after, stop_at_gap, .. } = condition;
     match what {
-        What::Text(pattern) => text(host, id, &pattern, after.unwrap_or(0), stop_at_gap).await,
-        What::Idle(quiet) => idle(host, id, quiet, after).await,
-        What::Status(states) => status(host, id, &states, after).await,
-        What::TurnEnd => turn_end(host, id, after.unwrap_or(0)).await,
+        ConditionKind::Text(pattern) => {
+            text(host, id, &pattern, after.unwrap_or(0), stop_at_gap).await
+        }
+        ConditionKind::Idle(quiet) => idle(host, id, quiet, after).await,
+        ConditionKind::Status(states) => status(host, id, &states, after).await,
+        ConditionKind::TurnEnd => turn_end(host, id, after.unwrap_or(0)).await,
     }
 }
 
@@ -49,8 +51,7 @@ async fn text(
     // cannot say when its text came, so past an offset only the log counts.
     let asks_keeper = size.is_some() && after == 0;
     let (mut missing, mut next_look) = (None, Instant::now());
-    let matched =
-        |offset, text| Ok(Awaited::Matched(Match { offset, text: Some(text), status: None }));
+    let matched = |offset, text| Ok(Awaited::Matched(Match::new(offset, Some(text), None)));
     loop {
         let over = match reading.next().await? {
             Step::Piece(Piece::Output { offset, stream, bytes }) => {
@@ -128,7 +129,7 @@ async fn idle(
             News::Over(worker) => return ended(*worker),
             News::Progress(now) if now.end > end => (end, since) = (now.end, Instant::now()),
             News::Progress(_) if was_silent => {
-                return Ok(Awaited::Matched(Match { offset: end, text: None, status: None }));
+                return Ok(Awaited::Matched(Match::new(end, None, None)));
             }
             News::Progress(_) => {}
         }
@@ -173,8 +174,11 @@ async fn status(
         let stands = stands && !(has_ended && reports.current(true).is_some_and(|it| it.inferred));
         if let Some(report) = reports.find(&states, after.unwrap_or(end), after.is_none() && stands)
         {
-            let (offset, status) = (report.offset, Some(report.status.clone()));
-            return Ok(Awaited::Matched(Match { offset, text: None, status }));
+            return Ok(Awaited::Matched(Match::new(
+                report.offset,
+                None,
+                Some(report.status.clone()),
+            )));
         }
         if let Some(worker) = over {
             // Reports are parsed by the keeper, and stored beside the log.
@@ -205,7 +209,7 @@ async fn turn_end(host: &LocalHost, id: &WorkerId, after: u64) -> Result<Awaited
                 watch = Watch::progress(host, id).needing_keeper();
                 match watch.next().await? {
                     News::Progress(now) if saves == Some(now.reports) => {
-                        let unseen = Match { offset: now.end, text: None, status: None };
+                        let unseen = Match::new(now.end, None, None);
                         return Ok(Awaited::Matched(unseen));
                     }
                     news => news,
@@ -224,8 +228,11 @@ async fn turn_end(host: &LocalHost, id: &WorkerId, after: u64) -> Result<Awaited
         if let Some(report) = reports.turn_end(after)
             && !(over.is_some() && report.status.state.ends_with_process())
         {
-            let (offset, status) = (report.offset, Some(report.status.clone()));
-            return Ok(Awaited::Matched(Match { offset, text: None, status }));
+            return Ok(Awaited::Matched(Match::new(
+                report.offset,
+                None,
+                Some(report.status.clone()),
+            )));
         }
         if let Some(worker) = over {
             return ended(worker);

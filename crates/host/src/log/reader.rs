@@ -8,9 +8,9 @@ use std::path::Path;
 use exeunt_detached::report;
 use exeunt_exit_evidence::StorageError;
 
-use super::{HEADER, Header, OUTPUT, Piece, Stream, TURNS};
+use super::{HEADER, Header, OUTPUT, TURNS};
 use crate::segments::Segments;
-use crate::stored;
+use crate::{Piece, Stream, stored};
 
 /// The most bytes in one piece.
 const PIECE: u64 = 256 << 10;

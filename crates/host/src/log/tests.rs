@@ -1,7 +1,8 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{Piece, Reader, Stream, Writer};
+use super::{Reader, Writer};
+use crate::{Piece, Stream};
 
 type Writes = Vec<(Stream, Vec<u8>)>;
 

@@ -10,9 +10,9 @@ use std::path::Path;
 use exeunt_detached::{ignore, report};
 use exeunt_exit_evidence::StorageError;
 
-use super::{Capture, HEADER, Header, OPEN, OUTPUT, Stream, TURNS};
+use super::{Capture, HEADER, Header, OPEN, OUTPUT, TURNS};
 use crate::segments::{Segments, unless_missing};
-use crate::{os, stored};
+use crate::{Stream, os, stored};
 
 /// A log is dropped in this many parts, so the disk holds at most one part more than the limit.
 const PARTS: u64 = 8;

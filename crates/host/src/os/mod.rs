@@ -107,3 +107,8 @@ pub(crate) fn allow_descriptors(wanted: u64) -> io::Result<u64> {
     }
     Ok(allowed)
 }
+
+/// The worker that this process runs in, if any.
+pub(crate) fn enclosing_worker() -> Option<crate::evidence::WorkerId> {
+    std::env::var(crate::WORKER_ID_VARIABLE).ok()?.parse().ok()
+}

@@ -7,7 +7,7 @@ use std::{future, mem};
 
 use exeunt_detached::ignore;
 use exeunt_exit_evidence::WorkerId;
-use exeunt_host::{Attachment, HostError, Shown, Typed, View, Worker};
+use exeunt_host_api::{Attachment, HostError, Shown, Typed, View, Worker};
 use exeunt_screen::Size;
 use futures_util::{StreamExt, sink, stream};
 use parking_lot::Mutex;
@@ -137,7 +137,7 @@ impl Viewer {
             }
             Seen::Reached(offset) => {
                 self.place = Resume::From { offset, shown: 0 };
-                self.view.wants_offsets().then_some(Shown::Reached(offset))
+                self.view.offsets.then_some(Shown::Reached(offset))
             }
             Seen::Missed(gap) => Some(Shown::Missed(gap)),
             Seen::Taken(bytes) => {
@@ -197,7 +197,7 @@ impl Viewer {
     fn take_up(&self, Exchange { sender, mut replies }: Exchange, takes_input: bool) -> Replies {
         let mut keyboard = self.keyboard.lock();
         // A terminal keeps the narrow window, so that a flood stops soon after Ctrl-C.
-        if keyboard.is_pipe || self.view.is_lossless() {
+        if keyboard.is_pipe || self.view.lossless {
             replies.widen();
         }
         let line = InputLine { sender: sender.into(), _slot: Arc::clone(&replies.slot) };

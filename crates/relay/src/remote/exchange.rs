@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use exeunt_detached::ignore;
 use exeunt_exit_evidence::WorkerId;
-use exeunt_host::{HostError, LinkFault};
+use exeunt_host_api::backend::CallKind;
+use exeunt_host_api::{HostError, LinkFault};
 use serde::de::DeserializeOwned;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::RemoteHost;
 use super::link::{LASTING, Link};
 use crate::wire::channel::{Channel, Message, Receiver, Sender};
-use crate::wire::message::{Ask, Reply, Request};
+use crate::wire::message::{Reply, Request};
 
 /// How a request came to nothing. None of these says anything about a worker.
 #[derive(Debug)]
@@ -61,7 +62,7 @@ impl RemoteHost {
             let why = format!("the relay, of release {relay}, lacks `{name}`");
             return Err(Miss::Refused(HostError::Unsupported(why)));
         }
-        let ask = Message::new(&Ask { host: expected, request }, bytes).map_err(Miss::Refused)?;
+        let ask = request.encode(expected, bytes).map_err(Miss::Refused)?;
 
         let slot = Arc::new(slot_for(request, &link).await.map_err(Miss::Refused)?);
         let Channel { mut sender, receiver } =
@@ -123,10 +124,9 @@ impl RemoteHost {
 async fn slot_for(request: &Request, link: &Link) -> Result<OwnedSemaphorePermit, HostError> {
     let full = || HostError::OverLimit(format!("at most {LASTING} waits and feeds may be open"));
     let may_last = match request {
-        Request::Start(start) => start.view().is_some(),
-        Request::Wait { .. }
-        | Request::WaitFor { .. }
-        | Request::WaitUntilGap { .. }
+        Request::Start(start) => start.view.is_some(),
+        Request::Call(call) => call.kind() == CallKind::Wait,
+        Request::WaitUntilGap { .. }
         | Request::Log { .. }
         | Request::Attach { .. }
         | Request::Events { .. } => true,

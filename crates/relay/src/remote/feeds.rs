@@ -1,7 +1,7 @@
 //! Logs and events. Each item moves the request on, so that asking again gives just the rest.
 
 use exeunt_exit_evidence::WorkerId;
-use exeunt_host::{Cursor, Event, Feed, HostError, LogQuery, Piece};
+use exeunt_host_api::{Cursor, Event, Feed, HostError, LogQuery, Piece};
 use futures_util::{StreamExt, stream};
 use serde::de::{DeserializeOwned, IgnoredAny};
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use exeunt_detached::{Cancel, Owner};
-use exeunt_host::{HostError, LinkFault};
+use exeunt_host_api::{HostError, LinkFault};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};

@@ -7,26 +7,24 @@ mod feeds;
 mod link;
 mod start;
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::{fmt, mem};
 
 use async_trait::async_trait;
 use exeunt_exit_evidence::{ExitSource, Name, Seal, Verdict, WorkerId};
-use exeunt_host::{
-    Attachment, Awaited, Condition, Cursor, Delivery, Event, Feed, Host, HostError, HostId, Input,
-    LinkFault, LogQuery, Piece, Start, Started, Stream, View, Worker,
+use exeunt_host_api::backend::{Answer, Call, CallKind, Proxy};
+use exeunt_host_api::{
+    Attachment, Cursor, Event, Feed, HostError, HostId, LinkFault, LogQuery, Piece, Start, Started,
+    View, Worker,
 };
-use exeunt_pty_supervisor::{Sent, Signal};
-use exeunt_screen::{Size, Snapshot};
 
 pub use self::builder::Builder;
 use self::link::Linker;
 use crate::wire::message::Request;
 use crate::{InstallError, Peer, Transport};
 
-/// A [`Host`] behind a relay. Its requests share one link, as do its clones, which are cheap.
+/// A [`Host`](crate::host::Host) behind a relay. Its requests share one link, as do its clones, which are cheap.
 ///
 /// | When the link is lost | |
 /// |---|---|
@@ -74,11 +72,7 @@ impl RemoteHost {
         self.linker.settings.transport.install(&self.linker.dial(), exeunt, keeper).await
     }
 
-    /// A verdict counts only if it is about the very run that was asked about.
-    fn about(&self, id: &WorkerId, worker: Worker) -> Result<Worker, HostError> {
-        self.check(id, &worker.id, &worker.verdict).map(|()| worker)
-    }
-
+    /// Fails unless the verdict is about the very run that was asked about.
     fn check(
         &self,
         asked: &WorkerId,
@@ -127,7 +121,40 @@ impl ExitSource for RemoteHost {
 }
 
 #[async_trait]
-impl Host for RemoteHost {
+impl Proxy for RemoteHost {
+    async fn call(&self, mut call: Call) -> Result<Answer, HostError> {
+        let (id, kind, parse) = (call.id().clone(), call.kind(), call.answer_parser());
+        let bytes = match &mut call {
+            Call::Send { input, .. } => mem::take(&mut input.text),
+            _ => Vec::new(),
+        };
+        let request = match call {
+            Call::WaitFor { id, condition } if condition.stop_at_gap => {
+                Request::WaitUntilGap { id, condition }
+            }
+            call => Request::Call(call),
+        };
+        let json = match kind {
+            CallKind::Query => self.ask(request).await?,
+            CallKind::Wait => self.insist(&request).await?.0,
+            CallKind::Command => self.act(&id, request, bytes).await?,
+        };
+        let answer = parse(json).map_err(|error| {
+            let detail = format!("cannot understand its reply: {error}");
+            let cause = self.linker.dial().failed(LinkFault::Incompatible, detail);
+            match kind {
+                CallKind::Query | CallKind::Wait => cause,
+                CallKind::Command => {
+                    HostError::ReplyLost { id: id.clone(), cause: cause.to_string() }
+                }
+            }
+        })?;
+        if let Some(worker) = answer.worker() {
+            self.check(&id, &worker.id, &worker.verdict)?;
+        }
+        Ok(answer)
+    }
+
     async fn identity(&self) -> Result<HostId, HostError> {
         self.ask(Request::Identity {}).await
     }
@@ -140,10 +167,6 @@ impl Host for RemoteHost {
         self.ask(Request::Resolve { name: name.clone() }).await
     }
 
-    async fn status(&self, id: &WorkerId) -> Result<Worker, HostError> {
-        self.about(id, self.ask(Request::Status { id: id.clone() }).await?)
-    }
-
     async fn list(&self) -> Result<Vec<Worker>, HostError> {
         let ((), mut exchange) = self.open(&Request::List {}, Vec::new()).await?;
         exchange.replies.widen();
@@ -154,60 +177,12 @@ impl Host for RemoteHost {
         Ok(workers)
     }
 
-    async fn wait(&self, id: &WorkerId) -> Result<Worker, HostError> {
-        self.about(id, self.insist(&Request::Wait { id: id.clone() }).await?.0)
-    }
-
-    async fn wait_for(&self, id: &WorkerId, condition: Condition) -> Result<Awaited, HostError> {
-        let request = match condition.stops_at_gap() {
-            true => Request::WaitUntilGap { id: id.clone(), condition },
-            false => Request::WaitFor { id: id.clone(), condition },
-        };
-        match self.insist(&request).await?.0 {
-            Awaited::Ended(worker) => Ok(Awaited::Ended(Box::new(self.about(id, *worker)?))),
-            matched => Ok(matched),
-        }
-    }
-
     async fn log(&self, id: &WorkerId, query: LogQuery) -> Result<Feed<Piece>, HostError> {
         self.read_log(id.clone(), query).await
     }
 
-    async fn stop(&self, id: &WorkerId, grace: Duration) -> Result<Worker, HostError> {
-        self.about(id, self.act(id, Request::Stop { id: id.clone(), grace }, Vec::new()).await?)
-    }
-
-    async fn signal(&self, id: &WorkerId, signal: Signal) -> Result<Sent, HostError> {
-        self.act(id, Request::Signal { id: id.clone(), signal }, Vec::new()).await
-    }
-
-    async fn remove(&self, id: &WorkerId, force: bool) -> Result<bool, HostError> {
-        self.act(id, Request::Remove { id: id.clone(), force }, Vec::new()).await
-    }
-
-    async fn mark_delivered(&self, id: &WorkerId) -> Result<(), HostError> {
-        self.act(id, Request::MarkDelivered { id: id.clone() }, Vec::new()).await
-    }
-
     async fn attach(&self, id: &WorkerId, view: View) -> Result<Attachment, HostError> {
         self.view(id.clone(), view).await
-    }
-
-    async fn screen(&self, id: &WorkerId) -> Result<Snapshot, HostError> {
-        self.ask(Request::Screen { id: id.clone() }).await
-    }
-
-    async fn resize(&self, id: &WorkerId, size: Size) -> Result<(), HostError> {
-        self.act(id, Request::Resize { id: id.clone(), size }, Vec::new()).await
-    }
-
-    async fn send(&self, id: &WorkerId, mut input: Input) -> Result<Delivery, HostError> {
-        let text = input.replace_text(Vec::new());
-        self.act(id, Request::Send { id: id.clone(), input }, text).await
-    }
-
-    async fn close_output(&self, id: &WorkerId, stream: Stream) -> Result<(), HostError> {
-        self.act(id, Request::CloseOutput { id: id.clone(), stream }, Vec::new()).await
     }
 
     async fn events(&self, after: Option<Cursor>, follow: bool) -> Result<Feed<Event>, HostError> {

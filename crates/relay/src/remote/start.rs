@@ -1,7 +1,8 @@
 //! A start, which is sent once. If its reply is lost, a seal says what came of it.
 
-use exeunt_exit_evidence::{Reason, Seal, Verdict, WorkerId};
-use exeunt_host::{HostError, LinkFault, Start, Started, Worker};
+use exeunt_exit_evidence::{Seal, WorkerId};
+use exeunt_host_api::backend::Call;
+use exeunt_host_api::{HostError, LinkFault, Start, Started, Worker};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
@@ -11,7 +12,7 @@ use crate::wire::message::{Launched, Request};
 
 impl RemoteHost {
     pub(super) async fn launch(&self, mut start: Start) -> Result<Started, HostError> {
-        let (id, view) = (start.id().clone(), start.view().cloned());
+        let (id, view) = (start.id().clone(), start.view.clone());
         if let Some(view) = &view {
             start = start.attached(view.clone().offsets(true));
         }
@@ -50,12 +51,12 @@ impl RemoteHost {
             }
             Seal::Unprovable => return Err(unknown(lost.to_string())),
         }
-        match self.ask_until(give_up, Request::Status { id: id.clone() }).await {
+        match self
+            .ask_until::<Worker>(give_up, Request::Call(Call::Status { id: id.clone() }))
+            .await
+        {
             // The record was that of a launch that then failed, or it has been released since.
-            Ok(Worker {
-                verdict: Verdict::Unverifiable(Reason::NoRecord | Reason::NameReused),
-                ..
-            }) => Err(unknown(lost.to_string())),
+            Ok(worker) if worker.is_unknown() => Err(unknown(lost.to_string())),
             worker => worker.map_err(|error| unknown(error.to_string())),
         }
     }

@@ -1,24 +1,16 @@
 //! The router as a host: each request goes on whole, and each verdict is noted on its way back.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
 use exeunt_exit_evidence::{ExitSource, Name, Reason, Seal, Verdict, WorkerId};
-use exeunt_host::{
-    Attachment, Awaited, Condition, Cursor, Delivery, Event, Feed, Host, HostError, HostId, Input,
-    LogQuery, Piece, Start, Started, Stream, View, Worker,
+use exeunt_host_api::backend::{Answer, Call, Proxy};
+use exeunt_host_api::{
+    Attachment, Cursor, Event, Feed, Host, HostError, HostId, LogQuery, Piece, Start, Started,
+    View, Worker,
 };
-use exeunt_pty_supervisor::{Sent, Signal};
-use exeunt_screen::{Size, Snapshot};
 
 use super::{DEFAULT, Entry, Router};
 
 impl Router {
-    fn noted(&self, place: usize, worker: Worker) -> Worker {
-        self.note(place, &worker.id, &worker.verdict);
-        worker
-    }
-
     /// "There was nothing to release" must not be said of a receipt that another host still holds.
     async fn released(
         &self,
@@ -83,7 +75,19 @@ impl ExitSource for Router {
 }
 
 #[async_trait]
-impl Host for Router {
+impl Proxy for Router {
+    async fn call(&self, call: Call) -> Result<Answer, HostError> {
+        let id = call.id().clone();
+        let (place, host) = self.route(&id);
+        let answer = call.apply(host).await?;
+        if let Answer::Remove(is_released) = answer {
+            self.released(place, &id, is_released).await?;
+        } else if let Some(worker) = answer.worker() {
+            self.note(place, &worker.id, &worker.verdict);
+        }
+        Ok(answer)
+    }
+
     async fn identity(&self) -> Result<HostId, HostError> {
         self.named_or_default().identity().await
     }
@@ -106,11 +110,6 @@ impl Host for Router {
         self.hosts[self.claimant(name)?].host.resolve(name).await
     }
 
-    async fn status(&self, id: &WorkerId) -> Result<Worker, HostError> {
-        let (place, host) = self.route(id);
-        Ok(self.noted(place, host.status(id).await?))
-    }
-
     /// Fails if any host does. [`survey`](Self::survey) gives the rest all the same.
     async fn list(&self) -> Result<Vec<Worker>, HostError> {
         if let Some(place) = self.chosen {
@@ -124,59 +123,16 @@ impl Host for Router {
         Ok(workers)
     }
 
-    async fn wait(&self, id: &WorkerId) -> Result<Worker, HostError> {
-        let (place, host) = self.route(id);
-        Ok(self.noted(place, host.wait(id).await?))
-    }
-
-    async fn wait_for(&self, id: &WorkerId, condition: Condition) -> Result<Awaited, HostError> {
-        let (place, host) = self.route(id);
-        Ok(match host.wait_for(id, condition).await? {
-            Awaited::Ended(worker) => Awaited::Ended(Box::new(self.noted(place, *worker))),
-            matched => matched,
-        })
-    }
-
     async fn log(&self, id: &WorkerId, query: LogQuery) -> Result<Feed<Piece>, HostError> {
         self.route(id).1.log(id, query).await
     }
 
-    async fn stop(&self, id: &WorkerId, grace: Duration) -> Result<Worker, HostError> {
-        let (place, host) = self.route(id);
-        Ok(self.noted(place, host.stop(id, grace).await?))
-    }
-
-    async fn signal(&self, id: &WorkerId, signal: Signal) -> Result<Sent, HostError> {
-        self.route(id).1.signal(id, signal).await
-    }
-
-    async fn remove(&self, id: &WorkerId, force: bool) -> Result<bool, HostError> {
-        let (place, host) = self.route(id);
-        self.released(place, id, host.remove(id, force).await?).await
-    }
-
-    async fn mark_delivered(&self, id: &WorkerId) -> Result<(), HostError> {
-        self.route(id).1.mark_delivered(id).await
+    async fn captured_stdout(&self, id: &WorkerId) -> Result<Option<Vec<u8>>, HostError> {
+        self.route(id).1.captured_stdout(id).await
     }
 
     async fn attach(&self, id: &WorkerId, view: View) -> Result<Attachment, HostError> {
         self.route(id).1.attach(id, view).await
-    }
-
-    async fn screen(&self, id: &WorkerId) -> Result<Snapshot, HostError> {
-        self.route(id).1.screen(id).await
-    }
-
-    async fn resize(&self, id: &WorkerId, size: Size) -> Result<(), HostError> {
-        self.route(id).1.resize(id, size).await
-    }
-
-    async fn send(&self, id: &WorkerId, input: Input) -> Result<Delivery, HostError> {
-        self.route(id).1.send(id, input).await
-    }
-
-    async fn close_output(&self, id: &WorkerId, stream: Stream) -> Result<(), HostError> {
-        self.route(id).1.close_output(id, stream).await
     }
 
     async fn events(&self, after: Option<Cursor>, follow: bool) -> Result<Feed<Event>, HostError> {

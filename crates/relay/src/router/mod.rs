@@ -6,9 +6,8 @@ mod routes;
 use std::fmt;
 use std::sync::Arc;
 
-use exeunt_detached::Runner;
 use exeunt_exit_evidence::{Name, Reason, Verdict, WorkerId};
-use exeunt_host::{Host, HostError, Keepers, LocalHost, Worker};
+use exeunt_host_api::{Host, HostError, Worker};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 
@@ -45,7 +44,7 @@ struct Entry {
     name: Name,
     host: Arc<dyn Host>,
     /// Starts the workers for which the host can start no keeper.
-    understudy: Option<Arc<LocalHost>>,
+    understudy: Option<Arc<dyn Host>>,
 }
 
 impl Router {
@@ -58,12 +57,18 @@ impl Router {
     /// As [`new`](Self::new), in degraded mode: where `local` can start no keeper, a new worker is
     /// kept by a thread that `runner` owns.
     ///
-    /// Such a worker ends with this process, and is [marked](exeunt_host::Notes::in_process) so.
+    /// Such a worker ends with this process, and is [marked](exeunt_host_api::Notes::in_process) so.
     /// Workers that have keepers go on being served by them.
-    pub fn degradable(name: Name, local: LocalHost, runner: Runner) -> Self {
-        let understudy = Some(Arc::new(local.with_keepers(Keepers::InProcess(runner))));
-        let hosts = vec![Entry { name, host: Arc::new(local), understudy }];
-        Self { hosts, routes: Arc::default(), chosen: None }
+    #[cfg(feature = "local")]
+    pub fn degradable(
+        name: Name,
+        local: exeunt_host::LocalHost,
+        runner: exeunt_detached::Runner,
+    ) -> Self {
+        let in_process = local.with_keepers(exeunt_host::Keepers::InProcess(runner));
+        let mut router = Self::new(name, Arc::new(local));
+        router.hosts[DEFAULT].understudy = Some(Arc::new(in_process));
+        router
     }
 
     /// Adds a host. A name can be given only once.

@@ -4,14 +4,15 @@ use std::convert::Infallible;
 
 use exeunt_detached::ignore;
 use exeunt_exit_evidence::WorkerId;
-use exeunt_host::{Feed, HostError, HostId, LogQuery, Piece, Start, View};
+use exeunt_host_api::backend::{Call, OsText};
+use exeunt_host_api::{Feed, HostError, HostId, LogQuery, Piece, Start};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use super::Relay;
 use super::viewing::{self, Viewing};
 use crate::wire::channel::{Channel, Closed, Message, Sender};
-use crate::wire::message::{Ask, Launched, Logged, Reply, Request};
+use crate::wire::message::{Launched, Logged, Reply, Request};
 
 /// Why an answer stops short.
 pub(super) enum Halt {
@@ -55,33 +56,23 @@ impl Relay {
     /// Gives back an attachment to be attended, which outlasts its channel for a moment.
     async fn carry_out(&self, channel: &mut Channel) -> Result<Option<Viewing>, Halt> {
         let Message { json, bytes } = channel.receiver.receive().await?.ok_or(Closed)?;
-        let Ask { host: expected, request } = Ask::decode(&json)?;
+        let (expected, request) = Request::decode(&json)?;
         self.be(expected).await?;
         let (host, to) = (&self.host, &mut channel.sender);
         match request {
+            Request::Call(mut call) => {
+                if let Call::Send { input, .. } = &mut call {
+                    input.text = bytes;
+                }
+                to.ok(call.apply(&**host).await?).await
+            }
             Request::Identity {} => to.ok(expected).await,
             Request::Resolve { name } => to.ok(host.resolve(&name).await?).await,
             Request::Inspect { id } => to.ok(host.inspect(&id).await?).await,
-            Request::Status { id } => to.ok(host.status(&id).await?).await,
-            Request::Wait { id } => to.ok(host.wait(&id).await?).await,
-            Request::WaitFor { id, condition } => to.ok(host.wait_for(&id, condition).await?).await,
             Request::WaitUntilGap { id, condition } => {
                 to.ok(host.wait_for(&id, condition.stop_at_gap()).await?).await
             }
-            Request::Stop { id, grace } => to.ok(host.stop(&id, grace).await?).await,
-            Request::Signal { id, signal } => to.ok(host.signal(&id, signal).await?).await,
             Request::Consume { id } => to.ok(host.consume(&id).await?).await,
-            Request::Remove { id, force } => to.ok(host.remove(&id, force).await?).await,
-            Request::MarkDelivered { id } => to.ok(host.mark_delivered(&id).await?).await,
-            Request::Screen { id } => to.ok(host.screen(&id).await?).await,
-            Request::Resize { id, size } => to.ok(host.resize(&id, size).await?).await,
-            Request::CloseOutput { id, stream } => {
-                to.ok(host.close_output(&id, stream).await?).await
-            }
-            Request::Send { id, mut input } => {
-                input.replace_text(bytes);
-                to.ok(host.send(&id, input).await?).await
-            }
             Request::Seal { id } => {
                 let seal = host.seal(&id).await?;
                 // A seal is proof from absence, which a directory replaced just now would also give.
@@ -100,8 +91,9 @@ impl Relay {
                 to.stream(from, host.log(&id, query.resumed_at(from)).await?, logged).await
             }
             Request::Start(start) => return self.start(*start, to).await,
-            Request::Attach { id, view, resume } => {
-                let view = self.localized(view);
+            Request::Attach { id, mut view, resume } => {
+                // The path of the client's own agent means nothing here.
+                view.agent = self.agent.as_deref().map(OsText::new);
                 let viewing = match resume {
                     None => host.attach(&id, view).await?.into(),
                     Some(resume) => self.catch_up(id, view, resume).await?,
@@ -132,18 +124,10 @@ impl Relay {
         Ok(started.attachment.map(Viewing::from))
     }
 
-    /// The path of a client's agent means nothing here.
-    fn localized(&self, view: View) -> View {
-        match &self.agent {
-            Some(socket) => view.ssh_agent(socket),
-            None => view.no_ssh_agent(),
-        }
-    }
-
     /// Turns a tail into an offset, which still means the same after a lost link.
     async fn first_offset(&self, id: &WorkerId, query: &LogQuery) -> Result<u64, HostError> {
-        let mut offset = query.first_offset();
-        let Some(lines) = query.tail_lines() else { return Ok(offset) };
+        let mut offset = query.from;
+        let Some(lines) = query.tail else { return Ok(offset) };
         // A tail of no lines has no piece to show where it is, but is where that of one line ends.
         let mut tail = self.host.log(id, query.clone().follow(false).tail(lines.max(1))).await?;
         while let Some(piece) = tail.try_next().await? {

@@ -7,7 +7,7 @@
 use std::future::ready;
 
 use exeunt_exit_evidence::{Verdict, WorkerId};
-use exeunt_host::{Feed, HostError, LogQuery, Piece, Stream, View};
+use exeunt_host_api::{Feed, HostError, LogQuery, Piece, Stream, View};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::Relay;
@@ -28,7 +28,7 @@ impl Relay {
         view: View,
         resume: Resume,
     ) -> Result<Viewing, HostError> {
-        let is_lossless = view.is_lossless();
+        let is_lossless = view.lossless;
         let mut live = match self.host.attach(&id, view.history(0).offsets(true)).await {
             Ok(attachment) => Viewing::from(attachment),
             Err(HostError::Ended(_) | HostError::NoTerminal(_)) => {

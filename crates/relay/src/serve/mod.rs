@@ -4,13 +4,13 @@ mod answer;
 mod catch_up;
 mod viewing;
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io};
 
 use exeunt_detached::{Owner, ignore};
-use exeunt_host::{Host, HostError};
+use exeunt_host_api::{Host, HostError};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 
@@ -26,7 +26,7 @@ const MIN_HEARTBEAT: Duration = Duration::from_millis(10);
 const LINGER: Duration = Duration::from_secs(2);
 
 /// Serves a host. It holds no state, so its end, or its client's, changes nothing on that host.
-#[derive(Clone)]
+#[derive(Debug, Clone)]
 #[must_use]
 pub struct Relay {
     host: Arc<dyn Host>,
@@ -116,11 +116,5 @@ fn heartbeat_of(hello: &[u8]) -> Result<Duration, Broken> {
             "it speaks protocol {protocol}, and this build {PROTOCOL}"
         ))),
         Err(error) => Err(Broken::Garbled(format!("its hello makes no sense: {error}"))),
-    }
-}
-
-impl fmt::Debug for Relay {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Relay").field("home", &self.home).finish_non_exhaustive()
     }
 }

@@ -4,7 +4,7 @@ use std::future;
 use std::pin::{Pin, pin};
 
 use exeunt_detached::ignore;
-use exeunt_host::{Attachment, Feed, HostError, Shown, Typed};
+use exeunt_host_api::{Attachment, Feed, HostError, Shown, Typed};
 use futures_util::{Sink, SinkExt, StreamExt, TryStreamExt};
 use tokio::sync::watch;
 use tokio::time::timeout;

@@ -1,6 +1,6 @@
 //! Telling why no greeting came. `ssh` exits with 255 for nearly everything, so its words decide.
 
-use exeunt_host::{HostError, LinkFault};
+use exeunt_host_api::{HostError, LinkFault};
 use serde::Deserialize;
 
 use super::carrier::{End, one_line};

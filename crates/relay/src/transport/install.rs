@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{env, fs, io};
 
 use exeunt_detached::blocking;
-use exeunt_host::{HostError, LinkFault};
+use exeunt_host_api::{HostError, LinkFault};
 use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 

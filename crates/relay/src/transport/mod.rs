@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use exeunt_host::{HostError, LinkFault};
+use exeunt_host_api::{HostError, LinkFault};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite};

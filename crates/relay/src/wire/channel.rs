@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use bytes::Buf;
-use exeunt_host::{HostError, Input};
+use exeunt_host_api::{HostError, Input};
 use serde::Serialize;
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::UnboundedReceiver;

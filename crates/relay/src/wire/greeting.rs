@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{env, io};
 
 use bytes::Buf;
-use exeunt_host::HostId;
+use exeunt_host_api::HostId;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
@@ -47,7 +47,7 @@ impl Peer {
     pub(crate) fn of_this_build(identity: HostId) -> Self {
         Self {
             protocols: vec![PROTOCOL],
-            requests: Request::NAMES.iter().map(|&name| name.to_owned()).collect(),
+            requests: Request::names().map(str::to_owned).collect(),
             identity,
             version: env!("CARGO_PKG_VERSION").to_owned(),
             platform: format!("{} {}", env::consts::OS, env::consts::ARCH),

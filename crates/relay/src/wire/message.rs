@@ -1,60 +1,85 @@
 //! What is said on a channel.
 //!
-//! The client sends one [`Ask`]. A call is answered by `Ok`; a stream by `Ok`, any `Item`s and
+//! The client sends one [`Request`]. A call is answered by `Ok`; a stream by `Ok`, any `Item`s and
 //! `End`. An `Error` can take the place of any of those, and is the last word.
 //!
 //! A relay refuses a field that it does not know. So a field that is added later, here or in a type
 //! that a request holds, must be left out while it has its default.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::time::Duration;
 
 use exeunt_exit_evidence::{Name, WorkerId};
-use exeunt_host::{
-    Condition, Cursor, Event, HostError, HostId, Input, LogQuery, Start, Stream, View, Worker,
+use exeunt_host_api::backend::Call;
+use exeunt_host_api::{
+    Condition, Cursor, Event, HostError, HostId, LogQuery, Start, Stream, View, Worker,
 };
-use exeunt_pty_supervisor::Signal;
 use exeunt_screen::Size;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
+use super::channel::Message;
+
+/// The first message on a channel.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Ask<R = Request> {
+struct Envelope<R> {
     /// The identity that the host must have.
-    pub host: HostId,
-    pub request: R,
+    host: HostId,
+    request: R,
 }
 
-impl Ask {
-    /// Nothing in a request is passed over: it might have been a fence.
-    pub(crate) fn decode(json: &[u8]) -> Result<Self, HostError> {
-        let (mut unknown, mut reader) = (None, serde_json::Deserializer::from_slice(json));
-        let ask = serde_ignored::deserialize(&mut reader, |path| {
-            unknown.get_or_insert_with(|| path.to_string());
-        });
-        match (ask.and_then(|ask| reader.end().map(|()| ask)), unknown) {
-            (Ok(ask), None) => Ok(ask),
-            (Ok(_), Some(path)) => Err(HostError::Unsupported(format!("unknown field `{path}`"))),
-            (Err(error), _) if error.is_data() => Err(HostError::Unsupported(error.to_string())),
-            (Err(error), _) => Err(HostError::Invalid(format!("a request is JSON: {error}"))),
+impl Request {
+    /// The request as a message to the host with that identity.
+    pub(crate) fn encode(&self, host: HostId, bytes: Vec<u8>) -> Result<Message, HostError> {
+        match self {
+            Self::Call(request) => Message::new(&Envelope { host, request }, bytes),
+            request => Message::new(&Envelope { host, request }, bytes),
+        }
+    }
+
+    pub(crate) fn decode(json: &[u8]) -> Result<(HostId, Self), HostError> {
+        let named = serde_json::from_slice::<Envelope<BTreeMap<String, IgnoredAny>>>(json);
+        if named.is_ok_and(|it| Call::NAMES.iter().any(|&name| it.request.contains_key(name))) {
+            decode_strictly(json).map(|(host, call)| (host, Self::Call(call)))
+        } else {
+            decode_strictly(json)
         }
     }
 }
 
-/// Declares the requests, with the names that they have in JSON and in a relay's greeting.
+/// Refuses an unknown field, which might be a condition that the client relies on.
+fn decode_strictly<R: DeserializeOwned>(json: &[u8]) -> Result<(HostId, R), HostError> {
+    let (mut unknown, mut reader) = (None, serde_json::Deserializer::from_slice(json));
+    let decoded = serde_ignored::deserialize(&mut reader, |path| {
+        unknown.get_or_insert_with(|| path.to_string());
+    });
+    match (decoded.and_then(|decoded| reader.end().map(|()| decoded)), unknown) {
+        (Ok(Envelope { host, request }), None) => Ok((host, request)),
+        (Ok(_), Some(path)) => Err(HostError::Unsupported(format!("unknown field `{path}`"))),
+        (Err(error), _) if error.is_data() => Err(HostError::Unsupported(error.to_string())),
+        (Err(error), _) => Err(HostError::Invalid(format!("a request is JSON: {error}"))),
+    }
+}
+
+/// Declares the requests that are no [`Call`], with their names in JSON and in a relay's greeting.
 macro_rules! requests {
     ($($name:literal $variant:ident $fields:tt)+) => {
         #[derive(Debug, Serialize, Deserialize)]
         pub(crate) enum Request {
-            $(#[serde(rename = $name)] $variant $fields),+
+            $(#[serde(rename = $name)] $variant $fields,)+
+            #[serde(skip)]
+            Call(Call),
         }
 
         impl Request {
-            pub(crate) const NAMES: &[&str] = &[$($name),+];
+            pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+                [$($name),+].into_iter().chain(Call::NAMES.iter().copied())
+            }
 
             pub(crate) fn name(&self) -> &'static str {
                 match self {
-                    $(Self::$variant { .. } => $name),+
+                    $(Self::$variant { .. } => $name,)+
+                    Self::Call(call) => call.name(),
                 }
             }
         }
@@ -66,23 +91,12 @@ requests! {
     "start" Start (Box<Start>)
     "resolve" Resolve { name: Name }
     "inspect" Inspect { id: WorkerId }
-    "status" Status { id: WorkerId }
     "list" List {}
-    "wait" Wait { id: WorkerId }
-    "wait_for" WaitFor { id: WorkerId, condition: Condition }
     "wait_until_gap" WaitUntilGap { id: WorkerId, condition: Condition }
     "log" Log { id: WorkerId, query: LogQuery }
-    "stop" Stop { id: WorkerId, grace: Duration }
-    "signal" Signal { id: WorkerId, signal: Signal }
     "seal" Seal { id: WorkerId }
     "consume" Consume { id: WorkerId }
-    "remove" Remove { id: WorkerId, force: bool }
-    "mark_delivered" MarkDelivered { id: WorkerId }
     "attach" Attach { id: WorkerId, view: View, resume: Option<Resume> }
-    "screen" Screen { id: WorkerId }
-    "resize" Resize { id: WorkerId, size: Size }
-    "send" Send { id: WorkerId, input: Input }
-    "close_output" CloseOutput { id: WorkerId, stream: Stream }
     "events" Events { after: Option<Cursor>, follow: bool }
 }
 

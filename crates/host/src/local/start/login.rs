@@ -16,7 +16,7 @@ use memchr::memmem;
 use tokio::io::AsyncWriteExt;
 
 use crate::HostError;
-use crate::os_text::OsText;
+use crate::backend::OsText;
 
 /// How long the start-up files may take.
 const PATIENCE: Duration = Duration::from_secs(30);

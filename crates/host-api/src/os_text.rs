@@ -7,10 +7,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A JSON string where it is UTF-8, and an array of byte values where it is not.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct OsText(pub OsString);
+pub struct OsText(pub OsString);
 
 impl OsText {
-    pub(crate) fn new(text: impl AsRef<OsStr>) -> Self {
+    /// A copy of `text`.
+    pub fn new(text: impl AsRef<OsStr>) -> Self {
         Self(text.as_ref().to_owned())
     }
 }

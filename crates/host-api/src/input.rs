@@ -8,16 +8,22 @@ use serde::{Deserialize, Serialize};
 /// One uninterrupted piece of input: text, then keys, then perhaps the end of the input.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[must_use]
+#[non_exhaustive]
 pub struct Input {
-    /// On a socket this follows the rest, as bytes.
+    /// The text. It is not serialized, since a protocol sends it as bytes.
     #[serde(skip)]
-    pub(crate) text: Vec<u8>,
-    pub(crate) keys: Vec<Key>,
-    pub(crate) submit: bool,
-    pub(crate) eof: bool,
-    pub(crate) patience: Duration,
+    pub text: Vec<u8>,
+    /// The keys that follow it.
+    pub keys: Vec<Key>,
+    /// Whether the text is submitted.
+    pub submit: bool,
+    /// Whether the input is then closed.
+    pub eof: bool,
+    /// How long the worker may take none of it.
+    pub patience: Duration,
+    /// Whether it is only for a worker that is at rest.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) is_prompt: bool,
+    pub is_prompt: bool,
 }
 
 impl Input {
@@ -78,4 +84,11 @@ pub struct Delivery {
     pub offset: u64,
     /// How many bytes were written, with any paste markers and Enter.
     pub written: usize,
+}
+
+impl Delivery {
+    /// For implementers of [`Host`](crate::Host).
+    pub fn new(offset: u64, written: usize) -> Self {
+        Self { offset, written }
+    }
 }

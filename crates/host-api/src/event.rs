@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 /// The random identity of a state directory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
-pub struct HostId(pub(crate) Incarnation);
+pub struct HostId(Incarnation);
 
 impl fmt::Display for HostId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -31,8 +31,10 @@ impl FromStr for HostId {
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(rename = "EventCursor"))]
 #[serde(try_from = "String", into = "String")]
 pub struct Cursor {
-    pub(crate) host: HostId,
-    pub(crate) offset: u64,
+    /// The host whose events these are.
+    pub host: HostId,
+    /// A position in them, which only that host can interpret.
+    pub offset: u64,
 }
 
 /// Text that is not a [`Cursor`].
@@ -84,9 +86,14 @@ pub struct Event {
 }
 
 impl Event {
+    /// For implementers of [`Host`](crate::Host).
+    pub fn new(cursor: Cursor, entry: Option<Entry>) -> Self {
+        Self { cursor, entry }
+    }
+
     /// Stands for events before that cursor which cannot be given.
     pub fn gap(cursor: Cursor) -> Self {
-        Self { cursor, entry: None }
+        Self::new(cursor, None)
     }
 }
 
@@ -100,6 +107,13 @@ pub struct Entry {
     pub at: Timestamp,
     /// What happened to it.
     pub change: Change,
+}
+
+impl Entry {
+    /// Something that has just happened.
+    pub fn now(id: WorkerId, change: Change) -> Self {
+        Self { id, at: Timestamp::now(), change }
+    }
 }
 
 /// The kinds of event.

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::ops::Range;
 
 use exeunt_detached::{Failure, describe};
-use exeunt_exit_evidence::{ClaimError, Reason, StorageError, WorkerId};
+use exeunt_exit_evidence::{Reason, StorageError, WorkerId};
 use exeunt_pty_supervisor::{LaunchError, SignalError};
 use exeunt_screen::ProgramStatus;
 use serde::{Deserialize, Serialize};
@@ -278,23 +278,9 @@ impl HostError {
         }
     }
 
-    /// For `map_err`: says what was being done, as a verb phrase.
-    pub(crate) fn cannot<E: Error + 'static>(action: &'static str) -> impl FnOnce(E) -> Self {
+    /// For `map_err`: an internal error that says what could not be done, as a verb phrase.
+    pub fn cannot<E: Error + 'static>(action: &'static str) -> impl FnOnce(E) -> Self {
         move |cause| Self::Internal(format!("cannot {action}: {}", describe(&cause)))
-    }
-
-    pub(crate) fn of_claim(id: &WorkerId, refusal: ClaimError) -> Self {
-        let cause = describe(&refusal).to_string();
-        match refusal {
-            ClaimError::NameInUse(holder) => Self::NameInUse(holder),
-            ClaimError::KeyConflict(earlier) => Self::KeyConflict(earlier),
-            ClaimError::AlreadyStarted | ClaimError::Sealed | ClaimError::TooOld => {
-                Self::Fenced { id: id.clone(), cause }
-            }
-            ClaimError::TooManyPinned(_) => Self::OverLimit(cause),
-            ClaimError::Storage(_) => Self::Storage(cause),
-            _ => Self::Internal(cause),
-        }
     }
 }
 

@@ -1,9 +1,9 @@
 //! A live connection to a worker's terminal or pipes.
 
+use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 use std::pin::Pin;
-use std::{env, fmt};
 
 use exeunt_exit_evidence::WorkerId;
 use exeunt_screen::Size;
@@ -11,21 +11,28 @@ use futures_util::Sink;
 use serde::{Deserialize, Serialize};
 
 use crate::os_text::OsText;
-use crate::{Feed, HostError, Stream, WORKER_ID_VARIABLE, Worker};
+use crate::{Feed, HostError, Stream, Worker};
 
 /// How to attach. By default the viewer may type, has no size, and never slows the worker.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[must_use]
+#[non_exhaustive]
 pub struct View {
-    pub(crate) size: Option<Size>,
-    pub(crate) read_only: bool,
-    pub(crate) lossless: bool,
-    pub(crate) history: usize,
-    pub(crate) agent: Option<OsText>,
-    pub(crate) offsets: bool,
-    /// The worker in which the viewer runs.
-    pub(crate) inside: Option<WorkerId>,
+    /// The size of the viewer's terminal.
+    pub size: Option<Size>,
+    /// Whether its input and its size are ignored.
+    pub read_only: bool,
+    /// Whether the worker waits for it.
+    pub lossless: bool,
+    /// How many lines of scrollback it begins with.
+    pub history: usize,
+    /// The SSH agent to forward.
+    pub agent: Option<OsText>,
+    /// Whether it is sent [`Shown::Reached`].
+    pub offsets: bool,
+    /// The worker in which the viewer runs. The host fills this in.
+    pub inside: Option<WorkerId>,
 }
 
 impl View {
@@ -74,11 +81,6 @@ impl View {
     /// Whether it has asked for [offsets](Self::offsets).
     pub fn wants_offsets(&self) -> bool {
         self.offsets
-    }
-
-    /// Notes the worker that this process runs in, if any.
-    pub(crate) fn placed_here(self) -> Self {
-        Self { inside: env::var(WORKER_ID_VARIABLE).ok().and_then(|id| id.parse().ok()), ..self }
     }
 }
 

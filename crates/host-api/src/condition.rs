@@ -10,20 +10,28 @@ use crate::Worker;
 /// Something that a running worker may come to do.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[must_use]
+#[non_exhaustive]
 pub struct Condition {
-    pub(crate) what: What,
-    pub(crate) after: Option<u64>,
-    /// It travels as a request of its own, which a relay's greeting says whether it knows.
+    /// What is awaited.
+    pub what: ConditionKind,
+    /// The offset of the log past which it counts.
+    pub after: Option<u64>,
+    /// Whether a gap in the log ends the wait. The relay protocol has a separate request for this.
     #[serde(skip)]
-    pub(crate) stop_at_gap: bool,
+    pub stop_at_gap: bool,
 }
 
+/// What a [`Condition`] waits for.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum What {
+pub enum ConditionKind {
+    /// Text that matches this pattern.
     Text(String),
+    /// No output for this long.
     Idle(Duration),
+    /// A status with one of these states.
     Status(Vec<State>),
+    /// The end of a turn.
     TurnEnd,
 }
 
@@ -31,25 +39,25 @@ impl Condition {
     /// How long a wait for [the end of a turn](Self::turn_end) goes on while no work shows.
     pub const TURN_TIMEOUT: Duration = Duration::from_secs(10);
 
-    fn new(what: What) -> Self {
+    fn new(what: ConditionKind) -> Self {
         Self { what, after: None, stop_at_gap: false }
     }
 
     /// Its log or its screen has text that matches this regular expression, as a person would read it.
     pub fn text(pattern: &str) -> Result<Self, PatternError> {
-        TextFinder::new(pattern).map(|_| Self::new(What::Text(pattern.to_owned())))
+        TextFinder::new(pattern).map(|_| Self::new(ConditionKind::Text(pattern.to_owned())))
     }
 
     /// It writes nothing for that long, counted from the call at the earliest.
     pub fn idle(quiet: Duration) -> Self {
-        Self::new(What::Idle(quiet))
+        Self::new(ConditionKind::Idle(quiet))
     }
 
     /// Its status, reported or inferred, is, or becomes, one of these states.
     ///
     /// `working` and `blocked` never match once the process has ended.
     pub fn status(states: impl IntoIterator<Item = State>) -> Self {
-        Self::new(What::Status(states.into_iter().collect()))
+        Self::new(ConditionKind::Status(states.into_iter().collect()))
     }
 
     /// The first time past that offset that it blocks, or comes to rest from its work.
@@ -57,7 +65,7 @@ impl Condition {
     /// It also matches, with no [status](Match::status), once the worker has had a status
     /// other than `working` for [`TURN_TIMEOUT`](Self::TURN_TIMEOUT).
     pub fn turn_end(offset: u64) -> Self {
-        Self::new(What::TurnEnd).after(offset)
+        Self::new(ConditionKind::TurnEnd).after(offset)
     }
 
     /// Counts only text or a report past that offset of the log, or quiet that follows some.
@@ -99,4 +107,11 @@ pub struct Match {
     pub text: Option<String>,
     /// The report that had an awaited state.
     pub status: Option<ProgramStatus>,
+}
+
+impl Match {
+    /// For implementers of [`Host`](crate::Host).
+    pub fn new(offset: u64, text: Option<String>, status: Option<ProgramStatus>) -> Self {
+        Self { offset, text, status }
+    }
 }

@@ -23,49 +23,75 @@ pub const DEFAULT_GRACE: Duration = exeunt_pty_supervisor::StopOptions::DEFAULT_
 /// process that the host lives in.
 #[derive(Clone, Serialize, Deserialize)]
 #[must_use]
+#[non_exhaustive]
 pub struct Start {
-    pub(crate) id: WorkerId,
-    /// A name that we made up is no part of the request.
+    /// The worker's id.
+    pub id: WorkerId,
+    /// Whether the caller chose the name. A generated one is no part of the request.
     named: bool,
-    pub(crate) program: OsText,
-    pub(crate) args: Vec<OsText>,
-    pub(crate) env: Vec<(OsText, OsText)>,
-    pub(crate) cwd: Option<OsText>,
-    pub(crate) io: Io,
-    pub(crate) labels: BTreeMap<String, String>,
-    pub(crate) key: Option<OsText>,
-    pub(crate) pinned: bool,
-    pub(crate) log_limit: u64,
-    pub(crate) max_time: Option<Duration>,
-    pub(crate) grace: Duration,
-    pub(crate) kill_rest: bool,
-    pub(crate) remove_at_exit: bool,
-    pub(crate) view: Option<View>,
+    /// The program.
+    pub program: OsText,
+    /// Its arguments.
+    pub args: Vec<OsText>,
+    /// The variables to set. A later one wins.
+    pub env: Vec<(OsText, OsText)>,
+    /// The working directory.
+    pub cwd: Option<OsText>,
+    /// A terminal or pipes.
+    pub io: Io,
+    /// The labels.
+    pub labels: BTreeMap<String, String>,
+    /// The idempotency key.
+    pub key: Option<OsText>,
+    /// Whether the receipt is safe from eviction.
+    pub pinned: bool,
+    /// How many bytes of output are kept.
+    pub log_limit: u64,
+    /// How long it may run.
+    pub max_time: Option<Duration>,
+    /// The grace of the stop at `max_time`.
+    pub grace: Duration,
+    /// Whether what it leaves running is killed.
+    pub kill_rest: bool,
+    /// Whether its receipt and log are removed at the exit.
+    pub remove_at_exit: bool,
+    /// How to attach from the first byte.
+    pub view: Option<View>,
+    /// Whether it gets a login shell's variables.
     #[serde(default)]
-    pub(crate) login: bool,
-    /// How many of the first variables came from the shell's start-up files, and not the caller.
+    pub login: bool,
+    /// How many of the first variables came from that shell. The host fills this in.
     #[serde(default)]
-    pub(crate) inherited: usize,
+    pub inherited: usize,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pipes_asked_for: bool,
+    /// How many bytes of standard output to keep beside the log.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) capture_stdout: Option<u64>,
+    pub capture_stdout: Option<u64>,
+    /// The rules that infer its status.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) status_rules: Vec<StatusRule>,
+    pub status_rules: Vec<StatusRule>,
 }
 
+/// What a worker's standard streams are.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Io {
+pub enum Io {
+    /// A terminal of this size.
     Pty(Size),
+    /// Pipes for its output, and this input.
     Pipes(Stdin),
 }
 
+/// The standard input of a worker on pipes.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Stdin {
+pub enum Stdin {
+    /// Nothing.
     Empty,
+    /// A pipe that stays open until somebody closes it.
     Open,
+    /// A file on the host.
     File(OsText),
 }
 
@@ -106,7 +132,7 @@ impl Start {
         })
     }
 
-    /// The id that the worker will have, unless its [key](Self::key) stands for an earlier one.
+    /// The id that the worker will have, unless its [key](Self::key()) stands for an earlier one.
     pub fn id(&self) -> &WorkerId {
         &self.id
     }
@@ -196,7 +222,7 @@ impl Start {
     /// Says that the user chose the pipes of an [attached](Self::attached) start.
     ///
     /// Otherwise they stand in for a terminal that the caller happens to lack, and a retry under the
-    /// same [key](Self::key) may have one.
+    /// same [key](Self::key()) may have one.
     pub fn pipes_asked_for(self, pipes_asked_for: bool) -> Self {
         Self { pipes_asked_for, ..self }
     }
@@ -212,7 +238,7 @@ impl Start {
     }
 
     /// Also keeps the first `limit` bytes of standard output apart, where later output cannot push
-    /// them out. Read them with [`LocalHost::captured_stdout`](crate::LocalHost::captured_stdout).
+    /// them out. Read them with [`Host::captured_stdout`](crate::Host::captured_stdout).
     pub fn capture_stdout(self, limit: u64) -> Self {
         Self { capture_stdout: Some(limit), ..self }
     }
@@ -248,11 +274,13 @@ impl Start {
         self.view.as_ref()
     }
 
-    pub(crate) fn command(&self) -> impl Iterator<Item = &OsStr> {
+    /// The program and its arguments.
+    pub fn command(&self) -> impl Iterator<Item = &OsStr> {
         iter::once(&self.program).chain(&self.args).map(OsText::as_ref)
     }
 
-    pub(crate) fn check(&self) -> Result<(), HostError> {
+    /// Says what is wrong with it, if every host would refuse it.
+    pub fn check(&self) -> Result<(), HostError> {
         if Rules::compile(&self.status_rules)?.is_some() && matches!(self.io, Io::Pipes(_)) {
             return Err(HostError::Invalid("status rules need a terminal".to_owned()));
         }
@@ -287,7 +315,7 @@ impl Start {
     }
 
     /// The request of a key that was stored by 0.1.0, which left out the terminal and the input.
-    pub(crate) fn former_request(&self, cwd: &Path) -> Result<Vec<u8>, HostError> {
+    pub fn former_request(&self, cwd: &Path) -> Result<Vec<u8>, HostError> {
         encode_request(&self.work(Some(cwd)))
     }
 

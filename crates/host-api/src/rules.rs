@@ -67,9 +67,12 @@ impl StatusRule {
 
 /// What rules are matched against.
 #[derive(Debug)]
-pub(crate) struct Frame {
+pub struct ScreenText {
+    /// The window's title.
     pub title: String,
+    /// The screen, with wrapped rows joined.
     pub text: String,
+    /// The line of that text which holds the cursor.
     pub cursor_line: usize,
     /// The program is in the middle of a synchronized update.
     pub is_drawing: bool,
@@ -77,7 +80,7 @@ pub(crate) struct Frame {
 
 /// Rules that are ready to be matched. The first that matches decides.
 #[derive(Debug)]
-pub(crate) struct Rules(Vec<Compiled>);
+pub struct Rules(Vec<Compiled>);
 
 #[derive(Debug)]
 struct Compiled {
@@ -90,7 +93,7 @@ struct Compiled {
 
 impl Rules {
     /// `None` if there are no rules.
-    pub(crate) fn compile(rules: &[StatusRule]) -> Result<Option<Self>, HostError> {
+    pub fn compile(rules: &[StatusRule]) -> Result<Option<Self>, HostError> {
         if rules.len() > StatusRule::MAX {
             let limit = format!("a worker has at most {} status rules", StatusRule::MAX);
             return Err(HostError::OverLimit(limit));
@@ -99,12 +102,13 @@ impl Rules {
         Ok((!compiled.is_empty()).then_some(Self(compiled)))
     }
 
-    pub(crate) fn can_infer(&self, state: State) -> bool {
+    /// Whether any rule gives that state.
+    pub fn can_infer(&self, state: State) -> bool {
         self.0.iter().any(|rule| rule.status.state == state)
     }
 
     /// The status of the first rule that matches.
-    pub(crate) fn infer(&self, frame: &Frame) -> Option<&ProgramStatus> {
+    pub fn infer(&self, frame: &ScreenText) -> Option<&ProgramStatus> {
         self.0.iter().find(|rule| rule.matches(frame)).map(|rule| &rule.status)
     }
 }
@@ -142,7 +146,7 @@ impl Compiled {
         })
     }
 
-    fn matches(&self, frame: &Frame) -> bool {
+    fn matches(&self, frame: &ScreenText) -> bool {
         // The text has the blanks before the cursor, though that may be parked on an empty row.
         let used = frame.text.trim_end_matches([' ', '\n']).len();
         let text =

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use exeunt_exit_evidence::{ProcessId, Reason, Record, Timestamp, Verdict, WorkerId};
-use exeunt_pty_supervisor::{self as supervisor, SignalError, StopReport};
+use exeunt_pty_supervisor::SignalError;
 use exeunt_screen::ProgramStatus;
 use serde::{Deserialize, Serialize};
 
@@ -26,35 +26,28 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// A worker of which nothing is known.
-    pub fn unverifiable(id: WorkerId, reason: Reason) -> Self {
-        let verdict = Verdict::Unverifiable(reason);
+    /// A worker of which only the verdict is known.
+    pub fn new(id: WorkerId, verdict: Verdict) -> Self {
         Self { id, verdict, run: None, survivors: Vec::new(), survivors_unlisted: false }
     }
 
+    /// A worker of which nothing is known.
+    pub fn unverifiable(id: WorkerId, reason: Reason) -> Self {
+        Self::new(id, Verdict::Unverifiable(reason))
+    }
+
     /// Whether the host has no record of it.
-    pub(crate) fn is_unknown(&self) -> bool {
+    pub fn is_unknown(&self) -> bool {
         matches!(self.verdict, Verdict::Unverifiable(Reason::NoRecord | Reason::NameReused))
     }
 
-    pub(crate) fn log_end(&self) -> Option<u64> {
+    /// How many bytes of output there were at its verdict, if that is on record.
+    pub fn log_end(&self) -> Option<u64> {
         self.run.as_ref()?.notes.log_end
     }
 
-    /// A stop has looked at the whole tree, so its word on survivors replaces the receipt's.
-    pub(crate) fn after(self, stop: StopReport) -> Self {
-        let survivors = stop.survivors.into_iter();
-        let survivors =
-            survivors.map(|left| Survivor { process: recorded(left.id), error: left.error });
-        Self {
-            survivors: survivors.collect(),
-            survivors_unlisted: stop.unverified.is_some(),
-            ..self
-        }
-    }
-
     /// The error for a request that needed this worker's keeper, and found none.
-    pub(crate) fn without_keeper(self) -> HostError {
+    pub fn without_keeper(self) -> HostError {
         let Self { id, verdict, .. } = self;
         match verdict {
             Verdict::Exited(_) => HostError::Ended(id),
@@ -90,7 +83,8 @@ pub struct Run {
 }
 
 impl Run {
-    pub(crate) fn new(record: Record<Notes>, status: Option<ProgramStatus>) -> Self {
+    /// For implementers of [`Host`](crate::Host).
+    pub fn new(record: Record<Notes>, status: Option<ProgramStatus>) -> Self {
         Self {
             pid: record.process().pid,
             keeper_pid: record.observer().pid,
@@ -133,10 +127,10 @@ pub struct Notes {
     pub output_open: bool,
     /// Whether the keeper stayed after the exit, for what may have been left running.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) lingered: bool,
+    pub lingered: bool,
     /// Whether the keeper could not tell at the exit what was left running.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) scan_failed: bool,
+    pub scan_failed: bool,
 }
 
 /// A process that outlived its worker, or a stop.
@@ -149,12 +143,9 @@ pub struct Survivor {
     pub error: Option<SignalError>,
 }
 
-/// The store and the supervisor know nothing of each other, and name a process by the same numbers.
-pub(crate) fn recorded(process: supervisor::ProcessId) -> ProcessId {
-    ProcessId { pid: process.pid, start: process.start }
-}
-
-/// The way back from [`recorded`].
-pub(crate) fn supervised(process: ProcessId) -> supervisor::ProcessId {
-    supervisor::ProcessId { pid: process.pid, start: process.start }
+impl Survivor {
+    /// For implementers of [`Host`](crate::Host).
+    pub fn new(process: ProcessId, error: Option<SignalError>) -> Self {
+        Self { process, error }
+    }
 }

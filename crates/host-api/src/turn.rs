@@ -16,7 +16,7 @@ const MIN_WAIT: Duration = Duration::from_millis(500);
 /// One input to a worker that has a status, and the work that follows from it.
 ///
 /// ```no_run
-/// # use exeunt_host::{Host, HostError, Input, Turn, TurnEnd, evidence::WorkerId};
+/// # use exeunt_host_api::{Host, HostError, Input, Turn, TurnEnd, evidence::WorkerId};
 /// # async fn ask(host: &dyn Host, id: &WorkerId) -> Result<(), HostError> {
 /// let mut turn = Turn::new(host, id, None);
 /// if let Some(TurnEnd::Blocked(status)) = turn.run(Input::prompt("fix the test")).await? {
@@ -24,6 +24,7 @@ const MIN_WAIT: Duration = Duration::from_millis(500);
 /// }
 /// # Ok(()) }
 /// ```
+#[derive(Debug)]
 pub struct Turn<'a> {
     host: &'a dyn Host,
     id: &'a WorkerId,
@@ -113,11 +114,5 @@ impl<'a> Turn<'a> {
 
     fn time_left(&self) -> Duration {
         self.deadline.map_or(Duration::MAX, |it| it.saturating_duration_since(Instant::now()))
-    }
-}
-
-impl std::fmt::Debug for Turn<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Turn").field("id", self.id).finish_non_exhaustive()
     }
 }
