@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{screen, send};
-use crate::support::{Finish, Home, Ran};
+use crate::support::{Finish, Home, Ran, wait_until};
 
 /// Defines `report STATE[:KEY=VALUE]`.
 const REPORT: &str = r#"stty -echo; report() { printf '\033]7501;state=%s\033\\' "$1"; }"#;
@@ -63,11 +63,6 @@ fn text_is_matched_as_a_person_reads_it() {
     for (options, output, pattern) in [
         ("--size=10x5", r"printf 'a line that wraps twice\n'", "^a line that wraps twice$"),
         ("--pty", r"printf '\033[1mbo\033]2;x\007ld\033[m\n'", "^bold$"),
-        (
-            "--pty",
-            r"printf 'a\033[3'; sleep 0.1; printf '1m\344'; sleep 0.1; printf '\270\255'",
-            "a中",
-        ),
         ("--pty", r"printf 'DONX\bE'", "^DONE$"),
         ("--pty", r"printf '\033[2;4Hend\033[1;1Htop\033[2;1Hthe'", "^theend$"),
         ("--pty", "echo early; seq 500", "^early$"),
@@ -79,6 +74,23 @@ fn text_is_matched_as_a_person_reads_it() {
         home.wait_text(&live, pattern);
         home.wait_text(&ended, pattern);
     }
+}
+
+#[test]
+fn text_is_matched_across_reads_that_split_a_sequence_and_a_character() {
+    let home = Home::new();
+    let pieces = [("one", r"a\033[3", 4), ("two", r"1m\344", 7), ("three", r"\270\255", 9)];
+    let script = pieces.map(|(gate, bytes, _)| format!("{}; printf '{bytes}'", home.gate(gate)));
+    let id = home.start(&[], &format!("{}; {}", script.join("; "), home.gate("exit")));
+    let waiter = home.command(&["wait", &id, "--text", "a中"]).begin();
+    for (gate, _, log_len) in pieces {
+        home.open(gate);
+        wait_until("the piece to be logged", || home.run(&["logs", &id]).stdout.len() == log_len);
+    }
+    waiter.finish().passes();
+    home.open("exit");
+    home.wait(&id);
+    home.wait_text(&id, "a中");
 }
 
 #[test]

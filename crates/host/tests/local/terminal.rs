@@ -97,11 +97,19 @@ fn a_stalled_viewer_skips_ahead_to_a_repaint() {
 #[test]
 fn enter_comes_in_a_later_read_than_the_paste() {
     check(async |host| {
-        let read = "dd bs=99 count=1 2>/dev/null; printf '|'";
-        // The program is slow to read, and so would find both at once.
-        let script = format!(r"printf '\033[?2004hready'; sleep 0.5; {read}; key");
+        // The program takes one byte, and reads on only once the keeper has logged that. By then a
+        // keeper that did not wait has written Enter too.
+        let dir = tempfile::tempdir().unwrap();
+        let gate = dir.path().join("go");
+        let script = format!(
+            r"printf '\033[?2004hready'; key >/dev/null; printf begun
+            until [ -e {gate:?} ]; do sleep 0.01; done; dd bs=99 count=1 2>/dev/null; printf '|'; key"
+        );
         let id = on_terminal(host, &script).await;
-        send(host, &id, Input::text("a\nb").submit(true)).await;
+        tokio::join!(send(host, &id, Input::text("a\nb").submit(true)), async {
+            host.wait_for(&id, Condition::text("begun").unwrap()).await.unwrap();
+            std::fs::write(&gate, "").unwrap();
+        });
         host.wait_for(&id, Condition::text(r"\|").unwrap()).await.unwrap();
         assert!(log(host, &id).await.escape_ascii().to_string().contains(r"a\nb\x1b[201~|"));
         host.wait(&id).await.unwrap();
