@@ -158,6 +158,20 @@ fn a_keeper_whose_state_is_deleted_still_tells_its_waiter_and_ends() {
 }
 
 #[test]
+fn a_keeper_goes_on_after_a_step_of_its_start_up_or_exit_panics() {
+    for (point, step) in [("announce", "announce the start"), ("sweep", "sweep the state")] {
+        let home = Home::new();
+        let mut run = home.command(&["run", "--", "sh", "-c", "exit 7"]);
+        run.env("EXEUNT_FAILPOINT", format!("{point}=panic")).finish().code(7);
+        home.wait_until_nothing_runs();
+        let diagnostics = home.diagnostics();
+        assert!(diagnostics.lines().any(|it| it.contains("ERROR") && it.contains(step)));
+        // The flush comes last, and is what removes the keeper's socket.
+        assert_eq!(std::fs::read_dir(home.state().join("live")).unwrap().count(), 0);
+    }
+}
+
+#[test]
 fn every_process_logs_its_start_and_exit_unless_told_otherwise() {
     let home = Home::new();
     home.command(&["run", "--", "true"]).env("EXEUNT_LOG", "off").finish().passes();

@@ -1,4 +1,4 @@
-//! The two ways into a keeper: as a process, and as a thread.
+//! The two ways into a keeper, as a process and as a thread, and the root that both run under.
 
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -8,21 +8,21 @@ use std::{env, io, process};
 
 use exeunt_detached::{Root, guarded, report};
 use exeunt_pty_supervisor::ProcessId;
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::Builder;
 
 use super::{Seat, keep};
 use crate::link::Link;
 use crate::protocol::Launch;
 use crate::{HostError, os};
 
-/// The first argument of every keeper. Keepers of all builds know each other by it.
+/// The first argument of every keeper. Keepers of all builds recognise each other by it.
 pub(crate) const MARKER: &str = "--exeunt-keeper";
 
-/// A keeper's status when the system has no process left for it: `EX_TEMPFAIL`.
+/// A keeper's exit status when it cannot fork: `EX_TEMPFAIL`.
 pub(crate) const CANNOT_FORK: i32 = 75;
 
-/// Long enough for a starter that has been suspended on its way, and no keeper is left for ever.
-const ORDER_PATIENCE: Duration = Duration::from_secs(60 * 60);
+/// How long a new keeper waits for its launch request. Its client may have been suspended.
+const LAUNCH_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 
 static CAN_KEEP: AtomicBool = AtomicBool::new(false);
 
@@ -35,7 +35,9 @@ pub fn become_keeper_if_asked(set_up: impl FnOnce(&Path)) {
     if env::args_os().nth(1).is_none_or(|first| first != MARKER) {
         return CAN_KEEP.store(true, Ordering::Relaxed);
     }
-    let kept = as_process(set_up);
+    let kept = os::leave_caller().and_then(|os::Inheritance { socket, umask }| {
+        run(socket, Seat::OwnProcess { umask }, set_up)
+    });
     let cannot_fork = kept.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
     let failure = if cannot_fork { CANNOT_FORK } else { 1 };
     process::exit(report(kept, "start a keeper").map_or(failure, i32::from))
@@ -46,41 +48,32 @@ pub(crate) fn this_program_can_keep() -> bool {
     CAN_KEEP.load(Ordering::Relaxed)
 }
 
-/// A keeper that was started from inside a worker belongs to a worker of its own.
+/// Whether the process is a keeper. A stop spares one, since it has a worker of its own.
 pub(crate) fn is_keeper(process: ProcessId) -> bool {
     os::first_argument(process.pid).is_some_and(|first| first == MARKER.as_bytes())
 }
 
-fn as_process(set_up: impl FnOnce(&Path)) -> io::Result<u8> {
-    let os::Inheritance { socket, umask } = os::leave_caller()?;
-    runtime()?.block_on(async {
-        let Some((order, link)) = take_order(socket).await? else { return Ok(0) };
-        set_up(Path::new(&order.home));
-        let root = Root::start(format!("keeper of {}", order.start.id));
-        let kept = guarded("keeper", Box::pin(keep(order, link, Seat::OwnProcess { umask }))).await;
+/// Runs a keeper on this thread. The worker is killed when the thread, or the program, ends.
+pub(crate) fn as_thread(socket: UnixStream) -> Result<(), HostError> {
+    match run(socket, Seat::Thread, |_| {}).map_err(HostError::cannot("start a keeper"))? {
+        0 => Ok(()),
+        status => Err(HostError::Internal(format!("it ended with status {status}"))),
+    }
+}
+
+/// Keeps the worker that is asked for on `socket`, and gives the keeper's exit status.
+fn run(socket: UnixStream, seat: Seat, set_up: impl FnOnce(&Path)) -> io::Result<u8> {
+    // The default buffer of 1,024 events is three pages that one worker has no use for.
+    let runtime = Builder::new_current_thread().enable_all().max_io_events_per_tick(64).build()?;
+    runtime.block_on(async {
+        let mut link = Link::from_std(socket)?;
+        let request =
+            tokio::time::timeout(LAUNCH_TIMEOUT, link.inbox.message::<Launch>()).await??;
+        let Some(request) = request else { return Ok(0) };
+        // The request says where the diagnostics go, so the root cannot start any earlier.
+        set_up(Path::new(&request.home));
+        let root = Root::start(format!("keeper of {}", request.start.id));
+        let kept = guarded("keeper", Box::pin(keep(&root, request, link, seat))).await;
         Ok(root.exit(u8::from(kept.is_err())).await.status())
     })
-}
-
-/// The worker is killed when this thread ends, and so when the program does.
-pub(crate) fn as_thread(socket: UnixStream) -> Result<(), HostError> {
-    let failed = || HostError::cannot("start a keeper");
-    runtime().map_err(failed())?.block_on(async {
-        match take_order(socket).await.map_err(failed())? {
-            Some((order, link)) => Box::pin(keep(order, link, Seat::Thread)).await,
-            None => Ok(()),
-        }
-    })
-}
-
-fn runtime() -> io::Result<Runtime> {
-    // The default buffer of 1,024 events is three pages that one worker has no use for.
-    Builder::new_current_thread().enable_all().max_io_events_per_tick(64).build()
-}
-
-/// `None` if the starter went away without one.
-async fn take_order(socket: UnixStream) -> io::Result<Option<(Launch, Link)>> {
-    let mut link = Link::from_std(socket)?;
-    let order = tokio::time::timeout(ORDER_PATIENCE, link.inbox.message()).await??;
-    Ok(order.map(|order| (order, link)))
 }

@@ -70,7 +70,6 @@ pub(super) async fn run(
     }
     ignore(clients.join(CLIENT_TIMEOUT).await, "a client that is slow finds the same on disk");
     clients.abort();
-    report(home.sweep_linger_sockets(), "remove old sockets");
 }
 
 fn finish_log(keeper: &Keeper) {

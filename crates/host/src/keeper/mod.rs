@@ -12,6 +12,7 @@ mod linger;
 mod pump;
 mod reporter;
 mod serve;
+mod shutdown;
 mod stage;
 mod status;
 pub(crate) mod stopping;
@@ -23,7 +24,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use exeunt_detached::{Owner, guarded, ignore, report};
+use exeunt_detached::{Owner, Root, guarded, ignore, report};
 use exeunt_exit_evidence::{Record, Verdict, WorkerId};
 use exeunt_pty_supervisor::{Control, ControlError};
 use exeunt_screen::{ProgramStatus, Size};
@@ -38,10 +39,13 @@ use self::stage::{Stage, Ticket};
 use crate::home::Home;
 use crate::link::Link;
 use crate::protocol::{Launch, Progress, Reply};
-use crate::{Change, HostError, Notes, Worker};
+use crate::{Change, HostError, Notes, Worker, failpoint};
 
 /// How long an ended worker's clients get to take their last frames, unless they are lossless.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The time limit of each step of start-up and exit.
+const STEP_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Where a keeper runs.
 #[derive(Debug, Clone, Copy)]
@@ -120,10 +124,12 @@ fn terminal_size(size: Size) -> exeunt_pty_supervisor::Size {
 }
 
 /// Starts the worker, answers whoever asked for it on `link`, and sees it to its end.
-async fn keep(order: Launch, mut link: Link, seat: Seat) -> Result<(), HostError> {
+async fn keep(root: &Root, request: Launch, mut link: Link, seat: Seat) -> Result<(), HostError> {
     let (clients, chores) = (Owner::new("clients"), Owner::new("keeper"));
+    // A refusal is no failure of the keeper's. After a panic no answer is sent, so the client seals.
+    let launch = async { Ok::<_, Infallible>(launch::launch(&request, seat, &chores.runner())) };
     let Launched { keeper, mut process, door } =
-        match launch::launch(&order, seat, &chores.runner()) {
+        match root.step("start the worker", STEP_TIMEOUT, launch).await? {
             Ok(launched) => launched,
             Err(refusal) => {
                 let reply = match refusal {
@@ -134,9 +140,18 @@ async fn keep(order: Launch, mut link: Link, seat: Seat) -> Result<(), HostError
             }
         };
     let keeper = Arc::new(keeper);
-    let Launch { start, .. } = order;
+    shutdown::register(root, &keeper);
+    let Launch { start, .. } = request;
     tracing::info!(id = %keeper.id, pid = process.pid(), "worker started");
-    keeper.home.publish(&keeper.id, Change::Started);
+    let announce = async {
+        failpoint::reach("announce");
+        keeper.home.publish(&keeper.id, Change::Started);
+        Ok::<_, Infallible>(())
+    };
+    ignore(
+        root.step("announce the start", STEP_TIMEOUT, announce).await,
+        "the worker is kept anyway",
+    );
     let told = link.outbox.send(&Reply::Worker(keeper.worker())).await;
     ignore(told, "the worker outlives whoever started it");
 
@@ -209,11 +224,13 @@ async fn keep(order: Launch, mut link: Link, seat: Seat) -> Result<(), HostError
         viewing::wait_for_lossless(&keeper).await;
         ignore(clients.join(CLIENT_TIMEOUT).await, "a client that is slow finds the same on disk");
         clients.abort();
-        report(keeper.home.settle_journal(), "settle the journal");
+        if stays {
+            // The flush at our own exit may be years away.
+            report(keeper.home.settle_journal(), "settle the journal");
+        }
         if remove_at_exit {
             keeper.home.remove(&keeper.id, true)?;
         }
-        report(keeper.home.store().sweep(), "sweep the store");
         stored
     };
     tokio::join!(descendants_gone, clients_gone).1
