@@ -142,7 +142,8 @@ fn a_transcript_shows_how_each_tool_call_and_turn_ended() {
 fn a_transcript_shows_final_titles_who_decided_diffs_plans_retries_and_cost() {
     let step = |text, state| json!({"text": text, "state": state});
     let ended = |id, more: serde_json::Value, outcome, by| {
-        let mut event = json!({"type": "tool_ended", "id": id, "title": id, "kind": "other"});
+        let mut event =
+            json!({"type": "tool_ended", "id": id, "title": id, "kind": "other", "files": []});
         (event["outcome"], event["decided_by"]) = (json!(outcome), json!(by));
         event.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
         event
