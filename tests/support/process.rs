@@ -165,7 +165,7 @@ impl Process {
     }
 
     pub(crate) fn runs(self) -> bool {
-        self.0.presence() == Presence::Present
+        Presence::of(self.0) == Presence::Present
     }
 
     /// Sends nothing to a later holder of the pid.

@@ -10,6 +10,7 @@ use crate::support::{BIN, Finish, Home, in_parallel, program, wait_for, wait_unt
 fn edit_record(home: &Home, id: &str, edit: impl FnOnce(&mut Value)) {
     let mut record = serde_json::from_slice(&fs::read(home.record(id)).unwrap()).unwrap();
     edit(&mut record);
+    record.as_object_mut().unwrap().remove("checksum");
     fs::write(home.record(id), record.to_string()).unwrap();
 }
 

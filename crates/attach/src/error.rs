@@ -4,6 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use exeunt_detached::{BoxError, Failure};
+use exeunt_sys::fs::StorageError;
+use rustix::io::Errno;
 
 use crate::limits::{DEPTH, MESSAGE_BYTES, PENDING_MESSAGES, UNFINISHED_TASKS};
 use crate::{Budget, MessageId, TaskId};
@@ -94,6 +96,13 @@ pub enum Error {
     Internal(#[source] Failure),
 }
 
+impl From<StorageError> for Error {
+    fn from(error: StorageError) -> Self {
+        let (action, path, source) = error.into_parts();
+        Self::Storage { action, path, source }
+    }
+}
+
 impl Error {
     /// A stable name for the kind of error, such as `inbox_full`.
     pub fn code(&self) -> &'static str {
@@ -162,7 +171,7 @@ impl Error {
     pub(crate) fn is_unreadable(&self) -> bool {
         match self {
             Self::Storage { action: "read", source, .. } => {
-                !matches!(source.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+                !matches!(Errno::from_io_error(source), Some(Errno::MFILE | Errno::NFILE))
                     && source.kind() != io::ErrorKind::OutOfMemory
             }
             other => matches!(other, Self::Damaged { .. } | Self::NewerFormat { .. }),

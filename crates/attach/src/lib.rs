@@ -55,7 +55,8 @@
 //! - A suspended process holds up only the tasks that it executes
 //!   (`a_client_that_is_suspended_at_any_write_stalls_no_other`).
 //! - No call blocks the runtime on a file or a lock (`no_lock_or_file_call_runs_on_the_async_thread`).
-//! - A newer format is never touched (`a_newer_format_is_refused_by_name_and_left_alone`).
+//! - A changed record reads as damaged (`a_flipped_digit_is_damage`), and a newer format is never
+//!   touched (`a_newer_format_is_refused_by_name_and_left_alone`).
 //!
 //! # Not promised
 //! **Resuming undoes nothing.** A turn that was not committed is asked again, up to
@@ -65,7 +66,8 @@
 //! Tasks are local to one machine, and a deadline is a time on its wall clock.
 //!
 //! # Layer
-//! Uses `exeunt-detached`. Knows nothing of terminals, process hosts, agents or models.
+//! Uses `exeunt-detached` and `exeunt-sys`. Knows nothing of terminals, process hosts, agents or models.
+#![forbid(unsafe_code)]
 #![deny(missing_docs, unreachable_pub)]
 
 mod allow;
@@ -75,12 +77,10 @@ mod drive;
 mod error;
 mod event;
 mod executor;
-mod failpoint;
 mod fork;
 mod id;
 mod journal;
 pub mod limits;
-mod os;
 mod outcome;
 mod overview;
 mod permission;

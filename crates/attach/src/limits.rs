@@ -45,9 +45,6 @@ pub const STOP_GRACE: Duration = Duration::from_secs(15);
 /// How long a fork may take before its outcome is indeterminate.
 pub const FORK_PATIENCE: Duration = Duration::from_secs(60);
 
-/// How long a lock that is only ever held briefly is waited for.
-pub const LOCK_PATIENCE: Duration = Duration::from_secs(30);
-
 /// A process that keeps the lock of an inbox, or that of spawns, for this long loses it to a waiter.
 /// It then starts its own step again.
 pub const LOCK_TAKEOVER: Duration = Duration::from_millis(500);

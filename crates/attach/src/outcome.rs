@@ -35,7 +35,7 @@ pub struct Outcome {
 
 impl Outcome {
     pub(crate) fn bare(ending: Ending, usage: Usage) -> Self {
-        let at = SystemTime::now();
+        let at = crate::time::now();
         Self { ending, result: None, error: None, stopped_by: None, truncated: false, usage, at }
     }
 

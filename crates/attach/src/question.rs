@@ -1,9 +1,10 @@
 //! A turn's requests for permission, and their answers.
 
 use async_trait::async_trait;
+use exeunt_sys::fs::{DirLock, LockKind};
 use serde::{Deserialize, Serialize};
 
-use crate::store::{Lock, Task};
+use crate::store::Task;
 use crate::{Error, MessageId, QuestionId, TaskId, Tasks};
 
 /// A request for permission that waits for a person.
@@ -156,9 +157,7 @@ impl Task {
             for id in
                 (running.earlier_questions..self.questions_asked()?).map(|n| QuestionId(n + 1))
             {
-                if !self.dir.has(&answer_name(id))?
-                    && Lock::is_held(&self.dir.join(&lock_name(id)))?
-                {
+                if !self.dir.has(&answer_name(id))? && self.dir.is_locked(&lock_name(id))? {
                     open.extend(self.light::<Question>(&question_name(id)));
                 }
             }
@@ -188,10 +187,10 @@ impl Task {
         title: String,
         detail: String,
         digest: String,
-    ) -> Result<(Question, Lock), Error> {
+    ) -> Result<(Question, DirLock), Error> {
         self.transact(|inbox| {
             let id = QuestionId(self.questions_asked()? + 1);
-            let lock = Lock::take(&self.dir.join(&lock_name(id)))?;
+            let lock = self.dir.0.lock_as(&lock_name(id), LockKind::Ofd, DirLock::TIMEOUT)?;
             let (title, detail) = (title.clone(), detail.clone());
             let question = Question { id, task: self.id, message, title, detail };
             let posed = Posed { question, call: Some(digest.clone()) };

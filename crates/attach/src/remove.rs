@@ -10,7 +10,7 @@ use exeunt_detached::report;
 use crate::executor::hook;
 use crate::pool::OffThread;
 use crate::store::task::{ATTACH_LOCK, JOURNAL, REMOVED, SCRATCH, SPEC};
-use crate::store::{ABORTED, Lock, Store, Task};
+use crate::store::{ABORTED, Store, Task};
 use crate::{ConversationId, Error, TaskId, Tasks};
 
 /// Nothing is being made or removed that has lain in the scrap for this long.
@@ -36,7 +36,7 @@ impl Tasks {
                 Err(error) if error.is_unreadable() => None,
                 task => Some(task?),
             };
-            let lock = Lock::try_take(&store.dir_of(id).join(ATTACH_LOCK))?;
+            let lock = store.dir_of(id).try_lock(ATTACH_LOCK)?;
             let lock = lock.ok_or(Error::Attached(id))?;
             let is_finished = task.as_ref().is_some_and(|it| it.is_finished().is_ok_and(|is| is));
             Ok((task, is_finished, OffThread::new(Arc::new(lock))))
@@ -82,7 +82,7 @@ impl Store {
             Err(error) if error.is_io(CrossesDevices) => {
                 scrap.create()?;
                 if dir.has(SPEC)? {
-                    dir.rename(SPEC, REMOVED)?
+                    dir.sub(SPEC).move_to(&dir.sub(REMOVED))?
                 } else {
                     dir.mark(REMOVED)?
                 }

@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use exeunt_detached::report;
+use exeunt_sys::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::limits::cut;
@@ -31,7 +32,10 @@ impl Turn {
     pub async fn back_off(&self, cause: impl Into<String>, delay: Duration) -> Result<(), Error> {
         let (mut cause, now) = (cause.into(), SystemTime::now());
         cut(&mut cause, CAUSE_BYTES);
-        let retry = Retry { cause, until: crate::time::after(now, delay).unwrap_or(now) };
+        let retry = Retry {
+            cause,
+            until: Timestamp::from(crate::time::after(now, delay).unwrap_or(now)).into(),
+        };
         let record = (self.message(), self.attempt(), retry.clone());
         let attached = self.task().attached()?;
         let written = attached.with(move |at| at.task.dir.write_lightly(RETRY, &record)).await;

@@ -5,12 +5,13 @@ use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use exeunt_detached::report;
+use exeunt_sys::digest::sha256_of_parts;
 
 use crate::control::check_text;
 use crate::executor::hook;
 use crate::limits::{DEPTH, UNFINISHED_TASKS};
 use crate::store::task::{CHILDREN, DETACHED, OUTCOME};
-use crate::store::{Dir, Spec, Store, Transaction, digest};
+use crate::store::{Dir, Spec, Store, Transaction};
 use crate::time::{self, Time};
 use crate::{Budget, ConversationId, Error, Plan, TaskId, Tasks};
 
@@ -65,7 +66,11 @@ impl Spawn {
         let spawned_at = SystemTime::now();
         let key = key.map(|key| {
             let parent = parent.map(String::from).unwrap_or_default();
-            digest(&[workspace.as_os_str().as_encoded_bytes(), parent.as_bytes(), key.as_bytes()])
+            sha256_of_parts(&[
+                workspace.as_os_str().as_encoded_bytes(),
+                parent.as_bytes(),
+                key.as_bytes(),
+            ])
         });
         Spec {
             prompt,

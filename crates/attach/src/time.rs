@@ -1,23 +1,26 @@
-//! Wall-clock times, stored as RFC 3339.
+//! Storing a `SystemTime` as a [`Timestamp`].
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use exeunt_sys::time::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// The last second that RFC 3339 can write.
-const LATEST: Duration = Duration::from_secs(253_402_300_799);
+/// The current time, to the millisecond.
+pub(crate) fn now() -> SystemTime {
+    Timestamp::now().into()
+}
 
-/// A time so far off that it cannot be written is never.
+/// `None`, which means never, if the result is too late to be stored.
 pub(crate) fn after(start: SystemTime, span: Duration) -> Option<SystemTime> {
-    start.checked_add(span).filter(|&time| time <= UNIX_EPOCH + LATEST)
+    start.checked_add(span).filter(|&time| time <= Timestamp::exact(time).into())
 }
 
 pub(crate) fn serialize<S: Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
-    to.collect_str(&humantime::format_rfc3339_nanos((*time).clamp(UNIX_EPOCH, UNIX_EPOCH + LATEST)))
+    Timestamp::exact(*time).serialize(to)
 }
 
 pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<SystemTime, D::Error> {
-    humantime::parse_rfc3339(&String::deserialize(from)?).map_err(de::Error::custom)
+    Timestamp::deserialize(from).map(Into::into)
 }
 
 /// For where serde's `with` does not reach, as inside an `Option`.

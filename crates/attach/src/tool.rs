@@ -1,8 +1,7 @@
 //! A tool call: what it does, who let it, and how it ended.
 
+use exeunt_sys::digest::sha256_of_parts;
 use serde::{Deserialize, Serialize};
-
-use crate::store::digest;
 
 /// The most characters of a command that a question's title holds. Its detail has all of a longer one.
 const TITLE_CHARS: usize = 120;
@@ -84,7 +83,7 @@ impl ToolCall {
         let Self { id: _, reason: _, title, kind, command, input, files, diff } = self;
         let title = command.as_ref().unwrap_or(title);
         let fields = serde_json::json!([title, command.is_some(), kind, input, files, diff]);
-        digest(&[fields.to_string().as_bytes()])
+        sha256_of_parts(&[fields.to_string().as_bytes()])
     }
 
     /// The fields that have no bound of their own.

@@ -13,11 +13,11 @@ use std::time::Duration;
 use std::{future, mem};
 
 use exeunt_detached::ignore;
+use exeunt_sys::watch::{FileEvents, Interest};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::limits::POLL;
-use crate::os::FileEvents;
 use crate::pool::OffThread;
 
 #[derive(Debug, Default)]
@@ -113,7 +113,8 @@ impl Watch {
         let events = self.watcher.events.get_or_init(|| or_poll(FileEvents::new())).as_ref()?;
         // Under the lock, so that the last watch to leave cannot remove what this has just added.
         let mut bells = self.watcher.bells.lock();
-        let number = or_poll(events.add(path))?;
+        let interest = if path.is_dir() { Interest::Entries } else { Interest::Writes };
+        let number = or_poll(events.add(path, interest))?;
         if self.numbers.lock().insert(number) {
             bells.entry(number).or_default().push(self.bell.clone());
         }

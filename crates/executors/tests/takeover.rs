@@ -168,6 +168,7 @@ fn what_an_unobserved_turn_left_is_ended_before_it_runs_again() {
         let incarnation = log.to_str().unwrap().rsplit_once('@').unwrap().1;
         let record = log.join("../../evidence/pinned").join(incarnation);
         let text = fs::read_to_string(&record).unwrap();
+        let text = text.replace("checksum", "ignored");
         fs::write(record, text.replace(r#"{"code":0}"#, r#""status_unknown""#)).unwrap();
     };
     outcome_after(script, forget_status, |outcome| {

@@ -188,7 +188,7 @@ macro_rules! stored_as_text {
         }
     )+};
 }
-stored_as_text!(Incarnation, WorkerId, Timestamp);
+stored_as_text!(Incarnation, WorkerId);
 
 #[cfg(test)]
 mod tests {

@@ -28,7 +28,8 @@
 //! - An incarnation starts at most once (`a_released_id_cannot_start_again`).
 //! - A name never falls back to an older run (`a_name_means_its_newest_run_even_once_consumed`).
 //! - No wall clock orders an exit or ends a key (`a_wall_clock_alone_expires_nothing`).
-//! - A damaged record harms no other (`a_damaged_record_harms_no_other`).
+//! - A changed record reads as damaged (`a_flipped_digit_is_damage`), and harms no other
+//!   (`a_damaged_record_harms_no_other`).
 //!
 //! # Not promised
 //! A missing record is no evidence that a process lives, or that it died.
@@ -37,25 +38,22 @@
 //! Knows nothing of terminals, transports or ledgers, and never sends a signal.
 #![deny(missing_docs)]
 
-mod dir;
 mod exit;
 mod id;
-mod lock;
 mod os;
 mod probe;
 mod record;
 mod source;
 mod store;
-mod time;
 mod verdict;
 
-pub use dir::{PrivateDir, StorageError};
+pub use exeunt_sys::fs::{DirLock, PrivateDir, StorageError};
+pub use exeunt_sys::process::ProcessId;
+pub use exeunt_sys::time::Timestamp;
 pub use exit::{Ending, ObservedExit, Receipt};
 pub use id::{Incarnation, InvalidId, Name, WorkerId};
-pub use lock::DirLock;
-pub use probe::{Presence, ProcessId, reboot_is_provable};
+pub use probe::{Presence, reboot_is_provable};
 pub use record::{Detail, Record};
 pub use source::ExitSource;
 pub use store::{Claim, ClaimError, Finding, Limits, Store};
-pub use time::Timestamp;
 pub use verdict::{Reason, Seal, Verdict};

@@ -3,19 +3,10 @@
 use std::{io, path::Path};
 
 use exeunt_detached::report;
+use exeunt_sys::process::{ProcessId, ProcessInfo, probe};
 use serde::{Deserialize, Serialize};
 
 use crate::{Incarnation, Reason, os};
-
-/// One process. Pids are recycled, but not within the tick in which their last holder started.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
-pub struct ProcessId {
-    /// Its pid.
-    pub pid: u32,
-    /// When it started: in ticks since boot on Linux, in microseconds since 1970 on macOS.
-    pub start: u64,
-}
 
 /// What the probe found.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,13 +40,6 @@ pub(crate) struct Place {
     pub namespaces: String,
 }
 
-/// What the system says of the process that holds a pid.
-pub(crate) struct Sighting {
-    pub start: u64,
-    pub parent: u32,
-    pub ended: bool,
-}
-
 #[derive(Debug)]
 pub(crate) struct Probe {
     here: Place,
@@ -81,15 +65,14 @@ impl Probe {
     /// Pins down whichever process holds `pid` now.
     pub(crate) fn identify(pid: u32) -> io::Result<ProcessId> {
         os::check_pids()?;
-        let sighting = os::sight(pid)?.ok_or(rustix::io::Errno::SRCH)?;
-        Ok(ProcessId { pid, start: sighting.start })
+        Ok(ProcessId::of(pid)?.ok_or(rustix::io::Errno::SRCH)?)
     }
 
     pub(crate) fn look(&self, place: &Place, process: ProcessId) -> Presence {
         if let Some(presence) = self.decided_by(place) {
             return presence;
         }
-        match report(os::check_pids().and_then(|()| os::sight(process.pid)), "probe a process") {
+        match report(os::check_pids().and_then(|()| probe(process.pid)), "probe a process") {
             Some(Some(seen)) if seen.start == process.start && !seen.ended => Presence::Running,
             Some(_) => Presence::Gone,
             None => Presence::Unknown(Reason::ProbeFailed),
@@ -101,11 +84,11 @@ impl Probe {
     /// A process that ends hands its children to an ancestor, which cannot have its pid. Nor
     /// would another namespace's table match in both pids and the tick, so ours is not checked.
     pub(crate) fn sees_both(&self, place: &Place, child: ProcessId, parent: ProcessId) -> bool {
-        let is_so =
-            |seen: Sighting| seen.start == child.start && !seen.ended && seen.parent == parent.pid;
+        let is_so = |seen: ProcessInfo| {
+            seen.start == child.start && !seen.ended && seen.parent == parent.pid
+        };
         // A look that fails is made again by whoever needs its error.
-        self.decided_by(place).is_none()
-            && os::sight(child.pid).is_ok_and(|it| it.is_some_and(is_so))
+        self.decided_by(place).is_none() && probe(child.pid).is_ok_and(|it| it.is_some_and(is_so))
     }
 
     /// Gives proof that the process of run `of` has ended, or else what was found instead.

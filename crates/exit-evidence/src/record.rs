@@ -1,11 +1,9 @@
 //! The one record of a run, and its stored form.
 
+use exeunt_sys::record::{self, DecodeError};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{Incarnation, ProcessId, Reason, Receipt, Timestamp, WorkerId, probe::Place};
-
-/// The version of the stored form. Adding a field that has a default does not change it.
-pub(crate) const FORMAT: u32 = 1;
 
 /// What a host keeps of its own in each record. Keep it to a few kilobytes.
 pub trait Detail: Serialize + DeserializeOwned + Clone + Send + Sync + 'static {}
@@ -66,25 +64,12 @@ impl<D> Record<D> {
 }
 
 impl<D: Detail> Record<D> {
-    pub(crate) fn encode(&self) -> std::io::Result<Vec<u8>> {
-        let mut line = serde_json::to_vec(self)?;
-        line.push(b'\n');
-        Ok(line)
-    }
-
     /// Reads back the record that is filed under `incarnation`.
     pub(crate) fn decode(incarnation: Incarnation, stored: &[u8]) -> Result<Self, Reason> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
-
-        match serde_json::from_slice::<Self>(stored) {
-            Ok(record) if record.format == FORMAT && record.is_about(incarnation) => Ok(record),
-            Ok(_) | Err(_) => match serde_json::from_slice(stored) {
-                Ok(Versioned { format }) if format > FORMAT => Err(Reason::NewerFormat),
-                Ok(_) | Err(_) => Err(Reason::Damaged),
-            },
+        match record::decode_flat::<Self>(stored) {
+            Ok(record) if record.is_about(incarnation) => Ok(record),
+            Ok(_) | Err(DecodeError::Damaged(_)) => Err(Reason::Damaged),
+            Err(DecodeError::Newer(_)) => Err(Reason::NewerFormat),
         }
     }
 

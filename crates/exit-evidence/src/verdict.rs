@@ -45,7 +45,7 @@ pub enum Reason {
     OtherMachine,
     /// The record's pids belong to another pid or time namespace.
     OtherPidNamespace,
-    /// The record does not parse, or contradicts itself.
+    /// The record does not parse, fails its checksum, or contradicts itself.
     Damaged,
     /// The record could not be read.
     Unreadable,

@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 use crate::census::Spare;
-use crate::os::{self, Row};
+use crate::os::{self, ProcessInfo};
 use crate::{Errno, LaunchError, Misuse, ProcessId, Resource};
 
 /// Being a subreaper is a state of the whole process, so the claim to it is one too.
@@ -100,7 +100,11 @@ impl Adoption {
     }
 
     /// Runs `act` if `member` is our child and still in its group, and reaps nothing meanwhile.
-    pub(crate) fn while_holding<T>(&self, member: &Row, act: impl FnOnce() -> T) -> Option<T> {
+    pub(crate) fn while_holding<T>(
+        &self,
+        member: &ProcessInfo,
+        act: impl FnOnce() -> T,
+    ) -> Option<T> {
         let _reaping = self.reaping.lock();
         let now = os::peek(member.pid).and_then(|_| os::find(member.id()));
         matches!(now, Ok(Some(row)) if row.group == member.group).then(act)

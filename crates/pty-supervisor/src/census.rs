@@ -7,7 +7,7 @@
 
 use std::collections::HashSet;
 
-use crate::os::{self, Row};
+use crate::os::{self, ProcessInfo};
 use crate::table::{Reading, Table, Tie};
 use crate::{Errno, ProcessId};
 
@@ -35,7 +35,7 @@ pub(crate) struct Census {
 #[derive(Debug, Default)]
 pub(crate) struct Count {
     /// Each comes after the one that vouched for it. Zombies are included.
-    pub(crate) members: Vec<Row>,
+    pub(crate) members: Vec<ProcessInfo>,
     /// Members that could not be probed this time.
     pub(crate) unknown: Vec<(ProcessId, Errno)>,
     /// The groups that hold members and nothing else.
@@ -45,13 +45,13 @@ pub(crate) struct Count {
 }
 
 impl Count {
-    pub(crate) fn running(&self) -> impl DoubleEndedIterator<Item = &Row> {
+    pub(crate) fn running(&self) -> impl DoubleEndedIterator<Item = &ProcessInfo> {
         self.members.iter().filter(|row| !row.ended)
     }
 
     /// Every member that has not been seen to end.
     pub(crate) fn remaining(&self) -> impl DoubleEndedIterator<Item = ProcessId> {
-        self.running().map(Row::id).chain(self.unknown.iter().map(|&(id, _)| id))
+        self.running().map(ProcessInfo::id).chain(self.unknown.iter().map(|&(id, _)| id))
     }
 
     /// What remains, but for `except`. Finding nothing is an answer only if there is no doubt.
@@ -108,7 +108,7 @@ impl Census {
             sessions.filter(|session| !founders.contains(session)).collect()
         });
         let outer = outer.clone();
-        let inner_session = |row: &Row| Some(row.session).filter(|id| !outer.contains(id));
+        let inner_session = |row: &ProcessInfo| Some(row.session).filter(|id| !outer.contains(id));
 
         // The spared are reached again too, so that what they start is known to be theirs.
         let known = self.known.iter().chain(&self.spared).filter_map(|&id| table.find(id));
@@ -127,7 +127,8 @@ impl Census {
         let mut unknown: Vec<_> = self.known.iter().filter_map(unreadable).collect();
         let is_spared = |id: &ProcessId| self.spared.contains(id);
         unknown.retain(|(id, _)| !is_spared(id) && members.iter().all(|row| row.pid != id.pid));
-        self.known = members.iter().map(Row::id).chain(unknown.iter().map(|&(id, _)| id)).collect();
+        self.known =
+            members.iter().map(ProcessInfo::id).chain(unknown.iter().map(|&(id, _)| id)).collect();
 
         let pids: HashSet<_> = self.known.iter().map(|id| id.pid).collect();
         let mut whole_groups: HashSet<_> = members.iter().map(|row| row.group).collect();
@@ -145,20 +146,23 @@ impl Census {
     }
 
     /// Brings the spared subtrees up to date, by the same rules as the tree itself.
-    fn set_aside(&mut self, table: &Table, members: &[Row], spare: Spare<'_>) {
-        let is_root = |row: &Row| {
+    fn set_aside(&mut self, table: &Table, members: &[ProcessInfo], spare: Spare<'_>) {
+        let is_root = |row: &ProcessInfo| {
             let asked = || Some(&row.id()) != self.roots.first() && !row.ended && spare(row.id());
             row.pid == std::process::id() || asked()
         };
-        let (old, others): (Vec<&Row>, Vec<_>) =
+        let (old, others): (Vec<&ProcessInfo>, Vec<_>) =
             members.iter().partition(|row| self.spared.contains(&row.id()));
         let new: Vec<_> = others.into_iter().filter(|row| is_root(row)).collect();
         let inherited = new.iter().filter(|root| root.session != root.pid);
         self.sessions_above_spared.extend(inherited.map(|root| root.session));
-        let own_session =
-            |row: &Row| Some(row.session).filter(|id| !self.sessions_above_spared.contains(id));
-        self.spared =
-            reach(table, old.into_iter().chain(new), own_session).iter().map(Row::id).collect();
+        let own_session = |row: &ProcessInfo| {
+            Some(row.session).filter(|id| !self.sessions_above_spared.contains(id))
+        };
+        self.spared = reach(table, old.into_iter().chain(new), own_session)
+            .iter()
+            .map(ProcessInfo::id)
+            .collect();
     }
 
     /// Whether something runs in a group or session that bears the number of the leader or of the
@@ -179,11 +183,11 @@ impl Census {
 /// `seeds`, and all that they vouch for. Each tie is followed once.
 fn reach<'a>(
     table: &Table,
-    seeds: impl Iterator<Item = &'a Row>,
-    shared_session: impl Fn(&Row) -> Option<u32>,
-) -> Vec<Row> {
+    seeds: impl Iterator<Item = &'a ProcessInfo>,
+    shared_session: impl Fn(&ProcessInfo) -> Option<u32>,
+) -> Vec<ProcessInfo> {
     let (mut seen, mut followed) = (HashSet::new(), HashSet::new());
-    let mut reached: Vec<Row> = seeds.filter(|row| seen.insert(row.pid)).copied().collect();
+    let mut reached: Vec<ProcessInfo> = seeds.filter(|row| seen.insert(row.pid)).copied().collect();
     let mut next = 0;
     while let Some(&voucher) = reached.get(next) {
         next += 1;
@@ -199,7 +203,7 @@ fn reach<'a>(
 }
 
 /// Whether its pid changed hands while the table was read. Later rows may then mean the new holder.
-fn has_been_replaced(row: &Row) -> bool {
+fn has_been_replaced(row: &ProcessInfo) -> bool {
     !row.hidden && matches!(os::probe(row.pid), Ok(Some(now)) if now.id() != row.id())
 }
 
@@ -219,7 +223,14 @@ mod tests {
         let mut table = Table::default();
         for row in rows {
             let [pid, parent, group, session] = row.map(|number| BASE + number);
-            table.insert(Row { pid, start: 1, parent, group, session, ..Row::default() });
+            table.insert(ProcessInfo {
+                pid,
+                start: 1,
+                parent,
+                group,
+                session,
+                ..ProcessInfo::default()
+            });
         }
         table
     }

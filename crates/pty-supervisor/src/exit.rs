@@ -31,7 +31,7 @@ pub(crate) enum ExitWatch {
 
 impl ExitWatch {
     pub(crate) fn new(pid: u32) -> Result<Self, Errno> {
-        match os::exit_descriptor(pid)? {
+        match os::pidfd(pid)? {
             Some(fd) => os::register(fd, Interest::READABLE).map(Self::Descriptor),
             // Listening once now turns a failure to listen into a failure to launch.
             None => Ok(signal(SignalKind::child()).map(|_| Self::Signal)?),

@@ -1,51 +1,23 @@
-//! Telling one process from every other that has had its pid.
+//! Probing a process, and listing its descendants, by its pid and start time.
 
-use crate::Errno;
 use crate::census::Census;
-use crate::os::{self, Row};
 use crate::table::Reading;
+use crate::{Errno, ProcessId, os};
 
-/// One process on this machine, since its last boot. A pid alone is soon someone else's.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub struct ProcessId {
-    /// Its pid.
-    pub pid: u32,
-    /// When it started: in ticks since boot on Linux, in microseconds since 1970 on macOS.
-    /// Zero for a process that `/proc` hides.
-    pub start: u64,
-}
-
-impl ProcessId {
-    /// Whichever process has this pid now, zombie or not.
-    ///
-    /// # Errors
-    /// If the process table cannot be read.
-    pub fn of(pid: u32) -> Result<Option<Self>, Errno> {
-        Ok(os::probe(pid)?.as_ref().map(Row::id))
-    }
-
-    /// Lists what runs below this process, but for the subtrees for whose roots `spare` is true.
-    /// If it [adopts orphans](crate::Spec::adopt_orphans), that is all that its child has left.
-    ///
-    /// # Errors
-    /// If nothing was found but the process table could not be read in full. `ESRCH` if it has ended,
-    /// since its children then have another parent.
-    pub fn descendants(self, spare: impl Fn(Self) -> bool) -> Result<Vec<Self>, Errno> {
-        let count = Census::new(Vec::new(), Some(self.pid)).take(&Reading::default(), &spare);
-        // If it is still there, it had the pid throughout the count.
-        os::find(self)?.filter(|row| !row.ended).ok_or(Errno::SRCH)?;
-        count.list(None)
-    }
-
-    /// Whether this very process still runs.
-    pub fn presence(self) -> Presence {
-        match os::find(self) {
-            Ok(Some(row)) if !row.ended => Presence::Present,
-            Ok(_) => Presence::Gone,
-            Err(errno) => Presence::Unknown(errno),
-        }
-    }
+/// Lists what runs below `ancestor`, except the subtrees for whose roots `spare` is true. If it
+/// [adopts orphans](crate::Spec::adopt_orphans), that is all that its child has left.
+///
+/// # Errors
+/// If nothing was found but the process table could not be read in full. `ESRCH` if `ancestor` has
+/// ended, since its children then have another parent.
+pub fn descendants(
+    ancestor: ProcessId,
+    spare: impl Fn(ProcessId) -> bool,
+) -> Result<Vec<ProcessId>, Errno> {
+    let count = Census::new(Vec::new(), Some(ancestor.pid)).take(&Reading::default(), &spare);
+    // If it is still there, it had the pid throughout the count.
+    os::find(ancestor)?.filter(|row| !row.ended).ok_or(Errno::SRCH)?;
+    count.list(None)
 }
 
 /// What a probe found.
@@ -62,4 +34,15 @@ pub enum Presence {
     Present,
     /// The probe failed, which shows neither.
     Unknown(Errno),
+}
+
+impl Presence {
+    /// Probes whether that exact process still runs.
+    pub fn of(process: ProcessId) -> Self {
+        match os::find(process) {
+            Ok(Some(row)) if !row.ended => Presence::Present,
+            Ok(_) => Presence::Gone,
+            Err(errno) => Presence::Unknown(errno),
+        }
+    }
 }

@@ -12,7 +12,7 @@ use crate::adoption::Adoption;
 use crate::census::{Census, Count, Spare};
 use crate::job::Job;
 use crate::kill::{Aim, Trigger, kill_foreground};
-use crate::os::{self, Row};
+use crate::os::{self, ProcessInfo};
 use crate::stop::Subject;
 use crate::table::Reading;
 use crate::wiring::Wiring;
@@ -260,7 +260,7 @@ impl Subject for Leader {
         self.kill_descendant(signal, target, || self.kill_process(to, signal))
     }
 
-    fn kill_group_of(&self, member: &Row) -> Option<Result<Sent, SignalError>> {
+    fn kill_group_of(&self, member: &ProcessInfo) -> Option<Result<Sent, SignalError>> {
         let (signal, target) = (Signal::KILL, Target::Group(member.group));
         if member.group == self.id.pid && !self.is_reaped() {
             return Some(self.kill(signal, || (TargetSource::SpawnGroup, target)));

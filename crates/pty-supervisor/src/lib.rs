@@ -83,8 +83,9 @@ pub use control::{Control, ControlError};
 pub use errno::Errno;
 /// Where the [`Runner`](detached::Runner) that a spawn takes comes from.
 pub use exeunt_detached as detached;
+pub use exeunt_sys::process::ProcessId;
 pub use exit::Exit;
-pub use identity::{Presence, ProcessId};
+pub use identity::{Presence, descendants};
 pub use input::Input;
 pub use launch::{GateError, LaunchError, Misuse, Resource};
 pub use output::Stream;

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
-use crate::os::{self, Row};
+use crate::os::{self, ProcessInfo};
 use crate::{Errno, ProcessId};
 
 /// How often the table is listed again in pursuit of a process that forks and exits in a loop.
@@ -30,7 +30,7 @@ pub(crate) enum Tie {
 /// Its rows are read one by one, so it is no snapshot.
 #[derive(Debug, Default)]
 pub(crate) struct Table {
-    rows: HashMap<u32, Row>,
+    rows: HashMap<u32, ProcessInfo>,
     ties: HashMap<Tie, Vec<u32>>,
     /// Processes that are closed to us, as a setuid one can be.
     unreadable: HashMap<u32, Errno>,
@@ -89,13 +89,13 @@ impl Table {
                 if self.unreadable.contains_key(&pid) && !self.rows.contains_key(&pid) {
                     let (group, session) = (os::group_of(pid), os::session_of(pid));
                     let (group, session) = (group.unwrap_or(0), session.unwrap_or(0));
-                    self.insert(Row {
+                    self.insert(ProcessInfo {
                         pid,
                         parent,
                         group,
                         session,
                         hidden: true,
-                        ..Row::default()
+                        ..ProcessInfo::default()
                     });
                 }
             }
@@ -103,7 +103,7 @@ impl Table {
         Ok(())
     }
 
-    pub(crate) fn insert(&mut self, row: Row) {
+    pub(crate) fn insert(&mut self, row: ProcessInfo) {
         for tie in [Tie::Parent(row.parent), Tie::Group(row.group), Tie::Session(row.session)] {
             self.ties.entry(tie).or_default().push(row.pid);
         }
@@ -118,7 +118,7 @@ impl Table {
         }
     }
 
-    pub(crate) fn find(&self, id: ProcessId) -> Option<&Row> {
+    pub(crate) fn find(&self, id: ProcessId) -> Option<&ProcessInfo> {
         self.rows.get(&id.pid).filter(|row| row.id() == id)
     }
 
@@ -135,7 +135,7 @@ impl Table {
         self.rows.get(&pid).map_or(self.unreadable.contains_key(&pid), |row| !row.ended)
     }
 
-    pub(crate) fn tied(&self, tie: Tie) -> impl Iterator<Item = &Row> {
+    pub(crate) fn tied(&self, tie: Tie) -> impl Iterator<Item = &ProcessInfo> {
         self.ties.get(&tie).into_iter().flatten().filter_map(|pid| self.rows.get(pid))
     }
 

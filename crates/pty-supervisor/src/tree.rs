@@ -7,7 +7,7 @@ use exeunt_detached::Runner;
 
 use crate::census::Census;
 use crate::kill::{Aim, Trigger, kill_foreground};
-use crate::os::{self, Row};
+use crate::os::{self, ProcessInfo};
 use crate::stop::{Batch, Subject};
 use crate::table::Reading;
 use crate::{
@@ -51,7 +51,7 @@ impl Tree {
 
     /// Looks at the leader. Its status went to its parent, so an exit is [`LeaderState::Gone`].
     pub fn look(&self) -> LeaderState {
-        match self.leader.presence() {
+        match Presence::of(self.leader) {
             Presence::Present => LeaderState::Live,
             Presence::Gone => LeaderState::Gone,
             Presence::Unknown(errno) => LeaderState::Unobservable(errno),
@@ -141,7 +141,7 @@ impl Subject for Tree {
     }
 
     fn has_terminal(&self) -> bool {
-        matches!(os::find(self.leader), Ok(Some(Row { foreground: Some(_), .. })))
+        matches!(os::find(self.leader), Ok(Some(ProcessInfo { foreground: Some(_), .. })))
     }
 
     fn send(&self, to: ProcessId, signal: Signal) -> Result<Sent, SignalError> {
@@ -151,7 +151,7 @@ impl Subject for Tree {
         self.trigger.pull(aim, || os::kill_exactly(to, false, signal), || self.look())
     }
 
-    fn kill_group_of(&self, member: &Row) -> Option<Result<Sent, SignalError>> {
+    fn kill_group_of(&self, member: &ProcessInfo) -> Option<Result<Sent, SignalError>> {
         (member.group == member.pid).then(|| {
             let aim = self.aim(Signal::KILL, TargetSource::Descendant, Target::Group(member.group));
             let kill = || os::kill_exactly(member.id(), true, Signal::KILL);

@@ -96,6 +96,8 @@ pub struct Dispatch {
     /// Whether the host has ever shown that it started.
     confirmed: bool,
     due: bool,
+    /// Absent in what release 0.1.0 stored.
+    dispatched_at: Option<Timestamp>,
     stop_ordered_at: Option<Timestamp>,
     settled_at: Option<Timestamp>,
     receipt: Option<Receipt>,
@@ -103,7 +105,7 @@ pub struct Dispatch {
 }
 
 impl Dispatch {
-    /// Its worker's id. The incarnation says when it was dispatched.
+    /// Its worker's id.
     pub fn id(&self) -> &WorkerId {
         &self.id
     }
@@ -141,6 +143,11 @@ impl Dispatch {
     /// How its process ended, if that is proved.
     pub fn ending(&self) -> Option<Ending> {
         self.receipt().map(|receipt| receipt.exit().ending())
+    }
+
+    /// When it was dispatched, which is when its id was minted.
+    pub fn dispatched_at(&self) -> Timestamp {
+        self.dispatched_at.unwrap_or_else(|| self.incarnation().minted_at().with_micros())
     }
 
     /// When a stop was first ordered. That does not say that the order arrived.
@@ -186,6 +193,7 @@ impl Dispatch {
             state: State::Starting,
             confirmed: false,
             due: true,
+            dispatched_at: Some(incarnation.minted_at()),
             stop_ordered_at: None,
             settled_at: None,
             receipt: None,

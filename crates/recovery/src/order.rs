@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use exeunt_exit_evidence::Name;
+use exeunt_sys::digest::sha256;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::HostName;
 
@@ -52,13 +52,13 @@ impl Order {
     /// `request` is any encoding of all that was asked. It tells a retry from a reuse of the key, and
     /// only its digest is stored. A dispatch that is proved never to have started frees its key.
     pub fn key(self, key: impl Into<String>, request: &[u8]) -> Self {
-        Self { key: Some(Key { text: key.into(), request: digest(request) }), ..self }
+        Self { key: Some(Key { text: key.into(), request: sha256(request) }), ..self }
     }
 
     /// Gives the request in an earlier encoding too, so that a [key](Self::key) which was stored with
     /// that one still knows its retry.
     pub fn formerly(self, request: &[u8]) -> Self {
-        Self { former_request: Some(digest(request)), ..self }
+        Self { former_request: Some(sha256(request)), ..self }
     }
 
     pub(crate) fn retries(&self, earlier: &Key) -> bool {
@@ -95,8 +95,4 @@ impl Order {
         }
         Ok(())
     }
-}
-
-fn digest(request: &[u8]) -> String {
-    Sha256::digest(request).iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -94,6 +94,7 @@ fn multiply(state: &Path, count: usize) -> Result<()> {
     fs::write(state.join("config.toml"), format!("receipts = {count}"))?;
     let first = fs::read_link(state.join("evidence/names/w"))?.display().to_string();
     let record = fs::read_to_string(state.join("evidence/records").join(&first))?;
+    let record = record.replace("checksum", "ignored");
     for n in 1..count {
         let run = format!("{}{n:016}", &first[..10]);
         let id = format!("w{n}@{run}");

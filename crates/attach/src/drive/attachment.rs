@@ -1,20 +1,20 @@
 //! Holding a task's attach lock, from taking it to the terminal record.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 use std::{fmt, process};
 
 use exeunt_detached::{blocking, describe, ignore, report};
+use exeunt_sys::failpoint::reach;
+use exeunt_sys::fs::DirLock;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::turns::Turns;
 use super::{Attempt, Drive, Goal, Lease, Tenure};
-use crate::failpoint::reach;
 use crate::journal::Writer;
 use crate::pool::{OffThread, on_disk};
+use crate::store::Task;
 use crate::store::task::{ATTACH_LOCK, HOLDER, JOURNAL};
-use crate::store::{Lock, Task};
 use crate::wait::Display;
 use crate::watch::{Watch, Watcher};
 use crate::{Assignment, Entry, Error, Event, Holder, Outcome, Tasks};
@@ -38,7 +38,7 @@ pub(crate) struct Attachment {
     /// Locked for a whole event, so that the file and the display get events in one order.
     display: tokio::sync::Mutex<Option<Display>>,
     asked: Arc<Notify>,
-    _lock: Arc<Lock>,
+    _lock: Arc<DirLock>,
     _lease: Lease,
 }
 
@@ -47,7 +47,7 @@ impl Attachment {
         tasks: &Tasks,
         task: Arc<Task>,
         Listeners { display, asked }: Listeners,
-        lock: Arc<Lock>,
+        lock: Arc<DirLock>,
         lease: Lease,
     ) -> OffThread<Self> {
         OffThread::new(Self {
@@ -172,9 +172,8 @@ impl Drive {
         let listeners = Listeners { display, asked: self.question_posed.clone() };
         let (tasks, task) = (self.tasks.clone(), task.clone());
         on_disk(move || {
-            let path = task.dir.join(ATTACH_LOCK);
-            reach("lock").map_err(Error::cannot("lock", &path))?;
-            let Some(lock) = Lock::try_take(&path)? else {
+            reach("task-lock").map_err(Error::cannot("lock", &task.dir.join(ATTACH_LOCK)))?;
+            let Some(lock) = task.dir.try_lock(ATTACH_LOCK)? else {
                 return Ok(Entrance::Refused(Attempt::Beaten));
             };
             // Another may have attached, done the work and let go since our look.
@@ -199,5 +198,5 @@ impl Drive {
 
 fn fingerprint() -> Holder {
     let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
-    Holder { pid: process::id(), machine, since: SystemTime::now() }
+    Holder { pid: process::id(), machine, since: crate::time::now() }
 }

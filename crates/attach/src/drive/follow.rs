@@ -1,6 +1,5 @@
 //! Showing the turns of a task that another process executes, from its journal.
 
-use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +9,6 @@ use tokio::sync::{Mutex, Notify, watch};
 use super::Goal;
 use super::attachment::LAST_ERROR;
 use crate::store::Task;
-use crate::store::dir::unless_missing;
 use crate::store::task::JOURNAL;
 use crate::wait::Display;
 use crate::{Cursor, Entry, Error, Event, Journal, Question, TaskId, Tasks};
@@ -118,11 +116,8 @@ impl Follower {
     /// Opens the journal at the start of the running turn, or else at its end.
     async fn open(&self) -> Result<Journal, Error> {
         let look = self.tasks.on_task(self.id, |task| {
-            let path = task.dir.join(JOURNAL);
-            let found = unless_missing(fs::metadata(&path));
-            let length = found.map_err(Error::cannot("read", &path))?.map_or(0, |it| it.len());
             // In this order, so that all which a new executor writes comes after that length.
-            Ok((Cursor(length), task.is_attached()?))
+            Ok((Cursor(task.dir.0.len_of(JOURNAL)?), task.is_attached()?))
         });
         let (end, is_attached) = look.await?;
         let mut turn_start = None;

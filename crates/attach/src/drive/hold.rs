@@ -1,10 +1,11 @@
 //! The locks that let one task at a time add turns to a conversation, and that reserve it for some.
 
+use exeunt_sys::fs::DirLock;
 use parking_lot::Mutex;
 
 use super::Lease;
 use crate::pool::OffThread;
-use crate::store::{Conversation, Lock, Task};
+use crate::store::{Conversation, Task};
 use crate::{ConversationId, Error, TaskId, Tasks};
 
 const HOLD_LOCK: &str = "hold-lock";
@@ -22,7 +23,7 @@ pub struct ConversationHold(OffThread<Held>);
 struct Held {
     conversation: Conversation,
     admitted: Mutex<Vec<TaskId>>,
-    _lock: Lock,
+    _lock: DirLock,
 }
 
 impl ConversationHold {
@@ -58,12 +59,12 @@ impl Tasks {
     pub async fn try_hold(&self, id: TaskId) -> Result<Option<ConversationHold>, Error> {
         self.on_task(id, |task| {
             let conversation = task.conversation.clone();
-            let Some(lock) = Lock::try_take(&conversation.dir.join(HOLD_LOCK))? else {
+            let Some(lock) = conversation.dir.try_lock(HOLD_LOCK)? else {
                 return Ok(None);
             };
             conversation.dir.remove(ADMITTED)?;
             // A hold and a tenure each take their own lock before they look at the other's.
-            if Lock::is_held(&conversation.lock_path())? {
+            if conversation.dir.is_locked(Conversation::LOCK)? {
                 return Ok(None);
             }
             let held = Held { conversation, admitted: Mutex::default(), _lock: lock };
@@ -76,12 +77,12 @@ impl Tasks {
 impl Task {
     /// Whether its conversation is in use, or reserved for other tasks.
     pub(super) fn is_conversation_busy(&self) -> Result<bool, Error> {
-        Ok(Lock::is_held(&self.conversation.lock_path())? || self.is_kept_out()?)
+        Ok(self.conversation.dir.is_locked(Conversation::LOCK)? || self.is_kept_out()?)
     }
 
     fn is_kept_out(&self) -> Result<bool, Error> {
         let dir = &self.conversation.dir;
-        if !Lock::is_held(&dir.join(HOLD_LOCK))? {
+        if !dir.is_locked(HOLD_LOCK)? {
             return Ok(false);
         }
         let admitted: Vec<TaskId> = match dir.read(ADMITTED) {
@@ -96,14 +97,14 @@ impl Task {
 /// One attach's right to a conversation.
 #[derive(Debug)]
 pub(crate) struct Tenure {
-    _lock: Lock,
+    _lock: DirLock,
     _lease: Lease,
 }
 
 impl Tenure {
     pub(super) fn try_take(task: &Task, lease: Lease) -> Result<Option<Self>, Error> {
         let conversation = &task.conversation;
-        match Lock::try_take(&conversation.lock_path())? {
+        match conversation.dir.try_lock(Conversation::LOCK)? {
             Some(lock) if !task.is_kept_out()? => Ok(Some(Self { _lock: lock, _lease: lease })),
             Some(_) | None => Ok(None),
         }

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use exeunt_sys::fs::DirLock;
 use tokio::sync::mpsc;
 
 use super::attachment::Listeners;
 use super::{Attachment, Tenure};
 use crate::executor::hook;
 use crate::pool::OffThread;
+use crate::store::Task;
 use crate::store::task::{COMPLETION, TASK_NOTE};
-use crate::store::{Lock, Task};
 use crate::{Assignment, Error, Note, Tasks};
 
 impl Tasks {
@@ -72,7 +73,11 @@ impl Tasks {
     }
 
     /// Cancels a task that is about to be removed unfinished, and releases all its notes.
-    pub(crate) async fn release_all(&self, task: Arc<Task>, lock: Arc<Lock>) -> Result<(), Error> {
+    pub(crate) async fn release_all(
+        &self,
+        task: Arc<Task>,
+        lock: Arc<DirLock>,
+    ) -> Result<(), Error> {
         let (lease, _) = mpsc::channel(1);
         let attachment = Attachment::new(self, task, Listeners::default(), lock, lease.clone());
         // If we crash from here on, the task is cancelled, and runs no turn again.

@@ -1,13 +1,12 @@
 //! From a saved outcome to the terminal record.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
+use exeunt_sys::failpoint::reach;
 use futures_util::{StreamExt, stream};
 use tokio::sync::Semaphore;
 
 use super::{Attachment, Drive, Goal};
-use crate::failpoint::reach;
 use crate::journal::Writer;
 use crate::limits::CHILDREN_AT_ONCE;
 use crate::pool::OffThread;
@@ -154,7 +153,7 @@ fn cancel_all(store: &Store, children: &[TaskId], is_late: bool) -> Result<(), E
 fn finish(attachment: &Attachment, outcome: Outcome) -> Result<(), Error> {
     let task = &attachment.task;
     *attachment.journal.lock() = Writer::Closed;
-    reach("settled").map_err(Error::cannot("write", task.dir.path()))?;
+    reach("task-settled").map_err(Error::cannot("write", task.dir.path()))?;
 
     mark_unanswered(task)?;
     // A cancel is marked in a transaction too, so one that was accepted cannot be missed.
@@ -162,7 +161,7 @@ fn finish(attachment: &Attachment, outcome: Outcome) -> Result<(), Error> {
         let outcome = outcome.clone();
         let outcome =
             if task.is_cancelled()? { Outcome::cancelled(outcome.usage) } else { outcome };
-        inbox.write(&task.dir, OUTCOME, &Outcome { at: SystemTime::now(), ..outcome })
+        inbox.write(&task.dir, OUTCOME, &Outcome { at: crate::time::now(), ..outcome })
     })
 }
 

@@ -1,7 +1,6 @@
 //! Running a task's turns, each to its checkpoint.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use exeunt_detached::{Failure, ignore, report};
 use parking_lot::Mutex;
@@ -175,7 +174,7 @@ impl<'a> Turns<'a> {
         };
 
         let truncated = cut(&mut result, RESULT_BYTES) || truncated;
-        let (task, at) = (self.assignment.id(), SystemTime::now());
+        let (task, at) = (self.assignment.id(), crate::time::now());
         let record = TurnRecord {
             number,
             task,

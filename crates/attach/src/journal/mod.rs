@@ -76,7 +76,7 @@ impl Entry {
 
     fn one(mut event: Event) -> serde_json::Result<Self> {
         let truncated = event.cut_list();
-        let mut entry = Self { event, at: SystemTime::now(), truncated, json: String::new() };
+        let mut entry = Self { event, at: crate::time::now(), truncated, json: String::new() };
         loop {
             entry.json = serde_json::to_string(&entry)?;
             match entry.event.longest_text() {

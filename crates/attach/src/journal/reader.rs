@@ -5,10 +5,11 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::sync::Arc;
 
+use exeunt_sys::fs::unless_missing;
+
 use super::{Cursor, Entry};
 use crate::pool::OffThread;
 use crate::store::Task;
-use crate::store::dir::unless_missing;
 use crate::store::task::JOURNAL;
 use crate::watch::Watch;
 use crate::{Error, TaskId, Tasks};

@@ -6,11 +6,12 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use exeunt_detached::report;
+use exeunt_sys::failpoint::reach;
+use exeunt_sys::fs::private_file;
 
 use super::Entry;
 use crate::Event;
 use crate::limits::JOURNAL_BYTES;
-use crate::store::dir::{change, private};
 
 /// Room enough for the line that says that the journal is full.
 const LAST_LINE_BYTES: u64 = 128;
@@ -51,7 +52,7 @@ impl Writer {
     }
 
     fn open(path: &Path) -> io::Result<Self> {
-        let file = private().read(true).append(true).open(path)?;
+        let file = private_file().read(true).append(true).open(path)?;
         let mut len = file.metadata()?.len();
         let mut tail = vec![0; len.min(LAST_LINE_BYTES) as usize];
         file.read_exact_at(&mut tail, len.saturating_sub(LAST_LINE_BYTES))?;
@@ -70,5 +71,7 @@ impl Writer {
 }
 
 fn write_line(mut file: &File, text: &str) -> io::Result<u64> {
-    change(|| file.write_all(format!("{text}\n").as_bytes())).map(|()| text.len() as u64 + 1)
+    reach("task-write")?;
+    file.write_all(format!("{text}\n").as_bytes())?;
+    reach("task-write").map(|()| text.len() as u64 + 1)
 }

@@ -1,7 +1,5 @@
 //! The files of a conversation: its turns, its lock, its note, and which tasks share it.
 
-use std::path::PathBuf;
-
 use super::Dir;
 use crate::{ConversationId, Error, MessageId, TaskId, TurnRecord};
 
@@ -13,10 +11,7 @@ pub(crate) struct Conversation {
 
 impl Conversation {
     pub(crate) const NOTE: &str = "conversation-note";
-
-    pub(crate) fn lock_path(&self) -> PathBuf {
-        self.dir.join("lock")
-    }
+    pub(crate) const LOCK: &str = "lock";
 
     /// A turn is named for what it answers, so a reply is found without a search, and no message can
     /// have two.

@@ -1,35 +1,30 @@
-//! Private directories of versioned records, each whole or absent.
+//! A directory of task records: [`PrivateDir`] with this crate's errors and failpoints.
+//!
+//! | Failpoint | Reached |
+//! |---|---|
+//! | `task-write` | before and after each change to a file |
+//! | `task-turn`, `task-completion`, `task-outcome` and so on | before a record of that name is written |
+//! | `task-lock` | before the attach lock is tried |
+//! | `task-settled` | between settling the children and the last check for a cancel |
+//! | `task-publish`, `task-published` | before and after the rename that makes a task exist |
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Serialize};
+use exeunt_sys::failpoint::reach;
+use exeunt_sys::fs::{DirLock, LockKind, PrivateDir, private_dir, private_file, unless_missing};
+use exeunt_sys::record::{self, DecodeError};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::Error;
-use crate::failpoint::reach;
-
-/// Adding a field that has a default does not change this.
-const FORMAT: u32 = 1;
-
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    format: u32,
-    value: T,
-}
 
 #[derive(Debug, Clone)]
-pub(crate) struct Dir(PathBuf);
+pub(crate) struct Dir(pub(crate) PrivateDir);
 
 impl Dir {
-    pub(crate) fn at(path: PathBuf) -> Self {
-        Self(path)
-    }
-
     pub(crate) fn path(&self) -> &Path {
-        &self.0
+        self.0.path()
     }
 
     pub(crate) fn join(&self, name: &str) -> PathBuf {
@@ -37,36 +32,33 @@ impl Dir {
     }
 
     pub(crate) fn sub(&self, name: &str) -> Self {
-        Self(self.join(name))
+        Self(PrivateDir::at(self.join(name)))
     }
 
-    /// Makes it and its parents, unless they are there.
+    /// Creates it and its parents, unless they exist.
     pub(crate) fn create(&self) -> Result<(), Error> {
-        let create = || DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
-        change(create).map_err(Error::cannot("create", &self.0))
+        change("create", self.path(), |path| private_dir().recursive(true).create(path))
     }
 
-    /// Makes a directory in this one, which must be there.
+    /// Creates a directory in this one, which must exist.
     pub(crate) fn create_sub(&self, name: &str) -> Result<(), Error> {
-        let path = self.join(name);
-        change(|| DirBuilder::new().mode(0o700).create(&path))
-            .map_err(Error::cannot("create", &path))
+        change("create", &self.join(name), |path| private_dir().create(path))
     }
 
     pub(crate) fn has(&self, name: &str) -> Result<bool, Error> {
-        let path = self.join(name);
-        path.try_exists().map_err(Error::cannot("read", &path))
+        Ok(self.0.has(name)?)
     }
 
-    /// The names of its entries, in no order. A directory that is not there has none.
+    /// The names of its entries, in no order. A missing directory has none.
     pub(crate) fn names(&self) -> Result<Vec<String>, Error> {
-        let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
-        let names = fs::read_dir(&self.0).and_then(|all| all.map(|one| one.map(name)).collect());
-        Ok(unless_missing(names).map_err(Error::cannot("read", &self.0))?.unwrap_or_default())
+        match self.0.names() {
+            Err(error) if error.cause().kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            names => Ok(names?),
+        }
     }
 
-    /// How many of the records `name(0)`, `name(1)` and so on exist. They are made in that order and
-    /// never removed, so this takes a number of looks that is logarithmic in the answer.
+    /// Counts the records `name(0)`, `name(1)` and so on by binary search. They must be created in
+    /// that order and never removed.
     pub(crate) fn count(&self, name: impl Fn(u32) -> String) -> Result<u32, Error> {
         let (mut at_least, mut at_most) = (0, 0);
         while self.has(&name(at_most))? {
@@ -80,107 +72,78 @@ impl Dir {
     }
 
     pub(crate) fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Error> {
-        let path = self.join(name);
-        let stored = unless_missing(fs::read(&path)).map_err(Error::cannot("read", &path))?;
-        let Some(stored) = stored else { return Ok(None) };
-        let damaged = |cause| Error::damaged(path.clone(), cause);
-        let Versioned { format, value: IgnoredAny } =
-            serde_json::from_slice(&stored).map_err(damaged)?;
-        if format > FORMAT {
-            return Err(Error::NewerFormat { path, format });
-        }
-        Ok(Some(serde_json::from_slice::<Versioned<T>>(&stored).map_err(damaged)?.value))
+        let Some(stored) = self.0.read(name)? else { return Ok(None) };
+        record::decode(&stored).map(Some).map_err(|error| match error {
+            DecodeError::Damaged(cause) => Error::damaged(self.join(name), cause),
+            DecodeError::Newer(format) => Error::NewerFormat { path: self.join(name), format },
+        })
     }
 
-    /// Reads a record that must be there.
+    /// Reads a record that must exist.
     pub(crate) fn require<T: DeserializeOwned>(&self, name: &str) -> Result<T, Error> {
         self.read(name)?.ok_or_else(|| Error::damaged(self.join(name), "it is missing"))
     }
 
-    /// Makes or replaces a record, durably. A lock must make the caller that name's only writer.
+    /// Creates or replaces a record, durably. A lock must make the caller its only writer.
     pub(crate) fn write(&self, name: &str, value: &impl Serialize) -> Result<(), Error> {
-        self.replace(name, value, File::sync_data)?;
+        self.replace(name, value, true)?;
         self.sync()
     }
 
     /// Like [`write`](Self::write), for a record that means nothing after a loss of power.
     pub(crate) fn write_lightly(&self, name: &str, value: &impl Serialize) -> Result<(), Error> {
-        self.replace(name, value, |_| Ok(()))
+        self.replace(name, value, false)
     }
 
-    fn replace(
-        &self,
-        name: &str,
-        value: &impl Serialize,
-        sync: impl FnOnce(&File) -> io::Result<()>,
-    ) -> Result<(), Error> {
-        let (next, path) = (self.join(&format!(".{name}")), self.join(name));
-        let replace = || {
-            let file = private().truncate(true).open(&next)?;
-            encode(&file, name, value)?;
-            sync(&file)?;
-            change(|| fs::rename(&next, &path))
-        };
-        replace().map_err(Error::cannot("write", &path))
-    }
-
-    /// Makes an empty file, whose name says it all. It is durable after a [`sync`](Self::sync).
-    pub(crate) fn mark(&self, name: &str) -> Result<(), Error> {
+    fn replace(&self, name: &str, value: &impl Serialize, sync: bool) -> Result<(), Error> {
         let path = self.join(name);
-        change(|| private().open(&path).map(drop)).map_err(Error::cannot("write", &path))
+        let line = encode(name, value).map_err(Error::cannot("write", &path))?;
+        let staged = if sync { self.0.stage_durably(&line) } else { self.0.stage(&line) }?;
+        change("write", &path, |_| staged.publish(name).map_err(|error| error.into_parts().2))
+    }
+
+    /// Creates an empty file as a flag. It is durable after a [`sync`](Self::sync).
+    pub(crate) fn mark(&self, name: &str) -> Result<(), Error> {
+        change("write", &self.join(name), |path| private_file().open(path))
     }
 
     pub(crate) fn remove(&self, name: &str) -> Result<(), Error> {
-        let path = self.join(name);
-        let remove = || unless_missing(fs::remove_file(&path)).map(drop);
-        change(remove).map_err(Error::cannot("remove", &path))
+        change("remove", &self.join(name), |path| unless_missing(fs::remove_file(path)))
     }
 
     pub(crate) fn remove_all(&self) -> Result<(), Error> {
-        let remove = || unless_missing(fs::remove_dir_all(&self.0)).map(drop);
-        change(remove).map_err(Error::cannot("remove", &self.0))
+        change("remove", self.path(), |path| unless_missing(fs::remove_dir_all(path)))
     }
 
-    pub(crate) fn move_to(&self, place: &Self) -> Result<(), Error> {
-        change(|| fs::rename(&self.0, &place.0)).map_err(Error::cannot("move", &self.0))
-    }
-
-    pub(crate) fn rename(&self, name: &str, to: &str) -> Result<(), Error> {
-        let path = self.join(name);
-        change(|| fs::rename(&path, self.join(to))).map_err(Error::cannot("move", &path))
+    pub(crate) fn move_to(&self, target: &Self) -> Result<(), Error> {
+        change("move", self.path(), |path| fs::rename(path, target.path()))
     }
 
     /// Makes its entries durable.
     pub(crate) fn sync(&self) -> Result<(), Error> {
-        File::open(&self.0).and_then(|dir| dir.sync_all()).map_err(Error::cannot("sync", &self.0))
+        Ok(self.0.sync()?)
+    }
+
+    pub(crate) fn try_lock(&self, name: &str) -> Result<Option<DirLock>, Error> {
+        Ok(self.0.try_lock_as(name, LockKind::Ofd)?)
+    }
+
+    pub(crate) fn is_locked(&self, name: &str) -> Result<bool, Error> {
+        Ok(self.0.is_locked(name)?)
     }
 }
 
-/// Writes the record of that name into `file`.
-pub(super) fn encode(mut file: &File, name: &str, value: &impl Serialize) -> io::Result<()> {
-    reach(name.split('.').next().unwrap_or(name))?;
-    let mut line = serde_json::to_vec(&Versioned { format: FORMAT, value })?;
-    line.push(b'\n');
-    file.write_all(&line)
+pub(super) fn encode(name: &str, value: &impl Serialize) -> io::Result<Vec<u8>> {
+    reach(&format!("task-{}", name.split('.').next().unwrap_or(name)))?;
+    record::encode(value)
 }
 
-/// Opens for writing, and makes the file with mode 0600 if need be.
-pub(crate) fn private() -> OpenOptions {
-    let mut options = File::options();
-    options.write(true).create(true).mode(0o600);
-    options
-}
-
-/// Every change to a file goes through here, so that a test can crash on either side of each.
-pub(crate) fn change(make: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    reach("write")?;
-    make()?;
-    reach("write")
-}
-
-pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
-    }
+/// Makes a change to a file, between two failpoints.
+pub(super) fn change<T>(
+    action: &'static str,
+    path: &Path,
+    make: impl FnOnce(&Path) -> io::Result<T>,
+) -> Result<(), Error> {
+    let made = reach("task-write").and_then(|()| make(path)).and_then(|_| reach("task-write"));
+    made.map_err(Error::cannot(action, path))
 }

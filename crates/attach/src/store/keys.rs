@@ -2,12 +2,14 @@
 
 use std::time::{Duration, SystemTime};
 
+use exeunt_sys::digest::sha256_of_parts;
+use exeunt_sys::time::uptime;
 use serde::{Deserialize, Serialize};
 
-use super::{Spec, Store, digest};
+use super::{Spec, Store};
 use crate::limits::KEY_TERM;
 use crate::time::Time;
-use crate::{Error, Plan, TaskId, os};
+use crate::{Error, Plan, TaskId};
 
 const CLOCK: &str = "clock";
 
@@ -71,7 +73,7 @@ impl Spec {
             true => serde_json::to_vec(&request),
             false => serde_json::to_vec(&(request, allow, agent, auth, mcp)),
         };
-        Ok(digest(&[&encoded.map_err(Error::internal)?]))
+        Ok(sha256_of_parts(&[&encoded.map_err(Error::internal)?]))
     }
 }
 
@@ -116,7 +118,7 @@ impl Store {
         let removed = Removed {
             key: spec.and_then(|spec| spec.key.clone()),
             request: spec.map(Spec::request).transpose()?,
-            at: Time(SystemTime::now()),
+            at: Time(crate::time::now()),
             age: self.advance_clock()?.age,
         };
         if !self.root.has(Self::REMOVED)? {
@@ -162,7 +164,7 @@ impl Store {
     fn clock(&self) -> Result<Clock, Error> {
         // In this order: a record that is newer than our uptime would look like a reboot.
         let stored: Clock = self.root.read(CLOCK)?.unwrap_or_default();
-        Ok(stored.at(os::uptime()))
+        Ok(stored.at(uptime()))
     }
 
     fn advance_clock(&self) -> Result<Clock, Error> {

@@ -1,27 +1,25 @@
 //! Where everything is on disk. All of this blocks, and so runs on the pool.
 
 mod conversation;
-pub(crate) mod dir;
+mod dir;
 mod keys;
-mod lock;
 mod queue;
 pub(crate) mod task;
 mod transaction;
 
-use std::os::unix::fs::MetadataExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fs, io};
 
-use sha2::{Digest, Sha256};
+use exeunt_sys::digest::sha256_of_parts;
+use exeunt_sys::failpoint::reach;
+use exeunt_sys::fs::PrivateDir;
 
 pub(crate) use conversation::Conversation;
 pub(crate) use dir::Dir;
-pub(crate) use lock::Lock;
 pub(crate) use task::{Running, Spec, Task};
 pub(crate) use transaction::Transaction;
 
-use crate::failpoint::reach;
 use crate::{ConversationId, Error, TaskId};
 
 /// Ends the name of a staged task that can no longer be published.
@@ -46,24 +44,17 @@ impl Store {
 
     pub(crate) fn open(home: &Path) -> Result<Self, Error> {
         let home = std::path::absolute(home).map_err(Error::cannot("use", home))?;
-        let root = Dir::at(home.join("tasks"));
+        let root = Dir(PrivateDir::at(home.join("tasks")));
         let [all, conversations, keys, scrap] =
             ["all", "conversations", "keys", "scrap"].map(|name| root.sub(name));
         if !root.has("all")? {
             // `all` comes last, so that it vouches for the rest.
             [&conversations, &keys, &scrap, &all].into_iter().try_for_each(Dir::create)?;
             root.sync()?;
-            Dir::at(home.clone()).sync()?;
+            PrivateDir::at(&home).sync()?;
         }
         // A task names a program to run, so nobody else may be able to write one.
-        let check = || match fs::metadata(root.path())? {
-            found if found.uid() != rustix::process::geteuid().as_raw() => {
-                Err(io::Error::other(format!("it belongs to another user (uid {})", found.uid())))
-            }
-            found if found.mode() & 0o002 != 0 => Err(io::Error::other("any user may write to it")),
-            _ => Ok(()),
-        };
-        check().map_err(Error::cannot("use", root.path()))?;
+        PrivateDir::open_strict(root.path())?;
         let removed = root.sub(Self::REMOVED);
         Ok(Self { home, root, all, conversations, keys, removed, scrap })
     }
@@ -152,7 +143,9 @@ impl Store {
 
     /// Names every unfinished task of a workspace, and some that have finished since.
     pub(crate) fn roll(&self, workspace: &Path) -> Dir {
-        self.root.sub("workspaces").sub(&digest(&[workspace.as_os_str().as_encoded_bytes()]))
+        self.root
+            .sub("workspaces")
+            .sub(&sha256_of_parts(&[workspace.as_os_str().as_encoded_bytes()]))
     }
 
     /// Lays out a task where nobody sees it. [`publish`](Self::publish) makes it exist.
@@ -171,9 +164,9 @@ impl Store {
     pub(crate) fn publish(&self, id: TaskId, staged: &Dir) -> Result<(), Error> {
         let place = self.dir_of(id);
         let publish = || {
-            reach("publish").map_err(Error::cannot("write", place.path()))?;
+            reach("task-publish").map_err(Error::cannot("write", place.path()))?;
             staged.move_to(&place)?;
-            reach("published").map_err(Error::cannot("sync", place.path()))?;
+            reach("task-published").map_err(Error::cannot("sync", place.path()))?;
             self.all.sync()
         };
         publish().map_err(|error| match self.has(id) {
@@ -192,14 +185,4 @@ impl Dir {
         ids.sort_unstable();
         Ok(ids)
     }
-}
-
-/// A file name that stands for these parts.
-pub(crate) fn digest(parts: &[&[u8]]) -> String {
-    let mut hash = Sha256::new();
-    for part in parts {
-        hash.update((part.len() as u64).to_le_bytes());
-        hash.update(part);
-    }
-    hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
 }

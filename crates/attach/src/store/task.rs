@@ -10,7 +10,7 @@ use exeunt_detached::ignore;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Conversation, Dir, Lock, Transaction};
+use super::{Conversation, Dir, Transaction};
 use crate::outcome::StoredOutcome;
 use crate::time::Time;
 use crate::{ConversationId, Error, MessageId, Outcome, Plan, TaskId, TurnRecord, Usage};
@@ -48,6 +48,7 @@ pub(crate) struct Spec {
     pub inherited: u32,
     pub continues: Option<TaskId>,
     pub forked_from: Option<TaskId>,
+    /// Kept to the nanosecond, because it orders tasks that were spawned in one millisecond.
     pub spawned_at: Time,
     /// The time that was asked for, which the parent's deadline may have shortened.
     pub allowed: Option<Duration>,
@@ -90,7 +91,7 @@ impl Task {
     }
 
     pub(crate) fn is_attached(&self) -> Result<bool, Error> {
-        Lock::is_held(&self.dir.join(ATTACH_LOCK))
+        self.dir.is_locked(ATTACH_LOCK)
     }
 
     pub(crate) fn is_finished(&self) -> Result<bool, Error> {

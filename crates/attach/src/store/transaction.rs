@@ -10,19 +10,19 @@
 //! Of two that overlap, one has deleted the other's file. That one cannot commit, and starts again.
 
 use std::cell::Cell;
-use std::fs::{self, DirBuilder, File};
-use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use exeunt_detached::report;
+use exeunt_sys::Backoff;
+use exeunt_sys::fs::{DirLock, LockKind, is_same_file, private_dir, private_file, unless_missing};
 use serde::Serialize;
 
-use super::dir::{change, encode, private, unless_missing};
-use super::{Dir, Lock};
+use super::dir::{Dir, change, encode};
 use crate::Error;
-use crate::limits::{LOCK_PATIENCE, LOCK_TAKEOVER};
+use crate::limits::LOCK_TAKEOVER;
 
 /// The directory of staging files, beside the lock.
 pub(super) const STAGING: &str = "staging";
@@ -31,7 +31,7 @@ pub(super) const STAGING: &str = "staging";
 pub(crate) struct Transaction {
     staged: PathBuf,
     is_committed: Cell<bool>,
-    _lock: Lock,
+    _lock: DirLock,
 }
 
 impl Dir {
@@ -44,7 +44,7 @@ impl Dir {
     ) -> Result<T, Error> {
         let lock = self.join(lock);
         let mut timeout = LOCK_TAKEOVER;
-        while timeout < 2 * LOCK_PATIENCE {
+        while timeout < 2 * DirLock::TIMEOUT {
             let transaction = Transaction::begin(&self.sub(STAGING), &lock, timeout)?;
             match job(&transaction) {
                 // On a disk so slow that every holder seems stuck, a longer wait lets one finish.
@@ -63,9 +63,9 @@ impl Transaction {
         let name =
             format!("{:016x}", getrandom::u64().map_err(|e| Error::internal(e.to_string()))?);
         let staged = staging.join(&name);
-        let create = || match private().open(&staged) {
+        let create = || match private_file().open(&staged) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                make_dir(staging.path()).and_then(|()| private().open(&staged))
+                make_dir(staging.path()).and_then(|()| private_file().open(&staged))
             }
             opened => opened,
         };
@@ -96,8 +96,8 @@ impl Transaction {
 
     /// Commits by making or replacing a record, durably.
     pub(crate) fn write(&self, dir: &Dir, name: &str, value: &impl Serialize) -> Result<(), Error> {
-        self.commit(&dir.join(name), |file| {
-            encode(file, name, value).and_then(|()| file.sync_data())
+        self.commit(&dir.join(name), |mut file| {
+            file.write_all(&encode(name, value)?).and_then(|()| file.sync_data())
         })?;
         dir.sync()
     }
@@ -109,7 +109,7 @@ impl Transaction {
         name: &str,
         value: &impl Serialize,
     ) -> Result<(), Error> {
-        self.commit(&dir.join(name), |file| encode(file, name, value))
+        self.commit(&dir.join(name), |mut file| file.write_all(&encode(name, value)?))
     }
 
     /// Commits by making an empty file, durably.
@@ -120,26 +120,21 @@ impl Transaction {
 
     /// Commits by removing a file. It is moved into a directory that the next transaction deletes.
     pub(crate) fn remove(&self, dir: &Dir, name: &str) -> Result<(), Error> {
-        let (path, bin) = (dir.join(name), self.staged.with_extension("removed"));
-        let remove = || {
-            make_dir(&bin)?;
-            fs::metadata(&self.staged)?;
-            self.rename(&path, &bin.join(name))?;
-            delete(&bin)
-        };
-        remove().map_err(Error::cannot("remove", &path))
+        let (path, trash) = (dir.join(name), self.staged.with_extension("removed"));
+        let ready = make_dir(&trash).and_then(|()| fs::metadata(&self.staged));
+        ready.map_err(Error::cannot("remove", &path))?;
+        change("remove", &path, |path| self.rename(path, &trash.join(name)))?;
+        delete(&trash).map_err(Error::cannot("remove", &path))
     }
 
-    fn commit(&self, path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> Result<(), Error> {
-        let commit = || {
-            fill(&File::options().write(true).open(&self.staged)?)?;
-            self.rename(&self.staged, path)
-        };
-        commit().map_err(Error::cannot("write", path))
+    fn commit(&self, path: &Path, fill: impl FnOnce(File) -> io::Result<()>) -> Result<(), Error> {
+        let filled = File::options().write(true).open(&self.staged).and_then(fill);
+        filled.map_err(Error::cannot("write", path))?;
+        change("write", path, |path| self.rename(&self.staged, path))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        change(|| fs::rename(from, to).map(|()| self.is_committed.set(true)))
+        fs::rename(from, to).map(|()| self.is_committed.set(true))
     }
 }
 
@@ -150,37 +145,33 @@ impl Drop for Transaction {
 }
 
 /// Waits for the lock. If one holder keeps it for all of `timeout`, its file is replaced with a new one.
-fn take_or_replace(path: &Path, staging: &Dir, timeout: Duration) -> Result<Lock, Error> {
+fn take_or_replace(path: &Path, staging: &Dir, timeout: Duration) -> Result<DirLock, Error> {
     let cannot = || Error::cannot("lock", path);
-    let mut file = private().open(path).map_err(cannot())?;
-    let mut holder: Option<(Vec<String>, Instant)> = None;
+    let mut file = private_file().open(path).map_err(cannot())?;
+    let mut holder: Option<(Vec<String>, Instant, Backoff)> = None;
     loop {
-        file = match Lock::try_on(file).map_err(cannot())? {
+        file = match DirLock::try_new(file, LockKind::Ofd).map_err(cannot())? {
             Ok(lock) => return Ok(lock),
             Err(busy) => busy,
         };
         let staged = staging.names()?;
-        holder.take_if(|(seen, _)| *seen != staged);
-        let waited = holder.get_or_insert_with(|| (staged, Instant::now())).1.elapsed();
-        if is_named(&file, path).map_err(cannot())? {
-            if waited < timeout {
-                Lock::pause(waited);
+        holder.take_if(|(seen, ..)| *seen != staged);
+        let (_, since, backoff) =
+            holder.get_or_insert_with(|| (staged, Instant::now(), DirLock::BACKOFF));
+        if is_same_file(&file, path).map_err(cannot())? {
+            if since.elapsed() < timeout {
+                std::thread::sleep(backoff.next_delay());
                 continue;
             }
             unless_missing(fs::remove_file(path)).map_err(cannot())?;
         }
-        (file, holder) = (private().open(path).map_err(cannot())?, None);
+        (file, holder) = (private_file().open(path).map_err(cannot())?, None);
     }
-}
-
-fn is_named(file: &File, path: &Path) -> io::Result<bool> {
-    let (ours, named) = (file.metadata()?, unless_missing(fs::metadata(path))?);
-    Ok(named.is_some_and(|named| named.ino() == ours.ino()))
 }
 
 /// Makes no parent, so that a task which has been removed stays so.
 fn make_dir(path: &Path) -> io::Result<()> {
-    match DirBuilder::new().mode(0o700).create(path) {
+    match private_dir().create(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
         made => made,
     }
@@ -202,7 +193,7 @@ mod tests {
     /// Runs `commit` in a transaction that another overtakes, and gives the record that stands.
     fn overtaken(commit: impl Fn(&Transaction, &Dir) -> Result<(), Error>) -> Option<String> {
         let scratch = tempfile::tempdir().unwrap();
-        let dir = Dir::at(scratch.path().to_owned());
+        let dir = Dir(exeunt_sys::fs::PrivateDir::at(scratch.path()));
         let mut attempts = 0;
         let slow = dir.transact("lock", |slow| {
             attempts += 1;

@@ -6,7 +6,7 @@ use std::path::Path;
 use exeunt_attach::{Cursor, Decision, Ending, Error, Fork, State, TaskId, Tasks, Wait};
 use fastrand::Rng;
 
-use crate::world::{Files, PATIENCE, World, code, files, m};
+use crate::world::{Files, PATIENCE, World, code, files, m, without_checksum};
 
 /// Makes each call that reads or changes a task, and gives the errors.
 async fn try_everything(tasks: &Tasks, id: TaskId) -> Vec<Error> {
@@ -71,6 +71,19 @@ async fn an_unknown_outcome_fails_the_task_and_a_broken_one_is_damage() {
     assert!(outcome.error.unwrap().contains("transcended"));
     world.edit(id, "outcome", r#""truncated":false"#, r#""truncated":7"#);
     assert_eq!(world.wait_error(id).await, "damaged");
+}
+
+#[tokio::test]
+async fn a_flipped_digit_is_damage() {
+    let world = World::new().await;
+    let id = world.finished(&["7"]).await;
+    let path = world.dir_of(id).join("outcome");
+    fs::write(&path, fs::read_to_string(&path).unwrap().replace("re: 7", "re: 1")).unwrap();
+    assert_eq!(world.wait_error(id).await, "damaged");
+
+    // Release 0.1.0 wrote no checksum.
+    fs::write(&path, without_checksum(&fs::read_to_string(&path).unwrap())).unwrap();
+    assert_eq!(world.result(id).await, "re: 1");
 }
 
 #[tokio::test]
@@ -159,7 +172,8 @@ async fn no_mangled_record_or_journal_makes_a_call_panic_or_hang() {
         let is_own = |path: &Path| path.to_str().unwrap().contains(&id.to_string());
         let own = saved.iter().filter(|(path, (bytes, _))| is_own(path) && !bytes.is_empty());
         let (path, (bytes, _)) = rng.choice(own.collect::<Vec<_>>()).unwrap();
-        let mut bytes = bytes.clone();
+        // Without its checksum, so that the damage reaches the parser and what lies behind it.
+        let mut bytes = without_checksum(str::from_utf8(bytes).unwrap()).into_bytes();
         mangle(&mut bytes, &mut rng);
         restore(&world.home(), &saved);
         fs::write(path, &bytes).unwrap();

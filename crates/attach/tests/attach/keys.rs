@@ -6,7 +6,7 @@ use std::time::Duration;
 use exeunt_attach::{Approve, Error, Plan, Spawn, Tasks};
 
 use crate::script::NAME;
-use crate::world::{World, code};
+use crate::world::{World, code, without_checksum};
 
 #[tokio::test]
 async fn a_key_outlasts_its_task() {
@@ -72,7 +72,7 @@ async fn a_key_is_free_and_leaves_nothing_once_both_clocks_say_that_its_term_is_
     let tasks = world.home().join("tasks");
     let edit = |name: &str, from: &str, to: &str| {
         let text = fs::read_to_string(tasks.join(name)).unwrap();
-        fs::write(tasks.join(name), text.replacen(from, to, 1)).unwrap();
+        fs::write(tasks.join(name), without_checksum(&text).replacen(from, to, 1)).unwrap();
     };
     for key in ["reused", "swept"] {
         let id = spawn_and_remove(key).await.unwrap();

@@ -162,8 +162,13 @@ impl World {
         let path = self.dir_of(id).join(name);
         let text = fs::read_to_string(&path).unwrap();
         assert!(text.contains(from), "{text}");
-        fs::write(path, text.replace(from, to)).unwrap();
+        fs::write(path, without_checksum(&text).replace(from, to)).unwrap();
     }
+}
+
+/// The record as release 0.1.0 wrote it, so that an edit is not taken for damage.
+pub(crate) fn without_checksum(record: &str) -> String {
+    record.rsplit_once(r#","checksum":"#).map_or(record.into(), |(rest, _)| format!("{rest}}}\n"))
 }
 
 pub(crate) type Files = BTreeMap<PathBuf, (Vec<u8>, SystemTime)>;

@@ -1,16 +1,8 @@
-use std::{
-    fs::{self, File},
-    io::{self, Read},
-    path::Path,
-};
+use std::{fs, io, path::Path};
 
-use procfs::{FromRead, process::Stat};
-use rustix::{io::Errno, process::Pid, time::ClockId};
+use exeunt_sys::fs::unless_missing;
 
-use crate::{
-    dir::unless_missing,
-    probe::{Place, Sighting},
-};
+use crate::probe::Place;
 
 /// The `statfs` types of file systems that only one running kernel can have mounted.
 const LOCAL_FILE_SYSTEMS: [u32; 9] = [
@@ -44,40 +36,15 @@ pub(crate) fn here() -> io::Result<Place> {
     })
 }
 
-/// Counts from the boot, sleep included, and cannot be set.
-pub(crate) const UPTIME: ClockId = ClockId::Boottime;
-
 pub(crate) fn is_local(dir: &Path) -> io::Result<bool> {
     // The field's width and sign differ between architectures, but every type fits 32 bits.
     Ok(LOCAL_FILE_SYSTEMS.contains(&(rustix::fs::statfs(dir)?.f_type as u32)))
 }
 
-/// Fails unless a pid means the same to [`sight`] as to us.
+/// Fails unless a pid means the same in `/proc` as to us.
 pub(crate) fn check_pids() -> io::Result<()> {
     if fs::read_link("/proc/self")? != Path::new(&std::process::id().to_string()) {
         return Err(io::Error::other("/proc was mounted for another pid namespace"));
     }
     Ok(())
-}
-
-/// The process that holds `pid`, if any does.
-pub(crate) fn sight(pid: u32) -> io::Result<Option<Sighting>> {
-    // The kernel gives the whole line to one read that has room for it. `fs::read` takes six.
-    let mut line = [0; 2048];
-    match File::open(format!("/proc/{pid}/stat")).and_then(|mut file| file.read(&mut line)) {
-        Ok(len) => {
-            let stat = Stat::from_read(&line[..len]).map_err(io::Error::other)?;
-            // The main thread shows as a zombie from its own end, while the others may run on.
-            let ended = matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1;
-            Ok(Some(Sighting { start: stat.starttime, parent: stat.ppid.cast_unsigned(), ended }))
-        }
-        Err(error) => {
-            // Under `hidepid` a process can be missing from /proc and still run, so ask the kernel.
-            let pid = i32::try_from(pid).ok().and_then(Pid::from_raw).ok_or(Errno::INVAL)?;
-            match rustix::process::test_kill_process(pid) {
-                Err(Errno::SRCH) => Ok(None),
-                Ok(()) | Err(_) => Err(error),
-            }
-        }
-    }
 }

@@ -1,8 +1,8 @@
-#![expect(unsafe_code, reason = "rustix wraps neither sysctl nor libproc")]
+#![expect(unsafe_code, reason = "rustix wraps neither sysctl nor gethostuuid")]
 
-use std::{ffi::CStr, io, mem::MaybeUninit, path::Path, ptr};
+use std::{ffi::CStr, io, path::Path, ptr};
 
-use crate::probe::{Place, Sighting};
+use crate::probe::Place;
 
 pub(crate) fn here() -> io::Result<Place> {
     Ok(Place { machine: Some(machine()?), boot: boot()?, namespaces: String::new() })
@@ -32,9 +32,6 @@ fn boot() -> io::Result<String> {
     Ok(text.to_string_lossy().into_owned())
 }
 
-/// Counts from the boot, sleep included, and cannot be set.
-pub(crate) const UPTIME: rustix::time::ClockId = rustix::time::ClockId::Monotonic;
-
 pub(crate) fn is_local(dir: &Path) -> io::Result<bool> {
     Ok(rustix::fs::statfs(dir)?.f_flags & libc::MNT_LOCAL.cast_unsigned() != 0)
 }
@@ -42,25 +39,4 @@ pub(crate) fn is_local(dir: &Path) -> io::Result<bool> {
 /// There are no pid namespaces.
 pub(crate) fn check_pids() -> io::Result<()> {
     Ok(())
-}
-
-/// The process that holds `pid`, if any does.
-pub(crate) fn sight(pid: u32) -> io::Result<Option<Sighting>> {
-    const SIZE: libc::c_int = size_of::<libc::proc_bsdinfo>() as libc::c_int;
-    /// Without this argument the call does not find zombies.
-    const ZOMBIES_TOO: u64 = 1;
-
-    let pid = i32::try_from(pid).map_err(io::Error::other)?;
-    let mut info = MaybeUninit::<libc::proc_bsdinfo>::uninit();
-    let buffer = info.as_mut_ptr().cast();
-    // SAFETY: the buffer has `SIZE` bytes.
-    if unsafe { libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, ZOMBIES_TOO, buffer, SIZE) } != SIZE
-    {
-        let error = io::Error::last_os_error();
-        return if error.raw_os_error() == Some(libc::ESRCH) { Ok(None) } else { Err(error) };
-    }
-    // SAFETY: the kernel has just filled all of it.
-    let info = unsafe { info.assume_init() };
-    let start = info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec;
-    Ok(Some(Sighting { parent: info.pbi_ppid, start, ended: info.pbi_status == libc::SZOMB }))
 }

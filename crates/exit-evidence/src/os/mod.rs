@@ -4,4 +4,4 @@
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod system;
 
-pub(crate) use system::{UPTIME, check_pids, here, is_local, sight};
+pub(crate) use system::{check_pids, here, is_local};

@@ -3,6 +3,8 @@
 use std::{fs, io};
 
 use exeunt_detached::report;
+use exeunt_sys::fs::{DirLock, LockKind, unless_missing};
+use exeunt_sys::record::{FORMAT, encode_flat};
 
 use super::{
     RECEIPT_ROOM, Store, claim_of,
@@ -13,7 +15,7 @@ use super::{
 };
 use crate::{
     Detail, Incarnation, Reason, Record, Seal, StorageError, Timestamp, Verdict, WorkerId,
-    dir::unless_missing, probe::Probe, record::FORMAT,
+    probe::Probe,
 };
 
 /// A request to record a start.
@@ -110,7 +112,7 @@ impl<D: Detail> Store<D> {
         let (id, shelf) = (&record.id, self.shelf(pinned));
 
         // The slow writes come before the lock, so that starts wait for the disk side by side.
-        let encoded = record.encode().map_err(StorageError::of("write in", shelf.path()))?;
+        let encoded = encode_flat(&record).map_err(StorageError::of("write in", shelf.path()))?;
         let spare = shelf.stage(&vec![b' '; encoded.len() + RECEIPT_ROOM])?;
         let staged = shelf.stage_durably(&encoded)?;
         let mut staged_key = None;
@@ -122,12 +124,11 @@ impl<D: Detail> Store<D> {
 
         // Every claim takes its locks in this order.
         let incarnation = id.incarnation();
+        let lock = |name: &str| self.locks.lock_as(name, LockKind::Temporary, DirLock::TIMEOUT);
         let locks = (
-            self.locks.lock_temporary_file(&incarnation.to_string())?,
-            key.as_ref()
-                .map(|key| self.locks.lock_temporary_file(&Keys::lock(&key.file)))
-                .transpose()?,
-            self.locks.lock_temporary_file(&Names::lock(id.name()))?,
+            lock(&incarnation.to_string())?,
+            key.as_ref().map(|key| lock(&Keys::lock(&key.file))).transpose()?,
+            lock(&Names::lock(id.name()))?,
         );
         // From here a seal can stop this claim, by removing that file. See `seal`.
         staged.publish(claim_of(incarnation))?;

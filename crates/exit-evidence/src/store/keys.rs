@@ -2,10 +2,11 @@
 
 use std::io;
 
+use exeunt_sys::digest::sha256;
+use exeunt_sys::record::{FORMAT, decode_flat, encode_flat};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use crate::{PrivateDir, StorageError, WorkerId, record::FORMAT};
+use crate::{PrivateDir, StorageError, WorkerId};
 
 /// A key and the request that came with it. Only their digests are kept, since either may be secret.
 #[derive(Debug, Clone)]
@@ -16,17 +17,13 @@ pub(super) struct Key {
     former: Option<String>,
 }
 
-fn digest(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 impl Key {
     pub(super) fn new(key: &[u8], request: &[u8]) -> Self {
-        Self { file: digest(key), request: digest(request), former: None }
+        Self { file: sha256(key), request: sha256(request), former: None }
     }
 
     pub(super) fn formerly(self, request: &[u8]) -> Self {
-        Self { former: Some(digest(request)), ..self }
+        Self { former: Some(sha256(request)), ..self }
     }
 
     pub(super) fn is_retry_of(&self, used: &Use) -> bool {
@@ -35,8 +32,7 @@ impl Key {
 
     /// The contents of the file that gives this key to `id`.
     pub(super) fn given_to(&self, id: &WorkerId) -> io::Result<Vec<u8>> {
-        let used = Use { format: FORMAT, id: id.clone(), request: self.request.clone() };
-        Ok(serde_json::to_vec(&used)?)
+        encode_flat(&Use { format: FORMAT, id: id.clone(), request: self.request.clone() })
     }
 }
 
@@ -54,11 +50,7 @@ impl Keys {
     /// An unreadable key is an error: taking it for a free one could start its work twice.
     pub(super) fn last_use(&self, file: &str) -> Result<Option<Use>, StorageError> {
         let Some(stored) = self.0.read(file)? else { return Ok(None) };
-        let used = match serde_json::from_slice::<Use>(&stored) {
-            Ok(used) if used.format == FORMAT => Ok(Some(used)),
-            Ok(used) => Err(io::Error::other(format!("it is in format {}", used.format))),
-            Err(damaged) => Err(damaged.into()),
-        };
+        let used = decode_flat(&stored).map(Some).map_err(io::Error::from);
         used.map_err(StorageError::of("read the key in", &self.0.join(file)))
     }
 

@@ -6,9 +6,10 @@
 use std::{collections::HashMap, fs, io, os::unix::fs::symlink};
 
 use exeunt_detached::report;
+use exeunt_sys::fs::unless_missing;
 
 use super::{Store, claim_of, fences::Fence};
-use crate::{Detail, Incarnation, Name, PrivateDir, StorageError, WorkerId, dir::unless_missing};
+use crate::{Detail, Incarnation, Name, PrivateDir, StorageError, WorkerId};
 
 #[derive(Debug, Clone)]
 pub(super) struct Names(pub PrivateDir);

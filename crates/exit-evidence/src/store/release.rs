@@ -3,9 +3,10 @@
 use std::{fs, path::Path};
 
 use exeunt_detached::report;
+use exeunt_sys::fs::unless_missing;
 
 use super::{Store, spare_of};
-use crate::{Detail, Incarnation, Reason, StorageError, Verdict, WorkerId, dir::unless_missing};
+use crate::{Detail, Incarnation, Reason, StorageError, Verdict, WorkerId};
 
 impl<D: Detail> Store<D> {
     /// Releases that receipt, pinned or not, and says whether this call did so.

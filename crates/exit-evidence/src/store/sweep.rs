@@ -6,6 +6,8 @@
 use std::{io::Read, os::unix::fs::FileExt, time::Duration};
 
 use exeunt_detached::report;
+use exeunt_sys::fs::{LockKind, STAGING_PREFIX};
+use exeunt_sys::time::uptime;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -14,10 +16,7 @@ use super::{
     keys::Keys,
     names::Names,
 };
-use crate::{
-    Detail, DirLock, Incarnation, PrivateDir, Reason, StorageError, Timestamp, dir::STAGING_PREFIX,
-    os,
-};
+use crate::{Detail, DirLock, Incarnation, PrivateDir, Reason, StorageError, Timestamp};
 
 /// The lock of whoever sweeps, with the [`Timer`] in it.
 const TIMER: &str = "sweep";
@@ -34,8 +33,7 @@ struct Timer {
 
 impl Timer {
     fn start() -> Self {
-        let uptime = rustix::time::clock_gettime(os::UPTIME).try_into().unwrap_or_default();
-        Self { elapsed: Duration::ZERO, wall: Timestamp::now(), uptime }
+        Self { elapsed: Duration::ZERO, wall: Timestamp::now(), uptime: uptime() }
     }
 
     /// Adds only the time that both clocks agree has passed. A lower uptime is that of a new boot.
@@ -109,7 +107,7 @@ impl<D: Detail> Store<D> {
         self.expire_keys()?;
         self.expire_names()?;
         for lock in self.locks.names()? {
-            drop(self.locks.try_lock_temporary_file(&lock)?);
+            drop(self.locks.try_lock_as(&lock, LockKind::Temporary)?);
         }
         self.repair_order()
     }
@@ -156,7 +154,7 @@ impl<D: Detail> Store<D> {
         is_over: impl Fn() -> Result<bool, StorageError>,
     ) -> Result<(), StorageError> {
         if is_over()?
-            && let Some(_lock) = self.locks.try_lock_temporary_file(lock)?
+            && let Some(_lock) = self.locks.try_lock_as(lock, LockKind::Temporary)?
             && is_over()?
         {
             dir.remove(file)?;

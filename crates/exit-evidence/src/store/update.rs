@@ -3,6 +3,7 @@
 use std::{fs, io, os::unix::fs::FileExt, time::Duration};
 
 use exeunt_detached::report;
+use exeunt_sys::record::encode_flat;
 
 use super::{RECEIPT_ROOM, Store, spare_of};
 use crate::{
@@ -115,7 +116,7 @@ impl<D: Detail> Store<D> {
         }
         let shelf = self.shelf(record.pinned);
         let failed = || StorageError::of("write in", shelf.path());
-        let encoded = record.encode().map_err(failed())?;
+        let encoded = encode_flat(record).map_err(failed())?;
         let room = vec![b' '; encoded.len() + RECEIPT_ROOM];
         spare.file().write_all_at(&room, 0).map_err(failed())?;
         shelf.write(&record.id.incarnation().to_string(), &encoded)
@@ -168,7 +169,7 @@ enum Locked<D> {
 fn fill<D: Detail>(spare: &fs::File, record: &mut Record<D>) -> io::Result<()> {
     use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
     loop {
-        let encoded = record.encode()?;
+        let encoded = encode_flat(record)?;
         match (spare.write_all_at(&encoded, 0), &mut record.receipt) {
             (Ok(()), _) => {
                 spare.set_len(encoded.len() as u64)?;

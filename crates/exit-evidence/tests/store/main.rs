@@ -124,6 +124,7 @@ impl Host {
     fn edit(&self, id: &WorkerId, change: impl Fn(&mut serde_json::Value)) {
         let mut record = serde_json::from_slice(&fs::read(self.file(id)).unwrap()).unwrap();
         change(&mut record);
+        record.as_object_mut().unwrap().remove("checksum");
         fs::write(self.file(id), record.to_string()).unwrap();
     }
 

@@ -231,6 +231,19 @@ fn a_damaged_record_harms_no_other() {
 }
 
 #[test]
+fn a_flipped_digit_is_damage() {
+    let host = Host::new();
+    let id = host.run("a");
+    let sound = fs::read_to_string(host.file(&id)).unwrap();
+    fs::write(host.file(&id), sound.replace(r#""code":7"#, r#""code":0"#)).unwrap();
+    assert_eq!(host.verdict(&id), unverifiable(Reason::Damaged));
+
+    // Release 0.1.0 wrote no checksum.
+    host.edit(&id, |_| {});
+    assert_eq!(host.verdict(&id).ending(), Some(Ending::Code(0)));
+}
+
+#[test]
 fn a_stray_file_among_the_names_spoils_no_listing() {
     let host = Host::new();
     fs::write(host.file(&host.run("a")), "").unwrap();

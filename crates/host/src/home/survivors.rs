@@ -79,7 +79,9 @@ impl Home {
         }
         // Those that the receipt names may have forked and gone. Their children are the keeper's.
         let adopted = match self.store().probe(record, record.observer()) {
-            Presence::Running => supervised(record.observer()).descendants(is_keeper).ok(),
+            Presence::Running => {
+                exeunt_pty_supervisor::descendants(supervised(record.observer()), is_keeper).ok()
+            }
             Presence::Unknown(_) => None,
             Presence::Gone => {
                 return Survivors { listed, may_be_more: may_be_more && !is_settled() };

@@ -270,6 +270,8 @@ fn a_worker_kept_in_process_is_marked_and_ends_with_the_process() {
             (worker.verdict.ending(), run.notes.in_process),
             (Some(Ending::StatusUnknown), true)
         );
-        assert!(ProcessId::of(run.pid).unwrap().is_none_or(|it| it.presence() == Presence::Gone));
+        assert!(
+            ProcessId::of(run.pid).unwrap().is_none_or(|it| Presence::of(it) == Presence::Gone)
+        );
     });
 }

@@ -80,7 +80,8 @@ pub(crate) fn hold<'a>(
     let mut newborn = forked.map_err(|failure| explain(failure, spec, &program))?;
 
     let watch = ExitWatch::new(newborn.pid()).map_err(Resource::Observation.denied())?;
-    let id = ProcessId::of(newborn.pid()).and_then(|id| id.ok_or(Errno::NOENT));
+    let id =
+        ProcessId::of(newborn.pid()).map_err(Errno::from).and_then(|id| id.ok_or(Errno::NOENT));
     let id = id.map_err(Resource::Observation.denied())?;
     if gate == Gate::Callers {
         newborn.wait_at_gate().map_err(|failure| explain(failure, spec, &program))?;

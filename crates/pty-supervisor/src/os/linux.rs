@@ -1,29 +1,22 @@
 //! Linux: `/proc`, pidfds and `prctl`.
 
 use std::ffi::c_uint;
-use std::io::Read;
 use std::mem::MaybeUninit;
 use std::ops::RangeInclusive;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::path::Path;
 use std::{fs, io, ptr};
 
-use procfs::FromRead;
-use procfs::process::Stat;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags, RawDir};
-use rustix::process::{self, PidfdFlags};
+use rustix::process;
 
-use super::{Row, check_then_kill, checked, find, kill, peek, result};
+use super::{check_then_kill, checked, find, kill, pidfd, result};
 use crate::{Errno, ProcessId, Signal, Target};
 
 pub(crate) const HAS_SUBREAPERS: bool = true;
 
 /// From `linux/pidfd.h`. Kernels before 6.9 answer it with `EINVAL`.
 const PIDFD_SIGNAL_PROCESS_GROUP: c_uint = 1 << 2;
-
-/// Well above a name of 64 bytes and some fifty numbers of 20 digits.
-const MAX_STAT_LINE: usize = 2048;
 
 pub(crate) fn last_signal() -> i32 {
     libc::SIGRTMAX()
@@ -41,73 +34,10 @@ fn present<T>(read: io::Result<T>) -> Result<Option<T>, Errno> {
     }
 }
 
-/// The file claims a size of zero, from which `fs::read` would feel its way up in six reads.
-fn read_stat(pid: u32) -> io::Result<Vec<u8>> {
-    let mut line = Vec::with_capacity(MAX_STAT_LINE);
-    fs::File::open(format!("/proc/{pid}/stat"))?
-        .take(MAX_STAT_LINE as u64)
-        .read_to_end(&mut line)?;
-    Ok(line)
-}
-
 /// Whether `/proc` may leave out or close processes that run.
 pub(crate) fn hides_processes() -> bool {
     let has_option = |mounts: Vec<u8>| String::from_utf8_lossy(&mounts).contains("hidepid=");
     fs::read("/proc/self/mounts").map_or(true, has_option)
-}
-
-/// `hidepid` hides other users' processes, and those of our own that are not dumpable, such as
-/// ssh-agent. A kill still finds them, so a missing file alone does not show that one has gone.
-fn stat_unless_gone(pid: u32) -> Result<Option<Vec<u8>>, Errno> {
-    let Ok(valid) = checked(pid) else { return Ok(None) };
-    let denied = match present(read_stat(pid)) {
-        Ok(None) => match process::test_kill_process(valid) {
-            Err(rustix::io::Errno::PERM) => Errno::PERM,
-            Err(_) => return Ok(None),
-            // It may have been born since the first read.
-            Ok(()) => match present(read_stat(pid))? {
-                None => Errno::ACCES,
-                line => return Ok(line),
-            },
-        },
-        Err(denied @ (Errno::PERM | Errno::ACCES)) => denied,
-        read => return read,
-    };
-    if has_exited(pid) { Ok(None) } else { Err(denied) }
-}
-
-/// Whether a process has certainly exited, by what the kernel tells without `/proc`.
-fn has_exited(pid: u32) -> bool {
-    match exit_descriptor(pid) {
-        Ok(Some(pidfd)) => {
-            poll(&mut [PollFd::new(&pidfd, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
-        }
-        Err(Errno::SRCH) => true,
-        Ok(None) | Err(_) => matches!(peek(pid), Ok(Some(_))),
-    }
-}
-
-/// Describes whichever process has this pid now.
-pub(crate) fn probe(pid: u32) -> Result<Option<Row>, Errno> {
-    let Some(line) = stat_unless_gone(pid)? else { return Ok(None) };
-    let stat = Stat::from_read(line.as_slice()).map_err(|_| Errno::new(libc::EBADMSG))?;
-    // A process that is being reaped shows -1 for these.
-    let id = |number: i32| number.max(0).cast_unsigned();
-    let in_mask = |mask: u64, signal: Signal| mask >> (signal.number() - 1) & 1 == 1;
-    Ok(Some(Row {
-        pid,
-        start: stat.starttime,
-        parent: id(stat.ppid),
-        group: id(stat.pgrp),
-        session: id(stat.session),
-        foreground: (stat.tpgid > 0).then(|| id(stat.tpgid)),
-        // The state is the main thread's, which can be a zombie while the others work on.
-        ended: matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1,
-        suspended: stat.state == 'T',
-        handles_only_term: in_mask(stat.sigcatch, Signal::TERM)
-            && !in_mask(stat.sigcatch | stat.sigignore, Signal::HUP),
-        hidden: false,
-    }))
 }
 
 fn numbered_entries(directory: &str) -> io::Result<Vec<u32>> {
@@ -137,22 +67,10 @@ pub(crate) fn children(pid: u32) -> Result<Vec<u32>, Errno> {
     Ok(children)
 }
 
-/// A descriptor that becomes readable when the process exits. There is none before Linux 5.3, or
-/// where a sandbox forbids the call.
-pub(crate) fn exit_descriptor(pid: u32) -> Result<Option<OwnedFd>, Errno> {
-    use rustix::io::Errno as E;
-    match process::pidfd_open(checked(pid)?, PidfdFlags::empty()) {
-        Ok(pidfd) => Ok(Some(pidfd)),
-        Err(E::NOSYS | E::PERM | E::NODEV) => Ok(None),
-        // The number now belongs to a thread, or to a process that is being reaped.
-        Err(E::INVAL | E::NOENT) => Err(Errno::SRCH),
-        Err(other) => Err(Errno::of(other)),
-    }
-}
-
 /// Signals that very process, or the group that it heads. `ESRCH` if it has been reaped.
 pub(crate) fn kill_exactly(id: ProcessId, whole_group: bool, signal: Signal) -> Result<(), Errno> {
-    let Some(pidfd) = exit_descriptor(id.pid)? else {
+    checked(id.pid)?;
+    let Some(pidfd) = pidfd(id.pid)? else {
         return check_then_kill(id, whole_group, signal);
     };
     // The descriptor is tied to whoever had the pid when it was opened. If `id` still has the pid
@@ -171,7 +89,7 @@ pub(crate) fn kill_exactly(id: ProcessId, whole_group: bool, signal: Signal) -> 
 /// `ancestor`. `EACCES` if they do not.
 pub(crate) fn kill_hidden(pid: u32, ancestor: u32, signal: Signal) -> Result<(), Errno> {
     // As in `kill_exactly`, the descriptor comes first and the check after it.
-    let pidfd = exit_descriptor(pid)?;
+    let pidfd = pidfd(pid)?;
     let mut unvisited = children(ancestor)?;
     while let Some(next) = unvisited.pop() {
         if next == pid {

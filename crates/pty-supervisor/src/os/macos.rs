@@ -1,10 +1,10 @@
 //! macOS: `libproc`. It has no pidfd, no subreaper and no parent-death signal.
 
 use std::ops::RangeInclusive;
-use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
-use std::{mem, ptr};
+use std::os::fd::{BorrowedFd, RawFd};
+use std::ptr;
 
-use super::{Row, check_then_kill, checked, result, session_of};
+use super::{check_then_kill, result};
 use crate::{Errno, ProcessId, Signal};
 
 pub(crate) const HAS_SUBREAPERS: bool = false;
@@ -18,37 +18,6 @@ pub(crate) fn last_signal() -> i32 {
 
 pub(crate) fn real_time_signals() -> Option<RangeInclusive<i32>> {
     None
-}
-
-/// Describes whichever process has this pid now.
-pub(crate) fn probe(pid: u32) -> Result<Option<Row>, Errno> {
-    const SIZE: i32 = size_of::<libc::proc_bsdinfo>() as i32;
-    const WITH_ZOMBIES: u64 = 1;
-    let Ok(raw) = checked(pid).map(|pid| pid.as_raw_pid()) else { return Ok(None) };
-    // SAFETY: the structure is made of integers, for which zero is a value.
-    let mut info: libc::proc_bsdinfo = unsafe { mem::zeroed() };
-    let buffer = (&raw mut info).cast();
-    // SAFETY: `buffer` has room for the `SIZE` bytes that the call may write.
-    if unsafe { libc::proc_pidinfo(raw, libc::PROC_PIDTBSDINFO, WITH_ZOMBIES, buffer, SIZE) } < SIZE
-    {
-        return match Errno::last() {
-            Errno::SRCH => Ok(None),
-            other => Err(other),
-        };
-    }
-    Ok(Some(Row {
-        pid,
-        start: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec,
-        parent: info.pbi_ppid,
-        group: info.pbi_pgid,
-        // A zombie has no session to ask for.
-        session: session_of(pid).unwrap_or(0),
-        foreground: (info.e_tpgid > 0).then_some(info.e_tpgid),
-        ended: info.pbi_status == libc::SZOMB,
-        suspended: info.pbi_status == libc::SSTOP,
-        handles_only_term: false,
-        hidden: false,
-    }))
 }
 
 pub(crate) fn all_pids() -> Result<Vec<u32>, Errno> {
@@ -84,10 +53,6 @@ pub(crate) fn lists_children() -> bool {
 
 pub(crate) fn children(_pid: u32) -> Result<Vec<u32>, Errno> {
     Err(Errno::new(libc::ENOTSUP))
-}
-
-pub(crate) fn exit_descriptor(_pid: u32) -> Result<Option<OwnedFd>, Errno> {
-    Ok(None)
 }
 
 pub(crate) fn kill_exactly(id: ProcessId, whole_group: bool, signal: Signal) -> Result<(), Errno> {

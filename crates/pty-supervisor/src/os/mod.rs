@@ -12,6 +12,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::ptr;
 
+pub(crate) use exeunt_sys::process::{ProcessInfo, pidfd};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal::SIGTTOU};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
@@ -19,39 +20,18 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 pub(crate) use self::platform::{
-    HAS_SUBREAPERS, all_pids, children, exit_descriptor, hides_processes, kill_exactly,
-    kill_hidden, last_signal, lists_children, probe, real_time_signals, set_subreaper,
-    unread_in_pipe,
+    HAS_SUBREAPERS, all_pids, children, hides_processes, kill_exactly, kill_hidden, last_signal,
+    lists_children, real_time_signals, set_subreaper, unread_in_pipe,
 };
 use crate::{Errno, ProcessId, Signal, Target};
 
-/// One process, as the kernel's table described it at one moment.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Row {
-    pub(crate) pid: u32,
-    pub(crate) start: u64,
-    pub(crate) parent: u32,
-    pub(crate) group: u32,
-    pub(crate) session: u32,
-    /// The foreground group of its controlling terminal, if it has both.
-    pub(crate) foreground: Option<u32>,
-    /// All its threads have ended, and it only waits to be reaped.
-    pub(crate) ended: bool,
-    pub(crate) suspended: bool,
-    /// It has a handler for TERM, and HUP would end it on the spot.
-    pub(crate) handles_only_term: bool,
-    /// The table hides it, and only its parent's list of children shows it. Its start is not known.
-    pub(crate) hidden: bool,
-}
-
-impl Row {
-    pub(crate) fn id(&self) -> ProcessId {
-        ProcessId { pid: self.pid, start: self.start }
-    }
+/// Describes the process that has this pid now.
+pub(crate) fn probe(pid: u32) -> Result<Option<ProcessInfo>, Errno> {
+    if checked(pid).is_ok() { Ok(exeunt_sys::process::probe(pid)?) } else { Ok(None) }
 }
 
 /// The row of that very process, or `None` if it has been reaped.
-pub(crate) fn find(id: ProcessId) -> Result<Option<Row>, Errno> {
+pub(crate) fn find(id: ProcessId) -> Result<Option<ProcessInfo>, Errno> {
     Ok(probe(id.pid)?.filter(|row| row.id() == id))
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::schedule::{Action, Phase, Sighting};
 use super::{StopOptions, StopReport, Survivor};
 use crate::census::{Census, Count};
-use crate::os::Row;
+use crate::os::ProcessInfo;
 use crate::table::Reading;
 use crate::{Errno, LeaderState, Presence, ProcessId, Sent, Signal, SignalError};
 
@@ -29,7 +29,7 @@ pub(crate) trait Subject: Send + Sync {
     fn send(&self, to: ProcessId, signal: Signal) -> Result<Sent, SignalError>;
 
     /// Kills a member's group, if that member can keep the group's number from changing hands.
-    fn kill_group_of(&self, member: &Row) -> Option<Result<Sent, SignalError>>;
+    fn kill_group_of(&self, member: &ProcessInfo) -> Option<Result<Sent, SignalError>>;
 }
 
 pub(super) enum Progress {
@@ -135,7 +135,7 @@ impl Stop {
     /// start meanwhile may be doing their cleaning up, and is asked only if it outlives them.
     fn look(&mut self, reading: &Reading, patient: bool) -> Sighting {
         if patient {
-            while self.awaited.pop_if(|id| id.presence() == Presence::Gone).is_some() {}
+            while self.awaited.pop_if(|id| Presence::of(*id) == Presence::Gone).is_some() {}
             if !self.awaited.is_empty() {
                 return Sighting::Something;
             }
@@ -165,12 +165,13 @@ impl Stop {
                 row.suspended.then_some(Signal::CONT),
             ];
             for signal in signals.into_iter().flatten() {
-                if self.send(row.id(), signal).is_some() && row.id().presence() == Presence::Gone {
+                if self.send(row.id(), signal).is_some() && Presence::of(row.id()) == Presence::Gone
+                {
                     break;
                 }
             }
         }
-        self.asked = self.count.running().map(Row::id).collect();
+        self.asked = self.count.running().map(ProcessInfo::id).collect();
         self.awaited = self.count.remaining().collect();
     }
 
@@ -180,7 +181,7 @@ impl Stop {
     /// no tie to the tree left unless we adopt it. A suspended parent has no more children. Nor can
     /// it see a child killed and go on to its next command.
     fn freeze(&mut self) -> bool {
-        let moving = self.count.running().filter(|row| !row.suspended).map(Row::id);
+        let moving = self.count.running().filter(|row| !row.suspended).map(ProcessInfo::id);
         let moving: Vec<_> = moving.filter(|id| !self.kills.contains_key(id)).collect();
         if moving.is_empty() || self.freezes == MAX_FREEZES {
             return false;

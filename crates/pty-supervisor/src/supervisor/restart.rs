@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use exeunt_sys::Backoff;
+
 /// When a child is started again, and how soon.
 ///
 /// The pause doubles with each restart in a row: by default from 100 ms to at most 30 s, for at
@@ -10,8 +12,7 @@ use std::time::Duration;
 #[must_use]
 pub struct Restart {
     when: When,
-    first_delay: Duration,
-    max_delay: Duration,
+    backoff: Backoff,
     max_in_a_row: u32,
 }
 
@@ -36,8 +37,7 @@ impl Restart {
     /// It runs once.
     pub const NEVER: Self = Self {
         when: When::Never,
-        first_delay: Duration::from_millis(100),
-        max_delay: Duration::from_secs(30),
+        backoff: Backoff::new(Duration::from_millis(100), Duration::from_secs(30)),
         max_in_a_row: 10,
     };
     /// After a code other than zero, a signal, or a restart that failed to launch.
@@ -47,7 +47,7 @@ impl Restart {
 
     /// Sets the first pause and the longest.
     pub const fn backoff(self, first_delay: Duration, max_delay: Duration) -> Self {
-        Self { first_delay, max_delay, ..self }
+        Self { backoff: Backoff::new(first_delay, max_delay), ..self }
     }
 
     /// Sets how many restarts in a row are made before giving up.
@@ -67,9 +67,8 @@ impl Restart {
         if *row >= self.max_in_a_row {
             return Decision::Exhausted;
         }
-        let delay = self.first_delay.saturating_mul(2_u32.saturating_pow(*row));
         *row += 1;
-        Decision::After(delay.min(self.max_delay))
+        Decision::After(self.backoff.delay(*row - 1))
     }
 }
 

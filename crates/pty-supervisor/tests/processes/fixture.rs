@@ -63,7 +63,7 @@ pub(crate) fn id_of(pid: u32) -> ProcessId {
 }
 
 pub(crate) fn is_gone(id: ProcessId) -> bool {
-    id.presence() == Presence::Gone
+    Presence::of(id) == Presence::Gone
 }
 
 pub(crate) fn is_reaped(id: ProcessId) -> bool {
@@ -91,7 +91,7 @@ pub(crate) fn assert_untouched(id: ProcessId) {
     for mask in ["SigPnd", "ShdPnd"] {
         assert_eq!(u64::from_str_radix(&status_field(id.pid, mask), 16), Ok(0));
     }
-    assert_eq!(id.presence(), Presence::Present);
+    assert_eq!(Presence::of(id), Presence::Present);
 }
 
 pub(crate) fn assert_killed_by(exit: &Exit, signal: Signal) {

@@ -213,7 +213,7 @@ fn a_tree_that_cannot_be_probed_is_not_gone() {
         let mut run = Run::start(sh("read never"));
         forbid(&[libc::SYS_openat], libc::EMFILE);
         let unknown = Presence::Unknown(Errno::new(libc::EMFILE));
-        assert_eq!(run.process.id().presence(), unknown);
+        assert_eq!(Presence::of(run.process.id()), unknown);
         let (_, report) = run.stop(briefly()).await;
         assert_eq!(report.unverified, Some(Errno::new(libc::EMFILE)));
         assert_eq!(report.survivors[0].presence, unknown);

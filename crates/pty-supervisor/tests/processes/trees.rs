@@ -76,7 +76,7 @@ async fn a_process_whose_main_thread_has_ended_is_not_gone() {
     let mut run = Run::start(perl(&script));
     until_state(run.process.id(), 'Z').await;
     assert_eq!(
-        (run.process.id().presence(), run.control.look()),
+        (Presence::of(run.process.id()), run.control.look()),
         (Presence::Present, LeaderState::Live)
     );
     assert!(!run.stop(patiently()).await.1.leader_had_ended);

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use exeunt_detached::ignore;
 use exeunt_exit_evidence::Incarnation;
+use exeunt_sys::Backoff;
 use futures_util::stream::{self, FuturesUnordered, ReadyChunks, StreamExt};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -19,8 +20,8 @@ use crate::{
     Deferral, Dispatch, HostRef, LedgerError, News, NewsFeed, Outcome, Selection, State, Swept,
 };
 
-/// The first wait before a retry. It doubles up to [`ROUND`].
-const FIRST_RETRY: Duration = Duration::from_secs(1);
+/// The waits between retries.
+const RETRY: Backoff = Backoff::new(Duration::from_secs(1), ROUND);
 /// How often each host is swept in full, news or none.
 const ROUND: Duration = Duration::from_secs(30);
 /// How often the ledger is asked which hosts have dispatches.
@@ -35,12 +36,17 @@ impl Coordinator {
     pub async fn watch(&self, each: impl FnMut(Result<Swept, LedgerError>)) -> Infallible {
         let each = Mutex::new(each);
         let tell = |item| each.lock()(item);
-        let mut rosters = pin!(stream::unfold(Duration::ZERO, |pause| async move {
-            sleep(pause).await;
-            let hosts = self.ledger.due_hosts().await;
-            let pause = if hosts.is_ok() { LOOK_FOR_HOSTS } else { longer(pause) };
-            Some((hosts, pause))
-        }));
+        let mut rosters =
+            pin!(stream::unfold((Duration::ZERO, RETRY), |(pause, mut retry)| async move {
+                sleep(pause).await;
+                let hosts = self.ledger.due_hosts().await;
+                let next = if hosts.is_ok() {
+                    (LOOK_FOR_HOSTS, RETRY)
+                } else {
+                    (retry.next_delay(), retry)
+                };
+                Some((hosts, next))
+            }));
         let (mut followed, mut followers) = (HashSet::new(), FuturesUnordered::new());
         loop {
             tokio::select! {
@@ -67,7 +73,7 @@ struct Follower<'a, Tell> {
     feed: Option<ReadyChunks<NewsFeed>>,
     /// The last that we saw of each dispatch that is due.
     known: HashMap<Incarnation, Swept>,
-    pause: Duration,
+    backoff: Backoff,
 }
 
 enum Scope {
@@ -77,7 +83,7 @@ enum Scope {
 
 impl<'a, Tell: Fn(Result<Swept, LedgerError>)> Follower<'a, Tell> {
     fn new(coordinator: &'a Coordinator, host: HostRef, tell: &'a Tell) -> Self {
-        Self { coordinator, host, tell, feed: None, known: HashMap::new(), pause: FIRST_RETRY }
+        Self { coordinator, host, tell, feed: None, known: HashMap::new(), backoff: RETRY }
     }
 
     /// Ends when a round finds nothing due on the host.
@@ -95,10 +101,10 @@ impl<'a, Tell: Fn(Result<Swept, LedgerError>)> Follower<'a, Tell> {
             // Whatever happened while we could not listen, or not read, takes a round to find.
             let is_blind = !passed || self.feed.is_none();
             if is_blind || self.known.values().any(awaits_retry) {
-                let soonest = Instant::now() + self.pause;
+                let soonest = Instant::now() + self.backoff.peek();
                 retry = Some(retry.map_or(soonest, |at: Instant| at.min(soonest)));
             } else {
-                (retry, self.pause) = (None, FIRST_RETRY);
+                (retry, self.backoff) = (None, RETRY);
             }
             if !passed {
                 self.feed = None;
@@ -108,7 +114,8 @@ impl<'a, Tell: Fn(Result<Swept, LedgerError>)> Follower<'a, Tell> {
             scope = tokio::select! {
                 biased;
                 () = sleep_until(wake) => {
-                    (retry, self.pause) = (None, longer(self.pause));
+                    retry = None;
+                    self.backoff.next_delay();
                     if is_blind || wake == round { Scope::All } else { self.retries() }
                 }
                 news = hear(&mut self.feed) => news,
@@ -189,7 +196,7 @@ impl<'a, Tell: Fn(Result<Swept, LedgerError>)> Follower<'a, Tell> {
             return;
         }
         if awaits_retry(&swept) && !last.as_ref().is_some_and(awaits_retry) {
-            self.pause = FIRST_RETRY;
+            self.backoff.reset();
         }
         (self.tell)(Ok(swept));
     }
@@ -226,8 +233,4 @@ fn gist(swept: &Swept) -> impl PartialEq + use<> {
         Outcome::Adopted | Outcome::Settled => None,
     };
     (swept.dispatch.state(), reason)
-}
-
-fn longer(pause: Duration) -> Duration {
-    (pause * 2).clamp(FIRST_RETRY, ROUND)
 }

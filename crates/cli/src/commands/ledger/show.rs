@@ -86,7 +86,7 @@ fn page(look: &Look) -> String {
     dispatch.key().into_iter().for_each(|key| add("key", key.to_owned()));
     dispatch.labels().iter().for_each(|(key, value)| add("label", format!("{key}={value}")));
     for (name, time) in [
-        ("dispatched", Some(dispatch.id().incarnation().minted_at())),
+        ("dispatched", Some(dispatch.dispatched_at())),
         ("stop ordered", dispatch.stop_ordered_at()),
         ("ended", dispatch.receipt().map(Receipt::seen_at)),
         ("settled", dispatch.settled_at()),
