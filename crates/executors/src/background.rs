@@ -12,7 +12,7 @@ use exeunt_host_api::{Host, HostError, Shown, Start, Stream, View, WORKER_ID_VAR
 use futures_util::StreamExt;
 use serde::Deserialize;
 
-use crate::complaint::{Tail, ended};
+use crate::failure::{Tail, ended};
 use crate::workers::LABEL;
 
 /// Holds the id of a background worker. What that starts inherits it, but has an id of its own.
@@ -58,8 +58,8 @@ impl InWorker {
     fn waiter(&self, task: TaskId, message: Option<MessageId>) -> Result<Start, HostError> {
         let start = Start::new(&self.program)?.args((self.arguments)(task, message));
         // Several may wait for one task, so its id cannot be the name.
-        let made_up = start.id().name().as_str().rsplit('-').next().unwrap_or_default();
-        let name = format!("executor-{made_up}").parse();
+        let suffix = start.id().name().as_str().rsplit('-').next().unwrap_or_default();
+        let name = format!("executor-{suffix}").parse();
         let start = start.name(name.map_err(|why| HostError::Invalid(format!("{why}")))?);
         let id = start.id().to_string();
         Ok(start.env(BACKGROUND_ID, id).pipes().label(LABEL, task).remove_at_exit(true))
@@ -69,7 +69,7 @@ impl InWorker {
 #[async_trait]
 impl Background for InWorker {
     async fn drive(&self, task: TaskId, message: Option<MessageId>) -> Result<(), BoxError> {
-        // Only one who is there from the start is sure to hear the end of a worker without a receipt.
+        // The worker leaves no receipt, so we attach from the start to be sure to see its exit.
         let start = self.waiter(task, message)?.attached(View::default().read_only(true));
         // Its keeper may die, or it may be killed. The task's lock says whether it still runs.
         let Some(attachment) = self.host.start(start).await?.attachment else { return Ok(()) };
@@ -99,7 +99,7 @@ impl Background for InWorker {
                 Ok(())
             }
             (Some(failed @ Ending::Code(_)), None) => {
-                Err(stderr.complaint(format!("its background worker {}", ended(failed))).into())
+                Err(stderr.failure(format!("its background worker {}", ended(failed))).into())
             }
         }
     }
@@ -111,7 +111,7 @@ impl Background for InWorker {
 
 fn reported(stdout: &[u8]) -> Option<Error> {
     #[derive(Deserialize)]
-    struct Line {
+    struct Envelope {
         error: Report,
     }
     #[derive(Deserialize)]
@@ -119,6 +119,6 @@ fn reported(stdout: &[u8]) -> Option<Error> {
         code: String,
         message: String,
     }
-    let Line { error } = serde_json::from_slice(stdout).ok()?;
+    let Envelope { error } = serde_json::from_slice(stdout).ok()?;
     Error::reported(&error.code, error.message)
 }

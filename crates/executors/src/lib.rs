@@ -58,7 +58,7 @@
 mod acp;
 mod background;
 mod command;
-mod complaint;
+mod failure;
 #[cfg(feature = "acp")]
 mod presets;
 mod retire;

@@ -71,7 +71,7 @@ pub(crate) async fn retire(
     let worker = stop(host, id).await?;
     let warning = leftovers(&worker).map(|left| format!("{left} may still run"));
     match worker.verdict {
-        // The record is how somebody with the right to signal them can find them.
+        // Keep the record, so that a user who may signal those processes can find them.
         Verdict::Exited(_) if worker.survivors.iter().any(|it| it.error.is_some()) => {
             Ok(warning.map(|warning| format!("{warning}, so its record is kept")))
         }
@@ -98,7 +98,7 @@ pub(crate) async fn retire_for(
     Ok(())
 }
 
-/// Retires every worker that has had that role for the task, without the help of a note.
+/// Retires every worker that has had that role for the task, found by name.
 pub(crate) async fn purge(host: &dyn Host, role: &str, task: TaskId) -> Result<(), BoxError> {
     let name = workers::name(role, task)?;
     for worker in host.list().await?.iter().filter(|worker| *worker.id.name() == name) {
@@ -114,7 +114,7 @@ pub(crate) fn not_ended(worker: Worker) -> HostError {
     }
 }
 
-/// Adds the ways out to an error about a worker of which there is no evidence.
+/// Adds advice to an error about an unverifiable worker.
 pub(crate) fn with_advice(task: TaskId, error: HostError) -> BoxError {
     let HostError::Unverifiable { id, .. } = &error else { return error.into() };
     format!(

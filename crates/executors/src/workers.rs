@@ -44,18 +44,18 @@ pub(crate) fn for_task(
     task: &Assignment,
     overtime: Duration,
 ) -> Result<Start, BoxError> {
-    let start = command(task.plan(), task.workspace())?
+    let mut start = command(task.plan(), task.workspace())?
         .name(name(role, task.id())?)
         .label(LABEL, task.id());
-    let start =
-        task.environment().iter().fold(start, |start, (name, value)| start.env(name, value));
+    for (name, value) in task.environment() {
+        start = start.env(name, value);
+    }
     let Some(deadline) = task.deadline() else { return Ok(start) };
     let left = deadline.duration_since(SystemTime::now()).unwrap_or_default();
     Ok(start.max_time(left + overtime, DEFAULT_GRACE))
 }
 
-/// A workspace that is gone fails its task. Whatever else keeps a start from happening, another
-/// process may not lack.
+/// A missing workspace fails the task. Other start errors are retryable.
 pub(crate) fn start_fault(error: HostError) -> Fault {
     match error {
         HostError::Launch(LaunchError::WorkingDirectory { .. }) => Fault::failed(error),

@@ -18,7 +18,7 @@ const DEADLINE: Duration = Duration::from_secs(60);
 const TURN: &str = "trap 'exit 0' TERM HUP; echo run >> runs; echo ready >&2
     until [ -e go ]; do sleep 0.02; done; cat";
 
-struct Scene<'a> {
+struct Fixture<'a> {
     dir: &'a Path,
     host: &'a LocalHost,
     tasks: Tasks,
@@ -26,7 +26,7 @@ struct Scene<'a> {
     worker: WorkerId,
 }
 
-impl Scene<'_> {
+impl Fixture<'_> {
     async fn resume(&self) -> Result<Outcome, Error> {
         Ok(self.tasks.wait(self.id, Wait::new()).await?.done().unwrap())
     }
@@ -41,7 +41,7 @@ impl Scene<'_> {
 }
 
 /// Drops the first wait once its worker has said `ready`, and hands the rest to `test`.
-fn after_the_executor_left(plan: Plan, test: impl AsyncFnOnce(&Scene<'_>)) {
+fn after_the_executor_left(plan: Plan, test: impl AsyncFnOnce(&Fixture<'_>)) {
     let scratch = tempfile::tempdir().unwrap();
     let (dir, state) = (scratch.path(), scratch.path().join("state"));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
@@ -69,63 +69,63 @@ fn after_the_executor_left(plan: Plan, test: impl AsyncFnOnce(&Scene<'_>)) {
             ended = tasks.wait(id, Wait::new()) => panic!("the first wait gave {ended:?}"),
             worker = ready => worker,
         };
-        test(&Scene { dir, host, tasks, id, worker }).await;
+        test(&Fixture { dir, host, tasks, id, worker }).await;
         assert_eq!(host.list().await.unwrap(), []);
         keepers.join(DEADLINE).await.unwrap();
     };
     runtime.block_on(async { tokio::time::timeout(DEADLINE, run).await.unwrap() });
 }
 
-fn check(test: impl AsyncFnOnce(&Scene<'_>)) {
+fn check(test: impl AsyncFnOnce(&Fixture<'_>)) {
     after_the_executor_left(CommandExecutor::plan(["sh", "-c", TURN]), test);
 }
 
 #[test]
 fn a_turn_whose_executor_left_is_adopted() {
-    check(async |scene| {
-        scene.open_gate();
-        assert_eq!(scene.resume().await.unwrap().result.unwrap(), "hello");
-        assert_eq!(scene.runs(), 1);
+    check(async |fixture| {
+        fixture.open_gate();
+        assert_eq!(fixture.resume().await.unwrap().result.unwrap(), "hello");
+        assert_eq!(fixture.runs(), 1);
     });
 }
 
 #[test]
 fn a_missing_receipt_is_no_reason_to_run_a_turn_again() {
-    check(async |scene| {
-        scene.open_gate();
-        scene.host.wait(&scene.worker).await.unwrap();
-        scene.host.remove(&scene.worker, true).await.unwrap();
-        assert_eq!(scene.resume().await.unwrap_err().code(), "cannot_execute");
-        assert_eq!(scene.runs(), 1);
+    check(async |fixture| {
+        fixture.open_gate();
+        fixture.host.wait(&fixture.worker).await.unwrap();
+        fixture.host.remove(&fixture.worker, true).await.unwrap();
+        assert_eq!(fixture.resume().await.unwrap_err().code(), "cannot_execute");
+        assert_eq!(fixture.runs(), 1);
     });
 }
 
 #[test]
 fn a_turn_that_was_stopped_has_not_succeeded() {
-    check(async |scene| {
-        scene.host.stop(&scene.worker, DEADLINE).await.unwrap();
-        let error = scene.resume().await.unwrap().error.unwrap();
+    check(async |fixture| {
+        fixture.host.stop(&fixture.worker, DEADLINE).await.unwrap();
+        let error = fixture.resume().await.unwrap().error.unwrap();
         assert!(error.starts_with("the command was stopped, and exited with code 0"), "{error}");
     });
 }
 
 #[test]
 fn a_cancel_ends_a_turn_that_nobody_has_adopted() {
-    check(async |scene| {
-        scene.tasks.cancel(scene.id).await.unwrap();
-        assert_eq!(scene.resume().await.unwrap().result, None);
-        assert_eq!(scene.host.status(&scene.worker).await.unwrap().run, None);
+    check(async |fixture| {
+        fixture.tasks.cancel(fixture.id).await.unwrap();
+        assert_eq!(fixture.resume().await.unwrap().result, None);
+        assert_eq!(fixture.host.status(&fixture.worker).await.unwrap().run, None);
     });
 }
 
 /// Once the gate opens, the turn runs `script`. The next executor comes after its end and `damage`.
 fn outcome_after(script: &str, damage: impl FnOnce(&Path), test: impl FnOnce(Outcome)) {
     let turn = format!("{TURN} >/dev/null; {script}");
-    after_the_executor_left(CommandExecutor::plan(["sh", "-c", &turn]), async |scene| {
-        scene.open_gate();
-        scene.host.wait(&scene.worker).await.unwrap();
-        damage(&scene.dir.join("state/workers").join(scene.worker.to_string()));
-        test(scene.resume().await.unwrap());
+    after_the_executor_left(CommandExecutor::plan(["sh", "-c", &turn]), async |fixture| {
+        fixture.open_gate();
+        fixture.host.wait(&fixture.worker).await.unwrap();
+        damage(&fixture.dir.join("state/workers").join(fixture.worker.to_string()));
+        test(fixture.resume().await.unwrap());
     });
 }
 
@@ -183,8 +183,8 @@ fn the_next_agent_finds_the_last_one_gone() {
         echo $$ > runs; echo ready >&2; exec sleep 600"#;
     after_the_executor_left(
         exeunt_executors::AcpExecutor::plan(["sh", "-c", agent]),
-        async |scene| {
-            let error = scene.resume().await.unwrap().error.unwrap();
+        async |fixture| {
+            let error = fixture.resume().await.unwrap().error.unwrap();
             assert_eq!(error, "the agent exited with code 1: alone");
         },
     );

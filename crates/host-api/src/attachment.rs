@@ -58,12 +58,12 @@ impl View {
         Self { history: lines, ..self }
     }
 
-    /// Leads the worker's `SSH_AUTH_SOCK`, if it started with one, to this socket on the host.
+    /// Points the worker's `SSH_AUTH_SOCK`, if it started with one, at this socket on the host.
     pub fn ssh_agent(self, socket: impl AsRef<Path>) -> Self {
         Self { agent: Some(OsText::new(socket.as_ref())), ..self }
     }
 
-    /// Leaves the worker's `SSH_AUTH_SOCK` where it leads.
+    /// Leaves the worker's `SSH_AUTH_SOCK` as it is.
     pub fn no_ssh_agent(self) -> Self {
         Self { agent: None, ..self }
     }
@@ -106,7 +106,7 @@ pub enum Shown {
     Output(Stream, Vec<u8>),
     /// The output that follows draws the whole screen anew. First undo what earlier output did.
     Repaint,
-    /// All that has come so far stands for the log up to this offset. See [`View::offsets`].
+    /// The output so far covers the log up to this offset. See [`View::offsets`].
     Reached(u64),
     /// The output at these offsets of the log was lost: to a fault in the keeper, or dropped from
     /// the log while a link was down.

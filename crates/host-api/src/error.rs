@@ -122,9 +122,9 @@ pub enum HostError {
     Unreachable {
         /// What the host is called here.
         host: String,
-        /// What kind of trouble it is.
+        /// The kind of failure.
         fault: LinkFault,
-        /// The transport's own words, where it had any.
+        /// The transport's error message, if it gave one.
         detail: String,
     },
     /// Another state directory answers for the host. It was asked nothing.
@@ -137,7 +137,7 @@ pub enum HostError {
         /// The one that is there.
         found: HostId,
     },
-    /// No host is known to ask, and none was asked instead.
+    /// There is no route to a host, so the request was not sent.
     #[error("{0}")]
     NoRoute(String),
     /// No keeper could be started, so nothing ran and the id is still unused.
@@ -146,7 +146,7 @@ pub enum HostError {
     /// The cursor is not one that this host gave out.
     #[error("the cursor is not from this host")]
     ForeignCursor,
-    /// The request makes no sense.
+    /// The request is invalid.
     #[error("{0}")]
     Invalid(String),
     /// The request is past a limit.
@@ -158,7 +158,7 @@ pub enum HostError {
     /// The state directory could not be used.
     #[error("{0}")]
     Storage(String),
-    /// The system failed us, or we have a bug.
+    /// An unexpected failure of the system, or a bug.
     #[error("{0}")]
     Internal(String),
 }
@@ -171,7 +171,7 @@ pub enum LinkFault {
     /// Nothing listens where the host should.
     #[error("refused the connection")]
     Refused,
-    /// The host would not let us in, or could not prove who it is.
+    /// The login was refused, or the host's key was.
     #[error("was not authenticated")]
     Unauthenticated,
     /// The transport works, and found no relay to run.

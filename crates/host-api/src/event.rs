@@ -26,7 +26,7 @@ impl FromStr for HostId {
     }
 }
 
-/// The place just after an event. Its text is opaque, and good for one host.
+/// The position just after an event. Its text is opaque, and valid on one host.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(rename = "EventCursor"))]
 #[serde(try_from = "String", into = "String")]
@@ -91,13 +91,13 @@ impl Event {
         Self { cursor, entry }
     }
 
-    /// Stands for events before that cursor which cannot be given.
+    /// A gap: the events before that cursor cannot be given.
     pub fn gap(cursor: Cursor) -> Self {
         Self::new(cursor, None)
     }
 }
 
-/// Something that happened to a worker. It is news, and no evidence: that is the receipt.
+/// Something that happened to a worker. It is only a notification: the receipt is the evidence.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Entry {

@@ -29,7 +29,7 @@ pub struct Input {
 impl Input {
     /// The most bytes of text in one input.
     pub const MAX_LEN: usize = 16 << 20;
-    /// How long a worker may take none of an input, where nobody says otherwise.
+    /// The default for [`patience`](Self::patience()).
     pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(5);
 
     /// Bytes, written as they are.

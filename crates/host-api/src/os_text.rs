@@ -1,4 +1,4 @@
-//! Arguments and paths, which are bytes, in JSON, which is text.
+//! Arguments and paths in JSON, which may not be UTF-8.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};

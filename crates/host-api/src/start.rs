@@ -1,4 +1,4 @@
-//! What to start, and how it is to be kept.
+//! The request to start a worker, and its reply.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -14,7 +14,7 @@ use crate::os_text::OsText;
 use crate::rules::Rules;
 use crate::{Attachment, HostError, StatusRule, View, Worker};
 
-/// How long a stop waits between asking and killing, where nobody says otherwise.
+/// The default time that a stop waits before it kills.
 pub const DEFAULT_GRACE: Duration = exeunt_pty_supervisor::StopOptions::DEFAULT_GRACE;
 
 /// A request to start a worker.
@@ -96,7 +96,7 @@ pub enum Stdin {
 }
 
 impl Start {
-    /// The newest bytes of output that are kept, where nobody says otherwise.
+    /// The default for [`log_limit`](Self::log_limit()).
     pub const DEFAULT_LOG_LIMIT: u64 = 64 << 20;
     /// The most labels on one worker.
     pub const MAX_LABELS: usize = 32;
@@ -106,7 +106,7 @@ impl Start {
     /// Runs `program`, under a freshly minted id whose name is made from the program's.
     pub fn new(program: impl AsRef<OsStr>) -> Result<Self, HostError> {
         let incarnation = Incarnation::mint().map_err(HostError::cannot("mint an incarnation"))?;
-        let name = made_up_name(program.as_ref(), incarnation);
+        let name = generated_name(program.as_ref(), incarnation);
         Ok(Self {
             id: WorkerId::new(name.parse().map_err(HostError::cannot("make a name"))?, incarnation),
             named: false,
@@ -221,8 +221,8 @@ impl Start {
 
     /// Says that the user chose the pipes of an [attached](Self::attached) start.
     ///
-    /// Otherwise they stand in for a terminal that the caller happens to lack, and a retry under the
-    /// same [key](Self::key()) may have one.
+    /// Otherwise they are only a fallback for a caller without a terminal, and a retry under the same
+    /// [key](Self::key()) may use one.
     pub fn pipes_asked_for(self, pipes_asked_for: bool) -> Self {
         Self { pipes_asked_for, ..self }
     }
@@ -254,7 +254,7 @@ impl Start {
         Self { max_time: Some(limit), grace, ..self }
     }
 
-    /// Kills whatever the worker leaves running, once its output has ended or had 2 s to.
+    /// Kills whatever the worker leaves running, once its output has ended or 2 s have passed.
     pub fn kill_rest(self, kill_rest: bool) -> Self {
         Self { kill_rest, ..self }
     }
@@ -302,8 +302,8 @@ impl Start {
         Ok(())
     }
 
-    /// The piece of work that a key stands for, as bytes to take a digest of: the command, the
-    /// directory, the variables, the name, the labels, the choice of terminal, and the input's file.
+    /// The bytes whose digest is stored with a key: the command, the directory, the variables, the
+    /// name, the labels, the choice of terminal, and the input's file.
     pub fn request(&self, cwd: Option<&Path>) -> Result<Vec<u8>, HostError> {
         let (terminal, input) = match &self.io {
             Io::Pty(_) => (true, None),
@@ -323,8 +323,8 @@ impl Start {
         let given = self.env.iter().skip(self.inherited);
         let env: BTreeMap<_, _> = given.map(|(name, value)| (name, value)).collect();
         let name = self.named.then(|| self.id.name());
-        let place = (cwd.map(OsText::new), Vec::from_iter(env));
-        (&self.program, &self.args, place, name, &self.labels)
+        let context = (cwd.map(OsText::new), Vec::from_iter(env));
+        (&self.program, &self.args, context, name, &self.labels)
     }
 }
 
@@ -344,8 +344,8 @@ impl fmt::Debug for Start {
     }
 }
 
-/// The program's own name, as far as a worker's can hold it, and the random end of the incarnation.
-fn made_up_name(program: &OsStr, incarnation: Incarnation) -> String {
+/// A name made of the program's file name and the random end of the incarnation.
+fn generated_name(program: &OsStr, incarnation: Incarnation) -> String {
     let file = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
     let allowed = file.chars().filter(|&c| c.is_ascii_alphanumeric() || "._-".contains(c));
     let stem: String = allowed.skip_while(|&c| ".-".contains(c)).take(32).collect();

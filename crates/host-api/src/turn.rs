@@ -10,7 +10,7 @@ use crate::{Awaited, Condition, Delivery, Host, HostError, Input, Match, Worker}
 
 /// The pause before a prompt is offered again to a worker whose status was about to change.
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-/// A wait that is out of time still gets this long to learn what has already happened.
+/// The shortest wait, so that one past its deadline still sees what has already happened.
 const MIN_WAIT: Duration = Duration::from_millis(500);
 
 /// One input to a worker that has a status, and the work that follows from it.

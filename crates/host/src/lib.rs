@@ -43,10 +43,10 @@
 //! Implements and re-exports `exeunt-host-api`. Knows nothing of ssh, ledgers or tasks.
 #![deny(missing_docs)]
 
+mod connection;
 mod failpoint;
 mod home;
 mod keeper;
-mod link;
 mod local;
 mod log;
 mod os;

@@ -1,4 +1,4 @@
-//! What a keeper and its clients say to each other.
+//! The messages between a keeper and its clients.
 //!
 //! A keeper greets each connection with [`Reply::Hello`], and serves one [`Request`] on it. Because
 //! the keeper speaks first, a request never waits in the socket of a suspended keeper, to be carried
@@ -18,7 +18,7 @@ use crate::{Delivery, HostError, Input, Limits, Start, Stream, View, Worker};
 /// Adding a request, or a field that has a default, does not change this.
 pub(crate) const VERSION: u32 = 1;
 
-/// The first frame to a new keeper, from whoever made it.
+/// The first message to a new keeper: the worker that it is to start.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Launch {
     pub version: u32,
@@ -44,16 +44,16 @@ pub(crate) enum Request {
     Send(Input, usize),
     /// As `Send`, for a prompt. A keeper that would not check the status refuses this.
     Prompt(Input, usize),
-    /// Bytes then flow both ways, among [`Gesture`]s and replies.
+    /// Bytes then flow both ways, among [`ViewerMessage`]s and replies.
     Attach(View),
     /// Asks for the workers inside which this one's viewers run.
     Viewers,
 }
 
-/// What an attached client says between its bytes.
+/// The messages that an attached client sends between its input.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Gesture {
+pub(crate) enum ViewerMessage {
     Resized(Size),
     Eof,
 }
@@ -65,16 +65,16 @@ pub(crate) enum Reply {
         version: u32,
         id: WorkerId,
     },
-    /// The launch's key stands for this earlier start.
+    /// The launch's key was already used, by this earlier start.
     Retry(WorkerId),
     Worker(Box<Worker>),
-    /// The last word on any connection once the receipt is written.
+    /// The last reply on any connection, once the receipt is written.
     Ended(Box<Worker>),
     Progress(Progress),
     Signalled(Sent),
     Delivered(Delivery),
     /// The bytes that follow draw the screen.
-    Repaint(Painted),
+    Repaint(RepaintInfo),
     Viewers(Vec<WorkerId>),
     /// For a viewer that asked: what it has been sent stands for the log up to this offset.
     Reached(u64),
@@ -86,7 +86,7 @@ pub(crate) enum Reply {
 
 /// What a client must know of a repaint to draw the history that comes before it.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Painted {
+pub(crate) struct RepaintInfo {
     /// The screen is as it was at this offset of the log.
     pub offset: u64,
     pub size: Size,
@@ -96,7 +96,7 @@ pub(crate) struct Painted {
     pub alternate: bool,
 }
 
-/// How far a worker has come.
+/// How much output and how many status reports a worker has produced.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Progress {
     /// The end of its log.

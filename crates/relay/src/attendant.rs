@@ -5,10 +5,11 @@ use std::fmt;
 use async_trait::async_trait;
 use exeunt_host_api::HostError;
 
-/// Whoever is at hand while a link is made or mended. By default nobody is.
+/// The user interface for notices and prompts while a link is made or restored. By default there is
+/// none.
 #[async_trait]
 pub trait Attendant: Send + Sync {
-    /// Hears what has become of the link to `host`. This must not block.
+    /// Receives a notice about the link to `host`. This must not block.
     fn notice(&self, host: &str, notice: Notice);
 
     /// Lends the controlling terminal to a transport that needs to prompt, until the loan is dropped.
@@ -19,7 +20,7 @@ pub trait Attendant: Send + Sync {
         None
     }
 
-    /// Whether a notice or a prompt has spoilt what a viewer showed, since this was last asked.
+    /// Whether a notice or a prompt has overwritten a viewer's screen since the last call.
     ///
     /// A viewer that is reconnecting is then repainted, instead of being given what it missed.
     fn take_repaint_wish(&self) -> bool {
@@ -27,13 +28,13 @@ pub trait Attendant: Send + Sync {
     }
 }
 
-pub(crate) struct Nobody;
+pub(crate) struct Unattended;
 
-impl Attendant for Nobody {
+impl Attendant for Unattended {
     fn notice(&self, _host: &str, _notice: Notice) {}
 }
 
-/// News of a link. None of it is evidence about a worker.
+/// A change in a link's state. None of these is evidence about a worker.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Notice {

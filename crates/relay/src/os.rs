@@ -6,8 +6,8 @@ use std::{io, mem, ptr};
 
 use tokio::process::Command;
 
-/// Without a controlling terminal it cannot prompt, and no key or hang-up signals it.
-pub(crate) fn away_from_terminal(command: &mut Command) {
+/// Runs the command in a new session, where it cannot prompt and gets no signals from the terminal.
+pub(crate) fn detach_from_terminal(command: &mut Command) {
     // SAFETY: `setsid` is async-signal-safe, and the hook allocates nothing.
     unsafe { command.pre_exec(|| rustix::process::setsid().map(drop).map_err(io::Error::from)) };
 }
@@ -16,7 +16,7 @@ pub(crate) fn away_from_terminal(command: &mut Command) {
 /// catches that, to pass it on to a worker, the link must outlive it.
 ///
 /// The signal is blocked too, since ssh catches it at a prompt, and then sends an empty password.
-pub(crate) fn spare_the_keys_that_we_catch(command: &mut Command) {
+pub(crate) fn block_signals_we_catch(command: &mut Command) {
     let hook = || {
         for signal in [libc::SIGINT, libc::SIGQUIT] {
             // SAFETY: each call is async-signal-safe, and all zeroes is valid for both structures.

@@ -13,11 +13,11 @@ const MAX_GAP: usize = 128;
 #[derive(Debug, Clone, Default)]
 pub struct PlainText {
     scanner: Scanner,
-    line: Line,
+    line: LineState,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-struct Line {
+struct LineState {
     has_text: bool,
     /// The cursor has left the text, so more text belongs on a new line.
     left: bool,
@@ -41,7 +41,7 @@ impl PlainText {
                 Token::Control(b'\t') => line.write(b"\t", text),
                 Token::Control(b'\n'..=b'\x0c') | Token::Escape { body: b"D" | b"E", .. } => {
                     text.push(b'\n');
-                    *line = Line::default();
+                    *line = LineState::default();
                 }
                 Token::Control(b'\r') => line.leave(),
                 Token::Csi { csi, .. } => line.follow(csi),
@@ -51,7 +51,7 @@ impl PlainText {
     }
 }
 
-impl Line {
+impl LineState {
     fn write(&mut self, bytes: &[u8], text: &mut Vec<u8>) {
         if self.left {
             text.push(b'\n');

@@ -63,11 +63,11 @@ pub(crate) struct Scanner {
     state: State,
     held: Vec<u8>,
     /// What is held will be dropped when it ends.
-    spoiled: bool,
+    is_too_long: bool,
     csi: Csi,
 }
 
-/// What one step on held bytes came to.
+/// The result of one step on buffered bytes.
 enum Step {
     Unfinished,
     Char(char),
@@ -185,15 +185,15 @@ impl Scanner {
     }
 
     fn begin(&mut self, state: State, first: u8) {
-        (self.state, self.spoiled) = (state, false);
+        (self.state, self.is_too_long) = (state, false);
         self.held.clear();
         self.held.shrink_to(IDLE_ROOM);
         self.held.push(first);
     }
 
     fn hold(&mut self, bytes: &[u8], limit: usize) {
-        self.spoiled |= self.held.len() + bytes.len() > limit;
-        if !self.spoiled {
+        self.is_too_long |= self.held.len() + bytes.len() > limit;
+        if !self.is_too_long {
             self.held.extend_from_slice(bytes);
         }
     }
@@ -205,13 +205,13 @@ impl Scanner {
             (State::Escape, 2, b']' | b'P' | b'X' | b'^' | b'_') => self.state = State::String,
             (State::Escape, _, b'0'..) => {
                 self.state = State::Ground;
-                if !self.spoiled {
+                if !self.is_too_long {
                     return Step::Escape;
                 }
             }
             (State::Csi, _, b'@'..) => {
                 self.state = State::Ground;
-                if !self.spoiled && self.csi.parse(&self.held[2..]).is_some() {
+                if !self.is_too_long && self.csi.parse(&self.held[2..]).is_some() {
                     return Step::Csi;
                 }
             }
@@ -224,7 +224,7 @@ impl Scanner {
         self.state = State::Ground;
         // Some terminals end a string at a C1 control, and would obey whatever follows it.
         let is_text = |text: &str| !text[1..].contains(char::is_control);
-        if self.spoiled || !str::from_utf8(&self.held).is_ok_and(is_text) {
+        if self.is_too_long || !str::from_utf8(&self.held).is_ok_and(is_text) {
             return Step::Unfinished;
         }
         self.held.extend_from_slice(terminator);

@@ -20,20 +20,20 @@ pub use tool::Tool;
 pub use turn::Turn;
 
 /// How long anything may take before the benchmark gives up.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Waits for something that sends no notice. Nothing that is timed may use this.
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
     let began = Instant::now();
     while !holds()? {
-        ensure!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        ensure!(began.elapsed() < TIMEOUT, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(2));
     }
     Ok(())
 }
 
 fn wait_readable(file: &std::fs::File, what: &str) -> Result<()> {
-    let ready = poll(&mut [PollFd::new(file, PollFlags::IN)], Some(&PATIENCE.try_into()?))?;
+    let ready = poll(&mut [PollFd::new(file, PollFlags::IN)], Some(&TIMEOUT.try_into()?))?;
     ensure!(ready > 0, "gave up waiting for {what}");
     Ok(())
 }

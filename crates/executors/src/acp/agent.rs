@@ -37,7 +37,7 @@ pub(super) struct Starting {
 
 pub(super) struct Agent {
     pub connection: Connection,
-    /// What is known of it. That is nothing, unless it was named or has been recognised.
+    /// Its preset, which is empty unless it was named or has been recognised.
     pub preset: Preset,
     pub logins: Logins,
     /// What the open session can set.
@@ -82,7 +82,7 @@ impl Starting {
         let started = started.map_err(|error| executor.start_error(plan, error))?;
         let id = started.worker.id;
         let streams = started.attachment.ok_or_else(|| HostError::Orphaned(id.clone()))?;
-        Ok(Self { connection: Connection::new(streams, executor.patience), id })
+        Ok(Self { connection: Connection::new(streams, executor.request_timeout), id })
     }
 
     /// We offer the agent neither files nor terminals. It runs in the workspace, and has its own.
@@ -99,7 +99,7 @@ impl Starting {
         let greeting: Value = self.connection.call("initialize", params).await?;
         match &greeting["protocolVersion"] {
             version if *version == PROTOCOL_VERSION => Ok(greeting),
-            version => Err(self.connection.complain(format!(
+            version => Err(self.connection.failure(format!(
                 "speaks protocol version {version}, and this program speaks {PROTOCOL_VERSION}"
             ))),
         }

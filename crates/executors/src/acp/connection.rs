@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::error::{AgentError, RpcError, seconds};
-use super::output::{Line, Output};
+use super::output::{Output, OutputLine};
 
 /// How many stray lines and unknown updates of one agent process are noted in the journal.
 const NOTICES: usize = 16;
@@ -94,7 +94,7 @@ impl Connection {
             Err(_elapsed) => {
                 let notice = self.notices.first().map(|first| format!("; {first}"));
                 let (within, notice) = (seconds(timeout), notice.unwrap_or_default());
-                Err(self.complain(format!("did not answer {method} within {within}{notice}")))
+                Err(self.failure(format!("did not answer {method} within {within}{notice}")))
             }
         }
     }
@@ -105,7 +105,7 @@ impl Connection {
         result: Value,
     ) -> Result<T, AgentError> {
         T::deserialize(result)
-            .map_err(|why| self.complain(format!("gave an invalid answer to {method} ({why})")))
+            .map_err(|why| self.failure(format!("gave an invalid answer to {method} ({why})")))
     }
 
     /// Gives the id that its [response](Incoming::Response) will have.
@@ -150,10 +150,10 @@ impl Connection {
                 line = self.output.next(), if has_room => line?,
             };
             match line {
-                Line::Stray(start) => {
+                OutputLine::Stray(start) => {
                     self.note(format!("the agent printed {start:?}, which is not ACP"))
                 }
-                Line::Message(message) => {
+                OutputLine::Message(message) => {
                     if let Some(incoming) = self.route(message) {
                         return Ok(incoming);
                     }
@@ -210,8 +210,8 @@ impl Connection {
     }
 
     /// An error of what the agent did, given as a verb phrase.
-    pub(super) fn complain(&self, what: impl fmt::Display) -> AgentError {
-        self.output.complain(what)
+    pub(super) fn failure(&self, what: impl fmt::Display) -> AgentError {
+        self.output.failure(what)
     }
 }
 

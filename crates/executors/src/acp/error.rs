@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::mcp::McpError;
-use crate::complaint::Complaint;
+use crate::failure::WorkerFailure;
 
 /// The protocol's code for "authentication required".
 const AUTH_REQUIRED: i64 = -32000;
@@ -28,7 +28,7 @@ pub(super) enum AgentError {
     Login(String),
     /// It ended, hangs, or does not speak the protocol.
     #[error(transparent)]
-    Broken(#[from] Complaint),
+    Broken(#[from] WorkerFailure),
     #[error("the agent failed {method}: {error}")]
     Refused { method: &'static str, error: Box<RpcError> },
     /// It answered the prompt as usual, and said in another way that the turn failed.

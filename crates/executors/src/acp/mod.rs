@@ -60,7 +60,7 @@ const ROLE: &str = "agent";
 pub struct AcpExecutor {
     host: Arc<dyn Host>,
     presets: Presets,
-    patience: Duration,
+    request_timeout: Duration,
     silence: Duration,
     backoff: Backoff,
 }
@@ -82,7 +82,7 @@ impl AcpExecutor {
         Self {
             host: Arc::new(host),
             presets: Presets::default(),
-            patience: Self::DEFAULT_PATIENCE,
+            request_timeout: Self::DEFAULT_PATIENCE,
             silence: Self::DEFAULT_SILENCE,
             backoff: Backoff::new(Self::DEFAULT_RETRY_DELAY, Self::DEFAULT_RETRY_FOR),
         }
@@ -103,8 +103,8 @@ impl AcpExecutor {
 
     /// Fails the task if the agent takes longer than this over any request but a prompt.
     #[must_use]
-    pub fn patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub fn patience(self, request_timeout: Duration) -> Self {
+        Self { request_timeout, ..self }
     }
 
     /// Fails the task if the agent says nothing for so long in a turn, with no tool call unfinished.

@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio_util::codec::{AnyDelimiterCodec, Decoder};
 
 use super::error::AgentError;
-use crate::complaint::{Tail, ended};
+use crate::failure::{Tail, ended};
 
 /// The most bytes in one message from an agent.
 const LONGEST_LINE: usize = 16 << 20;
@@ -21,7 +21,7 @@ const LONGEST_LINE: usize = 16 << 20;
 const STRAY_QUOTED: usize = 200;
 
 /// A line of standard output.
-pub(super) enum Line {
+pub(super) enum OutputLine {
     Message(Value),
     /// The start of a line that is no JSON-RPC message.
     Stray(String),
@@ -42,7 +42,7 @@ impl Output {
     }
 
     /// The next line that is not blank. The agent's exit is an error. Cancel-safe.
-    pub(super) async fn next(&mut self) -> Result<Line, AgentError> {
+    pub(super) async fn next(&mut self) -> Result<OutputLine, AgentError> {
         loop {
             let decoded = match self.ending {
                 Some(_) => self.codec.decode_eof(&mut self.unread),
@@ -51,19 +51,19 @@ impl Output {
             match (decoded, self.ending) {
                 (Ok(Some(line)), _) if line.trim_ascii().is_empty() => {}
                 (Ok(Some(line)), _) => return Ok(parse(&String::from_utf8_lossy(&line))),
-                (Ok(None), Some(ending)) => return Err(self.complain(ended(ending))),
+                (Ok(None), Some(ending)) => return Err(self.failure(ended(ending))),
                 (Ok(None), None) => self.read().await?,
                 (Err(_too_long), _) => {
                     let mebibytes = LONGEST_LINE >> 20;
-                    return Err(self.complain(format!("printed a line of over {mebibytes} MiB")));
+                    return Err(self.failure(format!("printed a line of over {mebibytes} MiB")));
                 }
             }
         }
     }
 
     /// An error of what the agent did, given as a verb phrase, with the end of its standard error.
-    pub(super) fn complain(&self, what: impl fmt::Display) -> AgentError {
-        self.stderr.complaint(format_args!("the agent {what}")).into()
+    pub(super) fn failure(&self, what: impl fmt::Display) -> AgentError {
+        self.stderr.failure(format_args!("the agent {what}")).into()
     }
 
     async fn read(&mut self) -> Result<(), HostError> {
@@ -80,14 +80,14 @@ impl Output {
     }
 }
 
-fn parse(line: &str) -> Line {
+fn parse(line: &str) -> OutputLine {
     // A banner that lacks its newline shares a line with the next message.
     let json = &line[line.find('{').unwrap_or_default()..];
     let parsed = serde_json::from_str::<Value>(json)
         .or_else(|_| serde_json::from_str(&without_lone_surrogates(json)));
     match parsed {
-        Ok(message) if message.get("jsonrpc").is_some() => Line::Message(message),
-        Ok(_) | Err(_) => Line::Stray(line.trim_end().chars().take(STRAY_QUOTED).collect()),
+        Ok(message) if message.get("jsonrpc").is_some() => OutputLine::Message(message),
+        Ok(_) | Err(_) => OutputLine::Stray(line.trim_end().chars().take(STRAY_QUOTED).collect()),
     }
 }
 
@@ -110,7 +110,7 @@ mod tests {
     #[test]
     fn only_half_a_surrogate_pair_is_replaced() {
         let line = r#"{"jsonrpc":"\ud83d \ud83d\ude00 \uDE00 \\ud83d \ud83d\ud83d\ude00"}"#;
-        let Line::Message(message) = parse(line) else { panic!("it is stray") };
+        let OutputLine::Message(message) = parse(line) else { panic!("it is stray") };
         assert_eq!(message["jsonrpc"], "\u{fffd} 😀 \u{fffd} \\ud83d \u{fffd}😀");
     }
 }

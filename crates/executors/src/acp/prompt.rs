@@ -171,7 +171,7 @@ impl Prompt<'_, '_> {
                 () = at(unasked.front().map(|(_, until)| *until)) => continue,
                 incoming = self.agent.connection.next(), if open < QUESTIONS => incoming?,
                 () = at(silent_at) => {
-                    return Err(self.agent.connection.complain(format!("said nothing for {}", seconds(self.silence))));
+                    return Err(self.agent.connection.failure(format!("said nothing for {}", seconds(self.silence))));
                 }
             };
             last_message = Instant::now();

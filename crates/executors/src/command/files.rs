@@ -19,7 +19,7 @@ pub(super) struct Files {
 }
 
 #[derive(Serialize)]
-struct Line<'a> {
+struct HistoryEntry<'a> {
     turn: u32,
     input: &'a str,
     result: &'a str,
@@ -62,7 +62,7 @@ impl Files {
         for TurnRecord { number, input, result, stopped_by, truncated, .. } in &turns[known..] {
             let (turn, stopped_by, truncated) = (*number, *stopped_by, *truncated);
             let mut line =
-                serde_json::to_vec(&Line { turn, input, result, stopped_by, truncated })?;
+                serde_json::to_vec(&HistoryEntry { turn, input, result, stopped_by, truncated })?;
             line.push(b'\n');
             file.write_all(&line)?;
         }

@@ -1,7 +1,7 @@
 //! Turns that are each one run of a command.
 
+mod exit;
 mod files;
-mod judge;
 mod output;
 
 use std::path::Path;
@@ -17,17 +17,17 @@ use exeunt_host_api::{DEFAULT_GRACE, Host, HostError};
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
+use self::exit::answer_for_exit;
 use self::files::Files;
-use self::judge::judge;
 use self::output::Output;
-use crate::complaint::ended;
+use crate::failure::ended;
 use crate::{retire, workers};
 
 /// Begins the name of a turn's worker.
 const ROLE: &str = "turn";
 
-/// A turn that has died unobserved this often fails its task. It may well be the cause.
-const MOST_RUNS: usize = exeunt_attach::limits::TURN_ATTEMPTS as usize;
+/// A turn whose exit status was lost this often fails its task, since it may be killing its keeper.
+const MAX_RUNS: usize = exeunt_attach::limits::TURN_ATTEMPTS as usize;
 
 /// Runs the plan's command once for each turn, as a worker that outlives this process.
 ///
@@ -158,9 +158,9 @@ impl Session for Runner {
                 return Ok(answer);
             }
             let lost = format!("{id} {}", ended(Ending::StatusUnknown));
-            if runs.workers.len() >= MOST_RUNS {
+            if runs.workers.len() >= MAX_RUNS {
                 return Err(Fault::failed(format!(
-                    "{lost}, as did all {MOST_RUNS} runs of the turn"
+                    "{lost}, as did all {MAX_RUNS} runs of the turn"
                 )));
             }
             let gone = retire::require_gone(&*self.host, turn.task().id(), &id).await;
@@ -211,7 +211,7 @@ impl Runner {
     }
 }
 
-/// Reads the worker's output until it has ended, stops it if told to, and [judges](judge) its end.
+/// Reads the worker's output until it has ended, stops it if told to, and gives [its answer](judge).
 async fn follow(host: &dyn Host, turn: &Turn, id: &WorkerId) -> Result<Option<Answer>, Fault> {
     let stop = async {
         turn.stopped().await;
@@ -223,5 +223,5 @@ async fn follow(host: &dyn Host, turn: &Turn, id: &WorkerId) -> Result<Option<An
     };
     let (worker, output) =
         ended.map_err(|error| Fault::Lack(retire::with_advice(turn.task().id(), error)))?;
-    judge(turn, worker, output)
+    answer_for_exit(turn, worker, output)
 }

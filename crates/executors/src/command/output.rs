@@ -8,7 +8,7 @@ use exeunt_host_api::evidence::WorkerId;
 use exeunt_host_api::{Host, HostError, LogQuery, Piece, Stream, Worker};
 use futures_util::TryStreamExt;
 
-use crate::complaint::Tail;
+use crate::failure::Tail;
 
 #[derive(Debug, Default)]
 pub(super) struct Output {
@@ -24,7 +24,7 @@ pub(super) struct Output {
 }
 
 impl Output {
-    /// So much of standard output is sure to overfill a result, wherever a character is split.
+    /// How much standard output is captured: enough to fill a result, wherever a character is split.
     pub(super) const CAPTURED: u64 = RESULT_BYTES as u64 + 4;
 
     /// Emits the text as it comes, and returns once the worker has ended.

@@ -1,8 +1,8 @@
 //! The bound on the disk that the logs of ended workers take.
 //!
-//! Each log is measured once, into a line of `workers/sizes`. A tally of those lines only ever runs
-//! ahead of the truth, and says when to compare them with the logs that are still there. Both files
-//! are caches: a log that has no line is measured then.
+//! Each log is measured once, into a line of `workers/sizes`. The running total of those lines can
+//! only overestimate. When it passes the limit, it is recomputed from the logs that are still there.
+//! Both files are caches: a log that has no line is measured then.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -24,8 +24,8 @@ const BUDGET: &str = "budget";
 /// How the name of a log's directory ends while it is being deleted, or if a crash cut that short.
 const DELETED: &str = ".deleted";
 
-/// A file takes whole blocks. Its own count of them is no guide just after a write: XFS has then
-/// allocated ahead, and ZFS not yet.
+/// File sizes are rounded up to this. `st_blocks` is wrong just after a write: XFS has allocated
+/// ahead, and ZFS has not allocated yet.
 const BLOCK: u64 = 4096;
 
 /// `sizes` is rewritten once it has doubled and grown by this many bytes.
@@ -98,27 +98,27 @@ impl Home {
         Ok(())
     }
 
-    /// Gives the true tally of what is left. The `newest` stays whatever its size, for its waiters to
-    /// read.
+    /// Drops logs until the rest fit, and gives their exact total. The `newest` stays whatever its
+    /// size, for its waiters to read.
     fn drop_largest_logs(&self, newest: &WorkerId, stale: Tally) -> Result<Tally, StorageError> {
         let (lines, read) = self.sizes_from(0)?;
         let measured: HashMap<_, _> =
-            lines.into_iter().zip(1..).map(|((size, id), place)| (id, (size, place))).collect();
+            lines.into_iter().zip(1..).map(|((size, id), order)| (id, (size, order))).collect();
         let (mut logs, mut found_unlisted) = (Vec::new(), false);
         for name in self.0.workers.names()? {
             if name.ends_with(DELETED) {
                 delete(&self.0.workers.join(&name))?;
             }
             let Ok(id) = name.parse::<WorkerId>() else { continue };
-            if let Some(&(size, place)) = measured.get(&id) {
-                logs.push((size, place, id));
+            if let Some(&(size, order)) = measured.get(&id) {
+                logs.push((size, order, id));
             } else if self.is_budgeted(&id) {
                 logs.push((self.size_of_log(&id)?, 0_usize, id));
                 found_unlisted = true;
             }
         }
         // Of logs that are as large, the one that ended first goes first.
-        logs.sort_unstable_by_key(|(size, place, id)| (Reverse(*size), *place, id.incarnation()));
+        logs.sort_unstable_by_key(|(size, order, id)| (Reverse(*size), *order, id.incarnation()));
 
         let mut bytes = logs.iter().fold(0, |sum: u64, (size, ..)| sum.saturating_add(*size));
         let limit = self.limits().ended_logs;
@@ -193,7 +193,8 @@ fn delete(dir: &Path) -> Result<bool, StorageError> {
     Ok(unless_missing(deleted).map_err(StorageError::of("delete", dir))?.is_some())
 }
 
-/// It begins with a line break, which ends any line that a full disk has torn.
+/// A line of `sizes`. It begins with a line break, which ends any line that a full disk has cut
+/// short.
 fn line(size: u64, id: &WorkerId) -> String {
     format!("\n{size} {id}")
 }

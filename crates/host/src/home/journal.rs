@@ -17,7 +17,7 @@ use std::time::Duration;
 use exeunt_detached::{ignore, report};
 use exeunt_exit_evidence::{Ending, Incarnation, StorageError, WorkerId};
 
-use self::segment::{Line, Segment};
+use self::segment::{Segment, StoredEvent};
 use super::Home;
 use crate::segments::Segments;
 use crate::{Change, Cursor, Entry, Event, HostError};
@@ -83,7 +83,8 @@ impl Home {
                 None => (Vec::new(), offset),
             };
             if !entries.is_empty() {
-                // Whoever hears of a start must hear of its exit, even after a power cut.
+                // Sync the socket files, so that a reported start gets its exit even after a power
+                // cut.
                 if entries.iter().flat_map(|(_, it)| it).any(|it| it.change == Change::Started) {
                     self.0.live.sync()?;
                 }
@@ -114,7 +115,7 @@ impl Home {
             let (tail, settled) = self.settled_tail()?;
             let entry = Entry::now(id.clone(), change.clone());
             // Another writer may close the segment first, and then the line does not count.
-            if !is_due() || tail.append(&Line { entry, settled: Some(settled) })? {
+            if !is_due() || tail.append(&StoredEvent { entry, settled: Some(settled) })? {
                 return Ok(());
             }
         }
@@ -200,7 +201,7 @@ mod tests {
         (0..4500).for_each(|_| home.publish(&id, Change::Started));
 
         let entry = Entry::now(id, Change::Removed);
-        assert!(!tail.append(&Line { entry, settled: Some(settled) }).unwrap());
+        assert!(!tail.append(&StoredEvent { entry, settled: Some(settled) }).unwrap());
         assert_eq!(read_all(&home).len(), 4500);
     }
 }

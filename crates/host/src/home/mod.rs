@@ -152,7 +152,7 @@ impl Home {
     }
 
     /// What the disk and the probe say of that worker.
-    pub(crate) fn look(&self, id: &WorkerId) -> Worker {
+    pub(crate) fn read_worker(&self, id: &WorkerId) -> Worker {
         let found = self.store().inspect(id);
         self.describe(found.id, found.verdict, found.record)
     }

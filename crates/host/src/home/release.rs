@@ -9,8 +9,8 @@ use super::Home;
 use crate::{Change, HostError};
 
 impl Home {
-    /// Does what is due after a receipt is written. Its keeper does this, or whoever finds it undone.
-    pub(crate) fn wind_up(&self, id: &WorkerId, ending: Ending) {
+    /// Applies the limits and announces an exit, unless that has been done. Anyone may call this.
+    pub(crate) fn finalize_exit(&self, id: &WorkerId, ending: Ending) {
         if !self.is_unannounced(id.incarnation()) {
             return;
         }
@@ -27,7 +27,7 @@ impl Home {
         // Once a receipt is gone, nobody can announce its exit.
         let evicted = self.store().tidy_if(|old| {
             let ending = old.receipt().map(|receipt| receipt.exit().ending());
-            ending.is_none_or(|ending| self.announce_for_good(old.id(), ending))
+            ending.is_none_or(|ending| self.announce_durably(old.id(), ending))
         });
         for evicted in report(evicted, "evict old receipts").into_iter().flatten() {
             report(self.delete_log(evicted.id()), "delete an evicted log");
@@ -36,19 +36,19 @@ impl Home {
         }
     }
 
-    /// As [`wind_up`](Self::wind_up), for one who cannot count on the keeper to finish.
-    pub(crate) fn wind_up_for_keeper(&self, id: &WorkerId, ending: Ending) {
+    /// As [`finalize_exit`](Self::finalize_exit), and also settles the journal, which a dead keeper cannot.
+    pub(crate) fn finalize_and_settle(&self, id: &WorkerId, ending: Ending) {
         if self.is_unannounced(id.incarnation()) {
-            self.wind_up(id, ending);
+            self.finalize_exit(id, ending);
             report(self.settle_journal(), "settle the journal");
         }
     }
 
     /// Finds the exits that a dead keeper did not announce.
-    pub(crate) fn wind_up_all(&self) -> Result<(), StorageError> {
+    pub(crate) fn finalize_all_exits(&self) -> Result<(), StorageError> {
         for id in self.unannounced()?.into_iter().filter_map(|run| self.store().id_of(run)) {
             if let Some(ending) = self.store().inspect(&id).verdict.ending() {
-                self.wind_up_for_keeper(&id, ending);
+                self.finalize_and_settle(&id, ending);
             }
         }
         Ok(())
@@ -57,8 +57,8 @@ impl Home {
     pub(crate) fn consume(&self, id: &WorkerId) -> Result<bool, StorageError> {
         let found = self.store().inspect(id);
         let Some(ending) = found.verdict.ending() else { return Ok(false) };
-        // The owner's release must work on a full disk too, so here the event gives way.
-        if !self.announce_for_good(id, ending) {
+        // A release must work on a full disk too, so it goes ahead even if the event is lost.
+        if !self.announce_durably(id, ending) {
             report(self.remove_socket(id.incarnation()), "remove a socket");
         }
         if let Some(record) = &found.record {
@@ -86,7 +86,7 @@ impl Home {
             Verdict::Exited(_) => Ok(self.delete_log(id)? | self.consume(id)?),
             Verdict::Unverifiable(Reason::NoRecord | Reason::NameReused) => {
                 // A log whose record is absent just now may be that of a worker which is starting.
-                Ok(self.has_log(id) && self.look(id).is_unknown() && self.delete_log(id)?)
+                Ok(self.has_log(id) && self.read_worker(id).is_unknown() && self.delete_log(id)?)
             }
             Verdict::Unverifiable(_) if force => self.forget(id),
             Verdict::Unverifiable(reason) => Err(HostError::Unverifiable { id: found.id, reason }),
@@ -95,7 +95,7 @@ impl Home {
 
     fn forget(&self, id: &WorkerId) -> Result<bool, HostError> {
         if !self.store().forget(id)? {
-            // Evidence has turned up since we looked, and it is not for force to override that.
+            // A verdict has become available since we looked, and `force` does not override one.
             return self.remove(id, false);
         }
         self.remove_socket(id.incarnation())?;
@@ -108,7 +108,7 @@ impl Home {
     }
 
     /// Says whether the exit is durably among the events.
-    fn announce_for_good(&self, id: &WorkerId, ending: Ending) -> bool {
+    fn announce_durably(&self, id: &WorkerId, ending: Ending) -> bool {
         let announce = || self.announce(id, ending).and_then(|()| self.settle_journal());
         !self.is_unannounced(id.incarnation()) || report(announce(), "announce an exit").is_some()
     }

@@ -1,4 +1,4 @@
-//! What a program has said of itself, as far as a wait can need it.
+//! The stored status reports of a worker, which waits read.
 
 use exeunt_exit_evidence::{StorageError, WorkerId};
 use exeunt_screen::{ProgramStatus, State};
@@ -65,7 +65,8 @@ impl Reports {
         self.0.last().map_or(0, |last| last.offset)
     }
 
-    /// The newest report of one of `states` that came past `offset`, or else may be the standing one.
+    /// The newest report of one of `states` past `offset`. With `or_standing`, the current report
+    /// counts at any offset.
     pub(crate) fn find(&self, states: &[State], offset: u64, or_standing: bool) -> Option<&Report> {
         let newest_first = self.0.iter().rev().enumerate();
         let counted =

@@ -10,8 +10,8 @@ use exeunt_detached::{Root, guarded, report};
 use exeunt_pty_supervisor::ProcessId;
 use tokio::runtime::Builder;
 
-use super::{Seat, keep};
-use crate::link::Link;
+use super::{KeeperMode, keep};
+use crate::connection::Connection;
 use crate::protocol::Launch;
 use crate::{HostError, os};
 
@@ -35,8 +35,8 @@ pub fn become_keeper_if_asked(set_up: impl FnOnce(&Path)) {
     if env::args_os().nth(1).is_none_or(|first| first != MARKER) {
         return CAN_KEEP.store(true, Ordering::Relaxed);
     }
-    let kept = os::leave_caller().and_then(|os::Inheritance { socket, umask }| {
-        run(socket, Seat::OwnProcess { umask }, set_up)
+    let kept = os::daemonize().and_then(|os::Inheritance { socket, umask }| {
+        run(socket, KeeperMode::OwnProcess { umask }, set_up)
     });
     let cannot_fork = kept.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
     let failure = if cannot_fork { CANNOT_FORK } else { 1 };
@@ -55,25 +55,25 @@ pub(crate) fn is_keeper(process: ProcessId) -> bool {
 
 /// Runs a keeper on this thread. The worker is killed when the thread, or the program, ends.
 pub(crate) fn as_thread(socket: UnixStream) -> Result<(), HostError> {
-    match run(socket, Seat::Thread, |_| {}).map_err(HostError::cannot("start a keeper"))? {
+    match run(socket, KeeperMode::Thread, |_| {}).map_err(HostError::cannot("start a keeper"))? {
         0 => Ok(()),
         status => Err(HostError::Internal(format!("it ended with status {status}"))),
     }
 }
 
 /// Keeps the worker that is asked for on `socket`, and gives the keeper's exit status.
-fn run(socket: UnixStream, seat: Seat, set_up: impl FnOnce(&Path)) -> io::Result<u8> {
+fn run(socket: UnixStream, mode: KeeperMode, set_up: impl FnOnce(&Path)) -> io::Result<u8> {
     // The default buffer of 1,024 events is three pages that one worker has no use for.
     let runtime = Builder::new_current_thread().enable_all().max_io_events_per_tick(64).build()?;
     runtime.block_on(async {
-        let mut link = Link::from_std(socket)?;
+        let mut connection = Connection::from_std(socket)?;
         let request =
-            tokio::time::timeout(LAUNCH_TIMEOUT, link.inbox.message::<Launch>()).await??;
+            tokio::time::timeout(LAUNCH_TIMEOUT, connection.reader.message::<Launch>()).await??;
         let Some(request) = request else { return Ok(0) };
         // The request says where the diagnostics go, so the root cannot start any earlier.
         set_up(Path::new(&request.home));
         let root = Root::start(format!("keeper of {}", request.start.id));
-        let kept = guarded("keeper", Box::pin(keep(&root, request, link, seat))).await;
+        let kept = guarded("keeper", Box::pin(keep(&root, request, connection, mode))).await;
         Ok(root.exit(u8::from(kept.is_err())).await.status())
     })
 }

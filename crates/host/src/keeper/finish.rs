@@ -1,4 +1,5 @@
-//! The end, in its order: the output, the log, the receipt, the event, and the waiters.
+//! Recording an exit, in order: drain the output, sync the log, write the receipt, append the event,
+//! and tell the waiters.
 
 use std::io;
 use std::time::Duration;
@@ -14,11 +15,11 @@ use super::{Keeper, stopping};
 use crate::process_id::recorded;
 use crate::{HostError, failpoint};
 
-/// A receipt that a failing disk refuses is offered this often, a second apart. Meanwhile the keeper
-/// answers from memory.
+/// How often a failed write of the receipt is retried, a second apart. Meanwhile the keeper answers
+/// from memory.
 const RECEIPT_ATTEMPTS: u64 = 60;
 
-/// An exit that has been told to the waiters, and whether the disk has taken its receipt.
+/// An exit that the waiters know of, and the result of writing its receipt.
 pub(super) struct Recorded {
     observed: ObservedExit,
     survivors: Vec<ProcessId>,
@@ -61,7 +62,7 @@ pub(super) async fn record(keeper: &Keeper, exit: Exit, survivors: Vec<ProcessId
     let stored = home.store().record_exit(&mut keeper.record.lock(), observed, &*survivors);
     failpoint::reach("after-receipt");
     if stored.is_ok() {
-        home.wind_up(id, observed.ending());
+        home.finalize_exit(id, observed.ending());
     }
     failpoint::reach("after-event");
     keeper.ended.send_replace(Some(keeper.worker()));
@@ -71,7 +72,7 @@ pub(super) async fn record(keeper: &Keeper, exit: Exit, survivors: Vec<ProcessId
     Recorded { observed, survivors, stored }
 }
 
-/// Returns once the receipt is on disk, or the disk has refused it for good.
+/// Retries the receipt until it is on disk, or the error is permanent.
 pub(super) async fn until_stored(keeper: &Keeper, recorded: Recorded) -> Result<(), StorageError> {
     let Keeper { home, id, .. } = keeper;
     let Recorded { observed, survivors, mut stored } = recorded;
@@ -81,7 +82,7 @@ pub(super) async fn until_stored(keeper: &Keeper, recorded: Recorded) -> Result<
             break;
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
-        stored = store().inspect(|()| home.wind_up(id, observed.ending()));
+        stored = store().inspect(|()| home.finalize_exit(id, observed.ending()));
     }
     stored
 }
@@ -97,16 +98,16 @@ fn is_worth_retrying(refusal: io::ErrorKind, attempts: u64) -> bool {
 }
 
 fn save_output(keeper: &Keeper) {
-    let mut stage = keeper.stage.lock();
-    if let Some(screen) = stage.snapshot() {
+    let mut fanout = keeper.fanout.lock();
+    if let Some(screen) = fanout.snapshot() {
         report(keeper.home.save_screen(&keeper.id, &screen), "store the last screen");
     }
-    let stdout_len = stage.log.finish_capture();
-    stage.log.finish();
+    let stdout_len = fanout.log.finish_capture();
+    fanout.log.finish();
     let notes = &mut keeper.record.lock().detail;
     notes.stdout_len = stdout_len;
-    notes.log_incomplete |= stage.log.is_incomplete();
-    notes.log_end = Some(stage.log.end());
+    notes.log_incomplete |= fanout.log.is_incomplete();
+    notes.log_end = Some(fanout.log.end());
 }
 
 #[cfg(test)]

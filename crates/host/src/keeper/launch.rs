@@ -1,4 +1,4 @@
-//! The start. The child is held before its exec until it is on record and can be served.
+//! Starting the worker. The child waits before its exec until its record, log and socket exist.
 
 use std::env;
 use std::ffi::OsStr;
@@ -10,20 +10,20 @@ use exeunt_exit_evidence::{Claim, ClaimError, PrivateDir, Record, StorageError, 
 use exeunt_pty_supervisor::{self as supervisor, GateError, Grouping, Mode, Process, Spec};
 use parking_lot::Mutex;
 
-use super::serve::Door;
-use super::{Keeper, Keyboard, Seat, Stage, agent, terminal_size};
+use super::serve::Listener;
+use super::{Fanout, Keeper, KeeperMode, WorkerInput, ssh_agent, terminal_size};
 use crate::backend::{Io, Rules, Stdin};
 use crate::home::Home;
 use crate::protocol::{Launch, VERSION};
 use crate::{HostError, Notes, Start, WORKER_ID_VARIABLE, failpoint, log};
 
 /// The most of a command line that a record keeps.
-const COMMAND_NOTED: usize = 2048;
+const MAX_RECORDED_COMMAND: usize = 2048;
 
 pub(super) struct Launched {
     pub keeper: Keeper,
     pub process: Process,
-    pub door: Door,
+    pub listener: Listener,
 }
 
 pub(super) enum Refusal {
@@ -37,8 +37,12 @@ impl<E: Into<HostError>> From<E> for Refusal {
     }
 }
 
-pub(super) fn launch(order: &Launch, seat: Seat, runner: &Runner) -> Result<Launched, Refusal> {
-    let Launch { version, home, limits, start } = order;
+pub(super) fn launch(
+    request: &Launch,
+    mode: KeeperMode,
+    runner: &Runner,
+) -> Result<Launched, Refusal> {
+    let Launch { version, home, limits, start } = request;
     if *version != VERSION {
         let versions = format!("the keeper speaks protocol {VERSION}, and its client {version}");
         return Err(HostError::Unsupported(versions).into());
@@ -48,21 +52,21 @@ pub(super) fn launch(order: &Launch, seat: Seat, runner: &Runner) -> Result<Laun
     if rules.is_some() && cfg!(not(feature = "emulator")) {
         return Err(HostError::Unsupported("status rules need the emulator".to_owned()).into());
     }
-    let agent = agent::wanted(start, &home);
-    let mut spec = spec(start, seat)?;
+    let agent = ssh_agent::wanted(start, &home);
+    let mut spec = spec(start, mode)?;
     if agent.is_some() {
-        spec = spec.env(agent::VARIABLE, home.agent_link(start.id.incarnation()));
+        spec = spec.env(ssh_agent::VARIABLE, home.agent_link(start.id.incarnation()));
     }
 
-    let (mut claimed, mut furnished) = (None, None);
+    let (mut claimed, mut created) = (None, None);
     let spawned = spec.spawn_gated(runner, |pid| {
-        claimed = Some(claim(&home, start, seat, pid)?);
+        claimed = Some(claim(&home, start, mode, pid)?);
         failpoint::reach("claimed");
-        furnished = Some(furnish(&home, start, agent.as_deref())?);
+        created = Some(create_log_and_socket(&home, start, agent.as_deref())?);
         Ok(())
     });
-    let (mut process, record, (mut log, door)) = match (spawned, claimed, furnished) {
-        (Ok(process), Some(record), Some(furnished)) => (process, record, furnished),
+    let (mut process, record, (mut log, listener)) = match (spawned, claimed, created) {
+        (Ok(process), Some(record), Some(created)) => (process, record, created),
         (failed, claimed, _) => {
             if let Some(record) = claimed {
                 report(retract(&home, record), "take back a start");
@@ -76,7 +80,7 @@ pub(super) fn launch(order: &Launch, seat: Seat, runner: &Runner) -> Result<Laun
     };
     failpoint::reach("launched");
     failpoint::arm(&process.control());
-    if let Seat::OwnProcess { .. } = seat {
+    if let KeeperMode::OwnProcess { .. } = mode {
         // A directory that is somebody's working directory cannot be unmounted.
         report(env::set_current_dir("/"), "leave the working directory");
     }
@@ -94,32 +98,34 @@ pub(super) fn launch(order: &Launch, seat: Seat, runner: &Runner) -> Result<Laun
         pty: size.is_some(),
         record: Mutex::new(record),
         control: process.control(),
-        stage: Mutex::new(Stage::new(log, size, rules)),
-        keyboard: Keyboard::new(process.take_input()),
-        stage_changed: Default::default(),
-        asked: Default::default(),
-        reported: Default::default(),
+        fanout: Mutex::new(Fanout::new(log, size, rules)),
+        worker_input: WorkerInput::new(process.take_input()),
+        fanout_changed: Default::default(),
+        query_seen: Default::default(),
+        status_changed: Default::default(),
         progress: Default::default(),
         ended: Default::default(),
         tree_gone: Default::default(),
     };
-    Ok(Launched { keeper, process, door: door.sized_for(seat) })
+    Ok(Launched { keeper, process, listener: listener.sized_for(mode) })
 }
 
-fn spec(start: &Start, seat: Seat) -> Result<Spec, HostError> {
+fn spec(start: &Start, mode: KeeperMode) -> Result<Spec, HostError> {
     let mut spec = Spec::new(&start.program).args(&start.args);
     if let Some(cwd) = &start.cwd {
         spec = spec.cwd(cwd).env("PWD", cwd);
     }
-    spec = start.env.iter().fold(spec, |spec, (name, value)| spec.env(name, value));
+    for (name, value) in &start.env {
+        spec = spec.env(name, value);
+    }
     spec = spec.env(WORKER_ID_VARIABLE, start.id.to_string());
     spec = match &start.io {
         Io::Pty(size) => spec.pty(terminal_size(*size), Mode::Canonical),
         Io::Pipes(stdin) => spec.pipes(open(stdin)?, Grouping::OwnSession),
     };
-    Ok(match seat {
-        Seat::OwnProcess { umask } => spec.umask(umask).adopt_orphans().lead_session(),
-        Seat::Thread => spec.die_with_thread(),
+    Ok(match mode {
+        KeeperMode::OwnProcess { umask } => spec.umask(umask).adopt_orphans().lead_session(),
+        KeeperMode::Thread => spec.die_with_thread(),
     })
 }
 
@@ -135,7 +141,7 @@ fn open(stdin: &Stdin) -> Result<supervisor::Stdin, HostError> {
     })
 }
 
-fn claim(home: &Home, start: &Start, seat: Seat, pid: u32) -> Result<Record<Notes>, Refusal> {
+fn claim(home: &Home, start: &Start, mode: KeeperMode, pid: u32) -> Result<Record<Notes>, Refusal> {
     // A directory that has been deleted has no path, and a worker can still run in it.
     let cwd = start.cwd.as_ref().map(PathBuf::from).or_else(|| env::current_dir().ok());
     let cwd = cwd.unwrap_or_default();
@@ -144,7 +150,7 @@ fn claim(home: &Home, start: &Start, seat: Seat, pid: u32) -> Result<Record<Note
     notes.cwd = cwd.to_string_lossy().into_owned();
     notes.labels = start.labels.clone();
     notes.pty = matches!(start.io, Io::Pty(_));
-    notes.in_process = matches!(seat, Seat::Thread);
+    notes.in_process = matches!(mode, KeeperMode::Thread);
     let mut claim = Claim::new(start.id.clone(), pid, notes).pinned(start.pinned);
     if let Some(key) = &start.key {
         claim = claim.key(key.0.as_encoded_bytes(), &start.request(Some(&cwd))?);
@@ -167,7 +173,7 @@ fn claim(home: &Home, start: &Start, seat: Seat, pid: u32) -> Result<Record<Note
 }
 
 fn abridged<'a>(command: impl Iterator<Item = &'a OsStr>) -> Vec<String> {
-    let (mut words, mut room) = (Vec::new(), COMMAND_NOTED);
+    let (mut words, mut room) = (Vec::new(), MAX_RECORDED_COMMAND);
     for word in command.map(OsStr::to_string_lossy) {
         let Some(left) = room.checked_sub(word.len() + 1) else {
             words.push(format!("{}…", &word[..word.floor_char_boundary(room)]));
@@ -179,22 +185,22 @@ fn abridged<'a>(command: impl Iterator<Item = &'a OsStr>) -> Vec<String> {
     words
 }
 
-/// Only the holder of the claim may touch these, so a refused start harms no earlier one.
-fn furnish(
+/// Runs only after the claim, so that a refused start cannot overwrite an earlier one's files.
+fn create_log_and_socket(
     home: &Home,
     start: &Start,
     agent: Option<&Path>,
-) -> Result<(log::Writer, Door), StorageError> {
+) -> Result<(log::Writer, Listener), StorageError> {
     let dir = PrivateDir::open(home.worker_dir(&start.id))?;
     let mut log = log::Writer::create(dir.path(), start.log_limit)?;
     if let Some(limit) = start.capture_stdout {
         log.capture_stdout(limit)?;
     }
-    let door = Door::open(&home.socket(start.id.incarnation()))?;
+    let listener = Listener::open(&home.socket(start.id.incarnation()))?;
     if let Some(agent) = agent {
-        agent::lead_to(agent, home, start.id.incarnation())?;
+        ssh_agent::point_link_at(agent, home, start.id.incarnation())?;
     }
-    Ok((log, door))
+    Ok((log, listener))
 }
 
 fn retract(home: &Home, record: Record<Notes>) -> Result<(), StorageError> {

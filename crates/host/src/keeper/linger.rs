@@ -12,24 +12,24 @@ use exeunt_pty_supervisor::Process;
 
 use super::entry::is_keeper;
 use super::pump::Pump;
-use super::serve::Door;
-use super::{CLIENT_TIMEOUT, Keeper, Seat};
+use super::serve::Listener;
+use super::{CLIENT_TIMEOUT, Keeper, KeeperMode};
 
 /// Opens the socket on which a lingering keeper takes stops, and says so in the notes.
 ///
 /// This comes before the receipt, so whoever has the verdict finds the socket.
-pub(super) fn listen(keeper: &Keeper, seat: Seat) -> Option<Door> {
-    let door = Door::open(&keeper.home.linger_socket(keeper.id.incarnation()));
-    let door = report(door, "listen after the exit")?;
+pub(super) fn listen(keeper: &Keeper, mode: KeeperMode) -> Option<Listener> {
+    let listener = Listener::open(&keeper.home.linger_socket(keeper.id.incarnation()));
+    let listener = report(listener, "listen after the exit")?;
     let output_open = {
         let notes = &mut keeper.record.lock().detail;
         notes.lingered = true;
         notes.output_open
     };
     if output_open {
-        report(keeper.stage.lock().log.mark_open(), "mark a log as open");
+        report(keeper.fanout.lock().log.mark_open(), "mark a log as open");
     }
-    Some(door.sized_for(seat).lingering())
+    Some(listener.sized_for(mode).lingering())
 }
 
 /// Returns once every descendant has been seen to end, and their output is in the log.
@@ -37,14 +37,14 @@ pub(super) async fn run(
     keeper: &Arc<Keeper>,
     mut pump: Pump,
     mut process: Process,
-    door: Option<Door>,
+    listener: Option<Listener>,
 ) {
     let (home, id) = (&keeper.home, &keeper.id);
     let clients = Owner::new("clients after the exit");
     let runner = clients.runner().with_context(id.to_string());
-    let listener = door.map(|door| {
+    let accept_loop = listener.map(|listener| {
         runner.run_detached("listener", |closing| {
-            door.serve(Arc::clone(keeper), runner.clone(), closing)
+            listener.serve(Arc::clone(keeper), runner.clone(), closing)
         })
     });
     tracing::info!(%id, "staying for what the worker left running");
@@ -64,16 +64,16 @@ pub(super) async fn run(
     finish_log(keeper);
     report(home.remove_linger_socket(id.incarnation()), "remove a socket");
     keeper.tree_gone.send_replace(true);
-    if let Some(listener) = listener {
-        listener.cancel();
-        listener.finished().await;
+    if let Some(accept_loop) = accept_loop {
+        accept_loop.cancel();
+        accept_loop.finished().await;
     }
     ignore(clients.join(CLIENT_TIMEOUT).await, "a client that is slow finds the same on disk");
     clients.abort();
 }
 
 fn finish_log(keeper: &Keeper) {
-    let has_grown = keeper.stage.lock().log.finish_late();
+    let has_grown = keeper.fanout.lock().log.finish_late();
     if has_grown {
         report(keeper.home.count_ended_log(&keeper.id), "drop old logs");
     }

@@ -1,19 +1,19 @@
 //! The keeper: one worker's parent, from before its exec until the last of its descendants has ended.
 //!
-//! It runs on one thread. No lock here is held across an await, but the keyboard's.
+//! It runs on one thread. Only the input's lock is held across an await.
 
-mod agent;
 pub(crate) mod entry;
+mod fanout;
 mod finish;
 mod inference;
-mod keyboard;
+mod input;
 mod launch;
 mod linger;
 mod pump;
 mod reporter;
 mod serve;
 mod shutdown;
-mod stage;
+mod ssh_agent;
 mod status;
 pub(crate) mod stopping;
 #[cfg_attr(not(feature = "emulator"), path = "no_terminal.rs")]
@@ -32,12 +32,12 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-use self::keyboard::Keyboard;
+use self::fanout::{Fanout, ViewerId};
+use self::input::WorkerInput;
 use self::launch::{Launched, Refusal};
 use self::pump::Pump;
-use self::stage::{Stage, Ticket};
+use crate::connection::Connection;
 use crate::home::Home;
-use crate::link::Link;
 use crate::protocol::{Launch, Progress, Reply};
 use crate::{Change, HostError, Notes, Worker, failpoint};
 
@@ -47,9 +47,9 @@ const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
 /// The time limit of each step of start-up and exit.
 const STEP_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Where a keeper runs.
+/// Whether a keeper is a process or a thread.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Seat {
+pub(crate) enum KeeperMode {
     /// In a process that exists for this worker, and whose caller had this umask.
     OwnProcess { umask: u32 },
     /// On a thread of the program that asked for the worker.
@@ -63,14 +63,14 @@ struct Keeper {
     pty: bool,
     record: Mutex<Record<Notes>>,
     control: Control,
-    stage: Mutex<Stage>,
-    keyboard: Keyboard,
-    /// Wakes the pump, to look at the stage again.
-    stage_changed: Notify,
+    fanout: Mutex<Fanout>,
+    worker_input: WorkerInput,
+    /// Wakes the pump when the viewers, or their backlogs, have changed.
+    fanout_changed: Notify,
     /// Wakes the writer of the terminal's answers.
-    asked: Notify,
+    query_seen: Notify,
     /// Wakes the reporter.
-    reported: Notify,
+    status_changed: Notify,
     progress: watch::Sender<Progress>,
     /// Set once, when the receipt has been written.
     ended: watch::Sender<Option<Box<Worker>>>,
@@ -94,9 +94,9 @@ impl Keeper {
     }
 
     /// `window` is the viewer whose own terminal has just taken that size.
-    fn resize(&self, size: Size, window: Option<Ticket>) -> Result<(), ControlError> {
+    fn resize(&self, size: Size, window: Option<ViewerId>) -> Result<(), ControlError> {
         self.control.resize(terminal_size(size))?;
-        self.stage.lock().resize(size, window);
+        self.fanout.lock().resize(size, window);
         Ok(())
     }
 
@@ -110,8 +110,8 @@ impl Keeper {
     }
 }
 
-/// What came of feeding the emulator.
-struct Fed<'a> {
+/// The emulator's results for one read.
+struct FeedResult<'a> {
     shown: &'a [u8],
     answers: &'a [u8],
     reports: &'a [ProgramStatus],
@@ -123,12 +123,18 @@ fn terminal_size(size: Size) -> exeunt_pty_supervisor::Size {
     exeunt_pty_supervisor::Size { cols: size.cols(), rows: size.rows() }
 }
 
-/// Starts the worker, answers whoever asked for it on `link`, and sees it to its end.
-async fn keep(root: &Root, request: Launch, mut link: Link, seat: Seat) -> Result<(), HostError> {
-    let (clients, chores) = (Owner::new("clients"), Owner::new("keeper"));
+/// Starts the worker, replies to the client on `connection`, and supervises the worker until it has ended.
+async fn keep(
+    root: &Root,
+    request: Launch,
+    mut connection: Connection,
+    mode: KeeperMode,
+) -> Result<(), HostError> {
+    let (clients, background) = (Owner::new("clients"), Owner::new("keeper"));
     // A refusal is no failure of the keeper's. After a panic no answer is sent, so the client seals.
-    let launch = async { Ok::<_, Infallible>(launch::launch(&request, seat, &chores.runner())) };
-    let Launched { keeper, mut process, door } =
+    let launch =
+        async { Ok::<_, Infallible>(launch::launch(&request, mode, &background.runner())) };
+    let Launched { keeper, mut process, listener } =
         match root.step("start the worker", STEP_TIMEOUT, launch).await? {
             Ok(launched) => launched,
             Err(refusal) => {
@@ -136,7 +142,11 @@ async fn keep(root: &Root, request: Launch, mut link: Link, seat: Seat) -> Resul
                     Refusal::Retry(earlier) => Reply::Retry(earlier),
                     Refusal::Failed(error) => Reply::Failed(error),
                 };
-                return link.outbox.send(&reply).await.map_err(HostError::cannot("refuse a start"));
+                return connection
+                    .writer
+                    .send(&reply)
+                    .await
+                    .map_err(HostError::cannot("refuse a start"));
             }
         };
     let keeper = Arc::new(keeper);
@@ -152,29 +162,29 @@ async fn keep(root: &Root, request: Launch, mut link: Link, seat: Seat) -> Resul
         root.step("announce the start", STEP_TIMEOUT, announce).await,
         "the worker is kept anyway",
     );
-    let told = link.outbox.send(&Reply::Worker(keeper.worker())).await;
+    let told = connection.writer.send(&Reply::Worker(keeper.worker())).await;
     ignore(told, "the worker outlives whoever started it");
 
     let runner = clients.runner().with_context(keeper.id.to_string());
     match &start.view {
         // It joins before the first read, so that it misses nothing.
         Some(view) => {
-            let session = viewing::join_from_start(&keeper, view.clone(), link);
+            let session = viewing::join_from_start(&keeper, view.clone(), connection);
             runner.run_detached("attachment", |_| session);
         }
-        None => drop(link),
+        None => drop(connection),
     }
-    let chore = chores.runner().with_context(keeper.id.to_string());
-    let doorman =
-        chore.run_detached("door", |closing| door.serve(Arc::clone(&keeper), runner, closing));
+    let spawner = background.runner().with_context(keeper.id.to_string());
+    let accept_loop = spawner
+        .run_detached("listener", |closing| listener.serve(Arc::clone(&keeper), runner, closing));
     let reporter =
-        chore.run_detached("status reports", |last| reporter::run(Arc::clone(&keeper), last));
+        spawner.run_detached("status reports", |last| reporter::run(Arc::clone(&keeper), last));
     let answerer =
-        chore.run_detached("terminal answers", |_| keyboard::answer_queries(Arc::clone(&keeper)));
+        spawner.run_detached("terminal answers", |_| input::answer_queries(Arc::clone(&keeper)));
     let inference = (!start.status_rules.is_empty())
-        .then(|| chore.run_detached("status rules", |_| inference::run(Arc::clone(&keeper))));
+        .then(|| spawner.run_detached("status rules", |_| inference::run(Arc::clone(&keeper))));
     let timer = start.max_time.map(|limit| {
-        chore.run_detached("time limit", |_| {
+        spawner.run_detached("time limit", |_| {
             stopping::after(limit, start.grace, Arc::clone(&keeper))
         })
     });
@@ -184,8 +194,7 @@ async fn keep(root: &Root, request: Launch, mut link: Link, seat: Seat) -> Resul
 
     let mut pump = Pump::new();
     let exit = pump.until_exit(&keeper, &mut process).await?;
-    timer.iter().for_each(|work| work.abort());
-    inference.iter().for_each(|work| work.abort());
+    timer.iter().chain(&inference).for_each(|work| work.abort());
     let left = finish::end_output(&keeper, &mut pump, &mut process, time_limit, kill_rest);
     // The exit is recorded whatever happens here. Only its survivors are then in doubt.
     let left = guarded("read the output to its end", left).await.unwrap_or_else(|_logged| {
@@ -197,9 +206,9 @@ async fn keep(root: &Root, request: Launch, mut link: Link, seat: Seat) -> Resul
     reporter.finished().await;
 
     // A thread has adopted nothing, and must not keep its program from ending.
-    let stays = matches!(seat, Seat::OwnProcess { .. })
+    let stays = matches!(mode, KeeperMode::OwnProcess { .. })
         && left.as_ref().is_none_or(|left| !left.is_empty());
-    let linger_listener = stays.then(|| linger::listen(&keeper, seat)).flatten();
+    let linger_listener = stays.then(|| linger::listen(&keeper, mode)).flatten();
     let record = async {
         Ok::<_, Infallible>(finish::record(&keeper, exit, left.unwrap_or_default()).await)
     };
@@ -219,8 +228,8 @@ async fn keep(root: &Root, request: Launch, mut link: Link, seat: Seat) -> Resul
             Ok(recorded) => finish::until_stored(&keeper, recorded).await.map_err(HostError::from),
             Err(panicked) => Err(panicked.into()),
         };
-        doorman.cancel();
-        doorman.finished().await;
+        accept_loop.cancel();
+        accept_loop.finished().await;
         viewing::wait_for_lossless(&keeper).await;
         ignore(clients.join(CLIENT_TIMEOUT).await, "a client that is slow finds the same on disk");
         clients.abort();

@@ -2,9 +2,9 @@
 
 use exeunt_screen::{InputModes, Size, Snapshot};
 
-use super::Fed;
+use super::FeedResult;
 use crate::backend::ScreenText;
-use crate::protocol::Painted;
+use crate::protocol::RepaintInfo;
 
 #[derive(Debug)]
 pub(super) enum Terminal {}
@@ -14,7 +14,7 @@ impl Terminal {
         None
     }
 
-    pub(super) fn feed(&mut self, _bytes: &[u8], _viewed: bool) -> Option<Fed<'_>> {
+    pub(super) fn feed(&mut self, _bytes: &[u8], _viewed: bool) -> Option<FeedResult<'_>> {
         match *self {}
     }
 
@@ -22,7 +22,7 @@ impl Terminal {
         match *self {}
     }
 
-    pub(super) fn restore(&mut self, _offset: u64) -> Option<(Painted, Vec<u8>)> {
+    pub(super) fn restore(&mut self, _offset: u64) -> Option<(RepaintInfo, Vec<u8>)> {
         match *self {}
     }
 

@@ -1,4 +1,4 @@
-//! The output pump: from the worker and its descendants to the stage.
+//! The output pump, which reads from the worker and its descendants and writes to the fanout.
 
 use std::convert::Infallible;
 use std::future::poll_fn;
@@ -28,13 +28,13 @@ const EOF_TIMEOUT: Duration = Duration::from_secs(2);
 /// While a lossless viewer holds that wait up, how often we ask whether the writers have gone.
 const EOF_POLL: Duration = Duration::from_millis(250);
 
-/// It outlasts a panic, with what had been read and had yet to reach the stage.
+/// The pump's state. It survives a panic, so that a read in progress can be recorded as a gap.
 pub(super) struct Pump {
     buffer: Vec<u8>,
     /// Where in the log the start of the buffer belongs. Empty between reads.
     offsets: Range<u64>,
     panics: usize,
-    /// The verdict is out, so output goes only to the log.
+    /// Set once the exit is recorded. Later output goes only to the log.
     is_late: bool,
 }
 
@@ -117,11 +117,11 @@ impl Pump {
         let mut has_exited = false;
         loop {
             // What is left after the exit is bounded, and no viewer may hold the receipt up for it.
-            let held_up = follow_orders(keeper, process) && !has_exited && !self.is_late;
+            let held_up = close_unread_outputs(keeper, process) && !has_exited && !self.is_late;
             let event = tokio::select! {
                 biased;
                 // After the verdict, the wake-ups are for whoever waits for the viewers.
-                () = keeper.stage_changed.notified(), if !self.is_late => continue,
+                () = keeper.fanout_changed.notified(), if !self.is_late => continue,
                 exit = keeper.control.wait(), if held_up => {
                     has_exited = exit.map(|_| true)?;
                     continue;
@@ -145,7 +145,7 @@ impl Pump {
     ) -> Result<bool, ProcessError> {
         let had_stop = keeper.control.stopping().is_some();
         loop {
-            let held_up = follow_orders(keeper, process);
+            let held_up = close_unread_outputs(keeper, process);
             if keeper.control.stopping().is_some() {
                 // A stop that began during this wait has cut the output short, whatever is left now.
                 return Ok(!had_stop || process.output_is_held());
@@ -156,7 +156,7 @@ impl Pump {
                     return Ok(is_held);
                 }
                 tokio::select! {
-                    () = keeper.stage_changed.notified() => {}
+                    () = keeper.fanout_changed.notified() => {}
                     () = sleep(EOF_POLL) => {}
                 }
                 if time_limit.is_none_or(|limit| since < limit) {
@@ -166,7 +166,7 @@ impl Pump {
             }
             let event = tokio::select! {
                 biased;
-                () = keeper.stage_changed.notified() => continue,
+                () = keeper.fanout_changed.notified() => continue,
                 () = sleep_until(*deadline) => return Ok(process.output_is_held()),
                 event = process.next_after_exit(&mut self.buffer) => event,
             };
@@ -222,7 +222,7 @@ impl Pump {
     fn pass_on(&mut self, keeper: &Keeper, stream: Stream, len: usize) {
         failpoint::reach("pump");
         if self.is_late {
-            keeper.stage.lock().log.append_late(stream, &self.buffer[..len]);
+            keeper.fanout.lock().log.append_late(stream, &self.buffer[..len]);
             self.offsets.start = self.offsets.end;
         } else {
             self.show(keeper, stream, len);
@@ -233,19 +233,19 @@ impl Pump {
     }
 
     fn show(&mut self, keeper: &Keeper, stream: Stream, len: usize) {
-        let taken = keeper.stage.lock().take(stream, &self.buffer[..len]);
+        let written = keeper.fanout.lock().write(stream, &self.buffer[..len]);
         self.offsets.start = self.offsets.end;
         keeper.progress.send_modify(|progress| {
-            progress.end = taken.end;
-            if taken.reported {
-                progress.reported = taken.end;
+            progress.end = written.end;
+            if written.reported {
+                progress.reported = written.end;
             }
         });
-        if taken.asked {
-            keeper.asked.notify_one();
+        if written.asked {
+            keeper.query_seen.notify_one();
         }
-        if taken.reported {
-            keeper.reported.notify_one();
+        if written.reported {
+            keeper.status_changed.notify_one();
         }
     }
 
@@ -260,15 +260,15 @@ impl Pump {
         let end = self.offsets.end;
         let lost = mem::replace(&mut self.offsets, end..end);
         if !lost.is_empty() {
-            keeper.stage.lock().lose(lost);
+            keeper.fanout.lock().lose(lost);
             keeper.progress.send_modify(|progress| progress.end = end);
         }
     }
 }
 
 /// Closes the outputs whose readers have left. Says whether a lossless viewer needs us to wait.
-fn follow_orders(keeper: &Keeper, process: &mut Process) -> bool {
-    let (unread, crowded) = keeper.stage.lock().orders();
+fn close_unread_outputs(keeper: &Keeper, process: &mut Process) -> bool {
+    let (unread, must_wait) = keeper.fanout.lock().pump_requests();
     for stream in unread {
         process.close_output(match stream {
             Stream::Stdout if keeper.pty => supervisor::Stream::Terminal,
@@ -276,10 +276,10 @@ fn follow_orders(keeper: &Keeper, process: &mut Process) -> bool {
             Stream::Stderr => supervisor::Stream::Stderr,
         });
     }
-    crowded
+    must_wait
 }
 
-/// Whenever anything else runs in this keeper, the log's files hold all that has been read.
+/// Flushes the log each time that `pump` yields, so other tasks find every byte read in its files.
 async fn flushing_the_log<T>(
     keeper: &Keeper,
     pump: impl Future<Output = T>,
@@ -287,7 +287,7 @@ async fn flushing_the_log<T>(
     let mut pump = pin!(pump);
     let turn = |cx: &mut Context<'_>| {
         let polled = pump.as_mut().poll(cx);
-        keeper.stage.lock().log.flush();
+        keeper.fanout.lock().log.flush();
         polled.map(Ok)
     };
     poll_fn(turn).await

@@ -1,4 +1,4 @@
-//! Takes a program's status reports to the disk, at a pace that no program can force.
+//! Stores a program's status reports and their events, at a limited rate.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -9,28 +9,28 @@ use exeunt_detached::{Cancel, Failure, blocking, report};
 use tokio::time::{Instant, sleep_until};
 
 use super::Keeper;
-use super::status::MAX_NEWS;
+use super::status::MAX_PENDING_CHANGES;
 use crate::Change;
 
-/// The pause that each event costs, so that one worker cannot flush out the events of all others.
+/// The pause after each event, so that one worker cannot push all others out of the journal.
 const EVENT_PACE: Duration = Duration::from_millis(100);
 /// The status itself is stored no more often than this, and never waits for its event.
 const STORE_PACE: Duration = Duration::from_millis(20);
 
 /// Once cancelled, it stores what is left and returns.
-pub(super) async fn run(keeper: Arc<Keeper>, last_call: Cancel) -> Result<(), Failure> {
+pub(super) async fn run(keeper: Arc<Keeper>, cancel: Cancel) -> Result<(), Failure> {
     let (mut next_store, mut next_events) = (Instant::now(), Instant::now());
     let mut waiting = VecDeque::new();
     loop {
         let is_last = tokio::select! {
             biased;
-            () = last_call.cancelled() => true,
+            () = cancel.cancelled() => true,
             () = sleep_until(next_events), if !waiting.is_empty() => false,
-            () = async { keeper.reported.notified().await; sleep_until(next_store).await } => false,
+            () = async { keeper.status_changed.notified().await; sleep_until(next_store).await } => false,
         };
-        let (reports, news) = keeper.stage.lock().status.take_news().unzip();
-        waiting.extend(news.into_iter().flatten());
-        waiting.drain(..waiting.len().saturating_sub(MAX_NEWS));
+        let (reports, changes) = keeper.fanout.lock().status.take_changes().unzip();
+        waiting.extend(changes.into_iter().flatten());
+        waiting.drain(..waiting.len().saturating_sub(MAX_PENDING_CHANGES));
         let (now, mut due) = (Instant::now(), VecDeque::new());
         if is_last || now >= next_events {
             due = mem::take(&mut waiting);
@@ -39,7 +39,7 @@ pub(super) async fn run(keeper: Arc<Keeper>, last_call: Cancel) -> Result<(), Fa
         next_store = now + STORE_PACE;
         if reports.is_some() || !due.is_empty() {
             let (home, id) = (keeper.home.clone(), keeper.id.clone());
-            // The journal's lock may be held by anyone, and the output must not wait for it.
+            // This can block on the journal, and the output must not wait for it.
             blocking("store status reports", move || {
                 report(reports.map_or(Ok(()), |it| home.save_reports(&id, &it)), "store a status");
                 due.into_iter().for_each(|status| home.publish(&id, Change::Status(status)));

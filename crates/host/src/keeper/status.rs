@@ -11,8 +11,8 @@ use tokio::time::Instant;
 use crate::backend::{Rules, ScreenText};
 use crate::home::Reports;
 
-/// Of the changes of status that wait for their events, the newest this many are kept.
-pub(super) const MAX_NEWS: usize = 16;
+/// The most changes of status that are queued for the journal. Older ones are dropped.
+pub(super) const MAX_PENDING_CHANGES: usize = 16;
 /// An inference must hold for this long to count, so that a half-drawn screen changes nothing.
 const SETTLE_TIME: Duration = Duration::from_millis(250);
 /// A synchronized update that is open for longer than this is read as it stands.
@@ -27,7 +27,7 @@ const RESPONSE_CELLS: usize = 4 << 20;
 #[derive(Debug, Default)]
 pub(super) struct Status {
     reports: Reports,
-    news: Option<VecDeque<Option<ProgramStatus>>>,
+    changes: Option<VecDeque<Option<ProgramStatus>>>,
     rules: Option<Rules>,
     own: Option<ProgramStatus>,
     /// Present only while it takes the place of `own`.
@@ -77,7 +77,7 @@ impl Status {
         self.rules.is_some()
     }
 
-    /// Takes the program's own report.
+    /// Records the program's own report.
     pub(super) fn report(&mut self, offset: u64, status: &ProgramStatus) {
         self.own = Some(status.clone()).filter(|status| status.state != State::Clear);
         self.inferred = self.inferred.take().filter(|inferred| self.counts(inferred));
@@ -89,7 +89,7 @@ impl Status {
     }
 
     /// Applies the rules to the screen. Says whether the status changed.
-    pub(super) fn look(&mut self, offset: u64, frame: &ScreenText, now: Instant) -> bool {
+    pub(super) fn scan(&mut self, offset: u64, frame: &ScreenText, now: Instant) -> bool {
         if !frame.is_drawing {
             self.drawing_since = None;
         } else if now < *self.drawing_since.get_or_insert(now) + FRAME_TIMEOUT {
@@ -112,9 +112,9 @@ impl Status {
         true
     }
 
-    /// Whether another [`look`](Self::look) could change the status, though no more output comes.
+    /// Whether another [`scan`](Self::scan) could change the status, though no more output comes.
     pub(super) fn is_unsettled(&self, now: Instant) -> bool {
-        // Twice the timeout, so that a look falls past it.
+        // Twice the timeout, so that a scan falls past it.
         let is_in_frame = self.drawing_since.is_some_and(|since| now < since + 2 * FRAME_TIMEOUT);
         self.candidate.is_some()
             || is_in_frame
@@ -139,7 +139,7 @@ impl Status {
                 .is_some_and(|it| it.cells_left > 0 && Instant::now() < it.until)
     }
 
-    /// Takes a frame that shows `working` at its word. Says whether the status changed.
+    /// Adopts `working` as soon as one frame shows it. Says whether the status changed.
     pub(super) fn check_frame(&mut self, offset: u64, frame: &ScreenText, cells: usize) -> bool {
         if let Some(response) = &mut self.response {
             response.cells_left = response.cells_left.saturating_sub(cells);
@@ -179,8 +179,8 @@ impl Status {
     }
 
     /// The reports and the changes among them, if there have been any since the last call.
-    pub(super) fn take_news(&mut self) -> Option<(Reports, VecDeque<Option<ProgramStatus>>)> {
-        self.news.take().map(|news| (self.reports.clone(), news))
+    pub(super) fn take_changes(&mut self) -> Option<(Reports, VecDeque<Option<ProgramStatus>>)> {
+        self.changes.take().map(|changes| (self.reports.clone(), changes))
     }
 
     fn current(&self) -> Option<&ProgramStatus> {
@@ -236,10 +236,10 @@ impl Status {
 
     /// `is_result` says that the program reports the end of some work, which it need not have announced.
     fn record(&mut self, offset: u64, status: &ProgramStatus, is_result: bool) {
-        let is_news = self.reports.would_change(status);
+        let is_change = self.reports.would_change(status);
         let (ends_turn, is_in_turn) = match status.state {
             State::Working => (false, true),
-            State::Blocked => (is_news, true),
+            State::Blocked => (is_change, true),
             State::Clear => (false, self.is_in_turn),
             _ => (self.is_in_turn || is_result, false),
         };
@@ -248,10 +248,10 @@ impl Status {
             (self.response, self.silent_turn) = (None, SilentTurn::Impossible);
         }
         self.reports.note(offset, status, ends_turn);
-        let news = self.news.get_or_insert_default();
-        if is_news {
-            news.push_back(Some(status.clone()).filter(|status| status.state != State::Clear));
-            news.drain(..news.len().saturating_sub(MAX_NEWS));
+        let changes = self.changes.get_or_insert_default();
+        if is_change {
+            changes.push_back(Some(status.clone()).filter(|status| status.state != State::Clear));
+            changes.drain(..changes.len().saturating_sub(MAX_PENDING_CHANGES));
         }
     }
 }
@@ -275,7 +275,7 @@ mod tests {
     fn changes(looks: &[(u64, &str)]) -> Vec<u64> {
         let (mut status, began) = (status(), Instant::now());
         let changed = looks.iter().filter(|&&(at, text)| {
-            status.look(at, &frame(text), began + Duration::from_millis(at))
+            status.scan(at, &frame(text), began + Duration::from_millis(at))
         });
         changed.map(|&(at, _)| at).collect()
     }

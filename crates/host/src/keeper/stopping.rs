@@ -1,4 +1,4 @@
-//! Ending the worker, and the facts that this leaves on its record.
+//! Stopping the worker, and noting that on its record.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -85,6 +85,6 @@ fn begin(keeper: &Keeper, grace: Duration) -> Result<Stopping, SignalError> {
     let begun =
         request(&keeper.home, &mut keeper.record.lock(), || keeper.control.stop(options(grace)));
     // The pump may be waiting for the end of the output.
-    keeper.stage_changed.notify_one();
+    keeper.fanout_changed.notify_one();
     begun
 }

@@ -1,13 +1,13 @@
-//! The emulator, kept where its failure can harm neither the log nor the receipt.
+//! The emulator, wrapped so that a panic in it cannot affect the log or the receipt.
 
 use exeunt_detached::report;
 use exeunt_error_boundary::catch;
 use exeunt_screen::{Effects, InputModes, Screen, Size, Snapshot};
 
-use super::Fed;
+use super::FeedResult;
 use crate::backend::ScreenText;
 use crate::failpoint;
-use crate::protocol::Painted;
+use crate::protocol::RepaintInfo;
 
 /// Each method gives `None` once the emulator has panicked.
 #[derive(Debug)]
@@ -21,7 +21,7 @@ impl Terminal {
         Some(Self { screen: Some(Screen::new(size)), effects: Effects::new() })
     }
 
-    pub(super) fn feed(&mut self, bytes: &[u8], viewed: bool) -> Option<Fed<'_>> {
+    pub(super) fn feed(&mut self, bytes: &[u8], viewed: bool) -> Option<FeedResult<'_>> {
         self.effects.set_viewed(viewed);
         let row_asked = self.with(|screen, effects| {
             failpoint::reach("emulator");
@@ -30,7 +30,7 @@ impl Terminal {
             effects.cursor_asked() && !screen.is_alternate()
         })?;
         let effects = &self.effects;
-        Some(Fed {
+        Some(FeedResult {
             shown: effects.shown(),
             answers: effects.replies(),
             reports: effects.reports(),
@@ -42,11 +42,11 @@ impl Terminal {
         self.with(|screen, _| screen.resize(size));
     }
 
-    pub(super) fn restore(&mut self, offset: u64) -> Option<(Painted, Vec<u8>)> {
+    pub(super) fn restore(&mut self, offset: u64) -> Option<(RepaintInfo, Vec<u8>)> {
         self.with(|screen, _| {
             let (size, main_row, alternate) =
                 (screen.size(), screen.main_row(), screen.is_alternate());
-            (Painted { offset, size, main_row, alternate }, screen.restore())
+            (RepaintInfo { offset, size, main_row, alternate }, screen.restore())
         })
     }
 

@@ -8,72 +8,80 @@ use exeunt_detached::{ignore, report};
 use exeunt_screen::Size;
 use tokio::sync::Notify;
 
-use super::stage::Ticket;
-use super::{Keeper, agent};
-use crate::link::{Frame, Inbox, Lane, Link, Outbox, unless_gone};
-use crate::protocol::{Gesture, Reply};
+use super::fanout::ViewerId;
+use super::{Keeper, ssh_agent};
+use crate::connection::{Channel, Connection, Frame, FrameReader, FrameWriter, unless_gone};
+use crate::protocol::{Reply, ViewerMessage};
 use crate::{View, os};
 
-/// A viewer's place on the stage, which it gives up when dropped.
-struct Place {
+/// A viewer's registration with the fanout. Dropping it removes the viewer.
+struct ViewerSession {
     keeper: Arc<Keeper>,
-    ticket: Ticket,
+    viewer_id: ViewerId,
     /// The pump waits only for such a viewer.
     lossless: bool,
     wake: Arc<Notify>,
 }
 
-/// Takes a place at once, and gives the rest of the session to be run.
+/// Registers the viewer now, so that it misses no output, and gives the future that serves it.
 pub(super) fn join_from_start(
     keeper: &Arc<Keeper>,
     mut view: View,
-    link: Link,
+    connection: Connection,
 ) -> impl Future<Output = io::Result<()>> + use<> {
     // A keeper has the environment of the client that started it.
     view.inside = os::enclosing_worker();
-    Place::take(keeper, &view, true).attend(link, view.read_only)
+    ViewerSession::register(keeper, &view, true).serve(connection, view.read_only)
 }
 
-pub(super) async fn join(keeper: &Arc<Keeper>, view: &View, link: Link) -> io::Result<()> {
-    let place = Place::take(keeper, view, false);
+pub(super) async fn join(
+    keeper: &Arc<Keeper>,
+    view: &View,
+    connection: Connection,
+) -> io::Result<()> {
+    let session = ViewerSession::register(keeper, view, false);
     let (home, run) = (&keeper.home, keeper.id.incarnation());
     if !view.read_only
         && let Some(agent) = view.agent.as_ref().map(Path::new)
         && home.agent_link(run).is_symlink()
     {
-        report(agent::lead_to(agent, home, run), "pass on the SSH agent");
+        report(ssh_agent::point_link_at(agent, home, run), "pass on the SSH agent");
     }
-    place.attend(link, view.read_only).await
+    session.serve(connection, view.read_only).await
 }
 
-/// A lossless viewer is owed every byte, however long it takes and whatever the log has kept.
+/// Waits, with no limit, until every lossless viewer has been sent all of the output.
 pub(super) async fn wait_for_lossless(keeper: &Keeper) {
-    while keeper.stage.lock().has_lossless_viewer() {
-        keeper.stage_changed.notified().await;
+    while keeper.fanout.lock().has_lossless_viewer() {
+        keeper.fanout_changed.notified().await;
     }
 }
 
-impl Place {
-    fn take(keeper: &Arc<Keeper>, view: &View, from_start: bool) -> Self {
+impl ViewerSession {
+    fn register(keeper: &Arc<Keeper>, view: &View, from_start: bool) -> Self {
         let lossless = view.lossless || !keeper.pty;
-        let (ticket, wake) = keeper.stage.lock().join(view, lossless, from_start);
-        let place = Self { keeper: Arc::clone(keeper), ticket, lossless, wake };
-        place.lead();
-        place
+        let (viewer_id, wake) = keeper.fanout.lock().join(view, lossless, from_start);
+        let session = Self { keeper: Arc::clone(keeper), viewer_id, lossless, wake };
+        session.take_size();
+        session
     }
 
-    async fn attend(self, Link { mut inbox, mut outbox }: Link, read_only: bool) -> io::Result<()> {
-        let listening = self.listen(&mut inbox, read_only);
-        tokio::pin!(listening);
+    async fn serve(
+        self,
+        Connection { mut reader, mut writer }: Connection,
+        read_only: bool,
+    ) -> io::Result<()> {
+        let reading = self.read_input(&mut reader, read_only);
+        tokio::pin!(reading);
         tokio::select! {
-            heard = &mut listening => heard,
-            shown = self.show(&mut outbox) => match unless_gone(shown.map(Some))? {
+            read = &mut reading => read,
+            shown = self.write_output(&mut writer) => match unless_gone(shown.map(Some))? {
                 Some(()) => Ok(()),
-                // The client has gone, and what it sent before that is still the worker's.
+                // The client has gone, but input that it sent earlier is still passed on.
                 None => {
                     self.leave();
                     tokio::select! {
-                        heard = listening => heard,
+                        read = reading => read,
                         _ = self.keeper.ended() => Ok(()),
                     }
                 }
@@ -81,18 +89,18 @@ impl Place {
         }
     }
 
-    async fn show(&self, outbox: &mut Outbox) -> io::Result<()> {
+    async fn write_output(&self, writer: &mut FrameWriter) -> io::Result<()> {
         loop {
             let ended = self.keeper.ended.borrow().clone();
-            let mut backlog = self.keeper.stage.lock().take_backlog(self.ticket)?;
+            let mut backlog = self.keeper.fanout.lock().take_backlog(self.viewer_id)?;
             if self.lossless {
-                self.keeper.stage_changed.notify_one();
+                self.keeper.fanout_changed.notify_one();
             }
             if let Some(worker) = ended {
                 backlog.message(&Reply::Ended(worker))?;
-                return outbox.write(&backlog).await;
+                return writer.write(&backlog).await;
             }
-            outbox.write(&backlog).await?;
+            writer.write(&backlog).await?;
             drop(backlog);
             tokio::select! {
                 biased;
@@ -103,50 +111,51 @@ impl Place {
     }
 
     /// Ends when the client has gone.
-    async fn listen(&self, inbox: &mut Inbox, read_only: bool) -> io::Result<()> {
-        let (keeper, keyboard) = (&self.keeper, &self.keeper.keyboard);
-        let heard = loop {
-            match inbox.frame().await {
+    async fn read_input(&self, reader: &mut FrameReader, read_only: bool) -> io::Result<()> {
+        let (keeper, worker_input) = (&self.keeper, &self.keeper.worker_input);
+        let read = loop {
+            match reader.frame().await {
                 Ok(Some(_)) if read_only => {}
-                Ok(Some(Frame::Bytes(lane, bytes))) => {
-                    if lane == Lane::Main {
-                        self.lead();
+                Ok(Some(Frame::Bytes(channel, bytes))) => {
+                    if channel == Channel::Main {
+                        self.take_size();
                     }
-                    let passed = keyboard.pass(&bytes).await;
+                    let passed = worker_input.pass(&bytes).await;
                     if passed.is_err() && !keeper.pty {
-                        // The worker has closed its input. Not reading holds back whoever feeds us.
+                        // The worker has closed its input. We stop reading, so that the client
+                        // blocks.
                         return std::future::pending().await;
                     }
                     ignore(passed, "nobody has the terminal open to read it");
                 }
-                Ok(Some(Frame::Message(Gesture::Resized(size)))) => {
-                    let counts = keeper.stage.lock().resized(self.ticket, size);
-                    self.resize(counts, Some(self.ticket));
+                Ok(Some(Frame::Message(ViewerMessage::Resized(size)))) => {
+                    let counts = keeper.fanout.lock().resized(self.viewer_id, size);
+                    self.resize(counts, Some(self.viewer_id));
                 }
-                Ok(Some(Frame::Message(Gesture::Eof))) if keeper.pty => {}
-                Ok(Some(Frame::Message(Gesture::Eof))) => keyboard.close(|| ()).await,
+                Ok(Some(Frame::Message(ViewerMessage::Eof))) if keeper.pty => {}
+                Ok(Some(Frame::Message(ViewerMessage::Eof))) => worker_input.close(|| ()).await,
                 gone => break gone.map(drop),
             }
         };
         if !keeper.pty && !read_only {
             self.leave();
-            keyboard.close(|| keeper.note(|notes| notes.input_cut = true)).await;
+            worker_input.close(|| keeper.note(|notes| notes.input_cut = true)).await;
         }
-        heard
+        read
     }
 
-    fn lead(&self) {
-        let size = self.keeper.stage.lock().lead(self.ticket);
+    fn take_size(&self) {
+        let size = self.keeper.fanout.lock().take_size(self.viewer_id);
         self.resize(size, None);
     }
 
     fn leave(&self) {
-        let size = self.keeper.stage.lock().leave(self.ticket);
+        let size = self.keeper.fanout.lock().leave(self.viewer_id);
         self.resize(size, None);
-        self.keeper.stage_changed.notify_one();
+        self.keeper.fanout_changed.notify_one();
     }
 
-    fn resize(&self, size: Option<Size>, window: Option<Ticket>) {
+    fn resize(&self, size: Option<Size>, window: Option<ViewerId>) {
         if let Some(size) = size.filter(|_| self.keeper.pty) {
             ignore(
                 self.keeper.resize(size, window),
@@ -156,7 +165,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for ViewerSession {
     fn drop(&mut self) {
         self.leave();
     }

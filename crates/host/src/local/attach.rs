@@ -8,9 +8,11 @@ use exeunt_screen::Snapshot;
 use futures_util::{StreamExt, TryStreamExt, sink, stream};
 
 use super::LocalHost;
-use super::reach::{Line, PATIENCE, Reached, broken, refusal};
-use crate::link::{Frame, Frames, Inbox, Lane, Link, Outbox, unless_gone};
-use crate::protocol::{Gesture, Painted, Reply, Request};
+use super::dial::{Dialled, KEEPER_TIMEOUT, KeeperClient, connection_error, reply_error};
+use crate::connection::{
+    Channel, Connection, Frame, FrameReader, FrameWriter, Frames, unless_gone,
+};
+use crate::protocol::{RepaintInfo, Reply, Request, ViewerMessage};
 use crate::{Attachment, Host, HostError, LogQuery, Piece, Shown, Stream, Typed, View, os};
 
 /// How much of the log's tail a viewer's history is drawn from.
@@ -25,13 +27,14 @@ pub(super) async fn attach(
     if is_inside(host, id, &view).await? {
         return Err(HostError::SelfAttach(id.clone()));
     }
-    let line = host.call(id, &Request::Attach(view.clone()), &[]).await?.done().await?;
-    Ok(over(host, line, &view))
+    let client = host.call(id, &Request::Attach(view.clone()), &[]).await?.done().await?;
+    Ok(from_connection(host, client, &view))
 }
 
-/// The variable can be cleared, and a session can be left, so either one is enough.
+/// Whether this process runs inside the worker, by its session or by its environment. A process can
+/// change either.
 async fn is_inside(host: &LocalHost, id: &WorkerId, view: &View) -> Result<bool, HostError> {
-    let worker = host.look(id).await?;
+    let worker = host.read_worker(id).await?;
     let is_led_by = |leader| os::is_in_session(std::process::id(), leader);
     let by_session = worker.run.is_some_and(|run| {
         is_led_by(run.pid) || !run.notes.in_process && is_led_by(run.keeper_pid)
@@ -60,60 +63,69 @@ async fn shows_on(host: &LocalHost, inner: Option<WorkerId>, outer: &WorkerId) -
     false
 }
 
-/// The attachment on a line that the keeper has accepted as one.
-pub(super) fn over(host: &LocalHost, line: Line, view: &View) -> Attachment {
-    let Line { id, link: Link { inbox, outbox } } = line;
+/// Makes an attachment of a connection on which the keeper has accepted one.
+pub(super) fn from_connection(host: &LocalHost, client: KeeperClient, view: &View) -> Attachment {
+    let KeeperClient { id, connection: Connection { reader, writer } } = client;
     let (ready, history) = (VecDeque::new(), Some(view.history));
-    let viewing =
-        Viewing { host: host.clone(), id, inbox: Some(inbox), view: view.clone(), history, ready };
-    let output = stream::try_unfold(viewing, async |mut viewing| {
-        Ok(viewing.next().await?.map(|shown| (shown, viewing)))
+    let viewer = ViewerStream {
+        host: host.clone(),
+        id,
+        reader: Some(reader),
+        view: view.clone(),
+        history,
+        ready,
+    };
+    let output = stream::try_unfold(viewer, async |mut viewer| {
+        Ok(viewer.next().await?.map(|shown| (shown, viewer)))
     });
-    Attachment { output: output.boxed(), input: Box::pin(sink::unfold(outbox, pass_on)) }
+    Attachment { output: output.boxed(), input: Box::pin(sink::unfold(writer, pass_on)) }
 }
 
-async fn pass_on(mut outbox: Outbox, typed: Typed) -> Result<Outbox, HostError> {
+async fn pass_on(mut writer: FrameWriter, typed: Typed) -> Result<FrameWriter, HostError> {
     let mut frames = Frames::default();
     match typed {
-        Typed::Keys(bytes) => frames.bytes(Lane::Main, &bytes),
-        Typed::Report(bytes) => frames.bytes(Lane::Side, &bytes),
-        Typed::Resized(size) => frames.message(&Gesture::Resized(size)).map_err(broken)?,
-        Typed::Eof => frames.message(&Gesture::Eof).map_err(broken)?,
+        Typed::Keys(bytes) => frames.bytes(Channel::Main, &bytes),
+        Typed::Report(bytes) => frames.bytes(Channel::Side, &bytes),
+        Typed::Resized(size) => {
+            frames.message(&ViewerMessage::Resized(size)).map_err(connection_error)?
+        }
+        Typed::Eof => frames.message(&ViewerMessage::Eof).map_err(connection_error)?,
         other => return Err(HostError::Unsupported(format!("{other:?}"))),
     }
-    match unless_gone(outbox.write(&frames).await.map(Some)).map_err(broken)? {
-        Some(()) => Ok(outbox),
-        // It is for the output to say why the keeper has gone. Until then, nothing more is taken.
+    match unless_gone(writer.write(&frames).await.map(Some)).map_err(connection_error)? {
+        Some(()) => Ok(writer),
+        // The output stream reports why the keeper has gone, so the input only blocks.
         None => std::future::pending().await,
     }
 }
 
-struct Viewing {
+struct ViewerStream {
     host: LocalHost,
     id: WorkerId,
     /// Absent once the end has been read.
-    inbox: Option<Inbox>,
+    reader: Option<FrameReader>,
     view: View,
-    /// The lines of history that are owed before the first repaint.
+    /// The lines of history to send before the first repaint.
     history: Option<usize>,
     ready: VecDeque<Shown>,
 }
 
-impl Viewing {
+impl ViewerStream {
     async fn next(&mut self) -> Result<Option<Shown>, HostError> {
         while self.ready.is_empty()
-            && let Some(inbox) = &mut self.inbox
+            && let Some(reader) = &mut self.reader
         {
-            match inbox.frame().await.map_err(broken)? {
-                Some(Frame::Bytes(lane, bytes)) => {
-                    let stream = if lane == Lane::Main { Stream::Stdout } else { Stream::Stderr };
+            match reader.frame().await.map_err(connection_error)? {
+                Some(Frame::Bytes(channel, bytes)) => {
+                    let stream =
+                        if channel == Channel::Main { Stream::Stdout } else { Stream::Stderr };
                     return Ok(Some(Shown::Output(stream, bytes.into())));
                 }
-                Some(Frame::Message(Reply::Repaint(painted))) => {
+                Some(Frame::Message(Reply::Repaint(info))) => {
                     // History scrolls the main screen, to which the viewer first has to return.
                     self.ready.push_back(Shown::Repaint);
                     if let Some(lines) = self.history.take() {
-                        let history = self.history(painted, lines).await;
+                        let history = self.history(info, lines).await;
                         self.ready.push_back(Shown::Output(Stream::Stdout, history));
                     }
                 }
@@ -124,12 +136,12 @@ impl Viewing {
                     self.ready.push_back(Shown::Missed(gap))
                 }
                 Some(Frame::Message(Reply::Ended(worker))) => {
-                    self.inbox = None;
+                    self.reader = None;
                     self.ready.push_back(Shown::Ended(worker));
                 }
-                Some(Frame::Message(other)) => return Err(refusal(other)),
+                Some(Frame::Message(other)) => return Err(reply_error(other)),
                 None => {
-                    self.inbox = None;
+                    self.reader = None;
                     self.end_from_disk().await?;
                 }
             }
@@ -137,14 +149,15 @@ impl Viewing {
         Ok(self.ready.pop_front())
     }
 
-    /// A keeper does not wait long for a stalled viewer, and leaves the last screen on disk.
+    /// Ends the stream from the stored screen, since a keeper does not wait long for a stalled
+    /// viewer.
     async fn end_from_disk(&mut self) -> Result<(), HostError> {
         let mut worker = self.host.status(&self.id).await?;
         if let Verdict::Live { orphaned: false } = worker.verdict {
             // A dying process closes its sockets before it is seen to have ended.
-            worker = match self.host.reach(&self.id, PATIENCE).await? {
-                Reached::Keeper(_) => return Err(HostError::Unanswered(worker.id)),
-                Reached::Nobody(worker) => *worker,
+            worker = match self.host.dial_with_retry(&self.id, KEEPER_TIMEOUT).await? {
+                Dialled::Keeper(_) => return Err(HostError::Unanswered(worker.id)),
+                Dialled::NoKeeper(worker) => *worker,
             };
         }
         if worker.verdict.ending().is_none() {
@@ -158,9 +171,9 @@ impl Viewing {
         Ok(())
     }
 
-    /// A history that cannot be read does not keep anybody from their terminal.
-    async fn history(&self, painted: Painted, lines: usize) -> Vec<u8> {
-        let Painted { offset: end, size, main_row, alternate } = painted;
+    /// Renders the scrollback. A failure gives none, and does not fail the attach.
+    async fn history(&self, info: RepaintInfo, lines: usize) -> Vec<u8> {
+        let RepaintInfo { offset: end, size, main_row, alternate } = info;
         let read = async {
             let from = if lines == 0 { end } else { end.saturating_sub(HISTORY_BYTES) };
             let mut pieces = self.host.log(&self.id, LogQuery::default().from_offset(from)).await?;
@@ -178,7 +191,7 @@ impl Viewing {
                 tail.drain(..first_whole_line(&tail, alternate));
             }
             let size = self.view.size.unwrap_or(size);
-            super::off_thread(move || {
+            super::run_blocking(move || {
                 Ok::<_, HostError>(history_above(main_row, &tail, size, lines))
             })
             .await
@@ -187,8 +200,8 @@ impl Viewing {
     }
 }
 
-/// Where a tail that was cut from a log begins to make sense. The cut may lie within a sequence, or
-/// within a stay on the alternate screen.
+/// Where to start rendering the tail of a log, which may begin within an escape sequence or on the
+/// alternate screen.
 fn first_whole_line(tail: &[u8], ends_alternate: bool) -> usize {
     match [b"\x1b[?1049h", b"\x1b[?1049l"].map(|switch| memchr::memmem::find(tail, switch)) {
         [None, None] if ends_alternate => tail.len(),
@@ -209,34 +222,36 @@ fn history_above(_row: u16, _tail: &[u8], _size: exeunt_screen::Size, _lines: us
 }
 
 pub(super) async fn screen(host: &LocalHost, id: &WorkerId) -> Result<Snapshot, HostError> {
-    let unkept = match live_screen(host, id).await {
+    let no_keeper = match live_screen(host, id).await {
         Err(
-            unkept @ (HostError::Ended(_)
+            no_keeper @ (HostError::Ended(_)
             | HostError::Unanswered(_)
             | HostError::Unverifiable { .. }),
-        ) => unkept,
+        ) => no_keeper,
         answered => return answered,
     };
-    let stored = host.on_disk(id, |home, id| match (home.last_screen(id)?, home.look(id).run) {
-        (Some(screen), _) => Ok(screen),
-        (None, Some(run)) if !run.notes.pty => Err(HostError::NoTerminal(id.clone())),
-        (None, _) if matches!(unkept, HostError::Unverifiable { .. }) => Err(unkept),
-        (None, _) => Err(HostError::NoScreen(id.clone())),
-    });
+    let stored =
+        host.on_disk(id, |home, id| match (home.last_screen(id)?, home.read_worker(id).run) {
+            (Some(screen), _) => Ok(screen),
+            (None, Some(run)) if !run.notes.pty => Err(HostError::NoTerminal(id.clone())),
+            (None, _) if matches!(no_keeper, HostError::Unverifiable { .. }) => Err(no_keeper),
+            (None, _) => Err(HostError::NoScreen(id.clone())),
+        });
     stored.await
 }
 
 async fn live_screen(host: &LocalHost, id: &WorkerId) -> Result<Snapshot, HostError> {
-    let mut line = host.call(id, &Request::Screen, &[]).await?;
+    let mut client = host.call(id, &Request::Screen, &[]).await?;
     let mut json = Vec::new();
     loop {
-        match line.link.inbox.frame().await.map_err(broken)? {
+        match client.connection.reader.frame().await.map_err(connection_error)? {
             Some(Frame::Bytes(_, bytes)) => json.extend_from_slice(&bytes),
             Some(Frame::Message(Reply::Done)) => {
-                return serde_json::from_slice(&json).map_err(|error| broken(error.into()));
+                return serde_json::from_slice(&json)
+                    .map_err(|error| connection_error(error.into()));
             }
-            Some(Frame::Message(other)) => return Err(refusal(other)),
-            None => return Err(HostError::Unanswered(line.id)),
+            Some(Frame::Message(other)) => return Err(reply_error(other)),
+            None => return Err(HostError::Unanswered(client.id)),
         }
     }
 }

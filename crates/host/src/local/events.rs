@@ -6,23 +6,23 @@ use exeunt_detached::ignore;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::off_thread;
+use super::run_blocking;
 use crate::home::Home;
 use crate::{Cursor, Event, Feed, HostError, os};
 
-/// A worker whose keeper has died tells nobody when it ends, so a follower looks for it.
-const SOONEST_LOOK: Duration = Duration::from_secs(2);
-const LATEST_LOOK: Duration = Duration::from_secs(30);
-/// Within those bounds, a pause is this many times as long as the look before it.
-const THRIFT: u32 = 4000;
-/// Where the system will not watch a directory for us.
+/// The bounds on the pause between scans for exits that a dead keeper did not announce.
+const MIN_SCAN_PAUSE: Duration = Duration::from_secs(2);
+const MAX_SCAN_PAUSE: Duration = Duration::from_secs(30);
+/// Within those bounds, a pause is this many times as long as the scan before it.
+const PAUSE_PER_SCAN_TIME: u32 = 4000;
+/// How often the journal is polled if it cannot be watched.
 const POLL: Duration = Duration::from_millis(100);
 
-struct Reading {
+struct EventReader {
     home: Home,
     after: Option<Cursor>,
     watch: Option<os::DirWatch>,
-    next_look: Instant,
+    next_scan: Instant,
 }
 
 pub(super) async fn read(
@@ -30,18 +30,19 @@ pub(super) async fn read(
     after: Option<Cursor>,
     follow: bool,
 ) -> Result<Feed<Event>, HostError> {
-    let mut reading = Reading { home: home.clone(), after, watch: None, next_look: Instant::now() };
+    let mut reader =
+        EventReader { home: home.clone(), after, watch: None, next_scan: Instant::now() };
     if follow {
         let watch = os::DirWatch::new(home.journal_dir());
-        ignore(watch.map(|watch| reading.watch = Some(watch)), "the journal is polled instead");
+        ignore(watch.map(|watch| reader.watch = Some(watch)), "the journal is polled instead");
     }
     // A bad cursor is refused by the call, and not by the feed.
-    let first = reading.batch().await?;
-    let later = stream::try_unfold(reading, move |mut reading| async move {
+    let first = reader.batch().await?;
+    let later = stream::try_unfold(reader, move |mut reader| async move {
         loop {
-            match reading.batch().await? {
-                batch if !batch.is_empty() => return Ok::<_, HostError>(Some((batch, reading))),
-                _ if follow => reading.wait().await?,
+            match reader.batch().await? {
+                batch if !batch.is_empty() => return Ok::<_, HostError>(Some((batch, reader))),
+                _ if follow => reader.wait().await?,
                 _ => return Ok(None),
             }
         }
@@ -50,20 +51,21 @@ pub(super) async fn read(
     Ok(batches.map_ok(|batch| stream::iter(batch).map(Ok)).try_flatten().boxed())
 }
 
-impl Reading {
+impl EventReader {
     async fn batch(&mut self) -> Result<Vec<Event>, HostError> {
         let (home, after) = (self.home.clone(), self.after);
-        let look = Instant::now() >= self.next_look;
-        let batch = off_thread(move || {
+        let is_scan_due = Instant::now() >= self.next_scan;
+        let batch = run_blocking(move || {
             let began = Instant::now();
-            if look {
-                home.wind_up_all()?;
+            if is_scan_due {
+                home.finalize_all_exits()?;
             }
             Ok::<_, HostError>((began.elapsed(), home.events(after)?))
         });
         let (took, batch) = batch.await?;
-        if look {
-            self.next_look = Instant::now() + (took * THRIFT).clamp(SOONEST_LOOK, LATEST_LOOK);
+        if is_scan_due {
+            self.next_scan =
+                Instant::now() + (took * PAUSE_PER_SCAN_TIME).clamp(MIN_SCAN_PAUSE, MAX_SCAN_PAUSE);
         }
         self.after = batch.last().map(|last| last.cursor).or(after);
         Ok(batch)
@@ -74,7 +76,7 @@ impl Reading {
             sleep(POLL).await;
             return Ok(());
         };
-        let woken = timeout_at(self.next_look, watch.changed()).await;
+        let woken = timeout_at(self.next_scan, watch.changed()).await;
         woken.unwrap_or(Ok(())).map_err(HostError::cannot("watch the journal"))
     }
 }

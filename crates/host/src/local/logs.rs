@@ -9,18 +9,18 @@ use exeunt_exit_evidence::{StorageError, Verdict, WorkerId};
 use futures_util::{FutureExt, StreamExt, stream};
 use tokio::time::timeout;
 
-use super::reach::broken;
-use super::watch::{News, Watch};
-use super::{LocalHost, off_thread};
+use super::dial::connection_error;
+use super::watch::{Watch, WatchEvent};
+use super::{LocalHost, run_blocking};
 use crate::home::{Home, LogEnd};
 use crate::log::Reader;
 use crate::protocol::{Reply, Request};
 use crate::{Feed, HostError, LogQuery, Piece, Stream, Worker};
 
-/// One trip to the disk brings at most this many pieces, and stops at about this many bytes.
-const TRIP: (usize, u64) = (1024, 1 << 20);
+/// The most pieces, and roughly the most bytes, that are read in one blocking call.
+const BATCH: (usize, u64) = (1024, 1 << 20);
 /// How long a keeper gets to say how far its log goes. A suspended one's log is read as it is.
-const KEEPER_TIMEOUT: Duration = Duration::from_secs(2);
+const LOG_END_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) async fn read(
     host: &LocalHost,
@@ -29,7 +29,7 @@ pub(super) async fn read(
 ) -> Result<Feed<Piece>, HostError> {
     let only = query.only;
     let asks_for_nothing = query.tail == Some(0) && !query.follow;
-    let reading = Reading::open(host, id, query).await?;
+    let reading = LogStream::open(host, id, query).await?;
     // All that a terminal carries is stdout, so none of its gaps hides any stderr.
     let gaps_count = !(asks_for_nothing || reading.is_pty && only == Some(Stream::Stderr));
     let pieces = stream::try_unfold(reading, async |mut reading| {
@@ -37,10 +37,10 @@ pub(super) async fn read(
             match reading.next().await? {
                 Step::Piece(piece) => break Some((piece, reading)),
                 Step::CaughtUp => {}
-                Step::Over(Some(worker)) if worker.verdict.ending().is_none() => {
+                Step::Finished(Some(worker)) if worker.verdict.ending().is_none() => {
                     return Err(worker.without_keeper());
                 }
-                Step::Over(_) => break None,
+                Step::Finished(_) => break None,
             }
         })
     });
@@ -53,8 +53,8 @@ pub(super) async fn read(
 }
 
 #[derive(Debug)]
-pub(super) struct Reading {
-    /// Away while it is on a trip to the disk.
+pub(super) struct LogStream {
+    /// Absent while a blocking call has it.
     reader: Option<Reader>,
     fetched: VecDeque<Piece>,
     /// How far the log is known to go.
@@ -77,20 +77,20 @@ pub(super) enum Step {
     Piece(Piece),
     /// All that there is so far has been given. The next step waits.
     CaughtUp,
-    Over(Option<Box<Worker>>),
+    Finished(Option<Box<Worker>>),
 }
 
-impl Reading {
+impl LogStream {
     pub(super) async fn open(
         host: &LocalHost,
         id: &WorkerId,
         query: LogQuery,
     ) -> Result<Self, HostError> {
         let follow = query.follow;
-        // A follower hears from the keeper anyway.
+        // A follower learns the end from the keeper later.
         let counted = if follow { None } else { counted_by_keeper(host, id).await };
         let open = move |home: &Home, id: &WorkerId| {
-            let worker = home.look(id);
+            let worker = home.read_worker(id);
             if worker.run.is_none() && !home.has_log(id) {
                 return Err(worker.without_keeper());
             }
@@ -147,8 +147,8 @@ impl Reading {
             }
             let end = self.end;
             if let Some(mut reader) = self.reader.take_if(|reader| reader.position() < end) {
-                let trip = move || fetch(&mut reader, end).map(|pieces| (Some(reader), pieces));
-                (self.reader, self.fetched) = off_thread(trip).await?;
+                let read = move || fetch(&mut reader, end).map(|pieces| (Some(reader), pieces));
+                (self.reader, self.fetched) = run_blocking(read).await?;
                 continue;
             }
             match &mut self.source {
@@ -156,38 +156,38 @@ impl Reading {
                     let at = self.reader.as_ref().map_or(end, Reader::position);
                     return Ok(Step::Piece(Piece::Gap { range: at..at, past_limit: false }));
                 }
-                Source::Closed(worker) => return Ok(Step::Over(worker.take())),
+                Source::Closed(worker) => return Ok(Step::Finished(worker.take())),
                 Source::Following(_) if !self.said_caught_up => {
                     self.said_caught_up = true;
                     return Ok(Step::CaughtUp);
                 }
                 Source::Following(watch) => {
-                    let mut news = watch.next().await?;
+                    let mut event = watch.next().await?;
                     // Only the latest of the notices that have piled up matters.
-                    while let News::Progress(_) = news
+                    while let WatchEvent::Progress(_) = event
                         && let Some(later) = watch.next().now_or_never()
                     {
-                        news = later?;
+                        event = later?;
                     }
-                    self.hear(news).await?;
+                    self.handle_event(event).await?;
                 }
             }
         }
     }
 
-    async fn hear(&mut self, news: News) -> Result<(), HostError> {
-        let worker = match news {
-            News::Progress(progress) => {
+    async fn handle_event(&mut self, event: WatchEvent) -> Result<(), HostError> {
+        let worker = match event {
+            WatchEvent::Progress(progress) => {
                 self.end = self.end.max(progress.end);
                 return Ok(());
             }
-            News::Over(worker) => worker,
+            WatchEvent::Finished(worker) => worker,
         };
         match (worker.log_end(), self.reader.take()) {
-            // A keeper that died has not said how far it came.
+            // A keeper that died recorded no end, so the files are measured.
             (None, Some(reader)) => {
                 let measure = move || reader.held().map(|held| (Some(reader), held));
-                let (reader, held) = off_thread(measure).await?;
+                let (reader, held) = run_blocking(measure).await?;
                 (self.reader, self.end) = (reader, self.end.max(held));
             }
             (end, reader) => (self.reader, self.end) = (reader, end.unwrap_or(self.end)),
@@ -201,21 +201,21 @@ impl Reading {
 /// How many bytes a live worker's keeper has counted. On a full disk the files do not show that.
 async fn counted_by_keeper(host: &LocalHost, id: &WorkerId) -> Option<u64> {
     let ask = async {
-        let Some(line) = host.dial(id).await? else { return Ok::<_, HostError>(None) };
-        let mut line = line.ask(&Request::Follow, &[]).await?;
-        Ok(match line.link.inbox.message().await.map_err(broken)? {
+        let Some(client) = host.dial(id).await? else { return Ok::<_, HostError>(None) };
+        let mut client = client.ask(&Request::Follow, &[]).await?;
+        Ok(match client.connection.reader.message().await.map_err(connection_error)? {
             Some(Reply::Progress(progress)) => Some(progress.end),
             Some(Reply::Ended(worker)) => worker.log_end(),
             Some(_) | None => None,
         })
     };
-    report(timeout(KEEPER_TIMEOUT, ask).await.ok()?, "ask a keeper for the end of its log")?
+    report(timeout(LOG_END_TIMEOUT, ask).await.ok()?, "ask a keeper for the end of its log")?
 }
 
 fn fetch(reader: &mut Reader, end: u64) -> Result<VecDeque<Piece>, StorageError> {
     let (mut pieces, from) = (VecDeque::new(), reader.position());
-    while pieces.len() < TRIP.0
-        && reader.position() - from < TRIP.1
+    while pieces.len() < BATCH.0
+        && reader.position() - from < BATCH.1
         && let Some(piece) = reader.next(end)?
     {
         match (pieces.back_mut(), piece) {

@@ -1,13 +1,13 @@
 //! The host on this machine: a state directory, and the keepers that are found through it.
 
 mod attach;
+mod conditions;
+mod dial;
 mod events;
 mod logs;
-mod reach;
 mod search;
 mod start;
 mod stop;
-mod until;
 mod watch;
 
 use std::path::Path;
@@ -29,7 +29,7 @@ use crate::{
     Limits, LogQuery, Piece, Start, Started, Stream, View, Worker,
 };
 
-/// How many keepers a listing asks at once, of those whose records do not settle the matter.
+/// How many keepers a listing asks at once, where the records alone give no verdict.
 const ASKED_AT_ONCE: usize = 64;
 
 /// The [`Host`] on this machine. It holds nothing that matters, and clones are cheap.
@@ -54,7 +54,7 @@ impl LocalHost {
     /// How many receipts count against [`Limits::receipts`].
     pub async fn receipts_held(&self) -> Result<usize, HostError> {
         let home = self.home.clone();
-        off_thread(move || home.store().receipts_held()).await
+        run_blocking(move || home.store().receipts_held()).await
     }
 
     async fn on_disk<T: Send + 'static, E: Into<HostError> + Send + 'static>(
@@ -63,16 +63,16 @@ impl LocalHost {
         job: impl FnOnce(&Home, &WorkerId) -> Result<T, E> + Send + 'static,
     ) -> Result<T, HostError> {
         let (home, id) = (self.home.clone(), id.clone());
-        off_thread(move || job(&home, &id)).await
+        run_blocking(move || job(&home, &id)).await
     }
 
-    async fn look(&self, id: &WorkerId) -> Result<Worker, HostError> {
-        self.on_disk(id, |home, id| Ok::<_, HostError>(home.look(id))).await
+    async fn read_worker(&self, id: &WorkerId) -> Result<Worker, HostError> {
+        self.on_disk(id, |home, id| Ok::<_, HostError>(home.read_worker(id))).await
     }
 }
 
 /// Runs a job that blocks on the disk.
-async fn off_thread<T: Send + 'static, E: Into<HostError> + Send + 'static>(
+async fn run_blocking<T: Send + 'static, E: Into<HostError> + Send + 'static>(
     job: impl FnOnce() -> Result<T, E> + Send + 'static,
 ) -> Result<T, HostError> {
     blocking("state directory", job).await?.map_err(Into::into)
@@ -88,8 +88,8 @@ impl ExitSource for LocalHost {
 
     async fn seal(&self, id: &WorkerId) -> Result<Seal, HostError> {
         match self.on_disk(id, |home, id| home.store().seal(id)).await? {
-            // Otherwise a worker that is just ending would leave its own start in doubt.
-            Seal::Started(verdict) if reach::keeper_may_know(&verdict) => {
+            // Ask the keeper, or a worker that is just ending would be reported as unverifiable.
+            Seal::Started(verdict) if dial::keeper_may_know(&verdict) => {
                 Ok(Seal::Started(self.inspect(id).await?))
             }
             sealed => Ok(sealed),
@@ -105,7 +105,7 @@ impl ExitSource for LocalHost {
 impl Host for LocalHost {
     async fn identity(&self) -> Result<HostId, HostError> {
         let home = self.home.clone();
-        off_thread(move || home.identity()).await
+        run_blocking(move || home.identity()).await
     }
 
     async fn start(&self, start: Start) -> Result<Started, HostError> {
@@ -114,18 +114,18 @@ impl Host for LocalHost {
 
     async fn resolve(&self, name: &Name) -> Result<Option<WorkerId>, HostError> {
         let (home, name) = (self.home.clone(), name.clone());
-        off_thread(move || home.store().resolve(&name)).await
+        run_blocking(move || home.store().resolve(&name)).await
     }
 
     async fn status(&self, id: &WorkerId) -> Result<Worker, HostError> {
-        Ok(self.second_opinion(self.look(id).await?).await)
+        Ok(self.confirm_with_keeper(self.read_worker(id).await?).await)
     }
 
     async fn list(&self) -> Result<Vec<Worker>, HostError> {
         let home = self.home.clone();
-        let listed = stream::iter(off_thread(move || home.list()).await?);
+        let listed = stream::iter(run_blocking(move || home.list()).await?);
         let mut workers: Vec<_> =
-            listed.map(|it| self.second_opinion(it)).buffered(ASKED_AT_ONCE).collect().await;
+            listed.map(|it| self.confirm_with_keeper(it)).buffered(ASKED_AT_ONCE).collect().await;
         workers.retain(|worker| worker.verdict != Verdict::Unverifiable(Reason::NoRecord));
         Ok(workers)
     }
@@ -135,7 +135,7 @@ impl Host for LocalHost {
     }
 
     async fn wait_for(&self, id: &WorkerId, condition: Condition) -> Result<Awaited, HostError> {
-        until::wait_for(self, id, condition).await
+        conditions::wait_for(self, id, condition).await
     }
 
     async fn log(&self, id: &WorkerId, query: LogQuery) -> Result<Feed<Piece>, HostError> {
@@ -155,7 +155,7 @@ impl Host for LocalHost {
     }
 
     async fn remove(&self, id: &WorkerId, force: bool) -> Result<bool, HostError> {
-        // A keeper that answers is evidence, whatever the disk alone would allow.
+        // This also asks the keeper, which may show a worker live that the disk cannot verify.
         if let Verdict::Live { .. } = self.status(id).await?.verdict {
             return Err(HostError::Live(id.clone()));
         }
@@ -187,7 +187,7 @@ impl Host for LocalHost {
         let request = if input.is_prompt { Request::Prompt } else { Request::Send };
         match self.call(id, &request(input, text.len()), &text).await?.reply().await? {
             Reply::Delivered(delivery) => Ok(delivery),
-            other => Err(reach::refusal(other)),
+            other => Err(dial::reply_error(other)),
         }
     }
 

@@ -1,4 +1,4 @@
-//! Making a keeper, and learning what came of the start that it was given.
+//! Starting a keeper, sending it the launch request, and learning the outcome.
 
 mod login;
 
@@ -12,15 +12,15 @@ use std::process::{Command, Stdio};
 use exeunt_detached::{Runner, describe, ignore};
 use exeunt_exit_evidence::{ExitSource, Seal, WorkerId};
 
-use super::reach::{Line, PATIENCE, refusal};
-use super::{LocalHost, attach, off_thread};
+use super::dial::{KEEPER_TIMEOUT, KeeperClient, reply_error};
+use super::{LocalHost, attach, run_blocking};
 use crate::backend::{Io, OsText, Stdin};
+use crate::connection::{Connection, Frames};
 use crate::keeper::entry::{self, CANNOT_FORK, MARKER};
-use crate::link::{Frames, Link};
 use crate::protocol::{Launch, Reply, VERSION};
 use crate::{Host, HostError, Start, Started, os};
 
-/// How often a start is tried when its key stood for one that then failed to launch.
+/// How often a start is tried if the earlier start with the same key then fails to launch.
 const KEY_ATTEMPTS: usize = 8;
 
 /// Where the keepers of new workers come from. Existing workers are served by their own.
@@ -46,7 +46,7 @@ impl LocalHost {
 
 pub(super) async fn start(host: &LocalHost, mut start: Start) -> Result<Started, HostError> {
     start.check()?;
-    anchor_paths(&mut start)?;
+    make_paths_absolute(&mut start)?;
     if start.login {
         let exported = login::environment().await?;
         start.inherited = exported.len();
@@ -54,22 +54,25 @@ pub(super) async fn start(host: &LocalHost, mut start: Start) -> Result<Started,
     }
     let (id, view) = (start.id.clone(), start.view.clone());
     let (home, limits) = (OsText::new(host.home.path()), host.home.limits());
-    let mut order = Frames::default();
-    let encoded = order.message(&Launch { version: VERSION, home, limits, start });
+    let mut request = Frames::default();
+    let encoded = request.message(&Launch { version: VERSION, home, limits, start });
     encoded.map_err(|error| HostError::OverLimit(error.to_string()))?;
 
     for _ in 0..KEY_ATTEMPTS {
-        let mut link = new_keeper(&host.keepers, &id).await?;
+        let mut connection = new_keeper(&host.keepers, &id).await?;
         let asked = async {
-            link.outbox.write(&order).await?;
-            link.inbox
+            connection.writer.write(&request).await?;
+            connection
+                .reader
                 .message()
                 .await?
                 .ok_or(io::Error::other("its keeper ended without an answer"))
         };
         match asked.await {
             Ok(Reply::Worker(worker)) => {
-                let attachment = view.map(|view| attach::over(host, Line { id, link }, &view));
+                let attachment = view.map(|view| {
+                    attach::from_connection(host, KeeperClient { id, connection }, &view)
+                });
                 return Ok(Started::new(*worker, false, attachment));
             }
             Ok(Reply::Retry(earlier)) => {
@@ -77,7 +80,7 @@ pub(super) async fn start(host: &LocalHost, mut start: Start) -> Result<Started,
                     return Ok(started);
                 }
             }
-            Ok(other) => return Err(refusal(other)),
+            Ok(other) => return Err(reply_error(other)),
             Err(lost) => return settle(host, id, &lost).await,
         }
     }
@@ -86,7 +89,7 @@ pub(super) async fn start(host: &LocalHost, mut start: Start) -> Result<Started,
 
 /// Paths are taken from where the caller is. The keeper has none of the caller's descriptors, so a
 /// name such as `/dev/stdin` is resolved here too.
-fn anchor_paths(start: &mut Start) -> Result<(), HostError> {
+fn make_paths_absolute(start: &mut Start) -> Result<(), HostError> {
     let unusable = |what: &str, path: &OsText, cause: io::Error| {
         HostError::Invalid(format!("cannot use {:?} as {what}: {cause}", path.0))
     };
@@ -105,7 +108,7 @@ fn anchor_paths(start: &mut Start) -> Result<(), HostError> {
     Ok(())
 }
 
-async fn new_keeper(keepers: &Keepers, id: &WorkerId) -> Result<Link, HostError> {
+async fn new_keeper(keepers: &Keepers, id: &WorkerId) -> Result<Connection, HostError> {
     let failed = || HostError::cannot("start a keeper");
     let (ours, theirs) = UnixStream::pair().map_err(failed())?;
     let program = match keepers {
@@ -120,24 +123,24 @@ async fn new_keeper(keepers: &Keepers, id: &WorkerId) -> Result<Link, HostError>
         Keepers::InProcess(runner) => {
             let runner = runner.with_context(id.to_string());
             runner.run_thread("keeper", |_| entry::as_thread(theirs)).map_err(failed())?;
-            return Link::from_std(ours).map_err(failed());
+            return Connection::from_std(ours).map_err(failed());
         }
     };
     let id = id.clone();
-    off_thread(move || {
+    run_blocking(move || {
         let cannot =
             |cause| HostError::NoKeeper(format!("cannot start the keeper {program:?}: {cause}"));
         spawn(&program, &id, theirs).map_err(cannot)
     })
     .await?;
-    Link::from_std(ours).map_err(failed())
+    Connection::from_std(ours).map_err(failed())
 }
 
 fn spawn(program: &Path, id: &WorkerId, socket: UnixStream) -> io::Result<()> {
     let mut command = Command::new(program);
     command.arg0("exeunt-keeper").arg(MARKER).arg(id.to_string()).process_group(0);
     command.stdin(OwnedFd::from(socket)).stdout(Stdio::null()).stderr(Stdio::null());
-    // The keeper forks at once, and this reaps the half that stays behind.
+    // The keeper forks at once, and this reaps its parent.
     match command.spawn()?.wait() {
         Ok(status) if status.code() == Some(CANNOT_FORK) => Err(rustix::io::Errno::AGAIN.into()),
         Ok(status) if !status.success() => Err(io::Error::other(format!("it ended with {status}"))),
@@ -151,13 +154,13 @@ fn spawn(program: &Path, id: &WorkerId, socket: UnixStream) -> io::Result<()> {
 /// `None` if the earlier start has turned out never to have run, which frees its key.
 async fn retried(host: &LocalHost, earlier: &WorkerId) -> Result<Option<Started>, HostError> {
     // Its keeper says hello only once the launch has succeeded.
-    drop(host.reach(earlier, PATIENCE).await?);
+    drop(host.dial_with_retry(earlier, KEEPER_TIMEOUT).await?);
     let worker = host.status(earlier).await?;
     let never_ran = worker.is_unknown() && host.seal(earlier).await? == Seal::Forbidden;
     Ok((!never_ran).then(|| Started::new(worker, true, None)))
 }
 
-/// The reply was lost. A seal either finds the start, or proves that it can never happen.
+/// Settles a start whose reply was lost. A seal either finds it, or ensures that it never happens.
 async fn settle(host: &LocalHost, id: WorkerId, lost: &io::Error) -> Result<Started, HostError> {
     let cause = describe(lost).to_string();
     match host.seal(&id).await {

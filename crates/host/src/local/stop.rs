@@ -7,7 +7,7 @@ use exeunt_exit_evidence::{Ending, Finding, Presence, Record, Verdict, WorkerId}
 use exeunt_pty_supervisor::{Sent, Signal, Stopping, Tree};
 
 use super::LocalHost;
-use super::reach::{Line, PATIENCE, Reached, refusal};
+use super::dial::{Dialled, KEEPER_TIMEOUT, KeeperClient, reply_error};
 use crate::home::Home;
 use crate::keeper::stopping;
 use crate::process_id::supervised;
@@ -20,30 +20,30 @@ pub(super) async fn stop(
     grace: Duration,
 ) -> Result<Worker, HostError> {
     loop {
-        let worker = match host.reach(id, PATIENCE).await? {
-            Reached::Keeper(line) => match ask_to_stop(line, grace).await? {
+        let worker = match host.dial_with_retry(id, KEEPER_TIMEOUT).await? {
+            Dialled::Keeper(client) => match ask_to_stop(client, grace).await? {
                 Some(Reply::Worker(worker)) => return Ok(*worker),
                 Some(Reply::Ended(worker)) => worker,
-                Some(other) => return Err(refusal(other)),
+                Some(other) => return Err(reply_error(other)),
                 None => continue,
             },
-            Reached::Nobody(worker) => worker,
+            Dialled::NoKeeper(worker) => worker,
         };
         // This goes by the id alone, since the record may have been removed.
-        let Some(line) = host.dial_lingering(id).await? else {
-            return stop_unkept(host, *worker, grace).await;
+        let Some(client) = host.dial_lingering(id).await? else {
+            return stop_without_keeper(host, *worker, grace).await;
         };
-        match ask_to_stop(line, grace).await? {
+        match ask_to_stop(client, grace).await? {
             Some(Reply::Worker(worker)) => return Ok(*worker),
-            Some(other) => return Err(refusal(other)),
+            Some(other) => return Err(reply_error(other)),
             None => {}
         }
     }
 }
 
 /// `None` if the keeper died in mid-stop. Stopping twice does no harm.
-async fn ask_to_stop(line: Line, grace: Duration) -> Result<Option<Reply>, HostError> {
-    match line.ask(&Request::Stop(grace), &[]).await?.reply().await {
+async fn ask_to_stop(client: KeeperClient, grace: Duration) -> Result<Option<Reply>, HostError> {
+    match client.ask(&Request::Stop(grace), &[]).await?.reply().await {
         Err(HostError::Unanswered(_)) => Ok(None),
         reply => reply.map(Some),
     }
@@ -54,14 +54,14 @@ pub(super) async fn signal(
     id: &WorkerId,
     signal: Signal,
 ) -> Result<Sent, HostError> {
-    match host.reach(id, PATIENCE).await? {
-        Reached::Keeper(line) => {
-            match line.ask(&Request::Signal(signal), &[]).await?.reply().await? {
+    match host.dial_with_retry(id, KEEPER_TIMEOUT).await? {
+        Dialled::Keeper(client) => {
+            match client.ask(&Request::Signal(signal), &[]).await?.reply().await? {
                 Reply::Signalled(sent) => Ok(sent),
-                other => Err(refusal(other)),
+                other => Err(reply_error(other)),
             }
         }
-        Reached::Nobody(_) => {
+        Dialled::NoKeeper(_) => {
             let signal = move |home: &Home, id: &WorkerId| {
                 let found = home.store().inspect(id);
                 match (&found.verdict, found.record) {
@@ -79,7 +79,7 @@ pub(super) async fn signal(
 }
 
 /// Ends an orphan, or what an ended worker left running, where no keeper answers.
-async fn stop_unkept(
+async fn stop_without_keeper(
     host: &LocalHost,
     worker: Worker,
     grace: Duration,
@@ -88,7 +88,7 @@ async fn stop_unkept(
     match worker.verdict {
         Verdict::Live { orphaned: true } => {}
         Verdict::Exited(_)
-            if lingered || !worker.survivors.is_empty() || is_uncounted(&worker.verdict) => {}
+            if lingered || !worker.survivors.is_empty() || is_unobserved(&worker.verdict) => {}
         Verdict::Exited(_) | Verdict::Unverifiable(_) => return Ok(worker),
         Verdict::Live { orphaned: false } => return Err(worker.without_keeper()),
     }
@@ -98,7 +98,7 @@ async fn stop_unkept(
         let Finding { verdict, record: Some(mut record), .. } = home.store().inspect(id) else {
             return Ok(None);
         };
-        let Some(tree) = unkept_tree(home, &verdict, &record) else { return Ok(None) };
+        let Some(tree) = tree_without_keeper(home, &verdict, &record) else { return Ok(None) };
         let begin = || tree.stop(stopping::options(grace), &runner);
         Ok(Some(stopping::request(home, &mut record, begin)?))
     };
@@ -119,18 +119,19 @@ async fn stop_unkept(
 }
 
 /// `None` if nothing can be left, or the record's pids mean nothing here.
-fn unkept_tree(home: &Home, verdict: &Verdict, record: &Record<Notes>) -> Option<Tree> {
+fn tree_without_keeper(home: &Home, verdict: &Verdict, record: &Record<Notes>) -> Option<Tree> {
     let (notes, leader, keeper) = (&record.detail, record.process(), record.observer());
     let probe = |process| home.store().probe(record, process);
     let survivors = record.receipt().map_or(&[][..], |receipt| receipt.survivors());
-    // Only processes that the probe finds running are known to mean here what they meant to the record.
+    // The probe checks the boot and the namespace too, so only these pids are safe to signal.
     let named = survivors.iter().copied().chain([leader]);
     let mut known: Vec<_> =
         named.filter(|&it| probe(it) == Presence::Running).map(supervised).collect();
 
-    // A keeper that died took the list of its orphans with it. They are known by the id that they
-    // inherited. For any other process in the worker's session, the stop says that there may be more.
-    let is_unlisted = is_uncounted(verdict)
+    // A killed keeper leaves no list of its orphans, so they are found by the id in their
+    // environment. If the worker's session has any other process, the stop reports that there may be
+    // more.
+    let is_unlisted = is_unobserved(verdict)
         || *verdict == Verdict::Live { orphaned: true }
         || notes.lingered && home.has_linger_socket(record.id().incarnation());
     if is_unlisted && !matches!(probe(leader), Presence::Unknown(_)) {
@@ -142,7 +143,7 @@ fn unkept_tree(home: &Home, verdict: &Verdict, record: &Record<Notes>) -> Option
     Some(if notes.pty && !notes.in_process { tree.in_session(keeper.pid) } else { tree })
 }
 
-/// An exit that no keeper saw names no survivors, which is no evidence that there are none.
-fn is_uncounted(verdict: &Verdict) -> bool {
+/// Whether no keeper saw the exit, in which case its empty list of survivors proves nothing.
+fn is_unobserved(verdict: &Verdict) -> bool {
     verdict.ending() == Some(Ending::StatusUnknown)
 }

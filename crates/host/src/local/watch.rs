@@ -1,11 +1,14 @@
-//! Being woken by a worker's progress and by its end, with or without its keeper.
+//! Waiting for a worker's progress and for its end, with or without its keeper.
 
 use exeunt_detached::ignore;
 use exeunt_exit_evidence::{Reason, Verdict, WorkerId};
 use tokio::time::Instant;
 
 use super::LocalHost;
-use super::reach::{Backoff, Line, PATIENCE, broken, keeper_may_know, keeper_runs, refusal};
+use super::dial::{
+    Backoff, KEEPER_TIMEOUT, KeeperClient, connection_error, keeper_may_know, keeper_runs,
+    reply_error,
+};
 use crate::protocol::{Progress, Reply, Request};
 use crate::{HostError, Worker, os};
 
@@ -14,15 +17,15 @@ pub(super) struct Watch {
     host: LocalHost,
     id: WorkerId,
     request: Request,
-    line: Option<Line>,
+    client: Option<KeeperClient>,
     needs_keeper: bool,
 }
 
 #[derive(Debug)]
-pub(super) enum News {
+pub(super) enum WatchEvent {
     Progress(Progress),
     /// The worker has exited, or is unverifiable, or has lost the keeper that was needed.
-    Over(Box<Worker>),
+    Finished(Box<Worker>),
 }
 
 impl Watch {
@@ -31,7 +34,7 @@ impl Watch {
             host: host.clone(),
             id: id.clone(),
             request: Request::Follow,
-            line: None,
+            client: None,
             needs_keeper: false,
         }
     }
@@ -44,48 +47,48 @@ impl Watch {
     pub(super) async fn exit(host: &LocalHost, id: &WorkerId) -> Result<Worker, HostError> {
         let mut watch = Self { request: Request::Wait, ..Self::progress(host, id) };
         loop {
-            if let News::Over(worker) = watch.next().await? {
+            if let WatchEvent::Finished(worker) = watch.next().await? {
                 return Ok(*worker);
             }
         }
     }
 
     /// Cancel-safe.
-    pub(super) async fn next(&mut self) -> Result<News, HostError> {
+    pub(super) async fn next(&mut self) -> Result<WatchEvent, HostError> {
         loop {
-            let Some(line) = &mut self.line else {
+            let Some(client) = &mut self.client else {
                 match self.connect().await? {
-                    Ok(line) => self.line = Some(line),
-                    Err(over) => return Ok(News::Over(Box::new(over))),
+                    Ok(client) => self.client = Some(client),
+                    Err(over) => return Ok(WatchEvent::Finished(Box::new(over))),
                 }
                 continue;
             };
-            match line.link.inbox.message().await.map_err(broken)? {
-                Some(Reply::Progress(progress)) => return Ok(News::Progress(progress)),
-                Some(Reply::Ended(worker)) => return Ok(News::Over(worker)),
-                Some(other) => return Err(refusal(other)),
+            match client.connection.reader.message().await.map_err(connection_error)? {
+                Some(Reply::Progress(progress)) => return Ok(WatchEvent::Progress(progress)),
+                Some(Reply::Ended(worker)) => return Ok(WatchEvent::Finished(worker)),
+                Some(other) => return Err(reply_error(other)),
                 // A closed socket says nothing about the worker.
-                None => self.line = None,
+                None => self.client = None,
             }
         }
     }
 
-    /// A line to the keeper; or, once there is nothing more to wait for, the worker.
-    async fn connect(&self) -> Result<Result<Line, Worker>, HostError> {
+    /// A connection to the keeper, or the worker once there is nothing more to wait for.
+    async fn connect(&self) -> Result<Result<KeeperClient, Worker>, HostError> {
         let (mut backoff, mut awaited_since) = (Backoff::default(), None);
         let mut orphan: Option<os::ExitWatch> = None;
         let mut dialled = false;
         loop {
-            let worker = self.look().await?;
+            let worker = self.read_worker().await?;
             let verdict = &worker.verdict;
             if keeper_runs(verdict) || keeper_may_know(verdict) && !dialled {
-                if let Some(line) = self.host.dial(&self.id).await? {
-                    return line.ask(&self.request, &[]).await.map(Ok);
+                if let Some(client) = self.host.dial(&self.id).await? {
+                    return client.ask(&self.request, &[]).await.map(Ok);
                 }
                 dialled = true;
                 // A keeper's thread can die in a program that lives on, and then no receipt comes.
                 if *verdict == Verdict::Unverifiable(Reason::AwaitingReceipt)
-                    && awaited_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE
+                    && awaited_since.get_or_insert_with(Instant::now).elapsed() > KEEPER_TIMEOUT
                 {
                     return Ok(Err(worker));
                 }
@@ -110,15 +113,15 @@ impl Watch {
         }
     }
 
-    /// An exit is among the events by the time that this has seen it.
-    async fn look(&self) -> Result<Worker, HostError> {
-        let look = self.host.on_disk(&self.id, |home, id| {
-            let worker = home.look(id);
+    /// Reads the worker from the disk, and announces its exit if its keeper has not.
+    async fn read_worker(&self) -> Result<Worker, HostError> {
+        let read_worker = self.host.on_disk(&self.id, |home, id| {
+            let worker = home.read_worker(id);
             if let Some(ending) = worker.verdict.ending() {
-                home.wind_up_for_keeper(id, ending);
+                home.finalize_and_settle(id, ending);
             }
             Ok::<_, HostError>(worker)
         });
-        look.await
+        read_worker.await
     }
 }

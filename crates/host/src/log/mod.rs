@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use {capture::Capture, reader::Reader, writer::Writer};
 
 const OUTPUT: &str = "out";
-const TURNS: &str = "err";
+const SWITCHES: &str = "err";
 const HEADER: &str = "log.json";
 pub(crate) const OPEN: &str = "open";
 

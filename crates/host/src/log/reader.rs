@@ -1,4 +1,4 @@
-//! Anybody's end of a log. It takes no lock, and works while the keeper writes and trims.
+//! Reads a log. It takes no lock, and works while the keeper writes and trims.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -8,7 +8,7 @@ use std::path::Path;
 use exeunt_detached::report;
 use exeunt_exit_evidence::StorageError;
 
-use super::{HEADER, Header, OUTPUT, TURNS};
+use super::{HEADER, Header, OUTPUT, SWITCHES};
 use crate::segments::Segments;
 use crate::{Piece, Stream, stored};
 
@@ -18,7 +18,7 @@ const PIECE: u64 = 256 << 10;
 #[derive(Debug)]
 pub(crate) struct Reader {
     output: Segments,
-    turns: Segments,
+    switches: Segments,
     limit: u64,
     /// The disk holds somewhat more than the limit. What lies before this counts as dropped.
     floor: u64,
@@ -30,14 +30,14 @@ pub(crate) struct Reader {
 struct Segment {
     start: u64,
     file: File,
-    turns_file: Option<File>,
-    turns: Vec<u8>,
+    switches_file: Option<File>,
+    switches: Vec<u8>,
 }
 
 impl Reader {
     /// Opens the log at offset 0, and says where it ends now. A log that is gone is empty.
     pub(crate) fn open(dir: &Path) -> Result<(Self, u64), StorageError> {
-        let (output, turns) = (Segments::new(dir, OUTPUT), Segments::new(dir, TURNS));
+        let (output, switches) = (Segments::new(dir, OUTPUT), Segments::new(dir, SWITCHES));
         let end = output.end()?;
         let header: Option<Header> = match stored::read(&dir.join(HEADER)) {
             Err(newer) if newer.cause().kind() == io::ErrorKind::Unsupported => return Err(newer),
@@ -46,7 +46,7 @@ impl Reader {
         };
         let limit = header.map_or(u64::MAX, |header| header.limit);
         let floor = end.saturating_sub(limit);
-        Ok((Self { output, turns, limit, floor, position: 0, current: None }, end))
+        Ok((Self { output, switches, limit, floor, position: 0, current: None }, end))
     }
 
     /// Where the files end now.
@@ -153,28 +153,29 @@ impl Reader {
     }
 
     fn open_segment(&self, start: u64) -> Result<Option<Segment>, StorageError> {
-        let turns_file = self.turns.open(start)?;
+        let switches_file = self.switches.open(start)?;
         let file = self.output.open(start)?;
-        Ok(file.map(|file| Segment { start, file, turns_file, turns: Vec::new() }))
+        Ok(file.map(|file| Segment { start, file, switches_file, switches: Vec::new() }))
     }
 
     fn read_current(&mut self, end: u64) -> Result<Option<Piece>, StorageError> {
         let (Some(segment), offset) = (&mut self.current, self.position) else { return Ok(None) };
         let failed = || StorageError::of("read in", self.output.dir());
-        if segment.turns_file.is_none() {
-            segment.turns_file = self.turns.open(segment.start)?;
-            // The keeper may have made the turns and dropped the segment since we last looked.
-            if segment.turns_file.is_none() && !self.output.path(segment.start).exists() {
+        if segment.switches_file.is_none() {
+            segment.switches_file = self.switches.open(segment.start)?;
+            // The keeper may have made the switches file and dropped the segment since we last
+            // looked.
+            if segment.switches_file.is_none() && !self.output.path(segment.start).exists() {
                 return Ok(None);
             }
         }
-        if let Some(file) = &mut segment.turns_file {
-            file.read_to_end(&mut segment.turns).map_err(failed())?;
+        if let Some(file) = &mut segment.switches_file {
+            file.read_to_end(&mut segment.switches).map_err(failed())?;
         }
-        let (turns, _) = segment.turns.as_chunks();
-        let passed = turns.partition_point(|&turn| u64::from_le_bytes(turn) <= offset);
+        let (switches, _) = segment.switches.as_chunks();
+        let passed = switches.partition_point(|&switch| u64::from_le_bytes(switch) <= offset);
         let stream = if passed % 2 == 0 { Stream::Stdout } else { Stream::Stderr };
-        let until = turns.get(passed).map_or(end, |&turn| u64::from_le_bytes(turn).min(end));
+        let until = switches.get(passed).map_or(end, |&switch| u64::from_le_bytes(switch).min(end));
 
         let mut bytes = vec![0; until.saturating_sub(offset).min(PIECE) as usize];
         let len = segment.file.read_at(&mut bytes, offset - segment.start).map_err(failed())?;

@@ -1,4 +1,4 @@
-//! The keeper's end of a log.
+//! Writes a log.
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
@@ -10,7 +10,7 @@ use std::path::Path;
 use exeunt_detached::{ignore, report};
 use exeunt_exit_evidence::StorageError;
 
-use super::{Capture, HEADER, Header, OPEN, OUTPUT, TURNS};
+use super::{Capture, HEADER, Header, OPEN, OUTPUT, SWITCHES};
 use crate::segments::{Segments, unless_missing};
 use crate::{Stream, os, stored};
 
@@ -19,18 +19,18 @@ const PARTS: u64 = 8;
 /// A smaller file would take no less of the disk.
 const SMALLEST_SEGMENT: u64 = 4096;
 /// Each failed write ends a segment. Past this many, the oldest goes whatever the limit.
-const MOST_SEGMENTS: usize = 64;
+const MAX_SEGMENTS: usize = 64;
 /// The most that is gathered for one write.
 const GATHERED: usize = 64 << 10;
-/// The disk is set to work on a pipe's output in steps of this, so that the exit has little to wait
-/// for. A terminal holds too little to hide that pause from its worker.
+/// Writeback of piped output starts after each this many bytes, so that the sync at the exit is
+/// short. A terminal's buffer is too small to hide that pause from its worker.
 const WRITE_BEHIND: u64 = 2 << 20;
 
 /// Counts every byte, and stores what the disk will take. A failing disk never holds the worker up.
 #[derive(Debug)]
 pub(crate) struct Writer {
     output: Segments,
-    turns: Segments,
+    switches: Segments,
     limit: u64,
     starts: VecDeque<u64>,
     /// Absent before the first byte, and after a failed write.
@@ -50,7 +50,7 @@ pub(crate) struct Writer {
 struct Segment {
     start: u64,
     file: File,
-    turns: Option<File>,
+    switches: Option<File>,
     stream: Stream,
 }
 
@@ -59,7 +59,7 @@ impl Writer {
         stored::write(&dir.join(HEADER), &Header { limit })?;
         Ok(Self {
             output: Segments::new(dir, OUTPUT),
-            turns: Segments::new(dir, TURNS),
+            switches: Segments::new(dir, SWITCHES),
             limit,
             starts: VecDeque::new(),
             current: None,
@@ -74,7 +74,7 @@ impl Writer {
 
     /// Goes on in the same directory, by another path to it.
     pub(crate) fn use_path(&mut self, dir: &Path) {
-        (self.output, self.turns) = (Segments::new(dir, OUTPUT), Segments::new(dir, TURNS));
+        (self.output, self.switches) = (Segments::new(dir, OUTPUT), Segments::new(dir, SWITCHES));
     }
 
     /// Copies the first `limit` bytes of stdout to a [`Capture`].
@@ -106,7 +106,7 @@ impl Writer {
             && self.end <= self.limit
             && let Some(segment) = &self.current
         {
-            ignore(os::start_writeback(&segment.file), "the sync at the end has the last word");
+            ignore(os::start_writeback(&segment.file), "the sync at the exit reports any error");
         }
     }
 
@@ -215,7 +215,7 @@ impl Writer {
         let is_there = self.output.dir().join(HEADER).try_exists().unwrap_or(true);
         if let Some((start, stream)) = self.closed.take().filter(|_| is_there) {
             let file = report(self.output.create(start), "open a worker's log again");
-            self.current = file.map(|file| Segment { start, file, turns: None, stream });
+            self.current = file.map(|file| Segment { start, file, switches: None, stream });
         }
         is_there
     }
@@ -227,14 +227,15 @@ impl Writer {
             Some(_) | None => self.begin_segment()?,
         };
         let segment = self.current.insert(segment);
-        // The turn is written first, so that no reader sees bytes without knowing whose they are.
+        // The switch of stream is written first, so that no reader sees bytes without knowing their
+        // stream.
         if segment.stream != stream {
-            let turns = match &mut segment.turns {
-                Some(turns) => turns,
-                None => segment.turns.insert(self.turns.create(segment.start)?),
+            let switches = match &mut segment.switches {
+                Some(switches) => switches,
+                None => segment.switches.insert(self.switches.create(segment.start)?),
             };
-            let noted = turns.write_all(&self.end.to_le_bytes());
-            noted.map_err(StorageError::of("write in", self.turns.dir()))?;
+            let noted = switches.write_all(&self.end.to_le_bytes());
+            noted.map_err(StorageError::of("write in", self.switches.dir()))?;
             segment.stream = stream;
         }
         segment.file.write_all(bytes).map_err(StorageError::of("write in", self.output.dir()))
@@ -243,7 +244,7 @@ impl Writer {
     fn begin_segment(&mut self) -> Result<Segment, StorageError> {
         let oldest_kept = self.end.saturating_sub(self.limit);
         while self.starts.get(1).is_some_and(|&next| next <= oldest_kept)
-            || self.starts.len() >= MOST_SEGMENTS
+            || self.starts.len() >= MAX_SEGMENTS
         {
             if let Some(oldest) = self.starts.pop_front() {
                 self.remove(oldest);
@@ -251,10 +252,10 @@ impl Writer {
         }
         let file = self.output.create(self.end)?;
         self.starts.push_back(self.end);
-        Ok(Segment { start: self.end, file, turns: None, stream: Stream::Stdout })
+        Ok(Segment { start: self.end, file, switches: None, stream: Stream::Stdout })
     }
 
-    /// What the segment holds stays true, but nothing can follow it there.
+    /// Ends the segment after a failed write. Its bytes stay readable, and an empty one is removed.
     fn abandon_segment(&mut self) {
         if let Some(segment) = self.current.take()
             && segment.file.metadata().is_ok_and(|file| file.len() == 0)
@@ -265,8 +266,8 @@ impl Writer {
     }
 
     fn remove(&self, start: u64) {
-        // In this order, a reader that finds the output has found its turns too.
-        report(self.output.remove(start).and_then(|()| self.turns.remove(start)), "trim a log");
+        // In this order, a reader that finds the output finds its switches too.
+        report(self.output.remove(start).and_then(|()| self.switches.remove(start)), "trim a log");
     }
 
     fn sync(&mut self) -> Result<(), StorageError> {
@@ -279,7 +280,7 @@ impl Writer {
             None => self.begin_segment().map(|segment| self.current = Some(segment)),
         };
         for &start in &self.starts {
-            self.turns.sync(start)?;
+            self.switches.sync(start)?;
             self.output.sync(start)?;
         }
         let dir = self.output.dir();

@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use exeunt_detached::ignore;
@@ -43,7 +42,7 @@ pub(crate) fn marked(mark: &str) -> Vec<ProcessId> {
     };
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    // Each is pinned down before its mark is read, so a pid that changes hands names no stranger.
+    // The start time is read before the environment, so a reused pid cannot match by mistake.
     pids.flat_map(ProcessId::of).flatten().filter(is_marked).collect()
 }
 
@@ -53,32 +52,6 @@ pub(crate) fn start_writeback(file: &File) -> io::Result<()> {
     match unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
-    }
-}
-
-/// A name for a socket that fits an address, however deep its directory lies.
-#[derive(Debug)]
-pub(crate) struct SocketPath {
-    path: PathBuf,
-    _dir: Option<File>,
-}
-
-impl SocketPath {
-    pub(crate) fn new(path: &Path) -> io::Result<Self> {
-        match (SocketAddr::from_pathname(path), path.parent(), path.file_name()) {
-            (Err(_), Some(dir), Some(name)) => {
-                let dir = File::open(dir)?;
-                let path = Path::new(DESCRIPTORS).join(dir.as_raw_fd().to_string()).join(name);
-                Ok(Self { path, _dir: Some(dir) })
-            }
-            _ => Ok(Self { path: path.to_owned(), _dir: None }),
-        }
-    }
-}
-
-impl AsRef<Path> for SocketPath {
-    fn as_ref(&self) -> &Path {
-        &self.path
     }
 }
 

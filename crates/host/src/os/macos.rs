@@ -47,22 +47,6 @@ pub(crate) fn marked(_: &str) -> Vec<exeunt_pty_supervisor::ProcessId> {
     Vec::new()
 }
 
-/// There is no way around the limit of an address, so the state directory's path must be short.
-#[derive(Debug)]
-pub(crate) struct SocketPath(PathBuf);
-
-impl SocketPath {
-    pub(crate) fn new(path: &Path) -> io::Result<Self> {
-        Ok(Self(path.to_owned()))
-    }
-}
-
-impl AsRef<Path> for SocketPath {
-    fn as_ref(&self) -> &Path {
-        &self.0
-    }
-}
-
 #[derive(Debug)]
 pub(crate) struct ExitWatch(Infallible);
 

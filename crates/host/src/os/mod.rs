@@ -8,14 +8,14 @@ mod native;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, RawFd};
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{SocketAddr, UnixStream};
+use std::path::{Path, PathBuf};
 
 use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, setsid, umask};
 
 pub(crate) use native::{
-    DirWatch, ExitWatch, SocketPath, first_argument, marked, path_through, start_writeback,
-    this_program,
+    DirWatch, ExitWatch, first_argument, marked, path_through, start_writeback, this_program,
 };
 
 /// Every signal that would end or suspend a keeper, but for those that report its own crash and the
@@ -31,7 +31,7 @@ fn ignored_signals() -> impl Iterator<Item = libc::c_int> {
     ending.into_iter().chain(timers_and_limits).chain(suspending).chain(native::other_signals())
 }
 
-/// What a keeper keeps of the process that made it.
+/// What a keeper inherits from the client that started it.
 #[derive(Debug)]
 pub(crate) struct Inheritance {
     pub socket: UnixStream,
@@ -41,7 +41,7 @@ pub(crate) struct Inheritance {
 /// Leaves the caller's session, descriptors and signal state, and stops being its child.
 ///
 /// This must run before the process has started a thread or opened a file of its own.
-pub(crate) fn leave_caller() -> io::Result<Inheritance> {
+pub(crate) fn daemonize() -> io::Result<Inheritance> {
     close_inherited()?;
     // SAFETY: There is one thread, so the child is in no state that the parent was not in.
     match unsafe { libc::fork() } {
@@ -111,4 +111,30 @@ pub(crate) fn allow_descriptors(wanted: u64) -> io::Result<u64> {
 /// The worker that this process runs in, if any.
 pub(crate) fn enclosing_worker() -> Option<crate::evidence::WorkerId> {
     std::env::var(crate::WORKER_ID_VARIABLE).ok()?.parse().ok()
+}
+
+/// A path to a socket that fits in an address. On macOS its directory's path must be short anyway.
+#[derive(Debug)]
+pub(crate) struct SocketPath {
+    path: PathBuf,
+    _dir: Option<File>,
+}
+
+impl SocketPath {
+    pub(crate) fn new(path: &Path) -> io::Result<Self> {
+        if SocketAddr::from_pathname(path).is_err()
+            && let (Some(dir), Some(name)) = (path.parent(), path.file_name())
+            && let dir = File::open(dir)?
+            && let Some(short) = path_through(&dir)
+        {
+            return Ok(Self { path: short.join(name), _dir: Some(dir) });
+        }
+        Ok(Self { path: path.to_owned(), _dir: None })
+    }
+}
+
+impl AsRef<Path> for SocketPath {
+    fn as_ref(&self) -> &Path {
+        &self.path
+    }
 }

@@ -1,6 +1,7 @@
-//! An attachment that outlasts its link. Output is resumed; input is accounted for, never resent.
+//! An attachment that survives a lost link. Output is resumed. Lost input is reported, and never
+//! resent.
 //!
-//! It is the reader of the output who reconnects, and gives the writer its new channel.
+//! The output stream does the reconnecting, and hands the new channel to the input sink.
 
 use std::sync::Arc;
 use std::{future, mem};
@@ -17,13 +18,13 @@ use super::RemoteHost;
 use super::exchange::{Exchange, Replies};
 use crate::Notice;
 use crate::wire::channel::{Message, Sender};
-use crate::wire::message::{Gesture, Request, Resume, Seen};
+use crate::wire::message::{AttachItem, Request, Resume, ViewerMessage};
 
-/// What the two directions share.
+/// The state of the input, which the output stream and the input sink share.
 #[derive(Default)]
-struct Keyboard {
+struct InputState {
     /// Absent while the link is down.
-    line: Option<Arc<InputLine>>,
+    channel: Option<Arc<InputChannel>>,
     /// A pipe closes with the link, and no later one opens it again.
     is_pipe: bool,
     has_ended: bool,
@@ -34,7 +35,7 @@ struct Keyboard {
     dropped: u64,
 }
 
-struct InputLine {
+struct InputChannel {
     sender: tokio::sync::Mutex<Sender>,
     _slot: Arc<OwnedSemaphorePermit>,
 }
@@ -43,18 +44,18 @@ struct Viewer {
     host: RemoteHost,
     id: WorkerId,
     view: View,
-    keyboard: Arc<Mutex<Keyboard>>,
+    input_state: Arc<Mutex<InputState>>,
     /// Absent while the link is down.
     replies: Option<Replies>,
-    place: Resume,
+    position: Resume,
 }
 
 impl RemoteHost {
     pub(super) async fn view(&self, id: WorkerId, view: View) -> Result<Attachment, HostError> {
         let request =
             Request::Attach { id: id.clone(), view: view.clone().offsets(true), resume: None };
-        let ((), exchange) = self.insist(&request).await?;
-        Ok(self.attachment(id, view, Keyboard::default(), Resume::Repaint, Some(exchange)))
+        let ((), exchange) = self.open_with_retry(&request).await?;
+        Ok(self.attachment(id, view, InputState::default(), Resume::Repaint, Some(exchange)))
     }
 
     /// There is no exchange if the start's reply was lost.
@@ -65,26 +66,32 @@ impl RemoteHost {
         exchange: Option<Exchange>,
     ) -> Attachment {
         let is_pipe = worker.run.as_ref().is_some_and(|run| !run.notes.pty);
-        let keyboard = Keyboard { is_pipe, ..Keyboard::default() };
+        let input_state = InputState { is_pipe, ..InputState::default() };
         if is_pipe && exchange.is_none() {
-            self.linker.tell(Notice::InputCut);
+            self.connector.notify(Notice::InputCut);
         }
-        let place = Resume::From { offset: 0, shown: 0 };
-        self.attachment(worker.id.clone(), view, keyboard, place, exchange)
+        let position = Resume::From { offset: 0, shown: 0 };
+        self.attachment(worker.id.clone(), view, input_state, position, exchange)
     }
 
     fn attachment(
         &self,
         id: WorkerId,
         view: View,
-        keyboard: Keyboard,
-        place: Resume,
+        input_state: InputState,
+        position: Resume,
         exchange: Option<Exchange>,
     ) -> Attachment {
-        let (host, keyboard) = (self.clone(), Arc::new(Mutex::new(keyboard)));
-        let mut viewer =
-            Viewer { host, id, view, keyboard: Arc::clone(&keyboard), replies: None, place };
-        viewer.replies = exchange.map(|exchange| viewer.take_up(exchange, true));
+        let (host, input_state) = (self.clone(), Arc::new(Mutex::new(input_state)));
+        let mut viewer = Viewer {
+            host,
+            id,
+            view,
+            input_state: Arc::clone(&input_state),
+            replies: None,
+            position,
+        };
+        viewer.replies = exchange.map(|exchange| viewer.use_exchange(exchange, true));
         let output = stream::try_unfold(Some(viewer), async |viewer| {
             let Some(mut viewer) = viewer else { return Ok(None) };
             Ok(viewer.next().await?.map(|shown| {
@@ -92,10 +99,11 @@ impl RemoteHost {
                 (shown, goes_on.then_some(viewer))
             }))
         });
-        // The host is what keeps the link, so each direction holds it.
-        let input = sink::unfold((self.clone(), keyboard), async |(host, keyboard), typed| {
-            pass_on(&keyboard, typed).await.map(|()| (host, keyboard))
-        });
+        // The link closes when its host is dropped, so each direction holds the host.
+        let input =
+            sink::unfold((self.clone(), input_state), async |(host, input_state), typed| {
+                pass_on(&input_state, typed).await.map(|()| (host, input_state))
+            });
         Attachment { output: output.boxed(), input: Box::pin(input) }
     }
 }
@@ -104,7 +112,7 @@ impl Viewer {
     async fn next(&mut self) -> Result<Option<Shown>, HostError> {
         loop {
             let Some(replies) = &mut self.replies else {
-                self.replies = Some(self.rejoin().await?);
+                self.replies = Some(self.reattach().await?);
                 continue;
             };
             match replies.item().await {
@@ -114,131 +122,139 @@ impl Viewer {
                     }
                 }
                 Ok(None) => return Ok(None),
-                Err(miss) => {
+                Err(failure) => {
                     self.replies = None;
-                    self.account_for_input();
-                    self.host.recover(miss).await?;
+                    self.report_lost_input();
+                    self.host.recover(failure).await?;
                 }
             }
         }
     }
 
-    fn note(&mut self, seen: Seen, bytes: Vec<u8>) -> Option<Shown> {
+    fn note(&mut self, seen: AttachItem, bytes: Vec<u8>) -> Option<Shown> {
         match seen {
-            Seen::Output(stream) => {
-                if let Resume::From { shown, .. } = &mut self.place {
+            AttachItem::Output(stream) => {
+                if let Resume::From { shown, .. } = &mut self.position {
                     *shown += bytes.len() as u64;
                 }
                 Some(Shown::Output(stream, bytes))
             }
-            Seen::Repaint => {
-                self.place = Resume::Repaint;
+            AttachItem::Repaint => {
+                self.position = Resume::Repaint;
                 Some(Shown::Repaint)
             }
-            Seen::Reached(offset) => {
-                self.place = Resume::From { offset, shown: 0 };
+            AttachItem::Reached(offset) => {
+                self.position = Resume::From { offset, shown: 0 };
                 self.view.offsets.then_some(Shown::Reached(offset))
             }
-            Seen::Missed(gap) => Some(Shown::Missed(gap)),
-            Seen::Taken(bytes) => {
-                self.keyboard.lock().taken = bytes;
+            AttachItem::Missed(gap) => Some(Shown::Missed(gap)),
+            AttachItem::Taken(bytes) => {
+                self.input_state.lock().taken = bytes;
                 None
             }
-            Seen::Ended(worker) => Some(Shown::Ended(worker)),
+            AttachItem::Ended(worker) => Some(Shown::Ended(worker)),
         }
     }
 
-    fn account_for_input(&self) {
-        let mut keyboard = self.keyboard.lock();
-        let unknown = mem::take(&mut keyboard.sent).saturating_sub(mem::take(&mut keyboard.taken));
-        let is_cut = keyboard.line.take().is_some() && keyboard.is_pipe && !keyboard.has_ended;
-        drop(keyboard);
+    fn report_lost_input(&self) {
+        let mut input_state = self.input_state.lock();
+        let unknown =
+            mem::take(&mut input_state.sent).saturating_sub(mem::take(&mut input_state.taken));
+        let is_cut =
+            input_state.channel.take().is_some() && input_state.is_pipe && !input_state.has_ended;
+        drop(input_state);
         if unknown > 0 {
-            self.host.linker.tell(Notice::InputUnknown(unknown));
+            self.host.connector.notify(Notice::InputUnknown(unknown));
         }
         if is_cut {
-            self.host.linker.tell(Notice::InputCut);
+            self.host.connector.notify(Notice::InputCut);
         }
     }
 
-    async fn rejoin(&mut self) -> Result<Replies, HostError> {
-        let asked = self.keyboard.lock().size;
-        let view = asked.into_iter().fold(self.view.clone(), View::size);
+    async fn reattach(&mut self) -> Result<Replies, HostError> {
+        let asked = self.input_state.lock().size;
+        let mut view = self.view.clone();
+        view.size = asked.or(view.size);
         let mut joined = None;
-        // Insisting can take more notices and prompts, so the wish is asked for again afterwards.
+        // Reconnecting may show more notices and prompts, so the attendant is asked again afterwards.
         let mut exchange = loop {
-            let wishes_repaint = self.host.linker.settings.attendant.take_repaint_wish();
+            let needs_repaint = self.host.connector.settings.attendant.take_repaint_wish();
             match joined.take() {
-                Some(exchange) if !wishes_repaint || self.place == Resume::Repaint => {
+                Some(exchange) if !needs_repaint || self.position == Resume::Repaint => {
                     break exchange;
                 }
-                _ if wishes_repaint => self.place = Resume::Repaint,
+                _ if needs_repaint => self.position = Resume::Repaint,
                 _ => {}
             }
-            let (id, view, resume) = (self.id.clone(), view.clone(), Some(self.place));
-            let ((), exchange) = self.host.insist(&Request::Attach { id, view, resume }).await?;
+            let (id, view, resume) = (self.id.clone(), view.clone(), Some(self.position));
+            let ((), exchange) =
+                self.host.open_with_retry(&Request::Attach { id, view, resume }).await?;
             joined = Some(exchange);
         };
-        let since = self.keyboard.lock().size.filter(|&now| Some(now) != asked);
+        let since = self.input_state.lock().size.filter(|&now| Some(now) != asked);
         if let Some(size) = since {
-            let resized = Message::new(&Gesture::Resized(size), Vec::new())?;
+            let resized = Message::new(&ViewerMessage::Resized(size), Vec::new())?;
             ignore(exchange.sender.send(&resized).await, "the next channel is told instead");
         }
-        let is_pipe = self.keyboard.lock().is_pipe;
-        let replies = self.take_up(exchange, !is_pipe);
-        if let dropped @ 1.. = { mem::take(&mut self.keyboard.lock().dropped) } {
-            self.host.linker.tell(Notice::InputDropped(dropped));
+        let is_pipe = self.input_state.lock().is_pipe;
+        let replies = self.use_exchange(exchange, !is_pipe);
+        if let dropped @ 1.. = { mem::take(&mut self.input_state.lock().dropped) } {
+            self.host.connector.notify(Notice::InputDropped(dropped));
             // The repaint may be here already. Shown first, it would have the notice written over it.
             tokio::task::yield_now().await;
         }
         Ok(replies)
     }
 
-    fn take_up(&self, Exchange { sender, mut replies }: Exchange, takes_input: bool) -> Replies {
-        let mut keyboard = self.keyboard.lock();
+    fn use_exchange(
+        &self,
+        Exchange { sender, mut replies }: Exchange,
+        takes_input: bool,
+    ) -> Replies {
+        let mut input_state = self.input_state.lock();
         // A terminal keeps the narrow window, so that a flood stops soon after Ctrl-C.
-        if keyboard.is_pipe || self.view.lossless {
+        if input_state.is_pipe || self.view.lossless {
             replies.widen();
         }
-        let line = InputLine { sender: sender.into(), _slot: Arc::clone(&replies.slot) };
-        keyboard.line = takes_input.then(|| Arc::new(line));
+        let channel = InputChannel { sender: sender.into(), _slot: Arc::clone(&replies.slot) };
+        input_state.channel = takes_input.then(|| Arc::new(channel));
         replies
     }
 }
 
-async fn pass_on(keyboard: &Mutex<Keyboard>, typed: Typed) -> Result<(), HostError> {
-    let (gesture, bytes) = match typed {
-        Typed::Keys(bytes) => (Gesture::Keys, bytes),
-        Typed::Report(bytes) => (Gesture::Report, bytes),
-        Typed::Resized(size) => (Gesture::Resized(size), Vec::new()),
-        Typed::Eof => (Gesture::Eof, Vec::new()),
+async fn pass_on(input_state: &Mutex<InputState>, typed: Typed) -> Result<(), HostError> {
+    let (action, bytes) = match typed {
+        Typed::Keys(bytes) => (ViewerMessage::Keys, bytes),
+        Typed::Report(bytes) => (ViewerMessage::Report, bytes),
+        Typed::Resized(size) => (ViewerMessage::Resized(size), Vec::new()),
+        Typed::Eof => (ViewerMessage::Eof, Vec::new()),
         other => return Err(HostError::Unsupported(format!("{other:?}"))),
     };
-    let message = Message::new(&gesture, bytes)?;
-    let (line, is_pipe) = keyboard.lock().admit(&gesture, message.bytes.len() as u64);
+    let message = Message::new(&action, bytes)?;
+    let (channel, is_pipe) = input_state.lock().admit(&action, message.bytes.len() as u64);
     let mut is_sent = false;
-    if let Some(line) = line {
-        let mut sender = line.sender.lock().await;
+    if let Some(channel) = channel {
+        let mut sender = channel.sender.lock().await;
         // The flush lets a client exit as soon as it has typed.
         is_sent = sender.send(&message).await.is_ok() && sender.flush().await.is_ok();
     }
     if is_pipe && !is_sent {
-        // Taking no more holds back whoever feeds us. It is for the output to say why.
+        // Block, so that the sender stops. The output stream reports why.
         future::pending::<()>().await;
     }
     Ok(())
 }
 
-impl Keyboard {
+impl InputState {
     /// Keys that find the link down are dropped: they were meant for a screen that may have changed.
-    fn admit(&mut self, gesture: &Gesture, len: u64) -> (Option<Arc<InputLine>>, bool) {
-        match (gesture, &self.line) {
-            (Gesture::Resized(size), _) => self.size = Some(*size),
-            (Gesture::Eof, _) => self.has_ended = true,
-            (Gesture::Keys | Gesture::Report, Some(_)) => self.sent += len,
-            (Gesture::Keys, None) if !self.is_pipe => self.dropped += len,
-            (Gesture::Keys | Gesture::Report, None) => {}
+    fn admit(&mut self, action: &ViewerMessage, len: u64) -> (Option<Arc<InputChannel>>, bool) {
+        match (action, &self.channel) {
+            (ViewerMessage::Resized(size), _) => self.size = Some(*size),
+            (ViewerMessage::Eof, _) => self.has_ended = true,
+            (ViewerMessage::Keys | ViewerMessage::Report, Some(_)) => self.sent += len,
+            (ViewerMessage::Keys, None) if !self.is_pipe => self.dropped += len,
+            (ViewerMessage::Keys | ViewerMessage::Report, None) => {}
         }
-        (self.line.clone(), self.is_pipe)
+        (self.channel.clone(), self.is_pipe)
     }
 }

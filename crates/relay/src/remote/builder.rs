@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::RemoteHost;
-use super::link::Linker;
-use crate::attendant::Nobody;
+use super::link::Connector;
+use crate::attendant::Unattended;
 use crate::{Attendant, Transport};
 
 /// Makes a [`RemoteHost`]. See [`RemoteHost::builder`].
@@ -22,18 +22,18 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// How long a link may be silent, where nobody says otherwise.
+    /// The default for [`patience`](Self::patience).
     pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(20);
-    /// How long a lost link is tried again, where nobody says otherwise.
+    /// The default for [`reconnect_for`](Self::reconnect_for).
     pub const DEFAULT_RECONNECT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 
     pub(super) fn new(name: String, transport: Transport) -> Self {
         let (patience, reconnect_for) = (Self::DEFAULT_PATIENCE, Self::DEFAULT_RECONNECT_FOR);
-        let attendant = Arc::new(Nobody);
+        let attendant = Arc::new(Unattended);
         Self { name, transport, attendant, patience, connect_timeout: None, reconnect_for }
     }
 
-    /// Who hears of lost links and lost input, and lends a terminal for prompts.
+    /// Who is told of lost links and lost input, and provides a terminal for prompts.
     pub fn attendant(self, attendant: Arc<dyn Attendant>) -> Self {
         Self { attendant, ..self }
     }
@@ -42,28 +42,28 @@ impl Builder {
     ///
     /// Heartbeats come four times as often, and the pause between reconnects grows to half of it.
     pub fn patience(self, patience: Duration) -> Self {
-        Self { patience: within_reason(patience), ..self }
+        Self { patience: clamp_timeout(patience), ..self }
     }
 
     /// How long a link may take to be made, within the same bounds. By default, the patience.
     ///
     /// The time that a person takes over a prompt does not count.
     pub fn connect_timeout(self, limit: Duration) -> Self {
-        Self { connect_timeout: Some(within_reason(limit)), ..self }
+        Self { connect_timeout: Some(clamp_timeout(limit)), ..self }
     }
 
-    /// How long waits, feeds and attachments try to mend a lost link before they fail.
+    /// How long waits, feeds and attachments try to reconnect before they fail.
     pub fn reconnect_for(self, limit: Duration) -> Self {
         Self { reconnect_for: limit, ..self }
     }
 
     /// The host. Nothing is connected until it is asked something.
     pub fn build(self) -> RemoteHost {
-        RemoteHost { linker: Arc::new(Linker::new(self)), pin: Arc::default() }
+        RemoteHost { connector: Arc::new(Connector::new(self)), pin: Arc::default() }
     }
 }
 
-fn within_reason(limit: Duration) -> Duration {
+fn clamp_timeout(limit: Duration) -> Duration {
     limit.clamp(Duration::from_millis(100), Duration::from_secs(60 * 60))
 }
 

@@ -10,13 +10,13 @@ use serde::de::DeserializeOwned;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::RemoteHost;
-use super::link::{LASTING, Link};
+use super::link::{Link, MAX_LONG_REQUESTS};
 use crate::wire::channel::{Channel, Message, Receiver, Sender};
 use crate::wire::message::{Reply, Request};
 
-/// How a request came to nothing. None of these says anything about a worker.
+/// Why a request got no answer. None of these says anything about a worker.
 #[derive(Debug)]
-pub(super) enum Miss {
+pub(super) enum RequestError {
     /// It was refused, here or by the host.
     Refused(HostError),
     /// There was no link to send it on.
@@ -25,9 +25,11 @@ pub(super) enum Miss {
     Unanswered(HostError),
 }
 
-impl From<Miss> for HostError {
-    fn from(miss: Miss) -> Self {
-        let (Miss::Refused(error) | Miss::Unsent(error) | Miss::Unanswered(error)) = miss;
+impl From<RequestError> for HostError {
+    fn from(failure: RequestError) -> Self {
+        let (RequestError::Refused(error)
+        | RequestError::Unsent(error)
+        | RequestError::Unanswered(error)) = failure;
         error
     }
 }
@@ -51,22 +53,22 @@ impl RemoteHost {
         &self,
         request: &Request,
         bytes: Vec<u8>,
-    ) -> Result<(T, Exchange), Miss> {
-        let link = self.linker.link().await.map_err(Miss::Unsent)?;
+    ) -> Result<(T, Exchange), RequestError> {
+        let link = self.connector.link().await.map_err(RequestError::Unsent)?;
         let (expected, found) = (*self.pin.get_or_init(|| link.peer.identity), link.peer.identity);
         if expected != found {
-            return Err(Miss::Refused(HostError::HostChanged { expected, found }));
+            return Err(RequestError::Refused(HostError::HostChanged { expected, found }));
         }
         let (name, relay) = (request.name(), &link.peer.version);
         if !link.peer.requests.iter().any(|known| known == name) {
             let why = format!("the relay, of release {relay}, lacks `{name}`");
-            return Err(Miss::Refused(HostError::Unsupported(why)));
+            return Err(RequestError::Refused(HostError::Unsupported(why)));
         }
-        let ask = request.encode(expected, bytes).map_err(Miss::Refused)?;
+        let ask = request.encode(expected, bytes).map_err(RequestError::Refused)?;
 
-        let slot = Arc::new(slot_for(request, &link).await.map_err(Miss::Refused)?);
+        let slot = Arc::new(slot_for(request, &link).await.map_err(RequestError::Refused)?);
         let Channel { mut sender, receiver } =
-            link.mux.open().ok_or_else(|| Miss::Unsent(link.lost()))?;
+            link.mux.open().ok_or_else(|| RequestError::Unsent(link.lost()))?;
         let mut replies = Replies { receiver, link, slot };
         ignore(sender.send(&ask).await, "the reply, or its absence, says why");
         match replies.next().await? {
@@ -76,12 +78,15 @@ impl RemoteHost {
     }
 
     /// For a request that changes nothing, or nothing more the second time.
-    pub(super) async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T, HostError> {
+    pub(super) async fn query<T: DeserializeOwned>(
+        &self,
+        request: Request,
+    ) -> Result<T, HostError> {
         Ok(self.open(&request, Vec::new()).await?.0)
     }
 
     /// For a request that does something to a worker. It is never sent twice.
-    pub(super) async fn act<T: DeserializeOwned>(
+    pub(super) async fn command<T: DeserializeOwned>(
         &self,
         id: &WorkerId,
         request: Request,
@@ -89,41 +94,42 @@ impl RemoteHost {
     ) -> Result<T, HostError> {
         match self.open(&request, bytes).await {
             Ok((value, _)) => Ok(value),
-            Err(Miss::Unanswered(cause)) => {
+            Err(RequestError::Unanswered(cause)) => {
                 Err(HostError::ReplyLost { id: id.clone(), cause: cause.to_string() })
             }
-            Err(miss) => Err(miss.into()),
+            Err(failure) => Err(failure.into()),
         }
     }
 
     /// For a request that waits. It is sent again on each new link.
-    pub(super) async fn insist<T: DeserializeOwned>(
+    pub(super) async fn open_with_retry<T: DeserializeOwned>(
         &self,
         request: &Request,
     ) -> Result<(T, Exchange), HostError> {
         loop {
             match self.open(request, Vec::new()).await {
                 Ok(opened) => return Ok(opened),
-                Err(miss) => self.recover(miss).await?,
+                Err(failure) => self.recover(failure).await?,
             }
         }
     }
 
-    /// Succeeds once it makes sense to ask again.
-    pub(super) async fn recover(&self, miss: Miss) -> Result<(), HostError> {
-        match miss {
-            Miss::Refused(error) => Err(error),
-            Miss::Unsent(cause) | Miss::Unanswered(cause) => {
-                self.linker.mend(cause, self.linker.settings.reconnect_for).await
+    /// Reconnects after a lost link, so that the request can be sent again. A refusal is returned.
+    pub(super) async fn recover(&self, failure: RequestError) -> Result<(), HostError> {
+        match failure {
+            RequestError::Refused(error) => Err(error),
+            RequestError::Unsent(cause) | RequestError::Unanswered(cause) => {
+                self.connector.reconnect(cause, self.connector.settings.reconnect_for).await
             }
         }
     }
 }
 
-/// Requests that may last have places of their own, so that no number of them can keep out a stop.
+/// Takes a slot for the request. Long requests have their own pool, so they cannot block a stop.
 async fn slot_for(request: &Request, link: &Link) -> Result<OwnedSemaphorePermit, HostError> {
-    let full = || HostError::OverLimit(format!("at most {LASTING} waits and feeds may be open"));
-    let may_last = match request {
+    let full =
+        || HostError::OverLimit(format!("at most {MAX_LONG_REQUESTS} waits and feeds may be open"));
+    let is_long = match request {
         Request::Start(start) => start.view.is_some(),
         Request::Call(call) => call.kind() == CallKind::Wait,
         Request::WaitUntilGap { .. }
@@ -132,15 +138,17 @@ async fn slot_for(request: &Request, link: &Link) -> Result<OwnedSemaphorePermit
         | Request::Events { .. } => true,
         _ => false,
     };
-    match may_last {
-        true => Arc::clone(&link.lasting).try_acquire_owned().map_err(|_| full()),
-        false => Arc::clone(&link.brief).acquire_owned().await.map_err(|_| full()),
+    match is_long {
+        true => Arc::clone(&link.long_slots).try_acquire_owned().map_err(|_| full()),
+        false => Arc::clone(&link.short_slots).acquire_owned().await.map_err(|_| full()),
     }
 }
 
 impl Replies {
     /// The next item of a stream, with its bytes. Cancel-safe.
-    pub(super) async fn item<T: DeserializeOwned>(&mut self) -> Result<Option<(T, Vec<u8>)>, Miss> {
+    pub(super) async fn item<T: DeserializeOwned>(
+        &mut self,
+    ) -> Result<Option<(T, Vec<u8>)>, RequestError> {
         match self.next().await? {
             (Reply::Item(item), bytes) => Ok(Some((item, bytes))),
             (Reply::End, _) => Ok(None),
@@ -152,17 +160,18 @@ impl Replies {
         self.receiver.widen();
     }
 
-    async fn next<T: DeserializeOwned>(&mut self) -> Result<(Reply<T>, Vec<u8>), Miss> {
+    async fn next<T: DeserializeOwned>(&mut self) -> Result<(Reply<T>, Vec<u8>), RequestError> {
         let received = self.receiver.receive().await.map_err(|error| self.garbled(error))?;
-        let Message { json, bytes } = received.ok_or_else(|| Miss::Unanswered(self.link.lost()))?;
+        let Message { json, bytes } =
+            received.ok_or_else(|| RequestError::Unanswered(self.link.lost()))?;
         match serde_json::from_slice(&json).map_err(|error| self.garbled(error))? {
-            Reply::Error(refusal) => Err(Miss::Refused(refusal.into())),
+            Reply::Error(refusal) => Err(RequestError::Refused(refusal.into())),
             reply => Ok((reply, bytes)),
         }
     }
 
-    fn garbled(&self, why: impl ToString) -> Miss {
+    fn garbled(&self, why: impl ToString) -> RequestError {
         let detail = format!("cannot understand its reply: {}", why.to_string());
-        Miss::Unanswered(self.link.failed(LinkFault::Incompatible, detail))
+        RequestError::Unanswered(self.link.failed(LinkFault::Incompatible, detail))
     }
 }

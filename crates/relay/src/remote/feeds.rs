@@ -1,4 +1,4 @@
-//! Logs and events. Each item moves the request on, so that asking again gives just the rest.
+//! Logs and events. The request is updated after each item, so that a reconnect resumes there.
 
 use exeunt_exit_evidence::WorkerId;
 use exeunt_host_api::{Cursor, Event, Feed, HostError, LogQuery, Piece};
@@ -7,7 +7,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::RemoteHost;
 use super::exchange::Replies;
-use crate::wire::message::{Happened, Lenient, Logged, Request};
+use crate::wire::message::{EventItem, Lenient, LogItem, Request};
 
 impl RemoteHost {
     pub(super) async fn read_log(
@@ -16,13 +16,13 @@ impl RemoteHost {
         query: LogQuery,
     ) -> Result<Feed<Piece>, HostError> {
         let (from, exchange) =
-            self.insist(&Request::Log { id: id.clone(), query: query.clone() }).await?;
+            self.open_with_retry(&Request::Log { id: id.clone(), query: query.clone() }).await?;
         let at =
             move |offset| Request::Log { id: id.clone(), query: query.clone().resumed_at(offset) };
         Ok(self.resumed(exchange.replies, at(from), move |logged, bytes| {
             let piece = match logged {
-                Logged::Output { offset, stream } => Piece::Output { offset, stream, bytes },
-                Logged::Gap { start, end, past_limit } => {
+                LogItem::Output { offset, stream } => Piece::Output { offset, stream, bytes },
+                LogItem::Gap { start, end, past_limit } => {
                     Piece::Gap { range: start..end, past_limit }
                 }
             };
@@ -36,8 +36,8 @@ impl RemoteHost {
         follow: bool,
     ) -> Result<Feed<Event>, HostError> {
         let request = Request::Events { after, follow };
-        let ((), exchange) = self.insist(&request).await?;
-        Ok(self.resumed(exchange.replies, request, move |happened: Happened, _| {
+        let ((), exchange) = self.open_with_retry(&request).await?;
+        Ok(self.resumed(exchange.replies, request, move |happened: EventItem, _| {
             let event = match happened {
                 Lenient::Known(event) => event,
                 Lenient::Unknown(event) => Event::gap(event.cursor),
@@ -57,16 +57,16 @@ impl RemoteHost {
         let reading = (self.clone(), replies, rest, take);
         let items = stream::try_unfold(reading, |(host, mut replies, rest, take)| async move {
             loop {
-                let miss = match replies.item().await {
+                let failure = match replies.item().await {
                     Ok(Some((item, bytes))) => {
                         let (rest, item) = take(item, bytes);
                         return Ok(Some((item, (host, replies, rest, take))));
                     }
                     Ok(None) => return Ok(None),
-                    Err(miss) => miss,
+                    Err(failure) => failure,
                 };
-                host.recover(miss).await?;
-                replies = host.insist::<IgnoredAny>(&rest).await?.1.replies;
+                host.recover(failure).await?;
+                replies = host.open_with_retry::<IgnoredAny>(&rest).await?.1.replies;
                 replies.widen();
             }
         });

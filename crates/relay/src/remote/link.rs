@@ -13,18 +13,18 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
 use super::Builder;
-use crate::transport::{Dial, Line};
-use crate::wire::Broken;
+use crate::transport::{Dial, TransportStream};
+use crate::wire::StreamError;
 use crate::wire::greeting::{CLIENT, Hello, PROTOCOL, greet};
 use crate::wire::mux::{Driver, HEARTBEATS_MISSED, MAX_CHANNELS, Mux};
 use crate::{Notice, Peer};
 
-/// How many requests that end by themselves are in flight at once. More wait their turn.
-const BRIEF: usize = 128;
-/// How many may be open that last as long as a worker pleases. More are refused.
-pub(super) const LASTING: usize = MAX_CHANNELS - BRIEF;
+/// The most short requests in flight at once. More wait for a slot.
+const MAX_SHORT_REQUESTS: usize = 128;
+/// The most waits and feeds that are open at once. More are refused.
+pub(super) const MAX_LONG_REQUESTS: usize = MAX_CHANNELS - MAX_SHORT_REQUESTS;
 
-pub(super) struct Linker {
+pub(super) struct Connector {
     pub settings: Builder,
     /// Held while dialling, so that there is one attempt at a time.
     latest: tokio::sync::Mutex<Option<Attempt>>,
@@ -43,7 +43,7 @@ struct Attempt {
 struct History {
     has_linked: bool,
     fell_silent: bool,
-    /// Attempts since a link last lasted. One that breaks at once is no reason to hurry.
+    /// Attempts since a link last stayed up. One that breaks at once does not reset the backoff.
     attempts: u32,
 }
 
@@ -52,8 +52,8 @@ pub(super) struct Link {
     host: String,
     pub mux: Arc<Mux>,
     pub peer: Peer,
-    pub brief: Arc<Semaphore>,
-    pub lasting: Arc<Semaphore>,
+    pub short_slots: Arc<Semaphore>,
+    pub long_slots: Arc<Semaphore>,
     /// Set before the channels are closed.
     broken: OnceLock<(LinkFault, String)>,
 }
@@ -63,7 +63,7 @@ impl Link {
         HostError::Unreachable { host: self.host.clone(), fault, detail }
     }
 
-    /// Why a channel closed with no last word.
+    /// Why a channel closed without its final reply.
     pub(super) fn lost(&self) -> HostError {
         let (fault, detail) =
             self.broken.get().cloned().unwrap_or_else(|| match self.mux.is_shut() {
@@ -74,7 +74,7 @@ impl Link {
     }
 }
 
-impl Linker {
+impl Connector {
     pub(super) fn new(settings: Builder) -> Self {
         let (latest, history, is_down) = Default::default();
         Self {
@@ -86,15 +86,15 @@ impl Linker {
         }
     }
 
-    pub(super) fn tell(&self, notice: Notice) {
+    pub(super) fn notify(&self, notice: Notice) {
         self.settings.attendant.notice(&self.settings.name, notice);
     }
 
     pub(super) fn dial(&self) -> Dial<'_> {
         let Builder { name, attendant, patience, connect_timeout, .. } = &self.settings;
-        let afresh = self.history.lock().fell_silent;
-        let patience = connect_timeout.unwrap_or(*patience);
-        Dial { host: name, attendant: &**attendant, patience, afresh }
+        let unshared = self.history.lock().fell_silent;
+        let timeout = connect_timeout.unwrap_or(*patience);
+        Dial { host: name, attendant: &**attendant, timeout, unshared }
     }
 
     /// The link, made now if need be. All who wait for one attempt share its outcome.
@@ -112,24 +112,24 @@ impl Linker {
         }
     }
 
-    /// Tries for up to `limit` to have a link again, unless the trouble is not of a kind that passes.
+    /// Tries to reconnect for up to `limit`, unless the error is permanent.
     ///
     /// A host that has never answered is not waited for: its name may simply be misspelt.
-    pub(super) async fn mend(
+    pub(super) async fn reconnect(
         &self,
         mut cause: HostError,
         limit: Duration,
     ) -> Result<(), HostError> {
         let began = Instant::now();
-        while self.history.lock().has_linked && may_pass(&cause) && began.elapsed() < limit {
+        while self.history.lock().has_linked && is_transient(&cause) && began.elapsed() < limit {
             if !self.is_down.swap(true, Relaxed) {
-                self.tell(Notice::Lost(cause));
+                self.notify(Notice::Lost(cause));
             }
             sleep(self.pause().min(limit)).await;
             match self.link().await {
                 Ok(_) => {
                     if self.is_down.swap(false, Relaxed) {
-                        self.tell(Notice::Restored);
+                        self.notify(Notice::Restored);
                     }
                     return Ok(());
                 }
@@ -146,59 +146,59 @@ impl Linker {
 
     async fn connect(&self) -> Result<Arc<Link>, HostError> {
         let (dial, heartbeat) = (self.dial(), self.settings.patience / HEARTBEATS_MISSED);
-        let mut line = self.settings.transport.to_relay(&dial).await?;
-        let peer =
-            Peer::read(&line.greeting).map_err(|why| dial.failed(LinkFault::Incompatible, why))?;
+        let mut stream = self.settings.transport.to_relay(&dial).await?;
+        let peer = Peer::read(&stream.greeting)
+            .map_err(|why| dial.failed(LinkFault::Incompatible, why))?;
         let hello =
             Hello { protocol: PROTOCOL, heartbeat_ms: heartbeat.as_millis().try_into().ok() };
-        let greeted = greet(&mut line.writer, CLIENT, &hello).await;
-        greeted.map_err(|error| dial.failed(LinkFault::NoAnswer, Broken::Io(error)))?;
+        let greeted = greet(&mut stream.writer, CLIENT, &hello).await;
+        greeted.map_err(|error| dial.failed(LinkFault::NoAnswer, StreamError::Io(error)))?;
 
         let (mux, driver) = Mux::new();
         let link = Arc::new(Link {
             host: self.settings.name.clone(),
             mux,
             peer,
-            brief: Arc::new(Semaphore::new(BRIEF)),
-            lasting: Arc::new(Semaphore::new(LASTING)),
+            short_slots: Arc::new(Semaphore::new(MAX_SHORT_REQUESTS)),
+            long_slots: Arc::new(Semaphore::new(MAX_LONG_REQUESTS)),
             broken: OnceLock::new(),
         });
         self.history.lock().has_linked = true;
-        line.carrier.trust_to_leave();
+        stream.process.detach();
         let (kept, history) = (Arc::clone(&link), Arc::clone(&self.history));
-        let keep = |unwanted| keep(kept, driver, line, heartbeat, history, unwanted);
-        self.owner.runner().run_detached("link", keep);
+        let drive = |cancel| drive(kept, driver, stream, heartbeat, history, cancel);
+        self.owner.runner().run_detached("link", drive);
         Ok(link)
     }
 }
 
-fn may_pass(cause: &HostError) -> bool {
+fn is_transient(cause: &HostError) -> bool {
     matches!(cause, HostError::Unreachable { fault: LinkFault::NoAnswer | LinkFault::Refused, .. })
 }
 
 /// Drives a link until it breaks, or its host is dropped.
-async fn keep(
+async fn drive(
     link: Arc<Link>,
     mut driver: Driver,
-    Line { inbound, writer, mut carrier, .. }: Line,
+    TransportStream { inbound, writer, mut process, .. }: TransportStream,
     heartbeat: Duration,
     history: Arc<Mutex<History>>,
-    unwanted: Cancel,
+    cancel: Cancel,
 ) -> Result<(), Infallible> {
     let began = Instant::now();
     let broken = tokio::select! {
         // A relay opens no channel, and one that does finds it closed.
         broken = driver.run((inbound, writer), heartbeat, drop) => broken,
-        never = carrier.listen() => match never {},
-        () = unwanted.cancelled() => return Ok(()),
+        never = process.drain_stderr() => match never {},
+        () = cancel.cancelled() => return Ok(()),
     };
-    let detail = carrier.end(&broken).await.explain(&broken);
-    let is_garbled = matches!(broken, Broken::Garbled(_));
+    let detail = process.end(&broken).await.explain(&broken);
+    let is_garbled = matches!(broken, StreamError::Garbled(_));
     let fault = if is_garbled { LinkFault::Incompatible } else { LinkFault::NoAnswer };
     link.broken.get_or_init(|| (fault, detail));
 
     let mut history = history.lock();
-    history.fell_silent = matches!(broken, Broken::Silent(_));
+    history.fell_silent = matches!(broken, StreamError::Silent(_));
     if began.elapsed() > heartbeat {
         history.attempts = 0;
     }

@@ -20,7 +20,7 @@ use exeunt_host_api::{
 };
 
 pub use self::builder::Builder;
-use self::link::Linker;
+use self::link::Connector;
 use crate::wire::message::Request;
 use crate::{InstallError, Peer, Transport};
 
@@ -39,7 +39,7 @@ use crate::{InstallError, Peer, Transport};
 /// Its methods need a Tokio runtime with IO and timers.
 #[derive(Clone)]
 pub struct RemoteHost {
-    linker: Arc<Linker>,
+    connector: Arc<Connector>,
     pin: Arc<OnceLock<HostId>>,
 }
 
@@ -52,12 +52,12 @@ impl RemoteHost {
     /// A host on the same link that answers only as that identity.
     #[must_use]
     pub fn pinned(&self, identity: HostId) -> Self {
-        Self { linker: Arc::clone(&self.linker), pin: Arc::new(identity.into()) }
+        Self { connector: Arc::clone(&self.connector), pin: Arc::new(identity.into()) }
     }
 
     /// Connects, and gives the relay's greeting, whatever identity that names.
     pub async fn peer(&self) -> Result<Peer, HostError> {
-        Ok(self.linker.link().await?.peer.clone())
+        Ok(self.connector.link().await?.peer.clone())
     }
 
     /// Copies a build of `exeunt` for this machine, and any `exeunt-keeper` of that build, to where
@@ -69,7 +69,7 @@ impl RemoteHost {
         exeunt: &Path,
         keeper: Option<&Path>,
     ) -> Result<PathBuf, InstallError> {
-        self.linker.settings.transport.install(&self.linker.dial(), exeunt, keeper).await
+        self.connector.settings.transport.install(&self.connector.dial(), exeunt, keeper).await
     }
 
     /// Fails unless the verdict is about the very run that was asked about.
@@ -85,7 +85,7 @@ impl RemoteHost {
         };
         if run != asked.incarnation() {
             let detail = format!("it was asked about {asked}, and answered about {run}");
-            return Err(self.linker.dial().failed(LinkFault::Incompatible, detail));
+            return Err(self.connector.dial().failed(LinkFault::Incompatible, detail));
         }
         Ok(())
     }
@@ -93,7 +93,7 @@ impl RemoteHost {
 
 impl fmt::Debug for RemoteHost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, identity) = (&self.linker.settings.name, self.pin.get());
+        let (name, identity) = (&self.connector.settings.name, self.pin.get());
         f.debug_struct("RemoteHost").field("name", name).field("identity", &identity).finish()
     }
 }
@@ -103,12 +103,12 @@ impl ExitSource for RemoteHost {
     type Error = HostError;
 
     async fn inspect(&self, id: &WorkerId) -> Result<Verdict, HostError> {
-        let verdict = self.ask(Request::Inspect { id: id.clone() }).await?;
+        let verdict = self.query(Request::Inspect { id: id.clone() }).await?;
         self.check(id, id, &verdict).map(|()| verdict)
     }
 
     async fn seal(&self, id: &WorkerId) -> Result<Seal, HostError> {
-        let seal = self.ask(Request::Seal { id: id.clone() }).await?;
+        let seal = self.query(Request::Seal { id: id.clone() }).await?;
         if let Seal::Started(verdict) = &seal {
             self.check(id, id, verdict)?;
         }
@@ -116,7 +116,7 @@ impl ExitSource for RemoteHost {
     }
 
     async fn consume(&self, id: &WorkerId) -> Result<bool, HostError> {
-        self.act(id, Request::Consume { id: id.clone() }, Vec::new()).await
+        self.command(id, Request::Consume { id: id.clone() }, Vec::new()).await
     }
 }
 
@@ -135,13 +135,13 @@ impl Proxy for RemoteHost {
             call => Request::Call(call),
         };
         let json = match kind {
-            CallKind::Query => self.ask(request).await?,
-            CallKind::Wait => self.insist(&request).await?.0,
-            CallKind::Command => self.act(&id, request, bytes).await?,
+            CallKind::Query => self.query(request).await?,
+            CallKind::Wait => self.open_with_retry(&request).await?.0,
+            CallKind::Command => self.command(&id, request, bytes).await?,
         };
         let answer = parse(json).map_err(|error| {
             let detail = format!("cannot understand its reply: {error}");
-            let cause = self.linker.dial().failed(LinkFault::Incompatible, detail);
+            let cause = self.connector.dial().failed(LinkFault::Incompatible, detail);
             match kind {
                 CallKind::Query | CallKind::Wait => cause,
                 CallKind::Command => {
@@ -156,7 +156,7 @@ impl Proxy for RemoteHost {
     }
 
     async fn identity(&self) -> Result<HostId, HostError> {
-        self.ask(Request::Identity {}).await
+        self.query(Request::Identity {}).await
     }
 
     async fn start(&self, start: Start) -> Result<Started, HostError> {
@@ -164,7 +164,7 @@ impl Proxy for RemoteHost {
     }
 
     async fn resolve(&self, name: &Name) -> Result<Option<WorkerId>, HostError> {
-        self.ask(Request::Resolve { name: name.clone() }).await
+        self.query(Request::Resolve { name: name.clone() }).await
     }
 
     async fn list(&self) -> Result<Vec<Worker>, HostError> {

@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use super::RemoteHost;
-use super::exchange::Miss;
-use crate::wire::message::{Launched, Request};
+use super::exchange::RequestError;
+use crate::wire::message::{Request, StartReply};
 
 impl RemoteHost {
     pub(super) async fn launch(&self, mut start: Start) -> Result<Started, HostError> {
@@ -23,22 +23,25 @@ impl RemoteHost {
         }
         let (worker, retried, viewing) =
             match self.open(&Request::Start(Box::new(start)), Vec::new()).await {
-                Ok((Launched { worker, retried, attached }, exchange)) => {
+                Ok((StartReply { worker, retried, attached }, exchange)) => {
                     (worker, retried, attached.then_some(Some(exchange)))
                 }
-                Err(Miss::Unanswered(cause)) => (self.settle(id, cause).await?, false, Some(None)),
-                Err(miss) => return Err(miss.into()),
+                Err(RequestError::Unanswered(cause)) => {
+                    (self.settle(id, cause).await?, false, Some(None))
+                }
+                Err(failure) => return Err(failure.into()),
             };
         let attachment =
             view.zip(viewing).map(|(view, on)| self.view_from_start(&worker, view, on));
         Ok(Started::new(worker, retried, attachment))
     }
 
-    /// The request may yet be on its way, in a suspended relay. A seal forbids that too.
+    /// Learns the outcome of a start whose reply was lost. The seal also forbids a request that a
+    /// suspended relay has yet to read.
     async fn settle(&self, id: WorkerId, lost: HostError) -> Result<Worker, HostError> {
         let unknown = |why: String| HostError::StartUnknown { id: id.clone(), cause: why };
-        let give_up = Instant::now() + self.linker.dial().patience;
-        let seal = self.ask_until(give_up, Request::Seal { id: id.clone() }).await;
+        let give_up = Instant::now() + self.connector.dial().timeout;
+        let seal = self.query_until(give_up, Request::Seal { id: id.clone() }).await;
         match seal.map_err(|error| unknown(error.to_string()))? {
             Seal::Started(_) => {}
             Seal::Forbidden => {
@@ -47,12 +50,12 @@ impl RemoteHost {
                     other => other.to_string(),
                 };
                 let detail = format!("{why}; {id} did not start, and now cannot");
-                return Err(self.linker.dial().failed(LinkFault::NoAnswer, detail));
+                return Err(self.connector.dial().failed(LinkFault::NoAnswer, detail));
             }
             Seal::Unprovable => return Err(unknown(lost.to_string())),
         }
         match self
-            .ask_until::<Worker>(give_up, Request::Call(Call::Status { id: id.clone() }))
+            .query_until::<Worker>(give_up, Request::Call(Call::Status { id: id.clone() }))
             .await
         {
             // The record was that of a launch that then failed, or it has been released since.
@@ -61,7 +64,7 @@ impl RemoteHost {
         }
     }
 
-    async fn ask_until<T: DeserializeOwned>(
+    async fn query_until<T: DeserializeOwned>(
         &self,
         give_up: Instant,
         request: Request,
@@ -69,10 +72,12 @@ impl RemoteHost {
         loop {
             let cause = match self.open(&request, Vec::new()).await {
                 Ok((answer, _)) => return Ok(answer),
-                Err(Miss::Refused(error)) => return Err(error),
-                Err(Miss::Unsent(cause) | Miss::Unanswered(cause)) => cause,
+                Err(RequestError::Refused(error)) => return Err(error),
+                Err(RequestError::Unsent(cause) | RequestError::Unanswered(cause)) => cause,
             };
-            self.linker.mend(cause, give_up.saturating_duration_since(Instant::now())).await?;
+            self.connector
+                .reconnect(cause, give_up.saturating_duration_since(Instant::now()))
+                .await?;
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The router as a host: each request goes on whole, and each verdict is noted on its way back.
+//! Forwarding each request, and updating the routes from each verdict that comes back.
 
 use async_trait::async_trait;
 use exeunt_exit_evidence::{ExitSource, Name, Reason, Seal, Verdict, WorkerId};
@@ -11,15 +11,16 @@ use exeunt_host_api::{
 use super::{DEFAULT, Entry, Router};
 
 impl Router {
-    /// "There was nothing to release" must not be said of a receipt that another host still holds.
-    async fn released(
+    /// Handles the result of a release. It is an error if nothing was released and another host has
+    /// the record.
+    async fn after_release(
         &self,
-        place: usize,
+        index: usize,
         id: &WorkerId,
         is_released: bool,
     ) -> Result<bool, HostError> {
         if is_released {
-            self.routes.lock().forget(id, place);
+            self.routes.lock().forget(id, index);
         } else if self.is_guess(id) {
             for Entry { name, host, .. } in &self.hosts[DEFAULT + 1..] {
                 if has_record(&**host, id).await? {
@@ -42,9 +43,9 @@ async fn has_record(host: &dyn Host, id: &WorkerId) -> Result<bool, HostError> {
 
 impl Entry {
     async fn start(&self, start: Start) -> Result<Started, HostError> {
-        let Some(understudy) = &self.understudy else { return self.host.start(start).await };
+        let Some(fallback) = &self.fallback else { return self.host.start(start).await };
         match self.host.start(start.clone()).await {
-            Err(HostError::NoKeeper(_)) => understudy.start(start).await,
+            Err(HostError::NoKeeper(_)) => fallback.start(start).await,
             outcome => outcome,
         }
     }
@@ -55,13 +56,13 @@ impl ExitSource for Router {
     type Error = HostError;
 
     async fn inspect(&self, id: &WorkerId) -> Result<Verdict, HostError> {
-        let (place, host) = self.route(id);
-        host.inspect(id).await.inspect(|verdict| self.note(place, id, verdict))
+        let (index, host) = self.route(id);
+        host.inspect(id).await.inspect(|verdict| self.update_route(index, id, verdict))
     }
 
     async fn seal(&self, id: &WorkerId) -> Result<Seal, HostError> {
         let host = self.route(id).1;
-        // "It never ran" can be said only by the host that the start was meant for.
+        // Only the host that a start was sent to can prove that it never ran.
         if self.is_guess(id) && !has_record(host, id).await? {
             return Ok(Seal::Unprovable);
         }
@@ -69,8 +70,8 @@ impl ExitSource for Router {
     }
 
     async fn consume(&self, id: &WorkerId) -> Result<bool, HostError> {
-        let (place, host) = self.route(id);
-        self.released(place, id, host.consume(id).await?).await
+        let (index, host) = self.route(id);
+        self.after_release(index, id, host.consume(id).await?).await
     }
 }
 
@@ -78,12 +79,12 @@ impl ExitSource for Router {
 impl Proxy for Router {
     async fn call(&self, call: Call) -> Result<Answer, HostError> {
         let id = call.id().clone();
-        let (place, host) = self.route(&id);
+        let (index, host) = self.route(&id);
         let answer = call.apply(host).await?;
         if let Answer::Remove(is_released) = answer {
-            self.released(place, &id, is_released).await?;
+            self.after_release(index, &id, is_released).await?;
         } else if let Some(worker) = answer.worker() {
-            self.note(place, &worker.id, &worker.verdict);
+            self.update_route(index, &worker.id, &worker.verdict);
         }
         Ok(answer)
     }
@@ -93,27 +94,27 @@ impl Proxy for Router {
     }
 
     async fn start(&self, start: Start) -> Result<Started, HostError> {
-        let place = self.chosen.unwrap_or(DEFAULT);
-        let started = self.hosts[place].start(start).await;
-        // Whatever it has come to already, its starter has yet to ask.
+        let index = self.chosen.unwrap_or(DEFAULT);
+        let started = self.hosts[index].start(start).await;
+        // Learn the route even if the worker has ended, since its starter will ask about it.
         if let Ok(Started { worker: Worker { id, .. }, retried: false, .. })
         | Err(HostError::StartUnknown { id, .. }) = &started
         {
-            self.routes.lock().learn(id, place);
+            self.routes.lock().learn(id, index);
         } else if let Ok(Started { worker, .. }) = &started {
-            self.note(place, &worker.id, &worker.verdict);
+            self.update_route(index, &worker.id, &worker.verdict);
         }
         started
     }
 
     async fn resolve(&self, name: &Name) -> Result<Option<WorkerId>, HostError> {
-        self.hosts[self.claimant(name)?].host.resolve(name).await
+        self.hosts[self.host_of_name(name)?].host.resolve(name).await
     }
 
     /// Fails if any host does. [`survey`](Self::survey) gives the rest all the same.
     async fn list(&self) -> Result<Vec<Worker>, HostError> {
-        if let Some(place) = self.chosen {
-            return self.list_at(place).await;
+        if let Some(index) = self.chosen {
+            return self.list_at(index).await;
         }
         let mut workers = Vec::new();
         for (_, listing) in self.survey().await {

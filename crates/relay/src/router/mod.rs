@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use self::routes::Routes;
 
-/// The place of the default host.
+/// The index of the default host.
 const DEFAULT: usize = 0;
 
 /// A [`Host`] that hands each request, whole, to one of several. It answers nothing by itself.
@@ -44,13 +44,13 @@ struct Entry {
     name: Name,
     host: Arc<dyn Host>,
     /// Starts the workers for which the host can start no keeper.
-    understudy: Option<Arc<dyn Host>>,
+    fallback: Option<Arc<dyn Host>>,
 }
 
 impl Router {
     /// A router with only its default host.
     pub fn new(name: Name, default: Arc<dyn Host>) -> Self {
-        let hosts = vec![Entry { name, host: default, understudy: None }];
+        let hosts = vec![Entry { name, host: default, fallback: None }];
         Self { hosts, routes: Arc::default(), chosen: None }
     }
 
@@ -67,7 +67,7 @@ impl Router {
     ) -> Self {
         let in_process = local.with_keepers(exeunt_host::Keepers::InProcess(runner));
         let mut router = Self::new(name, Arc::new(local));
-        router.hosts[DEFAULT].understudy = Some(Arc::new(in_process));
+        router.hosts[DEFAULT].fallback = Some(Arc::new(in_process));
         router
     }
 
@@ -76,8 +76,8 @@ impl Router {
         if self.names().any(|taken| *taken == name) {
             return Err(HostError::Invalid(format!("there is already a host called {name}")));
         }
-        self.hosts.push(Entry { name, host, understudy: None });
-        // Clones that were made earlier may give this place to another host.
+        self.hosts.push(Entry { name, host, fallback: None });
+        // Earlier clones may give this index to another host, so they cannot share the routes.
         Ok(Self { routes: Arc::default(), ..self })
     }
 
@@ -86,7 +86,7 @@ impl Router {
         self.hosts.iter().map(|entry| &entry.name)
     }
 
-    /// This router, for requests that name that host. An unknown one has no stand-in.
+    /// This router, with every request sent to that host. An unknown host is an error.
     pub fn on(&self, host: &Name) -> Result<Self, HostError> {
         match self.names().position(|name| name == host) {
             None => Err(HostError::NoRoute(format!("no host is called {host}"))),
@@ -96,42 +96,43 @@ impl Router {
 
     /// Every host's listing or error, asked for in parallel. Absence from these is no evidence.
     pub async fn survey(&self) -> Vec<(Name, Result<Vec<Worker>, HostError>)> {
-        let listings = (0..self.hosts.len()).map(|place| self.list_at(place));
+        let listings = (0..self.hosts.len()).map(|index| self.list_at(index));
         self.names().cloned().zip(join_all(listings).await).collect()
     }
 
-    async fn list_at(&self, place: usize) -> Result<Vec<Worker>, HostError> {
-        let workers = self.hosts[place].host.list().await?;
-        workers.iter().for_each(|worker| self.note(place, &worker.id, &worker.verdict));
+    async fn list_at(&self, index: usize) -> Result<Vec<Worker>, HostError> {
+        let workers = self.hosts[index].host.list().await?;
+        workers.iter().for_each(|worker| self.update_route(index, &worker.id, &worker.verdict));
         Ok(workers)
     }
 
-    /// The tables have forgotten just the workers that recovery asks about. The incarnation goes
-    /// along, so the default host cannot mistake the id for one of its own.
+    /// The host for that id, or else the default one, since ended workers have no route. That is safe
+    /// because the id holds the incarnation, which no other worker has.
     fn route(&self, id: &WorkerId) -> (usize, &dyn Host) {
-        let place = self.chosen.or_else(|| self.routes.lock().host_of(id)).unwrap_or(DEFAULT);
-        (place, &*self.hosts[place].host)
+        let index = self.chosen.or_else(|| self.routes.lock().host_of(id)).unwrap_or(DEFAULT);
+        (index, &*self.hosts[index].host)
     }
 
-    /// Whether the id goes to the default host only for want of a route.
+    /// Whether the id goes to the default host only because it has no route.
     fn is_guess(&self, id: &WorkerId) -> bool {
         self.hosts.len() > 1 && self.chosen.is_none() && self.routes.lock().host_of(id).is_none()
     }
 
-    /// A name has no such fence: on a host that has not claimed it, it is somebody else's worker.
-    fn claimant(&self, name: &Name) -> Result<usize, HostError> {
-        match (self.chosen, &self.routes.lock().claimants(name)[..]) {
-            (Some(place), _) | (None, &[place]) => Ok(place),
+    /// The one host that is known to have that name. There is no default, since the same name on
+    /// another host is another worker.
+    fn host_of_name(&self, name: &Name) -> Result<usize, HostError> {
+        match (self.chosen, &self.routes.lock().hosts_of_name(name)[..]) {
+            (Some(index), _) | (None, &[index]) => Ok(index),
             (None, []) => Err(HostError::NoRoute(format!("no host is known to have {name}"))),
             (None, _) => Err(HostError::NoRoute(format!("several hosts have a {name}"))),
         }
     }
 
-    fn note(&self, place: usize, id: &WorkerId, verdict: &Verdict) {
+    fn update_route(&self, index: usize, id: &WorkerId, verdict: &Verdict) {
         match verdict {
-            Verdict::Live { .. } => self.routes.lock().learn(id, place),
+            Verdict::Live { .. } => self.routes.lock().learn(id, index),
             Verdict::Exited(_) | Verdict::Unverifiable(Reason::NameReused) => {
-                self.routes.lock().forget(id, place);
+                self.routes.lock().forget(id, index);
             }
             Verdict::Unverifiable(_) => {}
         }

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use exeunt_exit_evidence::{Incarnation, Name, WorkerId};
 
-/// Past this many names no more are learnt, and their workers' hosts have to be named.
+/// The most names that have routes. Past it, the caller has to name the host.
 const MAX_NAMES: usize = 100_000;
 
-/// A host is known by its place among the router's.
+/// For each name, its incarnations with the indices of their hosts.
 #[derive(Debug, Default)]
 pub(super) struct Routes(HashMap<Name, Vec<(Incarnation, usize)>>);
 
@@ -18,7 +18,7 @@ impl Routes {
     }
 
     /// The hosts that have a worker of that name.
-    pub(super) fn claimants(&self, name: &Name) -> Vec<usize> {
+    pub(super) fn hosts_of_name(&self, name: &Name) -> Vec<usize> {
         self.0.get(name).into_iter().flatten().map(|&(_, host)| host).collect()
     }
 

@@ -10,24 +10,24 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use super::Relay;
-use super::viewing::{self, Viewing};
+use super::viewing::{self, ServedAttachment};
 use crate::wire::channel::{Channel, Closed, Message, Sender};
-use crate::wire::message::{Launched, Logged, Reply, Request};
+use crate::wire::message::{LogItem, Reply, Request, StartReply};
 
-/// Why an answer stops short.
-pub(super) enum Halt {
+/// Why a request could not be answered in full.
+pub(super) enum AnswerError {
     Failed(HostError),
-    /// Nobody is listening.
+    /// The client has closed the channel.
     Closed,
 }
 
-impl From<HostError> for Halt {
+impl From<HostError> for AnswerError {
     fn from(error: HostError) -> Self {
         Self::Failed(error)
     }
 }
 
-impl From<Closed> for Halt {
+impl From<Closed> for AnswerError {
     fn from(_: Closed) -> Self {
         Self::Closed
     }
@@ -38,14 +38,14 @@ impl Relay {
         let withdrawn = channel.sender.closed();
         let answered = tokio::select! {
             biased;
-            () = withdrawn => Err(Halt::Closed),
-            answered = self.carry_out(&mut channel) => answered,
+            () = withdrawn => Err(AnswerError::Closed),
+            answered = self.execute(&mut channel) => answered,
         };
         let outcome = match answered {
-            Ok(Some(viewing)) => viewing::attend(viewing, &mut channel).await,
+            Ok(Some(viewing)) => viewing::forward(viewing, &mut channel).await,
             other => other.map(drop),
         };
-        if let Err(Halt::Failed(error)) = outcome
+        if let Err(AnswerError::Failed(error)) = outcome
             && let Ok(refusal) = Message::new(&Reply::<()>::Error(error.into()), Vec::new())
         {
             ignore(channel.sender.send(&refusal).await, "the client has withdrawn its request");
@@ -53,11 +53,15 @@ impl Relay {
         Ok(())
     }
 
-    /// Gives back an attachment to be attended, which outlasts its channel for a moment.
-    async fn carry_out(&self, channel: &mut Channel) -> Result<Option<Viewing>, Halt> {
+    /// Executes the request. An attachment is returned, since its input is still passed on after the
+    /// channel closes.
+    async fn execute(
+        &self,
+        channel: &mut Channel,
+    ) -> Result<Option<ServedAttachment>, AnswerError> {
         let Message { json, bytes } = channel.receiver.receive().await?.ok_or(Closed)?;
         let (expected, request) = Request::decode(&json)?;
-        self.be(expected).await?;
+        self.check_identity(expected).await?;
         let (host, to) = (&self.host, &mut channel.sender);
         match request {
             Request::Call(mut call) => {
@@ -75,8 +79,9 @@ impl Relay {
             Request::Consume { id } => to.ok(host.consume(&id).await?).await,
             Request::Seal { id } => {
                 let seal = host.seal(&id).await?;
-                // A seal is proof from absence, which a directory replaced just now would also give.
-                self.be(expected).await?;
+                // A seal relies on there being no record, so check that the directory was not just
+                // replaced.
+                self.check_identity(expected).await?;
                 to.ok(seal).await
             }
             Request::List {} => {
@@ -104,31 +109,36 @@ impl Relay {
         .map(|()| None)
     }
 
-    /// A state directory can be replaced under a relay, so the greeting's word is not enough.
-    async fn be(&self, expected: HostId) -> Result<(), HostError> {
+    /// Checks the host's identity, since its state directory may have been replaced after the
+    /// greeting.
+    async fn check_identity(&self, expected: HostId) -> Result<(), HostError> {
         match self.host.identity().await? {
             found if found == expected => Ok(()),
             found => Err(HostError::HostChanged { expected, found }),
         }
     }
 
-    async fn start(&self, mut start: Start, to: &mut Sender) -> Result<Option<Viewing>, Halt> {
+    async fn start(
+        &self,
+        mut start: Start,
+        to: &mut Sender,
+    ) -> Result<Option<ServedAttachment>, AnswerError> {
         if let Some(home) = &self.home {
             start = start.at_home(home);
         }
         let started = self.host.start(start).await?;
         let attached = started.attachment.is_some();
-        let launched = Launched { worker: started.worker, retried: started.retried, attached };
-        // An error would say that nothing ran. With no answer at all, the client asks again.
-        to.ok(launched).await.map_err(|_| Halt::Closed)?;
-        Ok(started.attachment.map(Viewing::from))
+        let launched = StartReply { worker: started.worker, retried: started.retried, attached };
+        // An error would mean that nothing ran. With no reply, the client seals the id instead.
+        to.ok(launched).await.map_err(|_| AnswerError::Closed)?;
+        Ok(started.attachment.map(ServedAttachment::from))
     }
 
     /// Turns a tail into an offset, which still means the same after a lost link.
     async fn first_offset(&self, id: &WorkerId, query: &LogQuery) -> Result<u64, HostError> {
         let mut offset = query.from;
         let Some(lines) = query.tail else { return Ok(offset) };
-        // A tail of no lines has no piece to show where it is, but is where that of one line ends.
+        // A tail of no lines has no piece, so it is taken to start where a tail of one line ends.
         let mut tail = self.host.log(id, query.clone().follow(false).tail(lines.max(1))).await?;
         while let Some(piece) = tail.try_next().await? {
             if lines > 0 {
@@ -140,11 +150,11 @@ impl Relay {
     }
 }
 
-fn logged(piece: Piece) -> (Logged, Vec<u8>) {
+fn logged(piece: Piece) -> (LogItem, Vec<u8>) {
     match piece {
-        Piece::Output { offset, stream, bytes } => (Logged::Output { offset, stream }, bytes),
+        Piece::Output { offset, stream, bytes } => (LogItem::Output { offset, stream }, bytes),
         Piece::Gap { range, past_limit } => {
-            (Logged::Gap { start: range.start, end: range.end, past_limit }, Vec::new())
+            (LogItem::Gap { start: range.start, end: range.end, past_limit }, Vec::new())
         }
     }
 }
@@ -154,11 +164,11 @@ impl Sender {
         &mut self,
         reply: Reply<impl Serialize>,
         bytes: Vec<u8>,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), AnswerError> {
         Ok(self.send(&Message::new(&reply, bytes)?).await?)
     }
 
-    async fn ok(&mut self, value: impl Serialize) -> Result<(), Halt> {
+    async fn ok(&mut self, value: impl Serialize) -> Result<(), AnswerError> {
         self.reply(Reply::Ok(value), Vec::new()).await
     }
 
@@ -167,7 +177,7 @@ impl Sender {
         first: impl Serialize,
         mut feed: Feed<T>,
         split: fn(T) -> (Item, Vec<u8>),
-    ) -> Result<(), Halt> {
+    ) -> Result<(), AnswerError> {
         self.ok(first).await?;
         while let Some((item, bytes)) = feed.try_next().await?.map(split) {
             self.reply(Reply::Item(item), bytes).await?;

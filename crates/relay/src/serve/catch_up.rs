@@ -1,7 +1,7 @@
 //! Giving a viewer that was cut off just what it missed, from the log.
 //!
 //! 1. The relay attaches afresh. The keeper paints its screen, and says which offset that stands for.
-//! 2. The log from the viewer's offset to that one takes the place of the paint.
+//! 2. The log from the viewer's offset to that one is sent in place of that repaint.
 //! 3. The new attachment carries on from there.
 
 use std::future::ready;
@@ -11,15 +11,15 @@ use exeunt_host_api::{Feed, HostError, LogQuery, Piece, Stream, View};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::Relay;
-use super::viewing::Viewing;
-use crate::wire::message::{Resume, Seen};
+use super::viewing::ServedAttachment;
+use crate::wire::message::{AttachItem, Resume};
 
 /// A viewer that is further behind than this is repainted instead, unless it is lossless.
 const MAX_REPLAY: u64 = 4 << 20;
 /// How much is read before an offset, in case that falls within an escape sequence.
-const RUN_UP: u64 = 4096;
+const LOOKBEHIND: u64 = 4096;
 
-type Sights = Feed<(Seen, Vec<u8>)>;
+type Items = Feed<(AttachItem, Vec<u8>)>;
 
 impl Relay {
     pub(super) async fn catch_up(
@@ -27,10 +27,10 @@ impl Relay {
         id: WorkerId,
         view: View,
         resume: Resume,
-    ) -> Result<Viewing, HostError> {
+    ) -> Result<ServedAttachment, HostError> {
         let is_lossless = view.lossless;
         let mut live = match self.host.attach(&id, view.history(0).offsets(true)).await {
-            Ok(attachment) => Viewing::from(attachment),
+            Ok(attachment) => ServedAttachment::from(attachment),
             Err(HostError::Ended(_) | HostError::NoTerminal(_)) => {
                 return self.rest_of(id, resume).await;
             }
@@ -41,9 +41,9 @@ impl Relay {
         let mut paint = Vec::new();
         let now = loop {
             match live.output.try_next().await? {
-                Some((Seen::Reached(now), _)) => break now,
-                Some((Seen::Ended(_), _)) | None => return self.rest_of(id, resume).await,
-                Some(sight) => paint.push(Ok(sight)),
+                Some((AttachItem::Reached(now), _)) => break now,
+                Some((AttachItem::Ended(_), _)) | None => return self.rest_of(id, resume).await,
+                Some(item) => paint.push(Ok(item)),
             }
         };
         let is_near = now.saturating_sub(offset) <= MAX_REPLAY;
@@ -52,24 +52,25 @@ impl Relay {
         } else {
             stream::iter(paint).boxed()
         };
-        let reached = stream::iter([Ok((Seen::Reached(now), Vec::new()))]);
-        Ok(Viewing { output: missed.chain(reached).chain(live.output).boxed(), ..live })
+        let reached = stream::iter([Ok((AttachItem::Reached(now), Vec::new()))]);
+        Ok(ServedAttachment { output: missed.chain(reached).chain(live.output).boxed(), ..live })
     }
 
     /// For a worker that cannot be attached to: it has ended, or it runs on pipes.
-    async fn rest_of(&self, id: WorkerId, resume: Resume) -> Result<Viewing, HostError> {
+    async fn rest_of(&self, id: WorkerId, resume: Resume) -> Result<ServedAttachment, HostError> {
         let on_pipes = self.host.status(&id).await?.run.is_some_and(|run| !run.notes.pty);
         let rest = match resume {
             Resume::From { offset, shown } if on_pipes => {
                 let query = LogQuery::default().from_offset(offset.saturating_add(shown));
                 let log = self.host.log(&id, query.follow(true)).await?;
-                log.map_ok(sights_of).map_ok(stream::iter).try_flatten().boxed()
+                log.map_ok(items_of).map_ok(stream::iter).try_flatten().boxed()
             }
             Resume::From { offset, shown } => self.replay(&id, offset, shown, u64::MAX).await?,
             Resume::Repaint => {
                 let rows = self.host.screen(&id).await?.ansi.replace('\n', "\r\n");
-                let paint = (Seen::Output(Stream::Stdout), format!("\x1b[H\x1b[2J{rows}").into());
-                stream::iter([Ok((Seen::Repaint, Vec::new())), Ok(paint)]).boxed()
+                let paint =
+                    (AttachItem::Output(Stream::Stdout), format!("\x1b[H\x1b[2J{rows}").into());
+                stream::iter([Ok((AttachItem::Repaint, Vec::new())), Ok(paint)]).boxed()
             }
         };
         let host = self.host.clone();
@@ -77,10 +78,10 @@ impl Relay {
             let worker = host.wait(&id).await?;
             match worker.verdict {
                 Verdict::Unverifiable(reason) => Err(HostError::Unverifiable { id, reason }),
-                _ => Ok((Seen::Ended(Box::new(worker)), Vec::new())),
+                _ => Ok((AttachItem::Ended(Box::new(worker)), Vec::new())),
             }
         });
-        Ok(Viewing { output: rest.chain(end).boxed(), input: None })
+        Ok(ServedAttachment { output: rest.chain(end).boxed(), input: None })
     }
 
     async fn log_holds(&self, id: &WorkerId, offset: u64) -> Result<bool, HostError> {
@@ -95,13 +96,15 @@ impl Relay {
         from: u64,
         mut shown: u64,
         to: u64,
-    ) -> Result<Sights, HostError> {
-        let query = LogQuery::default().from_offset(from.saturating_sub(RUN_UP));
+    ) -> Result<Items, HostError> {
+        let query = LogQuery::default().from_offset(from.saturating_sub(LOOKBEHIND));
         let log = self.host.log(id, query).await?;
         let mut filter = Filter::new();
         let filtered = move |piece| match piece {
             Piece::Output { offset, stream, bytes } => {
-                let at = |place: u64| place.saturating_sub(offset).min(bytes.len() as u64) as usize;
+                let at = |position: u64| {
+                    position.saturating_sub(offset).min(bytes.len() as u64) as usize
+                };
                 filter.pass(&bytes[..at(from)]);
                 let all = filter.pass(&bytes[at(from)..at(to.max(from))]);
                 let had = shown.min(all.len() as u64);
@@ -116,23 +119,23 @@ impl Relay {
             }
         };
         let wanted = log.try_take_while(move |piece| ready(Ok(piece.range().start < to)));
-        let sights = wanted.map_ok(filtered).map_ok(|piece| piece.into_iter().flat_map(sights_of));
-        Ok(sights.map_ok(stream::iter).try_flatten().boxed())
+        let items = wanted.map_ok(filtered).map_ok(|piece| piece.into_iter().flat_map(items_of));
+        Ok(items.map_ok(stream::iter).try_flatten().boxed())
     }
 }
 
-fn sights_of(piece: Piece) -> Vec<Result<(Seen, Vec<u8>), HostError>> {
+fn items_of(piece: Piece) -> Vec<Result<(AttachItem, Vec<u8>), HostError>> {
     match piece {
         Piece::Output { bytes, .. } if bytes.is_empty() => Vec::new(),
-        Piece::Output { stream, bytes, .. } => vec![Ok((Seen::Output(stream), bytes))],
+        Piece::Output { stream, bytes, .. } => vec![Ok((AttachItem::Output(stream), bytes))],
         Piece::Gap { range: gap, .. } => {
-            let past = Seen::Reached(gap.end);
-            vec![Ok((Seen::Missed(gap), Vec::new())), Ok((past, Vec::new()))]
+            let past = AttachItem::Reached(gap.end);
+            vec![Ok((AttachItem::Missed(gap), Vec::new())), Ok((past, Vec::new()))]
         }
     }
 }
 
-/// Takes out what a keeper does: the queries, which it answered when they were written.
+/// Removes terminal queries from logged output, as a keeper does, since it has answered them.
 #[cfg(feature = "emulator")]
 struct Filter(exeunt_screen::Screen, exeunt_screen::Effects);
 

@@ -16,14 +16,14 @@ use tokio::time::timeout;
 
 use crate::wire::greeting::{CLIENT, Hello, PROTOCOL, Peer, RELAY, greet};
 use crate::wire::mux::Mux;
-use crate::wire::{Broken, Inbound, Writer};
+use crate::wire::{Inbound, StreamError, Writer};
 
 /// How long a client gets to answer the greeting.
-const HELLO_PATIENCE: Duration = Duration::from_secs(60);
-/// No client can have a relay spin.
+const HELLO_TIMEOUT: Duration = Duration::from_secs(60);
+/// The shortest heartbeat interval, so that a client cannot make a relay spin.
 const MIN_HEARTBEAT: Duration = Duration::from_millis(10);
 /// How long what a client typed before it left may take to reach its worker.
-const LINGER: Duration = Duration::from_secs(2);
+const LAST_INPUT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Serves a host. It holds no state, so its end, or its client's, changes nothing on that host.
 #[derive(Debug, Clone)]
@@ -38,7 +38,7 @@ pub struct Relay {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ServeError {
-    /// The host could not say who it is.
+    /// The host's identity could not be read.
     #[error(transparent)]
     Host(#[from] HostError),
     /// The stream failed.
@@ -47,7 +47,7 @@ pub enum ServeError {
     /// The client's heartbeats stopped.
     #[error("the client said nothing for {0:?}")]
     Silent(Duration),
-    /// The client sent what the protocol has no place for.
+    /// The client violated the protocol.
     #[error("the client broke the protocol: {0}")]
     Protocol(String),
 }
@@ -63,7 +63,7 @@ impl Relay {
         Self { home: Some(dir.into().into()), ..self }
     }
 
-    /// Leads the SSH agent of each worker that a client attaches to, to this socket.
+    /// Points the SSH agent of each worker that a client attaches to at this socket.
     pub fn ssh_agent(self, socket: impl Into<PathBuf>) -> Self {
         Self { agent: Some(socket.into().into()), ..self }
     }
@@ -80,20 +80,20 @@ impl Relay {
             greet(&mut writer, RELAY, &us).await?;
             heartbeat_of(&inbound.line_of(CLIENT).await?)
         };
-        let broken = match timeout(HELLO_PATIENCE, handshake).await {
-            Ok(Ok(heartbeat)) => self.attend((inbound, writer), heartbeat).await,
+        let broken = match timeout(HELLO_TIMEOUT, handshake).await {
+            Ok(Ok(heartbeat)) => self.serve_requests((inbound, writer), heartbeat).await,
             Ok(Err(broken)) => broken,
-            Err(_) => Broken::Silent(HELLO_PATIENCE),
+            Err(_) => StreamError::Silent(HELLO_TIMEOUT),
         };
         match broken {
-            Broken::Closed => Ok(()),
-            Broken::Silent(time) => Err(ServeError::Silent(time)),
-            Broken::Io(error) => Err(error.into()),
-            Broken::Garbled(why) => Err(ServeError::Protocol(why)),
+            StreamError::Closed => Ok(()),
+            StreamError::Silent(time) => Err(ServeError::Silent(time)),
+            StreamError::Io(error) => Err(error.into()),
+            StreamError::Garbled(why) => Err(ServeError::Protocol(why)),
         }
     }
 
-    async fn attend(&self, stream: (Inbound, Writer), heartbeat: Duration) -> Broken {
+    async fn serve_requests(&self, stream: (Inbound, Writer), heartbeat: Duration) -> StreamError {
         let requests = Owner::new("relay");
         let (runner, (_, mut driver)) = (requests.runner(), Mux::new());
         let accept = |channel| {
@@ -101,20 +101,20 @@ impl Relay {
         };
         let broken = driver.run(stream, heartbeat, accept).await;
         drop(driver);
-        ignore(requests.join(LINGER).await, "nobody is left to take their answers");
+        ignore(requests.join(LAST_INPUT_TIMEOUT).await, "nobody is left to take their answers");
         requests.abort();
         broken
     }
 }
 
-fn heartbeat_of(hello: &[u8]) -> Result<Duration, Broken> {
+fn heartbeat_of(hello: &[u8]) -> Result<Duration, StreamError> {
     match serde_json::from_slice(hello) {
         Ok(Hello { protocol: PROTOCOL, heartbeat_ms }) => {
             Ok(heartbeat_ms.map_or(Duration::MAX, Duration::from_millis).max(MIN_HEARTBEAT))
         }
-        Ok(Hello { protocol, .. }) => Err(Broken::Garbled(format!(
+        Ok(Hello { protocol, .. }) => Err(StreamError::Garbled(format!(
             "it speaks protocol {protocol}, and this build {PROTOCOL}"
         ))),
-        Err(error) => Err(Broken::Garbled(format!("its hello makes no sense: {error}"))),
+        Err(error) => Err(StreamError::Garbled(format!("its hello makes no sense: {error}"))),
     }
 }

@@ -9,29 +9,29 @@ use futures_util::{Sink, SinkExt, StreamExt, TryStreamExt};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::LINGER;
-use super::answer::Halt;
+use super::LAST_INPUT_TIMEOUT;
+use super::answer::AnswerError;
 use crate::wire::channel::{Channel, Message, Receiver};
-use crate::wire::message::{Gesture, Reply, Seen};
+use crate::wire::message::{AttachItem, Reply, ViewerMessage};
 
-type Keyboard = Pin<Box<dyn Sink<Typed, Error = HostError> + Send>>;
+type InputSink = Pin<Box<dyn Sink<Typed, Error = HostError> + Send>>;
 
 /// An attachment, in the terms of the protocol.
-pub(super) struct Viewing {
-    pub output: Feed<(Seen, Vec<u8>)>,
+pub(super) struct ServedAttachment {
+    pub output: Feed<(AttachItem, Vec<u8>)>,
     /// Absent where there is only a log left to read.
-    pub input: Option<Keyboard>,
+    pub input: Option<InputSink>,
 }
 
-impl From<Attachment> for Viewing {
+impl From<Attachment> for ServedAttachment {
     fn from(Attachment { output, input }: Attachment) -> Self {
         let seen = output.try_filter_map(|shown| {
             future::ready(Ok(match shown {
-                Shown::Output(stream, bytes) => Some((Seen::Output(stream), bytes)),
-                Shown::Repaint => Some((Seen::Repaint, Vec::new())),
-                Shown::Reached(offset) => Some((Seen::Reached(offset), Vec::new())),
-                Shown::Missed(gap) => Some((Seen::Missed(gap), Vec::new())),
-                Shown::Ended(worker) => Some((Seen::Ended(worker), Vec::new())),
+                Shown::Output(stream, bytes) => Some((AttachItem::Output(stream), bytes)),
+                Shown::Repaint => Some((AttachItem::Repaint, Vec::new())),
+                Shown::Reached(offset) => Some((AttachItem::Reached(offset), Vec::new())),
+                Shown::Missed(gap) => Some((AttachItem::Missed(gap), Vec::new())),
+                Shown::Ended(worker) => Some((AttachItem::Ended(worker), Vec::new())),
                 _ => None,
             }))
         });
@@ -39,8 +39,11 @@ impl From<Attachment> for Viewing {
     }
 }
 
-pub(super) async fn attend(viewing: Viewing, channel: &mut Channel) -> Result<(), Halt> {
-    let (Viewing { mut output, input }, Channel { sender, receiver }) = (viewing, channel);
+pub(super) async fn forward(
+    viewing: ServedAttachment,
+    channel: &mut Channel,
+) -> Result<(), AnswerError> {
+    let (ServedAttachment { mut output, input }, Channel { sender, receiver }) = (viewing, channel);
     let (taken, mut count) = watch::channel(0);
     let (mut typing, mut closed) = (pin!(pass_on(receiver, input, taken)), pin!(sender.closed()));
     loop {
@@ -48,7 +51,7 @@ pub(super) async fn attend(viewing: Viewing, channel: &mut Channel) -> Result<()
             biased;
             typed = &mut typing => return typed,
             () = &mut closed => break,
-            Ok(()) = count.changed() => Some((Seen::Taken(*count.borrow_and_update()), Vec::new())),
+            Ok(()) = count.changed() => Some((AttachItem::Taken(*count.borrow_and_update()), Vec::new())),
             seen = output.try_next() => seen?,
         };
         let Some((seen, bytes)) = next else {
@@ -59,37 +62,40 @@ pub(super) async fn attend(viewing: Viewing, channel: &mut Channel) -> Result<()
         tokio::select! {
             biased;
             shown = &mut showing => match shown {
-                Err(Halt::Closed) => break,
+                Err(AnswerError::Closed) => break,
                 shown => shown?,
             },
             // A message that has been begun is finished, or an error could not follow it.
             typed = &mut typing => return showing.await.and(typed),
         }
     }
-    ignore(timeout(LINGER, typing).await, "the worker is not reading, and its client has left");
-    Err(Halt::Closed)
+    ignore(
+        timeout(LAST_INPUT_TIMEOUT, typing).await,
+        "the worker is not reading, and its client has left",
+    );
+    Err(AnswerError::Closed)
 }
 
 /// Ends when the client has left, and all that it sent has been passed on.
 async fn pass_on(
     from: &mut Receiver,
-    keyboard: Option<Keyboard>,
+    input: Option<InputSink>,
     taken: watch::Sender<u64>,
-) -> Result<(), Halt> {
-    let Some(mut keyboard) = keyboard else { return future::pending().await };
+) -> Result<(), AnswerError> {
+    let Some(mut input) = input else { return future::pending().await };
     while let Some(Message { json, bytes }) = from.receive().await? {
         let len = bytes.len() as u64;
         let typed = match serde_json::from_slice(&json) {
-            Ok(Gesture::Keys) => Typed::Keys(bytes),
-            Ok(Gesture::Report) => Typed::Report(bytes),
-            Ok(Gesture::Resized(size)) => Typed::Resized(size),
-            Ok(Gesture::Eof) => Typed::Eof,
+            Ok(ViewerMessage::Keys) => Typed::Keys(bytes),
+            Ok(ViewerMessage::Report) => Typed::Report(bytes),
+            Ok(ViewerMessage::Resized(size)) => Typed::Resized(size),
+            Ok(ViewerMessage::Eof) => Typed::Eof,
             Err(error) => return Err(HostError::Unsupported(error.to_string()).into()),
         };
-        keyboard.send(typed).await?;
+        input.send(typed).await?;
         if len > 0 {
             taken.send_modify(|taken| *taken += len);
         }
     }
-    Err(Halt::Closed)
+    Err(AnswerError::Closed)
 }

@@ -13,13 +13,13 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 
 use super::ssh::INSTALL_DIR;
-use super::{Dial, Errand, Line, Transport, Way};
-use crate::wire::Broken;
+use super::{Dial, Kind, RemoteScript, Transport, TransportStream};
+use crate::wire::StreamError;
 
 const KEEPER: &str = "exeunt-keeper";
 const READY: &str = "exeunt-install ";
 const DONE: &str = "exeunt-installed ";
-/// What is written at a time. The link has its usual patience for each.
+/// The size of each write, which has a timeout of its own.
 const CHUNK: usize = 32 << 10;
 /// How long the host may take once it has been sent everything, some of which is still on its way.
 const FINISH: Duration = Duration::from_secs(5 * 60);
@@ -58,18 +58,18 @@ impl Transport {
         exeunt: &Path,
         keeper: Option<&Path>,
     ) -> Result<PathBuf, InstallError> {
-        let Way::Ssh(_) = self.0 else { return Err(InstallError::NotSsh) };
-        let (mut parcel, mut contents) = (Vec::new(), Vec::new());
+        let Kind::Ssh(_) = self.0 else { return Err(InstallError::NotSsh) };
+        let (mut bundle, mut contents) = (Vec::new(), Vec::new());
         for (name, path) in keeper.map(|it| (KEEPER, it)).into_iter().chain([("exeunt", exeunt)]) {
             let bytes =
                 read(path).await.map_err(|cause| InstallError::Program(path.into(), cause))?;
             contents.push((name, bytes.len()));
-            parcel.extend(bytes);
+            bundle.extend(bytes);
         }
 
-        let errand = Errand { script: &script(&contents), mark: READY };
-        let Line { mut inbound, mut writer, mut carrier, greeting } =
-            self.connect(dial, &errand).await?;
+        let remote = RemoteScript { script: &script(&contents), mark: READY };
+        let TransportStream { mut inbound, mut writer, mut process, greeting } =
+            self.connect(dial, &remote).await?;
         let ours = format!("{} {}", env::consts::OS, env::consts::ARCH);
         let theirs = platform(&String::from_utf8_lossy(&greeting));
         if ours != theirs {
@@ -77,26 +77,30 @@ impl Transport {
         }
 
         let copy = async {
-            for chunk in parcel.chunks(CHUNK) {
-                let written = timeout(dial.patience, writer.write_all(chunk)).await;
-                written.map_err(|_| Broken::Silent(dial.patience))?.map_err(|_| Broken::Closed)?;
+            for chunk in bundle.chunks(CHUNK) {
+                let written = timeout(dial.timeout, writer.write_all(chunk)).await;
+                written
+                    .map_err(|_| StreamError::Silent(dial.timeout))?
+                    .map_err(|_| StreamError::Closed)?;
             }
             drop(writer);
-            timeout(FINISH, inbound.line_after(DONE)).await.unwrap_or(Err(Broken::Silent(FINISH)))
+            timeout(FINISH, inbound.line_after(DONE))
+                .await
+                .unwrap_or(Err(StreamError::Silent(FINISH)))
         };
         let copied = tokio::select! {
             copied = copy => copied,
-            never = carrier.listen() => match never {},
+            never = process.drain_stderr() => match never {},
         };
         match copied {
             Ok(dir) => {
-                carrier.trust_to_leave();
+                process.detach();
                 Ok(String::from_utf8_lossy(&dir).into_owned().into())
             }
             Err(broken) => {
-                let detail = carrier.end(&broken).await.explain(&broken);
+                let detail = process.end(&broken).await.explain(&broken);
                 Err(match broken {
-                    Broken::Silent(_) => dial.failed(LinkFault::NoAnswer, detail).into(),
+                    StreamError::Silent(_) => dial.failed(LinkFault::NoAnswer, detail).into(),
                     _ => InstallError::Failed(detail),
                 })
             }
@@ -120,7 +124,8 @@ fn platform(uname: &str) -> String {
     Vec::from_iter(uname.to_lowercase().split_whitespace().map(word)).join(" ")
 }
 
-/// The programs come as one parcel, which is cut up only once it is known to be whole.
+/// The install script. The programs arrive as one file, which is split once its length has been
+/// checked.
 fn script(contents: &[(&str, usize)]) -> String {
     let total: usize = contents.iter().map(|(_, len)| len).sum();
     let mut steps = vec![

@@ -10,8 +10,8 @@ use super::askpass;
 /// Where an install puts the programs, and the first place that a relay is looked for.
 pub(super) const INSTALL_DIR: &str = "$HOME/.local/share/exeunt/bin";
 
-/// Settings that suit a person's own session on that host, and would break ours. A quiet ssh would
-/// not say that it failed for want of a prompt.
+/// Overrides of settings that suit an interactive session and would break the link. The log level is
+/// needed to see that a login failed.
 const OVERRIDES: [&str; 5] = [
     "RemoteCommand=none",
     "PermitLocalCommand=no",
@@ -53,18 +53,18 @@ impl Ssh {
     }
 
     /// Whether it failed, with those words, for an option that it will not be given again.
-    pub(super) fn drop_refused_options(&self, words: &str) -> bool {
-        words.contains(REFUSAL_OF_NEWER) && !self.is_old.swap(true, Ordering::Relaxed)
+    pub(super) fn drop_refused_options(&self, stderr_tail: &str) -> bool {
+        stderr_tail.contains(REFUSAL_OF_NEWER) && !self.is_old.swap(true, Ordering::Relaxed)
     }
 
     /// The account's own shell reads the command first. Every shell reads single quotes alike, so
     /// long as they hold no quote, backslash, `!` or newline.
-    pub(super) fn command(&self, script: &str, may_prompt: bool, afresh: bool) -> Command {
+    pub(super) fn command(&self, script: &str, may_prompt: bool, unshared: bool) -> Command {
         debug_assert!(!script.contains(['\'', '\\', '!', '\n']));
         // With nobody to ask, ssh then passes over the methods that prompt, and tries the rest.
         let batch = (!may_prompt && askpass::users_program().is_none()).then_some("BatchMode=yes");
         let newer = NEWER_OVERRIDES.into_iter().filter(|_| !self.is_old.load(Ordering::Relaxed));
-        let unshared = afresh.then_some("ControlPath=none");
+        let unshared = unshared.then_some("ControlPath=none");
         let options =
             OVERRIDES.into_iter().chain(newer).chain([KEEP_ALIVE]).chain(batch).chain(unshared);
 

@@ -54,12 +54,12 @@ pub(crate) struct Channel {
 pub(crate) struct Closed;
 
 #[derive(Debug)]
-struct Place {
+struct ChannelHandle {
     mux: Arc<Mux>,
     id: u32,
 }
 
-impl Drop for Place {
+impl Drop for ChannelHandle {
     fn drop(&mut self) {
         self.mux.close(self.id);
     }
@@ -67,19 +67,19 @@ impl Drop for Place {
 
 #[derive(Debug)]
 pub(crate) struct Sender {
-    place: Arc<Place>,
+    handle: Arc<ChannelHandle>,
     credit: Arc<Semaphore>,
     closed: CancellationToken,
 }
 
 #[derive(Debug)]
 pub(crate) struct Receiver {
-    place: Arc<Place>,
+    handle: Arc<ChannelHandle>,
     parts: UnboundedReceiver<Part>,
-    /// What has come of the next message, and whether that is past its JSON.
+    /// The part of the next message received so far, and whether its JSON is complete.
     partial: (Message, bool),
-    /// What has been read, and not yet granted again.
-    owed: u32,
+    /// Bytes that have been read, and not yet returned as credit.
+    unacknowledged: u32,
     window: u32,
 }
 
@@ -91,10 +91,15 @@ impl Channel {
         credit: Arc<Semaphore>,
         closed: CancellationToken,
     ) -> Self {
-        let place = Arc::new(Place { mux, id });
-        let sender = Sender { place: Arc::clone(&place), credit, closed };
-        let receiver =
-            Receiver { place, parts, partial: Default::default(), owed: 0, window: WINDOW };
+        let handle = Arc::new(ChannelHandle { mux, id });
+        let sender = Sender { handle: Arc::clone(&handle), credit, closed };
+        let receiver = Receiver {
+            handle,
+            parts,
+            partial: Default::default(),
+            unacknowledged: 0,
+            window: WINDOW,
+        };
         Self { sender, receiver }
     }
 }
@@ -102,21 +107,21 @@ impl Channel {
 impl Sender {
     /// Waits for credit. If this is cancelled, the channel is good only for closing.
     pub(crate) async fn send(&mut self, message: &Message) -> Result<(), Closed> {
-        let Place { mux, id } = &*self.place;
+        let ChannelHandle { mux, id } = &*self.handle;
         let mut rest = Buf::chain(&message.json[..], &b"\n"[..]).chain(&message.bytes[..]);
         while rest.has_remaining() {
             let len = rest.remaining().min(MAX_BODY);
             let (cost, is_last) = ((HEADER + len) as u32, len == rest.remaining());
             self.credit.acquire_many(cost).await.map_err(|_| Closed)?.forget();
             let room = Arc::clone(&mux.room).acquire_many_owned(cost).await.map_err(|_| Closed)?;
-            mux.post(Frame::data(*id, (&mut rest).take(len), is_last), Some(room));
+            mux.enqueue(Frame::data(*id, (&mut rest).take(len), is_last), Some(room));
         }
         Ok(())
     }
 
     /// Waits until all that has been sent is with the transport, and no longer in this process.
     pub(crate) async fn flush(&mut self) -> Result<(), Closed> {
-        self.place.mux.room.acquire_many(QUEUE).await.map(drop).map_err(|_| Closed)
+        self.handle.mux.room.acquire_many(QUEUE).await.map(drop).map_err(|_| Closed)
     }
 
     /// Completes once the channel is closed, though messages may still be unread.
@@ -129,9 +134,9 @@ impl Receiver {
     /// The next message, or `None` once the channel is closed, even within one. Cancel-safe.
     pub(crate) async fn receive(&mut self) -> Result<Option<Message>, HostError> {
         while let Some(part) = self.parts.recv().await {
-            self.owed += part.cost();
-            if self.owed >= self.window / 4 {
-                self.place.mux.grant(self.place.id, mem::take(&mut self.owed));
+            self.unacknowledged += part.cost();
+            if self.unacknowledged >= self.window / 4 {
+                self.handle.mux.grant(self.handle.id, mem::take(&mut self.unacknowledged));
             }
             let (message, is_past_json) = &mut self.partial;
             let mut rest = &part.bytes[..];
@@ -150,9 +155,9 @@ impl Receiver {
         Ok(None)
     }
 
-    /// Lets enough be in flight to fill a long link. The price is that much delay on a slow one.
+    /// Enlarges the window to fill a link with high latency. On a slow link that adds delay.
     pub(crate) fn widen(&mut self) {
         let more = WIDE_WINDOW - mem::replace(&mut self.window, WIDE_WINDOW);
-        self.place.mux.grant(self.place.id, more);
+        self.handle.mux.grant(self.handle.id, more);
     }
 }

@@ -2,7 +2,7 @@
 
 use bytes::{Buf, BufMut, BytesMut};
 
-use super::Broken;
+use super::StreamError;
 
 pub(super) const HEADER: usize = 9;
 /// The longest body. A longer message takes several frames, so that others can pass it.
@@ -55,18 +55,18 @@ impl Frame {
     }
 
     /// Takes a frame off the front, if one is whole. A bad header is refused without its body.
-    pub(super) fn decode(unread: &mut BytesMut) -> Result<Option<Self>, Broken> {
+    pub(super) fn decode(unread: &mut BytesMut) -> Result<Option<Self>, StreamError> {
         let Some(mut header) = unread.get(..HEADER) else { return Ok(None) };
         let (kind, channel, len) = (header.get_u8(), header.get_u32(), header.get_u32() as usize);
         let allowed = match kind {
             HEARTBEAT | OPEN | CLOSE => 0..=0,
             MORE | LAST => 0..=MAX_BODY,
             CREDIT => 4..=4,
-            _ => return Err(Broken::Garbled(format!("there is no frame of kind {kind}"))),
+            _ => return Err(StreamError::Garbled(format!("there is no frame of kind {kind}"))),
         };
         if !allowed.contains(&len) {
             let why = format!("a frame of kind {kind} holds {allowed:?} bytes, not {len}");
-            return Err(Broken::Garbled(why));
+            return Err(StreamError::Garbled(why));
         }
         let Some(mut body) = unread.get(HEADER..HEADER + len) else { return Ok(None) };
         let frame = match kind {

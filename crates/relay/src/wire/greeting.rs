@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 
 use super::message::Request;
-use super::{Broken, Inbound, Writer};
+use super::{Inbound, StreamError, Writer};
 
 /// Adding a request, an option or a field of a reply does not change this.
 pub(crate) const PROTOCOL: u32 = 1;
@@ -26,7 +26,7 @@ const MAX_PREAMBLE: usize = 256 << 10;
 /// The most that an error quotes of what came instead.
 const QUOTED: usize = 400;
 
-/// What a relay says of itself and of its host.
+/// A relay's greeting.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
@@ -54,7 +54,7 @@ impl Peer {
         }
     }
 
-    /// The version is looked at first, since a later one may have changed all the rest.
+    /// Parses a greeting. The version is checked first, since a later one may have changed the rest.
     pub(crate) fn read(line: &[u8]) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Offer {
@@ -74,7 +74,7 @@ impl Peer {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Hello {
     pub protocol: u32,
-    /// How often each side speaks when it has nothing to say. Without it, neither does.
+    /// The interval of each side's heartbeats. Without it there are none.
     pub heartbeat_ms: Option<u64>,
 }
 
@@ -89,7 +89,7 @@ pub(crate) async fn greet(
 
 impl Inbound {
     /// Skips to `mark`, and gives the rest of its line. Cancel-safe.
-    pub(crate) async fn line_after(&mut self, mark: &str) -> Result<Vec<u8>, Broken> {
+    pub(crate) async fn line_after(&mut self, mark: &str) -> Result<Vec<u8>, StreamError> {
         let (mut searched, mut start) = (0, None);
         loop {
             let seen = &self.unread[..self.unread.len().min(MAX_PREAMBLE)];
@@ -108,19 +108,21 @@ impl Inbound {
             searched = seen.len();
             if searched == MAX_PREAMBLE {
                 let kib = MAX_PREAMBLE >> 10;
-                return Err(Broken::Garbled(format!("no greeting came in the first {kib} KiB")));
+                return Err(StreamError::Garbled(format!(
+                    "no greeting came in the first {kib} KiB"
+                )));
             }
             self.fill(Duration::MAX).await?;
         }
     }
 
     /// As [`line_after`](Self::line_after), where nothing may come before the mark.
-    pub(crate) async fn line_of(&mut self, mark: &str) -> Result<Vec<u8>, Broken> {
+    pub(crate) async fn line_of(&mut self, mark: &str) -> Result<Vec<u8>, StreamError> {
         while self.unread.len() < mark.len() && mark.as_bytes().starts_with(&self.unread) {
             self.fill(Duration::MAX).await?;
         }
         if !self.unread.starts_with(mark.as_bytes()) {
-            return Err(Broken::Garbled(format!("the first line must begin with {mark:?}")));
+            return Err(StreamError::Garbled(format!("the first line must begin with {mark:?}")));
         }
         self.line_after(mark).await
     }
@@ -131,7 +133,7 @@ impl Inbound {
     }
 
     /// The end of what has come in place of a greeting.
-    pub(crate) fn noise(&self) -> String {
+    pub(crate) fn stray_output(&self) -> String {
         String::from_utf8_lossy(&self.unread[self.unread.len().saturating_sub(QUOTED)..]).into()
     }
 }

@@ -1,7 +1,7 @@
-//! What is said on a channel.
+//! The messages on a channel.
 //!
 //! The client sends one [`Request`]. A call is answered by `Ok`; a stream by `Ok`, any `Item`s and
-//! `End`. An `Error` can take the place of any of those, and is the last word.
+//! `End`. An `Error` can take the place of any of those, and ends the exchange.
 //!
 //! A relay refuses a field that it does not know. So a field that is added later, here or in a type
 //! that a request holds, must be left out while it has its default.
@@ -106,18 +106,18 @@ pub(crate) enum Reply<T> {
     Ok(T),
     Item(T),
     End,
-    Error(Refusal),
+    Error(WireError),
 }
 
-/// An error in a form that outlasts a difference of builds.
+/// An error in a form that another release can still read.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Refusal {
+pub(crate) struct WireError {
     code: String,
     message: String,
     detail: Lenient<HostError>,
 }
 
-/// Something that a later build may have more kinds of.
+/// A value that may be of a kind that only a later release knows.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(untagged)]
 pub(crate) enum Lenient<T, Else = IgnoredAny> {
@@ -126,15 +126,15 @@ pub(crate) enum Lenient<T, Else = IgnoredAny> {
     Unknown(Else),
 }
 
-impl From<HostError> for Refusal {
+impl From<HostError> for WireError {
     fn from(error: HostError) -> Self {
         let (code, message) = (error.code().to_owned(), error.to_string());
         Self { code, message, detail: Lenient::Known(error) }
     }
 }
 
-impl From<Refusal> for HostError {
-    fn from(Refusal { code, message, detail }: Refusal) -> Self {
+impl From<WireError> for HostError {
+    fn from(WireError { code, message, detail }: WireError) -> Self {
         match detail {
             Lenient::Known(error) => error,
             Lenient::Unknown(_) => Self::Internal(format!("{message} ({code})")),
@@ -144,7 +144,7 @@ impl From<Refusal> for HostError {
 
 /// The `Ok` of a start. An attachment's items follow it, if it says so.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Launched {
+pub(crate) struct StartReply {
     pub worker: Worker,
     pub retried: bool,
     pub attached: bool,
@@ -153,13 +153,13 @@ pub(crate) struct Launched {
 /// An item of a log. Output is followed by its bytes.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Logged {
+pub(crate) enum LogItem {
     Output { offset: u64, stream: Stream },
     Gap { start: u64, end: u64, past_limit: bool },
 }
 
 /// An item of the events. One of a kind that this build does not know is a gap to it.
-pub(crate) type Happened = Lenient<Event, AnyEvent>;
+pub(crate) type EventItem = Lenient<Event, AnyEvent>;
 
 #[derive(Debug, Deserialize)]
 pub(crate) struct AnyEvent {
@@ -169,7 +169,7 @@ pub(crate) struct AnyEvent {
 /// An item of an attachment. Output is followed by its bytes.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Seen {
+pub(crate) enum AttachItem {
     Output(Stream),
     Repaint,
     Reached(u64),
@@ -182,18 +182,18 @@ pub(crate) enum Seen {
 /// What an attached client sends. Keys and reports are followed by their bytes.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Gesture {
+pub(crate) enum ViewerMessage {
     Keys,
     Report,
     Resized(Size),
     Eof,
 }
 
-/// How far a viewer has come.
+/// Where a reconnecting viewer resumes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Resume {
-    /// It has no whole picture.
+    /// It needs a repaint.
     Repaint,
     /// It has reached that offset of the log, and has been shown that many bytes since.
     From { offset: u64, shown: u64 },

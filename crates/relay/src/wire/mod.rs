@@ -16,9 +16,9 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
 pub(crate) type Writer = Box<dyn AsyncWrite + Send + Unpin>;
 
-/// Why a stream is of no more use.
+/// Why a stream ended.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Broken {
+pub(crate) enum StreamError {
     #[error("the link closed")]
     Closed,
     #[error("nothing came for {0:?}")]
@@ -29,7 +29,7 @@ pub(crate) enum Broken {
     Garbled(String),
 }
 
-/// The reading half of a stream, with what has been read from it and not yet understood.
+/// The reading half of a stream, with its unparsed bytes.
 pub(crate) struct Inbound {
     reader: Box<dyn AsyncRead + Send + Unpin>,
     unread: BytesMut,
@@ -43,12 +43,12 @@ impl Inbound {
     }
 
     /// Reads some more. Any byte counts against silence, so a slow link is not a dead one.
-    async fn fill(&mut self, patience: Duration) -> Result<(), Broken> {
+    async fn fill(&mut self, limit: Duration) -> Result<(), StreamError> {
         self.unread.reserve(Self::READ / 2);
-        match tokio::time::timeout(patience, self.reader.read_buf(&mut self.unread)).await {
-            Ok(Ok(0)) => Err(Broken::Closed),
-            Ok(read) => read.map(drop).map_err(Broken::Io),
-            Err(_) => Err(Broken::Silent(patience)),
+        match tokio::time::timeout(limit, self.reader.read_buf(&mut self.unread)).await {
+            Ok(Ok(0)) => Err(StreamError::Closed),
+            Ok(read) => read.map(drop).map_err(StreamError::Io),
+            Err(_) => Err(StreamError::Silent(limit)),
         }
     }
 }

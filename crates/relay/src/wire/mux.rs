@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::channel::Channel;
 use super::frame::{Frame, Part};
-use super::{Broken, Inbound, Writer};
+use super::{Inbound, StreamError, Writer};
 
 /// The most channels that are open at once on one stream.
 pub(crate) const MAX_CHANNELS: usize = 4096;
@@ -44,23 +44,23 @@ type Queued = (Vec<u8>, Option<OwnedSemaphorePermit>);
 
 #[derive(Debug, Default)]
 struct Table {
-    ports: HashMap<u32, Port>,
+    channels: HashMap<u32, ChannelState>,
     last_opened: u32,
     is_shut: bool,
 }
 
 /// The stream's end of a channel. Dropping it closes the channel, after what has already come.
 #[derive(Debug)]
-struct Port {
+struct ChannelState {
     inbox: UnboundedSender<Part>,
     /// What the peer may still send.
     granted: u32,
-    /// What we may.
+    /// What we may still send.
     credit: Arc<Semaphore>,
     closed: CancellationToken,
 }
 
-impl Drop for Port {
+impl Drop for ChannelState {
     fn drop(&mut self) {
         self.credit.close();
         self.closed.cancel();
@@ -95,8 +95,8 @@ impl Mux {
         loop {
             let id = table.last_opened.wrapping_add(1);
             table.last_opened = id;
-            if !table.ports.contains_key(&id) {
-                self.post(Frame::Open(id).encode(), None);
+            if !table.channels.contains_key(&id) {
+                self.enqueue(Frame::Open(id).encode(), None);
                 return Some(self.add(&mut table, id));
             }
         }
@@ -108,56 +108,57 @@ impl Mux {
             (Arc::new(Semaphore::new(WINDOW as usize)), CancellationToken::new());
         let channel =
             Channel::new(Arc::clone(self), id, parts, Arc::clone(&credit), closed.clone());
-        table.ports.insert(id, Port { inbox, granted: WINDOW, credit, closed });
+        table.channels.insert(id, ChannelState { inbox, granted: WINDOW, credit, closed });
         channel
     }
 
-    pub(super) fn post(&self, frame: Vec<u8>, room: Option<OwnedSemaphorePermit>) {
+    pub(super) fn enqueue(&self, frame: Vec<u8>, room: Option<OwnedSemaphorePermit>) {
         ignore(self.outbox.send((frame, room)), "each channel hears of a broken stream by itself");
     }
 
     pub(super) fn grant(&self, id: u32, bytes: u32) {
-        if let Some(port) = self.table.lock().ports.get_mut(&id) {
-            port.granted += bytes;
-            self.post(Frame::Credit(id, bytes).encode(), None);
+        if let Some(channel) = self.table.lock().channels.get_mut(&id) {
+            channel.granted += bytes;
+            self.enqueue(Frame::Credit(id, bytes).encode(), None);
         }
     }
 
     pub(super) fn close(&self, id: u32) {
-        if self.table.lock().ports.remove(&id).is_some() {
-            self.post(Frame::Close(id).encode(), None);
+        if self.table.lock().channels.remove(&id).is_some() {
+            self.enqueue(Frame::Close(id).encode(), None);
         }
     }
 
-    /// Gives the channel that the frame opens. One for a channel that is closed crossed the close.
+    /// Handles a frame, and gives the channel if it opens one. Frames for a closed channel are
+    /// ignored.
     fn take(self: &Arc<Self>, frame: Frame) -> Result<Option<Channel>, String> {
         let mut table = self.table.lock();
         match frame {
             Frame::Heartbeat => {}
-            Frame::Open(id) if table.ports.contains_key(&id) => {
+            Frame::Open(id) if table.channels.contains_key(&id) => {
                 return Err(format!("channel {id} was opened twice"));
             }
-            Frame::Open(_) if table.ports.len() >= MAX_CHANNELS => {
+            Frame::Open(_) if table.channels.len() >= MAX_CHANNELS => {
                 return Err(format!("at most {MAX_CHANNELS} channels may be open"));
             }
             Frame::Open(id) => return Ok(Some(self.add(&mut table, id))),
             Frame::Data(id, part) => {
-                if let Some(port) = table.ports.get_mut(&id) {
-                    let left = port.granted.checked_sub(part.cost());
-                    port.granted =
+                if let Some(channel) = table.channels.get_mut(&id) {
+                    let left = channel.granted.checked_sub(part.cost());
+                    channel.granted =
                         left.ok_or_else(|| format!("channel {id} ran past its credit"))?;
-                    ignore(port.inbox.send(part), "the channel is still used, but not read");
+                    ignore(channel.inbox.send(part), "the channel is still used, but not read");
                 }
             }
             Frame::Credit(id, bytes) => {
-                if let Some(Port { credit, .. }) = table.ports.get(&id) {
+                if let Some(ChannelState { credit, .. }) = table.channels.get(&id) {
                     if credit.available_permits() + bytes as usize > MAX_CREDIT {
                         return Err(format!("channel {id} was granted over {MAX_CREDIT} bytes"));
                     }
                     credit.add_permits(bytes as usize);
                 }
             }
-            Frame::Close(id) => drop(table.ports.remove(&id)),
+            Frame::Close(id) => drop(table.channels.remove(&id)),
         }
         Ok(None)
     }
@@ -170,12 +171,12 @@ impl Driver {
         (mut inbound, writer): (Inbound, Writer),
         heartbeat: Duration,
         mut accept: impl FnMut(Channel),
-    ) -> Broken {
+    ) -> StreamError {
         let Self { mux, outbox } = self;
         let reading = async {
             loop {
                 while let Some(frame) = Frame::decode(&mut inbound.unread)? {
-                    mux.take(frame).map_err(Broken::Garbled)?.map(&mut accept);
+                    mux.take(frame).map_err(StreamError::Garbled)?.map(&mut accept);
                 }
                 inbound.fill(heartbeat.saturating_mul(HEARTBEATS_MISSED)).await?;
             }
@@ -185,7 +186,7 @@ impl Driver {
             ignore(written, "what the peer sent before it left is still to be read");
             future::pending().await
         };
-        let Err(broken): Result<Infallible, Broken> = tokio::select! {
+        let Err(broken): Result<Infallible, StreamError> = tokio::select! {
             read = reading => read,
             never = writing => never,
         };

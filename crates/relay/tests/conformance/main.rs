@@ -1,7 +1,7 @@
 //! Every rule, unchanged, against every kind of host.
 #![cfg(test)]
 
-mod lives;
+mod lifecycle;
 mod streams;
 
 use std::env;
@@ -39,17 +39,17 @@ fn main() -> ExitCode {
     }
 
     let rules = rules![
-        lives::a_code_and_a_signal_are_told_apart,
-        lives::a_start_keeps_every_option,
-        lives::a_failed_launch_is_no_worker,
-        lives::an_incarnation_starts_at_most_once,
-        lives::a_key_makes_a_start_safe_to_retry,
-        lives::a_sealed_id_never_starts,
-        lives::an_exit_is_held_until_it_is_consumed,
-        lives::consuming_never_touches_a_live_worker,
-        lives::a_stale_id_touches_no_successor,
-        lives::a_stop_gives_its_grace_and_no_more,
-        lives::a_signal_arrives,
+        lifecycle::a_code_and_a_signal_are_told_apart,
+        lifecycle::a_start_keeps_every_option,
+        lifecycle::a_failed_launch_is_no_worker,
+        lifecycle::an_incarnation_starts_at_most_once,
+        lifecycle::a_key_makes_a_start_safe_to_retry,
+        lifecycle::a_sealed_id_never_starts,
+        lifecycle::an_exit_is_held_until_it_is_consumed,
+        lifecycle::consuming_never_touches_a_live_worker,
+        lifecycle::a_stale_id_touches_no_successor,
+        lifecycle::a_stop_gives_its_grace_and_no_more,
+        lifecycle::a_signal_arrives,
         streams::the_whole_log_is_there_with_the_verdict,
         streams::a_log_is_read_by_offset_tail_and_stream,
         streams::a_reader_is_told_what_the_limit_dropped,

@@ -86,7 +86,11 @@ async fn paths_are_resolved_against_the_relays_home() {
         (Some("src/~"), format!("{home}/src/~")),
         (Some("/usr"), "/usr".to_owned()),
     ] {
-        let id = start(&host, cwd.into_iter().fold(sh("pwd").pipes(), |it, cwd| it.cwd(cwd))).await;
+        let mut request = sh("pwd").pipes();
+        if let Some(cwd) = cwd {
+            request = request.cwd(cwd);
+        }
+        let id = start(&host, request).await;
         let log = host.log(&id, LogQuery::default().follow(true)).await.unwrap();
         assert_eq!(text_of(log).await.trim_end(), expected);
     }

@@ -8,7 +8,7 @@ use exeunt_relay::Relay;
 use futures_util::future::{join_all, try_join_all};
 
 use crate::support::{LIVE, Machine, Viewed, ending, name, sh, soon, start, text_of};
-use crate::wire::{Net, Weather, reworded};
+use crate::wire::{LinkState, Net, replace_text};
 
 #[tokio::test]
 async fn delivery_is_not_consumption() {
@@ -60,7 +60,7 @@ async fn a_lost_link_is_an_error_and_never_a_verdict() {
         assert_eq!(answer.unwrap_err().reason(), Some(Reason::HostUnreachable));
     }
     assert!(host.list().await.is_err());
-    net.set(Weather::Up);
+    net.set(LinkState::Up);
     assert_eq!(host.inspect(&id).await, Ok(LIVE));
 }
 
@@ -78,7 +78,7 @@ async fn attach_carries_the_incarnation() {
 async fn a_refused_consume_stops_nothing() {
     let machine = Machine::new();
     let net = Net::to(&machine);
-    *net.forger.lock() = |frame| reworded(frame, r#""consume","#, "");
+    *net.rewrite.lock() = |frame| replace_text(frame, r#""consume","#, "");
     let host = net.host();
     let (live, ended) = (start(&host, sh("read x")).await, start(&host, sh("exit 4")).await);
     ending(&host, &ended).await;
@@ -100,12 +100,12 @@ async fn a_changed_host_is_asked_nothing() {
     let found = new.host.identity().await.unwrap();
     let changed = HostError::HostChanged { expected, found };
 
-    let move_house = async {
+    let replace_host = async {
         *net.relay.lock() = Relay::new(new.host.clone());
         net.cut().await;
-        net.set(Weather::Up);
+        net.set(LinkState::Up);
     };
-    assert_eq!(tokio::join!(soon(host.wait(&id)), move_house).0, Err(changed.clone()));
+    assert_eq!(tokio::join!(soon(host.wait(&id)), replace_host).0, Err(changed.clone()));
     assert_eq!(host.seal(&id).await, Err(changed.clone()));
     assert_eq!(net.host().pinned(expected).identity().await, Err(changed));
     assert_eq!(host.pinned(found).identity().await, Ok(found));
@@ -131,7 +131,7 @@ async fn an_exit_of_another_run_is_not_believed() {
     let host = net.host();
     let id = start(&host, sh("true")).await;
     ending(&host, &id).await;
-    *net.forger.lock() = |frame| reworded(frame, r#""of":"0"#, r#""of":"1"#);
+    *net.rewrite.lock() = |frame| replace_text(frame, r#""of":"0"#, r#""of":"1"#);
     assert_eq!(host.inspect(&id).await.unwrap_err().code(), "incompatible");
     assert_eq!(host.wait(&id).await.unwrap_err().code(), "incompatible");
 }
@@ -147,7 +147,7 @@ async fn thousands_of_questions_share_one_link_or_one_failure() {
     assert!(verdicts.iter().all(|verdict| *verdict == Verdict::Unverifiable(Reason::NoRecord)));
     assert_eq!(net.traffic.lock().links, 1);
 
-    net.set(Weather::Frozen);
+    net.set(LinkState::Frozen);
     let host = net.builder().patience(Duration::from_millis(100)).build();
     let answers = soon(join_all(ids[..20].iter().map(|id| host.inspect(id)))).await;
     assert!(answers.iter().all(Result::is_err));

@@ -102,7 +102,7 @@ async fn a_client_refuses_garbage_and_does_not_reconnect_for_more() {
 
     let machine = Machine::new();
     let net = Net::to(&machine);
-    *net.forger.lock() =
+    *net.rewrite.lock() =
         |sent| if sent[0] == LAST { vec![LAST, 0, 0, 0, 1, 9, 9, 9, 9] } else { sent };
     assert_eq!(soon(net.host().events(None, true)).await.err().unwrap().code(), "incompatible");
     assert_eq!(net.traffic.lock().links, 1);

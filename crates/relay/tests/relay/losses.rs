@@ -9,7 +9,7 @@ use exeunt_screen::Size;
 use futures_util::SinkExt;
 
 use crate::support::{Machine, Viewed, ending, sh, soon, start, text_of, until};
-use crate::wire::{BRIEF_PATIENCE, Fate, Net, Weather};
+use crate::wire::{Cut, LinkState, Net, SHORT_TIMEOUT};
 
 fn keys(text: &str) -> Typed {
     Typed::Keys(text.into())
@@ -19,20 +19,20 @@ fn keys(text: &str) -> Typed {
 async fn heartbeats_find_a_half_open_link_at_both_ends() {
     let machine = Machine::new();
     let net = Net::to(&machine);
-    let host = net.builder().patience(BRIEF_PATIENCE).build();
+    let host = net.builder().patience(SHORT_TIMEOUT).build();
     let id = start(&*machine.host, machine.sh("gate go; exit 255")).await;
     while host.identity().await.is_err() {}
 
-    net.set(Weather::Frozen);
+    net.set(LinkState::Frozen);
     let outage = async {
         until(|| net.notices.has_a_loss()).await;
         machine.open("go");
-        net.set(Weather::Up);
+        net.set(LinkState::Up);
     };
     assert_eq!(tokio::join!(ending(&host, &id), outage).0, Some(Ending::Code(255)));
     assert!(net.notices.has(&Notice::Restored));
 
-    net.set(Weather::Frozen);
+    net.set(LinkState::Frozen);
     until(|| net.traffic.lock().relays == 0).await;
 }
 
@@ -42,7 +42,7 @@ async fn reconnects_back_off_and_give_up() {
     let net = Net::to(&machine);
     let host = net.builder().reconnect_for(Duration::from_secs(600)).build();
     host.identity().await.unwrap();
-    net.set(Weather::Frozen);
+    net.set(LinkState::Frozen);
 
     let began = tokio::time::Instant::now();
     assert_eq!(host.wait(sh("").id()).await.unwrap_err().code(), "host_unreachable");
@@ -54,7 +54,7 @@ async fn reconnects_back_off_and_give_up() {
 #[tokio::test]
 async fn a_host_that_has_never_answered_is_not_waited_for() {
     let net = Net::to(&Machine::new());
-    net.set(Weather::Down);
+    net.set(LinkState::Down);
     assert_eq!(soon(net.host().wait(sh("").id())).await.unwrap_err().code(), "connection_refused");
 }
 
@@ -62,9 +62,9 @@ async fn a_host_that_has_never_answered_is_not_waited_for() {
 async fn a_start_that_cannot_be_settled_is_unknown() {
     let machine = Machine::new();
     let net = Net::to(&machine);
-    let host = net.builder().patience(BRIEF_PATIENCE).build();
+    let host = net.builder().patience(SHORT_TIMEOUT).build();
     while host.identity().await.is_err() {}
-    net.set(Weather::Frozen);
+    net.set(LinkState::Frozen);
     let it = sh("true");
     let (id, (started, ())) = (it.id().clone(), tokio::join!(biased; host.start(it), net.cut()));
     assert!(matches!(started, Err(HostError::StartUnknown { id: unknown, .. }) if unknown == id));
@@ -76,7 +76,7 @@ async fn a_send_whose_reply_is_lost_is_reported_and_not_repeated() {
     let net = Net::to(&machine);
     let id = start(&*machine.host, sh("exec cat").pipes_with_input()).await;
     // Two greetings, the open and the request come before the reply.
-    net.traffic.lock().cut_at = Some((4, Fate::Torn(0)));
+    net.traffic.lock().cut_at = Some((4, Cut::Torn(0)));
     let host = net.builder().patience(Duration::MAX).build();
     assert_eq!(host.send(&id, Input::text("once")).await.unwrap_err().code(), "unanswered");
     host.send(&id, Input::text("").eof(true)).await.unwrap();
@@ -97,7 +97,7 @@ async fn a_tail_is_where_it_was_when_first_asked_for() {
     net.cut().await;
     machine.open("go");
     ending(&*machine.host, &id).await;
-    net.set(Weather::Up);
+    net.set(LinkState::Up);
     assert_eq!(text_of(log).await, "1\n2\n3\n");
 }
 
@@ -120,7 +120,7 @@ async fn a_viewer_gets_just_what_it_missed_even_from_inside_an_escape_sequence()
     input.send(Typed::Resized(Size::clamped(50, 9))).await.unwrap();
     machine.open("2");
     machine.wrote(&id, "missed").await;
-    net.set(Weather::Up);
+    net.set(LinkState::Up);
     viewed.read(&mut output, Some("missed")).await;
     machine.open("3");
     viewed.read(&mut output, None).await;
@@ -139,7 +139,7 @@ async fn a_viewer_whose_place_the_log_has_dropped_is_repainted() {
     net.cut().await;
     machine.open("go");
     machine.wrote(&started.worker.id, "last").await;
-    net.set(Weather::Up);
+    net.set(LinkState::Up);
     viewed.read(&mut output, Some("last")).await;
     assert!(viewed.repaints == 1 && viewed.text.len() < 10_000);
 }
@@ -154,7 +154,7 @@ async fn a_pipe_says_what_the_outage_cost() {
     viewed.read(&mut attachment.output, Some("a")).await;
     net.cut().await;
     let ended = soon(machine.host.wait(&started.worker.id)).await.unwrap().run.unwrap().notes;
-    net.set(Weather::Up);
+    net.set(LinkState::Up);
     viewed.read(&mut attachment.output, None).await;
 
     let missed = 1..ended.log_end.unwrap() - viewed.text.len() as u64 + 1;
@@ -171,12 +171,12 @@ async fn keys_of_unknown_fate_are_reported_and_not_resent() {
         net.host().start(it).await.unwrap().attachment.unwrap();
     let mut viewed = Viewed::default();
     let typing = async {
-        net.set(Weather::Frozen);
+        net.set(LinkState::Frozen);
         input.send(keys("lost")).await.unwrap();
         net.cut().await;
         until(|| net.notices.has(&Notice::InputUnknown(4))).await;
         input.send(keys("ignored")).await.unwrap();
-        net.set(Weather::Up);
+        net.set(LinkState::Up);
         until(|| net.notices.has(&Notice::InputDropped(7))).await;
         input.send(keys("typed\r")).await.unwrap();
     };

@@ -7,7 +7,7 @@ use exeunt_host::{Host, Keepers, LogQuery};
 use exeunt_relay::Router;
 
 use crate::support::{LIVE, Machine, ending, name, sh, soon, start, text_of};
-use crate::wire::{Net, Weather};
+use crate::wire::{LinkState, Net};
 
 fn router(near: &Machine, far: &Machine) -> Router {
     Router::new(name("near"), near.host.clone()).with(name("far"), far.host.clone()).unwrap()
@@ -77,7 +77,7 @@ async fn a_name_is_routed_only_to_the_one_host_that_claims_it() {
 async fn no_host_stands_in_for_one_that_is_unknown_or_down() {
     let (near, far) = (Machine::new(), Machine::new());
     let net = Net::to(&far);
-    net.set(Weather::Down);
+    net.set(LinkState::Down);
     let router = Router::new(name("near"), near.host.clone());
     let router = router.with(name("far"), std::sync::Arc::new(net.host())).unwrap();
     assert_eq!(router.on(&name("other")).unwrap_err().reason(), Some(Reason::NoRoute));

@@ -10,7 +10,7 @@ use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use crate::support::{Machine, Viewed, ending, soon, text_of};
-use crate::wire::{Fate, Net};
+use crate::wire::{Cut, Net};
 
 const SEED: [u8; 32] = [6; 32];
 const AT_ONCE: usize = 8;
@@ -27,11 +27,14 @@ async fn a_cut_at_any_frame_loses_and_repeats_nothing() {
         for first in (0..).step_by(AT_ONCE) {
             let mut cuts = Vec::new();
             for at in first..first + AT_ONCE {
-                let mut fates = [Fate::Torn(random.next_u32() as u8), Fate::Arrives, Fate::Delayed];
-                fates.rotate_left(random.next_u32() as usize % 3);
+                let mut cut_kinds =
+                    [Cut::Torn(random.next_u32() as u8), Cut::Arrives, Cut::Delayed];
+                cut_kinds.rotate_left(random.next_u32() as usize % 3);
                 // The frames of the start meet every fate, and each later one meets one.
-                let tried = if first == 0 { fates.len() } else { 1 };
-                cuts.extend(fates.into_iter().take(tried).map(|fate| session(on_pty, at, fate)));
+                let tried = if first == 0 { cut_kinds.len() } else { 1 };
+                cuts.extend(
+                    cut_kinds.into_iter().take(tried).map(|cut_kind| session(on_pty, at, cut_kind)),
+                );
             }
             if !join_all(cuts).await.contains(&true) {
                 assert!(first > 24, "a session had only {first} frames");
@@ -42,11 +45,11 @@ async fn a_cut_at_any_frame_loses_and_repeats_nothing() {
 }
 
 /// Whether it lasted until its cut.
-async fn session(on_pty: bool, at: usize, fate: Fate) -> bool {
-    let case = format!("frame {at} {fate:?}, on a terminal: {on_pty}");
+async fn session(on_pty: bool, at: usize, cut_kind: Cut) -> bool {
+    let case = format!("frame {at} {cut_kind:?}, on a terminal: {on_pty}");
     let machine = Machine::new();
     let net = Net::to(&machine);
-    net.traffic.lock().cut_at = Some((at, fate));
+    net.traffic.lock().cut_at = Some((at, cut_kind));
     let host = net.builder().patience(Duration::from_secs(10)).build();
 
     let wire = |it: Start| if on_pty { it } else { it.pipes() };
@@ -64,7 +67,7 @@ async fn session(on_pty: bool, at: usize, fate: Fate) -> bool {
 
     let mut viewed = Viewed::default();
     viewed.read(&mut attachment.output, Some("half")).await;
-    let early = patiently(async || host.inspect(&id).await).await;
+    let early = with_retries(async || host.inspect(&id).await).await;
     assert!(matches!(early, Verdict::Live { .. }), "{case}: {early:?}");
     machine.open("second");
     viewed.read(&mut attachment.output, None).await;
@@ -80,9 +83,9 @@ async fn session(on_pty: bool, at: usize, fate: Fate) -> bool {
     let end = Ending::Code(255);
     assert_eq!((viewed.ending, ending(&host, &id).await), (Some(end), Some(end)), "{case}");
 
-    patiently(async || host.consume(&id).await).await;
+    with_retries(async || host.consume(&id).await).await;
     net.deliver().await;
-    let gone = patiently(async || host.inspect(&id).await).await;
+    let gone = with_retries(async || host.inspect(&id).await).await;
     assert_eq!(gone, Verdict::Unverifiable(Reason::NoRecord), "{case}");
     let events = host.events(None, true).await.unwrap();
     let events = events.take(3).try_collect::<Vec<Event>>();
@@ -93,7 +96,7 @@ async fn session(on_pty: bool, at: usize, fate: Fate) -> bool {
 }
 
 /// A question that is cut off has no answer, and is simply asked again.
-async fn patiently<T>(ask: impl AsyncFn() -> Result<T, HostError>) -> T {
+async fn with_retries<T>(ask: impl AsyncFn() -> Result<T, HostError>) -> T {
     loop {
         match soon(ask()).await {
             Ok(answer) => return answer,

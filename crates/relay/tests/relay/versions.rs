@@ -7,7 +7,7 @@ use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
 use crate::support::{LIVE, Machine, ending, sh, start};
-use crate::wire::{Net, Raw, reworded};
+use crate::wire::{Net, Raw, replace_text};
 
 /// A release that changes what these mean, or needs more, strands the clients of earlier ones.
 #[tokio::test]
@@ -68,14 +68,14 @@ fn status_rules_and_prompts_are_fields_that_only_their_users_send() {
 async fn a_relay_of_another_protocol_is_incompatible() {
     let machine = Machine::new();
     let net = Net::to(&machine);
-    *net.forger.lock() = |sent| reworded(sent, r#""protocols":[1]"#, r#""protocols":[2,3]"#);
+    *net.rewrite.lock() = |sent| replace_text(sent, r#""protocols":[1]"#, r#""protocols":[2,3]"#);
     let refusal = net.host().identity().await.unwrap_err();
     assert_eq!(
         refusal.to_string(),
         "far is incompatible: it speaks protocol [2, 3], and this build 1"
     );
-    *net.forger.lock() =
-        |sent| reworded(sent, r#""protocols":[1]"#, r#""new":0,"protocols":[2,1]"#);
+    *net.rewrite.lock() =
+        |sent| replace_text(sent, r#""protocols":[1]"#, r#""new":0,"protocols":[2,1]"#);
     net.host().identity().await.unwrap();
 }
 
@@ -86,15 +86,16 @@ async fn what_a_later_relay_adds_is_no_evidence_and_no_obstacle() {
     let host = net.host();
     let id = start(&host, sh("exit 2").pinned(true)).await;
 
-    *net.forger.lock() = |sent| reworded(sent, r#""verdict":"#, r#""colour":"red","verdict":"#);
+    *net.rewrite.lock() =
+        |sent| replace_text(sent, r#""verdict":"#, r#""colour":"red","verdict":"#);
     assert_eq!(ending(&host, &id).await, Some(Ending::Code(2)));
 
-    *net.forger.lock() = |sent| reworded(sent, r#""exited":"#, r#""migrated":"#);
+    *net.rewrite.lock() = |sent| replace_text(sent, r#""exited":"#, r#""migrated":"#);
     assert_eq!(host.inspect(&id).await.unwrap_err().code(), "incompatible");
     let events: Vec<Event> = host.events(None, false).await.unwrap().try_collect().await.unwrap();
     assert_eq!(Vec::from_iter(events.iter().map(|event| event.entry.is_some())), [true, false]);
 
-    *net.forger.lock() = |sent| reworded(sent, r#""pinned""#, r#""nailed""#);
+    *net.rewrite.lock() = |sent| replace_text(sent, r#""pinned""#, r#""nailed""#);
     let message = format!("the receipt of {id} is pinned (nailed)");
     assert_eq!(host.remove(&id, false).await, Err(HostError::Internal(message)));
 }

@@ -24,7 +24,7 @@ pub(crate) const CREDIT: u8 = 4;
 
 /// What becomes of the frame at which a link is cut.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Fate {
+pub(crate) enum Cut {
     /// This many 256ths of it arrive.
     Torn(u8),
     /// It arrives whole, and nothing after it does.
@@ -34,7 +34,7 @@ pub(crate) enum Fate {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Weather {
+pub(crate) enum LinkState {
     Up,
     /// Links close, and new ones are refused.
     Down,
@@ -47,8 +47,8 @@ pub(crate) struct Net {
     pub notices: Arc<Notices>,
     pub traffic: Mutex<Traffic>,
     /// Changes what a relay sends, frame by frame.
-    pub forger: Mutex<fn(Vec<u8>) -> Vec<u8>>,
-    weather: watch::Sender<Weather>,
+    pub rewrite: Mutex<fn(Vec<u8>) -> Vec<u8>>,
+    state: watch::Sender<LinkState>,
     owner: Owner,
 }
 
@@ -58,7 +58,7 @@ pub(crate) struct Traffic {
     pub relays: usize,
     /// Frames and greetings, in both directions.
     pub frames: usize,
-    pub cut_at: Option<(usize, Fate)>,
+    pub cut_at: Option<(usize, Cut)>,
     delayed: Option<(DuplexStream, Vec<u8>)>,
 }
 
@@ -68,8 +68,8 @@ impl Net {
             relay: Relay::new(machine.host.clone()).into(),
             notices: Arc::default(),
             traffic: Mutex::default(),
-            forger: Mutex::new(|frame| frame),
-            weather: watch::Sender::new(Weather::Up),
+            rewrite: Mutex::new(|frame| frame),
+            state: watch::Sender::new(LinkState::Up),
             owner: Owner::new("net"),
         })
     }
@@ -84,13 +84,13 @@ impl Net {
         self.builder().build()
     }
 
-    pub(crate) fn set(&self, weather: Weather) {
-        self.weather.send_replace(weather);
+    pub(crate) fn set(&self, state: LinkState) {
+        self.state.send_replace(state);
     }
 
     /// Takes the net down, and waits until every relay has ended.
     pub(crate) async fn cut(&self) {
-        self.set(Weather::Down);
+        self.set(LinkState::Down);
         crate::support::until(|| self.traffic.lock().relays == 0).await;
     }
 
@@ -105,7 +105,7 @@ impl Net {
     }
 
     fn connect(self: &Arc<Self>) -> io::Result<DuplexStream> {
-        if *self.weather.borrow() == Weather::Down {
+        if *self.state.borrow() == LinkState::Down {
             return Err(io::ErrorKind::ConnectionRefused.into());
         }
         let ((client, near), (far, served)) = (duplex(BUFFER), duplex(BUFFER));
@@ -127,12 +127,12 @@ impl Net {
         let ((from_client, mut to_client), (from_relay, mut to_relay)) = (split(near), split(far));
         let (mut from_client, mut from_relay) =
             (BufReader::new(from_client), BufReader::new(from_relay));
-        let mut weather = self.weather.subscribe();
+        let mut state = self.state.subscribe();
         let delayed = tokio::select! {
             biased;
-            _ = weather.wait_for(|now| *now == Weather::Down) => None,
+            _ = state.wait_for(|now| *now == LinkState::Down) => None,
             up = self.pass(&mut from_client, &mut to_relay, |frame| frame) => up.ok().flatten(),
-            _ = self.pass(&mut from_relay, &mut to_client, |frame| self.forger.lock()(frame)) => None,
+            _ = self.pass(&mut from_relay, &mut to_client, |frame| self.rewrite.lock()(frame)) => None,
         };
         if let Some(frame) = delayed {
             self.traffic.lock().delayed = Some((from_relay.into_inner().unsplit(to_relay), frame));
@@ -145,21 +145,21 @@ impl Net {
         &self,
         from: &mut BufReader<impl AsyncRead + Unpin>,
         to: &mut (impl AsyncWriteExt + Unpin),
-        forge: impl Fn(Vec<u8>) -> Vec<u8>,
+        rewrite: impl Fn(Vec<u8>) -> Vec<u8>,
     ) -> io::Result<Option<Vec<u8>>> {
         let mut is_greeting = true;
         loop {
-            let frame = forge(next_frame(from, std::mem::take(&mut is_greeting)).await?);
-            self.weather.subscribe().wait_for(|now| *now == Weather::Up).await.map(drop).unwrap();
+            let frame = rewrite(next_frame(from, std::mem::take(&mut is_greeting)).await?);
+            self.state.subscribe().wait_for(|now| *now == LinkState::Up).await.map(drop).unwrap();
             let cut = {
                 let mut traffic = self.traffic.lock();
                 traffic.frames += 1;
                 traffic.cut_at.filter(|&(at, _)| at + 1 == traffic.frames)
             };
             let len = match cut {
-                None | Some((_, Fate::Arrives)) => frame.len(),
-                Some((_, Fate::Torn(share))) => frame.len() * usize::from(share) / 256,
-                Some((_, Fate::Delayed)) => return Ok(Some(frame)),
+                None | Some((_, Cut::Arrives)) => frame.len(),
+                Some((_, Cut::Torn(share))) => frame.len() * usize::from(share) / 256,
+                Some((_, Cut::Delayed)) => return Ok(Some(frame)),
             };
             to.write_all(&frame[..len]).await?;
             if cut.is_some() {
@@ -194,12 +194,12 @@ pub(crate) fn frame(kind: u8, channel: u32, body: &[u8]) -> Vec<u8> {
 }
 
 /// Replaces text in a greeting or in a frame's body.
-pub(crate) fn reworded(sent: Vec<u8>, from: &str, to: &str) -> Vec<u8> {
-    let reword = |text: &[u8]| String::from_utf8_lossy(text).replace(from, to).into_bytes();
+pub(crate) fn replace_text(sent: Vec<u8>, from: &str, to: &str) -> Vec<u8> {
+    let replace = |text: &[u8]| String::from_utf8_lossy(text).replace(from, to).into_bytes();
     match sent[0] {
-        b'e' => reword(&sent),
+        b'e' => replace(&sent),
         LAST => {
-            frame(LAST, u32::from_be_bytes(sent[1..5].try_into().unwrap()), &reword(&sent[9..]))
+            frame(LAST, u32::from_be_bytes(sent[1..5].try_into().unwrap()), &replace(&sent[9..]))
         }
         _ => sent,
     }
@@ -272,4 +272,4 @@ impl Raw {
 }
 
 /// Short enough for a test to wait out. A busy machine may exceed it, which only loses one more link.
-pub(crate) const BRIEF_PATIENCE: Duration = Duration::from_secs(2);
+pub(crate) const SHORT_TIMEOUT: Duration = Duration::from_secs(2);

@@ -1,4 +1,4 @@
-//! What comes of feeding a screen.
+//! The results of feeding a screen.
 
 use crate::ProgramStatus;
 

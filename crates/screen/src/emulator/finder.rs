@@ -16,8 +16,8 @@ use crate::{Size, TextFinder};
 const MIN_CONTEXT: usize = 256 << 10;
 /// A large screen's context has this many bytes for each of its cells.
 const CONTEXT_PER_CELL: usize = 4;
-/// The cells of searching that one byte of output pays for. It keeps the work in proportion to the
-/// output, by passing over some of the frames of a program that draws many tiny ones.
+/// How many cells may be searched for each byte of output. This keeps the work linear, by skipping
+/// some frames of a program that draws many tiny ones.
 const CREDIT_PER_BYTE: usize = 64;
 const MAX_CREDIT: usize = 16 << 20;
 
@@ -192,7 +192,9 @@ impl ScreenFinder {
 
     fn render(&mut self) {
         self.whole.feed(&self.backlog);
-        self.fresh.iter_mut().for_each(|fresh| fresh.feed(&self.backlog));
+        if let Some(fresh) = &mut self.fresh {
+            fresh.feed(&self.backlog);
+        }
         self.backlog.clear();
     }
 

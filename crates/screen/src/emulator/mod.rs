@@ -28,7 +28,7 @@ use self::terminal::Terminal;
 use crate::scan::Scanner;
 use crate::{InputModes, ProgramStatus, Size, Snapshot};
 
-/// The terminal that a program believes it is writing to. It keeps no scrollback.
+/// A terminal emulator for one program. It keeps no scrollback.
 ///
 /// ```
 /// use exeunt_screen::{Effects, Screen, Size};

@@ -3,26 +3,9 @@
 use crate::InputModes;
 
 /// The private modes that are kept and restored.
+#[rustfmt::skip]
 const KEPT: [u16; 20] = [
-    1,
-    5,
-    9,
-    12,
-    25,
-    66,
-    67,
-    1000,
-    1002,
-    1003,
-    1004,
-    1005,
-    1006,
-    1007,
-    1015,
-    1016,
-    1034,
-    1036,
-    2004,
+    1, 5, 9, 12, 25, 66, 67, 1000, 1002, 1003, 1004, 1005, 1006, 1007, 1015, 1016, 1034, 1036, 2004,
     SYNCHRONIZED,
 ];
 /// A frame is being drawn. The emulator draws at once, and leaves the waiting to viewers.

@@ -1,7 +1,7 @@
 //! The sequences that would make a terminal write to its program.
 //!
 //! None reaches a viewer. Those that a program may wait for are answered here. The rest ask about
-//! features that this terminal lacks, and get the silence that means so.
+//! features that this terminal lacks, and get no answer.
 
 use super::Effects;
 use super::sgr::Style;

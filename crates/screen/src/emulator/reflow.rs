@@ -13,7 +13,7 @@ use super::paint::{is_wrapped, used_len};
 use crate::Size;
 
 /// A row and a column on a page of unlimited length.
-type Place = (usize, usize);
+type Position = (usize, usize);
 
 /// Cuts off what does not fit, keeping the cursor's row.
 pub(super) fn crop(old: &Grid<Cell>, size: Size) -> Grid<Cell> {
@@ -75,9 +75,9 @@ pub(super) fn rewrap(old: &Grid<Cell>, size: Size) -> Grid<Cell> {
     new
 }
 
-/// Tells `place` where each cell in use goes at a width of `cols` and, if it is the first after a
+/// Tells `visit` where each cell in use goes at a width of `cols` and, if it is the first after a
 /// wrap, at which column the row above ended.
-fn lay_out(old: &Grid<Cell>, cols: usize, mut place: impl FnMut(Point, Place, Option<usize>)) {
+fn lay_out(old: &Grid<Cell>, cols: usize, mut visit: impl FnMut(Point, Position, Option<usize>)) {
     let (mut row, mut col) = (0, 0);
     for line in (0..old.screen_lines()).map(Line::from) {
         let cells = &old[line][..];
@@ -95,7 +95,7 @@ fn lay_out(old: &Grid<Cell>, cols: usize, mut place: impl FnMut(Point, Place, Op
             if wrapped_at.is_some() {
                 (row, col) = (row + 1, 0);
             }
-            place(Point::new(line, Column(from)), (row, col), wrapped_at);
+            visit(Point::new(line, Column(from)), (row, col), wrapped_at);
             col += 1;
         }
         if !is_wrapped(cells) {

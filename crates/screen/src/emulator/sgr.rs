@@ -10,25 +10,12 @@ use crate::csi::Csi;
 const FOREGROUND: Color = Color::Named(NamedColor::Foreground);
 const BACKGROUND: Color = Color::Named(NamedColor::Background);
 
+#[rustfmt::skip]
 const NAMED: [NamedColor; 16] = {
     use NamedColor::*;
     [
-        Black,
-        Red,
-        Green,
-        Yellow,
-        Blue,
-        Magenta,
-        Cyan,
-        White,
-        BrightBlack,
-        BrightRed,
-        BrightGreen,
-        BrightYellow,
-        BrightBlue,
-        BrightMagenta,
-        BrightCyan,
-        BrightWhite,
+        Black, Red, Green, Yellow, Blue, Magenta, Cyan, White, BrightBlack, BrightRed, BrightGreen,
+        BrightYellow, BrightBlue, BrightMagenta, BrightCyan, BrightWhite,
     ]
 };
 
@@ -46,7 +33,7 @@ const ATTRIBUTES: [(Flags, &str); 11] = [
     (Flags::STRIKEOUT, ";9"),
 ];
 
-/// The flags that tell where a cell stands, and not how it looks.
+/// The flags that describe a cell's layout, and not its style.
 const LAYOUT: Flags = Flags::WRAPLINE
     .union(Flags::WIDE_CHAR)
     .union(Flags::WIDE_CHAR_SPACER)

@@ -15,8 +15,8 @@ use crate::Size;
 use crate::csi::Csi;
 use crate::scan::{Scanner, Token, put};
 
-/// The private modes that viewers are spared: VT52 mode, 132 columns, and resize reports, which a
-/// terminal answers at once.
+/// The private modes that are not passed to viewers: VT52 mode, 132 columns, and resize reports,
+/// which a terminal answers at once.
 const WITHHELD: [u16; 3] = [2, 3, 2048];
 /// In insert mode every copy of a repeated character shifts its row, so there are fewer.
 const MAX_INSERTED_REPEAT: usize = 16;
@@ -88,7 +88,7 @@ impl Terminal {
         }
     }
 
-    /// Writes at most a row, so that eight bytes cannot buy 65,535 cells of work.
+    /// Repeats the last character for at most a row, so that eight bytes cannot cause 65,535 writes.
     fn repeat(&mut self, last: Option<char>, count: usize, effects: &mut Effects) {
         let Some(c) = last else { return };
         let count =

@@ -8,8 +8,8 @@ use crate::scan::Token;
 
 /// Of a longer line, the first half can no longer be edited.
 const MAX_LINE: usize = 4096;
-/// The cells of copying or padding that one character of text pays for. It keeps the work in
-/// proportion to the output when a long line is edited over and over.
+/// How many cells may be copied or padded for each character of text. This keeps the work linear when
+/// a long line is edited over and over.
 const CREDIT_PER_CHAR: usize = 16;
 const MAX_CREDIT: usize = 16 * MAX_LINE;
 
@@ -99,7 +99,7 @@ impl Reader {
             }
             (0, 0, b'b') => {
                 if let Some(c) = self.last
-                    && self.afford(2 * CREDIT_PER_CHAR * count)
+                    && self.try_spend(2 * CREDIT_PER_CHAR * count)
                 {
                     (0..count).for_each(|_| self.write(c, c.width().unwrap_or(1)));
                 }
@@ -117,7 +117,7 @@ impl Reader {
             return;
         }
         if self.cursor > self.line.len() {
-            if !self.afford(self.cursor - self.line.len()) {
+            if !self.try_spend(self.cursor - self.line.len()) {
                 self.cursor = self.line.len() + 1;
             }
             self.line.resize(self.cursor, ' ');
@@ -172,7 +172,7 @@ impl Reader {
 
     /// Keeps what is about to be changed, since a person could have read it.
     fn preserve(&mut self) {
-        if self.is_unread && self.afford(self.line.len() + self.marks.len()) {
+        if self.is_unread && self.try_spend(self.line.len() + self.marks.len()) {
             self.copy_line();
             self.text.push('\n');
         }
@@ -180,7 +180,7 @@ impl Reader {
         (self.is_unread, self.went_back) = (false, false);
     }
 
-    fn afford(&mut self, cells: usize) -> bool {
+    fn try_spend(&mut self, cells: usize) -> bool {
         let can = self.debt + cells <= MAX_CREDIT;
         if can {
             self.debt += cells;

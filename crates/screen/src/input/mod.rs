@@ -1,4 +1,4 @@
-//! What goes to a program: keys and pastes, and the one key that does not.
+//! Input to a program: encoding keys and pastes, and finding the detach key.
 
 mod detach;
 mod encode;

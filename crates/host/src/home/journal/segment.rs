@@ -25,7 +25,7 @@ const LINE_START: &[u8] = br#"{"format":"#;
 
 /// An event as it is stored.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Line {
+pub(super) struct StoredEvent {
     #[serde(flatten)]
     pub entry: Entry,
     /// The position in the segment before which its writer had settled every exit.
@@ -33,7 +33,7 @@ pub(super) struct Line {
     pub settled: Option<u64>,
 }
 
-impl Line {
+impl StoredEvent {
     /// Reads past any torn line that this one was appended to.
     fn decode(text: &[u8]) -> io::Result<Self> {
         stored::decode(&text[last_start(text)..])
@@ -77,7 +77,7 @@ impl Segment {
     }
 
     /// Says whether the line counts.
-    pub(super) fn append(&self, line: &Line) -> Result<bool, StorageError> {
+    pub(super) fn append(&self, line: &StoredEvent) -> Result<bool, StorageError> {
         let append = || {
             let (encoded, mut file) = (stored::encode(line)?, &self.file);
             // The rest of a short write could land inside another writer's line.
@@ -94,7 +94,8 @@ impl Segment {
     pub(super) fn unsettled_exits(&self) -> Result<(Vec<Incarnation>, u64), StorageError> {
         let find = || {
             let (last, text) = self.last_line()?;
-            let settled = Line::decode(&text).map_or(0, |line| line.settled_before(last.start));
+            let settled =
+                StoredEvent::decode(&text).map_or(0, |line| line.settled_before(last.start));
             Ok((self.exits_in(settled..last.end)?, last.end))
         };
         find().map_err(StorageError::of("read", &self.path))
@@ -116,7 +117,7 @@ impl Segment {
                 if !is_torn(torn) {
                     entries.push((self.start + begin + torn.len() as u64, None));
                 }
-                let line = report(Line::decode(text), "read an event");
+                let line = report(StoredEvent::decode(text), "read an event");
                 if !line.as_ref().map_or(Ok(false), |line| self.is_repeat(line, begin))? {
                     entries.push((self.start + at, line.map(|line| line.entry)));
                 }
@@ -127,14 +128,14 @@ impl Segment {
     }
 
     /// Whether a racing writer had appended the same exit before this line, which begins at `begin`.
-    fn is_repeat(&self, line: &Line, begin: u64) -> io::Result<bool> {
+    fn is_repeat(&self, line: &StoredEvent, begin: u64) -> io::Result<bool> {
         let Some(run) = line.exit() else { return Ok(false) };
         Ok(self.exits_in(line.settled_before(begin)..begin)?.contains(&run))
     }
 
     fn exits_in(&self, range: Range<u64>) -> io::Result<Vec<Incarnation>> {
         let bytes = self.bytes(range)?;
-        let lines = bytes.split_inclusive(|&byte| byte == b'\n').flat_map(Line::decode);
+        let lines = bytes.split_inclusive(|&byte| byte == b'\n').flat_map(StoredEvent::decode);
         Ok(lines.filter_map(|line| line.exit()).collect())
     }
 

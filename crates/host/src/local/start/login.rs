@@ -19,20 +19,21 @@ use crate::HostError;
 use crate::backend::OsText;
 
 /// How long the start-up files may take.
-const PATIENCE: Duration = Duration::from_secs(30);
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
 /// The most that they may print, with the environment.
 const MAX_OUTPUT: usize = 4 << 20;
 /// How long a shell that has printed its environment gets to exit by itself.
-const LINGER: Duration = Duration::from_secs(1);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Every shell reads this alike. The marks are not in its text, which a shell may echo.
+/// Prints the environment between two markers, in any shell. The markers do not appear literally,
+/// since a shell may echo the script.
 const SCRIPT: &str =
     r#"exec /bin/sh -c 'printf "<%s>" exeunt-env; /usr/bin/env -0; printf "</%s>" exeunt-env'"#;
 const OPENING: &[u8] = b"<exeunt-env>";
 const CLOSING: &[u8] = b"\0</exeunt-env>";
 
 /// These describe the shell that was asked, and not the user's settings.
-const ITS_OWN: [&str; 4] = ["_", "OLDPWD", "PWD", "SHLVL"];
+const SHELL_VARIABLES: [&str; 4] = ["_", "OLDPWD", "PWD", "SHLVL"];
 
 /// The variables that a login changes or adds.
 pub(super) async fn environment() -> Result<Vec<(OsText, OsText)>, HostError> {
@@ -55,36 +56,37 @@ pub(super) async fn environment() -> Result<Vec<(OsText, OsText)>, HostError> {
         ignore(fed, "the shell may have finished without reading");
     }
 
-    let printed = tokio::time::timeout(PATIENCE, printed(&mut process)).await;
-    let printed = printed.unwrap_or_else(|_| Err(format!("took more than {PATIENCE:?} to start")));
+    let printed = tokio::time::timeout(LOGIN_TIMEOUT, printed(&mut process)).await;
+    let printed =
+        printed.unwrap_or_else(|_| Err(format!("took more than {LOGIN_TIMEOUT:?} to start")));
     let printed = printed.map_err(failed)?;
     // Dropping a shell that still runs would also kill the agents that it has started.
-    ignore(tokio::time::timeout(LINGER, process.wait()).await, "it is killed instead");
+    ignore(tokio::time::timeout(EXIT_TIMEOUT, process.wait()).await, "it is killed instead");
 
     let variables = printed.split(|&byte| byte == 0).filter_map(|entry| {
         let (name, value) = entry.split_at(memchr::memchr(b'=', entry)?);
         Some((OsStr::from_bytes(name), OsStr::from_bytes(&value[1..])))
     });
-    let is_news = |&(name, value): &(&OsStr, &OsStr)| {
+    let is_changed = |&(name, value): &(&OsStr, &OsStr)| {
         !name.is_empty()
-            && !ITS_OWN.iter().any(|own| name == *own)
+            && !SHELL_VARIABLES.iter().any(|own| name == *own)
             && env::var_os(name).is_none_or(|ours| ours != value)
     };
     Ok(variables
-        .filter(is_news)
+        .filter(is_changed)
         .map(|(name, value)| (OsText::new(name), OsText::new(value)))
         .collect())
 }
 
 /// What the shell prints between the marks, or what it does instead.
 async fn printed(process: &mut Process) -> Result<Vec<u8>, String> {
-    let (mut buffer, mut output, mut complaint) = (vec![0; 16 << 10], Vec::new(), String::new());
+    let (mut buffer, mut output, mut last_error) = (vec![0; 16 << 10], Vec::new(), String::new());
     while let Some(Event::Output { stream, len }) =
         process.next(&mut buffer).await.map_err(|error| format!("could not be read: {error}"))?
     {
         if stream == Stream::Stderr {
             let said = String::from_utf8_lossy(&buffer[..len]);
-            complaint = said.trim_end().lines().last().map_or(complaint, str::to_owned);
+            last_error = said.trim_end().lines().last().map_or(last_error, str::to_owned);
             continue;
         }
         let unsearched = output.len().saturating_sub(CLOSING.len());
@@ -98,5 +100,5 @@ async fn printed(process: &mut Process) -> Result<Vec<u8>, String> {
             return Err(format!("printed more than {} MiB", MAX_OUTPUT >> 20));
         }
     }
-    Err(format!("ended before it ran a command; its last words were {complaint:?}"))
+    Err(format!("ended before it ran a command; its last error was {last_error:?}"))
 }

@@ -12,47 +12,47 @@ use tokio::process::{Child, ChildStderr, Command};
 use tokio::time::timeout;
 
 use crate::os;
-use crate::wire::{Broken, Inbound, Writer};
+use crate::wire::{Inbound, StreamError, Writer};
 
 /// How much is kept of the end of its standard error.
-const MAX_WORDS: usize = 2048;
-/// How long one that has closed its output gets to exit, and one that is told to.
-const EXIT_PATIENCE: Duration = Duration::from_secs(1);
+const MAX_STDERR: usize = 2048;
+/// How long the process gets to exit after it closes its output, or after `SIGTERM`.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long its standard error is read after its exit. A shared master may hold that open for hours.
-const LAST_WORDS: Duration = Duration::from_millis(50);
+const STDERR_TIMEOUT: Duration = Duration::from_millis(50);
 
-/// Dropping one ends its process, unless that has been [trusted](Self::trust_to_leave) to end.
+/// Dropping this ends the process, unless it has been [detached](Self::detach).
 /// The default is for a stream that has no process.
 #[derive(Debug, Default)]
-pub(crate) struct Carrier {
+pub(crate) struct TransportProcess {
     child: Option<Child>,
     stderr: Option<ChildStderr>,
-    words: Vec<u8>,
-    /// How many of the words have been passed on.
-    told: usize,
-    is_trusted: bool,
+    stderr_tail: Vec<u8>,
+    /// How many bytes of that have been forwarded.
+    forwarded: usize,
+    is_detached: bool,
     /// It leads a process group and is still connecting, so what it has started ends with it: the
     /// ssh of a jump host, or an askpass.
     ends_as_group: bool,
 }
 
-/// How a carrier ended. Its status is about the link, and never about a worker.
+/// How a transport's process ended. Its status is about the link, and never about a worker.
 #[derive(Debug)]
 pub(crate) struct End {
     /// Absent unless it ended by itself.
     pub status: Option<ExitStatus>,
-    pub words: String,
+    pub stderr_tail: String,
 }
 
-impl Carrier {
+impl TransportProcess {
     pub(super) fn spawn(
         mut command: Command,
         may_prompt: bool,
     ) -> io::Result<(Inbound, Writer, Self)> {
         if may_prompt {
-            os::spare_the_keys_that_we_catch(&mut command);
+            os::block_signals_we_catch(&mut command);
         } else {
-            os::away_from_terminal(&mut command);
+            os::detach_from_terminal(&mut command);
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().map_err(|cause| {
@@ -62,67 +62,70 @@ impl Carrier {
         let (stdout, stdin) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
         ignore(os::widen_pipe(&stdout), "a narrow pipe is only slower");
         let (stderr, child) = (child.stderr.take(), Some(child));
-        let carrier = Self {
+        let process = Self {
             child,
             stderr,
-            words: Vec::new(),
-            told: 0,
-            is_trusted: false,
+            stderr_tail: Vec::new(),
+            forwarded: 0,
+            is_detached: false,
             ends_as_group: !may_prompt,
         };
-        Ok((Inbound::new(stdout), Box::new(stdin), carrier))
+        Ok((Inbound::new(stdout), Box::new(stdin), process))
     }
 
-    /// A working transport ends once its input does. Killed, it would lose the last that it was
-    /// sent, and any sessions of the user's that share its connection.
-    pub(crate) fn trust_to_leave(&mut self) {
-        (self.is_trusted, self.ends_as_group) = (true, false);
+    /// Leaves the process to exit when its input closes. Killing it would lose the last bytes sent,
+    /// and any sessions of the user's that share its connection.
+    pub(crate) fn detach(&mut self) {
+        (self.is_detached, self.ends_as_group) = (true, false);
     }
 
     /// Keeps its standard error from filling up. Cancel-safe.
-    pub(crate) async fn listen(&mut self) -> Infallible {
-        while self.hear().await {}
+    pub(crate) async fn drain_stderr(&mut self) -> Infallible {
+        while self.read_stderr().await {}
         future::pending().await
     }
 
-    /// As [`listen`](Self::listen). After `hush`, each line so far and to come is passed on.
-    pub(super) async fn pass_on_words(
+    /// As [`drain_stderr`](Self::drain_stderr). After `delay`, each line so far and to come is passed on.
+    pub(super) async fn forward_stderr(
         &mut self,
-        hush: Duration,
+        delay: Duration,
         mut to: impl FnMut(String),
     ) -> Infallible {
-        let Err(_hushed) = timeout(hush, self.listen()).await;
+        let Err(_elapsed) = timeout(delay, self.drain_stderr()).await;
         loop {
-            while let Some(len) = memchr::memchr(b'\n', &self.words[self.told..]) {
-                let line = String::from_utf8_lossy(&self.words[self.told..][..len]);
+            while let Some(len) = memchr::memchr(b'\n', &self.stderr_tail[self.forwarded..]) {
+                let line = String::from_utf8_lossy(&self.stderr_tail[self.forwarded..][..len]);
                 to(line.trim_end().to_owned());
-                self.told += len + 1;
+                self.forwarded += len + 1;
             }
-            if !self.hear().await {
+            if !self.read_stderr().await {
                 return future::pending().await;
             }
         }
     }
 
-    /// Whether there may be more.
-    async fn hear(&mut self) -> bool {
+    /// Reads some of its standard error, and says whether there may be more.
+    async fn read_stderr(&mut self) -> bool {
         let (Some(stderr), mut buffer) = (&mut self.stderr, [0; 512]) else { return false };
         let Ok(len @ 1..) = stderr.read(&mut buffer).await else { return false };
-        self.words.extend_from_slice(&buffer[..len]);
-        let excess = self.words.len().saturating_sub(MAX_WORDS);
-        self.words.drain(..excess);
-        self.told = self.told.saturating_sub(excess);
+        self.stderr_tail.extend_from_slice(&buffer[..len]);
+        let excess = self.stderr_tail.len().saturating_sub(MAX_STDERR);
+        self.stderr_tail.drain(..excess);
+        self.forwarded = self.forwarded.saturating_sub(excess);
         true
     }
 
     /// Ends the process of a link that has broken.
-    pub(crate) async fn end(mut self, broken: &Broken) -> End {
-        self.is_trusted = false;
+    pub(crate) async fn end(mut self, broken: &StreamError) -> End {
+        self.is_detached = false;
         let mut status = None;
-        if let Broken::Closed | Broken::Io(_) = broken {
+        if let StreamError::Closed | StreamError::Io(_) = broken {
             status = self.exit().await;
         }
-        ignore(timeout(LAST_WORDS, async { while self.hear().await {} }).await, "that is enough");
+        ignore(
+            timeout(STDERR_TIMEOUT, async { while self.read_stderr().await {} }).await,
+            "that is enough",
+        );
         self.terminate();
         if status.is_none()
             && self.exit().await.is_none()
@@ -130,11 +133,11 @@ impl Carrier {
         {
             ignore(child.start_kill(), "it may have ended just now");
         }
-        End { status, words: String::from_utf8_lossy(&self.words).into_owned() }
+        End { status, stderr_tail: String::from_utf8_lossy(&self.stderr_tail).into_owned() }
     }
 
     async fn exit(&mut self) -> Option<ExitStatus> {
-        timeout(EXIT_PATIENCE, self.child.as_mut()?.wait()).await.ok()?.ok()
+        timeout(EXIT_TIMEOUT, self.child.as_mut()?.wait()).await.ok()?.ok()
     }
 
     /// Unlike a kill, this lets a prompt turn the terminal's echo back on.
@@ -142,29 +145,28 @@ impl Carrier {
         // A child has an id only until it is reaped, so the id is nobody else's.
         let pid = self.child.as_ref().and_then(Child::id).and_then(|id| Pid::from_raw(id as i32));
         let kill = if self.ends_as_group { kill_process_group } else { kill_process };
-        for (pid, signal) in
-            pid.into_iter().flat_map(|pid| [(pid, Signal::TERM), (pid, Signal::CONT)])
-        {
+        let Some(pid) = pid else { return };
+        for signal in [Signal::TERM, Signal::CONT] {
             ignore(kill(pid, signal), "one that we may not signal ends with its input");
         }
     }
 }
 
-impl Drop for Carrier {
+impl Drop for TransportProcess {
     fn drop(&mut self) {
-        if !self.is_trusted {
+        if !self.is_detached {
             self.terminate();
         }
     }
 }
 
 impl End {
-    /// What broke the link, in the transport's words where it had any.
-    pub(crate) fn explain(&self, broken: &Broken) -> String {
-        match (broken, one_line(&self.words), self.status) {
-            (Broken::Closed, words, _) if !words.is_empty() => words,
-            (Broken::Closed, _, Some(status)) => format!("the transport ended with {status}"),
-            (_, words, _) if !words.is_empty() => format!("{broken}; {words}"),
+    /// Why the link broke, with the transport's error output if there was any.
+    pub(crate) fn explain(&self, broken: &StreamError) -> String {
+        match (broken, one_line(&self.stderr_tail), self.status) {
+            (StreamError::Closed, stderr_tail, _) if !stderr_tail.is_empty() => stderr_tail,
+            (StreamError::Closed, _, Some(status)) => format!("the transport ended with {status}"),
+            (_, stderr_tail, _) if !stderr_tail.is_empty() => format!("{broken}; {stderr_tail}"),
             _ => broken.to_string(),
         }
     }

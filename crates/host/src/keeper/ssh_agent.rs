@@ -1,4 +1,4 @@
-//! The link through which a worker's `SSH_AUTH_SOCK` follows the newest attach.
+//! The symbolic link that is a worker's `SSH_AUTH_SOCK`, and points to the newest viewer's agent.
 
 use std::os::unix::fs::symlink;
 use std::os::unix::net::SocketAddr;
@@ -16,7 +16,8 @@ pub(super) const VARIABLE: &str = "SSH_AUTH_SOCK";
 
 /// The agent that the worker starts with, if it is to reach that through a link.
 ///
-/// One that starts without an agent gets no link, since scripts take the variable for an agent.
+/// A worker that starts without an agent gets no link, since scripts assume an agent if the variable
+/// is set.
 pub(super) fn wanted(start: &Start, home: &Home) -> Option<PathBuf> {
     let given = start.env.iter().rev().find(|(name, _)| name.0 == VARIABLE);
     let agent =
@@ -25,9 +26,13 @@ pub(super) fn wanted(start: &Start, home: &Home) -> Option<PathBuf> {
     (matches!(start.io, Io::Pty(_)) && agent.is_absolute() && link_fits).then_some(agent)
 }
 
-pub(super) fn lead_to(agent: &Path, home: &Home, run: Incarnation) -> Result<(), StorageError> {
+pub(super) fn point_link_at(
+    agent: &Path,
+    home: &Home,
+    run: Incarnation,
+) -> Result<(), StorageError> {
     let link = home.agent_link(run);
-    let lead = || {
+    let take_size = || {
         // Another worker's link ends with that worker, and may lead back to this one.
         // A keeper reaches the directory by another path than its worker does.
         let dir_of = |path: &Path| fs::canonicalize(path.parent()?).ok();
@@ -39,5 +44,5 @@ pub(super) fn lead_to(agent: &Path, home: &Home, run: Incarnation) -> Result<(),
         symlink(agent, &next)?;
         fs::rename(next, &link)
     };
-    lead().map_err(StorageError::of("write", &link))
+    take_size().map_err(StorageError::of("write", &link))
 }

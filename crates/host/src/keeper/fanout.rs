@@ -1,4 +1,4 @@
-//! Where each read goes: to the log, to the screen and to the viewers, in one step.
+//! Copies each read of the worker's output to the log, the emulator and the viewers, in one step.
 //!
 //! A viewer joins between two such steps, so it sees no byte twice and misses none.
 
@@ -14,8 +14,8 @@ use tokio::sync::Notify;
 use super::status::Status;
 use super::terminal::Terminal;
 use crate::backend::{Rules, ScreenText};
-use crate::link::{Frames, Lane};
-use crate::protocol::{Painted, Reply};
+use crate::connection::{Channel, Frames};
+use crate::protocol::{RepaintInfo, Reply};
 use crate::{Stream, View, log};
 
 /// A viewer that is this far behind loses its backlog, and gets a repaint when it returns.
@@ -26,81 +26,86 @@ const LOSSLESS_BACKLOG: usize = 256 << 10;
 const MAX_ANSWERS: usize = 64 << 10;
 
 #[derive(Debug)]
-pub(super) struct Stage {
+pub(super) struct Fanout {
     pub log: log::Writer,
     /// Absent on pipes, and once the emulator has failed.
     terminal: Option<Terminal>,
     /// Absent on pipes.
     size: Option<Size>,
-    /// The writer who last attached or typed comes last.
+    /// Ordered so that the last to attach or type, whose size the terminal has, comes last.
     viewers: Vec<Viewer>,
-    joined: u64,
+    next_id: u64,
     unread: Vec<Stream>,
     answers: Vec<u8>,
     pub status: Status,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Ticket(u64);
+pub(super) struct ViewerId(u64);
 
 #[derive(Debug)]
 struct Viewer {
-    ticket: Ticket,
+    viewer_id: ViewerId,
     backlog: Frames,
-    picture: Picture,
+    sync: ScreenSync,
     lossless: bool,
     offsets: bool,
-    /// Absent for one who only reads.
+    /// Absent for a read-only viewer.
     size: Option<Size>,
     inside: Option<WorkerId>,
     wake: Arc<Notify>,
 }
 
-/// How a viewer's screen stands to ours.
+/// Whether a viewer's screen matches the emulator's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Picture {
+enum ScreenSync {
     /// It has all the output, but perhaps on other rows: below what its terminal showed before.
     Shifted,
-    Same,
+    InSync,
     Stale,
 }
 
-/// What a read led to.
-pub(super) struct Taken {
+/// The new end of the log, and whether the output held a query or a status report.
+pub(super) struct Written {
     pub end: u64,
     pub asked: bool,
     pub reported: bool,
 }
 
-impl Stage {
+impl Fanout {
     pub(super) fn new(log: log::Writer, size: Option<Size>, rules: Option<Rules>) -> Self {
-        let (viewers, joined, unread, answers) = Default::default();
+        let (viewers, next_id, unread, answers) = Default::default();
         Self {
             log,
             terminal: size.and_then(Terminal::new),
             size,
             viewers,
-            joined,
+            next_id,
             unread,
             answers,
             status: Status::new(rules),
         }
     }
 
-    /// While a turn may be beginning, a read is taken in pieces, since it may hold the whole turn.
-    pub(super) fn take(&mut self, stream: Stream, mut bytes: &[u8]) -> Taken {
+    /// Passes on one read. Just after input, it is split into frames, since one read may hold a whole
+    /// turn of an agent.
+    pub(super) fn write(&mut self, stream: Stream, mut bytes: &[u8]) -> Written {
         let (mut asked, mut reported) = (false, false);
         while self.status.wants_each_frame()
             && let Some(len) = bytes.get(1..).and_then(|rest| memchr::memchr2(0x1b, b'\r', rest))
         {
             let (piece, rest) = bytes.split_at(len + 1);
-            let taken = self.take_piece(stream, piece);
-            (asked, reported, bytes) = (asked || taken.asked, reported || taken.reported, rest);
+            let written = self.write_piece(stream, piece);
+            (asked, reported, bytes) = (asked || written.asked, reported || written.reported, rest);
             reported |= self.check_frame();
         }
-        let taken = self.take_piece(stream, bytes);
+        let written = self.write_piece(stream, bytes);
         reported |= self.status.wants_each_frame() && self.check_frame();
-        Taken { end: taken.end, asked: asked || taken.asked, reported: reported || taken.reported }
+        Written {
+            end: written.end,
+            asked: asked || written.asked,
+            reported: reported || written.reported,
+        }
     }
 
     fn check_frame(&mut self) -> bool {
@@ -109,38 +114,38 @@ impl Stage {
             && self.frame().is_some_and(|it| self.status.check_frame(self.log.end(), &it, cells))
     }
 
-    fn take_piece(&mut self, stream: Stream, bytes: &[u8]) -> Taken {
+    fn write_piece(&mut self, stream: Stream, bytes: &[u8]) -> Written {
         match self.size {
             Some(_) => self.log.gather(bytes),
             None => self.log.append(stream, bytes),
         }
         let end = self.log.end();
-        let viewed = self.viewers.iter().any(|viewer| viewer.picture != Picture::Stale);
+        let viewed = self.viewers.iter().any(|viewer| viewer.sync != ScreenSync::Stale);
         let fed = self.terminal.as_mut().and_then(|terminal| terminal.feed(bytes, viewed));
 
         let shown = fed.as_ref().map_or(bytes, |fed| fed.shown);
-        let lane = if stream == Stream::Stdout { Lane::Main } else { Lane::Side };
+        let channel = if stream == Stream::Stdout { Channel::Main } else { Channel::Side };
         for viewer in &mut self.viewers {
-            viewer.add(|backlog| backlog.bytes(lane, shown));
+            viewer.add(|backlog| backlog.bytes(channel, shown));
         }
 
-        let Some(fed) = fed else { return Taken { end, asked: false, reported: false } };
+        let Some(fed) = fed else { return Written { end, asked: false, reported: false } };
         if self.answers.len() + fed.answers.len() <= MAX_ANSWERS {
             self.answers.extend_from_slice(fed.answers);
         }
         for status in fed.reports {
             self.status.report(end, status);
         }
-        let taken =
-            Taken { end, asked: !fed.answers.is_empty(), reported: !fed.reports.is_empty() };
+        let written =
+            Written { end, asked: !fed.answers.is_empty(), reported: !fed.reports.is_empty() };
         if fed.row_asked {
             // The program has been told our cursor's row, and will draw as if that were the viewer's.
-            self.repaint(|viewer| viewer.picture == Picture::Shifted);
+            self.repaint(|viewer| viewer.sync == ScreenSync::Shifted);
         }
-        taken
+        written
     }
 
-    /// States that a read did not get through [`take`](Self::take). The log keeps any part it has.
+    /// Records a gap for a read that was lost. The log keeps any part of it that it has.
     pub(super) fn lose(&mut self, lost: Range<u64>) {
         self.log.skip_to(lost.end);
         let missed = Reply::Missed(lost);
@@ -152,7 +157,7 @@ impl Stage {
     }
 
     /// For the pump: the outputs to close, and whether a lossless viewer needs it to wait.
-    pub(super) fn orders(&mut self) -> (Vec<Stream>, bool) {
+    pub(super) fn pump_requests(&mut self) -> (Vec<Stream>, bool) {
         let is_behind =
             |viewer: &Viewer| viewer.lossless && viewer.backlog.len() >= LOSSLESS_BACKLOG;
         (mem::take(&mut self.unread), self.viewers.iter().any(is_behind))
@@ -185,19 +190,19 @@ impl Stage {
         self.terminal.as_mut().and_then(Terminal::input_modes).unwrap_or_default()
     }
 
-    /// Repaints every viewer but `window`, whose terminal has laid its text out anew by itself.
-    pub(super) fn resize(&mut self, size: Size, window: Option<Ticket>) {
+    /// Resizes the emulator, and repaints every viewer but `window`, which has reflowed its own text.
+    pub(super) fn resize(&mut self, size: Size, window: Option<ViewerId>) {
         if self.size.replace(size) == Some(size) {
             return;
         }
         if let Some(terminal) = &mut self.terminal {
             terminal.resize(size);
         }
-        self.repaint(|viewer| Some(viewer.ticket) != window);
+        self.repaint(|viewer| Some(viewer.viewer_id) != window);
         for viewer in &mut self.viewers {
-            if Some(viewer.ticket) == window && viewer.picture == Picture::Same {
+            if Some(viewer.viewer_id) == window && viewer.sync == ScreenSync::InSync {
                 // A window that grows may pull rows down from its scrollback, and we have none.
-                viewer.picture = Picture::Shifted;
+                viewer.sync = ScreenSync::Shifted;
             }
         }
     }
@@ -212,40 +217,40 @@ impl Stage {
         view: &View,
         lossless: bool,
         from_start: bool,
-    ) -> (Ticket, Arc<Notify>) {
-        self.joined += 1;
-        let (ticket, wake) = (Ticket(self.joined), Arc::new(Notify::new()));
+    ) -> (ViewerId, Arc<Notify>) {
+        self.next_id += 1;
+        let (viewer_id, wake) = (ViewerId(self.next_id), Arc::new(Notify::new()));
         self.viewers.push(Viewer {
-            ticket,
+            viewer_id,
             backlog: Frames::default(),
-            picture: if from_start { Picture::Shifted } else { Picture::Stale },
+            sync: if from_start { ScreenSync::Shifted } else { ScreenSync::Stale },
             lossless,
             offsets: view.offsets,
             size: view.size.filter(|_| !view.read_only),
             inside: view.inside.clone(),
             wake: Arc::clone(&wake),
         });
-        (ticket, wake)
+        (viewer_id, wake)
     }
 
     /// The size that the terminal is to have now that this viewer has left, if that changes it.
-    pub(super) fn leave(&mut self, ticket: Ticket) -> Option<Size> {
-        let led = self.leader().is_some_and(|(leader, _)| leader == ticket);
-        self.viewers.retain(|viewer| viewer.ticket != ticket);
-        self.leader().filter(|_| led).map(|(_, size)| size)
+    pub(super) fn leave(&mut self, viewer_id: ViewerId) -> Option<Size> {
+        let had_size = self.size_owner().is_some_and(|(size_owner, _)| size_owner == viewer_id);
+        self.viewers.retain(|viewer| viewer.viewer_id != viewer_id);
+        self.size_owner().filter(|_| had_size).map(|(_, size)| size)
     }
 
     /// Makes this viewer the one whose size counts, and gives that size if it is a change.
-    pub(super) fn lead(&mut self, ticket: Ticket) -> Option<Size> {
-        let at = self.viewers.iter().position(|viewer| viewer.ticket == ticket)?;
+    pub(super) fn take_size(&mut self, viewer_id: ViewerId) -> Option<Size> {
+        let at = self.viewers.iter().position(|viewer| viewer.viewer_id == viewer_id)?;
         self.viewers[at..].rotate_left(1);
         self.viewers.last()?.size.filter(|&size| Some(size) != self.size)
     }
 
     /// Notes a writer's new size, and gives it back if it counts.
-    pub(super) fn resized(&mut self, ticket: Ticket, size: Size) -> Option<Size> {
-        self.viewers.iter_mut().find(|viewer| viewer.ticket == ticket)?.size = Some(size);
-        (self.leader()? == (ticket, size)).then_some(size)
+    pub(super) fn resized(&mut self, viewer_id: ViewerId, size: Size) -> Option<Size> {
+        self.viewers.iter_mut().find(|viewer| viewer.viewer_id == viewer_id)?.size = Some(size);
+        (self.size_owner()? == (viewer_id, size)).then_some(size)
     }
 
     pub(super) fn has_lossless_viewer(&self) -> bool {
@@ -253,13 +258,14 @@ impl Stage {
     }
 
     /// All that this viewer has yet to be sent.
-    pub(super) fn take_backlog(&mut self, ticket: Ticket) -> io::Result<Frames> {
-        let Some(viewer) = self.viewers.iter_mut().find(|viewer| viewer.ticket == ticket) else {
+    pub(super) fn take_backlog(&mut self, viewer_id: ViewerId) -> io::Result<Frames> {
+        let Some(viewer) = self.viewers.iter_mut().find(|viewer| viewer.viewer_id == viewer_id)
+        else {
             return Ok(Frames::default());
         };
         let mut frames = mem::take(&mut viewer.backlog);
-        if viewer.picture == Picture::Stale {
-            viewer.picture = Picture::Same;
+        if viewer.sync == ScreenSync::Stale {
+            viewer.sync = ScreenSync::InSync;
             if let Some(paint) = self.terminal.as_mut().and_then(|it| it.restore(self.log.end())) {
                 add_paint(&mut frames, &paint);
             }
@@ -272,36 +278,36 @@ impl Stage {
 
     /// Queues the screen behind what those viewers already have waiting, so that they miss nothing.
     fn repaint(&mut self, is_due: impl Fn(&Viewer) -> bool) {
-        let is_due = |it: &Viewer| !it.lossless && it.picture != Picture::Stale && is_due(it);
+        let is_due = |it: &Viewer| !it.lossless && it.sync != ScreenSync::Stale && is_due(it);
         if self.viewers.iter().any(is_due)
             && let Some(paint) = self.terminal.as_mut().and_then(|it| it.restore(self.log.end()))
         {
             for viewer in self.viewers.iter_mut().filter(|viewer| is_due(viewer)) {
-                viewer.picture = Picture::Same;
+                viewer.sync = ScreenSync::InSync;
                 viewer.add(|backlog| add_paint(backlog, &paint));
             }
         }
     }
 
-    fn leader(&self) -> Option<(Ticket, Size)> {
-        self.viewers.iter().rev().find_map(|viewer| Some((viewer.ticket, viewer.size?)))
+    fn size_owner(&self) -> Option<(ViewerId, Size)> {
+        self.viewers.iter().rev().find_map(|viewer| Some((viewer.viewer_id, viewer.size?)))
     }
 }
 
 impl Viewer {
     fn add(&mut self, more: impl FnOnce(&mut Frames)) {
-        if self.picture == Picture::Stale {
+        if self.sync == ScreenSync::Stale {
             return;
         }
         more(&mut self.backlog);
         if !self.lossless && self.backlog.len() > MAX_BACKLOG {
-            (self.backlog, self.picture) = (Frames::default(), Picture::Stale);
+            (self.backlog, self.sync) = (Frames::default(), ScreenSync::Stale);
         }
         self.wake.notify_one();
     }
 }
 
-fn add_paint(frames: &mut Frames, (painted, bytes): &(Painted, Vec<u8>)) {
-    report(frames.message(&Reply::Repaint(*painted)), "announce a repaint");
-    frames.bytes(Lane::Main, bytes);
+fn add_paint(frames: &mut Frames, (info, bytes): &(RepaintInfo, Vec<u8>)) {
+    report(frames.message(&Reply::Repaint(*info)), "announce a repaint");
+    frames.bytes(Channel::Main, bytes);
 }

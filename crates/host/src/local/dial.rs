@@ -1,4 +1,4 @@
-//! Finding a worker's keeper, and putting a request to it.
+//! Connecting to a worker's keeper, and sending it a request.
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -10,26 +10,26 @@ use tokio::net::UnixStream;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::LocalHost;
-use crate::link::{Frames, Lane, Link, unexpected, unless_gone};
+use crate::connection::{Channel, Connection, Frames, unexpected, unless_gone};
 use crate::protocol::{Reply, Request, VERSION};
 use crate::{HostError, Worker, os};
 
 /// How long a keeper that is known to run gets to answer. It may be syncing a large log.
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
-/// As [`PATIENCE`], for a mere status, which has an honest answer without the keeper.
-const STATUS_PATIENCE: Duration = Duration::from_secs(2);
+pub(super) const KEEPER_TIMEOUT: Duration = Duration::from_secs(10);
+/// The same for a status, which can fall back on the disk.
+const STATUS_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A connection on which that worker's keeper has said hello.
 #[derive(Debug)]
-pub(super) struct Line {
+pub(super) struct KeeperClient {
     pub id: WorkerId,
-    pub link: Link,
+    pub connection: Connection,
 }
 
-pub(super) enum Reached {
-    Keeper(Line),
+pub(super) enum Dialled {
+    Keeper(KeeperClient),
     /// No keeper answers, and this is what the disk says.
-    Nobody(Box<Worker>),
+    NoKeeper(Box<Worker>),
 }
 
 /// Pauses that grow from a millisecond to a quarter of a second.
@@ -43,7 +43,7 @@ impl Backoff {
     }
 }
 
-/// Whether the verdict rests on having seen the keeper's process run.
+/// Whether the verdict implies that the keeper's process is running.
 pub(super) fn keeper_runs(verdict: &Verdict) -> bool {
     matches!(
         verdict,
@@ -62,30 +62,37 @@ pub(super) fn keeper_may_know(verdict: &Verdict) -> bool {
 
 impl LocalHost {
     /// Waits for the hello without a limit. `None` if no keeper of exactly that worker listens.
-    pub(super) async fn dial(&self, id: &WorkerId) -> Result<Option<Line>, HostError> {
+    pub(super) async fn dial(&self, id: &WorkerId) -> Result<Option<KeeperClient>, HostError> {
         self.dial_at(id, &self.home.socket(id.incarnation())).await
     }
 
     /// The keeper that has stayed for what an ended worker left running, if it answers in time.
-    pub(super) async fn dial_lingering(&self, id: &WorkerId) -> Result<Option<Line>, HostError> {
+    pub(super) async fn dial_lingering(
+        &self,
+        id: &WorkerId,
+    ) -> Result<Option<KeeperClient>, HostError> {
         let socket = self.home.linger_socket(id.incarnation());
-        timeout(PATIENCE, self.dial_at(id, &socket)).await.unwrap_or(Ok(None))
+        timeout(KEEPER_TIMEOUT, self.dial_at(id, &socket)).await.unwrap_or(Ok(None))
     }
 
-    async fn dial_at(&self, id: &WorkerId, socket: &Path) -> Result<Option<Line>, HostError> {
+    async fn dial_at(
+        &self,
+        id: &WorkerId,
+        socket: &Path,
+    ) -> Result<Option<KeeperClient>, HostError> {
         let dial = async {
             let path = os::SocketPath::new(socket)?;
-            let mut link = Link::new(UnixStream::connect(&path).await?);
-            Ok::<_, io::Error>(link.inbox.message().await?.map(|hello| (hello, link)))
+            let mut connection = Connection::new(UnixStream::connect(&path).await?);
+            Ok::<_, io::Error>(connection.reader.message().await?.map(|hello| (hello, connection)))
         };
         match dial.await {
-            Ok(Some((Reply::Hello { version: VERSION, id: theirs }, link))) => {
-                Ok((theirs == *id).then_some(Line { id: theirs, link }))
+            Ok(Some((Reply::Hello { version: VERSION, id: theirs }, connection))) => {
+                Ok((theirs == *id).then_some(KeeperClient { id: theirs, connection }))
             }
             Ok(Some((Reply::Hello { version, .. }, _))) => Err(HostError::Unsupported(format!(
                 "the keeper of {id} speaks protocol {version}, and this build {VERSION}"
             ))),
-            Ok(Some((other, _))) => Err(refusal(other)),
+            Ok(Some((other, _))) => Err(reply_error(other)),
             Ok(None) => Ok(None),
             Err(error) => match error.kind() {
                 // The last is a full queue.
@@ -98,21 +105,21 @@ impl LocalHost {
     }
 
     /// Dials for as long as the keeper is seen to run, since it listens only just after its claim.
-    pub(super) async fn reach(
+    pub(super) async fn dial_with_retry(
         &self,
         id: &WorkerId,
-        patience: Duration,
-    ) -> Result<Reached, HostError> {
-        let (give_up, mut backoff) = (Instant::now() + patience, Backoff::default());
+        limit: Duration,
+    ) -> Result<Dialled, HostError> {
+        let (give_up, mut backoff) = (Instant::now() + limit, Backoff::default());
         loop {
             if let Ok(dialled) = timeout_at(give_up, self.dial(id)).await
-                && let Some(line) = dialled?
+                && let Some(client) = dialled?
             {
-                return Ok(Reached::Keeper(line));
+                return Ok(Dialled::Keeper(client));
             }
-            let worker = self.look(id).await?;
+            let worker = self.read_worker(id).await?;
             if !keeper_runs(&worker.verdict) || Instant::now() >= give_up {
-                return Ok(Reached::Nobody(Box::new(worker)));
+                return Ok(Dialled::NoKeeper(Box::new(worker)));
             }
             backoff.pause().await;
         }
@@ -124,69 +131,70 @@ impl LocalHost {
         id: &WorkerId,
         request: &Request,
         bytes: &[u8],
-    ) -> Result<Line, HostError> {
-        match self.reach(id, PATIENCE).await? {
-            Reached::Keeper(line) => line.ask(request, bytes).await,
-            Reached::Nobody(worker) => Err(worker.without_keeper()),
+    ) -> Result<KeeperClient, HostError> {
+        match self.dial_with_retry(id, KEEPER_TIMEOUT).await? {
+            Dialled::Keeper(client) => client.ask(request, bytes).await,
+            Dialled::NoKeeper(worker) => Err(worker.without_keeper()),
         }
     }
 
-    /// Asks the keeper where the disk cannot tell. Without an answer the disk's word stands.
-    pub(super) async fn second_opinion(&self, seen: Worker) -> Worker {
+    /// Asks the keeper if the disk gives no verdict. If it does not answer, `seen` is returned.
+    pub(super) async fn confirm_with_keeper(&self, seen: Worker) -> Worker {
         if !keeper_may_know(&seen.verdict) {
             return seen;
         }
         let ask = async {
-            let line = match self.reach(&seen.id, STATUS_PATIENCE).await? {
-                Reached::Keeper(line) => line,
-                Reached::Nobody(worker) => return Ok(*worker),
+            let client = match self.dial_with_retry(&seen.id, STATUS_TIMEOUT).await? {
+                Dialled::Keeper(client) => client,
+                Dialled::NoKeeper(worker) => return Ok(*worker),
             };
-            match timeout(STATUS_PATIENCE, async {
-                line.ask(&Request::Status, &[]).await?.reply().await
+            match timeout(STATUS_TIMEOUT, async {
+                client.ask(&Request::Status, &[]).await?.reply().await
             })
             .await
             {
                 Ok(Ok(Reply::Worker(worker) | Reply::Ended(worker))) => Ok(*worker),
-                Ok(Ok(other)) => Err(refusal(other)),
-                Ok(Err(_)) | Err(_) => self.look(&seen.id).await,
+                Ok(Ok(other)) => Err(reply_error(other)),
+                Ok(Err(_)) | Err(_) => self.read_worker(&seen.id).await,
             }
         };
         report(ask.await, "ask a keeper").unwrap_or(seen)
     }
 }
 
-impl Line {
+impl KeeperClient {
     pub(super) async fn ask(mut self, request: &Request, bytes: &[u8]) -> Result<Self, HostError> {
         let mut frames = Frames::default();
         frames.message(request).map_err(|error| HostError::OverLimit(error.to_string()))?;
-        frames.bytes(Lane::Main, bytes);
+        frames.bytes(Channel::Main, bytes);
         // A keeper that has stopped listening may have said why, which the next read finds.
-        unless_gone(self.link.outbox.write(&frames).await.map(Some)).map_err(broken)?;
+        unless_gone(self.connection.writer.write(&frames).await.map(Some))
+            .map_err(connection_error)?;
         Ok(self)
     }
 
     pub(super) async fn reply(&mut self) -> Result<Reply, HostError> {
-        let reply = self.link.inbox.message().await.map_err(broken)?;
+        let reply = self.connection.reader.message().await.map_err(connection_error)?;
         reply.ok_or_else(|| HostError::Unanswered(self.id.clone()))
     }
 
     pub(super) async fn done(mut self) -> Result<Self, HostError> {
         match self.reply().await? {
             Reply::Done => Ok(self),
-            other => Err(refusal(other)),
+            other => Err(reply_error(other)),
         }
     }
 }
 
-/// The error that a reply amounts to, when it is not the one that was hoped for.
-pub(super) fn refusal(reply: Reply) -> HostError {
+/// The error for a reply other than the expected one.
+pub(super) fn reply_error(reply: Reply) -> HostError {
     match reply {
         Reply::Failed(error) => error,
         Reply::Ended(worker) => HostError::Ended(worker.id),
-        other => broken(unexpected(format_args!("{other:?}"))),
+        other => connection_error(unexpected(format_args!("{other:?}"))),
     }
 }
 
-pub(super) fn broken(error: io::Error) -> HostError {
+pub(super) fn connection_error(error: io::Error) -> HostError {
     HostError::cannot("talk to a keeper")(error)
 }

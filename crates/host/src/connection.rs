@@ -14,15 +14,15 @@ use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 const MAX_FRAME: usize = 16 << 20;
 /// Longer runs of bytes are split, so that a reader's buffer stays small.
 const MAX_RUN: usize = 256 << 10;
-/// Most connections carry a few short messages, and a keeper's heap is counted by the page.
+/// The initial read buffer. It is small, since most connections carry a few short messages.
 const FIRST_BUFFER: usize = 256;
 
 const LENGTH: usize = size_of::<u32>();
 const MESSAGE: u8 = 0;
 
-/// The two kinds of bytes in each direction.
+/// Which of two byte streams a frame belongs to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Lane {
+pub(crate) enum Channel {
     /// A worker's stdout or terminal; a client's keys or text.
     Main = 1,
     /// A worker's stderr; the reports of a client's terminal.
@@ -32,7 +32,7 @@ pub(crate) enum Lane {
 #[derive(Debug)]
 pub(crate) enum Frame<M> {
     Message(M),
-    Bytes(Lane, BytesMut),
+    Bytes(Channel, BytesMut),
 }
 
 /// Frames that are ready to be written.
@@ -59,13 +59,13 @@ impl Frames {
     }
 
     /// Adds to the last frame where it can, since a reader makes a system call for about each frame.
-    pub(crate) fn bytes(&mut self, lane: Lane, bytes: &[u8]) {
+    pub(crate) fn bytes(&mut self, channel: Channel, bytes: &[u8]) {
         for run in bytes.chunks(MAX_RUN) {
             let last = &self.wire[self.last..];
-            if last.get(LENGTH) == Some(&(lane as u8)) && last.len() + run.len() <= MAX_RUN {
+            if last.get(LENGTH) == Some(&(channel as u8)) && last.len() + run.len() <= MAX_RUN {
                 self.extend_last(run);
             } else {
-                self.push(lane as u8, run);
+                self.push(channel as u8, run);
             }
         }
     }
@@ -86,18 +86,18 @@ impl Frames {
 
 /// A connection. Its peer sees it close only when both halves are dropped.
 #[derive(Debug)]
-pub(crate) struct Link {
-    pub inbox: Inbox,
-    pub outbox: Outbox,
+pub(crate) struct Connection {
+    pub reader: FrameReader,
+    pub writer: FrameWriter,
 }
 
-impl Link {
+impl Connection {
     pub(crate) fn new(stream: UnixStream) -> Self {
         let (read, write) = tokio::io::split(stream);
         let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME + 1).new_codec();
         Self {
-            inbox: Inbox(FramedRead::with_capacity(read, codec, FIRST_BUFFER)),
-            outbox: Outbox(write),
+            reader: FrameReader(FramedRead::with_capacity(read, codec, FIRST_BUFFER)),
+            writer: FrameWriter(write),
         }
     }
 
@@ -108,9 +108,9 @@ impl Link {
 }
 
 #[derive(Debug)]
-pub(crate) struct Inbox(FramedRead<ReadHalf<UnixStream>, LengthDelimitedCodec>);
+pub(crate) struct FrameReader(FramedRead<ReadHalf<UnixStream>, LengthDelimitedCodec>);
 
-impl Inbox {
+impl FrameReader {
     /// The next frame, or `None` once the peer has gone, even in the middle of one. Cancel-safe.
     pub(crate) async fn frame<M: DeserializeOwned>(&mut self) -> io::Result<Option<Frame<M>>> {
         let mut frame = match self.0.next().await {
@@ -123,13 +123,13 @@ impl Inbox {
         };
         Ok(Some(match frame.try_get_u8()? {
             MESSAGE => Frame::Message(serde_json::from_slice(&frame)?),
-            kind if kind == Lane::Main as u8 => Frame::Bytes(Lane::Main, frame),
-            kind if kind == Lane::Side as u8 => Frame::Bytes(Lane::Side, frame),
+            kind if kind == Channel::Main as u8 => Frame::Bytes(Channel::Main, frame),
+            kind if kind == Channel::Side as u8 => Frame::Bytes(Channel::Side, frame),
             kind => return Err(unexpected(format_args!("a frame of kind {kind}"))),
         }))
     }
 
-    /// As [`frame`](Self::frame), where bytes are out of place.
+    /// As [`frame`](Self::frame), but a frame of bytes is an error.
     pub(crate) async fn message<M: DeserializeOwned>(&mut self) -> io::Result<Option<M>> {
         match self.frame().await? {
             Some(Frame::Message(message)) => Ok(Some(message)),
@@ -140,9 +140,9 @@ impl Inbox {
 }
 
 #[derive(Debug)]
-pub(crate) struct Outbox(WriteHalf<UnixStream>);
+pub(crate) struct FrameWriter(WriteHalf<UnixStream>);
 
-impl Outbox {
+impl FrameWriter {
     pub(crate) async fn write(&mut self, frames: &Frames) -> io::Result<()> {
         self.0.write_all(&frames.wire).await
     }
@@ -166,5 +166,5 @@ pub(crate) fn unless_gone<T>(result: io::Result<Option<T>>) -> io::Result<Option
 }
 
 pub(crate) fn unexpected(what: impl std::fmt::Display) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, format!("the protocol has no place here for {what}"))
+    io::Error::new(io::ErrorKind::InvalidData, format!("the protocol does not allow {what} here"))
 }

@@ -8,15 +8,15 @@ use exeunt_screen::{Snapshot, State, TextFinder};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::LocalHost;
-use super::logs::{Reading, Step};
+use super::logs::{LogStream, Step};
 use super::search::Search;
-use super::watch::{News, Watch};
+use super::watch::{Watch, WatchEvent};
 use crate::backend::ConditionKind;
 use crate::home::Home;
 use crate::{Awaited, Condition, Host, HostError, LogQuery, Match, Piece, Worker};
 
 /// However fast a worker writes, its screen is searched no more often than this.
-const SCREEN_PACE: Duration = Duration::from_millis(20);
+const SCREEN_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(super) async fn wait_for(
     host: &LocalHost,
@@ -46,11 +46,11 @@ async fn text(
     let size = screen_if_any(host, id).await?.map(|screen| screen.size);
     let mut search = Search::new(finder.clone(), size, after);
     let query = LogQuery::default().from_offset(search.first_offset()).follow(true);
-    let mut reading = Reading::open(host, id, query).await?.needing_keeper();
+    let mut reading = LogStream::open(host, id, query).await?.needing_keeper();
     // The keeper's screen knows of resizes and of dropped output, which the log does not. But it
     // cannot say when its text came, so past an offset only the log counts.
     let asks_keeper = size.is_some() && after == 0;
-    let (mut missing, mut next_look) = (None, Instant::now());
+    let (mut missing, mut next_scan) = (None, Instant::now());
     let matched = |offset, text| Ok(Awaited::Matched(Match::new(offset, Some(text), None)));
     loop {
         let over = match reading.next().await? {
@@ -78,14 +78,14 @@ async fn text(
                 continue;
             }
             Step::CaughtUp => None,
-            Step::Over(worker) => Some(worker),
+            Step::Finished(worker) => Some(worker),
         };
         if let Some(text) = search.at_rest() {
             return matched(reading.end(), text);
         }
         if asks_keeper {
-            sleep_until(next_look).await;
-            next_look = Instant::now() + SCREEN_PACE;
+            sleep_until(next_scan).await;
+            next_scan = Instant::now() + SCREEN_INTERVAL;
             let screen = screen_if_any(host, id).await?;
             if let Some(text) = screen.as_ref().and_then(|screen| finder.find_in(&screen.joined)) {
                 return matched(reading.end(), text.to_owned());
@@ -120,18 +120,18 @@ async fn idle(
     loop {
         let has_begun = after.is_none_or(|after| end > after);
         let left = if has_begun { quiet.saturating_sub(since.elapsed()) } else { Duration::MAX };
-        let (news, was_silent) = match timeout(left, watch.next()).await {
-            Ok(news) => (news?, false),
-            // Silence on a socket is no evidence of quiet. The keeper must say so.
+        let (event, was_silent) = match timeout(left, watch.next()).await {
+            Ok(event) => (event?, false),
+            // A suspended keeper is silent too, so it is asked to confirm the quiet.
             Err(_) => (follow().next().await?, true),
         };
-        match news {
-            News::Over(worker) => return ended(*worker),
-            News::Progress(now) if now.end > end => (end, since) = (now.end, Instant::now()),
-            News::Progress(_) if was_silent => {
+        match event {
+            WatchEvent::Finished(worker) => return ended(*worker),
+            WatchEvent::Progress(now) if now.end > end => (end, since) = (now.end, Instant::now()),
+            WatchEvent::Progress(_) if was_silent => {
                 return Ok(Awaited::Matched(Match::new(end, None, None)));
             }
-            News::Progress(_) => {}
+            WatchEvent::Progress(_) => {}
         }
     }
 }
@@ -147,16 +147,20 @@ async fn status(
     let (mut saves, mut newest_at_first) = (None, None);
     loop {
         let over = match watch.next().await? {
-            News::Progress(progress) if saves == Some(progress.reports) => continue,
-            News::Progress(progress) => {
+            WatchEvent::Progress(progress) if saves == Some(progress.reports) => continue,
+            WatchEvent::Progress(progress) => {
                 saves = Some(progress.reports);
                 newest_at_first.get_or_insert(progress.reported);
                 None
             }
-            News::Over(worker) => Some(*worker),
+            WatchEvent::Finished(worker) => Some(*worker),
         };
         let read = |home: &Home, id: &WorkerId| {
-            Ok::<_, StorageError>((home.reports(id)?, home.has_log(id), home.look(id).verdict))
+            Ok::<_, StorageError>((
+                home.reports(id)?,
+                home.has_log(id),
+                home.read_worker(id).verdict,
+            ))
         };
         let (reports, has_log, verdict) = host.on_disk(id, read).await?;
         let has_ended = over.is_some()
@@ -202,27 +206,27 @@ async fn turn_end(host: &LocalHost, id: &WorkerId, after: u64) -> Result<Awaited
     let (mut saves, mut give_up) = (None, None::<Instant>);
     loop {
         let left = give_up.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
-        let news = match timeout(left, watch.next()).await {
-            Ok(news) if !left.is_zero() => news?,
-            // Silence on a socket is no evidence that nothing has changed. The keeper must say so.
+        let event = match timeout(left, watch.next()).await {
+            Ok(event) if !left.is_zero() => event?,
+            // A suspended keeper is silent too, so it is asked to confirm that nothing has changed.
             Ok(_) | Err(_) => {
                 watch = Watch::progress(host, id).needing_keeper();
                 match watch.next().await? {
-                    News::Progress(now) if saves == Some(now.reports) => {
+                    WatchEvent::Progress(now) if saves == Some(now.reports) => {
                         let unseen = Match::new(now.end, None, None);
                         return Ok(Awaited::Matched(unseen));
                     }
-                    news => news,
+                    event => event,
                 }
             }
         };
-        let over = match news {
-            News::Progress(progress) if saves == Some(progress.reports) => continue,
-            News::Progress(progress) => {
+        let over = match event {
+            WatchEvent::Progress(progress) if saves == Some(progress.reports) => continue,
+            WatchEvent::Progress(progress) => {
                 saves = Some(progress.reports);
                 None
             }
-            News::Over(worker) => Some(*worker),
+            WatchEvent::Finished(worker) => Some(*worker),
         };
         let reports = host.on_disk(id, Home::reports).await?;
         if let Some(report) = reports.turn_end(after)
@@ -245,7 +249,7 @@ async fn turn_end(host: &LocalHost, id: &WorkerId, after: u64) -> Result<Awaited
 
 /// Where the log ends on disk. The keeper is not asked.
 async fn stored_end(host: &LocalHost, id: &WorkerId) -> Result<u64, HostError> {
-    Ok(Reading::open(host, id, LogQuery::default().follow(true)).await?.end())
+    Ok(LogStream::open(host, id, LogQuery::default().follow(true)).await?.end())
 }
 
 fn ended(worker: Worker) -> Result<Awaited, HostError> {

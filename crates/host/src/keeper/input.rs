@@ -1,4 +1,4 @@
-//! The worker's input. Viewers, scripts and the terminal's answers take turns at it.
+//! The worker's input, which viewers, scripts and the replies to terminal queries share under a lock.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -20,36 +20,39 @@ use crate::{Delivery, HostError, Input};
 /// A terminal that edits lines silently drops what is typed past this on one line.
 const LONGEST_LINE: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
 /// How long a program that has just started gets to turn line editing off, before a long line is refused.
-const MODE_PATIENCE: Duration = Duration::from_secs(1);
+const MODE_TIMEOUT: Duration = Duration::from_secs(1);
 /// Some programs take an Enter within 120 ms of a paste for a part of it, and most take a key that
 /// closely follows Escape for one with Alt.
 const PAUSE: Duration = Duration::from_millis(150);
 /// How long a prompt's Enter waits for the program to draw the text.
 const ECHO_TIMEOUT: Duration = Duration::from_secs(2);
-/// The kernel tells nobody when a terminal's input is read or its mode changes.
-const LOOK_EVERY: Duration = Duration::from_millis(10);
+/// How often the terminal's mode and unread input are polled, since the kernel reports no change.
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const ESCAPE: &[u8] = b"\x1b";
 
 #[derive(Debug)]
-pub(super) struct Keyboard {
+pub(super) struct WorkerInput {
     /// Tokio's lock is fair, so input arrives in the order in which it was offered.
-    keys: Mutex<Keys>,
-    /// The count of all bytes written, by which one who waits for a turn sees progress.
+    keys: Mutex<InputState>,
+    /// Counts the bytes written, so that a sender who waits for the lock can see progress.
     taken: AtomicU64,
 }
 
 #[derive(Debug)]
-struct Keys {
+struct InputState {
     input: Option<supervisor::Input>,
     /// How much of an unfinished line scripts have sent.
     line: usize,
-    /// The last that was written is a script's Escape.
+    /// Whether the last write was a script's Escape key.
     escaped: bool,
 }
 
-impl Keyboard {
+impl WorkerInput {
     pub(super) fn new(input: Option<supervisor::Input>) -> Self {
-        Self { keys: Mutex::new(Keys { input, line: 0, escaped: false }), taken: AtomicU64::new(0) }
+        Self {
+            keys: Mutex::new(InputState { input, line: 0, escaped: false }),
+            taken: AtomicU64::new(0),
+        }
     }
 
     /// Writes it all, however long that takes.
@@ -67,25 +70,28 @@ impl Keyboard {
         }
     }
 
-    async fn write_all(&self, keys: &mut Keys, mut bytes: &[u8]) -> io::Result<()> {
+    async fn write_all(&self, keys: &mut InputState, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
             bytes = &bytes[self.write(keys, bytes).await?..];
         }
         Ok(())
     }
 
-    async fn write(&self, keys: &mut Keys, bytes: &[u8]) -> io::Result<usize> {
+    async fn write(&self, keys: &mut InputState, bytes: &[u8]) -> io::Result<usize> {
         let len = keys.input.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write(bytes).await?;
         self.taken.fetch_add(len as u64, Relaxed);
         Ok(len)
     }
 
-    /// Waits for as long as those ahead are getting somewhere.
-    async fn turn(&self, patience: Duration) -> Option<MutexGuard<'_, Keys>> {
-        let mut turn = std::pin::pin!(self.keys.lock());
+    /// Takes the lock, unless its holders make no progress for `stall_timeout`.
+    async fn lock_unless_stalled(
+        &self,
+        stall_timeout: Duration,
+    ) -> Option<MutexGuard<'_, InputState>> {
+        let mut lock = std::pin::pin!(self.keys.lock());
         loop {
             let before = self.taken.load(Relaxed);
-            match timeout(patience.max(PAUSE * 2), &mut turn).await {
+            match timeout(stall_timeout.max(PAUSE * 2), &mut lock).await {
                 Ok(keys) => return Some(keys),
                 Err(_) if self.taken.load(Relaxed) == before => return None,
                 Err(_) => {}
@@ -96,16 +102,16 @@ impl Keyboard {
 
 pub(super) async fn answer_queries(keeper: Arc<Keeper>) -> Result<(), Infallible> {
     loop {
-        keeper.asked.notified().await;
-        answer(&keeper, &mut *keeper.keyboard.keys.lock().await).await;
+        keeper.query_seen.notified().await;
+        answer(&keeper, &mut *keeper.worker_input.keys.lock().await).await;
     }
 }
 
-/// Says whether there was anything to answer.
-async fn answer(keeper: &Keeper, keys: &mut Keys) -> bool {
-    let answers = keeper.stage.lock().take_answers();
+/// Writes the pending replies to terminal queries, and says whether there were any.
+async fn answer(keeper: &Keeper, keys: &mut InputState) -> bool {
+    let answers = keeper.fanout.lock().take_answers();
     ignore(
-        keeper.keyboard.write_all(keys, &answers).await,
+        keeper.worker_input.write_all(keys, &answers).await,
         "whoever asked has closed the terminal",
     );
     !answers.is_empty()
@@ -113,7 +119,7 @@ async fn answer(keeper: &Keeper, keys: &mut Keys) -> bool {
 
 /// Why an input stopped short.
 #[derive(Debug, thiserror::Error)]
-enum Short {
+enum InputError {
     #[error("it took no input for {0:?}")]
     Stalled(Duration),
     #[error("it did not read the text within {0:?}, so Enter was not sent")]
@@ -132,10 +138,10 @@ enum Short {
     Failed(#[source] io::Error),
 }
 
-/// An input as bytes, and how far it has come.
-struct Sending<'a> {
+/// Writes one input, and counts the bytes written.
+struct InputWriter<'a> {
     keeper: &'a Keeper,
-    patience: Duration,
+    stall_timeout: Duration,
     is_prompt: bool,
     written: usize,
 }
@@ -152,16 +158,16 @@ pub(super) async fn deliver(keeper: &Keeper, input: Input) -> Result<Delivery, H
     if input.is_prompt && input.text.trim_ascii().is_empty() {
         return Err(HostError::Invalid("a prompt cannot be empty".to_owned()));
     }
-    let (patience, eof, is_prompt) = (input.patience, input.eof, input.is_prompt);
-    let short = |written, total, cause: Short| {
+    let (stall_timeout, eof, is_prompt) = (input.patience, input.eof, input.is_prompt);
+    let incomplete = |written, total, cause: InputError| {
         let cause = describe(&cause).to_string();
         HostError::InputIncomplete { id: keeper.id.clone(), written, total, cause }
     };
-    let turn = tokio::select! {
-        turn = keeper.keyboard.turn(patience) => turn.ok_or(Short::Stalled(patience)),
-        _ = keeper.ended() => Err(Short::Ended),
+    let lock = tokio::select! {
+        lock = keeper.worker_input.lock_unless_stalled(stall_timeout) => lock.ok_or(InputError::Stalled(stall_timeout)),
+        _ = keeper.ended() => Err(InputError::Ended),
     };
-    let mut keys = turn.map_err(|cause| short(0, input.text.len(), cause))?;
+    let mut keys = lock.map_err(|cause| incomplete(0, input.text.len(), cause))?;
     if is_prompt {
         let id = keeper.id.clone();
         match ask_status(keeper, |status, frame| status.readiness(frame, Instant::now())).await {
@@ -173,21 +179,21 @@ pub(super) async fn deliver(keeper: &Keeper, input: Input) -> Result<Delivery, H
         }
     }
 
-    let modes = keeper.stage.lock().input_modes();
+    let modes = keeper.fanout.lock().input_modes();
     let (strokes, enter) = encode(input, modes, keeper.pty)?;
     let total = strokes.iter().chain([&enter]).map(Vec::len).sum();
     let offset = keeper.progress.borrow().end;
-    let mut sending = Sending { keeper, patience, is_prompt, written: 0 };
+    let mut writer = InputWriter { keeper, stall_timeout, is_prompt, written: 0 };
     let sent = tokio::select! {
         biased;
-        sent = sending.send(&mut keys, &strokes, &enter, modes) => sent,
-        _ = keeper.ended() => Err(Short::Ended),
+        sent = writer.send(&mut keys, &strokes, &enter, modes) => sent,
+        _ = keeper.ended() => Err(InputError::Ended),
     };
-    sent.map_err(|cause| short(sending.written, total, cause))?;
+    sent.map_err(|cause| incomplete(writer.written, total, cause))?;
     if eof {
         keys.input = None;
     }
-    Ok(Delivery::new(offset, sending.written))
+    Ok(Delivery::new(offset, writer.written))
 }
 
 /// Asks about the status and the screen as they are now, or at the end of a frame that is being drawn.
@@ -195,10 +201,10 @@ async fn ask_status<T>(
     keeper: &Keeper,
     ask: impl FnOnce(&mut Status, Option<&ScreenText>) -> T,
 ) -> T {
-    until(FRAME_TIMEOUT, || !keeper.stage.lock().is_drawing()).await;
-    let mut stage = keeper.stage.lock();
-    let frame = stage.frame();
-    ask(&mut stage.status, frame.as_ref())
+    poll_until(FRAME_TIMEOUT, || !keeper.fanout.lock().is_drawing()).await;
+    let mut fanout = keeper.fanout.lock();
+    let frame = fanout.frame();
+    ask(&mut fanout.status, frame.as_ref())
 }
 
 /// The text and each key, and apart from them the Enter that submits them.
@@ -233,16 +239,16 @@ fn encode(
     Ok((strokes, enter))
 }
 
-impl Sending<'_> {
+impl InputWriter<'_> {
     async fn send(
         &mut self,
-        keys: &mut Keys,
+        keys: &mut InputState,
         strokes: &[Vec<u8>],
         enter: &[u8],
         modes: InputModes,
-    ) -> Result<(), Short> {
+    ) -> Result<(), InputError> {
         if keys.input.is_none() && !strokes.is_empty() {
-            return Err(Short::Closed);
+            return Err(InputError::Closed);
         }
         let (longest, unfinished) =
             strokes.iter().fold((0, keys.line), |(longest, begun), stroke| {
@@ -250,9 +256,9 @@ impl Sending<'_> {
                 (line.max(longest), open)
             });
         if longest > LONGEST_LINE
-            && !until(MODE_PATIENCE.min(self.patience), || !self.edits_lines()).await
+            && !poll_until(MODE_TIMEOUT.min(self.stall_timeout), || !self.edits_lines()).await
         {
-            return Err(Short::LongLine);
+            return Err(InputError::LongLine);
         }
         keys.line = if self.edits_lines() && enter.is_empty() { unfinished } else { 0 };
         let progress = &self.keeper.progress;
@@ -268,16 +274,16 @@ impl Sending<'_> {
         if !enter.is_empty() && needs_pause {
             // A busy UI handles the text long after it has read it, and counts the pause from then.
             if self.is_prompt {
-                until(ECHO_TIMEOUT, || output_end() != before_text).await;
+                poll_until(ECHO_TIMEOUT, || output_end() != before_text).await;
             }
             self.pause().await?;
             // A program that asks something on seeing the text would take Enter for the answer.
-            if timeout(self.patience, answer(self.keeper, keys)).await == Ok(true) {
+            if timeout(self.stall_timeout, answer(self.keeper, keys)).await == Ok(true) {
                 self.pause().await?;
             }
         }
         if self.is_prompt && !ask_status(self.keeper, Status::begin_turn).await {
-            return Err(Short::Dialog);
+            return Err(InputError::Dialog);
         }
         if !enter.is_empty() {
             self.expect_response(true);
@@ -286,45 +292,49 @@ impl Sending<'_> {
     }
 
     fn expect_response(&self, is_line: bool) {
-        self.keeper.stage.lock().status.expect_response(is_line, Instant::now());
+        self.keeper.fanout.lock().status.expect_response(is_line, Instant::now());
     }
 
-    /// Waits until what comes next will be a read of its own, and a late one.
-    async fn pause(&self) -> Result<(), Short> {
+    /// Waits until the program has read its input, and a little longer, so that the next write is a
+    /// separate read.
+    async fn pause(&self) -> Result<(), InputError> {
         self.wait_until_read().await?;
         sleep(PAUSE).await;
         Ok(())
     }
 
-    async fn write(&mut self, keys: &mut Keys, mut bytes: &[u8]) -> Result<(), Short> {
+    async fn write(&mut self, keys: &mut InputState, mut bytes: &[u8]) -> Result<(), InputError> {
         if !bytes.is_empty()
             && mem::replace(&mut keys.escaped, self.keeper.pty && bytes.ends_with(ESCAPE))
             && !self.edits_lines()
         {
-            ignore(self.pause().await, "the next key may be the one that rouses the program");
+            ignore(self.pause().await, "the next key may make the program read");
         }
         while !bytes.is_empty() {
-            let written = timeout(self.patience, self.keeper.keyboard.write(keys, bytes)).await;
-            let len = written.map_err(|_| Short::Stalled(self.patience))?.map_err(Short::Failed)?;
+            let written =
+                timeout(self.stall_timeout, self.keeper.worker_input.write(keys, bytes)).await;
+            let len = written
+                .map_err(|_| InputError::Stalled(self.stall_timeout))?
+                .map_err(InputError::Failed)?;
             self.written += len;
             bytes = &bytes[len..];
         }
         Ok(())
     }
 
-    async fn wait_until_read(&self) -> Result<(), Short> {
+    async fn wait_until_read(&self) -> Result<(), InputError> {
         let unread = || self.keeper.control.unread_input().unwrap_or(0);
         loop {
             // What was just written takes a moment to show in the count.
-            sleep(LOOK_EVERY).await;
+            sleep(POLL_INTERVAL).await;
             let before = unread();
             if before == 0 || self.edits_lines() {
                 return Ok(());
             }
-            if !until(self.patience, || unread() != before).await {
-                return Err(Short::Unread(self.patience));
+            if !poll_until(self.stall_timeout, || unread() != before).await {
+                return Err(InputError::Unread(self.stall_timeout));
             }
-            self.keeper.keyboard.taken.fetch_add(1, Relaxed);
+            self.keeper.worker_input.taken.fetch_add(1, Relaxed);
         }
     }
 
@@ -342,13 +352,13 @@ fn line_lengths(begun: usize, bytes: &[u8]) -> (usize, usize) {
     lines.fold((first, first), |(longest, _), line| (longest.max(line), line))
 }
 
-async fn until(limit: Duration, holds: impl Fn() -> bool) -> bool {
+async fn poll_until(limit: Duration, holds: impl Fn() -> bool) -> bool {
     let began = Instant::now();
     while !holds() {
         if began.elapsed() >= limit {
             return false;
         }
-        sleep(LOOK_EVERY).await;
+        sleep(POLL_INTERVAL).await;
     }
     true
 }

@@ -1,4 +1,4 @@
-//! What a worker did wrong, with its last words.
+//! The error for a worker that failed, with the end of its standard error.
 
 use std::fmt;
 
@@ -12,15 +12,15 @@ const QUOTED: usize = 1000;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{what}")]
-pub(crate) struct Complaint {
+pub(crate) struct WorkerFailure {
     what: String,
     #[source]
-    stderr: Option<LastWords>,
+    stderr: Option<StderrTail>,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-struct LastWords(String);
+struct StderrTail(String);
 
 /// The end of a worker's standard error.
 #[derive(Debug, Clone, Default)]
@@ -32,13 +32,13 @@ impl Tail {
         self.0.drain(..self.0.len().saturating_sub(QUOTED));
     }
 
-    pub(crate) fn complaint(&self, what: impl fmt::Display) -> Complaint {
+    pub(crate) fn failure(&self, what: impl fmt::Display) -> WorkerFailure {
         let text = String::from_utf8_lossy(&self.0);
         // The cut may have fallen inside a character.
         let text = escaped(text.trim_start_matches(char::REPLACEMENT_CHARACTER).trim()).to_string();
         let end = &text[text.ceil_char_boundary(text.len().saturating_sub(QUOTED))..];
-        let stderr = (!end.is_empty()).then(|| LastWords(end.to_owned()));
-        Complaint { what: what.to_string(), stderr }
+        let stderr = (!end.is_empty()).then(|| StderrTail(end.to_owned()));
+        WorkerFailure { what: what.to_string(), stderr }
     }
 }
 

@@ -98,7 +98,7 @@ pub(crate) async fn consuming_never_touches_a_live_worker(host: &dyn Host) {
 
 pub(crate) async fn a_stale_id_touches_no_successor(host: &dyn Host) {
     let stale = fresh_id("shared");
-    let heir = start_ready(host, sh("echo ready; read x; exit $x").name(name("shared"))).await;
+    let successor = start_ready(host, sh("echo ready; read x; exit $x").name(name("shared"))).await;
     let reused = Verdict::Unverifiable(Reason::NameReused);
 
     assert_eq!(host.wait(&stale).await.unwrap().verdict, reused);
@@ -116,8 +116,8 @@ pub(crate) async fn a_stale_id_touches_no_successor(host: &dyn Host) {
     for refusal in refusals {
         assert_eq!(refusal.unwrap_err().reason(), Some(Reason::NameReused));
     }
-    host.send(&heir, Input::text("2\n")).await.unwrap();
-    assert_eq!(ending(host, &heir).await, Ending::Code(2));
+    host.send(&successor, Input::text("2\n")).await.unwrap();
+    assert_eq!(ending(host, &successor).await, Ending::Code(2));
 }
 
 pub(crate) async fn a_stop_gives_its_grace_and_no_more(host: &dyn Host) {
@@ -127,8 +127,11 @@ pub(crate) async fn a_stop_gives_its_grace_and_no_more(host: &dyn Host) {
     assert_eq!(stopped.verdict.ending(), Some(Ending::Code(3)));
     assert!(stopped.run.unwrap().stop_requested);
 
-    let deaf = start_ready(host, sh("trap '' TERM HUP; echo ready; exec sleep 600")).await;
-    assert_eq!(host.stop(&deaf, Duration::ZERO).await.unwrap().verdict.ending(), Some(signal(9)));
+    let ignores_term = start_ready(host, sh("trap '' TERM HUP; echo ready; exec sleep 600")).await;
+    assert_eq!(
+        host.stop(&ignores_term, Duration::ZERO).await.unwrap().verdict.ending(),
+        Some(signal(9))
+    );
 }
 
 pub(crate) async fn a_signal_arrives(host: &dyn Host) {

@@ -1,4 +1,4 @@
-//! What the end of a worker makes of its turn.
+//! Turning a worker's exit into the answer of its turn.
 
 use std::time::{Duration, SystemTime};
 
@@ -7,17 +7,22 @@ use exeunt_host_api::Worker;
 use exeunt_host_api::evidence::{Ending, Verdict};
 
 use super::output::Output;
-use crate::complaint::ended;
+use crate::failure::ended;
 use crate::retire;
 
-/// A keeper records an exit only after its wait for the end of the output. This is a bound on that.
+/// The longest that a keeper may take to record an exit, since it first waits for the end of the
+/// output.
 ///
-/// It stops a turn at the deadline by a timer, which a suspended machine or a jump of the wall clock
-/// leaves behind. Only then is an exit that it did not stop recorded later than this.
+/// An exit that is recorded later than this after the deadline was late itself. That happens only if
+/// a suspend or a step of the wall clock delayed the keeper's timer.
 const RECORDING_DELAY: Duration = Duration::from_secs(5);
 
-/// `None` if the worker died with nobody there to see how, and the turn is still wanted.
-pub(super) fn judge(turn: &Turn, worker: Worker, output: Output) -> Result<Option<Answer>, Fault> {
+/// `None` if the worker's exit status is unknown, and the turn should be run again.
+pub(super) fn answer_for_exit(
+    turn: &Turn,
+    worker: Worker,
+    output: Output,
+) -> Result<Option<Answer>, Fault> {
     let Verdict::Exited(receipt) = &worker.verdict else {
         return Err(Fault::Lack(retire::with_advice(turn.task().id(), retire::not_ended(worker))));
     };
@@ -28,11 +33,11 @@ pub(super) fn judge(turn: &Turn, worker: Worker, output: Output) -> Result<Optio
     let (ending, stop_requested) = (receipt.exit().ending(), receipt.stop_requested());
     let is_unobserved = ending == Ending::StatusUnknown;
     // A turn that failed by itself has failed, whatever it was told afterwards.
-    let is_as_told = turn.stop().is_some_and(|stop| {
+    let was_stopped = turn.stop().is_some_and(|stop| {
         stop_requested || is_unobserved || stop == Stop::Deadline && overdue.is_some()
     });
     let Output { text, truncated, is_lost, stderr, .. } = output;
-    let failed = |how: String| Err(Fault::failed(stderr.complaint(format!("the command {how}"))));
+    let failed = |how: String| Err(Fault::failed(stderr.failure(format!("the command {how}"))));
     // A command may answer a stop with 0, and has not finished for that.
     let answer = match (ending, stop_requested) {
         _ if notes.timed_out => Answer::stopped_by(StoppedBy::Deadline, text),
@@ -44,7 +49,7 @@ pub(super) fn judge(turn: &Turn, worker: Worker, output: Output) -> Result<Optio
         (Ending::Code(0), false) => {
             Answer::complete(text).in_time(overdue.is_none_or(|by| by <= RECORDING_DELAY))
         }
-        _ if is_as_told => Answer::stopped(text),
+        _ if was_stopped => Answer::stopped(text),
         (_, true) => return failed(format!("was stopped, and {}", ended(ending))),
         (Ending::StatusUnknown, false) => return Ok(None),
         (_, false) => return failed(ended(ending)),
