@@ -107,7 +107,8 @@ fn an_expired_cursor_gets_a_stated_gap_and_the_journal_stays_bounded() {
     let old = home.events().remove(0);
     let journal = fs::read_to_string(segments(&home).pop_last().unwrap()).unwrap();
     // This stands in for some thousands of workers, in few and long lines that are quick to read.
-    let line = journal.lines().next().unwrap().replacen('{', &format!("{{{:60000}", ""), 1) + "\n";
+    let line = journal.lines().next().unwrap().replace("checksum", "ignored");
+    let line = line.replacen('{', &format!("{{{:60000}", ""), 1) + "\n";
     let mut last = String::new();
     for _ in 0..12 {
         home.wait_until_nothing_runs();

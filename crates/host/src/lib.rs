@@ -50,7 +50,6 @@ mod keeper;
 mod local;
 mod log;
 mod os;
-mod process_id;
 mod protocol;
 mod segments;
 mod stored;

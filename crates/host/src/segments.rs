@@ -1,11 +1,9 @@
 //! An endless stream of bytes kept as files, each named by the offset of its first byte.
 
 use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use exeunt_exit_evidence::StorageError;
+use exeunt_sys::fs::{StorageError, private_file, unless_missing};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Segments {
@@ -66,8 +64,7 @@ impl Segments {
     /// Opens a segment for appending and reading, first making it if need be.
     pub(crate) fn create(&self, start: u64) -> Result<File, StorageError> {
         let path = self.path(start);
-        let file = File::options().read(true).append(true).create(true).mode(0o600).open(&path);
-        file.map_err(StorageError::of("write", &path))
+        private_file().read(true).append(true).open(&path).map_err(StorageError::of("write", &path))
     }
 
     pub(crate) fn sync(&self, start: u64) -> Result<(), StorageError> {
@@ -78,13 +75,5 @@ impl Segments {
     pub(crate) fn remove(&self, start: u64) -> Result<(), StorageError> {
         let path = self.path(start);
         unless_missing(fs::remove_file(&path)).map(drop).map_err(StorageError::of("remove", &path))
-    }
-}
-
-/// Turns "no such file" into `None`.
-pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
     }
 }

@@ -29,7 +29,7 @@ use exeunt_host_api::supervisor::LaunchError;
 use exeunt_host_api::{Host, HostError};
 
 use self::agent::{Agent, Starting};
-use self::backoff::Backoff;
+use self::backoff::Retry;
 use self::error::AgentError;
 pub use self::error::NotInstalled;
 use self::replay::Replay;
@@ -62,7 +62,7 @@ pub struct AcpExecutor {
     presets: Presets,
     request_timeout: Duration,
     silence: Duration,
-    backoff: Backoff,
+    backoff: Retry,
 }
 
 impl AcpExecutor {
@@ -84,7 +84,7 @@ impl AcpExecutor {
             presets: Presets::default(),
             request_timeout: Self::DEFAULT_PATIENCE,
             silence: Self::DEFAULT_SILENCE,
-            backoff: Backoff::new(Self::DEFAULT_RETRY_DELAY, Self::DEFAULT_RETRY_FOR),
+            backoff: Retry::new(Self::DEFAULT_RETRY_DELAY, Self::DEFAULT_RETRY_FOR),
         }
     }
 
@@ -117,7 +117,7 @@ impl AcpExecutor {
     /// twice as long, up to two minutes.
     #[must_use]
     pub fn retry_delay(mut self, delay: Duration) -> Self {
-        self.backoff.delay = delay;
+        self.backoff = Retry::new(delay, self.backoff.limit);
         self
     }
 

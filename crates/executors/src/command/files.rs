@@ -2,12 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use exeunt_attach::{BoxError, StoppedBy, Turn, TurnRecord};
 use exeunt_detached::blocking;
-use exeunt_host_api::evidence::StorageError;
+use exeunt_sys::fs::{StorageError, private_file};
 use serde::Serialize;
 
 /// Nothing here is synced: a loss of power ends the command too, and its next run has them anew.
@@ -71,5 +70,5 @@ impl Files {
 }
 
 fn create(path: &Path) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
+    private_file().truncate(true).open(path)
 }

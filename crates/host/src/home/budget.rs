@@ -12,10 +12,10 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use exeunt_exit_evidence::{Reason, StorageError, Verdict, WorkerId};
+use exeunt_sys::fs::unless_missing;
 
 use super::Home;
 use crate::Change;
-use crate::segments::unless_missing;
 
 const SIZES: &str = "sizes";
 /// The lock of whoever enforces the budget, with the [`Tally`] in it.

@@ -43,7 +43,7 @@ impl Home {
         if !worker.is_unknown() {
             return Ok(LogEnd::of(worker));
         }
-        let saved: Option<Option<u64>> = stored::read(&self.worker_dir(&worker.id).join(FILE))?;
+        let saved: Option<Option<u64>> = stored::read(&self.worker_dir(&worker.id), FILE)?;
         Ok(saved.unwrap_or(Some(0)).map_or(LogEnd::Unknown, LogEnd::AtLeast))
     }
 
@@ -62,7 +62,7 @@ impl Home {
     /// Copies what a record that is about to be released says of the end of its log.
     pub(super) fn save_log_end(&self, id: &WorkerId, notes: &Notes) -> Result<(), StorageError> {
         if (notes.log_end.is_none() || notes.log_incomplete) && self.has_log(id) {
-            stored::write(&self.worker_dir(id).join(FILE), &notes.log_end)?;
+            stored::write(&self.worker_dir(id), FILE, &notes.log_end)?;
         }
         Ok(())
     }

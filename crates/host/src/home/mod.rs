@@ -26,6 +26,7 @@ use exeunt_exit_evidence::{
     self as evidence, Incarnation, PrivateDir, Record, StorageError, Store, Verdict, WorkerId,
 };
 use exeunt_screen::Snapshot;
+use exeunt_sys::record;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use log_end::LogEnd;
@@ -139,15 +140,15 @@ impl Home {
 
     /// The host's id, which is minted when it is first asked for.
     pub(crate) fn identity(&self) -> Result<HostId, HostError> {
-        let path = self.0.root.join(IDENTITY);
-        if let Some(known) = stored::read(&path)? {
+        if let Some(known) = stored::read(self.path(), IDENTITY)? {
             return Ok(known);
         }
-        let minted = Incarnation::mint().and_then(|id| stored::encode(&id));
+        let minted = Incarnation::mint().and_then(|id| record::encode(&id));
         let minted = minted.map_err(HostError::cannot("mint the host's identity"))?;
         // Of several that race, the first one's stands.
         self.0.root.write_new(IDENTITY, &minted)?;
-        stored::read(&path)?
+        let path = self.0.root.join(IDENTITY);
+        stored::read(self.path(), IDENTITY)?
             .ok_or_else(|| HostError::Storage(format!("{path:?} is empty; remove it")))
     }
 
@@ -183,10 +184,10 @@ impl Home {
     }
 
     pub(crate) fn save_screen(&self, id: &WorkerId, screen: &Snapshot) -> Result<(), StorageError> {
-        stored::write(&self.worker_dir(id).join(SCREEN), screen)
+        stored::write(&self.worker_dir(id), SCREEN, screen)
     }
 
     pub(crate) fn last_screen(&self, id: &WorkerId) -> Result<Option<Snapshot>, StorageError> {
-        stored::read(&self.worker_dir(id).join(SCREEN))
+        stored::read(&self.worker_dir(id), SCREEN)
     }
 }

@@ -77,7 +77,7 @@ impl Reports {
 
 impl Home {
     pub(crate) fn reports(&self, id: &WorkerId) -> Result<Reports, StorageError> {
-        Ok(stored::read(&self.worker_dir(id).join(FILE))?.unwrap_or_default())
+        Ok(stored::read(&self.worker_dir(id), FILE)?.unwrap_or_default())
     }
 
     pub(crate) fn save_reports(
@@ -85,6 +85,6 @@ impl Home {
         id: &WorkerId,
         reports: &Reports,
     ) -> Result<(), StorageError> {
-        stored::write(&self.worker_dir(id).join(FILE), reports)
+        stored::write(&self.worker_dir(id), FILE, reports)
     }
 }

@@ -12,7 +12,6 @@ use exeunt_exit_evidence::{Incarnation, Presence, ProcessId, Receipt, Record, St
 
 use super::Home;
 use crate::keeper::entry::is_keeper;
-use crate::process_id::{recorded, supervised};
 use crate::{Notes, os};
 
 /// The processes that are not known to have gone.
@@ -80,7 +79,7 @@ impl Home {
         // Those that the receipt names may have forked and gone. Their children are the keeper's.
         let adopted = match self.store().probe(record, record.observer()) {
             Presence::Running => {
-                exeunt_pty_supervisor::descendants(supervised(record.observer()), is_keeper).ok()
+                exeunt_pty_supervisor::descendants(record.observer(), is_keeper).ok()
             }
             Presence::Unknown(_) => None,
             Presence::Gone => {
@@ -89,7 +88,7 @@ impl Home {
         };
         Survivors {
             may_be_more: adopted.is_none() && !is_settled(),
-            listed: adopted.into_iter().flatten().map(recorded).collect(),
+            listed: adopted.unwrap_or_default(),
         }
     }
 }

@@ -12,7 +12,6 @@ use tokio::time::Instant;
 use super::entry::is_keeper;
 use super::pump::Pump;
 use super::{Keeper, stopping};
-use crate::process_id::recorded;
 use crate::{HostError, failpoint};
 
 /// How often a failed write of the receipt is retried, a second apart. Meanwhile the keeper answers
@@ -50,7 +49,7 @@ pub(super) async fn end_output(
     }
     let notes = &mut keeper.record.lock().detail;
     (notes.output_open, notes.scan_failed) = (output_open, left.is_none());
-    Ok(left.map(|left| left.into_iter().map(recorded).collect()))
+    Ok(left)
 }
 
 pub(super) async fn record(keeper: &Keeper, exit: Exit, survivors: Vec<ProcessId>) -> Recorded {

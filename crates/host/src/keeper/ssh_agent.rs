@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use exeunt_exit_evidence::{Incarnation, StorageError};
+use exeunt_sys::fs::unless_missing;
 
 use crate::Start;
 use crate::backend::Io;
 use crate::home::Home;
-use crate::segments::unless_missing;
 
 pub(super) const VARIABLE: &str = "SSH_AUTH_SOCK";
 

@@ -10,7 +10,6 @@ use tokio::time::timeout;
 use super::Keeper;
 use super::entry::is_keeper;
 use crate::home::Home;
-use crate::process_id::recorded;
 use crate::{Survivor, Worker};
 
 /// How long the answer to a stop waits for a lingering keeper to count again and sync the log.
@@ -36,7 +35,7 @@ pub(crate) fn request(
 /// Replaces the worker's survivors with those of a stop, which has looked at the whole tree.
 pub(crate) fn after_stop(mut worker: Worker, stop: StopReport) -> Worker {
     let survivors = stop.survivors.into_iter();
-    worker.survivors = survivors.map(|left| Survivor::new(recorded(left.id), left.error)).collect();
+    worker.survivors = survivors.map(|left| Survivor::new(left.id, left.error)).collect();
     worker.survivors_unlisted = stop.unverified.is_some();
     worker
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use exeunt_detached::report;
 use exeunt_exit_evidence::{Reason, Verdict, WorkerId};
+use exeunt_sys::Backoff;
 use tokio::net::UnixStream;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -19,6 +20,10 @@ pub(super) const KEEPER_TIMEOUT: Duration = Duration::from_secs(10);
 /// The same for a status, which can fall back on the disk.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// The pauses between tries to reach a keeper, or between polls for an orphan's exit.
+pub(super) const BACKOFF: Backoff =
+    Backoff::new(Duration::from_millis(1), Duration::from_millis(250));
+
 /// A connection on which that worker's keeper has said hello.
 #[derive(Debug)]
 pub(super) struct KeeperClient {
@@ -30,17 +35,6 @@ pub(super) enum Dialled {
     Keeper(KeeperClient),
     /// No keeper answers, and this is what the disk says.
     NoKeeper(Box<Worker>),
-}
-
-/// Pauses that grow from a millisecond to a quarter of a second.
-#[derive(Debug, Default)]
-pub(super) struct Backoff(Duration);
-
-impl Backoff {
-    pub(super) async fn pause(&mut self) {
-        self.0 = (self.0 * 2).clamp(Duration::from_millis(1), Duration::from_millis(250));
-        sleep(self.0).await;
-    }
 }
 
 /// Whether the verdict implies that the keeper's process is running.
@@ -110,7 +104,7 @@ impl LocalHost {
         id: &WorkerId,
         limit: Duration,
     ) -> Result<Dialled, HostError> {
-        let (give_up, mut backoff) = (Instant::now() + limit, Backoff::default());
+        let (give_up, mut backoff) = (Instant::now() + limit, BACKOFF);
         loop {
             if let Ok(dialled) = timeout_at(give_up, self.dial(id)).await
                 && let Some(client) = dialled?
@@ -121,7 +115,7 @@ impl LocalHost {
             if !keeper_runs(&worker.verdict) || Instant::now() >= give_up {
                 return Ok(Dialled::NoKeeper(Box::new(worker)));
             }
-            backoff.pause().await;
+            sleep(backoff.next_delay()).await;
         }
     }
 

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use exeunt_detached::ignore;
+use exeunt_sys::watch::{FileEvents, Interest};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::run_blocking;
 use crate::home::Home;
-use crate::{Cursor, Event, Feed, HostError, os};
+use crate::{Cursor, Event, Feed, HostError};
 
 /// The bounds on the pause between scans for exits that a dead keeper did not announce.
 const MIN_SCAN_PAUSE: Duration = Duration::from_secs(2);
@@ -21,7 +22,7 @@ const POLL: Duration = Duration::from_millis(100);
 struct EventReader {
     home: Home,
     after: Option<Cursor>,
-    watch: Option<os::DirWatch>,
+    watch: Option<FileEvents>,
     next_scan: Instant,
 }
 
@@ -33,7 +34,8 @@ pub(super) async fn read(
     let mut reader =
         EventReader { home: home.clone(), after, watch: None, next_scan: Instant::now() };
     if follow {
-        let watch = os::DirWatch::new(home.journal_dir());
+        let watch = FileEvents::new()
+            .and_then(|watch| watch.add(home.journal_dir(), Interest::Writes).map(|_| watch));
         ignore(watch.map(|watch| reader.watch = Some(watch)), "the journal is polled instead");
     }
     // A bad cursor is refused by the call, and not by the feed.
@@ -72,11 +74,13 @@ impl EventReader {
     }
 
     async fn wait(&mut self) -> Result<(), HostError> {
-        let Some(watch) = &mut self.watch else {
+        let Some(watch) = &self.watch else {
             sleep(POLL).await;
             return Ok(());
         };
-        let woken = timeout_at(self.next_scan, watch.changed()).await;
-        woken.unwrap_or(Ok(())).map_err(HostError::cannot("watch the journal"))
+        let woken = timeout_at(self.next_scan, watch.next()).await;
+        woken
+            .map_or(Ok(()), |events| events.map(drop))
+            .map_err(HostError::cannot("watch the journal"))
     }
 }

@@ -10,7 +10,6 @@ use super::LocalHost;
 use super::dial::{Dialled, KEEPER_TIMEOUT, KeeperClient, reply_error};
 use crate::home::Home;
 use crate::keeper::stopping;
-use crate::process_id::supervised;
 use crate::protocol::{Reply, Request};
 use crate::{Host, HostError, Notes, WORKER_ID_VARIABLE, Worker, os};
 
@@ -66,7 +65,7 @@ pub(super) async fn signal(
                 let found = home.store().inspect(id);
                 match (&found.verdict, found.record) {
                     (Verdict::Live { orphaned: true }, Some(record)) => {
-                        Ok(Tree::new(supervised(record.process())).signal(signal)?)
+                        Ok(Tree::new(record.process()).signal(signal)?)
                     }
                     (_, record) => {
                         Err(home.describe(found.id, found.verdict, record).without_keeper())
@@ -125,8 +124,7 @@ fn tree_without_keeper(home: &Home, verdict: &Verdict, record: &Record<Notes>) -
     let survivors = record.receipt().map_or(&[][..], |receipt| receipt.survivors());
     // The probe checks the boot and the namespace too, so only these pids are safe to signal.
     let named = survivors.iter().copied().chain([leader]);
-    let mut known: Vec<_> =
-        named.filter(|&it| probe(it) == Presence::Running).map(supervised).collect();
+    let mut known: Vec<_> = named.filter(|&it| probe(it) == Presence::Running).collect();
 
     // A killed keeper leaves no list of its orphans, so they are found by the id in their
     // environment. If the worker's session has any other process, the stop reports that there may be
@@ -139,7 +137,7 @@ fn tree_without_keeper(home: &Home, verdict: &Verdict, record: &Record<Notes>) -
     } else if known.is_empty() {
         return None;
     }
-    let tree = Tree::new(supervised(leader)).with(known);
+    let tree = Tree::new(leader).with(known);
     Some(if notes.pty && !notes.in_process { tree.in_session(keeper.pid) } else { tree })
 }
 

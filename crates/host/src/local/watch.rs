@@ -2,15 +2,16 @@
 
 use exeunt_detached::ignore;
 use exeunt_exit_evidence::{Reason, Verdict, WorkerId};
-use tokio::time::Instant;
+use tokio::net::unix::pipe::Receiver;
+use tokio::time::{Instant, sleep};
 
 use super::LocalHost;
 use super::dial::{
-    Backoff, KEEPER_TIMEOUT, KeeperClient, connection_error, keeper_may_know, keeper_runs,
+    BACKOFF, KEEPER_TIMEOUT, KeeperClient, connection_error, keeper_may_know, keeper_runs,
     reply_error,
 };
 use crate::protocol::{Progress, Reply, Request};
-use crate::{HostError, Worker, os};
+use crate::{HostError, Worker};
 
 #[derive(Debug)]
 pub(super) struct Watch {
@@ -75,8 +76,8 @@ impl Watch {
 
     /// A connection to the keeper, or the worker once there is nothing more to wait for.
     async fn connect(&self) -> Result<Result<KeeperClient, Worker>, HostError> {
-        let (mut backoff, mut awaited_since) = (Backoff::default(), None);
-        let mut orphan: Option<os::ExitWatch> = None;
+        let (mut backoff, mut awaited_since) = (BACKOFF, None);
+        let mut orphan: Option<Receiver> = None;
         let mut dialled = false;
         loop {
             let worker = self.read_worker().await?;
@@ -92,19 +93,19 @@ impl Watch {
                 {
                     return Ok(Err(worker));
                 }
-                backoff.pause().await;
+                sleep(backoff.next_delay()).await;
             } else if let (Verdict::Live { .. }, Some(run)) = (verdict, &worker.run)
                 && !self.needs_keeper
             {
-                // The pid is watched first and found to be the worker's afterwards, by the next look.
-                match orphan.take().map_or_else(|| Err(os::ExitWatch::new(run.pid)), Ok) {
-                    Ok(watched) => {
-                        watched.ended().await.map_err(HostError::cannot("watch a process"))?
-                    }
-                    Err(Ok(opened)) => orphan = Some(opened),
-                    Err(unwatchable) => {
-                        ignore(unwatchable, "the process is polled for instead");
-                        backoff.pause().await;
+                // A pidfd is awaited only after the next round has found the worker still live, since
+                // the pid may have been reused before it was opened.
+                if let Some(pidfd) = orphan.take() {
+                    pidfd.readable().await.map_err(HostError::cannot("watch a process"))?;
+                } else {
+                    let opened = open_pidfd(run.pid).map(|pidfd| orphan = pidfd);
+                    ignore(opened, "the process is polled for instead");
+                    if orphan.is_none() {
+                        sleep(backoff.next_delay()).await;
                     }
                 }
             } else {
@@ -115,13 +116,18 @@ impl Watch {
 
     /// Reads the worker from the disk, and announces its exit if its keeper has not.
     async fn read_worker(&self) -> Result<Worker, HostError> {
-        let read_worker = self.host.on_disk(&self.id, |home, id| {
+        let read = self.host.on_disk(&self.id, |home, id| {
             let worker = home.read_worker(id);
             if let Some(ending) = worker.verdict.ending() {
                 home.finalize_and_settle(id, ending);
             }
             Ok::<_, HostError>(worker)
         });
-        read_worker.await
+        read.await
     }
+}
+
+/// Tokio's pipe takes any descriptor that can be polled.
+fn open_pidfd(pid: u32) -> std::io::Result<Option<Receiver>> {
+    exeunt_sys::process::pidfd(pid)?.map(Receiver::from_owned_fd_unchecked).transpose()
 }

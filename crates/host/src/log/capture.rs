@@ -1,14 +1,11 @@
 //! A copy of the start of a worker's standard output, beside the log and outside its limit.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use exeunt_detached::report;
-use exeunt_exit_evidence::StorageError;
-
-use crate::segments::unless_missing;
+use exeunt_sys::fs::{PrivateDir, StorageError, private_file};
 
 const FILE: &str = "stdout";
 
@@ -24,14 +21,13 @@ pub(crate) struct Capture {
 impl Capture {
     pub(crate) fn create(dir: &Path, limit: u64) -> Result<Self, StorageError> {
         let path = dir.join(FILE);
-        let file = File::options().write(true).create_new(true).mode(0o600).open(&path);
+        let file = private_file().create_new(true).open(&path);
         Ok(Self { file: file.map_err(StorageError::of("write", &path))?, room: limit, len: 0 })
     }
 
     /// What the capture in `dir` holds, if there is one.
     pub(crate) fn read(dir: &Path) -> Result<Option<Vec<u8>>, StorageError> {
-        let path = dir.join(FILE);
-        unless_missing(fs::read(&path)).map_err(StorageError::of("read", &path))
+        PrivateDir::at(dir).read(FILE)
     }
 
     pub(super) fn append(&mut self, bytes: &[u8]) {

@@ -39,7 +39,7 @@ impl Reader {
     pub(crate) fn open(dir: &Path) -> Result<(Self, u64), StorageError> {
         let (output, switches) = (Segments::new(dir, OUTPUT), Segments::new(dir, SWITCHES));
         let end = output.end()?;
-        let header: Option<Header> = match stored::read(&dir.join(HEADER)) {
+        let header: Option<Header> = match stored::read(dir, HEADER) {
             Err(newer) if newer.cause().kind() == io::ErrorKind::Unsupported => return Err(newer),
             // A power cut can empty the header, and the output is no less true for that.
             header => report(header, "read a log's header").flatten(),

@@ -1,17 +1,16 @@
 //! Writes a log.
 
 use std::collections::VecDeque;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::mem;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use exeunt_detached::{ignore, report};
-use exeunt_exit_evidence::StorageError;
+use exeunt_sys::fs::{PrivateDir, StorageError};
 
 use super::{Capture, HEADER, Header, OPEN, OUTPUT, SWITCHES};
-use crate::segments::{Segments, unless_missing};
+use crate::segments::Segments;
 use crate::{Stream, os, stored};
 
 /// A log is dropped in this many parts, so the disk holds at most one part more than the limit.
@@ -56,7 +55,7 @@ struct Segment {
 
 impl Writer {
     pub(crate) fn create(dir: &Path, limit: u64) -> Result<Self, StorageError> {
-        stored::write(&dir.join(HEADER), &Header { limit })?;
+        stored::write(dir, HEADER, &Header { limit })?;
         Ok(Self {
             output: Segments::new(dir, OUTPUT),
             switches: Segments::new(dir, SWITCHES),
@@ -188,10 +187,7 @@ impl Writer {
 
     /// Notes on disk that output may follow the verdict, until [`finish_late`](Self::finish_late).
     pub(crate) fn mark_open(&self) -> Result<(), StorageError> {
-        let path = self.output.dir().join(OPEN);
-        let mut options = File::options();
-        let made = options.write(true).create_new(true).mode(0o600).open(&path);
-        made.map(drop).map_err(StorageError::of("write", &path))
+        self.dir().file(OPEN).map(drop)
     }
 
     /// Makes what was [appended late](Self::append_late) durable. Says whether the log has grown.
@@ -200,10 +196,12 @@ impl Writer {
         if has_grown {
             self.finish();
         }
-        let path = self.output.dir().join(OPEN);
-        let removed = unless_missing(fs::remove_file(&path));
-        report(removed.map_err(StorageError::of("remove", &path)), "close a log");
+        report(self.dir().remove(OPEN), "close a log");
         has_grown
+    }
+
+    fn dir(&self) -> PrivateDir {
+        PrivateDir::at(self.output.dir())
     }
 
     fn close(&mut self) {
@@ -283,8 +281,7 @@ impl Writer {
             self.switches.sync(start)?;
             self.output.sync(start)?;
         }
-        let dir = self.output.dir();
-        File::open(dir).and_then(|dir| dir.sync_all()).map_err(StorageError::of("sync", dir))?;
+        self.dir().sync()?;
         marked
     }
 }

@@ -2,15 +2,11 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use exeunt_detached::ignore;
 use exeunt_pty_supervisor::ProcessId;
-use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
-use tokio::io::AsyncReadExt;
-use tokio::net::unix::pipe::Receiver;
 
 pub(super) const DESCRIPTORS: &str = "/proc/self/fd";
 
@@ -58,41 +54,4 @@ pub(crate) fn start_writeback(file: &File) -> io::Result<()> {
 /// A path that leads to that directory for as long as it is open, whatever it is called by then.
 pub(crate) fn path_through(dir: &File) -> Option<PathBuf> {
     Some(Path::new(DESCRIPTORS).join(dir.as_raw_fd().to_string()))
-}
-
-/// Wakes when whichever process held a pid at the time has ended.
-#[derive(Debug)]
-pub(crate) struct ExitWatch(Receiver);
-
-impl ExitWatch {
-    pub(crate) fn new(pid: u32) -> io::Result<Self> {
-        let pid =
-            i32::try_from(pid).ok().and_then(Pid::from_raw).ok_or(io::ErrorKind::InvalidInput)?;
-        watch(pidfd_open(pid, PidfdFlags::empty())?).map(Self)
-    }
-
-    pub(crate) async fn ended(&self) -> io::Result<()> {
-        self.0.readable().await
-    }
-}
-
-/// Wakes when a file in a directory is written to.
-#[derive(Debug)]
-pub(crate) struct DirWatch(Receiver);
-
-impl DirWatch {
-    pub(crate) fn new(dir: &Path) -> io::Result<Self> {
-        let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-        inotify::add_watch(&events, dir, WatchFlags::MODIFY)?;
-        watch(events).map(Self)
-    }
-
-    pub(crate) async fn changed(&mut self) -> io::Result<()> {
-        self.0.read(&mut [0; 4096]).await.map(drop)
-    }
-}
-
-/// Tokio's pipe takes any descriptor that can be polled, and needs no `unsafe` to do so.
-fn watch(fd: OwnedFd) -> io::Result<Receiver> {
-    Receiver::from_owned_fd_unchecked(fd)
 }

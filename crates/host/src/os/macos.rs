@@ -1,8 +1,7 @@
-//! macOS, where an orphan's exit and new events are polled for.
+//! macOS.
 
-use std::convert::Infallible;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub(super) const DESCRIPTORS: &str = "/dev/fd";
 
@@ -45,32 +44,6 @@ pub(crate) fn start_writeback(_: &std::fs::File) -> io::Result<()> {
 /// None are looked for, so a stop only says that there may be some.
 pub(crate) fn marked(_: &str) -> Vec<exeunt_pty_supervisor::ProcessId> {
     Vec::new()
-}
-
-#[derive(Debug)]
-pub(crate) struct ExitWatch(Infallible);
-
-impl ExitWatch {
-    pub(crate) fn new(_pid: u32) -> io::Result<Self> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    pub(crate) async fn ended(&self) -> io::Result<()> {
-        match self.0 {}
-    }
-}
-
-#[derive(Debug)]
-pub(crate) struct DirWatch(Infallible);
-
-impl DirWatch {
-    pub(crate) fn new(_dir: &Path) -> io::Result<Self> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    pub(crate) async fn changed(&mut self) -> io::Result<()> {
-        match self.0 {}
-    }
 }
 
 /// No path leads through a descriptor here.

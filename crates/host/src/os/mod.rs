@@ -14,9 +14,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, setsid, umask};
 
-pub(crate) use native::{
-    DirWatch, ExitWatch, first_argument, marked, path_through, start_writeback, this_program,
-};
+pub(crate) use native::{first_argument, marked, path_through, start_writeback, this_program};
 
 /// Every signal that would end or suspend a keeper, but for those that report its own crash and the
 /// two that cannot be ignored. Otherwise one that was meant for a worker could cost it its status.

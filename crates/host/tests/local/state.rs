@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::FileExt;
 
 use super::*;
 
@@ -59,5 +60,19 @@ fn an_exit_that_two_writers_raced_to_append_is_read_once() {
         assert_eq!((once.len(), events(host, Some(once[1].0)).await), (2, vec![]));
         host.remove(&id, false).await.unwrap();
         assert_eq!(changes(host).await[1..], [Change::Exited(Ending::Code(7)), Change::Removed]);
+    });
+}
+
+#[test]
+fn an_event_with_a_flipped_digit_is_a_gap() {
+    in_dir(Limits::default(), async |host, dir| {
+        let id = run(host, sh("exit 7")).await;
+        host.remove(&id, false).await.unwrap();
+        let journal = dir.join("events/00000000000000000000.jsonl");
+        let at = fs::read_to_string(&journal).unwrap().find(r#""code":7"#).unwrap() + 7;
+        File::options().write(true).open(journal).unwrap().write_all_at(b"0", at as u64).unwrap();
+
+        let events = host.events(None, false).await.unwrap().map_ok(|it| it.entry.is_some());
+        assert_eq!(events.try_collect::<Vec<_>>().await.unwrap(), [true, false, true]);
     });
 }

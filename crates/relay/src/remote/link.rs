@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use exeunt_detached::{Cancel, Owner};
 use exeunt_host_api::{HostError, LinkFault};
+use exeunt_sys::Backoff;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
@@ -141,7 +142,8 @@ impl Connector {
 
     /// By default, from 78 ms up to 10 s.
     fn pause(&self) -> Duration {
-        self.settings.patience / (256 >> self.history.lock().attempts.min(7))
+        let patience = self.settings.patience;
+        Backoff::new(patience / 256, patience / 2).delay(self.history.lock().attempts)
     }
 
     async fn connect(&self) -> Result<Arc<Link>, HostError> {

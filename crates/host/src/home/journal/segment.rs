@@ -11,11 +11,12 @@ use std::path::PathBuf;
 
 use exeunt_detached::report;
 use exeunt_exit_evidence::{Incarnation, StorageError};
+use exeunt_sys::record;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use crate::segments::Segments;
-use crate::{Change, Entry, stored};
+use crate::{Change, Entry};
 
 const SIZE: u64 = 1 << 20;
 /// The most that is read for one batch of events. No line comes near it.
@@ -36,7 +37,7 @@ pub(super) struct StoredEvent {
 impl StoredEvent {
     /// Reads past any torn line that this one was appended to.
     fn decode(text: &[u8]) -> io::Result<Self> {
-        stored::decode(&text[last_start(text)..])
+        Ok(record::decode(&text[last_start(text)..])?)
     }
 
     fn settled_before(&self, own_position: u64) -> u64 {
@@ -79,7 +80,7 @@ impl Segment {
     /// Says whether the line counts.
     pub(super) fn append(&self, line: &StoredEvent) -> Result<bool, StorageError> {
         let append = || {
-            let (encoded, mut file) = (stored::encode(line)?, &self.file);
+            let (encoded, mut file) = (record::encode(line)?, &self.file);
             // The rest of a short write could land inside another writer's line.
             if file.write(&encoded)? < encoded.len() {
                 return Err(io::ErrorKind::StorageFull.into());
