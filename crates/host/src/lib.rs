@@ -2,7 +2,8 @@
 //!
 //! Start at [`Host`], and at [`LocalHost`] for the one on this machine. There is no daemon: each
 //! worker has a small *keeper* for its parent, which holds its terminal, writes its log, records its
-//! exit and ends with the last of its descendants. Your program can be its own keeper, so nothing else need be installed.
+//! exit and ends with the last of its descendants. Your program can be its own keeper, so nothing
+//! else need be installed.
 //!
 //! ```no_run
 //! use exeunt_host::{Host, Keepers, Limits, LocalHost, Start};

@@ -69,7 +69,7 @@ impl FromStr for State {
 
 /// A program's report on itself as a whole. It is never proof of an exit.
 ///
-/// `Display` gives the state, whether it is inferred, and the message, with any control character escaped.
+/// `Display` gives the state, whether it is inferred, and the message with controls escaped.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]

@@ -1,6 +1,6 @@
 //! The keeper: one worker's parent, from before its exec until the last of its descendants has ended.
 //!
-//! It runs on one thread. Only the input's lock is held across an await.
+//! Its tasks share one thread. Only the input's lock is held across an await.
 
 pub(crate) mod entry;
 mod fanout;
@@ -123,7 +123,7 @@ fn terminal_size(size: Size) -> exeunt_pty_supervisor::Size {
     exeunt_pty_supervisor::Size { cols: size.cols(), rows: size.rows() }
 }
 
-/// Starts the worker, replies to the client on `connection`, and supervises the worker until it has ended.
+/// Starts the worker, replies on `connection`, and supervises the worker until it has ended.
 async fn keep(
     root: &Root,
     request: Launch,
@@ -142,11 +142,8 @@ async fn keep(
                     Refusal::Retry(earlier) => Reply::Retry(earlier),
                     Refusal::Failed(error) => Reply::Failed(error),
                 };
-                return connection
-                    .writer
-                    .send(&reply)
-                    .await
-                    .map_err(HostError::cannot("refuse a start"));
+                let sent = connection.writer.send(&reply).await;
+                return sent.map_err(HostError::cannot("refuse a start"));
             }
         };
     let keeper = Arc::new(keeper);
@@ -158,10 +155,8 @@ async fn keep(
         keeper.home.publish(&keeper.id, Change::Started);
         Ok::<_, Infallible>(())
     };
-    ignore(
-        root.step("announce the start", STEP_TIMEOUT, announce).await,
-        "the worker is kept anyway",
-    );
+    let announced = root.step("announce the start", STEP_TIMEOUT, announce).await;
+    ignore(announced, "the worker is kept anyway");
     let told = connection.writer.send(&Reply::Worker(keeper.worker())).await;
     ignore(told, "the worker outlives whoever started it");
 

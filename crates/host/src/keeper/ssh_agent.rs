@@ -32,7 +32,7 @@ pub(super) fn point_link_at(
     run: Incarnation,
 ) -> Result<(), StorageError> {
     let link = home.agent_link(run);
-    let take_size = || {
+    let replace = || {
         // Another worker's link ends with that worker, and may lead back to this one.
         // A keeper reaches the directory by another path than its worker does.
         let dir_of = |path: &Path| fs::canonicalize(path.parent()?).ok();
@@ -44,5 +44,5 @@ pub(super) fn point_link_at(
         symlink(agent, &next)?;
         fs::rename(next, &link)
     };
-    take_size().map_err(StorageError::of("write", &link))
+    replace().map_err(StorageError::of("write", &link))
 }

@@ -178,11 +178,8 @@ async fn status(
         let stands = stands && !(has_ended && reports.current(true).is_some_and(|it| it.inferred));
         if let Some(report) = reports.find(&states, after.unwrap_or(end), after.is_none() && stands)
         {
-            return Ok(Awaited::Matched(Match::new(
-                report.offset,
-                None,
-                Some(report.status.clone()),
-            )));
+            let matched = Match::new(report.offset, None, Some(report.status.clone()));
+            return Ok(Awaited::Matched(matched));
         }
         if let Some(worker) = over {
             // Reports are parsed by the keeper, and stored beside the log.
@@ -232,11 +229,8 @@ async fn turn_end(host: &LocalHost, id: &WorkerId, after: u64) -> Result<Awaited
         if let Some(report) = reports.turn_end(after)
             && !(over.is_some() && report.status.state.ends_with_process())
         {
-            return Ok(Awaited::Matched(Match::new(
-                report.offset,
-                None,
-                Some(report.status.clone()),
-            )));
+            let matched = Match::new(report.offset, None, Some(report.status.clone()));
+            return Ok(Awaited::Matched(matched));
         }
         if let Some(worker) = over {
             return ended(worker);

@@ -24,7 +24,7 @@ use self::link::Connector;
 use crate::wire::message::Request;
 use crate::{InstallError, Peer, Transport};
 
-/// A [`Host`](crate::host::Host) behind a relay. Its requests share one link, as do its clones, which are cheap.
+/// A [`Host`](crate::host::Host) behind a relay. All its requests and clones share one link.
 ///
 /// | When the link is lost | |
 /// |---|---|
