@@ -46,6 +46,11 @@ impl Fork {
         self.child
     }
 
+    /// The task whose conversation is copied.
+    pub fn source(&self) -> TaskId {
+        self.source
+    }
+
     fn read(&self, store: &Store, source: &Task) -> Result<(Spec, Branch), Error> {
         let extent = source.extent()?;
         let kept = match self.point {

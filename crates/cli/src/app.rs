@@ -1,111 +1,74 @@
-//! What every command is given.
+//! What every command is given, and the steps of start-up and exit.
 
+use std::cell::Cell;
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::env;
+use std::sync::Arc;
+use std::time::Duration;
+
+use exeunt_client::{Client, Error, ErrorCode, Result};
+use exeunt_detached::{Owner, Root, on_thread};
 use exeunt_error_boundary::SinkHandle;
-use exeunt_exit_evidence::{Reason, WorkerId};
-use exeunt_host::{Host, HostError, Worker};
 use parking_lot::Mutex;
 
-use crate::commands::Settled;
+use crate::attendant::Terminal;
 use crate::diagnostics;
-use crate::fault::{Class, Fault};
-use crate::hosts::{Hosts, Route};
-use crate::out::Out;
-use crate::report::Report;
+use crate::out::{self, Out};
 use crate::session::Interrupt;
-use crate::settings::{self, Settings};
-use crate::target::{FullId, Target};
+
+/// The limit of each step of start-up and exit. A state directory on the network can hang.
+const STEP_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) struct App {
+    pub client: Client,
     pub out: Out,
-    pub settings: Settings,
-    pub hosts: Hosts,
-    pub settled: Settled,
+    pub terminal: Arc<Terminal>,
     pub sink: SinkHandle,
     /// Set by a command that is to end by `SIGINT`, and not with its status.
-    pub interrupt: Mutex<Option<Interrupt>>,
-}
-
-/// One incarnation, and the host that answers for it.
-#[derive(Clone)]
-pub(crate) struct Located {
-    pub route: Route,
-    pub id: WorkerId,
+    pub interrupt: Cell<Option<Interrupt>>,
 }
 
 impl App {
-    pub(crate) fn open(out: Out) -> Result<Self, Fault> {
-        let (state, settings) = (settings::state_dir()?, Settings::load()?);
-        // The directory is vetted before any diagnostic is written into it.
-        let hosts = Hosts::open(&state, &settings)?;
-        let sink = diagnostics::install(&state, true);
-        let sink =
-            sink.map_err(|error| Fault::new(Class::Failed, "bad_settings", error.to_string()))?;
-        Ok(Self {
-            out,
-            settings,
-            hosts,
-            settled: Settled::default(),
-            sink,
-            interrupt: Mutex::default(),
-        })
-    }
-
-    /// A bare name stands for the newest run that was started under it, and is resolved only once.
-    ///
-    /// Its host knows which that is. Only for a name that the host has forgotten is the ledger asked.
-    pub(crate) async fn locate(&self, target: &Target) -> Result<Located, Fault> {
-        let route = self.hosts.find(target.on.as_ref());
-        let route = route.ok_or_else(|| Fault::unknown(target, Reason::NoRoute))?;
-        let id = match target.incarnation {
-            Some(incarnation) => WorkerId::new(target.name.clone(), incarnation),
-            None => {
-                let mut newest =
-                    route.host.resolve(&target.name).await.map_err(|error| route.fault(error))?;
-                if newest.is_none() {
-                    newest = self.settled.newest(self, target).await;
-                }
-                newest.ok_or_else(|| Fault::unknown(target, Reason::NoRecord))?
-            }
+    /// The root is there even if the start-up has failed, and has the steps of the exit.
+    pub(crate) async fn start(out: Out, is_degradable: bool) -> (Root, Result<Self>) {
+        // The root logs its start, so diagnostics come before it.
+        let sink = exeunt_client::make_state_dir().and_then(|state| {
+            let sink = diagnostics::install(&state, true);
+            sink.map_err(|error| Error::new(ErrorCode::BadSettings, error.to_string()))
+        });
+        let root = Root::start("exeunt");
+        root.on_flush("standard output", STEP_TIMEOUT, async { out::flush() });
+        let app = async {
+            let (sink, terminal) = (sink?, Arc::new(Terminal::default()));
+            let client = open_client(&root, terminal.clone(), is_degradable).await?;
+            Ok(Self { client, out, terminal, sink, interrupt: Cell::default() })
         };
-        Ok(Located { route, id })
-    }
-
-    /// Asks about a worker. That it is unverifiable is an answer here, and no error.
-    pub(crate) async fn report(
-        &self,
-        target: &Target,
-        ask: impl AsyncFnOnce(&dyn Host, &WorkerId) -> Result<Worker, HostError>,
-    ) -> Result<Report, Fault> {
-        match self.locate(target).await {
-            Ok(worker) => worker.report(ask).await,
-            Err(fault) => Report::unverifiable(target.clone(), fault),
-        }
+        let app = app.await;
+        (root, app)
     }
 }
 
-impl Located {
-    pub(crate) fn full(&self) -> FullId<'_> {
-        self.route.full(&self.id)
-    }
-
-    pub(crate) fn fault(&self, error: HostError) -> Fault {
-        self.route.fault(error).about(self.full())
-    }
-
-    pub(crate) async fn ask<T>(
-        &self,
-        ask: impl AsyncFnOnce(&dyn Host, &WorkerId) -> Result<T, HostError>,
-    ) -> Result<T, Fault> {
-        ask(&*self.route.host, &self.id).await.map_err(|error| self.fault(error))
-    }
-
-    pub(crate) async fn report(
-        &self,
-        ask: impl AsyncFnOnce(&dyn Host, &WorkerId) -> Result<Worker, HostError>,
-    ) -> Result<Report, Fault> {
-        match self.ask(ask).await {
-            Ok(worker) => Ok(Report::new(self.route.on.as_ref(), worker)),
-            Err(fault) => Report::unverifiable(self.full().into(), fault),
+async fn open_client(root: &Root, terminal: Arc<Terminal>, is_degradable: bool) -> Result<Client> {
+    // Each of many waits may meet the same trouble.
+    let said = Mutex::new(HashSet::new());
+    let warn = move |warning: &str| {
+        if said.lock().insert(warning.to_owned()) {
+            out::note(warning);
         }
+    };
+    let program = env::current_exe().map_err(Error::cannot("find this program"))?;
+    let mut builder = Client::builder().attendant(terminal).task_executor(program);
+    let keepers = Owner::new("keepers");
+    if is_degradable {
+        builder = builder.degraded(keepers.runner());
     }
+    let open = on_thread("open the client", move || Ok::<_, Infallible>(builder.open()));
+    let client = root.step("open the client", STEP_TIMEOUT, open).await;
+    let client = client.map_err(Error::cannot("open the state directory"))??.on_warning(warn);
+
+    let closing = client.clone();
+    root.on_exit("close the client", STEP_TIMEOUT, async move { closing.close().await });
+    root.on_exit("join the keepers", Duration::MAX, async move { keepers.join(STEP_TIMEOUT).await });
+    Ok(client)
 }

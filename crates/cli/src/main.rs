@@ -1,29 +1,30 @@
-//! The `exeunt` command: arguments, settings, wiring and output. Policy lives in the crates below.
+//! The `exeunt` command: arguments, printing and the user's terminal. What each verb means is in
+//! `exeunt-client`.
 
 mod app;
+mod attendant;
 mod commands;
-mod desk;
 mod diagnostics;
-mod fault;
-mod hosts;
 mod os;
 mod out;
-mod report;
 mod session;
-mod settings;
 mod status;
+mod table;
 mod target;
 mod usage;
+mod words;
 
+use std::convert::Infallible;
 use std::process::ExitCode;
 
-use exeunt_detached::{Root, guarded};
+use exeunt_client::Error;
+use exeunt_detached::guarded;
 
 use crate::app::App;
-use crate::commands::{Cli, Verb};
-use crate::fault::Fault;
+use crate::commands::{Cli, Command, Verb};
 use crate::out::Out;
-use crate::status::Status;
+use crate::session::Interrupt;
+use crate::status::Convention;
 
 fn main() -> ExitCode {
     exeunt_host::become_keeper_if_asked(diagnostics::install_in_keeper);
@@ -31,36 +32,38 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(refusal) => return usage::refuse(refusal).into(),
     };
-    let (out, convention) = (Out::new(cli.json), cli.verb.convention());
-    let conclude =
-        |ran: Result<Status, Fault>| ran.unwrap_or_else(|fault| out.fault(&fault, convention));
+    let out = Out::new(cli.json);
     let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => runtime,
-        Err(error) => return conclude(Err(Fault::cannot("start a runtime")(error))).into(),
+        Err(error) => {
+            return out.error(&Error::cannot("start a runtime")(error), cli.verb.convention()).into();
+        }
     };
-    let mut interrupt = None;
-    let status = runtime.block_on(async {
-        let command = match cli.verb {
-            Verb::Command(command) => command,
-            Verb::Aid(aid) => return conclude(aid.run(&out).await).into(),
-        };
-        let app = match App::open(out.clone()) {
-            Ok(app) => app,
-            Err(fault) => return conclude(Err(command.refuse(&out, fault))).into(),
-        };
-        let root = Root::start("exeunt");
-        // Only a panic is a failure of the command's own. The rest is for the user, not the log.
-        let ran = guarded("command", async {
-            Ok::<_, std::convert::Infallible>(command.run(&app).await)
-        });
-        let status = conclude(ran.await.map_err(Fault::cannot("finish")).flatten());
-        interrupt = app.interrupt.lock().take();
-        root.exit(status.0).await.into()
-    });
+    let (status, interrupt) = match cli.verb {
+        Verb::Command(command) => runtime.block_on(run(command, out)),
+        Verb::Aid(aid) => (out.conclude(runtime.block_on(aid.run(&out)), Convention::PLAIN).into(), None),
+    };
     // A read of standard input may still be waiting, and cannot be interrupted.
     runtime.shutdown_background();
     if let Some(interrupt) = interrupt {
         interrupt.raise();
     }
     status
+}
+
+/// Gives the status, and the signal that we are to die of instead.
+async fn run(command: Command, out: Out) -> (ExitCode, Option<Interrupt>) {
+    let convention = command.convention();
+    let (root, app) = App::start(out.clone(), command.allows_degraded_mode()).await;
+    let ran = match &app {
+        // Only a panic is logged as a failure of the command. Any other error is for the user.
+        Ok(app) => {
+            let ran = guarded("command", async { Ok::<_, Infallible>(command.run(app).await) });
+            ran.await.map_err(Error::cannot("finish")).flatten()
+        }
+        Err(error) => Err(command.refuse(&out, error.clone())),
+    };
+    let status = out.conclude(ran, convention);
+    let exit = root.bad_flush_status(convention.failed.0).exit(status.0).await;
+    (exit.into(), app.map_or(None, |app| app.interrupt.get()))
 }

@@ -1,9 +1,11 @@
 //! What the command asks of the system for itself.
 #![expect(unsafe_code, reason = "a signal's disposition has no safe interface")]
 
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::AsFd;
 
+use exeunt_client::Error;
+use exeunt_detached::on_thread;
 use exeunt_screen::Size;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
@@ -57,46 +59,11 @@ pub(crate) fn terminal_size() -> Option<Size> {
     Some(Size::clamped(known.ws_col, known.ws_row))
 }
 
-#[cfg(target_os = "linux")]
-pub(crate) use linux::{cgroups, is_in_memory, try_pidfd};
-#[cfg(not(target_os = "linux"))]
-pub(crate) use other::{cgroups, is_in_memory, try_pidfd};
-
-#[cfg(target_os = "linux")]
-mod linux {
-    use std::path::Path;
-    use std::{fs, io};
-
-    use rustix::process::{PidfdFlags, getpid, pidfd_open};
-
-    pub(crate) fn try_pidfd() -> io::Result<()> {
-        Ok(pidfd_open(getpid(), PidfdFlags::empty()).map(drop)?)
-    }
-
-    pub(crate) fn is_in_memory(dir: &Path) -> io::Result<bool> {
-        // The field's width and sign differ between architectures, but every type fits 32 bits.
-        Ok(rustix::fs::statfs(dir)?.f_type as u32 == libc::TMPFS_MAGIC as u32)
-    }
-
-    pub(crate) fn cgroups() -> io::Result<String> {
-        fs::read_to_string("/proc/self/cgroup")
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-mod other {
-    use std::io;
-    use std::path::Path;
-
-    pub(crate) fn try_pidfd() -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    pub(crate) fn is_in_memory(_dir: &Path) -> io::Result<bool> {
-        Ok(false)
-    }
-
-    pub(crate) fn cgroups() -> io::Result<String> {
-        Ok(String::new())
-    }
+/// Reads one byte past the limit at most, which is enough to refuse it. Links stay up meanwhile.
+pub(crate) async fn read_stdin(limit: usize) -> Result<Vec<u8>, Error> {
+    let read = move || {
+        let mut bytes = Vec::new();
+        io::stdin().take(limit as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+    };
+    on_thread("read", read).await.map_err(Error::cannot("read standard input"))
 }

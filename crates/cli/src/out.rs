@@ -5,38 +5,35 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::rc::Rc;
 
+use exeunt_client::{Error, ErrorReport, JsonLine, Result};
 use exeunt_detached::{blocking, escaped, ignore};
-use schemars::JsonSchema;
-use serde::Serialize;
 
-use crate::fault::Fault;
 use crate::status::{Convention, Status};
-
-/// What may be printed under `--json`. Only `exeunt schema` implements this, so it describes them all.
-pub(crate) trait Line: Serialize {}
-
-impl<T: Line> Line for &T {}
-
-/// What any command gives when it fails.
-#[derive(Serialize, JsonSchema)]
-pub(crate) struct ErrorLine<'a> {
-    error: &'a Fault,
-}
 
 #[derive(Debug, Clone)]
 pub(crate) struct Out {
-    json: bool,
+    pub is_json: bool,
     closed: Rc<Cell<bool>>,
     has_loss: Rc<Cell<bool>>,
 }
 
-impl Out {
-    pub(crate) fn new(json: bool) -> Self {
-        Self { json, closed: Rc::default(), has_loss: Rc::default() }
-    }
+/// One line on stderr, in which nobody's text can move the cursor.
+pub(crate) fn note(words: impl Display) {
+    let line = format!("exeunt: {}\n", escaped(&words.to_string()));
+    ignore(io::stderr().write_all(line.as_bytes()), "there is nowhere else to say it");
+}
 
-    pub(crate) fn is_json(&self) -> bool {
-        self.json
+/// Writes what a failed write has left in the buffer. Its failure has been reported by then.
+pub(crate) fn flush() -> io::Result<()> {
+    match io::stdout().flush() {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        flushed => flushed,
+    }
+}
+
+impl Out {
+    pub(crate) fn new(is_json: bool) -> Self {
+        Self { is_json, closed: Rc::default(), has_loss: Rc::default() }
     }
 
     /// Whether there is no point in producing more.
@@ -45,87 +42,106 @@ impl Out {
     }
 
     /// One line of JSON, or else the words and a newline. Colours in them reach only a terminal.
-    pub(crate) fn say<W: Display>(
-        &self,
-        json: &impl Line,
-        words: impl FnOnce() -> W,
-    ) -> Result<(), Fault> {
-        if self.json { self.json(json) } else { self.words(words()) }
+    pub(crate) fn say<W: Display>(&self, json: &impl JsonLine, words: impl FnOnce() -> W) -> Result<Status> {
+        if self.is_json { self.json_lines([json]) } else { self.words(words()) }.map(|()| Status::DONE)
     }
 
-    pub(crate) fn words(&self, words: impl Display) -> Result<(), Fault> {
+    /// A line of JSON for each, or else their table unless there are none.
+    pub(crate) fn list<T: JsonLine>(&self, rows: &[T], table: impl FnOnce(&[T]) -> String) -> Result<Status> {
+        match rows {
+            _ if self.is_json => self.json_lines(rows)?,
+            [] => {}
+            _ => self.words(table(rows))?,
+        }
+        Ok(Status::DONE)
+    }
+
+    pub(crate) fn words(&self, words: impl Display) -> Result<()> {
         self.styled(&format!("{words}\n"))
     }
 
     /// Text that need not end its line.
-    pub(crate) fn styled(&self, text: &str) -> Result<(), Fault> {
+    pub(crate) fn styled(&self, text: &str) -> Result<()> {
         let mut stdout = anstream::stdout();
         self.written(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()))
     }
 
-    pub(crate) fn json(&self, value: &impl Line) -> Result<(), Fault> {
-        self.json_lines([value])
+    /// One line of JSON, if that was asked for.
+    pub(crate) fn json(&self, value: &impl JsonLine) -> Result<()> {
+        if self.is_json { self.json_lines([value]) } else { Ok(()) }
     }
 
-    pub(crate) fn json_lines(&self, values: impl IntoIterator<Item: Line>) -> Result<(), Fault> {
-        let mut lines = Vec::new();
-        for value in values {
-            serde_json::to_writer(&mut lines, &value).map_err(Fault::cannot("write JSON"))?;
-            lines.push(b'\n');
-        }
-        self.bytes(&lines)
+    fn json_lines(&self, values: impl IntoIterator<Item: JsonLine>) -> Result<()> {
+        self.bytes(&encode(values)?)
     }
 
-    pub(crate) fn bytes(&self, bytes: &[u8]) -> Result<(), Fault> {
+    pub(crate) fn bytes(&self, bytes: &[u8]) -> Result<()> {
         self.written(write(bytes))
     }
 
     /// For output that a pager may leave unread for hours. Links stay up meanwhile.
-    pub(crate) async fn bulk(&self, bytes: Vec<u8>) -> Result<(), Fault> {
+    pub(crate) async fn bulk(&self, bytes: Vec<u8>) -> Result<()> {
         let written = blocking("write", move || write(&bytes)).await;
-        self.written(written.map_err(Fault::cannot("write to standard output"))?)
-    }
-
-    /// One line on stderr, in which nobody's text can move the cursor.
-    pub(crate) fn note(&self, words: impl Display) {
-        let line = format!("exeunt: {}\n", escaped(&words.to_string()));
-        ignore(io::stderr().write_all(line.as_bytes()), "there is nowhere else to say it");
+        self.written(written.map_err(Error::cannot("write to standard output"))?)
     }
 
     /// Says on stderr that some of a worker's output or input could not be passed on.
     pub(crate) fn note_loss(&self, words: impl Display) {
         self.has_loss.set(true);
-        self.note(words);
+        note(words);
     }
 
-    /// Whether any such loss has been noted.
     pub(crate) fn has_loss(&self) -> bool {
         self.has_loss.get()
     }
 
-    pub(crate) fn fault(&self, fault: &Fault, convention: Convention) -> Status {
-        self.note(fault.message());
-        if self.json {
-            self.fault_as_json(fault);
-        }
-        fault.status(convention)
+    /// Prints an error, and gives its status.
+    pub(crate) fn error(&self, error: &Error, convention: Convention) -> Status {
+        note(error);
+        self.json(&ErrorReport { error }).unwrap_or_else(note);
+        convention.status_of(error)
     }
 
-    pub(crate) fn fault_as_json(&self, error: &Fault) {
-        if let Err(unwritten) = self.json(&ErrorLine { error }) {
-            self.note(unwritten.message());
-        }
+    pub(crate) fn conclude(&self, ran: Result<Status>, convention: Convention) -> Status {
+        ran.unwrap_or_else(|error| self.error(&error, convention))
     }
 
-    fn written(&self, result: io::Result<()>) -> Result<(), Fault> {
+    /// Prints the errors of a listing, which is then only partly done.
+    pub(crate) fn partial(&self, errors: &[Error]) -> Status {
+        let mut status = Status::DONE;
+        for error in errors {
+            self.error(error, Convention::PLAIN);
+            status = Status::UNSURE;
+        }
+        status
+    }
+
+    /// A start or a spawn that may have happened still prints its id.
+    pub(crate) fn id_if_in_doubt(&self, error: Error) -> Error {
+        if let Some(id) = error.id().filter(|_| error.is_in_doubt() && !self.is_json) {
+            self.words(id).unwrap_or_else(note);
+        }
+        error
+    }
+
+    fn written(&self, result: io::Result<()>) -> Result<()> {
         match result {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
                 self.closed.set(true);
                 Ok(())
             }
-            other => other.map_err(Fault::cannot("write to standard output")),
+            other => other.map_err(Error::cannot("write to standard output")),
         }
     }
+}
+
+pub(crate) fn encode(values: impl IntoIterator<Item: JsonLine>) -> Result<Vec<u8>> {
+    let mut lines = Vec::new();
+    for value in values {
+        serde_json::to_writer(&mut lines, &value).map_err(Error::cannot("write JSON"))?;
+        lines.push(b'\n');
+    }
+    Ok(lines)
 }
 
 fn write(bytes: &[u8]) -> io::Result<()> {

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use exeunt_exit_evidence::Ending;
+use exeunt_client::{Error, ErrorCode, Exit, WorkerReport};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Status(pub u8);
@@ -23,13 +23,21 @@ impl Status {
     pub(crate) const CANNOT_EXECUTE: Self = Self(126);
     pub(crate) const NOT_FOUND: Self = Self(127);
 
-    /// What a shell would give for it.
-    pub(crate) fn of(ending: Option<Ending>) -> Self {
-        match ending {
-            Some(Ending::Code(code)) => Self(code),
-            Some(Ending::Signal(signal)) => Self(signal.get().saturating_add(128)),
-            Some(Ending::StatusUnknown) | None => Self::OURS,
+    /// What a shell would give for its exit.
+    pub(crate) fn of(worker: &WorkerReport) -> Self {
+        match worker.exit() {
+            Some(Exit::Code { code }) => Self(code),
+            Some(Exit::Signal { signal, .. }) => Self(signal.saturating_add(128)),
+            Some(Exit::StatusUnknown) | None => Self::OURS,
         }
+    }
+
+    /// As [`of`](Self::of). Where that is not the worker's own status, stderr says so.
+    pub(crate) fn on_behalf_of(worker: &WorkerReport) -> Self {
+        if let None | Some(Exit::StatusUnknown) = worker.exit() {
+            crate::out::note(worker);
+        }
+        Self::of(worker)
     }
 }
 
@@ -43,7 +51,7 @@ impl From<Status> for ExitCode {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Convention {
     pub failed: Status,
-    pub unsure: Status,
+    unsure: Status,
 }
 
 impl Convention {
@@ -52,4 +60,17 @@ impl Convention {
     pub(crate) const SHELL: Self = Self { failed: Status::OURS, unsure: Status::OURS };
     /// 1 means that the worker ended without a match, or that its turn failed.
     pub(crate) const MATCH: Self = Self { failed: Status::OURS, unsure: Status::UNSURE };
+
+    pub(crate) fn status_of(self, error: &Error) -> Status {
+        match error.code() {
+            ErrorCode::Usage => Status::USAGE,
+            ErrorCode::NotFound => Status::NOT_FOUND,
+            ErrorCode::BadDirectory => Status::CANNOT_EXECUTE,
+            // Without an errno, it is a task that this process cannot execute.
+            ErrorCode::CannotExecute if error.errno().is_some() => Status::CANNOT_EXECUTE,
+            ErrorCode::Detached => Status::OURS,
+            _ if error.is_in_doubt() => self.unsure,
+            _ => self.failed,
+        }
+    }
 }

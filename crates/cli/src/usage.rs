@@ -5,11 +5,11 @@ use std::io::Write;
 
 use clap::builder::StyledStr;
 use clap::error::{ContextKind, ContextValue};
+use exeunt_client::{Error, ErrorReport};
 use exeunt_detached::{escaped, ignore};
 
 use crate::commands::task::hyphens;
-use crate::fault::Fault;
-use crate::out::Out;
+use crate::out::{Out, note};
 use crate::status::Status;
 
 /// Prints what the parser has to say, in which none of the user's text can move the cursor.
@@ -31,7 +31,7 @@ pub(crate) fn refuse(mut refusal: clap::Error) -> Status {
     };
     if arguments.iter().take_while(|argument| *argument != "--").any(|it| it == "--json") {
         let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        Out::new(true).fault_as_json(&Fault::usage(cause));
+        Out::new(true).json(&ErrorReport { error: &Error::usage(cause) }).unwrap_or_else(note);
     }
     Status::USAGE
 }

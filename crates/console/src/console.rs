@@ -1,25 +1,26 @@
 //! Putting a console together, and running it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::{fmt, io};
 
 use exeunt_attach::{TaskId, Tasks};
+use exeunt_client::{Client, Hosts};
 use exeunt_detached::{Failure, Owner, guarded};
 use exeunt_host::Host;
-use exeunt_recovery::HostName;
 
 use crate::flows::{Ports, Shell};
 use crate::front::Front;
 use crate::surroundings::Bare;
 use crate::tty::Stage;
-use crate::{Editor, Farewell, LOCAL, Surroundings, exit};
+use crate::{Editor, Farewell, Surroundings, exit, external_editor};
 
 /// A console that has yet to run.
 #[must_use]
 pub struct Console {
     owner: Owner,
-    ports: Ports,
+    client: Client,
+    surroundings: Box<dyn Surroundings>,
+    editor: Option<Editor>,
     opening: Option<TaskId>,
 }
 
@@ -33,35 +34,39 @@ pub enum Error {
     /// The terminal or the signals could not be set up.
     #[error("cannot set up the terminal")]
     Terminal(#[from] io::Error),
+    /// The client's hosts or tasks could not be opened.
+    #[error(transparent)]
+    Client(#[from] exeunt_client::Error),
 }
 
 impl Console {
-    /// A console for this machine, whose host it calls `local`.
+    /// A console for the client's hosts, ledger and tasks.
     ///
     /// All its work is started through `owner`, which it retires at the exit.
+    pub fn of_client(owner: Owner, client: &Client) -> Self {
+        let (client, surroundings) = (client.clone(), Box::new(Bare));
+        Self { owner, client, surroundings, editor: None, opening: None }
+    }
+
+    /// A console for one host, which it calls `local`, and for tasks with executors of your own.
     pub fn new(owner: Owner, local: Arc<dyn Host>, tasks: Tasks) -> Self {
-        let hosts = BTreeMap::from([(HostName::new(LOCAL), local)]);
-        let ports = Ports { hosts, tasks, surroundings: Box::new(Bare), editor: None };
-        Self { owner, ports, opening: None }
+        Self::of_client(owner, &Client::new(Hosts::new(local), tasks))
     }
 
-    /// Adds another host. Its workers are unverifiable from when a request to it fails until it
-    /// answers again, so it should fail when its link does, rather than wait for a new one.
-    pub fn host(mut self, name: HostName, host: Arc<dyn Host>) -> Self {
-        self.ports.hosts.insert(name, host);
-        self
-    }
-
-    /// Gives it a ledger, agents, settings and a way to attach.
-    pub fn surroundings(mut self, surroundings: impl Surroundings) -> Self {
-        self.ports.surroundings = Box::new(surroundings);
-        self
+    /// Gives it agents, and a way to attach.
+    pub fn surroundings(self, surroundings: impl Surroundings) -> Self {
+        Self { surroundings: Box::new(surroundings), ..self }
     }
 
     /// Says what Ctrl-G does.
-    pub fn editor(mut self, editor: Editor) -> Self {
-        self.ports.editor = Some(editor);
-        self
+    pub fn editor(self, editor: Editor) -> Self {
+        Self { editor: Some(editor), ..self }
+    }
+
+    /// Has Ctrl-G open `$VISUAL`, `$EDITOR` or `vi`.
+    pub fn users_editor(self) -> Self {
+        let editor = Editor::new(self.owner.runner(), external_editor::edit);
+        self.editor(editor)
     }
 
     /// Begins in that task's conversation, instead of the overview.
@@ -73,9 +78,12 @@ impl Console {
     /// the terminal is restored and the console's work retired. Workers go on. So does an agent's turn,
     /// if the tasks have a [`Background`](exeunt_attach::Background) that serves every wait.
     pub async fn run(self) -> Result<Farewell, Error> {
+        let client = self.client.for_monitoring()?;
+        let tasks = client.tasks().await?.clone();
+        let ports = Ports { client, tasks, surroundings: self.surroundings, editor: self.editor };
         let stage = Stage::open()?.ok_or(Error::NoTerminal)?;
         let mut front = Front::new()?;
-        let shell = Shell::new(self.owner.runner(), self.ports, stage);
+        let shell = Shell::new(self.owner.runner(), ports, stage);
         let ended = guarded("run the console", async {
             shell.start(self.opening);
             front.run(&shell).await.map_err(Failure::new)
@@ -87,6 +95,6 @@ impl Console {
 
 impl fmt::Debug for Console {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Console").field("hosts", &self.ports.hosts.keys()).finish_non_exhaustive()
+        f.debug_struct("Console").field("client", &self.client).finish_non_exhaustive()
     }
 }

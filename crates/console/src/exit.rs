@@ -92,8 +92,8 @@ async fn check_deliveries(shell: Shell) -> Result<(), String> {
 async fn keep_draft(shell: Shell) -> Result<(), String> {
     let draft = shell.read(|state| state.draft.text().to_owned());
     if !draft.trim().is_empty() {
-        let kept = shell.ports.surroundings.keep_draft(&draft).await;
-        kept.map_err(|fault| format!("cannot keep the draft: {}", describe(&*fault)))?;
+        let kept = shell.ports.client.keep_draft(draft).await;
+        kept.map_err(|fault| format!("cannot keep the draft: {}", describe(&fault)))?;
         shell.update(|state| state.draft.clear());
     }
     Ok(())

@@ -2,7 +2,7 @@
 //! the rest ended.
 //!
 //! Start at [`Console`]. It takes over the terminal until the user leaves, and gives a [`Farewell`].
-//! What it needs of files and settings it asks of your [`Surroundings`] and your [`Editor`].
+//! It acts through a [`Client`](client::Client), and asks your [`Surroundings`] for agents and for attaching.
 //!
 //! ```no_run
 //! use std::sync::Arc;
@@ -29,7 +29,7 @@
 //! diagnostics off the terminal meanwhile is up to you.
 //!
 //! # Layer
-//! Uses `exeunt-host`, `exeunt-recovery` and `exeunt-attach`. Knows nothing of files or locks. It needs
+//! Uses `exeunt-client`, and holds no policy of its own. It needs
 //! a tokio runtime with IO and timers, and handles the signals that would end the process.
 #![forbid(unsafe_code)]
 #![deny(missing_docs, unreachable_pub)]
@@ -37,6 +37,7 @@
 mod console;
 mod editor;
 mod exit;
+mod external_editor;
 mod failpoint;
 mod flows;
 mod front;
@@ -49,13 +50,11 @@ mod view;
 pub use async_trait::async_trait;
 pub use console::{Console, Error};
 pub use editor::Editor;
+use exeunt_client::LOCAL;
 pub use exit::Farewell;
 pub use surroundings::Surroundings;
 /// The crates whose types this one's interface is made of.
 pub use {
-    exeunt_attach as attach, exeunt_detached as detached, exeunt_host as host,
+    exeunt_attach as attach, exeunt_client as client, exeunt_detached as detached, exeunt_host as host,
     exeunt_recovery as recovery,
 };
-
-/// What the console calls this machine's host.
-const LOCAL: &str = "local";

@@ -1,18 +1,18 @@
-//! `exeunt attach`
+//! `exeunt attach` and `exeunt resize`
 
 use std::io::{self, IsTerminal};
-use std::{env, path};
 
 use clap::Args;
-use exeunt_host::{HostError, View};
+use exeunt_client::{ErrorCode, Result, Target, WaitOptions};
+use exeunt_host::View;
+use exeunt_screen::Size;
 
-use crate::app::{App, Located};
-use crate::fault::{Class, Fault};
+use crate::app::App;
 use crate::os;
-use crate::report::Report;
-use crate::session::{self, Interrupt, Leaving, Parting, Role, Signals};
+use crate::out::note;
+use crate::session::{self, End, Interrupt, Leaving, Role, Signals};
 use crate::status::Status;
-use crate::target::Target;
+use crate::target::WorkerArg;
 
 /// How many of the lines that have scrolled off go into the user's own scrollback.
 const HISTORY: usize = 2000;
@@ -24,64 +24,66 @@ const HISTORY: usize = 2000;
 #[command(after_help = "Examples:\n  exeunt attach agent\n  exeunt attach agent --read-only")]
 pub(crate) struct Attach {
     #[command(flatten)]
-    worker: Target,
+    worker: WorkerArg,
     /// Only watch: type nothing, and leave its size alone
     #[arg(long)]
     read_only: bool,
 }
 
 impl Attach {
-    pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
-        let worker = app.locate(&self.worker).await?;
-        match join(app, &worker, self.read_only).await? {
-            Parting::Ended(ended) => {
-                let ended = Report::new(worker.route.on.as_ref(), *ended);
-                if app.out.is_json() {
-                    app.out.json(&ended)?;
-                }
-                app.out.note(ended.sentence());
-                Ok(Status::of(ended.verdict.ending()))
+    pub(super) async fn run(self, app: &App) -> Result<Status> {
+        let id = app.client.resolve(&self.worker.target()?).await?;
+        match join(app, &id, self.read_only).await? {
+            End::Exited(ended) => {
+                app.out.json(&*ended)?;
+                note(&ended);
+                Ok(Status::of(&ended))
             }
-            Parting::Left(Leaving::Key | Leaving::Unread) => {
-                app.out.note(format_args!("detached from {}", worker.full()));
+            End::Left(Leaving::Key | Leaving::Unread) => {
+                note(format_args!("detached from {id}"));
                 Ok(Status::DONE)
             }
-            Parting::Left(why) => {
-                let message = format!("{why}; {} goes on", worker.full());
-                Err(Fault::new(Class::Failed, "detached", message).about(worker.full()))
-            }
+            End::Left(why) => Err(why.error(&id)),
         }
     }
 }
 
-pub(super) async fn join(app: &App, worker: &Located, read_only: bool) -> Result<Parting, Fault> {
-    let mut view = View::default().read_only(read_only);
-    view = view.history(if io::stdout().is_terminal() { HISTORY } else { 0 });
-    view = os::terminal_size().into_iter().fold(view, View::size);
-    // An empty path has no absolute form.
-    let agent = env::var_os("SSH_AUTH_SOCK").into_iter().flat_map(path::absolute);
-    view = agent.fold(view, View::ssh_agent);
-
+pub(super) async fn join(app: &App, id: &Target, read_only: bool) -> Result<End> {
+    let history = if io::stdout().is_terminal() { HISTORY } else { 0 };
+    let mut view = View::default().read_only(read_only).history(history);
+    if let Some(size) = os::terminal_size() {
+        view = view.size(size);
+    }
     // Until there is a link, Ctrl-C ends us as it would any command.
-    worker.route.connect().await.map_err(|fault| fault.about(worker.full()))?;
+    app.client.log_in(id.on.as_ref()).await.map_err(|error| error.about(id))?;
     let mut signals = Signals::listen()?;
     let attached = tokio::select! {
-        attached = worker.route.host.attach(&worker.id, view) => Ok(attached),
-        why = signals.leaving(app, None) => Err(why),
+        attached = app.client.attach(id, view) => attached,
+        why = signals.leaving(app, None) => return Ok(End::Left(why)),
     };
-    Ok(match attached {
-        Ok(Ok(attachment)) => {
-            let parting =
-                session::terminal(app, worker, attachment, Role::Viewer, &mut signals).await?;
-            if let (Parting::Ended(ended), true) = (&parting, signals.interrupt_typed) {
-                *app.interrupt.lock() = Interrupt::after(ended.verdict.ending(), true);
-            }
-            parting
-        }
-        Ok(Err(HostError::Ended(_))) => {
-            Parting::Ended(worker.ask(async |host, id| host.wait(id).await).await?.into())
-        }
-        Ok(Err(error)) => return Err(worker.fault(error)),
-        Err(why) => Parting::Left(why),
-    })
+    if attached.as_ref().is_err_and(|error| error.code() == ErrorCode::Ended) {
+        return Ok(End::Exited(app.client.wait(id, &WaitOptions::default()).await?.worker.into()));
+    }
+    let end = session::terminal(app, id, attached?, Role::Viewer, &mut signals).await?;
+    if let (End::Exited(ended), true) = (&end, signals.interrupt_typed) {
+        app.interrupt.set(Interrupt::after(ended, true));
+    }
+    Ok(end)
+}
+
+/// Resize a worker's terminal, until a viewer attaches or types
+#[derive(Debug, Args)]
+#[command(after_help = "Example:\n  exeunt resize agent 200x50")]
+pub(crate) struct Resize {
+    #[command(flatten)]
+    worker: WorkerArg,
+    #[arg(value_name = "COLSxROWS")]
+    size: Size,
+}
+
+impl Resize {
+    pub(super) async fn run(self, app: &App) -> Result<Status> {
+        let resized = app.client.resize(&self.worker.target()?, self.size).await?;
+        app.out.say(&resized, || format!("{}: resized to {}", resized.id, resized.size))
+    }
 }

@@ -1,29 +1,25 @@
-//! The verbs. Each has its arguments, its help and its wiring in one file.
+//! The verbs. Each has its arguments, its help and its printing in one place.
 
+mod aids;
 mod attach;
 mod console;
-mod doctor;
-mod events;
+mod host;
 mod launch;
 mod ledger;
 mod logs;
-mod look;
-mod manual;
-mod remote;
+mod read;
+mod relay;
 mod run;
-mod schema;
-mod screen;
 mod send;
 mod stop;
 pub(crate) mod task;
-mod turn;
 mod wait;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use exeunt_client::{Error, Result};
 
-pub(crate) use self::ledger::Settled;
+use self::aids::Aid;
 use crate::app::App;
-use crate::fault::Fault;
 use crate::out::Out;
 use crate::status::{Convention, Status};
 
@@ -56,16 +52,6 @@ pub(crate) enum Verb {
     Aid(Aid),
 }
 
-/// The verbs that work even where the settings or the state directory do not.
-#[derive(Debug, Subcommand)]
-#[command(defer = true)]
-pub(crate) enum Aid {
-    Doctor(doctor::Doctor),
-    Completions(manual::Completions),
-    Man(manual::Man),
-    Schema(schema::Schema),
-}
-
 impl Cli {
     /// Builds only the verb that is named, unless there is help to show. That lists the summaries,
     /// which are not known until each verb is built.
@@ -87,47 +73,53 @@ impl Verb {
     }
 }
 
-impl Aid {
-    pub(crate) async fn run(self, out: &Out) -> Result<Status, Fault> {
-        match self {
-            Self::Doctor(aid) => aid.run(out).await,
-            Self::Completions(aid) => aid.run(out),
-            Self::Man(aid) => aid.run(),
-            Self::Schema(aid) => aid.run(out),
+/// Declares an enum of verbs, whose `run` is that of the verb's arguments.
+macro_rules! verbs {
+    ($(#[$attribute:meta])* $name:ident { $($verb:ident($arguments:ty),)* }) => {
+        #[derive(Debug, clap::Subcommand)]
+        $(#[$attribute])*
+        pub(crate) enum $name { $($verb($arguments),)* }
+
+        impl $name {
+            pub(crate) async fn run(self, app: &App) -> Result<Status> {
+                match self { $(Self::$verb(verb) => verb.run(app).await,)* }
+            }
         }
+    };
+}
+use verbs;
+
+verbs! {
+    #[command(defer = true)]
+    Command {
+        Run(Box<run::Run>),
+        Wait(wait::Wait),
+        Status(read::Inspect),
+        Ls(read::List),
+        Logs(logs::Logs),
+        Stop(stop::Stop),
+        Signal(stop::Kill),
+        Rm(stop::Remove),
+        Attach(attach::Attach),
+        Screen(read::Screen),
+        Resize(attach::Resize),
+        Send(send::Text),
+        Keys(send::Keys),
+        Events(read::Events),
+        Host(host::Host),
+        Relay(relay::Serve),
+        Dispatch(Box<run::Dispatch>),
+        Recover(ledger::Recover),
+        Ledger(ledger::Ledger),
+        Task(task::Task),
+        Console(Box<console::Console>),
     }
 }
 
-#[derive(Debug, Subcommand)]
-#[command(defer = true)]
-pub(crate) enum Command {
-    Run(Box<run::Run>),
-    Wait(wait::Wait),
-    Status(look::Inspect),
-    Ls(look::List),
-    Logs(logs::Logs),
-    Stop(stop::Stop),
-    Signal(stop::Kill),
-    Rm(stop::Remove),
-    Attach(attach::Attach),
-    Screen(screen::Show),
-    Resize(screen::Resize),
-    Send(send::Text),
-    Keys(send::Keys),
-    Events(events::Events),
-    Host(remote::Manage),
-    Relay(remote::Serve),
-    Dispatch(Box<ledger::Dispatching>),
-    Recover(ledger::Recover),
-    Ledger(ledger::Ledger),
-    Task(task::Task),
-    Console(Box<console::Console>),
-}
-
 impl Command {
-    fn convention(&self) -> Convention {
+    pub(crate) fn convention(&self) -> Convention {
         match self {
-            Self::Run(run) => run.convention(),
+            Self::Run(run) if !run.detach => Convention::SHELL,
             Self::Wait(wait) => wait.convention(),
             Self::Attach(_) => Convention::SHELL,
             Self::Send(send::Text { wait: true, .. })
@@ -136,38 +128,13 @@ impl Command {
         }
     }
 
-    /// The fault to end with where the settings or the state directory cannot be used.
-    pub(crate) fn refuse(&self, out: &Out, fault: Fault) -> Fault {
-        match self {
-            Self::Relay(_) => remote::Serve::refuse(out, fault),
-            _ => fault,
-        }
+    pub(crate) fn allows_degraded_mode(&self) -> bool {
+        matches!(self, Self::Run(run) if run.degraded)
     }
 
-    pub(crate) async fn run(self, app: &App) -> Result<Status, Fault> {
-        match self {
-            Self::Run(command) => command.run(app).await,
-            Self::Wait(command) => command.run(app).await,
-            Self::Status(command) => command.run(app).await,
-            Self::Ls(command) => command.run(app).await,
-            Self::Logs(command) => command.run(app).await,
-            Self::Stop(command) => command.run(app).await,
-            Self::Signal(command) => command.run(app).await,
-            Self::Rm(command) => command.run(app).await,
-            Self::Attach(command) => command.run(app).await,
-            Self::Screen(command) => command.run(app).await,
-            Self::Resize(command) => command.run(app).await,
-            Self::Send(command) => command.run(app).await,
-            Self::Keys(command) => command.run(app).await,
-            Self::Events(command) => command.run(app).await,
-            Self::Host(command) => command.run(app).await,
-            Self::Relay(command) => command.run(app).await,
-            Self::Dispatch(command) => command.run(app).await,
-            Self::Recover(command) => command.run(app).await,
-            Self::Ledger(command) => command.run(app).await,
-            Self::Task(command) => command.run(app).await,
-            Self::Console(command) => command.run(app).await,
-        }
+    /// The error to end with where the settings or the state directory cannot be used.
+    pub(crate) fn refuse(&self, out: &Out, error: Error) -> Error {
+        if let Self::Relay(_) = self { relay::refuse(out, error) } else { error }
     }
 }
 

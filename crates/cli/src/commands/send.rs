@@ -1,22 +1,21 @@
 //! `exeunt send` and `exeunt keys`
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStringExt;
 use std::time::Duration;
 
 use clap::Args;
-use exeunt_detached::on_thread;
-use exeunt_host::{Delivery, Input};
+use exeunt_client::{PromptOutcome, Result, Target};
+use exeunt_host::Input;
 use exeunt_screen::Key;
-use schemars::JsonSchema;
-use serde::Serialize;
 
-use super::{duration, turn};
-use crate::app::{App, Located};
-use crate::fault::Fault;
+use super::duration;
+use crate::app::App;
+use crate::os;
+use crate::out::note;
 use crate::status::Status;
-use crate::target::Target;
+use crate::target::WorkerArg;
 
 /// Type text into a worker, and print the offset of the log past which its response lies
 ///
@@ -32,7 +31,7 @@ Examples:
   exeunt send sorter --eof < words")]
 pub(crate) struct Text {
     #[command(flatten)]
-    worker: Target,
+    worker: WorkerArg,
     /// The text, as it is [default: standard input]
     text: Option<OsString>,
     /// Paste it if the program takes pastes, and press Enter once the program has read it
@@ -45,7 +44,7 @@ pub(crate) struct Text {
     #[arg(long, conflicts_with = "eof")]
     pub(super) wait: bool,
     #[command(flatten)]
-    patience: Patience,
+    timeout: InputTimeout,
 }
 
 /// Press keys in a worker, and print the offset of the log past which its response lies
@@ -56,7 +55,7 @@ Examples:
   exeunt keys agent Enter --wait")]
 pub(crate) struct Keys {
     #[command(flatten)]
-    worker: Target,
+    worker: WorkerArg,
     /// Enter, Tab, Escape, Up, PageDown, F5, a character, or one of these after C-, M- or S-
     #[arg(value_name = "KEY", required = true)]
     keys: Vec<Key>,
@@ -64,11 +63,11 @@ pub(crate) struct Keys {
     #[arg(long)]
     pub(super) wait: bool,
     #[command(flatten)]
-    patience: Patience,
+    timeout: InputTimeout,
 }
 
 #[derive(Debug, Args)]
-struct Patience {
+struct InputTimeout {
     /// Give up once the worker has taken no input for that long [default: 5s]. With --wait, also
     /// give up once that long has passed in all [default: never]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
@@ -76,58 +75,50 @@ struct Patience {
 }
 
 impl Text {
-    pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
-        let worker = app.locate(&self.worker).await?;
+    pub(super) async fn run(self, app: &App) -> Result<Status> {
+        let id = app.client.resolve(&self.worker.target()?).await?;
         let text = match self.text {
             Some(given) => given.into_vec(),
             None if self.eof && io::stdin().is_terminal() => Vec::new(),
-            // However long this takes, a link must go on with its heartbeats.
-            None => {
-                on_thread("read", read_stdin).await.map_err(Fault::cannot("read standard input"))?
-            }
+            None => os::read_stdin(Input::MAX_LEN).await?,
         };
         let input = match self.wait {
             true => Input::prompt(text),
             false => Input::text(text).submit(self.submit).eof(self.eof),
         };
-        deliver(app, &worker, input, self.patience, self.wait).await
+        self.timeout.deliver(app, &id, input, self.wait).await
     }
 }
 
 impl Keys {
-    pub(super) async fn run(self, app: &App) -> Result<Status, Fault> {
-        let worker = app.locate(&self.worker).await?;
-        deliver(app, &worker, Input::keys(self.keys), self.patience, self.wait).await
+    pub(super) async fn run(self, app: &App) -> Result<Status> {
+        self.timeout.deliver(app, &self.worker.target()?, Input::keys(self.keys), self.wait).await
     }
 }
 
-/// One byte past the limit is enough for the host to refuse it.
-fn read_stdin() -> io::Result<Vec<u8>> {
-    let mut text = Vec::new();
-    io::stdin().take(Input::MAX_LEN as u64 + 1).read_to_end(&mut text).map(|_| text)
-}
-
-/// From `send` and `keys`.
-#[derive(Serialize, JsonSchema)]
-pub(crate) struct SendLine {
-    id: String,
-    offset: u64,
-    written: usize,
-}
-
-async fn deliver(
-    app: &App,
-    worker: &Located,
-    input: Input,
-    patience: Patience,
-    wait: bool,
-) -> Result<Status, Fault> {
-    let input = patience.timeout.into_iter().fold(input, Input::patience);
-    if wait {
-        return turn::run(app, worker, input, patience.timeout).await;
+impl InputTimeout {
+    async fn deliver(self, app: &App, worker: &Target, mut input: Input, wait: bool) -> Result<Status> {
+        if let Some(timeout) = self.timeout {
+            input = input.patience(timeout);
+        }
+        if !wait {
+            let delivered = app.client.send(worker, input).await?;
+            return app.out.say(&delivered, || delivered.offset);
+        }
+        let turn = app.client.prompt(worker, input, self.timeout).await?;
+        match &turn.screen {
+            _ if app.out.is_json => app.out.json(&turn)?,
+            Some(screen) => app.out.bytes(screen.as_bytes())?,
+            None => note(format_args!("cannot read the screen of {}", turn.id)),
+        }
+        turn.explanation.iter().for_each(note);
+        Ok(match turn.outcome {
+            PromptOutcome::Finished => Status::DONE,
+            PromptOutcome::Failed => Status::FAILED,
+            PromptOutcome::Unverifiable => Status::UNSURE,
+            PromptOutcome::Blocked => Status::BLOCKED,
+            PromptOutcome::Exited => Status::EXITED,
+            PromptOutcome::TimedOut => Status::TIMED_OUT,
+        })
     }
-    let Delivery { offset, written, .. } =
-        worker.ask(async |host, id| host.send(id, input).await).await?;
-    app.out.say(&SendLine { id: worker.full().to_string(), offset, written }, || offset)?;
-    Ok(Status::DONE)
 }

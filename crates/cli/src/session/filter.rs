@@ -7,16 +7,17 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use exeunt_host::{Attachment, LogQuery, Missing, Piece, Shown, Stream, Typed};
+use exeunt_host::{Attachment, LogQuery, Missing, Shown, Stream, Typed};
 use futures_util::{SinkExt, TryStreamExt};
 use rustix::fs::{FileType, fstat};
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::streams::{open, output};
-use super::{Parting, Signals, cut_short, mention, mention_gap};
-use crate::app::{App, Located};
-use crate::fault::Fault;
+use super::{End, Signals, cut_short, note_unless_ended, note_gap};
+use crate::app::App;
+use exeunt_client::{LogPiece, Target, WaitOptions};
+use exeunt_client::{Error, Result};
 use crate::os;
 
 const READ: usize = 64 << 10;
@@ -27,11 +28,11 @@ const INPUT_CUT: &str =
 /// Passes both outputs on, and with `feed` our input too, until the worker ends or we are told to go.
 pub(crate) async fn filter(
     app: &App,
-    worker: &Located,
+    worker: &Target,
     Attachment { mut output, mut input }: Attachment,
     feed: bool,
     signals: &mut Signals,
-) -> Result<Parting, Fault> {
+) -> Result<End> {
     let mut outputs = Outputs::open(app)?;
     // A pipe may have had input still to come. A terminal or a socket that gave none is idle.
     let has_input = Cell::new(feed && is_pipe(io::stdin()));
@@ -40,23 +41,19 @@ pub(crate) async fn filter(
             match output.try_next().await.and_then(|shown| shown.ok_or_else(cut_short)) {
                 Ok(Shown::Output(stream, bytes)) => {
                     if outputs.write(stream, &bytes).await? == Reader::JustLeft {
-                        mention(
-                            app,
-                            worker,
-                            worker.route.host.close_output(&worker.id, stream).await,
-                        );
+                        note_unless_ended(app.client.close_output(worker, stream).await);
                     }
                 }
-                Ok(Shown::Missed(gap)) => mention_gap(app, &gap),
+                Ok(Shown::Missed(gap)) => note_gap(app, &gap),
                 Ok(Shown::Ended(ended)) => {
                     if has_input.get() && ended.run.as_ref().is_some_and(|run| run.notes.input_cut)
                     {
                         app.out.note_loss(INPUT_CUT);
                     }
-                    return Ok(Parting::Ended(ended));
+                    return Ok(End::exited(worker, *ended));
                 }
                 Ok(_) => {}
-                Err(error) => return Err(worker.fault(error)),
+                Err(error) => return Err(worker.error(error)),
             }
         }
     };
@@ -65,20 +62,20 @@ pub(crate) async fn filter(
         let mut has_read = false;
         loop {
             let len = read_input(&mut stdin, &mut buffer).await;
-            let len = len.map_err(Fault::cannot("read standard input"))?;
+            let len = len.map_err(Error::cannot("read standard input"))?;
             has_read |= len > 0;
             has_input.set(has_read);
             let typed = if len == 0 { Typed::Eof } else { Typed::Keys(buffer[..len].to_vec()) };
-            input.send(typed).await.map_err(|error| worker.fault(error))?;
+            input.send(typed).await.map_err(|error| worker.error(error))?;
             if len == 0 {
-                return pending::<Result<Infallible, Fault>>().await;
+                return pending::<Result<Infallible>>().await;
             }
         }
     };
     tokio::select! {
-        parting = show => parting,
-        Err(fault) = pass_input, if feed => Err(fault.and(format_args!("{} goes on", worker.full()))),
-        why = signals.leaving(app, Some(worker)) => Ok(Parting::Left(why)),
+        end = show => end,
+        Err(error) = pass_input, if feed => Err(error.and(format_args!("{worker} goes on"))),
+        why = signals.leaving(app, Some(worker)) => Ok(End::Left(why)),
     }
 }
 
@@ -103,28 +100,23 @@ async fn read_input(stdin: &mut File, buffer: &mut [u8]) -> io::Result<usize> {
 /// Shows a worker that somebody else started, from its log.
 pub(crate) async fn replay(
     app: &App,
-    worker: &Located,
+    worker: &Target,
     signals: &mut Signals,
-) -> Result<Parting, Fault> {
+) -> Result<End> {
     let mut outputs = Outputs::open(app)?;
     let show = async {
-        let query = LogQuery::default().follow(true);
-        let mut pieces = worker.ask(async |host, id| host.log(id, query).await).await?;
-        while let Some(piece) = pieces.try_next().await.map_err(|error| worker.fault(error))? {
+        let mut pieces = app.client.logs(worker, LogQuery::default().follow(true), false).await?;
+        while let Some(piece) = pieces.try_next().await? {
             match piece {
-                Piece::Output { stream, bytes, .. } => {
-                    outputs.write(stream, &bytes).await?;
-                }
-                Piece::Gap { range, .. } => {
-                    app.out.note_loss(format_args!("{}: {}", worker.full(), Missing(&range)));
-                }
+                LogPiece::Output { stream, bytes, .. } => drop(outputs.write(stream, &bytes).await?),
+                LogPiece::Gap(gap) => app.out.note_loss(format_args!("{worker}: {}", Missing(&gap))),
             }
         }
-        Ok(Parting::Ended(worker.ask(async |host, id| host.wait(id).await).await?.into()))
+        Ok(End::Exited(app.client.wait(worker, &WaitOptions::default()).await?.worker.into()))
     };
     tokio::select! {
-        parting = show => parting,
-        why = signals.leaving(app, Some(worker)) => Ok(Parting::Left(why)),
+        end = show => end,
+        why = signals.leaving(app, Some(worker)) => Ok(End::Left(why)),
     }
 }
 
@@ -141,11 +133,11 @@ enum Reader {
 }
 
 impl Outputs {
-    fn open(app: &App) -> Result<Self, Fault> {
+    fn open(app: &App) -> Result<Self> {
         Ok(Self { stdout: Some(open(output(app))?), stderr: Some(open(io::stderr())?) })
     }
 
-    async fn write(&mut self, stream: Stream, bytes: &[u8]) -> Result<Reader, Fault> {
+    async fn write(&mut self, stream: Stream, bytes: &[u8]) -> Result<Reader> {
         let slot = if stream == Stream::Stdout { &mut self.stdout } else { &mut self.stderr };
         let Some(file) = slot else { return Ok(Reader::Unchanged) };
         // Each write is seen through, so that the two streams keep their order on one terminal.
@@ -155,7 +147,7 @@ impl Outputs {
                 *slot = None;
                 Ok(Reader::JustLeft)
             }
-            Err(error) => Err(Fault::cannot("pass the worker's output on")(error)),
+            Err(error) => Err(Error::cannot("pass the worker's output on")(error)),
         }
     }
 }

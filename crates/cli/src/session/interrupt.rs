@@ -3,7 +3,7 @@
 //! A shell goes on with its script after Ctrl-C unless it got the signal itself and its command died
 //! of it too. An exit with 130 would say that the command had handled it.
 
-use exeunt_exit_evidence::Ending;
+use exeunt_client::{Exit, WorkerReport};
 
 use crate::os;
 
@@ -16,9 +16,9 @@ pub(crate) enum Interrupt {
 }
 
 impl Interrupt {
-    pub(crate) fn after(ending: Option<Ending>, was_typed: bool) -> Option<Self> {
+    pub(crate) fn after(worker: &WorkerReport, was_typed: bool) -> Option<Self> {
         let died_of_it =
-            matches!(ending, Some(Ending::Signal(it)) if i32::from(it.get()) == libc::SIGINT);
+            matches!(worker.exit(), Some(Exit::Signal { signal, .. }) if i32::from(signal) == libc::SIGINT);
         died_of_it.then_some(if was_typed { Self::Group } else { Self::Process })
     }
 

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 use super::tty::RawMode;
 use super::{Leaving, streams};
-use crate::fault::Fault;
+use exeunt_client::{Error, Result};
 
 const READ: usize = 4096;
 
@@ -20,8 +20,8 @@ pub(super) async fn read(
     typed: &mpsc::Sender<Typed>,
     mut detach: Option<DetachWatch>,
     raw: Option<&RawMode>,
-) -> Result<Leaving, Fault> {
-    let unreadable = || Fault::cannot("read standard input");
+) -> Result<Leaving> {
+    let unreadable = || Error::cannot("read standard input");
     let mut stdin = streams::keyboard().map_err(unreadable())?;
     let (mut buffer, mut prompting) = ([0; READ], raw.map(RawMode::is_lent));
     loop {
@@ -48,6 +48,6 @@ pub(super) async fn read(
             ignore(typed.try_send(input), "the user has asked to leave");
             return Ok(Leaving::Key);
         }
-        typed.send(input).await.map_err(Fault::cannot("pass input on"))?;
+        typed.send(input).await.map_err(Error::cannot("pass input on"))?;
     }
 }

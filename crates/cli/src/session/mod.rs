@@ -1,6 +1,6 @@
 //! A worker in the foreground: its output on ours, and our input on its own.
 
-mod aside;
+mod prompts;
 mod filter;
 mod interrupt;
 mod keys;
@@ -12,6 +12,7 @@ mod tty;
 use std::fmt;
 use std::ops::Range;
 
+use exeunt_client::{Error, ErrorCode, Result, WorkerReport};
 use exeunt_host::{HostError, Missing, Worker};
 
 pub(crate) use filter::{filter, replay};
@@ -19,11 +20,13 @@ pub(crate) use interrupt::Interrupt;
 pub(crate) use signals::Signals;
 pub(crate) use terminal::{Role, terminal};
 
-use crate::app::{App, Located};
+use crate::app::App;
+use crate::out::note;
+use exeunt_client::Target;
 
 /// How a session ended.
-pub(crate) enum Parting {
-    Ended(Box<Worker>),
+pub(crate) enum End {
+    Exited(Box<WorkerReport>),
     /// We left, and the worker goes on.
     Left(Leaving),
 }
@@ -38,6 +41,18 @@ pub(crate) enum Leaving {
     Unread,
 }
 
+impl End {
+    fn exited(id: &Target, worker: Worker) -> Self {
+        Self::Exited(WorkerReport::new(id.on.as_ref(), worker).into())
+    }
+}
+
+impl Leaving {
+    pub(crate) fn error(self, worker: &Target) -> Error {
+        Error::new(ErrorCode::Detached, format!("{self}; {worker} goes on")).about(worker)
+    }
+}
+
 impl fmt::Display for Leaving {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -49,7 +64,7 @@ impl fmt::Display for Leaving {
     }
 }
 
-fn mention_gap(app: &App, gap: &Range<u64>) {
+fn note_gap(app: &App, gap: &Range<u64>) {
     match gap.is_empty() {
         true => app.out.note_loss(Missing(gap)),
         false => {
@@ -59,11 +74,8 @@ fn mention_gap(app: &App, gap: &Range<u64>) {
 }
 
 /// Says why a request on the side failed, unless that is because the session is about to end.
-fn mention(app: &App, worker: &Located, result: Result<(), HostError>) {
-    match result {
-        Ok(()) | Err(HostError::Ended(_)) => {}
-        Err(error) => app.out.note(worker.fault(error).message()),
-    }
+fn note_unless_ended<T>(result: Result<T>) {
+    result.err().filter(|error| error.code() != ErrorCode::Ended).iter().for_each(note);
 }
 
 fn cut_short() -> HostError {

@@ -1,12 +1,13 @@
 //! The signals that a foreground client answers to.
 
-use exeunt_pty_supervisor::Signal as Passed;
+use exeunt_host::supervisor::Signal as Passed;
 use futures_util::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::{Leaving, mention};
-use crate::app::{App, Located};
-use crate::fault::Fault;
+use super::{Leaving, note_unless_ended};
+use crate::app::App;
+use exeunt_client::Target;
+use exeunt_client::{Error, Result};
 use crate::os;
 
 const TERMINATING: [SignalKind; 4] = [
@@ -26,12 +27,12 @@ pub(crate) struct Signals {
     pub(crate) interrupt_typed: bool,
 }
 
-pub(super) fn listen_for(kind: SignalKind) -> Result<Signal, Fault> {
-    signal(kind).map_err(Fault::cannot("listen for signals"))
+pub(super) fn listen_for(kind: SignalKind) -> Result<Signal> {
+    signal(kind).map_err(Error::cannot("listen for signals"))
 }
 
 impl Signals {
-    pub(crate) fn listen() -> Result<Self, Fault> {
+    pub(crate) fn listen() -> Result<Self> {
         Ok(Self {
             interrupt: listen_for(SignalKind::interrupt())?,
             quit: listen_for(SignalKind::quit())?,
@@ -44,17 +45,13 @@ impl Signals {
     }
 
     /// Waits for a signal that makes us leave. Interrupts go to `worker`, if one is given.
-    pub(crate) async fn leaving(&mut self, app: &App, worker: Option<&Located>) -> Leaving {
+    pub(crate) async fn leaving(&mut self, app: &App, worker: Option<&Target>) -> Leaving {
         let Self { interrupt, quit, terminate, hangup, .. } = self;
         let interrupted = async {
             while interrupt.recv().await.is_some()
                 && let Some(worker) = worker
             {
-                mention(
-                    app,
-                    worker,
-                    worker.route.host.signal(&worker.id, Passed::INT).await.map(drop),
-                );
+                note_unless_ended(app.client.signal(worker, Passed::INT).await);
             }
         };
         tokio::select! {

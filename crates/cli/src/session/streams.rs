@@ -15,15 +15,15 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::unix::pipe::{Receiver, Sender};
 
 use crate::app::App;
-use crate::fault::Fault;
+use exeunt_client::{Error, Result};
 
-pub(super) fn open(stream: impl AsFd) -> Result<File, Fault> {
-    share(stream).map_err(Fault::cannot("use a standard stream"))
+pub(super) fn open(stream: impl AsFd) -> Result<File> {
+    share(stream).map_err(Error::cannot("use a standard stream"))
 }
 
 /// Where the worker's stdout goes. With `--json`, ours is kept for the report.
 pub(super) fn output(app: &App) -> BorrowedFd<'static> {
-    if app.out.is_json() { stdio::stderr() } else { stdio::stdout() }
+    if app.out.is_json { stdio::stderr() } else { stdio::stdout() }
 }
 
 /// As [`open`] for our input, where that brings keys.

@@ -13,12 +13,13 @@ use futures_util::{SinkExt, StreamExt};
 use tokio::signal::unix::SignalKind;
 use tokio::sync::mpsc;
 
-use super::aside::Aside;
+use super::prompts::Prompts;
 use super::signals::listen_for;
-use super::tty::{Glass, RawMode};
-use super::{Leaving, Parting, Signals, cut_short, keys, mention, mention_gap};
-use crate::app::{App, Located};
-use crate::fault::Fault;
+use super::tty::{TerminalWriter, RawMode};
+use super::{Leaving, End, Signals, cut_short, keys, note_unless_ended, note_gap};
+use crate::app::App;
+use exeunt_client::Target;
+use exeunt_client::{Error, Result};
 use crate::os;
 
 /// The reads that wait for a worker which takes no input, so that the detach key is still seen
@@ -42,18 +43,18 @@ pub(crate) enum Role {
 /// However this returns, the user's terminal is as it was.
 pub(crate) async fn terminal(
     app: &App,
-    worker: &Located,
+    worker: &Target,
     Attachment { output, mut input }: Attachment,
     role: Role,
     signals: &mut Signals,
-) -> Result<Parting, Fault> {
-    let mut glass = Glass::open(app)?;
-    let mut tenancy = app.hosts.desk.occupy();
+) -> Result<End> {
+    let mut writer = TerminalWriter::open(app)?;
+    let mut requests = app.terminal.begin_session();
     let resumed = listen_for(SignalKind::from_raw(libc::SIGCONT))?;
     let raw = RawMode::enter(app)?;
-    let aside = Aside::new(&mut tenancy, raw.as_ref());
+    let prompts = Prompts::new(&mut requests, raw.as_ref());
     // Data that is piped to a worker may hold any byte.
-    let detach = (raw.is_some() || role == Role::Viewer).then(|| app.settings.detach_key.watch());
+    let detach = (raw.is_some() || role == Role::Viewer).then(|| app.client.settings().detach_key.watch());
     let (typed, mut queue) = mpsc::channel(TYPED_AHEAD);
     let typed_ctrl_c = Cell::new(false);
     let mut pass_on = std::pin::pin!(async {
@@ -68,74 +69,70 @@ pub(crate) async fn terminal(
 
     let follow_size = role != Role::Starter { follow_size: false };
     let mut gaps = Vec::new();
-    let parting = tokio::select! {
+    let end = tokio::select! {
         // A key is passed on in the turn that reads it, and ahead of any flood.
         biased;
-        why = keys::read(&typed, detach, raw.as_ref()) => why.map(Parting::Left),
+        why = keys::read(&typed, detach, raw.as_ref()) => why.map(End::Left),
         Some(never) = OptionFuture::from(raw.as_ref().map(|raw| raw.keep(resumed))) => match never {},
-        Err(fault) = watch_size(&typed), if follow_size => Err(fault),
-        Err(error) = &mut pass_on => Err(worker.fault(error)),
-        why = signals.leaving(app, (role != Role::Viewer).then_some(worker)) => Ok(Parting::Left(why)),
-        parting = show(app, worker, output, &mut glass, aside, &mut gaps, role) => parting,
+        Err(error) = watch_size(&typed), if follow_size => Err(error),
+        Err(error) = &mut pass_on => Err(worker.error(error)),
+        why = signals.leaving(app, (role != Role::Viewer).then_some(worker)) => Ok(End::Left(why)),
+        end = show(app, worker, output, &mut writer, prompts, &mut gaps, role) => end,
     };
     signals.interrupt_typed = raw.is_some() && typed_ctrl_c.get();
     drop(typed);
-    if let Ok(Parting::Left(Leaving::Key)) = parting {
+    if let Ok(End::Left(Leaving::Key)) = end {
         ignore(tokio::time::timeout(LAST_KEYS, pass_on).await, "the user has asked to leave");
     }
-    let ends_quietly = role != Role::Viewer && matches!(parting, Ok(Parting::Ended(_)));
-    glass.leave(!ends_quietly || !gaps.is_empty()).await;
-    drop((raw, tenancy));
-    gaps.iter().for_each(|gap| mention_gap(app, gap));
-    parting
+    let ends_quietly = role != Role::Viewer && matches!(end, Ok(End::Exited(_)));
+    writer.leave(!ends_quietly || !gaps.is_empty()).await;
+    drop((raw, requests));
+    gaps.iter().for_each(|gap| note_gap(app, gap));
+    end
 }
 
 async fn show(
     app: &App,
-    worker: &Located,
+    worker: &Target,
     output: Feed<Shown>,
-    glass: &mut Glass,
-    mut aside: Aside<'_>,
+    writer: &mut TerminalWriter,
+    mut prompts: Prompts<'_>,
     gaps: &mut Vec<Range<u64>>,
     role: Role,
-) -> Result<Parting, Fault> {
+) -> Result<End> {
     let (mut batches, mut is_read) = (output.ready_chunks(BATCH), true);
     loop {
         let (batch, mut written) = tokio::select! {
             biased;
-            knock = aside.knock() => (Vec::new(), aside.answer(knock, glass).await),
-            batch = batches.next() => (batch.ok_or_else(|| worker.fault(cut_short()))?, Ok(())),
+            request = prompts.next_request() => (Vec::new(), prompts.answer(request, writer).await),
+            batch = batches.next() => (batch.ok_or_else(|| worker.error(cut_short()))?, Ok(())),
         };
         let mut over = None;
         for shown in batch {
             match shown {
-                Ok(Shown::Output(_, bytes)) if is_read => glass.show(bytes),
+                Ok(Shown::Output(_, bytes)) if is_read => writer.show(bytes),
                 Ok(Shown::Repaint) if is_read => {
-                    written = written.and(glass.reset().await.map(drop))
+                    written = written.and(writer.reset().await.map(drop))
                 }
                 Ok(Shown::Missed(gap)) => match gaps.last_mut() {
                     Some(last) if last.end == gap.start => last.end = gap.end,
                     Some(_) | None => gaps.push(gap),
                 },
-                Ok(Shown::Ended(ended)) => over = Some(Ok(Parting::Ended(ended))),
+                Ok(Shown::Ended(ended)) => over = Some(Ok(End::exited(worker, *ended))),
                 Ok(_) => {}
-                Err(error) => over = Some(Err(worker.fault(error))),
+                Err(error) => over = Some(Err(worker.error(error))),
             }
         }
-        match if is_read { written.and(glass.flush().await) } else { written } {
+        match if is_read { written.and(writer.flush().await) } else { written } {
             Ok(()) => {}
-            Err(_) if glass.is_terminal() => return Ok(Parting::Left(Leaving::HungUp)),
+            Err(_) if writer.is_terminal() => return Ok(End::Left(Leaving::HungUp)),
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                return Err(Fault::cannot("pass the worker's output on")(error));
+                return Err(Error::cannot("pass the worker's output on")(error));
             }
-            Err(_) if role == Role::Viewer => return Ok(Parting::Left(Leaving::Unread)),
+            Err(_) if role == Role::Viewer => return Ok(End::Left(Leaving::Unread)),
             Err(_) => {
                 is_read = false;
-                mention(
-                    app,
-                    worker,
-                    worker.route.host.close_output(&worker.id, Stream::Stdout).await,
-                );
+                note_unless_ended(app.client.close_output(worker, Stream::Stdout).await);
             }
         }
         if let Some(over) = over {
@@ -144,12 +141,12 @@ async fn show(
     }
 }
 
-async fn watch_size(typed: &mpsc::Sender<Typed>) -> Result<Infallible, Fault> {
+async fn watch_size(typed: &mpsc::Sender<Typed>) -> Result<Infallible> {
     let mut changes = listen_for(SignalKind::window_change())?;
     loop {
         // The first round catches a change between attaching and listening.
         if let Some(size) = os::terminal_size() {
-            typed.send(Typed::Resized(size)).await.map_err(Fault::cannot("pass a size on"))?;
+            typed.send(Typed::Resized(size)).await.map_err(Error::cannot("pass a size on"))?;
         }
         changes.recv().await;
     }

@@ -17,10 +17,10 @@ use tokio::sync::watch;
 
 use super::streams;
 use crate::app::App;
-use crate::fault::Fault;
+use exeunt_client::{Error, Result};
 
 /// How long a terminal that has stopped reading can keep us from leaving.
-const LEAVING_PATIENCE: Duration = Duration::from_secs(3);
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
 /// What the blocking pool has been given cannot be taken back.
 const MAX_WRITE: usize = 64 << 10;
 
@@ -33,10 +33,10 @@ pub(super) struct RawMode {
 
 impl RawMode {
     /// `None` if our input is no terminal.
-    pub(super) fn enter(app: &App) -> Result<Option<Self>, Fault> {
+    pub(super) fn enter(app: &App) -> Result<Option<Self>> {
         let Ok(before) = tcgetattr(io::stdin()) else { return Ok(None) };
         let raw = Self { before, is_lent: watch::Sender::new(false), sink: app.sink.clone() };
-        raw.set().map_err(Fault::cannot("set up the terminal"))?;
+        raw.set().map_err(Error::cannot("set up the terminal"))?;
         app.sink.mute_stderr(true);
         Ok(Some(raw))
     }
@@ -79,26 +79,26 @@ impl Drop for RawMode {
 }
 
 /// Our output, and what it would take to undo what has been written to it.
-pub(super) struct Glass {
+pub(super) struct TerminalWriter {
     file: Box<dyn AsyncWrite + Unpin>,
     /// Absent if it is no terminal.
     leave: Option<Leave>,
     at_line_start: bool,
     title_is_saved: bool,
-    /// What is left to write of an undoing. It goes first, and is never dropped.
-    owed: VecDeque<u8>,
+    /// Our own sequences that are still to be written. They go first, and are never dropped.
+    control: VecDeque<u8>,
     pending: VecDeque<u8>,
 }
 
-impl Glass {
-    pub(super) fn open(app: &App) -> Result<Self, Fault> {
+impl TerminalWriter {
+    pub(super) fn open(app: &App) -> Result<Self> {
         let stream = streams::output(app);
         Ok(Self {
-            file: streams::display(stream).map_err(Fault::cannot("use a standard stream"))?,
+            file: streams::display(stream).map_err(Error::cannot("use a standard stream"))?,
             leave: stream.is_terminal().then(Leave::new),
             at_line_start: true,
             title_is_saved: false,
-            owed: VecDeque::new(),
+            control: VecDeque::new(),
             pending: VecDeque::new(),
         })
     }
@@ -128,28 +128,28 @@ impl Glass {
     pub(super) async fn reset(&mut self) -> io::Result<bool> {
         self.flush().await?;
         self.undo();
-        Ok(!self.owed.is_empty())
+        Ok(!self.control.is_empty())
     }
 
     /// Puts the cursor where somebody else can write a line.
     pub(super) async fn start_line(&mut self) -> io::Result<()> {
         self.flush().await?;
         if self.is_terminal() && !mem::replace(&mut self.at_line_start, true) {
-            self.owed.extend(b"\r\n");
+            self.control.extend(b"\r\n");
         }
         self.flush().await
     }
 
     /// Finishes their line, which a raw terminal does not.
     pub(super) async fn return_carriage(&mut self) -> io::Result<()> {
-        self.owed.extend(self.is_terminal().then_some(b'\r'));
+        self.control.extend(self.is_terminal().then_some(b'\r'));
         self.flush().await
     }
 
     /// If this is cancelled, the next call goes on where it was.
     pub(super) async fn flush(&mut self) -> io::Result<()> {
         let file = &mut self.file;
-        file.write_all_buf(&mut self.owed).await?;
+        file.write_all_buf(&mut self.control).await?;
         while let (next @ [_, ..], _) = self.pending.as_slices() {
             let len = file.write(&next[..next.len().min(MAX_WRITE)]).await?;
             let &last = next[..len].last().ok_or(io::ErrorKind::WriteZero)?;
@@ -167,15 +167,15 @@ impl Glass {
             self.pending.clear();
             self.undo();
             if to_speak && !self.at_line_start {
-                self.owed.extend(b"\r\n");
+                self.control.extend(b"\r\n");
             }
         }
-        let flushed = tokio::time::timeout(LEAVING_PATIENCE, self.flush()).await;
+        let flushed = tokio::time::timeout(LEAVE_TIMEOUT, self.flush()).await;
         ignore(flushed.map_err(io::Error::from).flatten(), "the terminal has stalled or hung up");
     }
 
     fn undo(&mut self) {
-        self.owed.extend(self.leave.iter_mut().flat_map(Leave::undo));
+        self.control.extend(self.leave.iter_mut().flat_map(Leave::undo));
         self.title_is_saved = false;
     }
 }

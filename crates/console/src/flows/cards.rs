@@ -2,8 +2,9 @@
 
 use std::env;
 
+use exeunt_client::{Io, Launch};
 use exeunt_detached::{Failure, OperationId, describe};
-use exeunt_host::{HostError, Start, Worker};
+use exeunt_host::Worker;
 use exeunt_recovery::HostName;
 
 use super::Shell;
@@ -31,7 +32,7 @@ impl Shell {
     }
 
     async fn see_out(&self, card: OperationId) -> Result<Ran, Failure> {
-        let host = self.host(&HostName::new(LOCAL))?;
+        let host = &*self.host(&HostName::new(LOCAL))?;
         let asked = self
             .update(|state| state.card(card).map(|it| (it.command.clone(), it.directory.clone())));
         let Some((command, directory)) = asked else {
@@ -39,13 +40,14 @@ impl Shell {
         };
         let program =
             env::var_os("SHELL").filter(|it| !it.is_empty()).unwrap_or_else(|| "sh".into());
-        let started = async {
-            host.start(Start::new(program)?.args(["-c", &command]).cwd(directory).pipes()).await
-        };
-        let id = match started.await {
-            Ok(started) => started.worker.id,
-            Err(HostError::StartUnknown { id, .. }) => id,
-            Err(refusal) => return Ok(Ran::Not(Failure::new(refusal))),
+        let launch = Launch::new([program, "-c".into(), command.into()]);
+        let launch = Launch { cwd: Some(directory), io: Io::Pipes, ..launch };
+        let id = match self.ports.client.start(&launch, None).await {
+            Ok(started) => started.worker.target.id().ok_or_else(|| Failure::new("it has no id"))?,
+            Err(error) => match error.id().filter(|_| error.is_in_doubt()) {
+                Some(id) => id.parse().map_err(Failure::new)?,
+                None => return Ok(Ran::Not(Failure::new(error))),
+            },
         };
 
         let look = || async {

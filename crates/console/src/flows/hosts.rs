@@ -3,7 +3,6 @@
 use std::collections::{HashMap, VecDeque};
 use std::convert::Infallible;
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use exeunt_detached::{Failure, describe, ignore};
@@ -29,9 +28,9 @@ const CLOSED_DISPATCHES: usize = 200;
 
 impl Shell {
     pub(super) fn follow_hosts(&self) {
-        for (name, host) in &self.ports.hosts {
-            let (shell, name, host) = (self.clone(), name.clone(), Arc::clone(host));
-            self.detach("follow a host", async move { shell.keep_following(&name, &*host).await });
+        for name in self.ports.host_names() {
+            let shell = self.clone();
+            self.detach("follow a host", async move { shell.keep_following(&name, &*shell.host(&name)?).await });
         }
         self.read_ledger();
     }
@@ -46,7 +45,7 @@ impl Shell {
         let shell = self.clone();
         let logging_in = async move {
             let loan = shell.stage.borrow().await.map_err(Failure::new)?;
-            shell.ports.surroundings.log_in(&host).await.map_err(Failure::new)?;
+            shell.ports.client.log_in(Some(&host.as_str().parse().map_err(Failure::new)?)).await.map_err(Failure::new)?;
             drop((loan, flight));
             shell.refresh();
             Ok(())

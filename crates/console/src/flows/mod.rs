@@ -9,11 +9,11 @@ mod tasks;
 mod workers;
 mod writes;
 
-use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use exeunt_attach::{TaskId, Tasks};
+use exeunt_client::Client;
 use exeunt_detached::{Cancel, Cancelled, Failure, Handlers, Runner, SingleFlight, Work};
 use exeunt_host::Host;
 use exeunt_recovery::{Coordinator, HostName};
@@ -28,10 +28,17 @@ use crate::tty::Stage;
 use crate::{Editor, Surroundings};
 
 pub(crate) struct Ports {
-    pub hosts: BTreeMap<HostName, Arc<dyn Host>>,
+    pub client: Client,
+    /// The client's, for reading and for waiting under a hold.
     pub tasks: Tasks,
     pub surroundings: Box<dyn Surroundings>,
     pub editor: Option<Editor>,
+}
+
+impl Ports {
+    fn host_names(&self) -> impl Iterator<Item = HostName> {
+        self.client.hosts().names().map(|name| HostName::new(name.as_str()))
+    }
 }
 
 #[derive(Clone)]
@@ -61,15 +68,20 @@ impl Deref for Shell {
 }
 
 impl Shell {
-    pub(crate) fn new(runner: Runner, ports: Ports, stage: Stage) -> Self {
+    pub(crate) fn new(runner: Runner, mut ports: Ports, stage: Stage) -> Self {
         Self(Arc::new_cyclic(|shared: &std::sync::Weak<Shared>| {
-            let shared = shared.clone();
+            let (shared, warned) = (shared.clone(), shared.clone());
+            ports.client = ports.client.on_warning(move |warning| {
+                if let Some(shell) = warned.upgrade().map(Self) {
+                    shell.update(|state| state.notify(Tone::Doubt, warning));
+                }
+            });
             let tell_user = move |label: &str, fault: &Failure| {
                 if let Some(shell) = shared.upgrade().map(Self) {
                     shell.update(|state| state.failed(&format!("cannot {label}"), fault));
                 }
             };
-            let mut state = State::new(ports.hosts.keys().cloned());
+            let mut state = State::new(ports.host_names());
             state.turns_outlive_exit = ports.tasks.turns_outlive_waits();
             Shared {
                 state: Mutex::new(state),
@@ -186,13 +198,13 @@ impl Shell {
             .on_error(move |fault| landing(Err(fault)))
     }
 
-    fn host(&self, name: &HostName) -> Result<&dyn Host, Failure> {
-        let host = self.ports.hosts.get(name).map(Arc::as_ref);
-        host.ok_or_else(|| Failure::new(format!("there is no route to {name}")))
+    fn host(&self, name: &HostName) -> Result<Arc<dyn Host>, Failure> {
+        let name = name.as_str().parse().map_err(Failure::new)?;
+        self.ports.client.hosts().get(Some(&name)).map_err(Failure::new)
     }
 
     async fn coordinator(&self) -> Result<Option<Coordinator>, Failure> {
-        self.ports.surroundings.ledger().await.map_err(Failure::new)
+        self.ports.client.coordinator_if_any().await.map_err(Failure::new)
     }
 }
 

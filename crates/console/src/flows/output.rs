@@ -61,7 +61,7 @@ impl Shell {
 
     async fn fill(&self, watch: &Watch) -> Result<(), Failure> {
         sleep(SETTLE).await;
-        let (host, id) = (self.host(&watch.at.host)?, &watch.at.id);
+        let (host, id) = (&*self.host(&watch.at.host)?, &watch.at.id);
         let look = || async {
             let page = match watch.extent {
                 Extent::Screen => match host.screen(id).await {

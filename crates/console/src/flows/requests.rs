@@ -61,7 +61,7 @@ impl Shell {
         let (shell, proposed) = (self.clone(), fork.child());
         let forking = async move {
             failpoint::reach("fork").await.map_err(Failure::new)?;
-            let outcome = shell.ports.tasks.fork(fork).await;
+            let outcome = shell.ports.client.fork(fork).await.map_err(Failure::new)?.outcome;
             let child = match outcome.child() {
                 Some(&child) => report(shell.task(child).await, "read a fork"),
                 None => None,
@@ -101,10 +101,10 @@ impl Shell {
     }
 
     pub(super) fn answer(&self, question: Question, response: Response) {
-        let tasks = self.ports.tasks.clone();
+        let client = self.ports.client.clone();
         let answering = async move {
             failpoint::reach("answer").await.map_err(Failure::new)?;
-            tasks.answer(question.task, Some(question.id), response).await.map_err(Failure::new)
+            client.answer(question.task, Some(question.id), response).await.map_err(Failure::new)
         };
         self.see_through("answer a question", answering, |state, answered| {
             answered.err().inspect(|fault| state.failed("the answer was not taken", fault));
@@ -112,31 +112,27 @@ impl Shell {
     }
 
     pub(super) fn interrupt(&self, task: TaskId) {
-        let tasks = self.ports.tasks.clone();
-        let interrupting = async move { tasks.interrupt(task, None).await.map_err(Failure::new) };
+        let client = self.ports.client.clone();
+        let interrupting = async move { client.interrupt(task, None).await.map_err(Failure::new) };
         self.see_through("interrupt a turn", interrupting, |state, interrupted| {
             interrupted.err().inspect(|fault| state.failed("cannot interrupt", fault));
         });
     }
 
-    /// A task ends as cancelled only once somebody executes it.
     pub(super) fn cancel(&self, task: TaskId) {
-        let tasks = self.ports.tasks.clone();
-        let cancelling = async move { tasks.cancel(task).await.map_err(Failure::new) };
-        self.see_through("cancel a task", cancelling, move |state, marked| {
-            match marked.as_deref() {
-                Ok([]) => state.notify(Tone::Plain, "the task had finished"),
-                Ok(_) => state.drive(task),
-                Err(fault) => state.failed("cannot cancel the task", fault),
-            }
+        let client = self.ports.client.clone();
+        let cancelling = async move { client.cancel_task(task).await.map_err(Failure::new) };
+        self.see_through("cancel a task", cancelling, move |state, cancelled| match cancelled {
+            Ok(_) => state.drive(task),
+            Err(fault) => state.failed("cannot cancel the task", &fault),
         });
     }
 
     pub(super) fn forget(&self, ids: Vec<TaskId>) {
-        let tasks = self.ports.tasks.clone();
+        let client = self.ports.client.clone();
         let removing = async move {
             for &id in &ids {
-                tasks.remove(id).await.map_err(Failure::new)?;
+                client.remove_task(id, false).await.map_err(Failure::new)?;
             }
             Ok(ids.len())
         };
@@ -150,9 +146,9 @@ impl Shell {
     pub(crate) async fn save_models(self) -> Result<(), Failure> {
         let _turn_guard = self.saving.lock().await;
         while let Some(setup) = self.read(|state| state.unsaved.front().cloned()) {
-            let saved = self.ports.surroundings.save_model(&setup.plan).await;
+            let saved = self.ports.client.remember_model(&setup.plan).await;
             saved.map_err(|fault| {
-                Failure::new(format!("the choice of model is not saved: {}", describe(&*fault)))
+                Failure::new(format!("the choice of model is not saved: {}", describe(&fault)))
             })?;
             self.update(|state| state.unsaved.pop_front());
         }
@@ -162,7 +158,7 @@ impl Shell {
     pub(super) fn recall_draft(&self) {
         let shell = self.clone();
         let recalling =
-            async move { shell.ports.surroundings.take_draft().await.map_err(Failure::new) };
+            async move { shell.ports.client.take_draft().await.map_err(Failure::new) };
         self.see_through("recall the draft", recalling, |state, draft| match draft {
             Ok(draft) => state.draft.change(|typed| typed.insert_str(0, &draft)),
             Err(fault) => state.failed("cannot recall the last draft", &fault),

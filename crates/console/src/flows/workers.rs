@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use exeunt_client::{Stopped, SweepOutcome, Swept};
 use exeunt_detached::Failure;
 use exeunt_host::DEFAULT_GRACE;
 use exeunt_host::evidence::Incarnation;
-use exeunt_recovery::{Abandoned, Coordinator, Dispatch, Outcome, Swept, View};
+use exeunt_recovery::{Dispatch, View};
 use rustix::process::{Signal, kill_current_process_group};
 
 use super::Shell;
@@ -30,55 +31,42 @@ impl Shell {
         });
     }
 
-    async fn stop(&self, Entry { at, dispatch, .. }: &Entry) -> Result<&'static str, Failure> {
-        if let Some(dispatch) = dispatch.as_ref().filter(|it| it.state().is_open()) {
-            let stopped = self.ledger().await?.stop(dispatch, DEFAULT_GRACE).await;
-            let stopped = stopped.map_err(Failure::new)?;
-            self.settled(stopped.swept)?;
-            return stopped.failure.map_or(Ok("stopped"), Err);
-        }
-        let worker =
-            self.host(&at.host)?.stop(&at.id, DEFAULT_GRACE).await.map_err(Failure::new)?;
-        let (left, verdict) = (worker.survivors.len(), worker.verdict.clone());
-        let is_whole = !worker.survivors_unlisted;
-        self.update(|state| state.change_fleet(|fleet| fleet.seen(&at.host, worker)));
-        match (verdict.ending(), left) {
-            (Some(_), 0) if is_whole => Ok("stopped"),
-            (Some(_), 0) => Err(Failure::new("it has ended, and may have left something running")),
-            (Some(_), _) => Err(Failure::new(format!("it has ended, and left {left} running"))),
-            (None, _) => Err(Failure::new("it is not known to have ended")),
+    async fn stop(&self, Entry { at, .. }: &Entry) -> Result<&'static str, Failure> {
+        let stopped = self.ports.client.stop(&at.target(), DEFAULT_GRACE).await;
+        let Stopped { worker, dispatch, .. } = stopped.map_err(Failure::new)?;
+        let is_settled = dispatch.map(|swept| self.settled(swept)).transpose()?.is_some();
+        match (worker.exit(), worker.survivors.len()) {
+            (None, _) if !is_settled => Err(Failure::new(format!("it is not known to have ended: {}", worker.state()))),
+            (_, 0) if !worker.survivors_unlisted => Ok("stopped"),
+            (_, 0) => Err(Failure::new("it has ended, and may have left something running")),
+            (_, left) => Err(Failure::new(format!("it has ended, and left {left} running"))),
         }
     }
 
     /// A dispatch is settled first, so that its receipt is never lost to the ledger.
-    async fn remove(&self, Entry { at, dispatch, .. }: &Entry) -> Result<&'static str, Failure> {
-        if let Some(dispatch) = dispatch.as_ref().filter(|it| it.state().is_open()) {
-            self.settled(self.ledger().await?.sweep_one(dispatch).await)?;
+    async fn remove(&self, entry: &Entry) -> Result<&'static str, Failure> {
+        let (client, target) = (&self.ports.client, entry.at.target());
+        if entry.open_dispatch().is_some() {
+            self.settled(client.recover_one(&target).await.map_err(Failure::new)?)?;
         }
-        self.host(&at.host)?.remove(&at.id, false).await.map_err(Failure::new)?;
-        self.update(|state| state.change_fleet(|fleet| fleet.dismiss(&at.id)));
+        client.remove(&target, false).await.map_err(Failure::new)?;
+        self.update(|state| state.change_fleet(|fleet| fleet.dismiss(&entry.at.id)));
         Ok("removed")
     }
 
-    async fn abandon(&self, entry: &Entry) -> Result<&'static str, Failure> {
-        let dispatch = entry.dispatch.as_ref().ok_or_else(|| Failure::new("it is no dispatch"))?;
-        let by = self.ports.surroundings.operator();
-        let abandoned = self.ledger().await?.abandon(dispatch, by, None).await;
-        let (dispatch, words) = match abandoned.map_err(Failure::new)? {
-            Abandoned::Now(dispatch) => (dispatch, "abandoned; no signal was sent"),
-            Abandoned::Already(dispatch) => (dispatch, "it was abandoned already"),
-            Abandoned::Settled(dispatch) => (dispatch, "it is settled, so nothing was abandoned"),
-        };
-        self.update(|state| state.change_fleet(|fleet| fleet.stored(dispatch)));
-        Ok(words)
+    async fn abandon(&self, Entry { at, .. }: &Entry) -> Result<&'static str, Failure> {
+        let abandoned = self.ports.client.abandon(&at.target(), None).await.map_err(Failure::new)?;
+        self.update(|state| state.change_fleet(|fleet| fleet.stored(abandoned.dispatch.0)));
+        Ok(if abandoned.already { "it was abandoned already" } else { "abandoned; no signal was sent" })
     }
 
-    fn settled(&self, Swept { dispatch, outcome, .. }: Swept) -> Result<(), Failure> {
-        self.update(|state| state.change_fleet(|fleet| fleet.stored(dispatch)));
+    fn settled(&self, swept: Swept) -> Result<(), Failure> {
+        let (outcome, detail) = (swept.outcome, swept.detail());
+        self.update(|state| state.change_fleet(|fleet| fleet.stored(swept.dispatch.0)));
         match outcome {
-            Outcome::Settled => Ok(()),
-            Outcome::Adopted => Err(Failure::new("it is live")),
-            Outcome::Deferred(why) => Err(Failure::new(why)),
+            SweepOutcome::Settled => Ok(()),
+            SweepOutcome::Adopted => Err(Failure::new("it is live")),
+            SweepOutcome::Deferred => Err(Failure::new(detail)),
         }
     }
 
@@ -89,7 +77,7 @@ impl Shell {
         let attaching = async move {
             let loan = shell.stage.borrow().await.map_err(Failure::new)?;
             let parting =
-                shell.ports.surroundings.attach(&at.host, &at.id).await.map_err(Failure::new);
+                shell.ports.surroundings.attach(&at.target()).await.map_err(Failure::new);
             drop((loan, flight));
             parting
         };
@@ -115,14 +103,10 @@ impl Shell {
     pub(super) fn sweep(&self, dispatch: Dispatch) {
         let (shell, asked) = (self.clone(), dispatch.clone());
         let sweeping = async move {
-            let coordinator = shell.ledger().await?.with_view(Arc::new(Panes(shell.clone())));
-            Ok(coordinator.sweep_one(&dispatch).await)
+            let coordinator = shell.coordinator().await?.ok_or_else(|| Failure::new("there is no ledger"))?;
+            Ok(coordinator.with_view(Arc::new(Panes(shell))).sweep_one(&dispatch).await)
         };
         self.own("open a pane", sweeping, move |state, swept| state.swept(&asked, swept));
-    }
-
-    async fn ledger(&self) -> Result<Coordinator, Failure> {
-        self.coordinator().await?.ok_or_else(|| Failure::new("there is no ledger"))
     }
 }
 

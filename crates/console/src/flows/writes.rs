@@ -1,31 +1,12 @@
 //! Landing a message: in a task's inbox, or as the prompt of a new task.
 
-use std::time::Duration;
-
-use exeunt_attach::{Error, MessageId, Spawn, TaskId, Wait};
+use exeunt_attach::{Spawn, TaskId};
+use exeunt_client::{Error, ErrorCode, Update};
 use exeunt_detached::{Failure, OperationId, describe};
 
 use super::Shell;
 use crate::failpoint;
 use crate::state::{Fate, Letter};
-
-/// How long a message waits for a task that is settling, in order to continue it.
-const SETTLING: Duration = Duration::from_secs(5);
-
-/// Why a write is not known to have landed.
-enum Miss {
-    Refused(String),
-    Unknown(Failure),
-}
-
-impl From<Error> for Miss {
-    fn from(error: Error) -> Self {
-        match error.may_have_landed() {
-            true => Self::Unknown(Failure::new(error)),
-            false => Self::Refused(describe(&error).into()),
-        }
-    }
-}
 
 impl Shell {
     /// The work fails, panics or is dropped only where nobody can say what became of the message.
@@ -34,8 +15,8 @@ impl Shell {
         let writing = async move {
             let task = match shell.land(id).await {
                 Ok(task) => task,
-                Err(Miss::Refused(why)) => return Ok(Fate::Refused(why)),
-                Err(Miss::Unknown(fault)) => return Err(fault),
+                Err(error) if error.is_in_doubt() => return Err(Failure::new(error)),
+                Err(error) => return Ok(Fate::Refused(error.to_string())),
             };
             failpoint::reach("written").await.map_err(Failure::new)?;
             Ok(Fate::Landed(shell.task(task).await?.into()))
@@ -45,43 +26,24 @@ impl Shell {
         });
     }
 
-    async fn land(&self, id: OperationId) -> Result<TaskId, Miss> {
-        let tasks = &self.ports.tasks;
-        let checked =
-            || self.read(|state| state.letter(id)).map_err(|why| Miss::Refused(why.into()));
-        failpoint::reach("write").await.map_err(|fault| Miss::Refused(fault.to_string()))?;
+    async fn land(&self, id: OperationId) -> Result<TaskId, Error> {
+        let client = &self.ports.client;
+        let refused = |why: String| Error::new(ErrorCode::Invalid, why);
+        let checked = || self.read(|state| state.letter(id)).map_err(|why| refused(why.into()));
+        failpoint::reach("write").await.map_err(|fault| refused(fault.to_string()))?;
 
         let Letter { text, task, setup, interrupts } = checked()?;
         let spawn = Spawn::new(text.clone(), setup.plan, setup.workspace);
-        let Some(task) = task else { return Ok(tasks.spawn(spawn).await?) };
-        match tasks.send(task, text).await {
-            Ok(message) if interrupts => self.make_way(task, message).await,
-            Ok(_) => {}
-            Err(Error::Finished(_) | Error::Settling(_)) => {
-                // If it does not finish in time, the spawn says so.
-                tasks.wait(task, Wait::new().passive().timeout(SETTLING)).await?.done();
-                checked()?;
-                return Ok(tasks.spawn(spawn.continuing(task)).await?);
+        let Some(task) = task else { return Ok(self.ports.tasks.spawn(spawn).await?) };
+        match client.send_or_continue(task, text, || checked().map(|_| spawn)).await? {
+            Update::Continued(sequel) => return Ok(sequel),
+            Update::Sent(message) if interrupts => {
+                if let Err(error) = client.interrupt_before(task, message).await {
+                    self.update(|state| state.failed("sent, but the turn goes on", &Failure::new(error)));
+                }
             }
-            Err(error) => return Err(error.into()),
+            Update::Sent(_) => {}
         }
         Ok(task)
-    }
-
-    /// Interrupts the turn that is ahead of a message, and never that message's own.
-    async fn make_way(&self, task: TaskId, message: MessageId) {
-        let tasks = &self.ports.tasks;
-        let interrupted = async {
-            match tasks.status(task).await?.in_flight.filter(|&running| running < message) {
-                Some(running) => tasks.interrupt(task, Some(running)).await.map(drop),
-                None => Ok(()),
-            }
-        };
-        match interrupted.await {
-            Ok(()) | Err(Error::NoTurn(_) | Error::Finished(_)) => {}
-            Err(error) => self.update(|state| {
-                state.failed("sent, but the turn goes on", &Failure::new(error));
-            }),
-        }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
+use exeunt_client::Target;
 use exeunt_host::evidence::{Ending, Incarnation, Reason, Receipt, Verdict, WorkerId};
 use exeunt_host::screen::State as Reported;
 use exeunt_host::supervisor::Signal;
@@ -18,6 +19,13 @@ use crate::text::quoted;
 pub(crate) struct Located {
     pub host: HostName,
     pub id: WorkerId,
+}
+
+impl Located {
+    /// A host whose stored name is none here has no route. Its id alone still finds the dispatch.
+    pub(crate) fn target(&self) -> Target {
+        Target::of(self.host.as_str().parse().ok().as_ref(), &self.id)
+    }
 }
 
 impl fmt::Display for Located {

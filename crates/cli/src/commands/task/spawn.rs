@@ -1,4 +1,4 @@
-//! `exeunt task spawn`
+//! `exeunt task run` and `exeunt task spawn`
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -6,16 +6,15 @@ use std::time::Duration;
 
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-use exeunt_attach::{Error, Plan, Spawn, State, TaskId, Tasks};
+use exeunt_client::attach::{State, TaskId};
+use exeunt_client::{Error, Result, TaskRequest};
 
-use super::choices::Choices;
 use super::hyphens::has_text_with_hyphen;
-use super::json::TaskLine;
-use super::wait::{Manner, Results};
-use super::{about, background, text_or_stdin};
+use super::wait::{Results, WaitArgs};
+use super::{PlanArgs, text_or_stdin};
 use crate::app::App;
 use crate::commands::duration;
-use crate::fault::Fault;
+use crate::out::note;
 use crate::status::Status;
 
 /// Spawn a task, wait for it, and print its result
@@ -29,11 +28,11 @@ Examples:
   exeunt task run --agent claude --approve prompt --allow 'git status*' 'fix the flaky test'
   git diff | exeunt task run --agent codex --quiet - > review.md
   exeunt task run 'hello' -- tr a-z A-Z")]
-pub(super) struct Running {
+pub(crate) struct Run {
     #[command(flatten)]
     request: Request,
     #[command(flatten)]
-    manner: Manner,
+    waiting: WaitArgs,
 }
 
 /// Record a task and print its id. Nothing runs until somebody waits for it
@@ -46,7 +45,7 @@ Examples:
   exeunt task spawn --wait 'hello' -- tr a-z A-Z
   exeunt task spawn --background --agent claude --approve prompt 'fix the build'
   exeunt task spawn --wait --continue \"$id\" 'now add a test'")]
-pub(super) struct Spawning {
+pub(crate) struct Spawn {
     /// Also wait for it, and exit as `task wait` does
     #[arg(long)]
     wait: bool,
@@ -56,7 +55,7 @@ pub(super) struct Spawning {
     #[command(flatten)]
     request: Request,
     #[command(flatten)]
-    manner: Manner,
+    waiting: WaitArgs,
 }
 
 #[derive(Debug, Args)]
@@ -77,7 +76,7 @@ struct Request {
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     deadline: Option<Duration>,
     #[command(flatten)]
-    choices: Choices,
+    plan: PlanArgs,
     /// The first message, or - for standard input
     #[arg(allow_hyphen_values = has_text_with_hyphen())]
     prompt: String,
@@ -86,41 +85,31 @@ struct Request {
     command: Vec<String>,
 }
 
-impl Running {
-    pub(super) async fn run(self, app: &App, tasks: &Tasks) -> Result<Status, Fault> {
-        let id = self.request.spawn(app, tasks).await??;
-        app.out.note(format_args!("task {id}"));
-        self.manner.outcome(app, tasks, id, Results::Stdout).await
+impl Run {
+    pub(super) async fn run(self, app: &App) -> Result<Status> {
+        let id = self.request.spawn(app).await?;
+        note(format_args!("task {id}"));
+        self.waiting.outcome(app, id, Results::Stdout).await
     }
 }
 
-impl Spawning {
-    pub(super) async fn run(self, app: &App, tasks: &Tasks) -> Result<Status, Fault> {
-        let (wait, in_background, manner) = (self.wait, self.background, self.manner);
-        if !wait && manner != Manner::default() {
-            return Err(Fault::usage("--timeout and --quiet need --wait"));
+impl Spawn {
+    pub(super) async fn run(self, app @ App { client, out, .. }: &App) -> Result<Status> {
+        if !self.wait && self.waiting != WaitArgs::default() {
+            return Err(Error::usage("--timeout and --quiet need --wait"));
         }
-        let spawned = self.request.spawn(app, tasks).await?;
-        if let (Err(Error::Unconfirmed { task, .. }), false) = (&spawned, app.out.is_json()) {
-            app.out.words(task)?;
-        }
-        let id = spawned?;
-        let exists = |fault: Fault| fault.and(format_args!("task {id} is recorded")).about(id);
-        match app.out.is_json() {
-            true => app.out.json(&TaskLine::of(&tasks.status(id).await.map_err(about(id))?)),
-            false => app.out.words(id),
-        }
-        .map_err(exists)?;
+        let id = self.request.spawn(app).await.map_err(|error| out.id_if_in_doubt(error))?;
+        let exists = |error: Error| error.and(format_args!("task {id} is recorded")).about(id);
+        if out.is_json { out.json(&client.task(id).await?) } else { out.words(id) }.map_err(exists)?;
 
-        if in_background {
-            let started = background(app).map_err(exists)?.start(id).await;
-            started.map_err(|error| exists(Fault::of_host(None, error)))?;
-        } else if wait {
-            return manner.outcome(app, tasks, id, Results::Stderr).await;
-        } else if io::stderr().is_terminal() && !app.out.is_json() {
+        if self.background {
+            client.execute_in_background(id).await.map_err(exists)?;
+        } else if self.wait {
+            return self.waiting.outcome(app, id, Results::Stderr).await;
+        } else if io::stderr().is_terminal() && !out.is_json {
             // A key may have given a task that is under way, or over.
-            if tasks.status(id).await.is_ok_and(|task| task.state == State::Resumable) {
-                app.out.note(format_args!("nothing runs yet; `exeunt task wait {id}` runs it"));
+            if client.task(id).await.is_ok_and(|task| task.status.state == State::Resumable) {
+                note(format_args!("nothing runs yet; `exeunt task wait {id}` runs it"));
             }
         }
         Ok(Status::DONE)
@@ -128,38 +117,9 @@ impl Spawning {
 }
 
 impl Request {
-    async fn spawn(mut self, app: &App, tasks: &Tasks) -> Result<Result<TaskId, Error>, Fault> {
-        let given = self.choices.base(&app.settings.agents, &self.command)?;
-        self.prompt = text_or_stdin(self.prompt).await?;
-        let Some(id) = self.continues else {
-            let plan = given.ok_or_else(|| Fault::usage("give --agent or CMD"))?;
-            return Ok(tasks.spawn(self.request(plan, ".".into())).await);
-        };
-        let after = |source: exeunt_attach::Status| {
-            self.request(given.clone().unwrap_or(source.plan), source.workspace)
-        };
-        let mut refusal = match tasks.status(id).await {
-            Ok(source) => return Ok(tasks.spawn(after(source)).await),
-            Err(error @ Error::NotFound(_)) if self.key.is_some() => error,
-            Err(error) => return Err(about(id)(error)),
-        };
-        // This may be a retry, and then the first attempt's task has what the source had.
-        for sequel in tasks.list().await?.tasks.into_iter().filter(|it| it.continues == Some(id)) {
-            match tasks.spawn(after(sequel)).await {
-                Ok(earlier) => return Ok(Ok(earlier)),
-                Err(Error::NotFound(_)) => {}
-                Err(error) => refusal = error,
-            }
-        }
-        Err(about(id)(refusal))
-    }
-
-    fn request(&self, plan: Plan, workspace: PathBuf) -> Spawn {
-        let plan = self.choices.clone().over(plan);
-        let mut spawn = Spawn::new(&self.prompt, plan, self.cwd.clone().unwrap_or(workspace));
-        spawn = self.key.iter().fold(spawn, Spawn::key);
-        spawn = self.continues.into_iter().fold(spawn, Spawn::continuing);
-        spawn = self.deadline.into_iter().fold(spawn, Spawn::deadline);
-        if self.detached { spawn.detached() } else { spawn }
+    async fn spawn(self, app: &App) -> Result<TaskId> {
+        let Self { key, cwd, detached, continues, deadline, .. } = self;
+        let (prompt, plan) = (text_or_stdin(self.prompt).await?, self.plan.into_options(self.command));
+        app.client.spawn_task(&TaskRequest { prompt, plan, key, cwd, detached, continues, deadline }).await
     }
 }

@@ -6,12 +6,12 @@ use std::mem;
 use std::sync::Arc;
 
 use anstyle::{AnsiColor, Style};
-use exeunt_attach::{Decision, Entry, Event, ToolState, Wait};
+use exeunt_client::attach::{Decision, Entry, Event, ToolState, Wait};
 use exeunt_detached::{escaped, ignore};
 use parking_lot::Mutex;
 
 use super::words;
-use crate::report::brief;
+use crate::words::brief;
 
 const ASIDE: Style = Style::new().dimmed();
 const PROMPT: Style = Style::new().bold();
@@ -56,7 +56,7 @@ impl Transcript {
             Event::TurnStarted { text, attempt, .. } => {
                 self.tools.clear();
                 let again = if *attempt > 1 { " (resumed)" } else { "" };
-                (Style::new().bold(), format!("> {}{again}", brief(text.trim().to_owned())))
+                (Style::new().bold(), format!("> {}{again}", brief(text)))
             }
             Event::TurnEnded { turn, stopped_by, .. } => {
                 self.ended_turn = Some(*turn);
@@ -91,7 +91,7 @@ impl Transcript {
             }
             Event::ToolUpdate { id, state: ToolState::Failed, output } => {
                 let title = self.tools.remove(id).unwrap_or_else(|| id.clone());
-                let failed = format!("[failed] {title} {}", brief(output.trim().to_owned()));
+                let failed = format!("[failed] {title} {}", brief(output));
                 (AnsiColor::Red.on_default(), failed.trim_end().to_owned())
             }
             Event::Asked { title, .. } => {

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
-use exeunt_attach::{Approver, Decision, Question, Response, async_trait};
+use exeunt_client::attach::{Approver, Decision, Question, Response, async_trait};
 use exeunt_detached::{escaped, ignore};
 use futures_util::FutureExt;
 use rustix::termios::{QueueSelector, tcflush};

@@ -1,17 +1,17 @@
-//! Tasks, messages and turns in plain words.
+//! Tasks, messages and turns as a person reads them.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime};
 
-use anstyle::{AnsiColor, Style};
-use exeunt_attach::{
-    Audit, AuditedCall, DecidedBy, Ending, Message, MessageState, Outcome, Plan, State, Status,
-    Step, StepState, StoppedBy, TaskId, ToolOutcome, TurnRecord, Usage,
+use anstyle::AnsiColor;
+use exeunt_client::attach::{
+    Audit, AuditedCall, DecidedBy, State, Status, Step, StepState, StoppedBy, ToolOutcome,
+    TurnRecord, Usage,
 };
+use exeunt_client::{MessageReport, TaskReport, TurnReport};
+use exeunt_exit_evidence::Timestamp;
 
-use super::json::{message_state, time};
-use crate::report::brief;
-use crate::report::table::{Cell, table};
+use crate::table::{Cell, Page, headed};
+use crate::words::{age, brief, dated, quoted};
 
 /// How many of its tool calls and of its changed files a task's page lists. The JSON has all.
 const ROWS_SHOWN: usize = 20;
@@ -24,14 +24,6 @@ pub(super) fn bound(bound: StoppedBy) -> &'static str {
         StoppedBy::Interrupt => "an interrupt",
         StoppedBy::Denial => "a denial",
         _ => "a limit of the executor's own",
-    }
-}
-
-pub(super) fn sentence(id: TaskId, outcome: &Outcome) -> String {
-    match outcome.ending {
-        Ending::Succeeded => format!("task {id} succeeded"),
-        Ending::Cancelled => format!("task {id} was cancelled"),
-        Ending::Failed => format!("task {id} failed: {}", outcome.error.as_deref().unwrap_or("")),
     }
 }
 
@@ -63,52 +55,41 @@ fn coloured_state(status: &Status) -> Cell {
     Cell::new(state(status), colour.on_default())
 }
 
-/// One fact a line.
-pub(super) fn page(status: &Status, children: &[TaskId], audit: &Audit) -> String {
-    let (outcome, plan) = (status.outcome.as_ref(), &status.plan);
-    let mut rows = vec![("id", status.id.to_string().into()), ("state", coloured_state(status))];
-    let mut add = |name, value: Option<String>| rows.extend(value.map(|it| (name, it.into())));
+pub(super) fn page(TaskReport { status, children, audit, .. }: &TaskReport) -> Page {
+    let (outcome, plan, mut page) = (status.outcome.as_ref(), &status.plan, Page::default());
+    page.add("id", [status.id]);
+    page.add_cell("state", coloured_state(status));
     for question in &status.questions {
-        add("question", Some(format!("{}: {}", question.id, question.title)));
-        question.detail.lines().for_each(|line| add("", Some(line.to_owned())));
+        page.add("question", [format!("{}: {}", question.id, question.title)]);
+        page.add("", question.detail.lines());
     }
-    add("retry", status.retry.as_ref().map(|it| format!("at {}: {}", time(it.until), it.cause)));
-    add("error", outcome.and_then(|outcome| outcome.error.clone()));
-    add("result", outcome.and_then(|outcome| outcome.result.as_deref().map(excerpt)));
-    add("prompt", Some(excerpt(&status.prompt)));
-    add("agent", plan.agent.clone());
-    add("command", Some(format!("{} ({})", command(plan), plan.executor)));
-    for (key, value) in &plan.options {
-        add("option", Some(format!("{key}={}", excerpt(value))));
-    }
-    plan.allow.iter().for_each(|pattern| add("allow", Some(pattern.to_string())));
-    plan.mcp.iter().for_each(|file| add("mcp", Some(file.display().to_string())));
-    add("workspace", Some(status.workspace.display().to_string()));
+    page.add("retry", status.retry.iter().map(|it| format!("at {}: {}", Timestamp::from(it.until), it.cause)));
+    page.add("error", outcome.and_then(|outcome| outcome.error.as_ref()));
+    page.add("result", outcome.and_then(|outcome| outcome.result.as_deref().map(brief)));
+    page.add("prompt", [brief(&status.prompt)]);
+    page.add("agent", &plan.agent);
+    page.add("command", [format!("{} ({})", quoted(&plan.command), plan.executor)]);
+    page.add("option", plan.options.iter().map(|(key, value)| format!("{key}={}", brief(value))));
+    page.add("allow", &plan.allow);
+    page.add("mcp", plan.mcp.iter().map(|file| file.display()));
+    page.add("workspace", [status.workspace.display()]);
     let inherited = Some(status.inherited_turns).filter(|&turns| turns > 0);
     let inherited = inherited.map(|turns| format!(", after {turns} inherited")).unwrap_or_default();
-    add("turns", Some(format!("{}{inherited}", status.turns)));
-    add("in flight", status.in_flight.map(String::from));
-    add(
-        "waiting",
-        (status.pending_messages > 0).then(|| count(status.pending_messages, "message")),
-    );
-    add("used", (status.usage != Usage::default()).then(|| used(status.usage)));
-    for (name, value) in audit_rows(audit) {
-        add(name, Some(value));
-    }
-    add("executor", status.holder.as_ref().map(|it| format!("pid {} on {}", it.pid, it.machine)));
-    add("spawned", Some(format!("{} ({} ago)", time(status.spawned_at), age(status.spawned_at))));
-    add("deadline", status.deadline.map(time));
-    add(
-        "finished",
-        outcome.map(|outcome| format!("{} ({} ago)", time(outcome.at), age(outcome.at))),
-    );
-    add("continues", status.continues.map(String::from));
-    add("fork of", status.forked_from.map(String::from));
+    page.add("turns", [format!("{}{inherited}", status.turns)]);
+    page.add("in flight", status.in_flight);
+    page.add("waiting", (status.pending_messages > 0).then(|| count(status.pending_messages, "message")));
+    page.add("used", (status.usage != Usage::default()).then(|| used(status.usage)));
+    audit.iter().for_each(|audit| add_audit(&mut page, audit));
+    page.add("executor", status.holder.iter().map(|it| format!("pid {} on {}", it.pid, it.machine)));
+    page.add("spawned", [dated(status.spawned_at.into())]);
+    page.add("deadline", status.deadline.map(Timestamp::from));
+    page.add("finished", outcome.map(|outcome| dated(outcome.at.into())));
+    page.add("continues", status.continues);
+    page.add("fork of", status.forked_from);
     let scope = if status.detached { " (detached)" } else { "" };
-    add("parent", status.parent.map(|parent| format!("{parent}{scope}")));
-    children.iter().for_each(|child| add("child", Some(child.to_string())));
-    table(rows.into_iter().map(|(name, value)| vec![name.to_owned().into(), value]).collect())
+    page.add("parent", status.parent.map(|parent| format!("{parent}{scope}")));
+    page.add("child", children.iter().flatten());
+    page
 }
 
 fn used(Usage { tokens, tool_calls, denials, cost, .. }: Usage) -> String {
@@ -118,9 +99,7 @@ fn used(Usage { tokens, tool_calls, denials, cost, .. }: Usage) -> String {
     Vec::from_iter(parts).join(", ")
 }
 
-fn audit_rows(
-    Audit { calls, files_changed, plan, incomplete, .. }: &Audit,
-) -> Vec<(&'static str, String)> {
+fn add_audit(page: &mut Page, Audit { calls, files_changed, plan, incomplete, .. }: &Audit) {
     let mut outcomes = BTreeMap::<_, u64>::new();
     calls.iter().for_each(|call| *outcomes.entry(call.outcome).or_default() += 1);
     let mut totals = Vec::from_iter(outcomes.iter().map(|(it, n)| format!("{n} {}", outcome(*it))));
@@ -129,15 +108,12 @@ fn audit_rows(
     } else if calls.len() > ROWS_SHOWN {
         totals.push(format!("the last {ROWS_SHOWN} of them below"));
     }
-    let mut rows = Vec::from_iter((!totals.is_empty()).then(|| ("tools", totals.join(", "))));
-    let last = &calls[calls.len().saturating_sub(ROWS_SHOWN)..];
-    rows.extend(last.iter().map(|call| ("", audited(call))));
-    rows.extend(files_changed.iter().take(ROWS_SHOWN).map(|file| ("changed", file.clone())));
-    if files_changed.len() > ROWS_SHOWN {
-        rows.push(("changed", format!("and {} more", files_changed.len() - ROWS_SHOWN)));
-    }
-    rows.extend(plan.iter().map(|it| ("plan", step(it))));
-    rows
+    page.add("tools", (!totals.is_empty()).then(|| totals.join(", ")));
+    page.add("", calls[calls.len().saturating_sub(ROWS_SHOWN)..].iter().map(audited));
+    page.add("changed", files_changed.iter().take(ROWS_SHOWN));
+    let more = files_changed.len().saturating_sub(ROWS_SHOWN);
+    page.add("changed", (more > 0).then(|| format!("and {more} more")));
+    page.add("plan", plan.iter().map(step));
 }
 
 fn audited(call: &AuditedCall) -> String {
@@ -150,7 +126,7 @@ fn audited(call: &AuditedCall) -> String {
         Some(DecidedBy::Stop) => ", as the turn stopped",
         Some(_) | None => "",
     };
-    let what = excerpt(call.command.as_ref().unwrap_or(&call.title));
+    let what = brief(call.command.as_ref().unwrap_or(&call.title));
     format!("{what} ({}{by})", outcome(call.outcome))
 }
 
@@ -169,66 +145,39 @@ pub(super) fn step(Step { text, state }: &Step) -> String {
         StepState::InProgress => '>',
         StepState::Completed => 'x',
     };
-    format!("[{mark}] {}", excerpt(text))
+    format!("[{mark}] {}", brief(text))
 }
 
-pub(super) fn listing(tasks: &[Status]) -> String {
-    let row = |task: &Status| {
-        let (turns, prompt) =
-            ((task.inherited_turns + task.turns).to_string(), excerpt(&task.prompt));
-        let (id, age) = (task.id.to_string(), age(task.spawned_at));
-        [id.into(), coloured_state(task), age.into(), turns.into(), prompt.into()]
+pub(super) fn listing(tasks: &[TaskReport]) -> String {
+    let row = |TaskReport { status: task, .. }: &TaskReport| {
+        let (turns, age) = ((task.inherited_turns + task.turns).to_string(), age(task.spawned_at.into()));
+        [task.id.to_string().into(), coloured_state(task), age.into(), turns.into(), brief(&task.prompt).into()]
     };
-    headed(["ID", "STATE", "AGE", "TURNS", "PROMPT"], tasks.iter().map(row))
+    headed(&["ID", "STATE", "AGE", "TURNS", "PROMPT"], tasks.iter().map(row))
 }
 
-pub(super) fn inbox(messages: &[Message]) -> String {
-    let row = |message: &Message| {
-        let reply = match &message.state {
-            MessageState::Answered(turn) => reply(turn),
-            _ => "-".into(),
-        };
-        let state = message_state(&message.state).replace('_', " ");
-        [message.id.to_string(), state, excerpt(&message.text), reply].map(Cell::from)
+pub(super) fn inbox(messages: &[MessageReport]) -> String {
+    let row = |message: &MessageReport| {
+        let (text, reply) = (message.text.as_deref().unwrap_or_default(), message.turn().map(reply));
+        let state = message.state_name().replace('_', " ");
+        [message.id.to_string(), state, brief(text), reply.unwrap_or("-".into())].map(Cell::from)
     };
-    headed(["ID", "STATE", "MESSAGE", "REPLY"], messages.iter().map(row))
+    headed(&["ID", "STATE", "MESSAGE", "REPLY"], messages.iter().map(row))
 }
 
-pub(super) fn turns(turns: &[TurnRecord]) -> String {
-    let row = |turn: &TurnRecord| {
-        [turn.number.to_string(), excerpt(&turn.input), reply(turn)].map(Cell::from)
-    };
-    headed(["TURN", "MESSAGE", "REPLY"], turns.iter().map(row))
-}
-
-fn headed<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [Cell; N]>) -> String {
-    let heading = heading.map(|word| Cell::new(word.to_owned(), Style::new().bold()));
-    table([heading].into_iter().chain(rows).map(Vec::from).collect())
+pub(super) fn turns(turns: &[TurnReport]) -> String {
+    let row = |TurnReport(turn): &TurnReport| [turn.number.to_string(), brief(&turn.input), reply(turn)].map(Cell::from);
+    headed(&["TURN", "MESSAGE", "REPLY"], turns.iter().map(row))
 }
 
 fn reply(turn: &TurnRecord) -> String {
     let stopped = turn.stopped_by.map(|by| format!(" (ended by {})", bound(by)));
-    excerpt(&turn.result) + &stopped.unwrap_or_default()
+    brief(&turn.result) + &stopped.unwrap_or_default()
 }
 
-fn command(plan: &Plan) -> String {
-    shlex::try_join(plan.command.iter().map(String::as_str))
-        .unwrap_or_else(|_| plan.command.join(" "))
-}
-
-fn excerpt(text: &str) -> String {
-    brief(text.trim().to_owned())
-}
-
-pub(super) fn count(number: impl Into<u64>, of: &str) -> String {
+fn count(number: impl Into<u64>, of: &str) -> String {
     match number.into() {
         1 => format!("1 {of}"),
         number => format!("{number} {of}s"),
     }
-}
-
-/// In the largest unit that fits.
-fn age(since: SystemTime) -> String {
-    let whole = Duration::from_secs(since.elapsed().unwrap_or_default().as_secs());
-    humantime::format_duration(whole).to_string().split(' ').next().unwrap_or_default().to_owned()
 }

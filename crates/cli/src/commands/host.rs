@@ -1,0 +1,100 @@
+//! `exeunt host`
+
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, Subcommand};
+use exeunt_client::{HostReport, HostSettings, Result};
+use exeunt_detached::escaped;
+use exeunt_exit_evidence::Name;
+
+use super::duration;
+use crate::app::App;
+use crate::out::note;
+use crate::status::Status;
+use crate::table::{Cell, headed};
+
+/// Name other machines, for `--on HOST` and `HOST/WORKER`
+#[derive(Debug, Args)]
+#[command(after_help = "\
+Example:
+  exeunt host add box --ssh me@box.example
+  exeunt host install box
+  exeunt run -d --on box --name build --cwd project -- make")]
+pub(crate) struct Host {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Debug, Subcommand)]
+enum Verb {
+    Add(Add),
+    /// List the hosts in the settings
+    Ls {
+        /// Connect to each. The status is 3 unless all answer
+        #[arg(long)]
+        check: bool,
+    },
+    /// Copy this build to a host that is reached by ssh. Its workers are not disturbed
+    Install {
+        name: Name,
+    },
+    /// Take a host out of the settings. Its workers go on
+    Rm {
+        name: Name,
+    },
+}
+
+/// Put a host in the settings. This does not connect to it
+#[derive(Debug, Args)]
+#[command(group = ArgGroup::new("way").required(true), after_help = "\
+Examples:
+  exeunt host add box --ssh me@box.example
+  exeunt host add ci -- docker exec -i ci exeunt relay")]
+struct Add {
+    name: Name,
+    /// Reach it with your own ssh: an alias in its config, USER@HOST or ssh://USER@HOST:PORT
+    #[arg(long, value_name = "DEST", group = "way")]
+    ssh: Option<String>,
+    /// Take a link for lost once it has been silent for that long [default: 20s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    patience: Option<Duration>,
+    /// Give up on a link that takes that long to make [default: 20s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    connect_timeout: Option<Duration>,
+    /// Try for that long to mend a lost link [default: 24h]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    reconnect_for: Option<Duration>,
+    /// Or a command whose stdin and stdout lead to `exeunt relay`
+    #[arg(value_name = "CMD", last = true, group = "way")]
+    command: Option<Vec<String>>,
+}
+
+impl Host {
+    pub(super) async fn run(self, app @ App { client, out, .. }: &App) -> Result<Status> {
+        match self.verb {
+            Verb::Add(Add { name, ssh, command, patience, connect_timeout, reconnect_for }) => {
+                let settings = HostSettings { ssh, command, patience, connect_timeout, reconnect_for };
+                let added = client.add_host(name, settings).await?;
+                out.say(&added, || format!("{}: {}", added.name, added.settings))
+            }
+            Verb::Ls { check } => {
+                let hosts = app.terminal.progress("calling each host", client.list_hosts(check)).await;
+                let heading = &["NAME", "WAY", "RELAY"][..2 + usize::from(check)];
+                out.list(&hosts, |hosts| headed(heading, hosts.iter().map(row)))?;
+                let causes = hosts.iter().filter_map(|host| host.cause.as_ref());
+                Ok(if causes.inspect(|cause| note(cause)).count() == 0 { Status::DONE } else { Status::UNSURE })
+            }
+            Verb::Install { name } => {
+                let done = app.terminal.progress(format!("copying to {name}"), client.install_on(&name)).await?;
+                out.say(&done, || format!("{name}: installed {} in {}", done.version, escaped(&done.directory)))
+            }
+            Verb::Rm { name } => out.say(&client.remove_host(name.clone()).await?, || format!("{name}: removed")),
+        }
+    }
+}
+
+fn row(HostReport { name, settings, relay, cause, .. }: &HostReport) -> Vec<Cell> {
+    let state = relay.as_ref().map(|relay| format!("{} on {}", relay.version, relay.platform));
+    let state = state.or(cause.as_ref().map(|cause| cause.code().to_string().replace('_', " ")));
+    [name.to_string(), settings.to_string()].into_iter().chain(state).map(Cell::from).collect()
+}

@@ -1,0 +1,226 @@
+//! The client, and how to open one.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, fmt};
+
+use exeunt_attach::Tasks;
+use exeunt_detached::Runner;
+use exeunt_exit_evidence::Name;
+use exeunt_host::{DEFAULT_GRACE, Host, Keepers, LocalHost};
+use exeunt_relay::Attendant;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use crate::ledger::LazyLedger;
+use crate::remotes::Links;
+use crate::{Error, ErrorCode, Hosts, Result, Settings, Target, settings};
+
+/// Workers, dispatches and tasks, on this machine and on the hosts in the settings.
+///
+/// Clones are cheap, and share their links and their ledger. No link is made, and neither the ledger
+/// nor the tasks are opened, until a method needs them. Dropping a method's future affects no worker.
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) links: Arc<Links>,
+    pub(crate) ledger: Arc<LazyLedger>,
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) on_warning: Option<Warn>,
+}
+
+pub(crate) struct Shared {
+    pub settings: Settings,
+    /// Absent in a client that was [put together](Client::new) from its parts.
+    pub state: Option<State>,
+    /// The hosts that the settings do not name.
+    pub given_hosts: Hosts,
+    pub attendant: Option<Arc<dyn Attendant>>,
+    pub tasks: OnceCell<Tasks>,
+    pub task_executor: Option<PathBuf>,
+    /// The workers whose keepers are threads of this process.
+    pub in_process: Mutex<Vec<Target>>,
+}
+
+/// The state directory, and the host that it holds.
+pub(crate) struct State {
+    pub dir: PathBuf,
+    pub host: LocalHost,
+}
+
+type Warn = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// How to open a [`Client`]. By default it finds its state and its settings as the command does.
+#[derive(Default)]
+#[must_use]
+pub struct Builder {
+    state_dir: Option<PathBuf>,
+    settings: Option<Settings>,
+    keepers: Option<Keepers>,
+    degraded: Option<Runner>,
+    hosts: Vec<(Name, Arc<dyn Host>)>,
+    attendant: Option<Arc<dyn Attendant>>,
+    task_executor: Option<PathBuf>,
+}
+
+impl Builder {
+    /// Keeps workers, tasks and the default ledger in that directory.
+    pub fn state_dir(self, dir: impl Into<PathBuf>) -> Self {
+        Self { state_dir: Some(dir.into()), ..self }
+    }
+
+    /// Uses these settings, and does not read the user's.
+    pub fn settings(self, settings: Settings) -> Self {
+        Self { settings: Some(settings), ..self }
+    }
+
+    /// Says what keeps new workers. The default is `exeunt-keeper` if that is beside this program,
+    /// and otherwise this program.
+    pub fn keepers(self, keepers: Keepers) -> Self {
+        Self { keepers: Some(keepers), ..self }
+    }
+
+    /// Turns degraded mode on: if no keeper can be started, a thread that `runner` owns keeps the worker.
+    ///
+    /// Such a worker is marked `in_process`, and ends at [`Client::close`] or with this process.
+    pub fn degraded(self, runner: Runner) -> Self {
+        Self { degraded: Some(runner), ..self }
+    }
+
+    /// Adds a host to those of the settings.
+    pub fn host(mut self, name: Name, host: Arc<dyn Host>) -> Self {
+        self.hosts.push((name, host));
+        self
+    }
+
+    /// Says who hears of lost links, and lends ssh a terminal for its prompts. By default nobody does.
+    pub fn attendant(self, attendant: Arc<dyn Attendant>) -> Self {
+        Self { attendant: Some(attendant), ..self }
+    }
+
+    /// Has that `exeunt` command execute agents' turns in the background, so that they outlive this
+    /// program. By default they run in whichever process waits for them.
+    pub fn task_executor(self, exeunt: impl Into<PathBuf>) -> Self {
+        Self { task_executor: Some(exeunt.into()), ..self }
+    }
+
+    /// Reads the settings, and makes the state directory if there is none.
+    pub fn open(self) -> Result<Client> {
+        let dir = self.state_dir.map_or_else(settings::state_dir, Ok)?;
+        let settings = self.settings.map_or_else(Settings::load, Ok)?;
+        let usual_keepers = || keeper_program().map_or(Keepers::ThisProgram, Keepers::Program);
+        let host = LocalHost::open(&dir, self.keepers.unwrap_or_else(usual_keepers), settings.limits())?;
+        let mut given_hosts = match self.degraded {
+            Some(runner) => Hosts::degradable(host.clone(), runner),
+            None => Hosts::new(Arc::new(host.clone())),
+        };
+        for (name, host) in self.hosts {
+            given_hosts = given_hosts.with(name, host)?;
+        }
+        let shared = Shared {
+            settings,
+            state: Some(State { dir, host }),
+            attendant: self.attendant,
+            task_executor: self.task_executor,
+            ..Shared::of(given_hosts, None)
+        };
+        let links = Links::reconnecting(&shared)?.into();
+        Ok(Client { links, ledger: Arc::default(), shared: shared.into(), on_warning: None })
+    }
+}
+
+impl Shared {
+    fn of(given_hosts: Hosts, tasks: Option<Tasks>) -> Self {
+        Self {
+            settings: Settings::default(),
+            state: None,
+            given_hosts,
+            attendant: None,
+            tasks: OnceCell::new_with(tasks),
+            task_executor: None,
+            in_process: Mutex::default(),
+        }
+    }
+}
+
+impl Client {
+    /// See [`Builder`].
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// A client of hosts and tasks that you have opened yourself. It has no settings, no ledger and no
+    /// state directory.
+    pub fn new(hosts: Hosts, tasks: Tasks) -> Self {
+        let links = Links::of(hosts.clone()).into();
+        Self { links, ledger: Arc::default(), shared: Shared::of(hosts, Some(tasks)).into(), on_warning: None }
+    }
+
+    /// The settings that it was opened with.
+    pub fn settings(&self) -> &Settings {
+        &self.shared.settings
+    }
+
+    /// Every host, for requests that no method here makes.
+    pub fn hosts(&self) -> &Hosts {
+        &self.links.hosts
+    }
+
+    /// Calls `warn` with what a person should hear while a method goes on, such as why a wait takes
+    /// long. By default that is logged at WARN.
+    #[must_use]
+    pub fn on_warning(self, warn: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { on_warning: Some(Arc::new(warn)), ..self }
+    }
+
+    /// This client, but giving up on a ledger, or on a host that the ledger asks, after that silence.
+    #[must_use]
+    pub fn with_ledger_timeout(&self, timeout: Duration) -> Self {
+        Self { ledger: LazyLedger::with_timeout(timeout).into(), ..self.clone() }
+    }
+
+    /// Stops the workers that [degraded mode](Builder::degraded) keeps, so that their exits are
+    /// recorded. No other worker is affected.
+    pub async fn close(&self) -> Result<()> {
+        let workers = std::mem::take(&mut *self.shared.in_process.lock());
+        let stop = |worker| async move {
+            let worker = self.locate(worker).await?;
+            match worker.status().await? {
+                now if now.is_live() => {
+                    worker.report(worker.host.stop(&worker.id, DEFAULT_GRACE).await).map(drop)
+                }
+                _ => Ok(()),
+            }
+        };
+        futures_util::future::join_all(workers.iter().map(stop)).await.into_iter().collect()
+    }
+
+    pub(crate) fn state(&self) -> Result<&State> {
+        let lacking = || Error::new(ErrorCode::Invalid, "this client has no state directory");
+        self.shared.state.as_ref().ok_or_else(lacking)
+    }
+
+    pub(crate) fn warn(&self, warning: impl fmt::Display) {
+        match &self.on_warning {
+            Some(warn) => warn(&warning.to_string()),
+            None => tracing::warn!("{warning}"),
+        }
+    }
+}
+
+/// The small keeper program, if it is beside this one.
+pub(crate) fn keeper_program() -> Option<PathBuf> {
+    Some(env::current_exe().ok()?.with_file_name("exeunt-keeper")).filter(|it| Path::is_file(it))
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("hosts", self.hosts()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("state_dir", &self.state_dir).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,224 @@
+//! Why a call failed, for people and for programs.
+
+use std::fmt;
+use std::ops::Range;
+
+use exeunt_detached::describe;
+use exeunt_exit_evidence::{Name, Reason};
+use exeunt_host::{HostError, LinkFault};
+use exeunt_pty_supervisor::SignalError;
+use exeunt_recovery::LedgerError;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::{ErrorCode, Target};
+
+/// The result of a call of the [`Client`](crate::Client).
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. Its text names the cause and, where there is one, the way out.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Error(Box<Facts>);
+
+/// The line of JSON that any verb gives when it fails.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct ErrorReport<'a> {
+    /// Why it failed.
+    pub error: &'a Error,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[schemars(rename = "Error")]
+struct Facts {
+    code: ErrorCode,
+    message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    host: Option<Name>,
+    #[serde(flatten)]
+    detail: Option<Detail>,
+    #[serde(skip)]
+    is_in_doubt: bool,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[serde(untagged)]
+enum Detail {
+    Unverifiable { reason: Reason },
+    Launch { errno: i32, errno_name: String },
+    Signal(SignalError),
+    Input { written: usize, total: usize },
+    Gap { gap: Range<u64> },
+}
+
+impl Error {
+    /// An error of a front's own, after which nothing has been done.
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self(Box::new(Facts { code, message, id: None, host: None, detail: None, is_in_doubt: false }))
+    }
+
+    /// The request makes no sense as it was put.
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::Usage, message)
+    }
+
+    /// For `map_err`: an internal error that says what was being done, given as a verb phrase.
+    pub fn cannot<E: std::error::Error + 'static>(action: &'static str) -> impl FnOnce(E) -> Self {
+        move |cause| Self::new(ErrorCode::Internal, format!("cannot {action}: {}", describe(&cause)))
+    }
+
+    /// An error from the host called `on`, or from the local one.
+    pub fn of_host(on: Option<&Name>, error: HostError) -> Self {
+        use HostError::{InputIncomplete, Launch, LogGap, Signal, StartUnknown, Unanswered};
+        let reason = error.reason();
+        let mut ours = Self::new(ErrorCode::named(error.code()), with_advice(on, &error));
+        ours.0.is_in_doubt = reason.is_some()
+            || matches!(
+                error,
+                InputIncomplete { written: 1.., .. } | StartUnknown { .. } | Unanswered(_) | LogGap { .. }
+            );
+        ours.0.id = error.id().map(|id| Target::of(on, id).to_string());
+        ours.0.host = on.cloned();
+        ours.0.detail = match error {
+            Launch(launch) => Some(Detail::Launch {
+                errno: launch.errno().number(),
+                errno_name: launch.errno().name(),
+            }),
+            Signal(refusal) => Some(Detail::Signal(refusal)),
+            InputIncomplete { written, total, .. } => Some(Detail::Input { written, total }),
+            LogGap { range, .. } => Some(Detail::Gap { gap: range }),
+            _ => reason.map(|reason| Detail::Unverifiable { reason }),
+        };
+        ours
+    }
+
+    /// There is no evidence about that worker.
+    pub(crate) fn unverifiable(target: &Target, reason: Reason) -> Self {
+        let mut error = Self::new(ErrorCode::Unverifiable, format!("{target} is unverifiable: {reason}"));
+        error.0.detail = Some(Detail::Unverifiable { reason });
+        error.in_doubt(true)
+    }
+
+    /// A request that is known to have done nothing has no verdict, though its host is out of reach.
+    pub(crate) fn in_doubt(mut self, is_in_doubt: bool) -> Self {
+        if self.0.is_in_doubt && !is_in_doubt {
+            self.0.detail = None;
+        }
+        self.0.is_in_doubt = is_in_doubt;
+        self
+    }
+
+    /// Names the worker or the task, unless the error has named one.
+    #[must_use]
+    pub fn about(mut self, id: impl fmt::Display) -> Self {
+        self.0.id.get_or_insert_with(|| id.to_string());
+        self
+    }
+
+    /// Adds a clause to the text.
+    #[must_use]
+    pub fn and(mut self, more: impl fmt::Display) -> Self {
+        self.0.message = format!("{}; {more}", self.0.message);
+        self
+    }
+
+    /// What kind of error it is.
+    pub fn code(&self) -> ErrorCode {
+        self.0.code
+    }
+
+    /// The worker or the task that it is about.
+    pub fn id(&self) -> Option<&str> {
+        self.0.id.as_deref()
+    }
+
+    /// Whether the answer is unverifiable, or the request may have been carried out in whole or in part.
+    pub fn is_in_doubt(&self) -> bool {
+        self.0.is_in_doubt
+    }
+
+    /// Why a program could not be started, if that is what this says.
+    pub fn errno(&self) -> Option<i32> {
+        match self.0.detail {
+            Some(Detail::Launch { errno, .. }) => Some(errno),
+            _ => None,
+        }
+    }
+
+    /// Why the worker is unverifiable, if that is what this says.
+    pub fn reason(&self) -> Option<Reason> {
+        match self.0.detail {
+            Some(Detail::Unverifiable { reason }) => Some(reason),
+            _ => None,
+        }
+    }
+
+    /// The output that is missing, if that is what this says.
+    pub fn gap(&self) -> Option<Range<u64>> {
+        match &self.0.detail {
+            Some(Detail::Gap { gap }) => Some(gap.clone()),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<HostError> for Error {
+    fn from(error: HostError) -> Self {
+        Self::of_host(None, error)
+    }
+}
+
+impl From<LedgerError> for Error {
+    fn from(error: LedgerError) -> Self {
+        Self::new(ErrorCode::named(error.code()), error.to_string())
+    }
+}
+
+/// How to answer a worker that is blocked.
+pub(crate) fn how_to_answer(worker: &Target) -> String {
+    let name = Target { incarnation: None, ..worker.clone() };
+    format!(
+        "`exeunt screen {name}` shows the dialog, and `exeunt keys {name} KEY...` or \
+         `exeunt attach {name}` answers it"
+    )
+}
+
+/// The error, its host, and what to do about it.
+fn with_advice(on: Option<&Name>, error: &HostError) -> String {
+    use LinkFault::{Incompatible, NotInstalled};
+    let advice = match (error, on) {
+        (HostError::Live(_), _) => "; stop it first",
+        (HostError::Pinned(_), _) => "; --force removes it all the same",
+        (HostError::NoTerminal(_), _) => "; `exeunt logs` shows its output",
+        (HostError::LogGap { range, .. }, _) if !range.is_empty() => {
+            &format!("; `--after {}` asks only about later output", range.end)
+        }
+        (HostError::Blocked { id, .. }, _) => &format!("; {}", how_to_answer(&Target::of(on, id))),
+        (HostError::Unsupported(_), Some(on)) => {
+            &format!("; `exeunt host install {on}` puts this build there, for new workers")
+        }
+        (HostError::Orphaned(_), _) => "; `wait`, `stop` and `signal` still work",
+        (HostError::Unreachable { fault: NotInstalled | Incompatible, .. }, Some(on)) => {
+            &format!("; `exeunt host install {on}` puts this build there")
+        }
+        (_, Some(_)) if error.code() == "not_found" => {
+            "; with --login, the PATH is that of your shell's start-up files"
+        }
+        _ => "",
+    };
+    match on.filter(|_| !matches!(error, HostError::Unreachable { .. })) {
+        Some(on) => format!("{on}: {}{advice}", describe(error)),
+        None => format!("{}{advice}", describe(error)),
+    }
+}

@@ -1,0 +1,87 @@
+//! Hosts by name.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use exeunt_detached::Runner;
+use exeunt_exit_evidence::Name;
+use exeunt_host::{Host, HostId, LocalHost};
+use exeunt_relay::{RemoteHost, Router};
+
+use crate::{Error, ErrorCode, Result};
+
+/// What this machine's own host is called.
+pub const LOCAL: &str = "local";
+
+/// This machine's host and any others, behind one [`Router`]. Clones share their links.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Hosts {
+    pub(crate) router: Router,
+    remotes: BTreeMap<Name, RemoteHost>,
+}
+
+impl Hosts {
+    /// Only the host that is called [`LOCAL`].
+    pub fn new(local: Arc<dyn Host>) -> Self {
+        Self { router: Router::new(local_name(), local), remotes: BTreeMap::new() }
+    }
+
+    /// As [`new`](Self::new), in [degraded mode](Router::degradable).
+    pub fn degradable(local: LocalHost, runner: Runner) -> Self {
+        Self { router: Router::degradable(local_name(), local, runner), remotes: BTreeMap::new() }
+    }
+
+    /// Adds a host that always has the same identity. A name can be given only once.
+    pub fn with(self, name: Name, host: Arc<dyn Host>) -> Result<Self> {
+        Ok(Self { router: self.router.with(name, host)?, ..self })
+    }
+
+    /// Adds a host behind a link. A new link could lead to another host, so each question about a
+    /// dispatch is pinned to the identity that the dispatch was sent to.
+    pub fn with_remote(mut self, name: Name, host: RemoteHost) -> Result<Self> {
+        self.remotes.insert(name.clone(), host.clone());
+        self.with(name, Arc::new(host))
+    }
+
+    /// Every host's name, [`LOCAL`] first.
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        self.router.names()
+    }
+
+    /// The host of that name, or the local one.
+    pub fn get(&self, name: Option<&Name>) -> Result<Arc<dyn Host>> {
+        let name = name.cloned().unwrap_or_else(local_name);
+        Ok(Arc::new(self.router.on(&name).map_err(|_| no_such_host(&name))?))
+    }
+
+    /// The host of that name, such that no new link can lead to one of another identity.
+    pub(crate) fn pinned(&self, name: &Name, identity: HostId) -> Result<Arc<dyn Host>> {
+        match self.remotes.get(name) {
+            Some(remote) => Ok(Arc::new(remote.pinned(identity))),
+            None => self.get(Some(name)),
+        }
+    }
+
+    pub(crate) fn remote(&self, name: &Name) -> Option<&RemoteHost> {
+        self.remotes.get(name)
+    }
+}
+
+#[expect(clippy::expect_used, reason = "the constant is a valid name")]
+fn local_name() -> Name {
+    LOCAL.parse().expect("a valid name")
+}
+
+/// The host's name as results give it, in which the local one has none.
+pub(crate) fn unless_local(name: Option<&Name>) -> Option<&Name> {
+    name.filter(|name| name.as_str() != LOCAL)
+}
+
+pub(crate) fn no_such_host(name: &Name) -> Error {
+    let message = match name.as_str() {
+        LOCAL => format!("{LOCAL} is this machine"),
+        _ => format!("no host is called {name}; `exeunt host add` names one"),
+    };
+    Error::new(ErrorCode::NoRoute, message)
+}

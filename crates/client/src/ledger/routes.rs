@@ -1,0 +1,176 @@
+//! The adapter from hosts to a ledger's coordinator.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use exeunt_detached::Failure;
+use exeunt_exit_evidence::{ExitSource, Seal, Verdict, WorkerId};
+use exeunt_host::{Change, Event, Host, HostError, Start, Worker};
+use exeunt_recovery::{
+    Coordinator, Deferral, Dispatch, DispatchError, Dispatched, HostIdentity, HostName, Launch,
+    Ledger, News, NewsFeed, Order, Route, Routes,
+};
+use futures_util::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+
+use crate::{Hosts, WorkerReport};
+
+/// Any [`Hosts`] joined to any ledger. [`Client::dispatch`](crate::Client::dispatch) is made of this.
+///
+/// ```no_run
+/// use std::sync::Arc;
+/// use exeunt_client::host::{Host, Start};
+/// use exeunt_client::recovery::{HostName, Ledger, Order};
+/// use exeunt_client::relay::{RemoteHost, Transport};
+/// use exeunt_client::{Dispatcher, Hosts};
+///
+/// # async fn build(local: Arc<dyn Host>, ledger: Arc<dyn Ledger>) -> Result<(), Box<dyn std::error::Error>> {
+/// let remote = RemoteHost::builder("box", Transport::ssh("me@box.example")?).build();
+/// let dispatcher = Dispatcher::new(ledger, Hosts::new(local).with_remote("box".parse()?, remote)?);
+/// let order = Order::new(HostName::new("box"), "build".parse()?);
+/// dispatcher.dispatch(order, Start::new("make")?).await?;
+/// dispatcher.coordinator().sweep(|swept| println!("{:?}", swept.outcome)).await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Debug, Clone)]
+pub struct Dispatcher {
+    pub(super) coordinator: Coordinator,
+    pub(super) hosts: Hosts,
+}
+
+impl Dispatcher {
+    /// An order names its host as `hosts` does.
+    pub fn new(ledger: Arc<dyn Ledger>, hosts: Hosts) -> Self {
+        Self { coordinator: Coordinator::new(ledger, Arc::new(HostRoutes::new(hosts.clone()))), hosts }
+    }
+
+    /// For sweeping, watching, stopping and reading.
+    pub fn coordinator(&self) -> &Coordinator {
+        &self.coordinator
+    }
+
+    /// Commits the order, and then starts its worker.
+    ///
+    /// The worker gets the id that was committed, on the very host that was, and its receipt is pinned.
+    /// A key belongs in the order, and not in `start`.
+    pub async fn dispatch(&self, order: Order, start: Start) -> Result<Dispatched, DispatchError> {
+        let start = |dispatch: &Dispatch| {
+            let host = pinned_host(&self.hosts, &dispatch.host().name, Some(&dispatch.host().identity));
+            let (id, start) = (dispatch.id().clone(), start.clone().pinned(true));
+            async move {
+                match host.ok_or(Failure::new(Deferral::NoRoute))?.start(start.with_id(id.clone())).await {
+                    Ok(started) if started.worker.id == id => Ok(Launch::Started),
+                    Ok(other) => Err(Failure::new(HostError::KeyConflict(other.worker.id))),
+                    Err(HostError::Fenced { .. }) => Ok(Launch::Fenced),
+                    Err(error) => Err(Failure::new(error)),
+                }
+            }
+        };
+        self.coordinator.dispatch(order, start).await
+    }
+}
+
+/// Whatever links are lost and made, this answers only as the host that is `sought`.
+pub(crate) fn pinned_host(
+    hosts: &Hosts,
+    name: &HostName,
+    sought: Option<&HostIdentity>,
+) -> Option<Arc<dyn Host>> {
+    let name = name.as_str().parse().ok()?;
+    match sought {
+        Some(identity) => hosts.pinned(&name, identity.as_str().parse().ok()?).ok(),
+        None => hosts.get(Some(&name)).ok(),
+    }
+}
+
+type LastStop = Arc<Mutex<Option<Result<Worker, HostError>>>>;
+
+pub(crate) struct HostRoutes {
+    hosts: Hosts,
+    last_stop: LastStop,
+}
+
+impl HostRoutes {
+    pub(crate) fn new(hosts: Hosts) -> Self {
+        Self { hosts, last_stop: Arc::default() }
+    }
+
+    /// What a host last said to a stop. The coordinator keeps only whether that was complete.
+    pub(crate) fn take_last_stop(&self) -> Option<Result<Worker, HostError>> {
+        self.last_stop.lock().take()
+    }
+}
+
+impl Routes for HostRoutes {
+    fn route(&self, name: &HostName, sought: Option<&HostIdentity>) -> Option<Arc<dyn Route>> {
+        let host = pinned_host(&self.hosts, name, sought)?;
+        Some(Arc::new(HostRoute { host, last_stop: self.last_stop.clone() }))
+    }
+
+    fn others(&self, name: &HostName) -> Vec<HostName> {
+        let all = self.hosts.names().map(|other| HostName::new(other.as_str()));
+        all.filter(|other| other != name).collect()
+    }
+}
+
+struct HostRoute {
+    host: Arc<dyn Host>,
+    last_stop: LastStop,
+}
+
+#[async_trait]
+impl ExitSource for HostRoute {
+    type Error = Failure;
+
+    async fn inspect(&self, id: &WorkerId) -> Result<Verdict, Failure> {
+        self.host.inspect(id).await.map_err(Failure::new)
+    }
+
+    async fn seal(&self, id: &WorkerId) -> Result<Seal, Failure> {
+        self.host.seal(id).await.map_err(Failure::new)
+    }
+
+    async fn consume(&self, id: &WorkerId) -> Result<bool, Failure> {
+        self.host.consume(id).await.map_err(Failure::new)
+    }
+}
+
+#[async_trait]
+impl Route for HostRoute {
+    async fn identity(&self) -> Result<HostIdentity, Failure> {
+        match self.host.identity().await {
+            Ok(found) | Err(HostError::HostChanged { found, .. }) => {
+                Ok(HostIdentity::new(found.to_string()))
+            }
+            Err(error) => Err(Failure::new(error)),
+        }
+    }
+
+    async fn stop(&self, id: &WorkerId, grace: Duration) -> Result<(), Failure> {
+        let answer = self.host.stop(id, grace).await;
+        *self.last_stop.lock() = Some(answer.clone());
+        let worker = WorkerReport::new(None, answer.map_err(Failure::new)?);
+        match &Vec::from_iter(worker.survivors_in_words())[..] {
+            [] => Ok(()),
+            left => Err(Failure::new(format!("still running: {}", left.join("; ")))),
+        }
+    }
+
+    async fn discard(&self, id: &WorkerId) -> Result<(), Failure> {
+        self.host.remove(id, false).await.map(drop).map_err(Failure::new)
+    }
+
+    async fn news(&self) -> Result<NewsFeed, Failure> {
+        let news = async |event: Event| {
+            Ok(match event.entry {
+                Some(entry) if matches!(entry.change, Change::Status(_)) => None,
+                Some(entry) => Some(News::Of(entry.id.incarnation())),
+                None => Some(News::Gap),
+            })
+        };
+        let events = self.host.events(None, true).await.map_err(Failure::new)?;
+        Ok(events.map_err(Failure::new).try_filter_map(news).boxed())
+    }
+}

@@ -1,0 +1,194 @@
+//! The hosts in the settings: their links, and the verbs that manage them.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use exeunt_detached::{SingleFlight, describe};
+use exeunt_exit_evidence::Name;
+use exeunt_relay::{Attendant, InstallError, Notice, Peer, Relay};
+use futures_util::future::join_all;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::client::{Shared, keeper_program};
+use crate::hosts::no_such_host;
+use crate::{Client, Error, ErrorCode, HostSettings, Hosts, Result, settings};
+
+const INSTALL_BY_HAND: &str =
+    "build exeunt there, and put it in ~/.local/share/exeunt/bin, ~/.cargo/bin or the PATH";
+
+/// Every host, with one set of links to those in the settings.
+pub(crate) struct Links {
+    pub hosts: Hosts,
+    /// For each host whose link may prompt only during a [login](Client::log_in), that login.
+    logins: BTreeMap<Name, SingleFlight>,
+}
+
+/// Passes on to the attendant only while a login is in flight.
+struct DuringLogin(Arc<dyn Attendant>, SingleFlight);
+
+/// A host in the settings. From `host add` and `host ls`.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct HostReport {
+    /// Its name.
+    pub name: Name,
+    /// How it is reached.
+    #[serde(flatten)]
+    pub settings: HostSettings,
+    /// What answered a check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub relay: Option<Peer>,
+    /// Why nothing did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Error>,
+}
+
+/// From `host rm`.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct HostRemoved {
+    name: Name,
+    removed: bool,
+}
+
+/// From `host install`.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct HostInstalled {
+    name: Name,
+    /// Where the programs are on that host.
+    pub directory: String,
+    /// Their version.
+    pub version: &'static str,
+}
+
+impl Links {
+    pub(crate) fn of(hosts: Hosts) -> Self {
+        Self { hosts, logins: BTreeMap::new() }
+    }
+
+    pub(crate) fn reconnecting(shared: &Shared) -> Result<Self> {
+        Self::make(shared, None, false)
+    }
+
+    /// Links that fail as soon as they are lost, for a caller that must hear of that.
+    pub(crate) fn failing_fast(shared: &Shared) -> Result<Self> {
+        Self::make(shared, Some(Duration::ZERO), false)
+    }
+
+    fn make(shared: &Shared, reconnect_for: Option<Duration>, is_quiet: bool) -> Result<Self> {
+        let mut links = Self::of(shared.given_hosts.clone());
+        for (name, host) in &shared.settings.hosts {
+            let mut link = host.link(name, reconnect_for)?;
+            match shared.attendant.clone() {
+                Some(attendant) if is_quiet => {
+                    let login = links.logins.entry(name.clone()).or_default().clone();
+                    link = link.attendant(Arc::new(DuringLogin(attendant, login)));
+                }
+                Some(attendant) => link = link.attendant(attendant),
+                None => {}
+            }
+            links.hosts = links.hosts.with_remote(name.clone(), link.build())?;
+        }
+        Ok(links)
+    }
+}
+
+#[async_trait]
+impl Attendant for DuringLogin {
+    fn notice(&self, host: &str, notice: Notice) {
+        if self.1.is_in_flight() {
+            self.0.notice(host, notice);
+        }
+    }
+
+    async fn lend_terminal(&self) -> Option<Box<dyn Send>> {
+        if self.1.is_in_flight() { self.0.lend_terminal().await } else { None }
+    }
+}
+
+impl Client {
+    /// This client over links of its own, for a front that shows each host's state all the time.
+    ///
+    /// A request fails as soon as its link is lost, and the attendant is used only by [`log_in`](Self::log_in).
+    pub fn for_monitoring(&self) -> Result<Self> {
+        let links = Links::make(&self.shared, Some(Duration::ZERO), true)?;
+        Ok(Self { links: links.into(), ..self.clone() })
+    }
+
+    /// Makes the link to a host now, if it needs one. That may prompt, and asks nothing of the host.
+    pub async fn log_in(&self, on: Option<&Name>) -> Result<()> {
+        self.hosts().get(on)?;
+        let Some(remote) = on.and_then(|on| self.hosts().remote(on)) else { return Ok(()) };
+        let _login_guard = on.and_then(|on| self.links.logins.get(on)?.try_launch());
+        remote.peer().await.map(drop).map_err(|error| Error::of_host(on, error))
+    }
+
+    /// Puts a host in the user's settings, for clients that are opened later. This makes no link.
+    pub async fn add_host(&self, name: Name, settings: HostSettings) -> Result<HostReport> {
+        settings::add_host(name.clone(), settings.clone()).await?;
+        Ok(HostReport { name, settings, relay: None, cause: None })
+    }
+
+    /// Takes a host out of the user's settings. Its workers go on.
+    pub async fn remove_host(&self, name: Name) -> Result<HostRemoved> {
+        settings::remove_host(name.clone()).await?;
+        Ok(HostRemoved { name, removed: true })
+    }
+
+    /// The hosts in the settings. With `check`, each is connected to, all in parallel.
+    pub async fn list_hosts(&self, check: bool) -> Vec<HostReport> {
+        let reports = self.settings().hosts.iter().map(|(name, settings)| async move {
+            let (relay, cause) = match self.hosts().remote(name).filter(|_| check) {
+                Some(remote) => match remote.peer().await {
+                    Ok(peer) => (Some(peer), None),
+                    Err(error) => (None, Some(Error::of_host(Some(name), error))),
+                },
+                None => (None, None),
+            };
+            HostReport { name: name.clone(), settings: settings.clone(), relay, cause }
+        });
+        join_all(reports).await
+    }
+
+    /// Copies this program, and its keeper, to a host that is reached by ssh. No worker is disturbed.
+    pub async fn install_on(&self, name: &Name) -> Result<HostInstalled> {
+        let program = env::current_exe().map_err(Error::cannot("find this program"))?;
+        let remote = self.hosts().remote(name).ok_or_else(|| no_such_host(name))?;
+        let directory = remote.install(&program, keeper_program().as_deref()).await;
+        let directory = directory.map_err(|error| install_error(name, error))?;
+        let (directory, version) = (directory.to_string_lossy().into(), env!("CARGO_PKG_VERSION"));
+        Ok(HostInstalled { name: name.clone(), directory, version })
+    }
+
+    /// The relay that serves this machine's workers to a client on another.
+    pub fn relay(&self) -> Result<Relay> {
+        let mut relay = Relay::new(self.hosts().get(None)?);
+        // Containers often name a home that they do not have.
+        if let Some(home) = env::home_dir().filter(|home| home.is_dir()) {
+            relay = relay.home(home);
+        }
+        if let Some(socket) = env::var_os("SSH_AUTH_SOCK").filter(|socket| !socket.is_empty()) {
+            relay = relay.ssh_agent(socket);
+        }
+        Ok(relay)
+    }
+}
+
+fn install_error(name: &Name, error: InstallError) -> Error {
+    let plain = |code| Error::new(code, format!("{name}: {}", describe(&error)));
+    match &error {
+        InstallError::Link(error) => Error::of_host(Some(name), error.clone()).in_doubt(false),
+        InstallError::NotSsh => {
+            plain(ErrorCode::Unsupported).and("put exeunt where its command looks for it")
+        }
+        InstallError::Platform { .. } => plain(ErrorCode::Incompatible).and(INSTALL_BY_HAND),
+        InstallError::Failed(_) => {
+            plain(ErrorCode::InstallFailed).and(format_args!("or else {INSTALL_BY_HAND}"))
+        }
+        _ => plain(ErrorCode::InstallFailed),
+    }
+}

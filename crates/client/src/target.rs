@@ -1,0 +1,85 @@
+//! How a worker is named.
+
+use std::fmt;
+use std::str::FromStr;
+
+use exeunt_exit_evidence::{Incarnation, InvalidId, Name, WorkerId};
+use exeunt_host::HostError;
+use schemars::JsonSchema;
+use serde::{Serialize, Serializer};
+
+use crate::{Error, LOCAL, Result};
+
+/// `[HOST/]NAME[@INCARNATION]`: one run of a worker, or else the newest run of that name.
+#[derive(Debug, Clone, PartialEq, Eq, JsonSchema)]
+#[schemars(with = "String", inline)]
+pub struct Target {
+    /// Its host. `None` is this machine.
+    pub on: Option<Name>,
+    /// Its name.
+    pub name: Name,
+    /// Its run.
+    pub incarnation: Option<Incarnation>,
+}
+
+impl Target {
+    /// That very run, on that host.
+    pub fn of(on: Option<&Name>, id: &WorkerId) -> Self {
+        let on = on.filter(|on| on.as_str() != LOCAL).cloned();
+        Self { on, name: id.name().clone(), incarnation: Some(id.incarnation()) }
+    }
+
+    /// Puts it on a host that is given apart, which may repeat its own but not contradict it.
+    pub fn on(self, host: Option<&Name>) -> Result<Self> {
+        match (&self.on, host) {
+            (Some(own), Some(host)) if own != host => {
+                Err(Error::usage(format!("{self} is on {own}, but --on says {host}")))
+            }
+            (Some(_), _) => Ok(self),
+            (None, host) => Ok(Self { on: host.cloned(), ..self }),
+        }
+    }
+
+    /// Its id on its host, unless it is only a name.
+    pub fn id(&self) -> Option<WorkerId> {
+        Some(WorkerId::new(self.name.clone(), self.incarnation?))
+    }
+
+    /// Converts an error that its host gave about it, as in an [attachment](crate::Client::attach).
+    pub fn error(&self, error: HostError) -> Error {
+        Error::of_host(self.on.as_ref(), error).about(self)
+    }
+}
+
+impl FromStr for Target {
+    type Err = InvalidId;
+
+    fn from_str(text: &str) -> Result<Self, InvalidId> {
+        let (on, rest) = text.split_once('/').map_or((None, text), |(on, rest)| (Some(on), rest));
+        let (name, run) =
+            rest.split_once('@').map_or((rest, None), |(name, run)| (name, Some(run)));
+        Ok(Self {
+            on: on.map(str::parse).transpose()?,
+            name: name.parse()?,
+            incarnation: run.map(str::parse).transpose()?,
+        })
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(on) = &self.on {
+            write!(f, "{on}/")?;
+        }
+        match self.incarnation {
+            Some(run) => write!(f, "{}@{run}", self.name),
+            None => write!(f, "{}", self.name),
+        }
+    }
+}
+
+impl Serialize for Target {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(self)
+    }
+}
