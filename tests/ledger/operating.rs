@@ -28,6 +28,32 @@ fn a_stop_keeps_the_intent_and_the_status_as_two_facts() {
 }
 
 #[test]
+fn a_plain_stop_of_a_dispatch_goes_through_the_ledger() {
+    on_both(|home| {
+        let id = dispatch(home, &["--name", "w"], "exec sleep 600");
+        let worker = home.run(&["stop", "--json", "w"]).passes().json();
+        assert_eq!((&worker["id"], &worker["exit"]["name"]), (&json!(id), &json!("SIGTERM")));
+        assert!(worker["pid"].is_u64() && worker["stop_requested"] == true);
+        let stored = show(home, &id);
+        assert!(stored["state"] == "stopped" && stored["stop_ordered_at"].is_string());
+
+        let removed = dispatch(home, &[], "echo said; exec sleep 600");
+        home.run(&["stop", "--rm", &removed]).passes();
+        home.run(&["logs", &removed]).code(3);
+    });
+}
+
+#[test]
+fn a_ledger_that_cannot_be_used_keeps_no_worker_from_being_stopped() {
+    let home = Home::new();
+    let (plain, sent) = (home.start(&[], "sleep 600"), dispatch(&home, &[], "sleep 600"));
+    std::fs::write(home.state().join("ledger.sqlite"), "no database at all").unwrap();
+    assert_eq!(home.run(&["stop", &plain]).passes().stderr, "");
+    home.run(&["stop", &sent]).passes().says("ledger");
+    home.wait_until_nothing_runs();
+}
+
+#[test]
 fn a_stop_without_proof_settles_nothing() {
     let home = Home::new();
     let id = ended(&home, &["--name", "w"], "true");

@@ -101,3 +101,23 @@ fn each_link_leads_to_a_file_and_a_heading() {
     }
     assert_eq!(broken, [""; 0]);
 }
+
+#[test]
+fn every_error_code_is_in_the_schema_and_the_manual() {
+    let schema: serde_json::Value = include_str!("../../docs/schema.json").parse().unwrap();
+    let codes = schema["$defs"]["ErrorCode"]["enum"].as_array().unwrap();
+    for code in codes {
+        let code = format!("`{}`", code.as_str().unwrap());
+        assert!(include_str!("../../docs/commands.md").contains(&code), "{code}");
+    }
+    // The lower crates give their codes as text.
+    let quoted = regex::Regex::new(r#""([a-z_]+)""#).unwrap();
+    for source in [
+        include_str!("../../crates/host-api/src/error.rs"),
+        include_str!("../../crates/attach/src/error.rs"),
+        include_str!("../../crates/recovery/src/ledger.rs"),
+    ] {
+        let body = source.split_once("pub fn code(").unwrap().1.split_once("\n    }\n").unwrap().0;
+        quoted.captures_iter(body).for_each(|it| assert!(codes.contains(&it[1].into()), "{it:?}"));
+    }
+}

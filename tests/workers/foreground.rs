@@ -152,8 +152,11 @@ fn rm_leaves_nothing_once_the_worker_has_ended() {
 fn a_job_under_nohup_or_in_the_background_runs_to_its_end() {
     let home = Home::new();
     let script = "nohup exeunt run -- sh -c 'cat; exit 3'; echo nohup $?
-        set -m; exeunt run --pipe -- sh -c 'sleep 0.2; exit 4' & wait $!; echo background $?
-        exeunt run --pipe -- sh -c 'echo reading; read code; exit $code' & sleep 0.2; fg; echo foreground $?";
+        set -m; mkfifo go seen
+        exeunt run --pipe -- sh -c 'echo waiting; read x <go; exit 4' >seen &
+        read x <seen; echo >go; wait $!; echo background $?
+        exeunt run --pipe -- sh -c 'echo reading; read code; exit $code' >seen &
+        head -1 seen; fg; echo foreground $?";
     let mut shell = home.program("bash");
     shell.args(["-c", script]);
     let mut terminal = Terminal::run(shell, 80, 24);

@@ -152,3 +152,22 @@ fn a_proc_that_shows_only_processes_runs_workers_and_proves_no_reboot() {
     assert_eq!((&ran["exit"]["code"], &orphan["verdict"]), (&json!(7), &json!("live")));
     assert_eq!(stopped["exit"]["kind"], "signal");
 }
+
+#[test]
+fn in_degraded_mode_a_run_with_no_keeper_is_kept_by_its_client() {
+    let home = Home::new();
+    let alone = home.dir().join("exeunt");
+    home.bash(&format!("cp '{BIN}' exeunt")).passes();
+    fs::write(home.dir().join("exeunt-keeper"), "no program").unwrap();
+    let run = |args: &[&str]| home.program(&alone).args(["run", "--json"]).args(args).begin();
+
+    assert_eq!(run(&["true"]).finish().code(125).json()["error"]["code"], "no_keeper");
+    let ended = run(&["--degraded", "sh", "-c", "exit 7"]).finish().code(7).json();
+    assert_eq!(ended["in_process"], true);
+
+    let client = run(&["--degraded", "--name=w", "sh", "-c", "echo ready; exec sleep 600"]);
+    wait_until("the output", || client.stderr().contains("ready"));
+    client.process().signal(Signal::TERM);
+    client.finish().code(125).says("is stopped");
+    assert_eq!(home.status("w")["exit"]["name"], "SIGTERM");
+}

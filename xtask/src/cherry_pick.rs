@@ -20,6 +20,9 @@ const HEAVY: &[(&str, &str)] = &[
     ("agent-client-protocol-schema", "acp"),
 ];
 
+/// The features without which the client would lack verbs.
+const CLIENT_NEEDS: [&str; 2] = ["sqlite", "acp"];
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Depth {
     /// Only what each brings in, which takes no compiler.
@@ -87,7 +90,9 @@ impl Project<'_> {
         for name in &names {
             ensure!(layers::may_bring_in(&self.library.name, name), "it brings in {name}");
             if let Some((_, feature)) = HEAVY.iter().find(|(heavy, _)| heavy == name) {
-                let asked = features.iter().any(|it| it == feature);
+                let is_needed =
+                    CLIENT_NEEDS.contains(feature) && layers::reaches_client(&self.library.name);
+                let asked = is_needed || features.iter().any(|it| it == feature);
                 ensure!(asked, "it brings in {name} without the feature `{feature}`");
             }
         }

@@ -20,8 +20,9 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("recovery", &["exit-evidence"]),
     ("attach", &["sys"]),
     ("executors", &["attach", "host"]),
-    ("console", &["host", "recovery", "attach"]),
-    ("cli", &["relay", "executors", "console"]),
+    ("client", &["relay", "recovery", "executors"]),
+    ("console", &["client"]),
+    ("cli", &["console"]),
 ];
 
 /// A row of [`LAYERS`]. A lower layer compares as less.
@@ -57,6 +58,11 @@ impl Layer {
 
 pub(crate) fn has_layer(package: &str) -> bool {
     Layer::of_package(package).is_some()
+}
+
+/// Whether it is `exeunt-client` or above that, and so holds the whole product.
+pub(crate) fn reaches_client(package: &str) -> bool {
+    has_layer(package) && may_bring_in(package, "exeunt-client")
 }
 
 /// Whether `other` is somebody else's, or is reached by the layer of `package`.

@@ -36,12 +36,16 @@ fn main() -> ExitCode {
     let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => runtime,
         Err(error) => {
-            return out.error(&Error::cannot("start a runtime")(error), cli.verb.convention()).into();
+            return out
+                .error(&Error::cannot("start a runtime")(error), cli.verb.convention())
+                .into();
         }
     };
     let (status, interrupt) = match cli.verb {
         Verb::Command(command) => runtime.block_on(run(command, out)),
-        Verb::Aid(aid) => (out.conclude(runtime.block_on(aid.run(&out)), Convention::PLAIN).into(), None),
+        Verb::Aid(aid) => {
+            (out.conclude(runtime.block_on(aid.run(&out)), Convention::PLAIN).into(), None)
+        }
     };
     // A read of standard input may still be waiting, and cannot be interrupted.
     runtime.shutdown_background();

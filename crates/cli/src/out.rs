@@ -42,12 +42,21 @@ impl Out {
     }
 
     /// One line of JSON, or else the words and a newline. Colours in them reach only a terminal.
-    pub(crate) fn say<W: Display>(&self, json: &impl JsonLine, words: impl FnOnce() -> W) -> Result<Status> {
-        if self.is_json { self.json_lines([json]) } else { self.words(words()) }.map(|()| Status::DONE)
+    pub(crate) fn say<W: Display>(
+        &self,
+        json: &impl JsonLine,
+        words: impl FnOnce() -> W,
+    ) -> Result<Status> {
+        if self.is_json { self.json_lines([json]) } else { self.words(words()) }
+            .map(|()| Status::DONE)
     }
 
     /// A line of JSON for each, or else their table unless there are none.
-    pub(crate) fn list<T: JsonLine>(&self, rows: &[T], table: impl FnOnce(&[T]) -> String) -> Result<Status> {
+    pub(crate) fn list<T: JsonLine>(
+        &self,
+        rows: &[T],
+        table: impl FnOnce(&[T]) -> String,
+    ) -> Result<Status> {
         match rows {
             _ if self.is_json => self.json_lines(rows)?,
             [] => {}

@@ -109,7 +109,8 @@ impl Builder {
         let dir = self.state_dir.map_or_else(settings::state_dir, Ok)?;
         let settings = self.settings.map_or_else(Settings::load, Ok)?;
         let usual_keepers = || keeper_program().map_or(Keepers::ThisProgram, Keepers::Program);
-        let host = LocalHost::open(&dir, self.keepers.unwrap_or_else(usual_keepers), settings.limits())?;
+        let host =
+            LocalHost::open(&dir, self.keepers.unwrap_or_else(usual_keepers), settings.limits())?;
         let mut given_hosts = match self.degraded {
             Some(runner) => Hosts::degradable(host.clone(), runner),
             None => Hosts::new(Arc::new(host.clone())),
@@ -153,7 +154,12 @@ impl Client {
     /// state directory.
     pub fn new(hosts: Hosts, tasks: Tasks) -> Self {
         let links = Links::of(hosts.clone()).into();
-        Self { links, ledger: Arc::default(), shared: Shared::of(hosts, Some(tasks)).into(), on_warning: None }
+        Self {
+            links,
+            ledger: Arc::default(),
+            shared: Shared::of(hosts, Some(tasks)).into(),
+            on_warning: None,
+        }
     }
 
     /// The settings that it was opened with.

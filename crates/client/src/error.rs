@@ -57,7 +57,14 @@ impl Error {
     /// An error of a front's own, after which nothing has been done.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self(Box::new(Facts { code, message, id: None, host: None, detail: None, is_in_doubt: false }))
+        Self(Box::new(Facts {
+            code,
+            message,
+            id: None,
+            host: None,
+            detail: None,
+            is_in_doubt: false,
+        }))
     }
 
     /// The request makes no sense as it was put.
@@ -67,7 +74,9 @@ impl Error {
 
     /// For `map_err`: an internal error that says what was being done, given as a verb phrase.
     pub fn cannot<E: std::error::Error + 'static>(action: &'static str) -> impl FnOnce(E) -> Self {
-        move |cause| Self::new(ErrorCode::Internal, format!("cannot {action}: {}", describe(&cause)))
+        move |cause| {
+            Self::new(ErrorCode::Internal, format!("cannot {action}: {}", describe(&cause)))
+        }
     }
 
     /// An error from the host called `on`, or from the local one.
@@ -78,7 +87,10 @@ impl Error {
         ours.0.is_in_doubt = reason.is_some()
             || matches!(
                 error,
-                InputIncomplete { written: 1.., .. } | StartUnknown { .. } | Unanswered(_) | LogGap { .. }
+                InputIncomplete { written: 1.., .. }
+                    | StartUnknown { .. }
+                    | Unanswered(_)
+                    | LogGap { .. }
             );
         ours.0.id = error.id().map(|id| Target::of(on, id).to_string());
         ours.0.host = on.cloned();
@@ -97,7 +109,8 @@ impl Error {
 
     /// There is no evidence about that worker.
     pub(crate) fn unverifiable(target: &Target, reason: Reason) -> Self {
-        let mut error = Self::new(ErrorCode::Unverifiable, format!("{target} is unverifiable: {reason}"));
+        let mut error =
+            Self::new(ErrorCode::Unverifiable, format!("{target} is unverifiable: {reason}"));
         error.0.detail = Some(Detail::Unverifiable { reason });
         error.in_doubt(true)
     }

@@ -66,9 +66,9 @@ pub use tasks::{
     TaskRemoved, TaskReport, TaskRequest, TimedOut, TurnReport, Update,
 };
 pub use workers::{
-    Delivered, EventKind, Exit, HostEvent, Io, Launch, Listing, LogPiece, Prompted, PromptOutcome,
-    Removed, Resized, Screen, Signalled, Started, Stopped, Until, WaitOptions, WaitOutcome,
-    Waited, WorkerFilter, WorkerReport,
+    Delivered, EventKind, Exit, HostEvent, Io, Launch, Listing, LogPiece, PromptOutcome, Prompted,
+    Removed, Resized, Screen, Signalled, Started, Stopped, Until, WaitOptions, WaitOutcome, Waited,
+    WorkerFilter, WorkerReport,
 };
 /// The crates whose types this one's interface is made of.
 pub use {

@@ -51,7 +51,8 @@ impl Client {
     /// A name's host knows its newest run. Only for a name that the host has forgotten is the ledger asked.
     pub(crate) async fn locate(&self, target: &Target) -> Result<Located> {
         let on = crate::hosts::unless_local(target.on.as_ref());
-        let host = self.hosts().get(on).map_err(|_| Error::unverifiable(target, Reason::NoRoute))?;
+        let host =
+            self.hosts().get(on).map_err(|_| Error::unverifiable(target, Reason::NoRoute))?;
         let mut id = target.id();
         if id.is_none() {
             id = host.resolve(&target.name).await.map_err(|error| Error::of_host(on, error))?;

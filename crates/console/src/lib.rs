@@ -55,6 +55,6 @@ pub use exit::Farewell;
 pub use surroundings::Surroundings;
 /// The crates whose types this one's interface is made of.
 pub use {
-    exeunt_attach as attach, exeunt_client as client, exeunt_detached as detached, exeunt_host as host,
-    exeunt_recovery as recovery,
+    exeunt_attach as attach, exeunt_client as client, exeunt_detached as detached,
+    exeunt_host as host, exeunt_recovery as recovery,
 };

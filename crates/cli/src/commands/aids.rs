@@ -51,7 +51,9 @@ impl Aid {
             }
             Self::Man { dir } => fs::create_dir_all(&dir)
                 .and_then(|()| clap_mangen::generate_to(Cli::command(), &dir))
-                .map_err(|why| Error::new(ErrorCode::Storage, format!("cannot write in {dir:?}: {why}")))?,
+                .map_err(|why| {
+                    Error::new(ErrorCode::Storage, format!("cannot write in {dir:?}: {why}"))
+                })?,
             Self::Schema => out.bytes(format!("{:#}\n", exeunt_client::schema()).as_bytes())?,
         }
         Ok(Status::DONE)
@@ -79,7 +81,8 @@ fn words(Finding { check, outcome, message, fix, .. }: &Finding) -> String {
         CheckOutcome::Warning => AnsiColor::Yellow,
         CheckOutcome::Failed => AnsiColor::Red,
     };
-    let fix = fix.as_ref().map(|fix| format!("\n{:>17}  {}", "fix", escaped(fix))).unwrap_or_default();
+    let fix =
+        fix.as_ref().map(|fix| format!("\n{:>17}  {}", "fix", escaped(fix))).unwrap_or_default();
     let style = colour.on_default();
     format!("{style}{outcome:<7}{style:#}  {check:<8}  {}{fix}", escaped(message))
 }

@@ -73,22 +73,35 @@ impl Host {
     pub(super) async fn run(self, app @ App { client, out, .. }: &App) -> Result<Status> {
         match self.verb {
             Verb::Add(Add { name, ssh, command, patience, connect_timeout, reconnect_for }) => {
-                let settings = HostSettings { ssh, command, patience, connect_timeout, reconnect_for };
+                let settings =
+                    HostSettings { ssh, command, patience, connect_timeout, reconnect_for };
                 let added = client.add_host(name, settings).await?;
                 out.say(&added, || format!("{}: {}", added.name, added.settings))
             }
             Verb::Ls { check } => {
-                let hosts = app.terminal.progress("calling each host", client.list_hosts(check)).await;
+                let hosts =
+                    app.terminal.progress("calling each host", client.list_hosts(check)).await;
                 let heading = &["NAME", "WAY", "RELAY"][..2 + usize::from(check)];
                 out.list(&hosts, |hosts| headed(heading, hosts.iter().map(row)))?;
                 let causes = hosts.iter().filter_map(|host| host.cause.as_ref());
-                Ok(if causes.inspect(|cause| note(cause)).count() == 0 { Status::DONE } else { Status::UNSURE })
+                Ok(if causes.inspect(|cause| note(cause)).count() == 0 {
+                    Status::DONE
+                } else {
+                    Status::UNSURE
+                })
             }
             Verb::Install { name } => {
-                let done = app.terminal.progress(format!("copying to {name}"), client.install_on(&name)).await?;
-                out.say(&done, || format!("{name}: installed {} in {}", done.version, escaped(&done.directory)))
+                let done = app
+                    .terminal
+                    .progress(format!("copying to {name}"), client.install_on(&name))
+                    .await?;
+                out.say(&done, || {
+                    format!("{name}: installed {} in {}", done.version, escaped(&done.directory))
+                })
             }
-            Verb::Rm { name } => out.say(&client.remove_host(name.clone()).await?, || format!("{name}: removed")),
+            Verb::Rm { name } => {
+                out.say(&client.remove_host(name.clone()).await?, || format!("{name}: removed"))
+            }
         }
     }
 }

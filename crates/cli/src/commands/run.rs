@@ -107,7 +107,8 @@ impl Run {
             }
         }
         let started = app.client.start(&launch, Some(view)).await;
-        let Started { worker, attachment, retried, .. } = started.map_err(|it| app.out.id_if_in_doubt(it))?;
+        let Started { worker, attachment, retried, .. } =
+            started.map_err(|it| app.out.id_if_in_doubt(it))?;
         let (id, in_process) = (&worker.target, worker.has(|run| run.notes.in_process));
         let end = match attachment {
             Some(attachment) if worker.has(|run| run.notes.pty) => {
@@ -138,13 +139,17 @@ impl Run {
                 true => "what they write from here on is not kept".to_owned(),
                 false => format!("`exeunt logs {id}` has what they write from here on"),
             };
-            note(format_args!("{id} has exited, but its output is still open in processes that it started; {rest}"));
+            note(format_args!(
+                "{id} has exited, but its output is still open in processes that it started; {rest}"
+            ));
         }
         app.client.collect(&launch, &ended, retried).await.unwrap_or_else(note);
         app.interrupt.set(Interrupt::after(&ended, signals.interrupt_typed));
         match Status::on_behalf_of(&ended) {
             Status::DONE if app.out.has_loss() => {
-                note(format_args!("{id} exited with 0, but not all of its output or input was passed on"));
+                note(format_args!(
+                    "{id} exited with 0, but not all of its output or input was passed on"
+                ));
                 Ok(Status::OURS)
             }
             status => Ok(status),

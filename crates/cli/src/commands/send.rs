@@ -97,7 +97,13 @@ impl Keys {
 }
 
 impl InputTimeout {
-    async fn deliver(self, app: &App, worker: &Target, mut input: Input, wait: bool) -> Result<Status> {
+    async fn deliver(
+        self,
+        app: &App,
+        worker: &Target,
+        mut input: Input,
+        wait: bool,
+    ) -> Result<Status> {
         if let Some(timeout) = self.timeout {
             input = input.patience(timeout);
         }

@@ -41,7 +41,9 @@ impl Stop {
         app.out.say(&worker, || words::line(&worker))?;
         if !worker.left_nothing() {
             note(&worker);
-            worker.survivors_in_words().for_each(|left| note(format_args!("still running: {left}")));
+            worker
+                .survivors_in_words()
+                .for_each(|left| note(format_args!("still running: {left}")));
             return Ok(Status::UNSURE);
         }
         if self.rm {

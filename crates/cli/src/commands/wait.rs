@@ -61,7 +61,12 @@ impl Wait {
 
     fn until(&self) -> Until {
         let status = (!self.status.is_empty()).then(|| Until::Status(self.status.clone()));
-        self.text.clone().map(Until::Text).or(self.idle.map(Until::Idle)).or(status).unwrap_or_default()
+        self.text
+            .clone()
+            .map(Until::Text)
+            .or(self.idle.map(Until::Idle))
+            .or(status)
+            .unwrap_or_default()
     }
 
     pub(super) async fn run(self, app: &App) -> Result<Status> {
@@ -97,7 +102,9 @@ impl Wait {
                 let what = what.map_or("idle".to_owned(), |it| format!("matched {}", escaped(&it)));
                 return app.out.say(waited, || format!("{id}: {what}"));
             }
-            WaitOutcome::TimedOut => noted(format!("timed out waiting for {id}"), Status::TIMED_OUT),
+            WaitOutcome::TimedOut => {
+                noted(format!("timed out waiting for {id}"), Status::TIMED_OUT)
+            }
             WaitOutcome::Gap(error) => noted(error.to_string(), Status::UNSURE),
             _ if self.until() == Until::Exit => Status::on_behalf_of(worker),
             WaitOutcome::Ended => noted(format!("{id} ended without a match"), Status::FAILED),

@@ -14,11 +14,11 @@ use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::streams::{open, output};
-use super::{End, Signals, cut_short, note_unless_ended, note_gap};
+use super::{End, Signals, cut_short, note_gap, note_unless_ended};
 use crate::app::App;
-use exeunt_client::{LogPiece, Target, WaitOptions};
-use exeunt_client::{Error, Result};
 use crate::os;
+use exeunt_client::{Error, Result};
+use exeunt_client::{LogPiece, Target, WaitOptions};
 
 const READ: usize = 64 << 10;
 const LOOK_FOR_FOREGROUND: Duration = Duration::from_millis(200);
@@ -98,18 +98,18 @@ async fn read_input(stdin: &mut File, buffer: &mut [u8]) -> io::Result<usize> {
 }
 
 /// Shows a worker that somebody else started, from its log.
-pub(crate) async fn replay(
-    app: &App,
-    worker: &Target,
-    signals: &mut Signals,
-) -> Result<End> {
+pub(crate) async fn replay(app: &App, worker: &Target, signals: &mut Signals) -> Result<End> {
     let mut outputs = Outputs::open(app)?;
     let show = async {
         let mut pieces = app.client.logs(worker, LogQuery::default().follow(true), false).await?;
         while let Some(piece) = pieces.try_next().await? {
             match piece {
-                LogPiece::Output { stream, bytes, .. } => drop(outputs.write(stream, &bytes).await?),
-                LogPiece::Gap(gap) => app.out.note_loss(format_args!("{worker}: {}", Missing(&gap))),
+                LogPiece::Output { stream, bytes, .. } => {
+                    outputs.write(stream, &bytes).await.map(drop)?
+                }
+                LogPiece::Gap(gap) => {
+                    app.out.note_loss(format_args!("{worker}: {}", Missing(&gap)))
+                }
             }
         }
         Ok(End::Exited(app.client.wait(worker, &WaitOptions::default()).await?.worker.into()))

@@ -17,8 +17,7 @@ pub(crate) enum Interrupt {
 
 impl Interrupt {
     pub(crate) fn after(worker: &WorkerReport, was_typed: bool) -> Option<Self> {
-        let died_of_it =
-            matches!(worker.exit(), Some(Exit::Signal { signal, .. }) if i32::from(signal) == libc::SIGINT);
+        let died_of_it = matches!(worker.exit(), Some(Exit::Signal { signal, .. }) if i32::from(signal) == libc::SIGINT);
         died_of_it.then_some(if was_typed { Self::Group } else { Self::Process })
     }
 

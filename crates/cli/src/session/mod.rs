@@ -1,9 +1,9 @@
 //! A worker in the foreground: its output on ours, and our input on its own.
 
-mod prompts;
 mod filter;
 mod interrupt;
 mod keys;
+mod prompts;
 mod signals;
 mod streams;
 mod terminal;

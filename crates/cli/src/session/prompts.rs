@@ -8,7 +8,7 @@ use exeunt_client::relay::Notice;
 use futures_util::future::OptionFuture;
 use tokio::sync::oneshot;
 
-use super::tty::{TerminalWriter, RawMode};
+use super::tty::{RawMode, TerminalWriter};
 use crate::attendant::{Request, Requests};
 
 pub(super) struct Prompts<'a> {
@@ -38,7 +38,11 @@ impl<'a> Prompts<'a> {
         }
     }
 
-    pub(super) async fn answer(&mut self, request: Request, writer: &mut TerminalWriter) -> io::Result<()> {
+    pub(super) async fn answer(
+        &mut self,
+        request: Request,
+        writer: &mut TerminalWriter,
+    ) -> io::Result<()> {
         match request {
             Request::Notice(..) if !io::stderr().is_terminal() => request.print(),
             Request::Notice(_, ref notice) => {

@@ -6,9 +6,9 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{Leaving, note_unless_ended};
 use crate::app::App;
+use crate::os;
 use exeunt_client::Target;
 use exeunt_client::{Error, Result};
-use crate::os;
 
 const TERMINATING: [SignalKind; 4] = [
     SignalKind::terminate(),

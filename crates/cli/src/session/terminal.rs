@@ -15,12 +15,12 @@ use tokio::sync::mpsc;
 
 use super::prompts::Prompts;
 use super::signals::listen_for;
-use super::tty::{TerminalWriter, RawMode};
-use super::{Leaving, End, Signals, cut_short, keys, note_unless_ended, note_gap};
+use super::tty::{RawMode, TerminalWriter};
+use super::{End, Leaving, Signals, cut_short, keys, note_gap, note_unless_ended};
 use crate::app::App;
+use crate::os;
 use exeunt_client::Target;
 use exeunt_client::{Error, Result};
-use crate::os;
 
 /// The reads that wait for a worker which takes no input, so that the detach key is still seen
 /// behind a paste of up to 16 MiB.
@@ -54,7 +54,8 @@ pub(crate) async fn terminal(
     let raw = RawMode::enter(app)?;
     let prompts = Prompts::new(&mut requests, raw.as_ref());
     // Data that is piped to a worker may hold any byte.
-    let detach = (raw.is_some() || role == Role::Viewer).then(|| app.client.settings().detach_key.watch());
+    let detach =
+        (raw.is_some() || role == Role::Viewer).then(|| app.client.settings().detach_key.watch());
     let (typed, mut queue) = mpsc::channel(TYPED_AHEAD);
     let typed_ctrl_c = Cell::new(false);
     let mut pass_on = std::pin::pin!(async {

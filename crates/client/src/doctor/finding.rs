@@ -57,7 +57,11 @@ impl Finding {
     }
 
     pub(super) fn warning(check: Check, message: impl Display, fix: impl Display) -> Self {
-        Self { outcome: CheckOutcome::Warning, fix: Some(fix.to_string()), ..Self::ok(check, message) }
+        Self {
+            outcome: CheckOutcome::Warning,
+            fix: Some(fix.to_string()),
+            ..Self::ok(check, message)
+        }
     }
 
     pub(super) fn failed(check: Check, message: impl Display, fix: impl Display) -> Self {

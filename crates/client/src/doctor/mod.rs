@@ -39,7 +39,8 @@ pub async fn doctor(opened: Result<&Client, &Error>, mut each: impl FnMut(Findin
     each(trial(state).await);
     agents::found(&client.settings().agents).into_iter().for_each(&mut each);
     each(ledger(client).await);
-    let mut hosts = FuturesUnordered::from_iter(client.hosts().names().skip(1).map(|it| host(client, it)));
+    let mut hosts =
+        FuturesUnordered::from_iter(client.hosts().names().skip(1).map(|it| host(client, it)));
     while let Some(finding) = hosts.next().await {
         each(finding);
     }
@@ -52,7 +53,8 @@ fn not_opened(error: Error) -> Finding {
             Finding::failed(Check::Settings, error, fix)
         }
         Ok(_) => {
-            let fix = "point EXEUNT_HOME at a directory that you own, and that only you can write to";
+            let fix =
+                "point EXEUNT_HOME at a directory that you own, and that only you can write to";
             Finding::failed(Check::State, error, fix)
         }
     }

@@ -24,9 +24,12 @@ impl Client {
         self.hosts().get(on)?;
         let start = launch.request(self.settings())?;
         let order = order(launch, on, &start)?;
-        let dispatcher = Dispatcher { coordinator: self.coordinator().await?, hosts: self.hosts().clone() };
+        let dispatcher =
+            Dispatcher { coordinator: self.coordinator().await?, hosts: self.hosts().clone() };
         match dispatcher.dispatch(order, start).await {
-            Ok(made) => Ok(Dispatched { dispatch: DispatchReport(made.dispatch), retried: made.retried }),
+            Ok(made) => {
+                Ok(Dispatched { dispatch: DispatchReport(made.dispatch), retried: made.retried })
+            }
             Err(error) => Err(launch.with_install_hint(self.settings(), convert(on, error))),
         }
     }
@@ -38,7 +41,8 @@ fn order(launch: &Launch, on: Option<&Name>, start: &Start) -> Result<Order> {
         None => Some(absolute(launch.cwd.as_deref().unwrap_or(Path::new(".")))?),
         Some(_) => launch.cwd.clone(),
     };
-    let mut order = Order::new(host_name(on), start.id().name().clone()).discard_output(launch.remove);
+    let mut order =
+        Order::new(host_name(on), start.id().name().clone()).discard_output(launch.remove);
     for (key, value) in &launch.labels {
         order = order.label(key, value);
     }
@@ -78,7 +82,8 @@ fn former_request(launch: &Launch, on: Option<&Name>, directory: Option<&Path>) 
 
 /// A path that leads nowhere is left for the start to refuse.
 fn absolute(path: &Path) -> Result<PathBuf> {
-    let unusable = |cause| Error::new(ErrorCode::BadDirectory, format!("cannot use {path:?}: {cause}"));
+    let unusable =
+        |cause| Error::new(ErrorCode::BadDirectory, format!("cannot use {path:?}: {cause}"));
     fs::canonicalize(path).or_else(|_| path::absolute(path)).map_err(unusable)
 }
 

@@ -31,8 +31,10 @@ const VARIABLE: &str = "EXEUNT_LEDGER";
 pub(crate) struct LazyLedger {
     pub timeout: Option<Duration>,
     /// What came of the last attempt, and when that ended.
-    opened: Mutex<Option<(Result<Arc<dyn Ledger>>, Instant)>>,
+    opened: Mutex<Option<(Opened, Instant)>>,
 }
+
+type Opened = Result<Arc<dyn Ledger>>;
 
 impl LazyLedger {
     pub(crate) fn with_timeout(timeout: Duration) -> Self {
@@ -40,7 +42,7 @@ impl LazyLedger {
     }
 
     /// Callers that waited for one attempt share its error. A later caller tries again.
-    async fn open(&self, mut database: Database) -> Result<Arc<dyn Ledger>> {
+    async fn open(&self, mut database: Database) -> Opened {
         let (asked_at, mut opened) = (Instant::now(), self.opened.lock().await);
         if let Some((result, at)) = &*opened
             && (result.is_ok() || *at > asked_at)
@@ -93,7 +95,8 @@ impl Client {
 
     /// A sweep must hear that a link is lost, in order to defer what is behind it.
     async fn sweeper(&self) -> Result<Coordinator> {
-        self.coordinator_over(HostRoutes::new(Links::failing_fast(&self.shared)?.hosts).into()).await
+        self.coordinator_over(HostRoutes::new(Links::failing_fast(&self.shared)?.hosts).into())
+            .await
     }
 
     /// Settles each dispatch that is proved to have ended, adopts each that lives, and defers the rest.
@@ -104,13 +107,19 @@ impl Client {
 
     /// Recovers for ever: it settles workers as they end, and retries what is deferred or has failed.
     /// It returns only if the ledger cannot be opened.
-    pub async fn watch_dispatches(&self, mut each: impl FnMut(Result<Swept>)) -> Result<Infallible> {
+    pub async fn watch_dispatches(
+        &self,
+        mut each: impl FnMut(Result<Swept>),
+    ) -> Result<Infallible> {
         let each = |swept: Result<_, _>| each(swept.map(Swept::from).map_err(Error::from));
         Ok(self.sweeper().await?.watch(each).await)
     }
 
     /// What the ledger holds, oldest first. No host is asked.
-    pub async fn dispatches(&self, filter: Filter) -> Result<BoxStream<'static, Result<DispatchReport>>> {
+    pub async fn dispatches(
+        &self,
+        filter: Filter,
+    ) -> Result<BoxStream<'static, Result<DispatchReport>>> {
         let listed = self.coordinator().await?.list(filter);
         Ok(listed.map_ok(DispatchReport).map_err(Error::from).boxed())
     }
@@ -142,7 +151,9 @@ impl Client {
         let (coordinator, dispatch) = self.locate_dispatch(target).await?;
         match coordinator.abandon(&dispatch, operator(), reason).await? {
             Now(dispatch) => Ok(Abandoned { dispatch: DispatchReport(dispatch), already: false }),
-            Already(dispatch) => Ok(Abandoned { dispatch: DispatchReport(dispatch), already: true }),
+            Already(dispatch) => {
+                Ok(Abandoned { dispatch: DispatchReport(dispatch), already: true })
+            }
             Settled(dispatch) => {
                 let (id, state) = (id_of(&dispatch), DispatchReport(dispatch).state());
                 Err(Error::new(ErrorCode::Settled, format!("{id} is settled: {state}")).about(id))

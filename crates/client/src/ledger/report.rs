@@ -158,7 +158,8 @@ impl From<exeunt_recovery::Swept> for Swept {
 impl From<Look> for Examined {
     fn from(look: Look) -> Self {
         let id = id_of(&look.dispatch);
-        let (recover, abandon) = ("exeunt recover".to_owned(), format!("exeunt ledger abandon {id}"));
+        let (recover, abandon) =
+            ("exeunt recover".to_owned(), format!("exeunt ledger abandon {id}"));
         let deferral = look.deferral();
         let (next, next_remark) = match (look.remedy(), &deferral) {
             (Remedy::Wait, _) => {
@@ -170,9 +171,10 @@ impl From<Look> for Examined {
                 (Some(format!("exeunt ledger stop {id}")), Some("the stop has not taken".into()))
             }
             (Remedy::Abandon, _) => (Some(abandon), Some("its host has lost the evidence".into())),
-            (Remedy::Retry, Some(Deferral::NoRoute | Deferral::HostChanged(_))) => {
-                (Some(recover), Some(format!("once `exeunt host add` has named its host; or else {abandon}")))
-            }
+            (Remedy::Retry, Some(Deferral::NoRoute | Deferral::HostChanged(_))) => (
+                Some(recover),
+                Some(format!("once `exeunt host add` has named its host; or else {abandon}")),
+            ),
             (Remedy::Retry, _) => {
                 (Some(recover), Some(format!("once its host can answer; or else {abandon}")))
             }
@@ -192,10 +194,13 @@ impl From<Look> for Examined {
 impl Observed {
     fn of(look: &Look) -> Self {
         let known = |verdict, exit, words| Self { verdict, exit, why: Why::default(), words };
-        let unverifiable = |why: &Deferral, words| Self { why: why.into(), ..known("unverifiable", None, words) };
+        let unverifiable =
+            |why: &Deferral, words| Self { why: why.into(), ..known("unverifiable", None, words) };
         match &look.observed {
             Ok(Verdict::Live { orphaned: false }) => known("live", None, "live".to_owned()),
-            Ok(Verdict::Live { orphaned: true }) => known("live", None, "live (orphaned)".to_owned()),
+            Ok(Verdict::Live { orphaned: true }) => {
+                known("live", None, "live (orphaned)".to_owned())
+            }
             Ok(Verdict::Exited(receipt)) => {
                 let exit = Exit::from(receipt.exit().ending());
                 known("exited", Some(exit.clone()), exit.to_string())

@@ -43,7 +43,10 @@ pub struct Dispatcher {
 impl Dispatcher {
     /// An order names its host as `hosts` does.
     pub fn new(ledger: Arc<dyn Ledger>, hosts: Hosts) -> Self {
-        Self { coordinator: Coordinator::new(ledger, Arc::new(HostRoutes::new(hosts.clone()))), hosts }
+        Self {
+            coordinator: Coordinator::new(ledger, Arc::new(HostRoutes::new(hosts.clone()))),
+            hosts,
+        }
     }
 
     /// For sweeping, watching, stopping and reading.
@@ -57,10 +60,15 @@ impl Dispatcher {
     /// A key belongs in the order, and not in `start`.
     pub async fn dispatch(&self, order: Order, start: Start) -> Result<Dispatched, DispatchError> {
         let start = |dispatch: &Dispatch| {
-            let host = pinned_host(&self.hosts, &dispatch.host().name, Some(&dispatch.host().identity));
+            let host =
+                pinned_host(&self.hosts, &dispatch.host().name, Some(&dispatch.host().identity));
             let (id, start) = (dispatch.id().clone(), start.clone().pinned(true));
             async move {
-                match host.ok_or(Failure::new(Deferral::NoRoute))?.start(start.with_id(id.clone())).await {
+                match host
+                    .ok_or(Failure::new(Deferral::NoRoute))?
+                    .start(start.with_id(id.clone()))
+                    .await
+                {
                     Ok(started) if started.worker.id == id => Ok(Launch::Started),
                     Ok(other) => Err(Failure::new(HostError::KeyConflict(other.worker.id))),
                     Err(HostError::Fenced { .. }) => Ok(Launch::Fenced),

@@ -116,9 +116,7 @@ pub fn make_state_dir() -> Result<PathBuf> {
 
 pub(crate) fn state_dir() -> Result<PathBuf> {
     let unknown = "cannot tell where to keep state: set EXEUNT_HOME, XDG_STATE_HOME or HOME";
-    given_home()
-        .or_else(usual_state_dir)
-        .ok_or_else(|| Error::new(ErrorCode::Storage, unknown))
+    given_home().or_else(usual_state_dir).ok_or_else(|| Error::new(ErrorCode::Storage, unknown))
 }
 
 pub(crate) fn settings_file() -> Option<PathBuf> {

@@ -102,7 +102,8 @@ impl Models {
 }
 
 fn agent_of(plan: &Plan) -> Result<String, Error> {
-    shlex::try_join(plan.command.iter().map(String::as_str)).map_err(Error::cannot("name the agent"))
+    shlex::try_join(plan.command.iter().map(String::as_str))
+        .map_err(Error::cannot("name the agent"))
 }
 
 fn read(file: &Path) -> io::Result<Option<String>> {

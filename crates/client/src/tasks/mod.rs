@@ -56,10 +56,15 @@ impl Client {
 
     fn background(&self) -> Option<InWorker> {
         fn arguments(task: TaskId, message: Option<MessageId>) -> Vec<OsString> {
-            let words = ["task", "wait", "--json"].map(String::from).into_iter().chain([task.into()]);
-            words.chain(message.map(|message| format!("--message={message}"))).map(Into::into).collect()
+            let words =
+                ["task", "wait", "--json"].map(String::from).into_iter().chain([task.into()]);
+            words
+                .chain(message.map(|message| format!("--message={message}")))
+                .map(Into::into)
+                .collect()
         }
-        let (state, program) = self.shared.state.as_ref().zip(self.shared.task_executor.as_ref())?;
+        let (state, program) =
+            self.shared.state.as_ref().zip(self.shared.task_executor.as_ref())?;
         Some(InWorker::new(state.host.clone(), program, arguments))
     }
 
@@ -90,7 +95,8 @@ impl From<TaskError> for Error {
             TaskError::Background { message, .. } => message.clone(),
             _ => describe(&error).to_string(),
         };
-        let ours = Self::new(ErrorCode::named(error.code()), message).in_doubt(error.may_have_landed());
+        let ours =
+            Self::new(ErrorCode::named(error.code()), message).in_doubt(error.may_have_landed());
         match error {
             // A missing program is the same error as it is for a worker.
             TaskError::Refused { source, .. } => {
@@ -105,13 +111,15 @@ impl From<TaskError> for Error {
             TaskError::NotFound(id) if caller().is_ok_and(|caller| caller == Some(id)) => {
                 ours.and(format_args!("{CALLER} names it")).about(id)
             }
-            TaskError::Finished(id) => ours.and("`task spawn --continue` goes on from it").about(id),
+            TaskError::Finished(id) => {
+                ours.and("`task spawn --continue` goes on from it").about(id)
+            }
             TaskError::Unconfirmed { task, message: Some(message), .. } => {
                 ours.and(format_args!("it is message {message}")).about(task)
             }
-            TaskError::KeyConflict(id) | TaskError::Removed(id) | TaskError::Unconfirmed { task: id, .. } => {
-                ours.about(id)
-            }
+            TaskError::KeyConflict(id)
+            | TaskError::Removed(id)
+            | TaskError::Unconfirmed { task: id, .. } => ours.about(id),
             _ => ours,
         }
     }

@@ -43,7 +43,8 @@ impl Client {
     /// Lists tasks.
     pub async fn list_tasks(&self, filter: &TaskFilter) -> Result<TaskListing> {
         let canonical = |path: &PathBuf| {
-            path.canonicalize().map_err(|source| TaskError::Workspace { path: path.clone(), source })
+            path.canonicalize()
+                .map_err(|source| TaskError::Workspace { path: path.clone(), source })
         };
         let workspace = filter.workspace.as_ref().map(canonical).transpose()?;
         let listing = self.tasks().await?.list().await?;

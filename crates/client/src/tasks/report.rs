@@ -278,8 +278,10 @@ struct TurnJson<'a> {
 
 impl Serialize for TurnReport {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let TurnRecord { number: turn, task, message, stopped_by, truncated, usage, at, .. } = self.0;
+        let TurnRecord { number: turn, task, message, stopped_by, truncated, usage, at, .. } =
+            self.0;
         let (input, result, at) = (&*self.0.input, &*self.0.result, at.into());
-        TurnJson { turn, task, message, input, result, stopped_by, truncated, usage, at }.serialize(to)
+        TurnJson { turn, task, message, input, result, stopped_by, truncated, usage, at }
+            .serialize(to)
     }
 }

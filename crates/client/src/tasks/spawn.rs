@@ -114,8 +114,9 @@ impl Client {
             let plan = given.ok_or_else(|| Error::usage("give an agent or a command"))?;
             return Ok(tasks.spawn(request.to_spawn(plan, ".".into())).await?);
         };
-        let after =
-            |source: Status| request.to_spawn(given.clone().unwrap_or(source.plan), source.workspace);
+        let after = |source: Status| {
+            request.to_spawn(given.clone().unwrap_or(source.plan), source.workspace)
+        };
         let mut refusal = match tasks.status(id).await {
             Ok(source) => return Ok(tasks.spawn(after(source)).await?),
             Err(error @ TaskError::NotFound(_)) if request.key.is_some() => error,

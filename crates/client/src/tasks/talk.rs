@@ -47,10 +47,17 @@ impl Client {
     }
 
     /// As [`wait_for_task`](Self::wait_for_task), but only until that message has its reply.
-    pub async fn wait_for_reply(&self, id: TaskId, message: MessageId, wait: Wait) -> Result<MessageReport> {
+    pub async fn wait_for_reply(
+        &self,
+        id: TaskId,
+        message: MessageId,
+        wait: Wait,
+    ) -> Result<MessageReport> {
         let mut report = MessageReport::pending(id, message);
         match self.tasks().await?.reply(id, message, wait).await.map_err(about(id))? {
-            Waited::Done(Reply::Answered(turn)) => report.state = MessageState::Answered(turn.into()),
+            Waited::Done(Reply::Answered(turn)) => {
+                report.state = MessageState::Answered(turn.into())
+            }
             Waited::Done(Reply::Unanswered { outcome, .. }) => {
                 (report.state, report.outcome) = (MessageState::Unanswered, Some(outcome));
             }
@@ -86,7 +93,12 @@ impl Client {
     }
 
     /// Answers one of a task's requests for permission, or its only one. The first answer stands.
-    pub async fn answer(&self, id: TaskId, which: Option<QuestionId>, response: Response) -> Result<Answered> {
+    pub async fn answer(
+        &self,
+        id: TaskId,
+        which: Option<QuestionId>,
+        response: Response,
+    ) -> Result<Answered> {
         let decision = response.decision();
         let question = self.tasks().await?.answer(id, which, response).await.map_err(about(id))?;
         Ok(Answered { question, decision })

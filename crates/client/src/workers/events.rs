@@ -78,7 +78,9 @@ impl Client {
 
 impl HostEvent {
     fn new(on: Option<&Name>, Event { cursor, entry, .. }: Event) -> Self {
-        let Some(entry) = entry else { return Self { cursor, kind: EventKind::Gap, id: None, at: None } };
+        let Some(entry) = entry else {
+            return Self { cursor, kind: EventKind::Gap, id: None, at: None };
+        };
         let kind = match entry.change {
             Change::Started => EventKind::Started,
             Change::Status(status) => EventKind::Status { status },

@@ -179,7 +179,8 @@ impl Client {
         };
         let started = host.start(start).await.map_err(|error| {
             let is_in_doubt = matches!(error, HostError::StartUnknown { .. });
-            launch.with_install_hint(self.settings(), Error::of_host(on, error).in_doubt(is_in_doubt))
+            launch
+                .with_install_hint(self.settings(), Error::of_host(on, error).in_doubt(is_in_doubt))
         })?;
         let worker = WorkerReport::new(on, started.worker);
         if !started.retried && worker.has(|run| run.notes.in_process) {
@@ -191,7 +192,7 @@ impl Client {
     /// Makes the link that a start will need. Unlike the start, this is safe to give up.
     pub async fn prepare(&self, launch: &Launch) -> Result<()> {
         self.hosts().get(launch.on.as_ref())?;
-        launch.request(self.settings())?;
+        launch.request(self.settings()).map(drop)?;
         self.log_in(launch.on.as_ref()).await.map_err(|error| error.in_doubt(false))
     }
 
@@ -199,7 +200,12 @@ impl Client {
     ///
     /// Its host then removes it if `launch` says so. Otherwise it need keep the receipt only while that
     /// is among the newest of its kind.
-    pub async fn collect(&self, launch: &Launch, ended: &WorkerReport, retried: bool) -> Result<()> {
+    pub async fn collect(
+        &self,
+        launch: &Launch,
+        ended: &WorkerReport,
+        retried: bool,
+    ) -> Result<()> {
         let worker = self.locate(&ended.target).await?;
         if launch.remove && ended.exit().is_some() {
             worker.answer(worker.host.remove(&worker.id, false).await)?;

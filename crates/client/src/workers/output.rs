@@ -135,7 +135,9 @@ impl Serialize for LogPiece {
             Self::Output { range: Range { start: offset, end }, stream, ref bytes } => {
                 match str::from_utf8(bytes) {
                     Ok(text) => Json::Text { offset, end, stream, text },
-                    Err(_) => Json::Bytes { offset, end, stream, base64: BASE64_STANDARD.encode(bytes) },
+                    Err(_) => {
+                        Json::Bytes { offset, end, stream, base64: BASE64_STANDARD.encode(bytes) }
+                    }
                 }
             }
         };

@@ -87,7 +87,12 @@ impl Client {
     /// As [`send`](Self::send), and then waits for the turn that this starts to end or block.
     ///
     /// An [`Input::prompt`] first waits until the worker is ready, and is never typed into a known dialog.
-    pub async fn prompt(&self, target: &Target, input: Input, limit: Option<Duration>) -> Result<Prompted> {
+    pub async fn prompt(
+        &self,
+        target: &Target,
+        input: Input,
+        limit: Option<Duration>,
+    ) -> Result<Prompted> {
         let worker = self.locate(target).await?;
         let (id, mut turn) = (&worker.target, Turn::new(&*worker.host, &worker.id, limit));
         let is_sent = tokio::select! {
@@ -95,30 +100,45 @@ impl Client {
             never = self.explain_delay(&worker) => never,
         };
         let end = if is_sent { worker.answer(turn.wait().await) } else { Ok(None) };
-        let (outcome, explanation, status, exit) = match end.map_err(|it| it.and("the input was typed"))? {
-            Some(TurnEnd::Finished(last)) => (PromptOutcome::Finished, None, Some(last), None),
-            Some(TurnEnd::Failed(last)) => {
-                let why = format!("the turn of {id} ended with {last}");
-                (PromptOutcome::Failed, Some(why), Some(last), None)
-            }
-            Some(TurnEnd::Blocked(last)) => {
-                let why = format!("{id} is {last}; {}", how_to_answer(id));
-                (PromptOutcome::Blocked, Some(why), Some(last), None)
-            }
-            Some(TurnEnd::Exited(ended)) => {
-                let ended = WorkerReport::new(id.on.as_ref(), *ended);
-                (PromptOutcome::Exited, Some(format!("{ended}, before its turn ended")), None, ended.exit())
-            }
-            Some(TurnEnd::Unseen) => {
-                let time = Condition::TURN_TIMEOUT;
-                let why = format!("the input was typed, but for {time:?} {id} showed no turn");
-                (PromptOutcome::Unverifiable, Some(why), None, None)
-            }
-            None => {
-                let state = if is_sent { "its turn goes on" } else { "it was not ready, and nothing was typed" };
-                (PromptOutcome::TimedOut, Some(format!("timed out waiting for {id}; {state}")), None, None)
-            }
-        };
+        let (outcome, explanation, status, exit) =
+            match end.map_err(|it| it.and("the input was typed"))? {
+                Some(TurnEnd::Finished(last)) => (PromptOutcome::Finished, None, Some(last), None),
+                Some(TurnEnd::Failed(last)) => {
+                    let why = format!("the turn of {id} ended with {last}");
+                    (PromptOutcome::Failed, Some(why), Some(last), None)
+                }
+                Some(TurnEnd::Blocked(last)) => {
+                    let why = format!("{id} is {last}; {}", how_to_answer(id));
+                    (PromptOutcome::Blocked, Some(why), Some(last), None)
+                }
+                Some(TurnEnd::Exited(ended)) => {
+                    let ended = WorkerReport::new(id.on.as_ref(), *ended);
+                    (
+                        PromptOutcome::Exited,
+                        Some(format!("{ended}, before its turn ended")),
+                        None,
+                        ended.exit(),
+                    )
+                }
+                Some(TurnEnd::Unseen) => {
+                    let time = Condition::TURN_TIMEOUT;
+                    let why = format!("the input was typed, but for {time:?} {id} showed no turn");
+                    (PromptOutcome::Unverifiable, Some(why), None, None)
+                }
+                None => {
+                    let state = if is_sent {
+                        "its turn goes on"
+                    } else {
+                        "it was not ready, and nothing was typed"
+                    };
+                    (
+                        PromptOutcome::TimedOut,
+                        Some(format!("timed out waiting for {id}; {state}")),
+                        None,
+                        None,
+                    )
+                }
+            };
         let screen = last_screen(&worker, status.is_some()).await;
         let offset = turn.delivery().map(|delivery| delivery.offset);
         Ok(Prompted { id: id.clone(), outcome, offset, status, exit, screen, explanation })

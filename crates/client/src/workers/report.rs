@@ -105,7 +105,8 @@ impl WorkerReport {
             Some(refusal) => format!("pid {}: {refusal}", left.process.pid),
             None => format!("pid {}", left.process.pid),
         });
-        let unlisted = self.survivors_unlisted.then_some("perhaps others, which could not be listed");
+        let unlisted =
+            self.survivors_unlisted.then_some("perhaps others, which could not be listed");
         listed.chain(unlisted.map(str::to_owned))
     }
 }

@@ -65,7 +65,10 @@ impl Client {
             {
                 match self.stop_open_dispatch(&worker, &dispatch, grace).await {
                     Ok((after, swept)) => {
-                        return Ok(Stopped { worker: after.unwrap_or(before), dispatch: Some(swept) });
+                        return Ok(Stopped {
+                            worker: after.unwrap_or(before),
+                            dispatch: Some(swept),
+                        });
                     }
                     Err(error) => self.warn(error.and("the stop is not recorded in the ledger")),
                 }

@@ -80,7 +80,9 @@ impl WaitOptions {
     fn condition(&self) -> Result<Option<Condition>> {
         let condition = match &self.until {
             Until::Exit => return Ok(None),
-            Until::Text(text) => Condition::text(text).map_err(|why| Error::usage(why.to_string()))?,
+            Until::Text(text) => {
+                Condition::text(text).map_err(|why| Error::usage(why.to_string()))?
+            }
             Until::Idle(quiet) => Condition::idle(*quiet),
             Until::Status(states) => Condition::status(states.iter().copied()),
         };
@@ -148,14 +150,20 @@ impl Client {
     }
 
     /// `None` where the ledger knows no better than the host.
-    async fn exit_in_ledger(&self, target: &Target, options: &WaitOptions) -> Option<Result<Waited>> {
+    async fn exit_in_ledger(
+        &self,
+        target: &Target,
+        options: &WaitOptions,
+    ) -> Option<Result<Waited>> {
         if options.until != Until::Exit {
             return None;
         }
         let dispatch = self.recall(target).await?;
         let id = id_of(&dispatch);
         if dispatch.state() == DispatchState::NotStarted {
-            return Some(Err(Error::new(ErrorCode::NotStarted, format!("{id} never started")).about(id)));
+            return Some(Err(
+                Error::new(ErrorCode::NotStarted, format!("{id} never started")).about(id)
+            ));
         }
         let receipt = dispatch.receipt()?;
         let mut worker = WorkerReport::bare(id, Verdict::Exited(receipt.clone()));
@@ -170,7 +178,9 @@ impl Client {
         let wait = async {
             let worker = match self.locate(target).await {
                 Ok(worker) => worker,
-                Err(error) => return Ok(options.ended(WorkerReport::unverifiable(target.clone(), error)?)),
+                Err(error) => {
+                    return Ok(options.ended(WorkerReport::unverifiable(target.clone(), error)?));
+                }
             };
             asked_about = worker.target.clone();
             let gap = OnceLock::new();

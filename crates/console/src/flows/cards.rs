@@ -43,7 +43,9 @@ impl Shell {
         let launch = Launch::new([program, "-c".into(), command.into()]);
         let launch = Launch { cwd: Some(directory), io: Io::Pipes, ..launch };
         let id = match self.ports.client.start(&launch, None).await {
-            Ok(started) => started.worker.target.id().ok_or_else(|| Failure::new("it has no id"))?,
+            Ok(started) => {
+                started.worker.target.id().ok_or_else(|| Failure::new("it has no id"))?
+            }
             Err(error) => match error.id().filter(|_| error.is_in_doubt()) {
                 Some(id) => id.parse().map_err(Failure::new)?,
                 None => return Ok(Ran::Not(Failure::new(error))),

@@ -30,7 +30,9 @@ impl Shell {
     pub(super) fn follow_hosts(&self) {
         for name in self.ports.host_names() {
             let shell = self.clone();
-            self.detach("follow a host", async move { shell.keep_following(&name, &*shell.host(&name)?).await });
+            self.detach("follow a host", async move {
+                shell.keep_following(&name, &*shell.host(&name)?).await
+            });
         }
         self.read_ledger();
     }
@@ -45,7 +47,12 @@ impl Shell {
         let shell = self.clone();
         let logging_in = async move {
             let loan = shell.stage.borrow().await.map_err(Failure::new)?;
-            shell.ports.client.log_in(Some(&host.as_str().parse().map_err(Failure::new)?)).await.map_err(Failure::new)?;
+            shell
+                .ports
+                .client
+                .log_in(Some(&host.as_str().parse().map_err(Failure::new)?))
+                .await
+                .map_err(Failure::new)?;
             drop((loan, flight));
             shell.refresh();
             Ok(())

@@ -157,8 +157,7 @@ impl Shell {
 
     pub(super) fn recall_draft(&self) {
         let shell = self.clone();
-        let recalling =
-            async move { shell.ports.client.take_draft().await.map_err(Failure::new) };
+        let recalling = async move { shell.ports.client.take_draft().await.map_err(Failure::new) };
         self.see_through("recall the draft", recalling, |state, draft| match draft {
             Ok(draft) => state.draft.change(|typed| typed.insert_str(0, &draft)),
             Err(fault) => state.failed("cannot recall the last draft", &fault),

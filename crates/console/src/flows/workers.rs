@@ -36,7 +36,9 @@ impl Shell {
         let Stopped { worker, dispatch, .. } = stopped.map_err(Failure::new)?;
         let is_settled = dispatch.map(|swept| self.settled(swept)).transpose()?.is_some();
         match (worker.exit(), worker.survivors.len()) {
-            (None, _) if !is_settled => Err(Failure::new(format!("it is not known to have ended: {}", worker.state()))),
+            (None, _) if !is_settled => {
+                Err(Failure::new(format!("it is not known to have ended: {}", worker.state())))
+            }
             (_, 0) if !worker.survivors_unlisted => Ok("stopped"),
             (_, 0) => Err(Failure::new("it has ended, and may have left something running")),
             (_, left) => Err(Failure::new(format!("it has ended, and left {left} running"))),
@@ -55,9 +57,14 @@ impl Shell {
     }
 
     async fn abandon(&self, Entry { at, .. }: &Entry) -> Result<&'static str, Failure> {
-        let abandoned = self.ports.client.abandon(&at.target(), None).await.map_err(Failure::new)?;
+        let abandoned =
+            self.ports.client.abandon(&at.target(), None).await.map_err(Failure::new)?;
         self.update(|state| state.change_fleet(|fleet| fleet.stored(abandoned.dispatch.0)));
-        Ok(if abandoned.already { "it was abandoned already" } else { "abandoned; no signal was sent" })
+        Ok(if abandoned.already {
+            "it was abandoned already"
+        } else {
+            "abandoned; no signal was sent"
+        })
     }
 
     fn settled(&self, swept: Swept) -> Result<(), Failure> {
@@ -76,8 +83,7 @@ impl Shell {
         let (shell, name) = (self.clone(), at.id.name().clone());
         let attaching = async move {
             let loan = shell.stage.borrow().await.map_err(Failure::new)?;
-            let parting =
-                shell.ports.surroundings.attach(&at.target()).await.map_err(Failure::new);
+            let parting = shell.ports.surroundings.attach(&at.target()).await.map_err(Failure::new);
             drop((loan, flight));
             parting
         };
@@ -103,7 +109,8 @@ impl Shell {
     pub(super) fn sweep(&self, dispatch: Dispatch) {
         let (shell, asked) = (self.clone(), dispatch.clone());
         let sweeping = async move {
-            let coordinator = shell.coordinator().await?.ok_or_else(|| Failure::new("there is no ledger"))?;
+            let coordinator =
+                shell.coordinator().await?.ok_or_else(|| Failure::new("there is no ledger"))?;
             Ok(coordinator.with_view(Arc::new(Panes(shell))).sweep_one(&dispatch).await)
         };
         self.own("open a pane", sweeping, move |state, swept| state.swept(&asked, swept));

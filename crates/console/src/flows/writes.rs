@@ -39,7 +39,9 @@ impl Shell {
             Update::Continued(sequel) => return Ok(sequel),
             Update::Sent(message) if interrupts => {
                 if let Err(error) = client.interrupt_before(task, message).await {
-                    self.update(|state| state.failed("sent, but the turn goes on", &Failure::new(error)));
+                    self.update(|state| {
+                        state.failed("sent, but the turn goes on", &Failure::new(error))
+                    });
                 }
             }
             Update::Sent(_) => {}

@@ -71,22 +71,26 @@ impl Coordinator {
     }
 
     /// What the ledger holds, oldest first. No host is asked.
-    pub fn list(&self, filter: Filter) -> impl Stream<Item = Result<Dispatch, LedgerError>> {
+    pub fn list(
+        &self,
+        filter: Filter,
+    ) -> impl Stream<Item = Result<Dispatch, LedgerError>> + use<> {
         self.pages(|after| Selection::All { after, limit: BATCH })
             .map_ok(|page| stream::iter(page.into_iter().map(Ok)))
             .try_flatten()
             .try_filter(move |dispatch| std::future::ready(filter.matches(dispatch)))
     }
 
-    fn pages(
+    fn pages<F: Fn(Option<Incarnation>) -> Selection>(
         &self,
-        page: impl Fn(Option<Incarnation>) -> Selection,
-    ) -> impl Stream<Item = Result<Vec<Dispatch>, LedgerError>> {
+        page: F,
+    ) -> impl Stream<Item = Result<Vec<Dispatch>, LedgerError>> + use<F> {
+        let ledger = self.ledger.clone();
         stream::try_unfold(Some(None), move |after| {
-            let selection = after.map(&page);
+            let (ledger, selection) = (ledger.clone(), after.map(&page));
             async move {
                 let Some(selection) = selection else { return Ok(None) };
-                let page = self.ledger.select(selection).await?;
+                let page = ledger.select(selection).await?;
                 let Some(last) = page.last().map(Dispatch::incarnation) else { return Ok(None) };
                 let more = page.len() >= BATCH as usize;
                 Ok(Some((page, more.then_some(Some(last)))))

@@ -50,7 +50,8 @@ pub(crate) struct Recover {
 
 impl Recover {
     pub(super) async fn run(self, app: &App) -> Result<Status> {
-        let (client, unread, last_print) = (self.timeout.client(app), Notify::new(), Cell::new(None));
+        let (client, unread, last_print) =
+            (self.timeout.client(app), Notify::new(), Cell::new(None));
         let print = |swept: Swept| {
             let printed = app.out.say(&swept, || words::swept(&swept));
             if printed.is_err() || app.out.is_closed() {
@@ -74,7 +75,10 @@ impl Recover {
             note(format_args!("receipts left for a later sweep to release: {}", tally.unreleased));
         }
         if tally.deferred > 0 {
-            note(format_args!("{} deferred; `exeunt ledger show ID` says what to do", tally.deferred));
+            note(format_args!(
+                "{} deferred; `exeunt ledger show ID` says what to do",
+                tally.deferred
+            ));
             return Ok(Status::UNSURE);
         }
         Ok(Status::DONE)
@@ -180,7 +184,8 @@ impl List {
         for (key, value) in self.label {
             filter = filter.label(key, value);
         }
-        let (mut listed, mut rows) = (self.timeout.client(app).dispatches(filter).await?, Vec::new());
+        let (mut listed, mut rows) =
+            (self.timeout.client(app).dispatches(filter).await?, Vec::new());
         while let Some(dispatch) = listed.try_next().await?.filter(|_| !app.out.is_closed()) {
             app.out.json(&dispatch)?;
             rows.extend(Some(dispatch).filter(|_| !app.out.is_json));
@@ -194,7 +199,9 @@ fn stopped(app: &App, DispatchStopped { swept, failure, .. }: DispatchStopped) -
     let id = swept.dispatch.id();
     note(match (swept.outcome, failure) {
         (SweepOutcome::Settled, None) => return Ok(Status::DONE),
-        (SweepOutcome::Settled, Some(why)) => format!("{id} has ended, but the stop was not complete: {why}"),
+        (SweepOutcome::Settled, Some(why)) => {
+            format!("{id} has ended, but the stop was not complete: {why}")
+        }
         _ if swept.dispatch.0.state() == State::Abandoned => {
             format!("no signal was sent; `exeunt stop {id}` would send one")
         }

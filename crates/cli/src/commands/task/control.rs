@@ -185,7 +185,11 @@ impl Rewind {
 async fn fork(app: &App, fork: attach::Fork) -> Result<Status> {
     let forked = app.terminal.progress("forking", app.client.fork(fork)).await?;
     // Said first, so that the id survives a failure to print it.
-    let parts = [Some(forked.outcome.name().into()), forked.id().map(|id| format!("task {id}")), forked.reason()];
+    let parts = [
+        Some(forked.outcome.name().into()),
+        forked.id().map(|id| format!("task {id}")),
+        forked.reason(),
+    ];
     note(Vec::from_iter(parts.into_iter().flatten()).join(": "));
     match forked.id() {
         Some(id) if !app.out.is_json => app.out.words(id)?,
@@ -194,7 +198,9 @@ async fn fork(app: &App, fork: attach::Fork) -> Result<Status> {
     Ok(match forked.outcome {
         ForkOutcome::Forked { .. } => Status::DONE,
         ForkOutcome::Rejected { .. } => Status::FAILED,
-        ForkOutcome::PublishedWithError { .. } | ForkOutcome::Indeterminate { .. } => Status::UNSURE,
+        ForkOutcome::PublishedWithError { .. } | ForkOutcome::Indeterminate { .. } => {
+            Status::UNSURE
+        }
     })
 }
 

@@ -79,5 +79,6 @@ async fn text_or_stdin(text: String) -> Result<String> {
         let message = format!("standard input has more than the limit of {MESSAGE_BYTES} bytes");
         return Err(Error::new(ErrorCode::MessageTooLong, message));
     }
-    String::from_utf8(bytes).map_err(|_| Error::new(ErrorCode::Invalid, "standard input is not UTF-8"))
+    String::from_utf8(bytes)
+        .map_err(|_| Error::new(ErrorCode::Invalid, "standard input is not UTF-8"))
 }

@@ -75,7 +75,18 @@ impl PlanArgs {
         let named = keys.into_iter().zip([self.model, self.effort, self.mode, self.system_prompt]);
         let named = named.filter_map(|(key, value)| Some((key.to_owned(), value?)));
         let options = self.option.into_iter().chain(named).collect();
-        PlanOptions { command, agent, acp, approve, allow, auth, mcp, tool_budget, token_budget, options }
+        PlanOptions {
+            command,
+            agent,
+            acp,
+            approve,
+            allow,
+            auth,
+            mcp,
+            tool_budget,
+            token_budget,
+            options,
+        }
     }
 }
 

@@ -100,7 +100,8 @@ impl Spawn {
         }
         let id = self.request.spawn(app).await.map_err(|error| out.id_if_in_doubt(error))?;
         let exists = |error: Error| error.and(format_args!("task {id} is recorded")).about(id);
-        if out.is_json { out.json(&client.task(id).await?) } else { out.words(id) }.map_err(exists)?;
+        if out.is_json { out.json(&client.task(id).await?) } else { out.words(id) }
+            .map_err(exists)?;
 
         if self.background {
             client.execute_in_background(id).await.map_err(exists)?;
@@ -119,7 +120,10 @@ impl Spawn {
 impl Request {
     async fn spawn(self, app: &App) -> Result<TaskId> {
         let Self { key, cwd, detached, continues, deadline, .. } = self;
-        let (prompt, plan) = (text_or_stdin(self.prompt).await?, self.plan.into_options(self.command));
-        app.client.spawn_task(&TaskRequest { prompt, plan, key, cwd, detached, continues, deadline }).await
+        let (prompt, plan) =
+            (text_or_stdin(self.prompt).await?, self.plan.into_options(self.command));
+        app.client
+            .spawn_task(&TaskRequest { prompt, plan, key, cwd, detached, continues, deadline })
+            .await
     }
 }

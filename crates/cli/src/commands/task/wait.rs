@@ -96,7 +96,8 @@ impl WaitArgs {
     pub(super) async fn reply(self, app: &App, id: TaskId, message: MessageId) -> Result<Status> {
         let live = Live::new(app.out.is_json);
         let wait = self.wait(&live, !app.out.is_json && io::stderr().is_terminal());
-        let reply = until_signalled(app, id, &live, app.client.wait_for_reply(id, message, wait)).await?;
+        let reply =
+            until_signalled(app, id, &live, app.client.wait_for_reply(id, message, wait)).await?;
         app.out.json(&reply)?;
         let Some(turn) = reply.turn() else {
             note(&reply);
@@ -172,7 +173,8 @@ fn note_denials(usage: Usage) {
 }
 
 fn timed_out(id: TaskId, timed_out: Option<TimedOut>) -> Status {
-    let who = if timed_out.is_some_and(|it| it.attached) { "an executor is" } else { "no executor is" };
+    let who =
+        if timed_out.is_some_and(|it| it.attached) { "an executor is" } else { "no executor is" };
     note(format_args!("timed out; {who} attached to task {id}"));
     Status::TIMED_OUT
 }
