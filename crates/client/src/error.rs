@@ -19,6 +19,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why a call failed. Its text names the cause and, where there is one, the way out.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(transparent)]
+#[schemars(inline)]
 pub struct Error(Box<Facts>);
 
 /// The line of JSON that any verb gives when it fails.

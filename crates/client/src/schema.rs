@@ -13,44 +13,44 @@ impl<T: JsonLine> JsonLine for &T {}
 
 /// Marks each type as a line, and describes it under that name. The names are promised.
 macro_rules! lines {
-    ($($name:ident: $line:ty,)*) => {
+    ($($name:ident: $line:ty = $verbs:literal,)*) => {
         $(impl JsonLine for $line {})*
 
         fn lines(generator: &mut SchemaGenerator) -> Map<String, Value> {
-            Map::from_iter([$((stringify!($name).into(), described::<$line>(generator))),*])
+            Map::from_iter([$((stringify!($name).into(), described::<$line>(generator, $verbs))),*])
         }
     };
 }
 
 lines! {
-    error: crate::ErrorReport<'_>,
-    worker: crate::WorkerReport,
-    wait: crate::Waited,
-    logs: crate::LogPiece,
-    signal: crate::Signalled,
-    rm: crate::Removed,
-    screen: crate::Screen,
-    resize: crate::Resized,
-    send: crate::Delivered,
-    send_wait: crate::Prompted,
-    event: crate::HostEvent,
-    host: crate::HostReport,
-    host_rm: crate::HostRemoved,
-    host_install: crate::HostInstalled,
-    dispatch: crate::Dispatched,
-    recover: crate::Swept,
-    ledger_ls: crate::DispatchReport,
-    ledger_show: crate::Examined,
-    ledger_abandon: crate::Abandoned,
-    task: crate::TaskReport,
-    task_message: crate::MessageReport,
-    task_turn: crate::TurnReport,
-    task_watch: exeunt_attach::Entry,
-    task_answer: crate::Answered,
-    task_interrupt: crate::Interrupted,
-    task_fork: crate::Forked,
-    task_rm: crate::TaskRemoved,
-    doctor: crate::Finding,
+    error: crate::ErrorReport<'_> = "any verb that fails",
+    worker: crate::WorkerReport = "`run`, `status`, `ls`, `stop` and `attach`",
+    wait: crate::Waited = "`wait`",
+    logs: crate::LogPiece = "`logs`",
+    signal: crate::Signalled = "`signal`",
+    rm: crate::Removed = "`rm`",
+    screen: crate::Screen = "`screen`",
+    resize: crate::Resized = "`resize`",
+    send: crate::Delivered = "`send` and `keys`",
+    send_wait: crate::Prompted = "`send --wait` and `keys --wait`",
+    event: crate::HostEvent = "`events`",
+    host: crate::HostReport = "`host add` and `host ls`",
+    host_rm: crate::HostRemoved = "`host rm`",
+    host_install: crate::HostInstalled = "`host install`",
+    dispatch: crate::Dispatched = "`dispatch`",
+    recover: crate::Swept = "`recover` and `ledger stop`",
+    ledger_ls: crate::DispatchReport = "`ledger ls`",
+    ledger_show: crate::Examined = "`ledger show`",
+    ledger_abandon: crate::Abandoned = "`ledger abandon`",
+    task: crate::TaskReport = "`task run`, `spawn`, `wait`, `show`, `ls` and `cancel`",
+    task_message: crate::MessageReport = "`task send`, `ask`, `inbox` and `wait --message`",
+    task_turn: crate::TurnReport = "`task turns`",
+    task_watch: exeunt_attach::Entry = "`task watch`",
+    task_answer: crate::Answered = "`task answer`",
+    task_interrupt: crate::Interrupted = "`task interrupt`",
+    task_fork: crate::Forked = "`task fork` and `task rewind`",
+    task_rm: crate::TaskRemoved = "`task rm`",
+    doctor: crate::Finding = "`doctor`",
 }
 
 /// The JSON Schema of one line of `--json` output.
@@ -69,9 +69,10 @@ pub fn schema() -> Value {
     })
 }
 
-fn described<T: JsonSchema>(generator: &mut SchemaGenerator) -> Value {
+fn described<T: JsonSchema>(generator: &mut SchemaGenerator, verbs: &str) -> Value {
     let mut schema = T::json_schema(generator);
     transform_subschemas(&mut without_rustdoc(), &mut schema);
+    schema.insert("description".into(), format!("From {verbs}.").into());
     schema.into()
 }
 
