@@ -42,7 +42,7 @@ fn console(home: &Home, args: &[&str]) -> Command {
     fs::create_dir_all(home.dir().join("faults")).unwrap();
     fs::write(home.dir().join("agent"), AGENT).unwrap();
     let mut command = home.command(&[&["console"], args].concat());
-    command.env("EXEUNT_CONSOLE_FAULTS", home.dir().join("faults"));
+    command.env("EXEUNT_FAILPOINT_DIR", home.dir().join("faults"));
     command
 }
 

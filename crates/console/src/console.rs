@@ -8,10 +8,10 @@ use exeunt_client::{Client, Hosts};
 use exeunt_detached::{Failure, Owner, guarded};
 use exeunt_host::Host;
 
-use crate::flows::{Ports, Shell};
-use crate::front::Front;
-use crate::surroundings::Bare;
-use crate::tty::Stage;
+use crate::event_loop::EventLoop;
+use crate::flows::{Services, Shell};
+use crate::surroundings::NoSurroundings;
+use crate::tty::SharedTty;
 use crate::{Editor, Farewell, Surroundings, exit, external_editor};
 
 /// A console that has yet to run.
@@ -44,7 +44,7 @@ impl Console {
     ///
     /// All its work is started through `owner`, which it retires at the exit.
     pub fn of_client(owner: Owner, client: &Client) -> Self {
-        let (client, surroundings) = (client.clone(), Box::new(Bare));
+        let (client, surroundings) = (client.clone(), Box::new(NoSurroundings));
         Self { owner, client, surroundings, editor: None, opening: None }
     }
 
@@ -80,13 +80,14 @@ impl Console {
     pub async fn run(self) -> Result<Farewell, Error> {
         let client = self.client.for_monitoring()?;
         let tasks = client.tasks().await?.clone();
-        let ports = Ports { client, tasks, surroundings: self.surroundings, editor: self.editor };
-        let stage = Stage::open()?.ok_or(Error::NoTerminal)?;
-        let mut front = Front::new()?;
-        let shell = Shell::new(self.owner.runner(), ports, stage);
+        let services =
+            Services { client, tasks, surroundings: self.surroundings, editor: self.editor };
+        let tty = SharedTty::open()?.ok_or(Error::NoTerminal)?;
+        let mut event_loop = EventLoop::new()?;
+        let shell = Shell::new(self.owner.runner(), services, tty);
         let ended = guarded("run the console", async {
             shell.start(self.opening);
-            front.run(&shell).await.map_err(Failure::new)
+            event_loop.run(&shell).await.map_err(Failure::new)
         });
         let ended = ended.await;
         Ok(exit::retire(shell, self.owner, ended).await)

@@ -47,12 +47,12 @@ impl Editor {
     /// The latch and the terminal live in the work, so every way out of it releases both.
     pub(crate) fn launch(&self, shell: &Shell) {
         let Some(flight) = self.latch.try_launch() else { return };
-        let (edit, lender) = (Arc::clone(&self.edit), shell.clone());
+        let (edit, shell_for_work) = (Arc::clone(&self.edit), shell.clone());
         let editing = async move |cancel| {
-            let loan = lender.stage.borrow().await.map_err(Failure::new)?;
-            let before = lender.read(|state| state.draft.text().to_owned());
+            let tty_guard = shell_for_work.tty.lend().await.map_err(Failure::new)?;
+            let before = shell_for_work.read(|state| state.draft.text().to_owned());
             let after = edit(before.clone(), cancel).await.map_err(Failure::new)?;
-            drop((loan, flight));
+            drop((tty_guard, flight));
             Ok((before, after))
         };
         let handlers = shell.handlers("edit the draft", |state, edited| state.edited(edited));

@@ -43,7 +43,7 @@ pub(crate) async fn retire(
     let retirement = Retirement::new("the console")
         .phase(Phase::Cancel, Duration::MAX, cancel(shell.clone(), owner.clone()))
         .phase(Phase::WaitForIdle, Duration::MAX, wait_for_idle(owner))
-        .phase(Phase::DrainDescendants, Duration::MAX, shell.clone().retire_seats())
+        .phase(Phase::DrainDescendants, Duration::MAX, shell.clone().retire_conversations())
         .phase(Phase::Flush, FLUSH, check_deliveries(shell.clone()))
         .phase(Phase::Flush, FLUSH, shell.clone().save_models())
         .phase(Phase::Flush, FLUSH, keep_draft(shell.clone()))
@@ -60,8 +60,8 @@ pub(crate) async fn retire(
             signal,
             shown: state.head().map(|head| head.id),
             resumable: state.left_unfinished(),
-            unsent: state.outbox.doubts.iter().cloned().chain(draft).collect(),
-            notices: state.last_words.clone(),
+            unsent: state.outbox.unconfirmed.iter().cloned().chain(draft).collect(),
+            notices: state.exit_notices.clone(),
             failures: ended.err().into_iter().chain(steps).collect(),
         }
     })
@@ -76,7 +76,7 @@ async fn cancel(shell: Shell, owner: Arc<Owner>) -> Result<(), Failure> {
     Ok(())
 }
 
-/// A write that is aborted lands as one whose fate is unknown.
+/// A write that is aborted is reported as unconfirmed.
 async fn wait_for_idle(owner: Arc<Owner>) -> Result<(), Failure> {
     let Err(late) = owner.join(WORK).await else { return Ok(()) };
     owner.abort();
@@ -92,7 +92,7 @@ async fn check_deliveries(shell: Shell) -> Result<(), String> {
 async fn keep_draft(shell: Shell) -> Result<(), String> {
     let draft = shell.read(|state| state.draft.text().to_owned());
     if !draft.trim().is_empty() {
-        let kept = shell.ports.client.keep_draft(draft).await;
+        let kept = shell.services.client.keep_draft(draft).await;
         kept.map_err(|fault| format!("cannot keep the draft: {}", describe(&fault)))?;
         shell.update(|state| state.draft.clear());
     }
@@ -100,6 +100,6 @@ async fn keep_draft(shell: Shell) -> Result<(), String> {
 }
 
 async fn restore_terminal(shell: Shell) -> Result<(), Failure> {
-    ignore(shell.stage.take().await.leave().await, "a terminal that has hung up needs nothing");
+    ignore(shell.tty.take().await.leave().await, "a terminal that has hung up needs nothing");
     Ok(())
 }

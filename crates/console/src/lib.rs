@@ -21,7 +21,7 @@
 //! - What is destructive asks first, and reaches only what was on the screen
 //!   (`a_confirmed_stop_is_for_the_incarnation_that_was_shown`).
 //! - A write that is stale or refused gives its draft back (`identical_drafts_that_fail_both_come_back`),
-//!   and one whose fate is unknown is not sent again (`a_write_of_unknown_fate_is_shown_and_not_resent`).
+//!   and one whose outcome is unknown is not sent again (`a_write_of_unknown_fate_is_shown_and_not_resent`).
 //! - A fork that the user has left behind waits for them (`a_superseded_fork_leaves_the_view_alone`).
 //!
 //! # Not promised
@@ -36,11 +36,10 @@
 
 mod console;
 mod editor;
+mod event_loop;
 mod exit;
 mod external_editor;
-mod failpoint;
 mod flows;
-mod front;
 mod state;
 mod surroundings;
 mod text;

@@ -29,6 +29,6 @@ pub trait Surroundings: Send + Sync + 'static {
     }
 }
 
-pub(crate) struct Bare;
+pub(crate) struct NoSurroundings;
 
-impl Surroundings for Bare {}
+impl Surroundings for NoSurroundings {}

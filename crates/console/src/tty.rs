@@ -9,6 +9,7 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use exeunt_detached::{blocking, ignore};
+use exeunt_sys::failpoint;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join};
 use ratatui::backend::{Backend, CrosstermBackend};
@@ -20,8 +21,6 @@ use termina::{Event, Parser};
 use tokio::net::unix::pipe::Receiver;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{Mutex, Notify, OwnedMutexGuard};
-
-use crate::failpoint;
 
 /// The alternate screen and bracketed paste. Without autowrap, a character that the terminal thinks
 /// wider than we do cannot scroll the screen.
@@ -35,15 +34,15 @@ const READ: usize = 64 << 10;
 
 /// The terminal, which one party uses at a time: the console, or a program that it has started.
 #[derive(Clone)]
-pub(crate) struct Stage {
+pub(crate) struct SharedTty {
     tty: Arc<Mutex<Tty>>,
     wanted: Arc<Notify>,
 }
 
-/// The use of the terminal. However this is dropped, the console gets it back.
-pub(crate) type Loan = OwnedMutexGuard<Tty>;
+/// Exclusive use of the terminal. When this is dropped, the console gets it back.
+pub(crate) type TtyGuard = OwnedMutexGuard<Tty>;
 
-impl Stage {
+impl SharedTty {
     /// `None` unless both standard input and standard output are terminals.
     pub(crate) fn open() -> io::Result<Option<Self>> {
         if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
@@ -63,7 +62,7 @@ impl Stage {
     }
 
     /// Waits until the terminal is free.
-    pub(crate) async fn take(&self) -> Loan {
+    pub(crate) async fn take(&self) -> TtyGuard {
         Arc::clone(&self.tty).lock_owned().await
     }
 
@@ -73,10 +72,10 @@ impl Stage {
     }
 
     /// Has the console let go of the terminal, and gives it as the console found it.
-    pub(crate) async fn borrow(&self) -> io::Result<Loan> {
+    pub(crate) async fn lend(&self) -> io::Result<TtyGuard> {
         // We join the lock's queue before we ask, so the console cannot take it straight back.
         let (mut tty, ()) = join(self.take(), async { self.wanted.notify_one() }).await;
-        failpoint::reach("suspend").await?;
+        failpoint::reach_async("suspend").await?;
         tty.leave().await?;
         Ok(tty)
     }
@@ -94,8 +93,8 @@ pub(crate) struct Tty {
     writing: Option<BoxFuture<'static, io::Result<()>>>,
 }
 
-/// What the terminal has to say.
-pub(crate) enum Heard {
+/// An event from the terminal.
+pub(crate) enum TtyEvent {
     Input(Vec<Event>),
     Resized,
     /// It has taken the last frame.
@@ -104,7 +103,7 @@ pub(crate) enum Heard {
 
 impl Tty {
     pub(crate) async fn enter(&mut self) -> io::Result<()> {
-        failpoint::reach("resume").await?;
+        failpoint::reach_async("resume").await?;
         let mut raw = self.found.clone();
         raw.make_raw();
         termios::tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
@@ -177,7 +176,7 @@ impl Tty {
     }
 
     /// Waits for the next thing that happens. This is safe to cancel, and fails once it hangs up.
-    pub(crate) async fn hear(&mut self) -> io::Result<Heard> {
+    pub(crate) async fn next_event(&mut self) -> io::Result<TtyEvent> {
         let writing = async {
             match &mut self.writing {
                 Some(writing) => writing.await,
@@ -188,13 +187,13 @@ impl Tty {
             biased;
             written = writing => {
                 self.writing = None;
-                written.map(|()| Heard::Drawn)
+                written.map(|()| TtyEvent::Drawn)
             }
             _ = self.resizes.recv() => {
                 self.forget_frame();
-                Ok(Heard::Resized)
+                Ok(TtyEvent::Resized)
             }
-            bytes = read(&self.input) => Ok(Heard::Input(self.parse(&bytes?))),
+            bytes = read(&self.input) => Ok(TtyEvent::Input(self.parse(&bytes?))),
         }
     }
 

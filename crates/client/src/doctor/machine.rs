@@ -14,10 +14,9 @@ use super::os;
 const ELSEWHERE: &str = "point EXEUNT_HOME at a directory on a local disk";
 
 pub(super) fn kernel() -> Finding {
-    match os::try_pidfd() {
-        Ok(()) => {
-            Finding::ok(Check::Kernel, "it has pidfds, so no signal can reach a recycled pid")
-        }
+    let pidfd = exeunt_sys::process::pidfd(std::process::id());
+    match pidfd.and_then(|pidfd| pidfd.ok_or(io::ErrorKind::Unsupported.into())) {
+        Ok(_) => Finding::ok(Check::Kernel, "it has pidfds, so no signal can reach a recycled pid"),
         Err(error) => Finding::warning(
             Check::Kernel,
             format!("no pidfds ({error}), so a pid could change hands just before its signal"),

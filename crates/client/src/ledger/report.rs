@@ -281,7 +281,7 @@ impl Serialize for DispatchReport {
             cwd: dispatch.directory(),
             survivors: dispatch.receipt().map_or(&[], Receipt::survivors),
             pinned: dispatch.is_due(),
-            dispatched_at: dispatch.id().incarnation().minted_at(),
+            dispatched_at: dispatch.dispatched_at(),
             stop_ordered_at: dispatch.stop_ordered_at(),
             ended_at: dispatch.receipt().map(Receipt::seen_at),
             end_noticed: dispatch.receipt().is_some_and(Receipt::was_noticed),

@@ -3,14 +3,13 @@
 //! The text is spliced where the parser says that things are, so every other byte stays as it was.
 //! The result is saved only if it reads back as the old settings with just that change.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::ops::Range;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
+use std::{fmt, fs, io};
 
 use exeunt_detached::blocking;
 use exeunt_exit_evidence::Name;
+use exeunt_sys::fs::{PrivateDir, StorageError, private_dir, private_file};
 use toml::de::{DeTable, DeValue};
 use toml::{Spanned, Table, Value};
 
@@ -83,37 +82,35 @@ async fn change(
 fn change_file(plan: impl FnOnce(&Settings, &str) -> Result<Option<Change>>) -> Result<()> {
     let nowhere = "cannot tell where to keep settings: set EXEUNT_HOME, XDG_CONFIG_HOME or HOME";
     let named = settings_file().ok_or_else(|| Error::new(ErrorCode::Storage, nowhere))?;
-    let failed = |cause: io::Error| {
+    let failed = |cause: &dyn fmt::Display| {
         Error::new(ErrorCode::Storage, format!("cannot change {named:?}: {cause}"))
     };
+    let (io_failed, storage_failed) =
+        (|it: io::Error| failed(&it), |it: StorageError| failed(it.cause()));
     // A link into somebody's dotfiles stays a link.
-    let path = make_writable(&named).and_then(|()| fs::canonicalize(&named)).map_err(failed)?;
-    let dir = path.parent().unwrap_or(&path);
+    let path = make_writable(&named).and_then(|()| fs::canonicalize(&named)).map_err(io_failed)?;
+    let dir = PrivateDir::at(path.parent().unwrap_or(&path));
     // The file itself is about to be replaced, so it cannot hold the lock.
-    let lock = File::open(dir).map_err(failed)?;
-    lock.lock().map_err(failed)?;
+    let _lock = dir.lock(".").map_err(storage_failed)?;
 
-    let whole = fs::read_to_string(&path).map_err(failed)?;
+    let whole = fs::read_to_string(&path).map_err(io_failed)?;
     let text = whole.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&whole);
     let Some(change) = plan(&Settings::parse(&named, text)?, text)? else { return Ok(()) };
     let too_odd = "its hosts are laid out in a way that only you can edit";
     let edited = change.checked(text).ok_or_else(|| unusable(&named, "", too_odd))?;
 
-    let save = || {
-        let mut next = tempfile::NamedTempFile::new_in(dir)?;
-        write!(next, "{}{edited}", &whole[..whole.len() - text.len()])?;
-        next.as_file().set_permissions(fs::metadata(&path)?.permissions())?;
-        next.as_file().sync_all()?;
-        next.persist(&path)?;
-        lock.sync_all()
-    };
-    save().map_err(failed)
+    let edited = format!("{}{edited}", &whole[..whole.len() - text.len()]);
+    let next = dir.stage_durably(edited.as_bytes()).map_err(storage_failed)?;
+    fs::metadata(&path)
+        .and_then(|it| next.file().set_permissions(it.permissions()))
+        .map_err(io_failed)?;
+    next.publish(&path).and_then(|()| dir.sync()).map_err(storage_failed)
 }
 
 /// Makes the file if there is none, and fails if it is read-only.
 fn make_writable(path: &Path) -> io::Result<()> {
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
-    File::options().append(true).create(true).mode(0o600).open(path).map(drop)
+    private_dir().recursive(true).create(path.parent().unwrap_or(path))?;
+    private_file().append(true).open(path).map(drop)
 }
 
 fn with_host(text: &str, name: &str, fields: &Table) -> Option<String> {

@@ -11,8 +11,9 @@ use std::{env, fmt, fs, io};
 use bytesize::ByteSize;
 use exeunt_executors::Presets;
 use exeunt_exit_evidence::Name;
-use exeunt_host::Limits;
+use exeunt_host::{HostError, Limits};
 use exeunt_screen::DetachKey;
+use exeunt_sys::fs::PrivateDir;
 use serde::Deserialize;
 
 pub(crate) use self::edit::{add_host, remove_host};
@@ -109,9 +110,7 @@ fn unusable(path: &Path, at: &str, cause: impl fmt::Display) -> Error {
 
 /// The state directory that the environment names. It is made if need be, and refused unless it is private.
 pub fn make_state_dir() -> Result<PathBuf> {
-    let dir = state_dir()?;
-    exeunt_host::LocalHost::open(&dir, exeunt_host::Keepers::ThisProgram, Limits::default())?;
-    Ok(dir)
+    Ok(PrivateDir::open(state_dir()?).map_err(HostError::from)?.path().to_owned())
 }
 
 pub(crate) fn state_dir() -> Result<PathBuf> {

@@ -1,13 +1,10 @@
 //! What one conversation leaves for the next: the model chosen for each agent, and an unsent draft.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
 
 use exeunt_attach::Plan;
 use exeunt_detached::{BoxError, on_thread};
+use exeunt_sys::fs::PrivateDir;
 use serde::{Deserialize, Serialize};
 
 use crate::{Client, Error, ErrorCode};
@@ -27,29 +24,29 @@ struct Models {
 impl Client {
     pub(super) async fn remembered_model(&self, plan: &Plan) -> Result<Option<String>, Error> {
         let agent = agent_of(plan)?;
-        self.with_file(MODELS, move |file| Ok(Models::read(file)?.models.remove(&agent))).await
+        self.with_file(MODELS, move |dir| Ok(Models::read(dir)?.models.remove(&agent))).await
     }
 
     /// Remembers the plan's model, or that it has none, for later [attended plans](Self::attended_plan)
     /// of its agent. A client with no state directory remembers nothing.
     pub async fn remember_model(&self, plan: &Plan) -> Result<(), Error> {
         let (agent, model) = (agent_of(plan)?, plan.options.get(Plan::MODEL).cloned());
-        self.with_file(MODELS, move |file| {
-            let mut all = Models::read(file)?;
+        self.with_file(MODELS, move |dir| {
+            let mut all = Models::read(dir)?;
             match model {
                 Some(model) => all.models.insert(agent, model),
                 None => all.models.remove(&agent),
             };
-            replace(file, &toml::to_string(&all)?)
+            Ok(dir.write(MODELS, toml::to_string(&all)?.as_bytes())?)
         })
         .await
     }
 
     /// Takes the text that was [kept](Self::keep_draft), which is empty if none was.
     pub async fn take_draft(&self) -> Result<String, Error> {
-        self.with_file(DRAFT, |file| {
-            let Some(draft) = read(file)? else { return Ok(String::new()) };
-            Ok(fs::remove_file(file).map(|()| draft)?)
+        self.with_file(DRAFT, |dir| {
+            let Some(draft) = read(dir, DRAFT)? else { return Ok(String::new()) };
+            Ok(dir.remove(DRAFT).map(|()| draft)?)
         })
         .await
     }
@@ -57,8 +54,9 @@ impl Client {
     /// Keeps a message that was not sent, after any that is kept already.
     pub async fn keep_draft(&self, draft: String) -> Result<(), Error> {
         self.state()?;
-        self.with_file(DRAFT, move |file| {
-            replace(file, &Vec::from_iter(read(file)?.into_iter().chain([draft])).join("\n\n"))
+        self.with_file(DRAFT, move |dir| {
+            let all = Vec::from_iter(read(dir, DRAFT)?.into_iter().chain([draft]));
+            Ok(dir.write(DRAFT, all.join("\n\n").as_bytes())?)
         })
         .await
     }
@@ -67,20 +65,15 @@ impl Client {
     async fn with_file<T: Default + Send + 'static>(
         &self,
         name: &str,
-        job: impl FnOnce(&Path) -> Result<T, BoxError> + Send + 'static,
+        job: impl FnOnce(&PrivateDir) -> Result<T, BoxError> + Send + 'static,
     ) -> Result<T, Error> {
         let Some(state) = &self.shared.state else { return Ok(T::default()) };
         let dir = state.dir.join("console");
-        let file = dir.join(name);
-        let named = format!("cannot use {file:?}");
+        let named = format!("cannot use {:?}", dir.join(name));
         let locked = move || {
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
-            let lock = File::open(&dir)?;
-            lock.lock()?;
-            let done = job(&file);
-            // A child that is being forked shares the lock, so closing might not release it.
-            lock.unlock()?;
-            done
+            let dir = PrivateDir::open(dir)?;
+            let _lock = dir.lock(".")?;
+            job(&dir)
         };
         let done = on_thread("remember", locked).await;
         done.map_err(|why| Error::new(ErrorCode::Storage, format!("{named}: {why}")))
@@ -88,8 +81,8 @@ impl Client {
 }
 
 impl Models {
-    fn read(file: &Path) -> Result<Self, BoxError> {
-        let Some(text) = read(file)? else {
+    fn read(dir: &PrivateDir) -> Result<Self, BoxError> {
+        let Some(text) = read(dir, MODELS)? else {
             return Ok(Self { format: FORMAT, models: BTreeMap::new() });
         };
         match toml::from_str(&text).map_err(|error| error.message().to_owned())? {
@@ -106,18 +99,6 @@ fn agent_of(plan: &Plan) -> Result<String, Error> {
         .map_err(Error::cannot("name the agent"))
 }
 
-fn read(file: &Path) -> io::Result<Option<String>> {
-    match fs::read_to_string(file) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        text => text.map(Some),
-    }
-}
-
-fn replace(file: &Path, text: &str) -> Result<(), BoxError> {
-    let dir = file.parent().unwrap_or(file);
-    let mut next = tempfile::NamedTempFile::new_in(dir)?;
-    next.write_all(text.as_bytes())?;
-    next.as_file().sync_all()?;
-    next.persist(file)?;
-    Ok(File::open(dir)?.sync_all()?)
+fn read(dir: &PrivateDir, name: &str) -> Result<Option<String>, BoxError> {
+    Ok(dir.read(name)?.map(String::from_utf8).transpose()?)
 }

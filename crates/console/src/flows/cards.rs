@@ -6,15 +6,16 @@ use exeunt_client::{Io, Launch};
 use exeunt_detached::{Failure, OperationId, describe};
 use exeunt_host::Worker;
 use exeunt_recovery::HostName;
+use exeunt_sys::failpoint;
 
 use super::Shell;
-use super::output::{Ending, Tail, tail, while_it_writes};
-use crate::{LOCAL, failpoint};
+use super::output::{LogTail, Tail, tail, while_it_writes};
+use crate::LOCAL;
 
 /// What a card keeps. Made valid UTF-8, it still fits a message.
 const OUTPUT: Tail = Tail { lines: 2000, bytes: 64 << 10 };
 
-enum Ran {
+enum CardRun {
     Not(Failure),
     To(Box<Worker>),
 }
@@ -22,39 +23,41 @@ enum Ran {
 impl Shell {
     pub(super) fn run_card(&self, id: OperationId) {
         let shell = self.clone();
-        self.own("run a command", async move { shell.see_out(id).await }, move |state, ran| {
-            match ran {
-                Ok(Ran::Not(fault)) => state.not_run(id, &fault),
-                Ok(Ran::To(worker)) => state.ran(id, Ok(*worker)),
+        self.run_cancellable(
+            "run a command",
+            async move { shell.run_to_exit(id).await },
+            move |state, ran| match ran {
+                Ok(CardRun::Not(fault)) => state.not_run(id, &fault),
+                Ok(CardRun::To(worker)) => state.ran(id, Ok(*worker)),
                 Err(fault) => state.ran(id, Err(fault)),
-            }
-        });
+            },
+        );
     }
 
-    async fn see_out(&self, card: OperationId) -> Result<Ran, Failure> {
+    async fn run_to_exit(&self, card: OperationId) -> Result<CardRun, Failure> {
         let host = &*self.host(&HostName::new(LOCAL))?;
         let asked = self
             .update(|state| state.card(card).map(|it| (it.command.clone(), it.directory.clone())));
         let Some((command, directory)) = asked else {
-            return Ok(Ran::Not(Failure::new("its card was put away first")));
+            return Ok(CardRun::Not(Failure::new("its card was put away first")));
         };
         let program =
             env::var_os("SHELL").filter(|it| !it.is_empty()).unwrap_or_else(|| "sh".into());
         let launch = Launch::new([program, "-c".into(), command.into()]);
         let launch = Launch { cwd: Some(directory), io: Io::Pipes, ..launch };
-        let id = match self.ports.client.start(&launch, None).await {
+        let id = match self.services.client.start(&launch, None).await {
             Ok(started) => {
                 started.worker.target.id().ok_or_else(|| Failure::new("it has no id"))?
             }
             Err(error) => match error.id().filter(|_| error.is_in_doubt()) {
                 Some(id) => id.parse().map_err(Failure::new)?,
-                None => return Ok(Ran::Not(Failure::new(error))),
+                None => return Ok(CardRun::Not(Failure::new(error))),
             },
         };
 
         let look = || async {
-            failpoint::reach("card").await.map_err(Failure::new)?;
-            let Ending { text, is_whole } = tail(host, &id, OUTPUT).await?;
+            failpoint::reach_async("card").await.map_err(Failure::new)?;
+            let LogTail { text, is_whole } = tail(host, &id, OUTPUT).await?;
             self.update(|state| {
                 state.card(card).map(|it| (it.output, it.is_whole) = (text, is_whole))
             });
@@ -69,6 +72,6 @@ impl Shell {
             let output = format!("[its output cannot be read: {}]", describe(&fault));
             self.update(|state| state.card(card).map(|it| it.output = output));
         }
-        worker.map(|worker| Ran::To(worker.into())).map_err(Failure::new)
+        worker.map(|worker| CardRun::To(worker.into())).map_err(Failure::new)
     }
 }

@@ -9,16 +9,15 @@ use exeunt_detached::{Failure, describe, ignore};
 use exeunt_host::evidence::WorkerId;
 use exeunt_host::{Change, Event, Host, HostError, LinkFault};
 use exeunt_recovery::{Filter, HostName};
+use exeunt_sys::{Backoff, failpoint};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::sleep;
 
 use super::Shell;
-use crate::failpoint;
-use crate::state::Link;
+use crate::state::Connection;
 
-/// The waits between attempts to reach a host. Each doubles the last.
-const FIRST_RETRY: Duration = Duration::from_secs(1);
-const LAST_RETRY: Duration = Duration::from_secs(30);
+/// The waits between attempts to reach a host.
+const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
 /// Events gather for this long, so that a worker which reports all the time costs little.
 const GATHER: Duration = Duration::from_millis(50);
 const BATCH: usize = 4096;
@@ -28,7 +27,7 @@ const CLOSED_DISPATCHES: usize = 200;
 
 impl Shell {
     pub(super) fn follow_hosts(&self) {
-        for name in self.ports.host_names() {
+        for name in self.services.host_names() {
             let shell = self.clone();
             self.detach("follow a host", async move {
                 shell.keep_following(&name, &*shell.host(&name)?).await
@@ -43,27 +42,27 @@ impl Shell {
     }
 
     pub(super) fn log_in(&self, host: HostName) {
-        let Some(flight) = self.lending.try_launch() else { return };
+        let Some(flight) = self.tty_in_use.try_launch() else { return };
         let shell = self.clone();
         let logging_in = async move {
-            let loan = shell.stage.borrow().await.map_err(Failure::new)?;
+            let tty_guard = shell.tty.lend().await.map_err(Failure::new)?;
             shell
-                .ports
+                .services
                 .client
                 .log_in(Some(&host.as_str().parse().map_err(Failure::new)?))
                 .await
                 .map_err(Failure::new)?;
-            drop((loan, flight));
+            drop((tty_guard, flight));
             shell.refresh();
             Ok(())
         };
-        self.own("log in", logging_in, |state, linked| {
+        self.run_cancellable("log in", logging_in, |state, linked| {
             linked.err().inspect(|fault| state.failed("cannot log in", fault));
         });
     }
 
     async fn keep_following(&self, name: &HostName, host: &dyn Host) -> Result<(), Failure> {
-        let (mut refreshes, mut pause) = (self.refreshes.subscribe(), FIRST_RETRY);
+        let (mut refreshes, mut backoff) = (self.refreshes.subscribe(), RETRY);
         loop {
             let lost = tokio::select! {
                 Err(lost) = self.follow(name, host) => lost,
@@ -71,16 +70,16 @@ impl Shell {
             };
             let down = match (lost.downcast_ref(), describe(&lost).into()) {
                 (Some(HostError::Unreachable { fault: LinkFault::Unauthenticated, .. }), why) => {
-                    Link::Locked(why)
+                    Connection::NeedsLogin(why)
                 }
-                (_, why) => Link::Down(why),
+                (_, why) => Connection::Down(why),
             };
-            if self.update(|state| state.link(name, down)) == Some(Link::Up) {
-                pause = FIRST_RETRY;
+            if self.update(|state| state.connection(name, down)) == Some(Connection::Up) {
+                backoff.reset();
             }
             ignore(Err::<(), _>(lost), "the overview says so, and the host is tried again");
             tokio::select! {
-                () = sleep(pause) => pause = (pause * 2).min(LAST_RETRY),
+                () = sleep(backoff.next_delay()) => {}
                 _ = refreshes.changed() => {}
             }
         }
@@ -95,7 +94,7 @@ impl Shell {
 
         let mut batches = feed.ready_chunks(BATCH);
         while let Some(batch) = batches.next().await {
-            self.hear(name, host, Result::from_iter(batch).map_err(Failure::new)?).await?;
+            self.apply_events(name, host, Result::from_iter(batch).map_err(Failure::new)?).await?;
             sleep(GATHER).await;
         }
         Err(Failure::new("its events have ended"))
@@ -109,16 +108,16 @@ impl Shell {
         Ok(())
     }
 
-    /// An event is a reason to ask. What is shown is the answer.
-    async fn hear(
+    /// Asks for the status of each worker that the events name. An event itself is never shown.
+    async fn apply_events(
         &self,
         name: &HostName,
         host: &dyn Host,
-        news: Vec<Event>,
+        events: Vec<Event>,
     ) -> Result<(), Failure> {
-        let has_gap = news.iter().any(|event| event.entry.is_none());
+        let has_gap = events.iter().any(|event| event.entry.is_none());
         let (mut is_held, mut in_ledger) = (HashMap::new(), Vec::new());
-        for entry in news.into_iter().filter_map(|event| event.entry) {
+        for entry in events.into_iter().filter_map(|event| event.entry) {
             if !matches!(entry.change, Change::Status(_)) {
                 in_ledger.push(entry.id.clone());
             }
@@ -167,7 +166,7 @@ impl Shell {
         });
     }
 
-    /// Reads what the ledger has of workers that a host has just spoken of.
+    /// Reads what the ledger has of workers that a host's events have just named.
     fn look_up(&self, mut ids: Vec<WorkerId>) {
         ids.dedup();
         if ids.is_empty() {
@@ -183,14 +182,14 @@ impl Shell {
         });
     }
 
-    /// A ledger that fails is a row of the overview, and holds up no host's news.
+    /// A ledger that fails is a row of the overview, and delays no host's events.
     fn consult_ledger<F>(&self, read: impl FnOnce(Self) -> F)
     where
         F: Future<Output = Result<Vec<exeunt_recovery::Dispatch>, Failure>> + Send + 'static,
     {
         let (shell, read) = (self.clone(), read(self.clone()));
         self.detach("refresh the dispatches", async move {
-            failpoint::reach("refresh").await.map_err(Failure::new)?;
+            failpoint::reach_async("refresh").await.map_err(Failure::new)?;
             let read = read.await.map_err(|fault| describe(&fault).to_string());
             shell.update(|state| {
                 state.change_fleet(|fleet| {

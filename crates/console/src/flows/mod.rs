@@ -1,10 +1,10 @@
 //! The shell around the state: it starts the work that the state asks for, and brings back each outcome.
 
 mod cards;
+mod conversations;
 mod hosts;
 mod output;
 mod requests;
-mod seats;
 mod tasks;
 mod workers;
 mod writes;
@@ -21,13 +21,13 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-use self::seats::Seats;
-use self::tasks::Reading;
+use self::conversations::Conversations;
+use self::tasks::Followed;
 use crate::state::{Effect, Request, State, Tone, Watch};
-use crate::tty::Stage;
+use crate::tty::SharedTty;
 use crate::{Editor, Surroundings};
 
-pub(crate) struct Ports {
+pub(crate) struct Services {
     pub client: Client,
     /// The client's, for reading and for waiting under a hold.
     pub tasks: Tasks,
@@ -35,7 +35,7 @@ pub(crate) struct Ports {
     pub editor: Option<Editor>,
 }
 
-impl Ports {
+impl Services {
     fn host_names(&self) -> impl Iterator<Item = HostName> {
         self.client.hosts().names().map(|name| HostName::new(name.as_str()))
     }
@@ -45,17 +45,17 @@ impl Ports {
 pub(crate) struct Shell(Arc<Shared>);
 
 pub(crate) struct Shared {
-    pub ports: Ports,
-    pub stage: Stage,
+    pub services: Services,
+    pub tty: SharedTty,
     runner: Runner,
     /// Never held across an await, nor while work is started.
     state: Mutex<State>,
     changed: Notify,
-    seats: Seats,
+    conversations: Conversations,
     watched: watch::Sender<Option<Watch>>,
-    followed: watch::Sender<Option<Reading>>,
+    followed: watch::Sender<Option<Followed>>,
     refreshes: watch::Sender<()>,
-    lending: SingleFlight,
+    tty_in_use: SingleFlight,
     saving: tokio::sync::Mutex<()>,
 }
 
@@ -68,10 +68,10 @@ impl Deref for Shell {
 }
 
 impl Shell {
-    pub(crate) fn new(runner: Runner, mut ports: Ports, stage: Stage) -> Self {
+    pub(crate) fn new(runner: Runner, mut services: Services, tty: SharedTty) -> Self {
         Self(Arc::new_cyclic(|shared: &std::sync::Weak<Shared>| {
             let (shared, warned) = (shared.clone(), shared.clone());
-            ports.client = ports.client.on_warning(move |warning| {
+            services.client = services.client.on_warning(move |warning| {
                 if let Some(shell) = warned.upgrade().map(Self) {
                     shell.update(|state| state.notify(Tone::Doubt, warning));
                 }
@@ -81,19 +81,19 @@ impl Shell {
                     shell.update(|state| state.failed(&format!("cannot {label}"), fault));
                 }
             };
-            let mut state = State::new(ports.host_names());
-            state.turns_outlive_exit = ports.tasks.turns_outlive_waits();
+            let mut state = State::new(services.host_names());
+            state.turns_outlive_exit = services.tasks.turns_outlive_waits();
             Shared {
                 state: Mutex::new(state),
                 runner: runner.with_notifier(tell_user),
-                ports,
-                stage,
+                services,
+                tty,
                 changed: Notify::new(),
-                seats: Seats::new(),
+                conversations: Conversations::new(),
                 watched: watch::Sender::default(),
                 followed: watch::Sender::default(),
                 refreshes: watch::Sender::default(),
-                lending: SingleFlight::new(),
+                tty_in_use: SingleFlight::new(),
                 saving: tokio::sync::Mutex::default(),
             }
         }))
@@ -117,7 +117,7 @@ impl Shell {
         let mut state = self.state.lock();
         let (result, effects) = (change(&mut state), state.settle());
         publish(&self.watched, state.watch());
-        publish(&self.followed, Reading::of(&state));
+        publish(&self.followed, Followed::of(&state));
         drop(state);
         effects.into_iter().for_each(|effect| self.perform(effect));
         self.changed.notify_one();
@@ -136,13 +136,13 @@ impl Shell {
 
     fn perform(&self, effect: Effect) {
         match effect {
-            Effect::Act(deed, entry) => self.act(deed, *entry),
+            Effect::Act(action, entry) => self.act(action, *entry),
             Effect::Attach(at) => self.attach(at),
             Effect::Sweep(dispatch) => self.sweep(*dispatch),
             Effect::LogIn(host) => self.log_in(host),
             Effect::Refresh => self.refresh(),
             Effect::Suspend => self.suspend(),
-            Effect::Edit => match &self.ports.editor {
+            Effect::Edit => match &self.services.editor {
                 Some(editor) => editor.launch(self),
                 None => self.update(|state| state.notify(Tone::Bad, "this console has no editor")),
             },
@@ -154,7 +154,7 @@ impl Shell {
             Effect::Cancel(task) => self.cancel(task),
             Effect::Forget(tasks) => self.forget(tasks),
             Effect::Drive(task, conversation) => self.drive(task, conversation),
-            Effect::Reseat => self.reseat(),
+            Effect::ParkOthers => self.park_others(),
             Effect::SaveModel => {
                 self.runner.run_detached("save the model", |_| self.clone().save_models());
             }
@@ -162,59 +162,72 @@ impl Shell {
     }
 
     /// Starts work that has no result, and that the exit cuts short. The user is told if it fails.
-    fn detach(&self, label: &'static str, work: impl Flow<()>) {
+    fn detach(&self, label: &'static str, work: impl Job<()>) {
         self.runner.run_detached(label, |cancel| unless_cancelled(cancel, work));
     }
 
-    /// Starts work that the exit cuts short. `land` gets its outcome, whatever that is.
-    fn own<T: 'static>(&self, label: &'static str, work: impl Flow<T>, land: impl Land<T>) -> Work {
-        let handlers = self.handlers(label, land);
+    /// Starts work that the exit cuts short. `on_outcome` gets its outcome, whatever that is.
+    fn run_cancellable<T: 'static>(
+        &self,
+        label: &'static str,
+        work: impl Job<T>,
+        on_outcome: impl Callback<T>,
+    ) -> Work {
+        let handlers = self.handlers(label, on_outcome);
         self.runner.run_owned(label, |cancel| unless_cancelled(cancel, work), handlers)
     }
 
-    /// Like [`own`](Self::own), for work that the exit waits for: cut short, its fate would be unknown.
-    fn see_through<T: 'static>(&self, label: &'static str, work: impl Flow<T>, land: impl Land<T>) {
-        self.runner.run_owned(label, |_| work, self.handlers(label, land));
+    /// Like [`run_cancellable`](Self::run_cancellable), for work that the exit waits for: cut short, its outcome would be unknown.
+    fn run_to_completion<T: 'static>(
+        &self,
+        label: &'static str,
+        work: impl Job<T>,
+        on_outcome: impl Callback<T>,
+    ) {
+        self.runner.run_owned(label, |_| work, self.handlers(label, on_outcome));
     }
 
     pub(crate) fn handlers<T: 'static>(
         &self,
         label: &'static str,
-        land: impl Land<T>,
+        on_outcome: impl Callback<T>,
     ) -> Handlers<T> {
-        let (shell, land) = (self.clone(), Arc::new(Mutex::new(Some(land))));
-        let landing = move |outcome: Result<T, Failure>| {
-            let land = land.lock().take();
-            shell.update(|state| match (land, outcome) {
-                (Some(land), outcome) => land(state, outcome),
-                // It was the landing itself that failed.
+        let (shell, on_outcome) = (self.clone(), Arc::new(Mutex::new(Some(on_outcome))));
+        let report = move |outcome: Result<T, Failure>| {
+            let on_outcome = on_outcome.lock().take();
+            shell.update(|state| match (on_outcome, outcome) {
+                (Some(on_outcome), outcome) => on_outcome(state, outcome),
+                // The callback itself has failed.
                 (None, Err(fault)) => state.failed(&format!("cannot {label}"), &fault),
                 (None, Ok(_)) => {}
             });
         };
-        let (result, cancel) = (landing.clone(), landing.clone());
+        let (result, cancel) = (report.clone(), report.clone());
         Handlers::on_result(move |value| result(Ok(value)))
             .on_cancel(move || cancel(Err(Failure::new(Cancelled))))
-            .on_error(move |fault| landing(Err(fault)))
+            .on_error(move |fault| report(Err(fault)))
     }
 
     fn host(&self, name: &HostName) -> Result<Arc<dyn Host>, Failure> {
         let name = name.as_str().parse().map_err(Failure::new)?;
-        self.ports.client.hosts().get(Some(&name)).map_err(Failure::new)
+        self.services.client.hosts().get(Some(&name)).map_err(Failure::new)
     }
 
     async fn coordinator(&self) -> Result<Option<Coordinator>, Failure> {
-        self.ports.client.coordinator_if_any().await.map_err(Failure::new)
+        self.services.client.coordinator_if_any().await.map_err(Failure::new)
     }
 }
 
-trait Flow<T>: Future<Output = Result<T, Failure>> + Send + 'static {}
-impl<T, F: Future<Output = Result<T, Failure>> + Send + 'static> Flow<T> for F {}
+trait Job<T>: Future<Output = Result<T, Failure>> + Send + 'static {}
+impl<T, F: Future<Output = Result<T, Failure>> + Send + 'static> Job<T> for F {}
 
-pub(crate) trait Land<T>: FnOnce(&mut State, Result<T, Failure>) + Send + 'static {}
-impl<T, F: FnOnce(&mut State, Result<T, Failure>) + Send + 'static> Land<T> for F {}
+pub(crate) trait Callback<T>:
+    FnOnce(&mut State, Result<T, Failure>) + Send + 'static
+{
+}
+impl<T, F: FnOnce(&mut State, Result<T, Failure>) + Send + 'static> Callback<T> for F {}
 
-async fn unless_cancelled<T>(cancel: Cancel, work: impl Flow<T>) -> Result<T, Failure> {
+async fn unless_cancelled<T>(cancel: Cancel, work: impl Job<T>) -> Result<T, Failure> {
     tokio::select! {
         biased;
         () = cancel.cancelled() => Err(Failure::new(Cancelled)),

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 use super::Shell;
 use crate::state::{Extent, Page, Watch};
 
-/// A cursor that only passes over a row asks its host nothing.
+/// The cursor must rest on a row for this long before its host is asked.
 pub(super) const SETTLE: Duration = Duration::from_millis(20);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
@@ -30,7 +30,7 @@ const PREVIEW: Tail = Tail { lines: 200, bytes: 64 << 10 };
 const PANE: Tail = Tail { lines: 10_000, bytes: 1 << 20 };
 
 /// The end of a log, as a person would read it.
-pub(super) struct Ending {
+pub(super) struct LogTail {
     pub text: String,
     pub is_whole: bool,
 }
@@ -71,9 +71,9 @@ impl Shell {
                     }
                     Err(error) => return Err(Failure::new(error)),
                 },
-                Extent::Glimpse => Page::plain(&tail(host, id, PREVIEW).await?.text),
+                Extent::Tail => Page::plain(&tail(host, id, PREVIEW).await?.text),
                 Extent::Log => {
-                    let Ending { text, is_whole } = tail(host, id, PANE).await?;
+                    let LogTail { text, is_whole } = tail(host, id, PANE).await?;
                     let cut = if is_whole { "" } else { "[earlier output is not shown]\n" };
                     blocking("lay out a log", move || Page::plain(&[cut, &text].concat())).await?
                 }
@@ -104,7 +104,7 @@ pub(super) async fn while_it_writes<F: Future<Output = Result<(), Failure>>>(
     }
 }
 
-pub(super) async fn tail(host: &dyn Host, id: &WorkerId, tail: Tail) -> Result<Ending, Failure> {
+pub(super) async fn tail(host: &dyn Host, id: &WorkerId, tail: Tail) -> Result<LogTail, Failure> {
     let query = LogQuery::default().tail(tail.lines);
     let mut pieces = host.log(id, query).await.map_err(Failure::new)?;
     let (mut kept, mut end) = (Vec::new(), 0);
@@ -123,7 +123,7 @@ pub(super) async fn tail(host: &dyn Host, id: &WorkerId, tail: Tail) -> Result<E
     blocking("read a log as text", move || {
         let (kept, mut text) = (&kept[kept.len().saturating_sub(tail.bytes)..], Vec::new());
         PlainText::new().feed(kept, &mut text);
-        Ending { text: String::from_utf8_lossy(&text).into(), is_whole: kept.len() as u64 == end }
+        LogTail { text: String::from_utf8_lossy(&text).into(), is_whole: kept.len() as u64 == end }
     })
     .await
 }

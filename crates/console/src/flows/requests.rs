@@ -2,11 +2,11 @@
 
 use exeunt_attach::{Fork, Question, Response, TaskId};
 use exeunt_detached::{Failure, ForkOutcome, Handlers, Placement, describe, report};
+use exeunt_sys::failpoint;
 
 use super::Shell;
-use super::seats::Seat;
-use crate::failpoint;
-use crate::state::{Cut, Operation, Request, Setup, Task, Tone};
+use super::conversations::OpenConversation;
+use crate::state::{ForkPoint, Operation, Request, Setup, Task, Tone};
 use crate::text::count;
 
 impl Shell {
@@ -15,44 +15,50 @@ impl Shell {
         match request {
             Request::New(words) => {
                 let planning = async move { shell.plan(words).await };
-                self.own("name an agent", planning, move |state, it| state.planned(&operation, it));
+                self.run_cancellable("name an agent", planning, move |state, it| {
+                    state.planned(&operation, it)
+                });
             }
             Request::Switch(task) => {
                 let opening = async move {
-                    failpoint::reach("switch").await.map_err(Failure::new)?;
+                    failpoint::reach_async("switch").await.map_err(Failure::new)?;
                     shell.task(task).await
                 };
-                self.own("open a task", opening, move |state, it| state.switched(&operation, it));
+                self.run_cancellable("open a task", opening, move |state, it| {
+                    state.switched(&operation, it)
+                });
             }
             Request::Model(setup) => {
                 let checking = async move { shell.checked(*setup).await };
-                self.own("choose a model", checking, move |state, it| state.chose(&operation, it));
+                self.run_cancellable("choose a model", checking, move |state, it| {
+                    state.chose(&operation, it)
+                });
             }
             Request::Fork(source, cut) => self.fork(operation, source, cut),
         }
     }
 
     pub(super) async fn task(&self, id: TaskId) -> Result<Task, Failure> {
-        self.ports.tasks.status(id).await.map(Task::from).map_err(Failure::new)
+        self.services.tasks.status(id).await.map(Task::from).map_err(Failure::new)
     }
 
     async fn plan(&self, words: Vec<String>) -> Result<Option<Setup>, Failure> {
-        let plan = self.ports.surroundings.plan(words).await.map_err(Failure::new)?;
+        let plan = self.services.surroundings.plan(words).await.map_err(Failure::new)?;
         let Some(plan) = plan else { return Ok(None) };
         let workspace = std::env::current_dir().map_err(Failure::new)?;
         self.checked(Setup { plan, workspace }).await.map(Some)
     }
 
     async fn checked(&self, setup: Setup) -> Result<Setup, Failure> {
-        self.ports.tasks.check(&setup.plan, &setup.workspace).await.map_err(Failure::new)?;
+        self.services.tasks.check(&setup.plan, &setup.workspace).await.map_err(Failure::new)?;
         Ok(setup)
     }
 
     /// There is one attempt, and where the user goes meanwhile changes nothing about it.
-    fn fork(&self, operation: Operation, source: TaskId, cut: Cut) {
+    fn fork(&self, operation: Operation, source: TaskId, cut: ForkPoint) {
         let fork = match (Fork::of(source), cut) {
-            (Ok(fork), Cut::At(turn)) => fork.at(turn),
-            (Ok(fork), Cut::Back(turns)) => fork.rewound(turns),
+            (Ok(fork), ForkPoint::At(turn)) => fork.at(turn),
+            (Ok(fork), ForkPoint::Back(turns)) => fork.rewound(turns),
             (Err(error), _) => {
                 let rejected = ForkOutcome::Rejected { reason: Failure::new(error) };
                 return self.update(|state| state.forked(&operation, rejected, None));
@@ -60,14 +66,14 @@ impl Shell {
         };
         let (shell, proposed) = (self.clone(), fork.child());
         let forking = async move {
-            failpoint::reach("fork").await.map_err(Failure::new)?;
-            let outcome = shell.ports.client.fork(fork).await.map_err(Failure::new)?.outcome;
+            failpoint::reach_async("fork").await.map_err(Failure::new)?;
+            let outcome = shell.services.client.fork(fork).await.map_err(Failure::new)?.outcome;
             let child = match outcome.child() {
                 Some(&child) => report(shell.task(child).await, "read a fork"),
                 None => None,
             };
-            let seated =
-                outcome.open("hold a fork", Seat::LIMIT, |_| shell.seat_for(child.as_ref()));
+            let seated = outcome
+                .open("hold a fork", OpenConversation::LIMIT, |_| shell.open_fork(child.as_ref()));
             let seated = seated.await;
             Ok::<_, Failure>((seated, child))
         };
@@ -88,55 +94,59 @@ impl Shell {
     fn settle_fork(
         &self,
         operation: &Operation,
-        fork: exeunt_detached::Fork<TaskId, Seat>,
+        fork: exeunt_detached::Fork<TaskId, OpenConversation>,
         child: Option<Task>,
     ) {
         let navigation = self.read(|state| state.focus.navigation(operation));
-        let settled = self.seats.settle(fork, navigation);
-        if let Placement::Yours(seat) = settled.handle {
-            self.seats.take(seat);
+        let settled = self.conversations.settle(fork, navigation);
+        if let Placement::Yours(open) = settled.handle {
+            self.conversations.take(open);
         }
         self.update(|state| state.forked(operation, settled.outcome, child));
-        self.reseat();
+        self.park_others();
     }
 
     pub(super) fn answer(&self, question: Question, response: Response) {
-        let client = self.ports.client.clone();
+        let client = self.services.client.clone();
         let answering = async move {
-            failpoint::reach("answer").await.map_err(Failure::new)?;
+            failpoint::reach_async("answer").await.map_err(Failure::new)?;
             client.answer(question.task, Some(question.id), response).await.map_err(Failure::new)
         };
-        self.see_through("answer a question", answering, |state, answered| {
+        self.run_to_completion("answer a question", answering, |state, answered| {
             answered.err().inspect(|fault| state.failed("the answer was not taken", fault));
         });
     }
 
     pub(super) fn interrupt(&self, task: TaskId) {
-        let client = self.ports.client.clone();
+        let client = self.services.client.clone();
         let interrupting = async move { client.interrupt(task, None).await.map_err(Failure::new) };
-        self.see_through("interrupt a turn", interrupting, |state, interrupted| {
+        self.run_to_completion("interrupt a turn", interrupting, |state, interrupted| {
             interrupted.err().inspect(|fault| state.failed("cannot interrupt", fault));
         });
     }
 
     pub(super) fn cancel(&self, task: TaskId) {
-        let client = self.ports.client.clone();
+        let client = self.services.client.clone();
         let cancelling = async move { client.cancel_task(task).await.map_err(Failure::new) };
-        self.see_through("cancel a task", cancelling, move |state, cancelled| match cancelled {
-            Ok(_) => state.drive(task),
-            Err(fault) => state.failed("cannot cancel the task", &fault),
-        });
+        self.run_to_completion(
+            "cancel a task",
+            cancelling,
+            move |state, cancelled| match cancelled {
+                Ok(_) => state.drive(task),
+                Err(fault) => state.failed("cannot cancel the task", &fault),
+            },
+        );
     }
 
     pub(super) fn forget(&self, ids: Vec<TaskId>) {
-        let client = self.ports.client.clone();
+        let client = self.services.client.clone();
         let removing = async move {
             for &id in &ids {
                 client.remove_task(id, false).await.map_err(Failure::new)?;
             }
             Ok(ids.len())
         };
-        self.see_through("remove a task", removing, |state, removed| match removed {
+        self.run_to_completion("remove a task", removing, |state, removed| match removed {
             Ok(tasks) => state.notify(Tone::Good, format!("removed {}", count(tasks, "task"))),
             Err(fault) => state.failed("cannot remove the task", &fault),
         });
@@ -146,7 +156,7 @@ impl Shell {
     pub(crate) async fn save_models(self) -> Result<(), Failure> {
         let _turn_guard = self.saving.lock().await;
         while let Some(setup) = self.read(|state| state.unsaved.front().cloned()) {
-            let saved = self.ports.client.remember_model(&setup.plan).await;
+            let saved = self.services.client.remember_model(&setup.plan).await;
             saved.map_err(|fault| {
                 Failure::new(format!("the choice of model is not saved: {}", describe(&fault)))
             })?;
@@ -157,8 +167,9 @@ impl Shell {
 
     pub(super) fn recall_draft(&self) {
         let shell = self.clone();
-        let recalling = async move { shell.ports.client.take_draft().await.map_err(Failure::new) };
-        self.see_through("recall the draft", recalling, |state, draft| match draft {
+        let recalling =
+            async move { shell.services.client.take_draft().await.map_err(Failure::new) };
+        self.run_to_completion("recall the draft", recalling, |state, draft| match draft {
             Ok(draft) => state.draft.change(|typed| typed.insert_str(0, &draft)),
             Err(fault) => state.failed("cannot recall the last draft", &fault),
         });

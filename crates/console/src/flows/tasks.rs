@@ -1,11 +1,11 @@
-//! Keeping the task trees, and the transcript on show, in step with the files.
+//! Keeping the task trees, and the transcript on the screen, in step with the files.
 
 use std::convert::Infallible;
 use std::future::pending;
 use std::time::Duration;
 
 use exeunt_attach::{
-    ConversationId, Cursor, Entry, Error, Event, State as Stage, TaskId, TurnRecord,
+    ConversationId, Cursor, Entry, Error, Event, State as TaskState, TaskId, TurnRecord,
 };
 use exeunt_detached::{Failure, describe};
 use tokio::sync::watch::Receiver;
@@ -22,7 +22,7 @@ const BATCH: usize = 256;
 
 /// The conversation that is being read, and as much of its tasks as decides what to read next.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Reading {
+pub(super) struct Followed {
     conversation: ConversationId,
     members: Vec<Member>,
 }
@@ -30,17 +30,17 @@ pub(super) struct Reading {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 struct Member {
     id: TaskId,
-    stage: Stage,
+    state: TaskState,
     inherited: u32,
     turns: u32,
 }
 
-impl Reading {
+impl Followed {
     pub(super) fn of(state: &State) -> Option<Self> {
         let conversation = state.followed()?;
         let members = state.forest.members(conversation).map(|task| Member {
             id: task.id,
-            stage: task.stage,
+            state: task.state,
             inherited: task.inherited,
             turns: task.turns,
         });
@@ -62,7 +62,7 @@ impl Shell {
     }
 
     async fn mirror_tasks(&self) -> Result<Infallible, Error> {
-        let mut overview = self.ports.tasks.overview().await?;
+        let mut overview = self.services.tasks.overview().await?;
         loop {
             let changes = overview.next().await?;
             self.update(|state| {
@@ -108,7 +108,7 @@ impl Shell {
 struct Reader<'a> {
     shell: &'a Shell,
     conversation: ConversationId,
-    wanted: Receiver<Option<Reading>>,
+    wanted: Receiver<Option<Followed>>,
     done: Vec<TaskId>,
     records: Vec<TurnRecord>,
 }
@@ -117,7 +117,7 @@ impl<'a> Reader<'a> {
     fn new(
         shell: &'a Shell,
         conversation: ConversationId,
-        wanted: Receiver<Option<Reading>>,
+        wanted: Receiver<Option<Followed>>,
     ) -> Self {
         Self { shell, conversation, wanted, done: Vec::new(), records: Vec::new() }
     }
@@ -128,7 +128,7 @@ impl<'a> Reader<'a> {
         loop {
             // Whichever has begun goes first, for the order of turns is not that of spawns.
             let unread = self.unread();
-            let begun = unread.iter().find(|it| it.stage != Stage::Resumable || it.turns > 0);
+            let begun = unread.iter().find(|it| it.state != TaskState::Resumable || it.turns > 0);
             let Some(&member) = begun.or(unread.first()) else {
                 self.changed().await;
                 continue;
@@ -143,7 +143,7 @@ impl<'a> Reader<'a> {
 
     async fn read_task(&mut self, Member { id, inherited, .. }: Member) -> Result<(), Error> {
         self.recall(id, inherited).await?;
-        let mut journal = self.shell.ports.tasks.journal(id, Cursor::default()).await?;
+        let mut journal = self.shell.services.tasks.journal(id, Cursor::default()).await?;
         let mut first = None;
         loop {
             // Looked at first: the journal is complete by the time that its task has finished.
@@ -155,19 +155,22 @@ impl<'a> Reader<'a> {
             {
                 batch.push(entry);
             }
-            let is_overtaken = unread.iter().any(|other| other.stage != Stage::Resumable);
-            match now.stage {
-                _ if !batch.is_empty() => self.hear(id, batch).await?,
+            let is_overtaken = unread.iter().any(|other| other.state != TaskState::Resumable);
+            match now.state {
+                _ if !batch.is_empty() => self.apply(id, batch).await?,
                 // Following a journal polls, so it is done only while there can be news.
-                Stage::Running => tokio::select! {
+                TaskState::Running => tokio::select! {
                     Some(entry) = async { journal.next().await.transpose() } => first = Some(entry?),
                     () = self.changed() => {}
                 },
-                Stage::Resumable if !is_overtaken => self.changed().await,
-                Stage::Resumable if journal.cursor() == Cursor::default() && now.turns == 0 => {
+                TaskState::Resumable if !is_overtaken => self.changed().await,
+                TaskState::Resumable if journal.cursor() == Cursor::default() && now.turns == 0 => {
                     return Ok(());
                 }
-                Stage::Resumable | Stage::Succeeded | Stage::Failed | Stage::Cancelled => {
+                TaskState::Resumable
+                | TaskState::Succeeded
+                | TaskState::Failed
+                | TaskState::Cancelled => {
                     self.recall(id, now.inherited + now.turns).await?;
                     self.shell.update(|state| {
                         state.forest.task(id).map(|it| state.transcript.conclude(it))
@@ -179,19 +182,19 @@ impl<'a> Reader<'a> {
         }
     }
 
-    async fn hear(&mut self, id: TaskId, batch: Vec<Entry>) -> Result<(), Error> {
+    async fn apply(&mut self, id: TaskId, batch: Vec<Entry>) -> Result<(), Error> {
         let mut events = batch.into_iter().map(|entry| entry.event).peekable();
         while events.peek().is_some() {
             let lacking = self.write(|transcript| {
                 while let Some(event) = events.next_if(|it| transcript.lacks_reply(it).is_none()) {
-                    transcript.hear(event);
+                    transcript.apply(event);
                 }
                 transcript.lacks_reply(events.peek()?)
             });
             if let Some(turn) = lacking {
                 let text = self.records(id, turn).await?.last().map(|it| it.result.clone());
                 self.write(|transcript| {
-                    transcript.hear(Event::Text { text: text.unwrap_or_default() })
+                    transcript.apply(Event::Text { text: text.unwrap_or_default() })
                 });
             }
         }
@@ -199,7 +202,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Shows the turns up to that one which no journal has told of.
+    /// Shows the committed turns up to `last` that no journal has shown.
     async fn recall(&mut self, id: TaskId, last: u32) -> Result<(), Error> {
         let (shell, shown) = (self.shell, self.shell.read(|state| state.transcript.turns));
         if shown < last {
@@ -213,7 +216,7 @@ impl<'a> Reader<'a> {
 
     async fn records(&mut self, id: TaskId, last: u32) -> Result<&[TurnRecord], Error> {
         if self.records.len() < last as usize {
-            self.records = self.shell.ports.tasks.turns(id).await?;
+            self.records = self.shell.services.tasks.turns(id).await?;
         }
         Ok(&self.records[..self.records.len().min(last as usize)])
     }

@@ -1,4 +1,4 @@
-//! What the user does to a worker, and the pane that recovery keeps honest.
+//! What the user does to a worker, and the pane that a sweep binds to a dispatch.
 
 use std::sync::Arc;
 
@@ -8,31 +8,31 @@ use exeunt_detached::Failure;
 use exeunt_host::DEFAULT_GRACE;
 use exeunt_host::evidence::Incarnation;
 use exeunt_recovery::{Dispatch, View};
+use exeunt_sys::failpoint;
 use rustix::process::{Signal, kill_current_process_group};
 
 use super::Shell;
-use crate::failpoint;
-use crate::state::{Deed, Entry, Located, Pane, State, Tone};
+use crate::state::{Action, Entry, Located, Pane, State, Tone};
 
 impl Shell {
     /// `entry` is what was on the screen when the user was asked.
-    pub(super) fn act(&self, deed: Deed, entry: Entry) {
+    pub(super) fn act(&self, action: Action, entry: Entry) {
         let (shell, name) = (self.clone(), entry.at.id.name().clone());
         let doing = async move {
-            match deed {
-                Deed::Stop => shell.stop(&entry).await,
-                Deed::Remove => shell.remove(&entry).await,
-                Deed::Abandon => shell.abandon(&entry).await,
+            match action {
+                Action::Stop => shell.stop(&entry).await,
+                Action::Remove => shell.remove(&entry).await,
+                Action::Abandon => shell.abandon(&entry).await,
             }
         };
-        self.own(deed.verb(), doing, move |state, done| match done {
+        self.run_cancellable(action.verb(), doing, move |state, done| match done {
             Ok(words) => state.notify(Tone::Good, format!("{name}: {words}")),
-            Err(fault) => state.failed(&format!("cannot {} {name}", deed.verb()), &fault),
+            Err(fault) => state.failed(&format!("cannot {} {name}", action.verb()), &fault),
         });
     }
 
     async fn stop(&self, Entry { at, .. }: &Entry) -> Result<&'static str, Failure> {
-        let stopped = self.ports.client.stop(&at.target(), DEFAULT_GRACE).await;
+        let stopped = self.services.client.stop(&at.target(), DEFAULT_GRACE).await;
         let Stopped { worker, dispatch, .. } = stopped.map_err(Failure::new)?;
         let is_settled = dispatch.map(|swept| self.settled(swept)).transpose()?.is_some();
         match (worker.exit(), worker.survivors.len()) {
@@ -47,7 +47,7 @@ impl Shell {
 
     /// A dispatch is settled first, so that its receipt is never lost to the ledger.
     async fn remove(&self, entry: &Entry) -> Result<&'static str, Failure> {
-        let (client, target) = (&self.ports.client, entry.at.target());
+        let (client, target) = (&self.services.client, entry.at.target());
         if entry.open_dispatch().is_some() {
             self.settled(client.recover_one(&target).await.map_err(Failure::new)?)?;
         }
@@ -58,7 +58,7 @@ impl Shell {
 
     async fn abandon(&self, Entry { at, .. }: &Entry) -> Result<&'static str, Failure> {
         let abandoned =
-            self.ports.client.abandon(&at.target(), None).await.map_err(Failure::new)?;
+            self.services.client.abandon(&at.target(), None).await.map_err(Failure::new)?;
         self.update(|state| state.change_fleet(|fleet| fleet.stored(abandoned.dispatch.0)));
         Ok(if abandoned.already {
             "it was abandoned already"
@@ -79,15 +79,16 @@ impl Shell {
 
     /// Lends the terminal to a worker, until the user detaches or the worker ends.
     pub(super) fn attach(&self, at: Located) {
-        let Some(flight) = self.lending.try_launch() else { return };
+        let Some(flight) = self.tty_in_use.try_launch() else { return };
         let (shell, name) = (self.clone(), at.id.name().clone());
         let attaching = async move {
-            let loan = shell.stage.borrow().await.map_err(Failure::new)?;
-            let parting = shell.ports.surroundings.attach(&at.target()).await.map_err(Failure::new);
-            drop((loan, flight));
+            let tty_guard = shell.tty.lend().await.map_err(Failure::new)?;
+            let parting =
+                shell.services.surroundings.attach(&at.target()).await.map_err(Failure::new);
+            drop((tty_guard, flight));
             parting
         };
-        self.see_through("attach", attaching, move |state, parting| match parting {
+        self.run_to_completion("attach", attaching, move |state, parting| match parting {
             Ok(words) => state.notify(Tone::Plain, words),
             Err(fault) => state.failed(&format!("cannot attach to {name}"), &fault),
         });
@@ -95,12 +96,12 @@ impl Shell {
 
     /// Does what Ctrl-Z would on a terminal that was not raw.
     pub(super) fn suspend(&self) {
-        let Some(flight) = self.lending.try_launch() else { return };
-        let stage = self.stage.clone();
+        let Some(flight) = self.tty_in_use.try_launch() else { return };
+        let tty = self.tty.clone();
         self.detach("suspend", async move {
-            let loan = stage.borrow().await.map_err(Failure::new)?;
+            let tty_guard = tty.lend().await.map_err(Failure::new)?;
             kill_current_process_group(Signal::TSTP).map_err(Failure::new)?;
-            drop((loan, flight));
+            drop((tty_guard, flight));
             Ok(())
         });
     }
@@ -113,7 +114,9 @@ impl Shell {
                 shell.coordinator().await?.ok_or_else(|| Failure::new("there is no ledger"))?;
             Ok(coordinator.with_view(Arc::new(Panes(shell))).sweep_one(&dispatch).await)
         };
-        self.own("open a pane", sweeping, move |state, swept| state.swept(&asked, swept));
+        self.run_cancellable("open a pane", sweeping, move |state, swept| {
+            state.swept(&asked, swept)
+        });
     }
 }
 
@@ -135,7 +138,7 @@ impl View for Panes {
 
     async fn bind(&self, dispatch: &Dispatch) -> Result<(), Failure> {
         self.change(|pane| pane.bind(dispatch))?;
-        failpoint::reach("bind").await.map_err(Failure::new)
+        failpoint::reach_async("bind").await.map_err(Failure::new)
     }
 
     async fn unbind(&self, dispatch: &Dispatch) -> Result<(), Failure> {

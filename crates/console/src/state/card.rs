@@ -6,8 +6,8 @@ use exeunt_detached::{Failure, OperationId, describe};
 use exeunt_host::Worker;
 use exeunt_host::evidence::Verdict;
 
-use super::fleet::{Reading, read_exit};
-use super::{Effect, Standing, State, Tone};
+use super::fleet::{Summary, read_exit};
+use super::{Category, Effect, State, Tone};
 
 const MAX_CARDS: usize = 8;
 
@@ -24,17 +24,17 @@ pub(crate) struct Card {
 
 pub(crate) enum Progress {
     Running,
-    Exited(Reading),
+    Exited(Summary),
     /// No exit was seen, for this reason. None is made up.
     Unverifiable(String),
 }
 
 impl Card {
-    pub(crate) fn reading(&self) -> (Standing, &str) {
+    pub(crate) fn reading(&self) -> (Category, &str) {
         match &self.progress {
-            Progress::Running => (Standing::Working, "running"),
-            Progress::Exited(reading) => (reading.standing, &reading.words),
-            Progress::Unverifiable(_) => (Standing::Unverifiable, "unverifiable"),
+            Progress::Running => (Category::Working, "running"),
+            Progress::Exited(reading) => (reading.category, &reading.words),
+            Progress::Unverifiable(_) => (Category::Unverifiable, "unverifiable"),
         }
     }
 
@@ -92,9 +92,9 @@ impl State {
         };
     }
 
-    /// Takes a message in doubt off the screen, or else the newest card. No worker is touched.
-    pub(super) fn put_away(&mut self) {
-        if self.outbox.doubts.pop().is_none()
+    /// Takes an unconfirmed message off the screen, or else the newest card. No worker is touched.
+    pub(super) fn dismiss(&mut self) {
+        if self.outbox.unconfirmed.pop().is_none()
             && let Some(Card { progress: Progress::Running, .. }) = self.cards.pop()
         {
             self.notify(Tone::Plain, "the command goes on, and has a row in the overview");

@@ -1,9 +1,9 @@
-//! The conversation on show, and the keys that act on it.
+//! The conversation on the screen, and the keys that act on it.
 
 use std::path::PathBuf;
 
 use exeunt_attach::limits::MESSAGE_BYTES;
-use exeunt_attach::{ConversationId, Plan, Question, State as Stage, TaskId};
+use exeunt_attach::{ConversationId, Plan, Question, State as TaskState, TaskId};
 use exeunt_detached::Failure;
 
 use super::command::{for_agent, is_ours};
@@ -32,7 +32,7 @@ impl Setup {
 
 #[derive(Debug, Default)]
 pub(crate) struct Chat {
-    /// A new one has none until its first message lands.
+    /// A new one has none until its first message is written.
     pub conversation: Option<ConversationId>,
     /// What the user has chosen on this visit. Otherwise the last task's goes on.
     pub chosen: Option<Setup>,
@@ -57,23 +57,23 @@ impl State {
 
     /// Whether a turn is running, or about to.
     pub(crate) fn is_busy(&self) -> bool {
-        self.head().is_some_and(|head| match head.stage {
-            Stage::Running => true,
-            Stage::Resumable => self.driven.contains(&head.id),
-            Stage::Succeeded | Stage::Failed | Stage::Cancelled => false,
+        self.head().is_some_and(|head| match head.state {
+            TaskState::Running => true,
+            TaskState::Resumable => self.driven.contains(&head.id),
+            TaskState::Succeeded | TaskState::Failed | TaskState::Cancelled => false,
         })
     }
 
     pub(super) fn press_in_chat(&mut self, key: Key) {
         let is_empty = self.draft.text().is_empty();
-        let (window, head) = (self.room.window, self.head().map(|head| (head.id, head.stage)));
+        let (window, head) = (self.viewport.window, self.head().map(|head| (head.id, head.state)));
         match (key, head) {
             (Key::Enter, _) => self.enter(),
             (Key::Ctrl('s'), _) => self.steer(),
             (Key::Ctrl('o'), _) => self.submit_card(),
-            (Key::Ctrl('x'), _) => self.put_away(),
+            (Key::Ctrl('x'), _) => self.dismiss(),
             (Key::Ctrl('g'), _) => self.effects.push(Effect::Edit),
-            (Key::Ctrl('r'), Some((task, Stage::Resumable))) => self.drive(task),
+            (Key::Ctrl('r'), Some((task, TaskState::Resumable))) => self.drive(task),
             (Key::Ctrl('c' | 'd'), _) if is_empty => self.quit(),
             (Key::Ctrl('c'), _) => self.draft.clear(),
             (Key::Esc, _) => self.go(None, None),
@@ -82,7 +82,7 @@ impl State {
             // A wheel sends these too.
             (Key::Up | Key::Down | Key::Home | Key::End, _) if is_empty => self.scroll(key, window),
             (Key::PageUp | Key::PageDown, _) => self.scroll(key, window),
-            _ => self.draft.press(key, self.room.draft_columns.max(1)),
+            _ => self.draft.press(key, self.viewport.draft_columns.max(1)),
         }
     }
 
@@ -117,7 +117,7 @@ impl State {
         self.transcript.page.follow();
         match text.strip_prefix('!') {
             Some(command) => self.run(operation.id(), command.trim()),
-            None if is_ours(&text) => self.obey(operation, text.trim_end()),
+            None if is_ours(&text) => self.run_command(operation, text.trim_end()),
             None => self.submit(operation, for_agent(text)),
         }
     }
@@ -129,7 +129,7 @@ impl State {
     /// Opening a task only watches it.
     pub(super) fn open(&mut self, task: Task) {
         let (id, conversation) = (task.id, Some(task.conversation));
-        self.change_forest(|forest| forest.glimpsed(task));
+        self.change_forest(|forest| forest.seen_directly(task));
         // The overview has said that this key leads to the question. Elsewhere the user may be typing.
         let is_to_answer = self.chat.is_none();
         self.go(Some(Chat { conversation, chosen: None }), Some(id));
@@ -144,7 +144,7 @@ impl State {
         self.focus.move_to(task);
         (self.chat, self.pane, self.dialog) = (chat, None, None);
         self.transcript.page.follow();
-        self.effects.push(Effect::Reseat);
+        self.effects.push(Effect::ParkOthers);
     }
 
     /// Has this console execute the task, whenever nobody else does.
@@ -158,17 +158,17 @@ impl State {
         }
     }
 
-    pub(crate) fn drove(&mut self, id: TaskId, ended: Result<Task, Failure>) {
+    pub(crate) fn wait_ended(&mut self, id: TaskId, ended: Result<Task, Failure>) {
         self.driven.remove(&id);
         self.overview.is_stale = true;
         match ended {
-            Ok(task) => self.forest.glimpsed(task),
+            Ok(task) => self.forest.seen_directly(task),
             Err(fault) => self.failed("the task has stopped running", &fault),
         }
     }
 
     /// The console no longer executes the task, and that is no failure.
-    pub(crate) fn let_go(&mut self, id: TaskId) {
+    pub(crate) fn wait_cancelled(&mut self, id: TaskId) {
         // At the exit, this is the list of what to resume.
         if !self.is_closing {
             self.driven.remove(&id);

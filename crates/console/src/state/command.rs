@@ -3,7 +3,7 @@
 use exeunt_attach::{Plan, TaskId};
 use exeunt_detached::{Failure, ForkOutcome, Navigation, describe};
 
-use super::{Dialog, Effect, Operation, Setup, State, Step, Task, Tone};
+use super::{Confirmation, Dialog, Effect, Operation, Setup, State, Task, Tone};
 
 /// How each is written, and what it does.
 pub(crate) const COMMANDS: &[(&str, &str)] = &[
@@ -37,13 +37,13 @@ pub(crate) enum Request {
     /// With the words that name its agent.
     New(Vec<String>),
     Switch(TaskId),
-    Fork(TaskId, Cut),
+    Fork(TaskId, ForkPoint),
     Model(Box<Setup>),
 }
 
 /// Where a fork leaves its source.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Cut {
+pub(crate) enum ForkPoint {
     At(u32),
     Back(u32),
 }
@@ -62,7 +62,7 @@ impl State {
         COMMANDS.iter().filter(move |(usage, _)| is_word && usage.starts_with(typed))
     }
 
-    pub(super) fn obey(&mut self, operation: Operation, line: &str) {
+    pub(super) fn run_command(&mut self, operation: Operation, line: &str) {
         match self.interpret(line) {
             Ok(Some(request)) => self.effects.push(Effect::Request(operation, request)),
             Ok(None) => drop(self.drafts.release(operation.id())),
@@ -84,10 +84,10 @@ impl State {
             ("/new", _) => {
                 return Ok(Some(Request::New(shlex::split(rest).ok_or("a quote is not closed")?)));
             }
-            ("/fork", "") => return Ok(Some(Request::Fork(head?.id, Cut::Back(0)))),
-            ("/fork", _) => return Ok(Some(Request::Fork(head?.id, Cut::At(number()?)))),
-            ("/rewind", "") => return Ok(Some(Request::Fork(head?.id, Cut::Back(1)))),
-            ("/rewind", _) => return Ok(Some(Request::Fork(head?.id, Cut::Back(number()?)))),
+            ("/fork", "") => return Ok(Some(Request::Fork(head?.id, ForkPoint::Back(0)))),
+            ("/fork", _) => return Ok(Some(Request::Fork(head?.id, ForkPoint::At(number()?)))),
+            ("/rewind", "") => return Ok(Some(Request::Fork(head?.id, ForkPoint::Back(1)))),
+            ("/rewind", _) => return Ok(Some(Request::Fork(head?.id, ForkPoint::Back(number()?)))),
             ("/model", "") => {
                 let model = setup?.model().unwrap_or("the agent's default");
                 self.notify(Tone::Plain, format!("the model is {model}; /model NAME changes it"));
@@ -101,7 +101,7 @@ impl State {
                 return Ok(Some(Request::Model(setup.into())));
             }
             ("/cancel", "") if head?.is_finished() => return Err("the task has finished".into()),
-            ("/cancel", "") => self.dialog = Some(Dialog::Confirm(Step::Cancel(head?.id))),
+            ("/cancel", "") => self.dialog = Some(Dialog::Confirm(Confirmation::Cancel(head?.id))),
             ("/sessions", "") => self.list_sessions(),
             ("/help", "") => self.dialog = Some(Dialog::help()),
             ("/quit", "") => self.quit(),
@@ -165,7 +165,7 @@ impl State {
             ForkOutcome::Rejected { .. } => self.restore_draft(operation.id()),
             _ => drop(self.drafts.release(operation.id())),
         }
-        self.change_forest(|forest| child.iter().for_each(|it| forest.glimpsed(it.clone())));
+        self.change_forest(|forest| child.iter().for_each(|it| forest.seen_directly(it.clone())));
         let (tone, words) = match (outcome, child, self.focus.navigation(operation)) {
             (ForkOutcome::Forked { .. }, Some(child), Navigation::Current) => {
                 let words = format!("forked at turn {}; files are as they were", child.inherited);

@@ -2,10 +2,10 @@
 
 use exeunt_attach::{ConversationId, Decision, Question, Response, TaskId};
 
-use super::{COMMANDS, Deed, Effect, Entry, Key, Page, Request, State, Tone};
+use super::{Action, COMMANDS, Effect, Entry, Key, Page, Request, State, Tone};
 
 pub(crate) enum Dialog {
-    Confirm(Step),
+    Confirm(Confirmation),
     /// The question as it was when the user turned to it, and its particulars.
     Question(Question, Page),
     /// The list keeps its order while it is open.
@@ -17,8 +17,8 @@ pub(crate) enum Dialog {
 }
 
 /// Something that cannot be undone, aimed at what was on the screen when it was asked for.
-pub(crate) enum Step {
-    Act(Deed, Box<Entry>),
+pub(crate) enum Confirmation {
+    Act(Action, Box<Entry>),
     Cancel(TaskId),
     Forget(Vec<TaskId>),
     /// With this many unfinished tasks that it waits for.
@@ -89,7 +89,7 @@ impl Dialog {
 
 impl State {
     pub(super) fn press_in_dialog(&mut self, key: Key) {
-        let (Some(mut dialog), window) = (self.dialog.take(), self.room.window) else { return };
+        let (Some(mut dialog), window) = (self.dialog.take(), self.viewport.window) else { return };
         match (&mut dialog, key, key.rows(window.1)) {
             (_, Key::Esc | Key::Ctrl('c') | Key::Char('q'), _) => return,
             (Dialog::Question(_, page) | Dialog::Help(page), _, Some(by)) => {
@@ -110,20 +110,20 @@ impl State {
                 };
                 return self.effects.push(Effect::Answer(question.clone(), response));
             }
-            (Dialog::Confirm(_), Key::Char('y'), _) => return self.take_step(dialog),
+            (Dialog::Confirm(_), Key::Char('y'), _) => return self.confirm(dialog),
             (Dialog::Confirm(_), Key::Char('n'), _) | (Dialog::Help(_), _, _) => return,
             (Dialog::Confirm(_) | Dialog::Question(..) | Dialog::Sessions { .. }, _, _) => {}
         }
         self.dialog = Some(dialog);
     }
 
-    fn take_step(&mut self, confirmed: Dialog) {
+    fn confirm(&mut self, confirmed: Dialog) {
         let Dialog::Confirm(step) = confirmed else { return };
         match step {
-            Step::Act(deed, entry) => self.effects.push(Effect::Act(deed, entry)),
-            Step::Cancel(task) => self.effects.push(Effect::Cancel(task)),
-            Step::Forget(tasks) => self.effects.push(Effect::Forget(tasks)),
-            Step::Quit(_) => self.close(),
+            Confirmation::Act(action, entry) => self.effects.push(Effect::Act(action, entry)),
+            Confirmation::Cancel(task) => self.effects.push(Effect::Cancel(task)),
+            Confirmation::Forget(tasks) => self.effects.push(Effect::Forget(tasks)),
+            Confirmation::Quit(_) => self.close(),
         }
     }
 

@@ -88,8 +88,8 @@ impl Draft {
             Key::WordRight => self.cursor = word_right(),
             Key::Home | Key::Ctrl('a') => self.cursor = line_start(),
             Key::End | Key::Ctrl('e') => self.cursor = line_end(),
-            Key::Up => self.climb(-1, columns),
-            Key::Down => self.climb(1, columns),
+            Key::Up => self.move_vertically(-1, columns),
+            Key::Down => self.move_vertically(1, columns),
             _ => {}
         }
     }
@@ -107,7 +107,7 @@ impl Draft {
         Layout { column: width(&self.text[rows[row].start..self.cursor]), row, rows }
     }
 
-    fn climb(&mut self, by: isize, columns: usize) {
+    fn move_vertically(&mut self, by: isize, columns: usize) {
         let Layout { rows, row, column } = self.layout(columns);
         let Some(row) = row.checked_add_signed(by).and_then(|row| rows.get(row)) else { return };
         let mut used = 0;

@@ -10,7 +10,7 @@ use exeunt_host::supervisor::Signal;
 use exeunt_host::{Run, Worker};
 use exeunt_recovery::{Dispatch, HostName, State as Stored};
 
-use super::rows::Standing;
+use super::rows::Category;
 use crate::LOCAL;
 use crate::text::quoted;
 
@@ -38,13 +38,13 @@ impl fmt::Display for Located {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Link {
+pub(crate) enum Connection {
     /// The host has yet to answer or to fail.
-    Awaited,
+    Pending,
     Up,
     Down(String),
     /// It is down for want of a password or the like, which the user could give.
-    Locked(String),
+    NeedsLogin(String),
 }
 
 /// What a host, the ledger or both have said of one incarnation.
@@ -55,16 +55,16 @@ pub(crate) struct Entry {
     pub dispatch: Option<Dispatch>,
 }
 
-/// How a worker stands, in a word or two, and why where that needs saying.
-pub(crate) struct Reading {
-    pub standing: Standing,
+/// A worker's state in a word or two, and the reason where it needs one.
+pub(crate) struct Summary {
+    pub category: Category,
     pub words: String,
     pub why: Option<String>,
 }
 
 #[derive(Default)]
 pub(crate) struct Fleet {
-    pub links: BTreeMap<HostName, Link>,
+    pub connections: BTreeMap<HostName, Connection>,
     /// Why the ledger cannot be read.
     pub ledger_fault: Option<String>,
     entries: HashMap<Incarnation, Entry>,
@@ -76,8 +76,8 @@ impl Fleet {
         self.entries.values()
     }
 
-    pub(crate) fn is_locked(&self, host: &HostName) -> bool {
-        matches!(self.links.get(host), Some(Link::Locked(_)))
+    pub(crate) fn needs_login(&self, host: &HostName) -> bool {
+        matches!(self.connections.get(host), Some(Connection::NeedsLogin(_)))
     }
 
     pub(crate) fn entry(&self, id: &WorkerId) -> Option<&Entry> {
@@ -95,7 +95,7 @@ impl Fleet {
         };
         let missing = self.entries().filter(is_missing).map(|entry| entry.at.id.clone()).collect();
         workers.into_iter().for_each(|worker| self.seen(host, worker));
-        self.links.insert(host.clone(), Link::Up);
+        self.connections.insert(host.clone(), Connection::Up);
         missing
     }
 
@@ -111,7 +111,7 @@ impl Fleet {
             // Answers can overtake each other, and an exit is final.
             Some(true) if worker.verdict.ending().is_none() => {}
             Some(_) | None => {
-                let entry = self.place(host, &worker.id);
+                let entry = self.entry_or_new(host, &worker.id);
                 // Whoever wrote the ledger may know this host by another name.
                 entry.at.host = host.clone();
                 entry.worker = Some(worker);
@@ -139,37 +139,41 @@ impl Fleet {
         if self.dismissed.contains(&dispatch.id().incarnation()) && !dispatch.state().is_open() {
             return;
         }
-        let entry = self.place(&dispatch.host().name, dispatch.id());
+        let entry = self.entry_or_new(&dispatch.host().name, dispatch.id());
         if entry.dispatch.as_ref().is_none_or(|last| last.revision() <= dispatch.revision()) {
             entry.dispatch = Some(dispatch);
         }
     }
 
-    pub(crate) fn read(&self, entry: &Entry) -> Reading {
-        let reading = |standing, words: &str| Reading { standing, words: words.into(), why: None };
-        let unverifiable = |why: &dyn ToString| Reading {
+    pub(crate) fn read(&self, entry: &Entry) -> Summary {
+        let reading = |category, words: &str| Summary { category, words: words.into(), why: None };
+        let unverifiable = |why: &dyn ToString| Summary {
             why: Some(why.to_string()),
-            ..reading(Standing::Unverifiable, "unverifiable")
+            ..reading(Category::Unverifiable, "unverifiable")
         };
         if let Some(receipt) = entry.receipt() {
             return read_exit(receipt);
         }
         let verdict = entry.worker.as_ref().map(|worker| &worker.verdict);
         let stored = entry.dispatch.as_ref().map(Dispatch::state);
-        match (self.links.get(&entry.at.host), verdict, stored) {
-            (Some(Link::Up), Some(&Verdict::Live { orphaned }), _) => read_life(entry, orphaned),
-            (_, _, Some(Stored::NotStarted)) => reading(Standing::Ended, "not started"),
-            (_, _, Some(Stored::Abandoned)) => reading(Standing::Ended, "abandoned"),
+        match (self.connections.get(&entry.at.host), verdict, stored) {
+            (Some(Connection::Up), Some(&Verdict::Live { orphaned }), _) => {
+                read_life(entry, orphaned)
+            }
+            (_, _, Some(Stored::NotStarted)) => reading(Category::Ended, "not started"),
+            (_, _, Some(Stored::Abandoned)) => reading(Category::Ended, "abandoned"),
             (None, _, _) => unverifiable(&Reason::NoRoute),
-            (Some(Link::Awaited), _, _) => unverifiable(&"its host has not answered yet"),
-            (Some(Link::Down(why) | Link::Locked(why)), _, _) => unverifiable(why),
-            (Some(Link::Up), Some(Verdict::Unverifiable(reason)), _) => unverifiable(reason),
-            (Some(Link::Up), _, Some(Stored::Starting)) => unverifiable(&"no start is confirmed"),
-            (Some(Link::Up), _, _) => unverifiable(&Reason::NoRecord),
+            (Some(Connection::Pending), _, _) => unverifiable(&"its host has not answered yet"),
+            (Some(Connection::Down(why) | Connection::NeedsLogin(why)), _, _) => unverifiable(why),
+            (Some(Connection::Up), Some(Verdict::Unverifiable(reason)), _) => unverifiable(reason),
+            (Some(Connection::Up), _, Some(Stored::Starting)) => {
+                unverifiable(&"no start is confirmed")
+            }
+            (Some(Connection::Up), _, _) => unverifiable(&Reason::NoRecord),
         }
     }
 
-    fn place(&mut self, host: &HostName, id: &WorkerId) -> &mut Entry {
+    fn entry_or_new(&mut self, host: &HostName, id: &WorkerId) -> &mut Entry {
         self.entries.entry(id.incarnation()).or_insert_with(|| Entry {
             at: Located { host: host.clone(), id: id.clone() },
             worker: None,
@@ -210,31 +214,31 @@ impl Entry {
     }
 }
 
-pub(crate) fn read_exit(receipt: &Receipt) -> Reading {
-    let (standing, words) = match receipt.exit().ending() {
-        Ending::Code(0) => (Standing::Done, "exit 0".to_owned()),
-        Ending::Code(code) => (Standing::Failed, format!("exit {code}")),
-        Ending::Signal(signal) => (Standing::Failed, Signal::name_of(signal.get().into())),
-        Ending::StatusUnknown => (Standing::Ended, "exit unknown".to_owned()),
+pub(crate) fn read_exit(receipt: &Receipt) -> Summary {
+    let (category, words) = match receipt.exit().ending() {
+        Ending::Code(0) => (Category::Done, "exit 0".to_owned()),
+        Ending::Code(code) => (Category::Failed, format!("exit {code}")),
+        Ending::Signal(signal) => (Category::Failed, Signal::name_of(signal.get().into())),
+        Ending::StatusUnknown => (Category::Ended, "exit unknown".to_owned()),
     };
     match receipt.stop_requested() {
-        true => Reading { standing: Standing::Ended, words, why: Some("stop requested".into()) },
-        false => Reading { standing, words, why: None },
+        true => Summary { category: Category::Ended, words, why: Some("stop requested".into()) },
+        false => Summary { category, words, why: None },
     }
 }
 
-/// What a live program says of itself is shown as its own word, and only while it lives.
-fn read_life(entry: &Entry, orphaned: bool) -> Reading {
+/// A program's own status is shown as a claim, and only while it is live.
+fn read_life(entry: &Entry, orphaned: bool) -> Summary {
     let status = entry.run().and_then(|run| run.status.as_ref());
-    let (standing, words) = match status.map(|status| status.state) {
-        _ if orphaned => (Standing::Working, "orphaned"),
-        _ if entry.run().is_some_and(|run| run.stop_requested) => (Standing::Working, "stopping"),
-        Some(Reported::Blocked) => (Standing::Blocked, "blocked"),
-        Some(Reported::Error) => (Standing::Failed, "says error"),
-        Some(Reported::Done) => (Standing::Idle, "says done"),
-        Some(Reported::Idle) => (Standing::Idle, "idle"),
-        Some(Reported::Working) => (Standing::Working, "working"),
-        Some(_) | None => (Standing::Working, "live"),
+    let (category, words) = match status.map(|status| status.state) {
+        _ if orphaned => (Category::Working, "orphaned"),
+        _ if entry.run().is_some_and(|run| run.stop_requested) => (Category::Working, "stopping"),
+        Some(Reported::Blocked) => (Category::Blocked, "blocked"),
+        Some(Reported::Error) => (Category::Failed, "says error"),
+        Some(Reported::Done) => (Category::Idle, "says done"),
+        Some(Reported::Idle) => (Category::Idle, "idle"),
+        Some(Reported::Working) => (Category::Working, "working"),
+        Some(_) | None => (Category::Working, "live"),
     };
     let why = status.and_then(|status| match (&status.message, status.inferred) {
         (Some(message), true) => Some(format!("{message} (inferred)")),
@@ -243,5 +247,5 @@ fn read_life(entry: &Entry, orphaned: bool) -> Reading {
     });
     let is_inferred = status.is_some_and(|status| status.inferred);
     let words = if is_inferred { words.trim_start_matches("says ") } else { words };
-    Reading { standing, words: words.into(), why }
+    Summary { category, words: words.into(), why }
 }

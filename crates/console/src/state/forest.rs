@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::SystemTime;
 
-use exeunt_attach::{ConversationId, MessageId, Question, State as Stage, Status, TaskId, Usage};
+use exeunt_attach::{
+    ConversationId, MessageId, Question, State as TaskState, Status, TaskId, Usage,
+};
 
 use super::chat::Setup;
 use crate::text::headline;
@@ -14,7 +16,7 @@ pub(crate) struct Task {
     pub id: TaskId,
     pub conversation: ConversationId,
     pub parent: Option<TaskId>,
-    pub stage: Stage,
+    pub state: TaskState,
     pub title: String,
     pub setup: Setup,
     pub continues: Option<TaskId>,
@@ -42,7 +44,7 @@ impl From<Status> for Task {
             id: status.id,
             conversation: status.conversation,
             parent: status.parent,
-            stage: status.state,
+            state: status.state,
             title: headline(&status.prompt).to_owned(),
             setup: Setup { plan: status.plan, workspace: status.workspace },
             continues: status.continues,
@@ -62,17 +64,17 @@ impl From<Status> for Task {
 }
 
 impl Task {
-    fn place(&self) -> Place {
+    fn sort_key(&self) -> SortKey {
         (self.inherited, self.spawned_at)
     }
 
     pub(crate) fn is_finished(&self) -> bool {
-        !matches!(self.stage, Stage::Resumable | Stage::Running)
+        !matches!(self.state, TaskState::Resumable | TaskState::Running)
     }
 }
 
 /// Orders the tasks of a conversation. The clock only breaks ties, since it may have been set back.
-type Place = (u32, SystemTime);
+type SortKey = (u32, SystemTime);
 
 #[derive(Default)]
 pub(crate) struct Forest {
@@ -80,7 +82,7 @@ pub(crate) struct Forest {
     /// Why the tasks cannot be followed.
     pub fault: Option<String>,
     tasks: HashMap<TaskId, Task>,
-    members: HashMap<ConversationId, BTreeSet<(Place, TaskId)>>,
+    members: HashMap<ConversationId, BTreeSet<(SortKey, TaskId)>>,
     asking: BTreeSet<TaskId>,
 }
 
@@ -112,7 +114,7 @@ impl Forest {
 
     /// The task that a message to this conversation goes to.
     pub(crate) fn head(&self, of: ConversationId) -> Option<&Task> {
-        let running = self.members(of).find(|task| task.stage == Stage::Running);
+        let running = self.members(of).find(|task| task.state == TaskState::Running);
         let last = self.members(of).next_back()?;
         // A task without turns ties with the one that continues it.
         let tied = || self.members(of).rev().take_while(|task| task.inherited == last.inherited);
@@ -124,14 +126,14 @@ impl Forest {
     /// What the conversation's tasks and their descendants are waiting to be told.
     pub(crate) fn questions(&self, of: ConversationId) -> impl Iterator<Item = &Question> {
         let is_below = move |task: &&Task| {
-            let line = std::iter::successors(Some(*task), |task| self.task(task.parent?));
-            line.take(exeunt_attach::limits::DEPTH).any(|task| task.conversation == of)
+            let ancestors = std::iter::successors(Some(*task), |task| self.task(task.parent?));
+            ancestors.take(exeunt_attach::limits::DEPTH).any(|task| task.conversation == of)
         };
         let asking = self.asking.iter().filter_map(|&id| self.task(id));
         asking.filter(is_below).flat_map(|task| &task.questions)
     }
 
-    /// Looks can overtake each other, and an end is final.
+    /// Statuses can arrive out of order, so a finished task is never updated.
     pub(crate) fn seen(&mut self, task: Task) {
         if self.task(task.id).is_some_and(Task::is_finished) {
             return;
@@ -141,12 +143,12 @@ impl Forest {
             false => self.asking.insert(task.id),
         };
         self.unreadable.remove(&task.id);
-        self.members.entry(task.conversation).or_default().insert((task.place(), task.id));
+        self.members.entry(task.conversation).or_default().insert((task.sort_key(), task.id));
         self.tasks.insert(task.id, task);
     }
 
-    /// Takes in a look from outside the feed of changes, which may have told of a later one.
-    pub(crate) fn glimpsed(&mut self, task: Task) {
+    /// Adds a status that was read outside the feed of changes. The feed may have given a newer one.
+    pub(crate) fn seen_directly(&mut self, task: Task) {
         if task.is_finished() || self.task(task.id).is_none() {
             self.seen(task);
         }
@@ -157,7 +159,7 @@ impl Forest {
         self.asking.remove(&id);
         let Some(task) = self.tasks.remove(&id) else { return };
         let members = self.members.entry(task.conversation).or_default();
-        members.remove(&(task.place(), id));
+        members.remove(&(task.sort_key(), id));
         if members.is_empty() {
             self.members.remove(&task.conversation);
         }

@@ -60,7 +60,7 @@ impl Key {
         })
     }
 
-    /// How far it moves through a list or a page, of which `page` rows are on show.
+    /// How far it moves through a list or a page, of which `page` rows are on the screen.
     pub(crate) fn rows(self, page: usize) -> Option<isize> {
         let page = isize::try_from(page.saturating_sub(1).max(1)).unwrap_or(1);
         match self {

@@ -1,4 +1,4 @@
-//! All that the console knows, and how keys and news change it.
+//! All that the console knows, and how keys and events change it.
 //!
 //! Nothing here has a clock, a terminal or a host. What must be done is left as an [`Effect`].
 
@@ -28,28 +28,28 @@ use exeunt_recovery::{Dispatch, HostName};
 
 pub(crate) use self::card::{Card, Progress};
 pub(crate) use self::chat::{Chat, Setup};
-pub(crate) use self::command::{COMMANDS, Cut, Request};
-pub(crate) use self::dialog::{Dialog, Step};
+pub(crate) use self::command::{COMMANDS, ForkPoint, Request};
+pub(crate) use self::dialog::{Confirmation, Dialog};
 pub(crate) use self::draft::{Draft, Layout};
-pub(crate) use self::fleet::{Entry, Fleet, Link, Located};
+pub(crate) use self::fleet::{Connection, Entry, Fleet, Located};
 pub(crate) use self::forest::{Forest, Task};
 pub(crate) use self::key::Key;
-pub(crate) use self::outbox::{Fate, Letter, Outbox};
-pub(crate) use self::overview::{Deed, Extent, Overview, Watch};
+pub(crate) use self::outbox::{Outbox, Outgoing, WriteOutcome};
+pub(crate) use self::overview::{Action, Extent, Overview, Watch};
 pub(crate) use self::page::{Page, Tone};
 pub(crate) use self::pane::{Binding, Pane};
-pub(crate) use self::rows::{Row, Standing, Subject};
+pub(crate) use self::rows::{Category, Row, Subject};
 pub(crate) use self::transcript::{Transcript, usage_in_words};
 
 const MAX_NOTICES: usize = 3;
 
-/// One act of the user's, with the task that was on show and that visit to it.
+/// One action of the user's, with the task that was on the screen and the visit in which it was.
 pub(crate) type Operation = exeunt_detached::Operation<Option<TaskId>>;
 
 /// Work for the shell. Each one's outcome comes back as a call on the state.
 #[derive(Debug)]
 pub(crate) enum Effect {
-    Act(Deed, Box<Entry>),
+    Act(Action, Box<Entry>),
     Attach(Located),
     Sweep(Box<Dispatch>),
     LogIn(HostName),
@@ -64,14 +64,14 @@ pub(crate) enum Effect {
     Cancel(TaskId),
     Forget(Vec<TaskId>),
     Drive(TaskId, ConversationId),
-    /// Another conversation is on show, or none.
-    Reseat,
+    /// Another conversation is on the screen, or none.
+    ParkOthers,
     SaveModel,
 }
 
-/// What the last frame had room for, which decides how far a key moves.
+/// The sizes in the last frame, which decide how far a key moves.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Room {
+pub(crate) struct Viewport {
     /// The columns and rows of whatever scrolls.
     pub window: (usize, usize),
     pub draft_columns: usize,
@@ -87,7 +87,7 @@ pub(crate) struct State {
     pub chat: Option<Chat>,
     pub dialog: Option<Dialog>,
     pub transcript: Transcript,
-    /// There is one, so that text which comes back is seen wherever the user has gone.
+    /// All conversations share it, so that a refused message is restored wherever the user is.
     pub draft: Draft,
     pub outbox: Outbox,
     pub cards: Vec<Card>,
@@ -95,14 +95,14 @@ pub(crate) struct State {
     pub driven: BTreeSet<TaskId>,
     /// Whether their running turns go on without it.
     pub turns_outlive_exit: bool,
-    /// The first task of each conversation whose seat is parked.
+    /// The first task of each conversation that is parked.
     pub parked: Vec<TaskId>,
     /// The choices of model that have yet to be saved, oldest first.
     pub unsaved: VecDeque<Setup>,
     pub notices: VecDeque<(Tone, String)>,
     /// The notices that came too late for the screen.
-    pub last_words: Vec<String>,
-    pub room: Room,
+    pub exit_notices: Vec<String>,
+    pub viewport: Viewport,
     pub is_closing: bool,
     pub focus: Focus<Option<TaskId>>,
     drafts: Drafts,
@@ -112,7 +112,7 @@ pub(crate) struct State {
 impl State {
     pub(crate) fn new(hosts: impl IntoIterator<Item = HostName>) -> Self {
         let mut fleet = Fleet::default();
-        fleet.links.extend(hosts.into_iter().map(|host| (host, Link::Awaited)));
+        fleet.connections.extend(hosts.into_iter().map(|host| (host, Connection::Pending)));
         Self {
             fleet,
             forest: Forest::default(),
@@ -129,8 +129,8 @@ impl State {
             parked: Vec::new(),
             unsaved: VecDeque::new(),
             notices: VecDeque::new(),
-            last_words: Vec::new(),
-            room: Room::default(),
+            exit_notices: Vec::new(),
+            viewport: Viewport::default(),
             is_closing: false,
             focus: Focus::new(None),
             drafts: Drafts::new(),
@@ -164,7 +164,7 @@ impl State {
         }
     }
 
-    /// Draws the consequences of the last changes, and gives the work that they call for.
+    /// Updates what depends on the last changes, and returns the effects that they need.
     pub(crate) fn settle(&mut self) -> Vec<Effect> {
         self.overview.arrange(&self.fleet, &self.forest, &self.driven);
         self.close_answered_question();
@@ -182,15 +182,19 @@ impl State {
         change(&mut self.forest)
     }
 
-    /// Gives the link as it was.
-    pub(crate) fn link(&mut self, host: &HostName, link: Link) -> Option<Link> {
-        self.change_fleet(|fleet| fleet.links.insert(host.clone(), link))
+    /// Returns the host's earlier connection state.
+    pub(crate) fn connection(
+        &mut self,
+        host: &HostName,
+        connection: Connection,
+    ) -> Option<Connection> {
+        self.change_fleet(|fleet| fleet.connections.insert(host.clone(), connection))
     }
 
     pub(crate) fn notify(&mut self, tone: Tone, words: impl Into<String>) {
         let notice = (tone, words.into());
         if self.is_closing {
-            return self.last_words.push(notice.1);
+            return self.exit_notices.push(notice.1);
         }
         self.notices.retain(|earlier| *earlier != notice && earlier.0.is_alarming());
         self.notices.drain(..self.notices.len().saturating_sub(MAX_NOTICES - 1));
@@ -214,7 +218,7 @@ impl State {
     fn quit(&mut self) {
         match self.driven.len() {
             0 => self.close(),
-            tasks => self.dialog = Some(Dialog::Confirm(Step::Quit(tasks))),
+            tasks => self.dialog = Some(Dialog::Confirm(Confirmation::Quit(tasks))),
         }
     }
 

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
 use exeunt_attach::limits::MESSAGE_BYTES;
-use exeunt_attach::{ConversationId, State as Stage, TaskId};
+use exeunt_attach::{ConversationId, State as TaskState, TaskId};
 use exeunt_detached::{OperationId, Stale};
 
 use super::command::for_agent;
@@ -17,7 +17,7 @@ use super::{Effect, Operation, Setup, State, Task, Tone};
 pub(crate) struct Outbox {
     pub queue: VecDeque<Queued>,
     /// Messages that may or may not have arrived. They are shown, and never sent again.
-    pub doubts: Vec<String>,
+    pub unconfirmed: Vec<String>,
     /// Why messages that were handed over at the exit did not arrive.
     pub undelivered: Vec<String>,
     writes: BTreeMap<OperationId, Write>,
@@ -32,7 +32,7 @@ pub(crate) struct Queued {
 
 /// What is written, and to whom.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Letter {
+pub(crate) struct Outgoing {
     pub text: String,
     /// The task that gets it, or is continued with it. Without one it begins a conversation.
     pub task: Option<TaskId>,
@@ -42,9 +42,9 @@ pub(crate) struct Letter {
 
 struct Write {
     operation: Operation,
-    letter: Letter,
+    outgoing: Outgoing,
     conversation: Option<ConversationId>,
-    /// The user left it behind on purpose, so their being elsewhere does not make it stale.
+    /// The user has left the conversation with this queued, so leaving does not make it stale.
     is_handed_over: bool,
     /// The queued messages that its text includes.
     carried: Vec<OperationId>,
@@ -53,18 +53,18 @@ struct Write {
     rest: VecDeque<Queued>,
 }
 
-pub(crate) enum Fate {
+pub(crate) enum WriteOutcome {
     /// In this task.
-    Landed(Box<Task>),
+    Delivered(Box<Task>),
     /// Nothing was written.
     Refused(String),
     Unknown(String),
 }
 
 impl State {
-    /// The text of the write that the conversation on show is waiting for.
+    /// The text of the write that the conversation on the screen is waiting for.
     pub(crate) fn sending(&self) -> Option<&str> {
-        self.write_under_way().map(|write| write.letter.text.as_str())
+        self.write_under_way().map(|write| write.outgoing.text.as_str())
     }
 
     fn write_under_way(&self) -> Option<&Write> {
@@ -107,7 +107,7 @@ impl State {
         let text = Vec::from_iter(parts.filter(|part| !part.trim().is_empty())).join("\n\n");
         let carried = Vec::from_iter(self.queued());
         self.write(operation.with_queue(carried.clone()), text, |write| {
-            (write.letter.interrupts, write.carried) = (true, carried);
+            (write.outgoing.interrupts, write.carried) = (true, carried);
         });
     }
 
@@ -154,7 +154,7 @@ impl State {
                 && !head.is_ending
         };
         match self.head() {
-            Some(head) if matches!(head.stage, Stage::Failed | Stage::Cancelled) => {
+            Some(head) if matches!(head.state, TaskState::Failed | TaskState::Cancelled) => {
                 self.take_queue_back();
                 self.notify(
                     Tone::Doubt,
@@ -187,9 +187,9 @@ impl State {
             self.restore_draft(operation.id());
             return self.notify(Tone::Bad, "no agent has been named; /new AGENT names one");
         };
-        let letter =
-            Letter { text, task: self.head().map(|head| head.id), setup, interrupts: false };
-        let mut write = Write::new(operation, letter, self.conversation());
+        let outgoing =
+            Outgoing { text, task: self.head().map(|head| head.id), setup, interrupts: false };
+        let mut write = Write::new(operation, outgoing, self.conversation());
         adjust(&mut write);
         self.post(write);
     }
@@ -199,47 +199,47 @@ impl State {
         self.outbox.writes.insert(write.operation.id(), write);
     }
 
-    /// The letter, if all that its write captured still holds. This is asked just before it lands.
-    pub(crate) fn letter(&self, id: OperationId) -> Result<Letter, &'static str> {
+    /// The message to write, unless its operation has gone stale. This is checked just before the write.
+    pub(crate) fn outgoing(&self, id: OperationId) -> Result<Outgoing, &'static str> {
         let write = self.outbox.writes.get(&id).ok_or("it was withdrawn")?;
         match self.focus.check(&write.operation, self.queued()) {
             _ if write.is_handed_over => {}
             Err(Stale::Queue) => return Err("the queue had changed"),
             Err(_) => return Err("you had left the conversation"),
-            Ok(()) if self.head().map(|head| head.id) != write.letter.task => {
+            Ok(()) if self.head().map(|head| head.id) != write.outgoing.task => {
                 return Err("the conversation had moved on");
             }
             Ok(()) => {}
         }
-        Ok(write.letter.clone())
+        Ok(write.outgoing.clone())
     }
 
-    pub(crate) fn wrote(&mut self, id: OperationId, fate: Fate) {
+    pub(crate) fn wrote(&mut self, id: OperationId, outcome: WriteOutcome) {
         let Some(write) = self.outbox.writes.remove(&id) else { return };
         let is_current = self.is_current(&write.operation);
-        if let Fate::Landed(_) | Fate::Unknown(_) = fate {
+        if let WriteOutcome::Delivered(_) | WriteOutcome::Unknown(_) = outcome {
             self.outbox.queue.retain(|queued| !write.carried.contains(&queued.operation.id()));
             self.cards.retain(|card| Some(card.id) != write.card);
             for &delivered in write.carried.iter().chain([&id]) {
                 self.drafts.release(delivered);
             }
         }
-        let (tone, words) = match fate {
-            Fate::Landed(task) => return self.landed(write, *task, is_current),
-            Fate::Refused(why) => {
+        let (tone, words) = match outcome {
+            WriteOutcome::Delivered(task) => return self.delivered(write, *task, is_current),
+            WriteOutcome::Refused(why) => {
                 let is_queued = |carried| self.queued().any(|queued| queued == carried);
-                let adrift = Vec::from_iter(write.carried.iter().filter(|&&it| !is_queued(it)));
-                adrift.into_iter().chain([&id]).for_each(|&draft| self.restore_draft(draft));
+                let dequeued = Vec::from_iter(write.carried.iter().filter(|&&it| !is_queued(it)));
+                dequeued.into_iter().chain([&id]).for_each(|&draft| self.restore_draft(draft));
                 (Tone::Bad, format!("not sent: {why}"))
             }
-            Fate::Unknown(why) => {
-                self.outbox.doubts.push(write.letter.text);
+            WriteOutcome::Unknown(why) => {
+                self.outbox.unconfirmed.push(write.outgoing.text);
                 (Tone::Doubt, format!("a message may or may not have been sent: {why}"))
             }
         };
         // What was to follow a message must not go without it. A steer's queue did not follow it.
         self.give_back(write.rest);
-        if is_current && !write.letter.interrupts && write.card.is_none() {
+        if is_current && !write.outgoing.interrupts && write.card.is_none() {
             self.take_queue_back();
         }
         if self.is_closing && (write.is_handed_over || tone == Tone::Doubt) {
@@ -248,17 +248,17 @@ impl State {
         self.notify(tone, words);
     }
 
-    fn landed(&mut self, mut write: Write, task: Task, is_current: bool) {
+    fn delivered(&mut self, mut write: Write, task: Task, is_current: bool) {
         let (id, conversation) = (task.id, Some(task.conversation));
         if let Some(chat) = self.chat.as_mut().filter(|_| is_current) {
             chat.conversation = conversation;
             self.outbox.behind = Some((id, task.turns));
         }
-        self.change_forest(|forest| forest.glimpsed(task));
+        self.change_forest(|forest| forest.seen_directly(task));
         self.drive(id);
         if let Some(Queued { operation, text }) = write.rest.pop_front() {
-            let letter = Letter { text, task: Some(id), interrupts: false, ..write.letter };
-            let next = Write::new(operation, letter, conversation);
+            let outgoing = Outgoing { text, task: Some(id), interrupts: false, ..write.outgoing };
+            let next = Write::new(operation, outgoing, conversation);
             self.post(Write { is_handed_over: true, rest: write.rest, ..next });
         }
     }
@@ -269,8 +269,8 @@ impl State {
 }
 
 impl Write {
-    fn new(operation: Operation, letter: Letter, conversation: Option<ConversationId>) -> Self {
+    fn new(operation: Operation, outgoing: Outgoing, conversation: Option<ConversationId>) -> Self {
         let (carried, rest) = Default::default();
-        Self { operation, letter, conversation, is_handed_over: false, carried, card: None, rest }
+        Self { operation, outgoing, conversation, is_handed_over: false, carried, card: None, rest }
     }
 }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use exeunt_attach::{ConversationId, State as Stage, TaskId};
+use exeunt_attach::{ConversationId, State as TaskState, TaskId};
 use exeunt_detached::{Failure, describe};
 use exeunt_recovery::{Dispatch, Outcome, Swept};
 
 use super::rows::{self, Row, Subject};
 use super::{
-    Binding, Dialog, Effect, Entry, Fleet, Forest, Key, Link, Located, Page, Pane, Request, State,
-    Step,
+    Binding, Confirmation, Connection, Dialog, Effect, Entry, Fleet, Forest, Key, Located, Page,
+    Pane, Request, State,
 };
 use crate::text::headline;
 
@@ -31,13 +31,13 @@ pub(crate) struct Overview {
 
 /// Something destructive that can be done to a worker.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Deed {
+pub(crate) enum Action {
     Stop,
     Remove,
     Abandon,
 }
 
-impl Deed {
+impl Action {
     pub(crate) const ALL: [(&str, Self); 3] =
         [("s", Self::Stop), ("d", Self::Remove), ("x", Self::Abandon)];
 
@@ -49,7 +49,7 @@ impl Deed {
         }
     }
 
-    pub(crate) fn suits(self, entry: &Entry) -> bool {
+    pub(crate) fn applies_to(self, entry: &Entry) -> bool {
         let has_survivors = entry.worker.as_ref().is_some_and(|it| !it.survivors.is_empty());
         match self {
             Self::Stop => !entry.is_over() || has_survivors,
@@ -70,7 +70,7 @@ pub(crate) struct Watch {
 pub(crate) enum Extent {
     Screen,
     /// The last lines of the log.
-    Glimpse,
+    Tail,
     Log,
 }
 
@@ -82,7 +82,7 @@ impl Overview {
     pub(super) fn arrange(&mut self, fleet: &Fleet, forest: &Forest, driven: &BTreeSet<TaskId>) {
         if std::mem::take(&mut self.is_stale) {
             self.rows = rows::all(fleet, forest, driven);
-            self.sift();
+            self.apply_filter();
         }
     }
 
@@ -93,15 +93,15 @@ impl Overview {
 
     pub(super) fn choose(&mut self, subject: Subject) {
         self.chosen = Some(subject);
-        self.sift();
+        self.apply_filter();
     }
 
     fn refilter(&mut self) {
         (self.cursor, self.chosen) = (0, None);
-        self.sift();
+        self.apply_filter();
     }
 
-    fn sift(&mut self) {
+    fn apply_filter(&mut self) {
         let filter = self.filter.to_lowercase();
         let passes = |row: &Row| filter.split_whitespace().all(|word| row.haystack.contains(word));
         self.shown = (0..self.rows.len()).filter(|&row| passes(&self.rows[row])).collect();
@@ -138,17 +138,17 @@ impl State {
         if overview.is_typing && overview.type_in(key) {
             return;
         }
-        overview.step(key.rows(self.room.window.1).unwrap_or(0));
+        overview.step(key.rows(self.viewport.window.1).unwrap_or(0));
         match (key, overview.chosen.clone()) {
             (Key::Esc, _) => {
                 (overview.filter, overview.is_typing) = (String::new(), false);
-                overview.sift();
+                overview.apply_filter();
             }
             (Key::Char('/'), _) => overview.is_typing = true,
             (Key::Char('?'), _) => self.dialog = Some(Dialog::help()),
             (Key::Char('q') | Key::Ctrl('c'), _) => self.quit(),
             (Key::Char('n'), _) => self.request(Request::New(Vec::new())),
-            (Key::Enter, Some(Subject::Host(host))) if self.fleet.is_locked(&host) => {
+            (Key::Enter, Some(Subject::Host(host))) if self.fleet.needs_login(&host) => {
                 self.effects.push(Effect::LogIn(host));
             }
             (Key::Char('r'), _) | (Key::Enter, Some(Subject::Host(_) | Subject::Ledger)) => {
@@ -167,8 +167,8 @@ impl State {
 
     pub(super) fn press_in_pane(&mut self, key: Key) {
         let Some(pane) = &mut self.pane else { return };
-        match (key, key.rows(self.room.window.1)) {
-            (_, Some(by)) => pane.scroll(by, self.room.window),
+        match (key, key.rows(self.viewport.window.1)) {
+            (_, Some(by)) => pane.scroll(by, self.viewport.window),
             (Key::Esc | Key::Char('q') | Key::Ctrl('c'), _) => self.pane = None,
             (Key::Char('?'), _) => self.dialog = Some(Dialog::help()),
             (_, None) => {
@@ -182,9 +182,10 @@ impl State {
     fn press_on_worker(&mut self, key: Key, at: Located) {
         let Some(entry) = self.fleet.entry(&at.id) else { return };
         let Key::Char(pressed) = key else { return };
-        match Deed::ALL.into_iter().find(|(letter, _)| letter.starts_with(pressed)) {
-            Some((_, deed)) if deed.suits(entry) => {
-                self.dialog = Some(Dialog::Confirm(Step::Act(deed, entry.clone().into())));
+        match Action::ALL.into_iter().find(|(outgoing, _)| outgoing.starts_with(pressed)) {
+            Some((_, action)) if action.applies_to(entry) => {
+                self.dialog =
+                    Some(Dialog::Confirm(Confirmation::Act(action, entry.clone().into())));
             }
             None if pressed == 'a' => self.effects.push(Effect::Attach(at)),
             Some(_) | None => {}
@@ -196,13 +197,13 @@ impl State {
         match key {
             Key::Enter | Key::Char('l' | 'a') => self.request(Request::Switch(head.id)),
             Key::Char('s') if !head.is_finished() => {
-                self.dialog = Some(Dialog::Confirm(Step::Cancel(head.id)));
+                self.dialog = Some(Dialog::Confirm(Confirmation::Cancel(head.id)));
             }
             Key::Char('d') if self.forest.members(id).all(|task| task.is_finished()) => {
                 let tasks = self.forest.members(id).map(|task| task.id).collect();
-                self.dialog = Some(Dialog::Confirm(Step::Forget(tasks)));
+                self.dialog = Some(Dialog::Confirm(Confirmation::Forget(tasks)));
             }
-            Key::Ctrl('r') if head.stage == Stage::Resumable => self.drive(head.id),
+            Key::Ctrl('r') if head.state == TaskState::Resumable => self.drive(head.id),
             _ => {}
         }
     }
@@ -210,7 +211,7 @@ impl State {
     fn open_pane(&mut self, at: Located) {
         let entry = self.fleet.entry(&at.id).filter(|entry| !entry.is_over());
         let dispatch = entry.and_then(Entry::open_dispatch).cloned();
-        let binding = if dispatch.is_some() { Binding::Awaited } else { Binding::Bound };
+        let binding = if dispatch.is_some() { Binding::Pending } else { Binding::Bound };
         self.focus.move_to(None);
         self.pane = Some(Pane::new(at, binding));
         self.effects.extend(dispatch.map(|dispatch| Effect::Sweep(dispatch.into())));
@@ -242,11 +243,11 @@ impl State {
             }
             (None, Some(Subject::Worker(at))) => {
                 let has_screen = self.fleet.entry(&at.id)?.run().is_some_and(|run| run.notes.pty);
-                (at, if has_screen { Extent::Screen } else { Extent::Glimpse })
+                (at, if has_screen { Extent::Screen } else { Extent::Tail })
             }
             (None, _) => return None,
         };
-        (self.fleet.links.get(&at.host) == Some(&Link::Up))
+        (self.fleet.connections.get(&at.host) == Some(&Connection::Up))
             .then(|| Watch { at: at.clone(), extent })
     }
 
@@ -257,13 +258,13 @@ impl State {
                 self.notify(super::Tone::Bad, format!("cannot read the log: {why}"));
             }
             (None, Extent::Log, _) => {}
-            (_, Extent::Screen | Extent::Glimpse, page) => {
+            (_, Extent::Screen | Extent::Tail, page) => {
                 self.overview.glimpse = Some((watch.at.clone(), page));
             }
         }
     }
 
-    /// The conversation whose transcript is on show, whole or as a preview.
+    /// The conversation whose transcript is on the screen, whole or as a preview.
     pub(crate) fn followed(&self) -> Option<ConversationId> {
         match (&self.chat, self.overview.selected().map(|row| &row.subject)) {
             (Some(chat), _) => chat.conversation,

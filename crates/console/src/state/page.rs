@@ -31,7 +31,7 @@ impl Tone {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Line {
+pub(crate) struct PageLine {
     /// Drawn in the margin of its first row.
     pub mark: char,
     pub tone: Tone,
@@ -40,17 +40,17 @@ pub(crate) struct Line {
 
 /// One row of one line, as the text wraps at some width.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Spot {
+struct RowPosition {
     line: usize,
     row: usize,
 }
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Page {
-    lines: Vec<Line>,
+    lines: Vec<PageLine>,
     dropped: usize,
-    /// The first row on show. `None` follows the end.
-    top: Option<Spot>,
+    /// The first row on the screen. `None` follows the end.
+    top: Option<RowPosition>,
 }
 
 impl Page {
@@ -64,10 +64,10 @@ impl Page {
 
     #[must_use]
     pub(crate) fn at_start(self) -> Self {
-        Self { top: Some(Spot::default()), ..self }
+        Self { top: Some(RowPosition::default()), ..self }
     }
 
-    pub(crate) fn lines(&self) -> &[Line] {
+    pub(crate) fn lines(&self) -> &[PageLine] {
         &self.lines
     }
 
@@ -82,7 +82,7 @@ impl Page {
     /// Adds text on a new line, and gives that line's number, which never changes.
     pub(crate) fn push(&mut self, mark: char, tone: Tone, text: &str) -> usize {
         let number = self.dropped + self.lines.len();
-        self.lines.push(Line { mark, tone, text: String::new() });
+        self.lines.push(PageLine { mark, tone, text: String::new() });
         self.append(text);
         number
     }
@@ -109,14 +109,16 @@ impl Page {
     /// Adds text to the last line.
     pub(crate) fn append(&mut self, mut text: &str) {
         while let Some(last) = self.lines.last_mut() {
-            let room = text.floor_char_boundary(LONGEST_LINE.saturating_sub(last.text.len()));
-            let (line, rest) = match text[..room].find('\n') {
+            let viewport = text.floor_char_boundary(LONGEST_LINE.saturating_sub(last.text.len()));
+            let (line, rest) = match text[..viewport].find('\n') {
                 Some(end) => (text[..end].trim_end_matches('\r'), Some(&text[end + 1..])),
-                None => (&text[..room], Some(&text[room..]).filter(|rest| !rest.is_empty())),
+                None => {
+                    (&text[..viewport], Some(&text[viewport..]).filter(|rest| !rest.is_empty()))
+                }
             };
             last.text.push_str(line);
             let (Some(rest), tone) = (rest, last.tone) else { break };
-            self.lines.push(Line { mark: ' ', tone, text: String::new() });
+            self.lines.push(PageLine { mark: ' ', tone, text: String::new() });
             text = rest;
         }
         if self.lines.len() > MAX_LINES {
@@ -135,7 +137,7 @@ impl Page {
         while self.lines.pop_if(|last| last.text.is_empty() && last.mark == ' ').is_some() {}
     }
 
-    pub(crate) fn line_mut(&mut self, number: usize) -> Option<&mut Line> {
+    pub(crate) fn line_mut(&mut self, number: usize) -> Option<&mut PageLine> {
         self.lines.get_mut(number.checked_sub(self.dropped)?)
     }
 
@@ -144,7 +146,7 @@ impl Page {
         let end = self.last_top(columns, height);
         let from = self.top.map_or(end, |top| top.min(end));
         let to = match by {
-            _ if by == isize::MIN => Spot::default(),
+            _ if by == isize::MIN => RowPosition::default(),
             _ if by == isize::MAX => end,
             ..0 => self.back(from, by.unsigned_abs(), columns),
             0.. => self.rows(from, columns).nth(by.unsigned_abs()).map_or(end, |(spot, _)| spot),
@@ -152,42 +154,51 @@ impl Page {
         self.top = (to < end).then_some(to);
     }
 
-    /// The rows on show: each with its line, and the part of that line's text.
+    /// The rows on the screen: each with its line, and the part of that line's text.
     pub(crate) fn window(
         &self,
         (columns, height): (usize, usize),
-    ) -> impl Iterator<Item = (&Line, Range<usize>)> {
+    ) -> impl Iterator<Item = (&PageLine, Range<usize>)> {
         let end = self.last_top(columns, height);
         let rows = self.rows(self.top.map_or(end, |top| top.min(end)), columns);
         rows.take(height).map(|(spot, part)| (&self.lines[spot.line], part))
     }
 
-    fn rows(&self, from: Spot, columns: usize) -> impl Iterator<Item = (Spot, Range<usize>)> {
+    fn rows(
+        &self,
+        from: RowPosition,
+        columns: usize,
+    ) -> impl Iterator<Item = (RowPosition, Range<usize>)> {
         let rows = (from.line..self.lines.len()).flat_map(move |line| {
             let parts = wrap(&self.lines[line].text, columns).into_iter().enumerate();
-            parts.map(move |(row, part)| (Spot { line, row }, part))
+            parts.map(move |(row, part)| (RowPosition { line, row }, part))
         });
         rows.skip_while(move |(spot, _)| *spot < from)
     }
 
-    fn last_top(&self, columns: usize, height: usize) -> Spot {
-        self.back(Spot { line: self.lines.len(), row: 0 }, height, columns)
+    fn last_top(&self, columns: usize, height: usize) -> RowPosition {
+        self.back(RowPosition { line: self.lines.len(), row: 0 }, height, columns)
     }
 
-    fn back(&self, Spot { mut line, mut row }: Spot, rows: usize, columns: usize) -> Spot {
+    fn back(
+        &self,
+        RowPosition { mut line, mut row }: RowPosition,
+        rows: usize,
+        columns: usize,
+    ) -> RowPosition {
         while row < rows && line > 0 {
             line -= 1;
             row += wrap(&self.lines[line].text, columns).len();
         }
-        Spot { line, row: row.saturating_sub(rows) }
+        RowPosition { line, row: row.saturating_sub(rows) }
     }
 
     fn drop_oldest(&mut self, lines: usize) {
         self.lines.drain(..lines);
         self.dropped += lines;
-        self.top = self.top.map(|top| Spot { line: top.line.saturating_sub(lines), ..top });
+        self.top = self.top.map(|top| RowPosition { line: top.line.saturating_sub(lines), ..top });
         let text = "Earlier lines are not shown.".to_owned();
-        self.lines[0] = Line { mark: '…', tone: Tone::Doubt, text };
+        self.lines[0] = PageLine { mark: '…', tone: Tone::Doubt, text };
     }
 }
 

@@ -15,10 +15,10 @@ pub(crate) struct Pane {
     newer: Option<Page>,
 }
 
-/// An open dispatch is shown only once a sweep has vouched for it. Any other worker is bound at once.
+/// An open dispatch is shown only once a sweep has adopted it. Any other worker is bound at once.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Binding {
-    Awaited,
+    Pending,
     Bound,
     Deferred(String),
 }
@@ -52,11 +52,11 @@ impl Pane {
 
     pub(crate) fn unbind(&mut self, dispatch: &Dispatch) {
         if self.is_for(dispatch) {
-            *self = Self::new(self.at.clone(), Binding::Awaited);
+            *self = Self::new(self.at.clone(), Binding::Pending);
         }
     }
 
-    /// Says why there is nothing to show. What is bound already stays on show.
+    /// Says why there is nothing to show. What is bound already stays on the screen.
     pub(crate) fn defer(&mut self, dispatch: &Dispatch, why: String) {
         if self.is_for(dispatch) && self.binding != Binding::Bound {
             self.binding = Binding::Deferred(why);

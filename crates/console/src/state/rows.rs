@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::time::SystemTime;
 
-use exeunt_attach::{ConversationId, State as Stage, TaskId};
+use exeunt_attach::{ConversationId, State as TaskState, TaskId};
 use exeunt_recovery::HostName;
 
-use super::fleet::{Entry, Fleet, Link, Located, Reading};
+use super::fleet::{Connection, Entry, Fleet, Located, Summary};
 use super::forest::{Forest, Task};
 use super::page::Tone;
 use crate::LOCAL;
@@ -17,7 +17,7 @@ const TASK_LABEL: &str = "task";
 
 /// In the order of the rows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Standing {
+pub(crate) enum Category {
     Blocked,
     Unverifiable,
     Working,
@@ -28,7 +28,7 @@ pub(crate) enum Standing {
     Ended,
 }
 
-impl Standing {
+impl Category {
     /// Each has a shape as well as a colour.
     pub(crate) fn look(self) -> (char, Tone) {
         match self {
@@ -58,9 +58,9 @@ pub(crate) enum Subject {
 #[derive(Debug, Clone)]
 pub(crate) struct Row {
     pub subject: Subject,
-    pub standing: Standing,
+    pub category: Category,
     pub words: String,
-    /// The branches that lead to it in its tree.
+    /// The tree lines that are drawn before its name.
     pub branches: String,
     pub name: String,
     pub host: String,
@@ -73,14 +73,14 @@ pub(crate) struct Row {
 }
 
 impl Row {
-    fn new(subject: Subject, kind: &'static str, name: &str, host: &str, read: Reading) -> Self {
-        let Reading { standing, words, why } = read;
+    fn new(subject: Subject, kind: &'static str, name: &str, host: &str, read: Summary) -> Self {
+        let Summary { category, words, why } = read;
         let detail = why.unwrap_or_default();
-        let haystack = format!("{name} {host} {kind} {words} {standing:?} {detail}").to_lowercase();
+        let haystack = format!("{name} {host} {kind} {words} {category:?} {detail}").to_lowercase();
         let (name, host, branches) = (name.to_owned(), host.to_owned(), String::new());
         Self {
             subject,
-            standing,
+            category,
             words,
             branches,
             name,
@@ -93,10 +93,10 @@ impl Row {
         }
     }
 
-    fn trouble(subject: Subject, kind: &'static str, name: &str, words: &str, why: &str) -> Self {
-        let (standing, why) = (Standing::Unverifiable, Some(why.to_owned()));
+    fn of_fault(subject: Subject, kind: &'static str, name: &str, words: &str, why: &str) -> Self {
+        let (category, why) = (Category::Unverifiable, Some(why.to_owned()));
         let host = if let Subject::Host(_) = subject { name } else { LOCAL };
-        Self::new(subject, kind, name, host, Reading { standing, words: words.into(), why })
+        Self::new(subject, kind, name, host, Summary { category, words: words.into(), why })
     }
 
     fn of_worker(fleet: &Fleet, entry: &Entry) -> Self {
@@ -139,25 +139,27 @@ impl Row {
     }
 }
 
-fn read_task(task: &Task, is_driven: bool) -> Reading {
-    let (standing, words) = match task.stage {
-        _ if !task.questions.is_empty() => (Standing::Blocked, "asks"),
-        Stage::Resumable if !is_driven => (Standing::Idle, "resumable"),
-        Stage::Resumable | Stage::Running if task.is_ending => (Standing::Working, "finishing"),
-        Stage::Running if task.retry_cause.is_some() => (Standing::Working, "retrying"),
-        Stage::Resumable | Stage::Running => (Standing::Working, "running"),
-        Stage::Succeeded => (Standing::Done, "succeeded"),
-        Stage::Failed => (Standing::Failed, "failed"),
-        Stage::Cancelled => (Standing::Ended, "cancelled"),
+fn read_task(task: &Task, is_driven: bool) -> Summary {
+    let (category, words) = match task.state {
+        _ if !task.questions.is_empty() => (Category::Blocked, "asks"),
+        TaskState::Resumable if !is_driven => (Category::Idle, "resumable"),
+        TaskState::Resumable | TaskState::Running if task.is_ending => {
+            (Category::Working, "finishing")
+        }
+        TaskState::Running if task.retry_cause.is_some() => (Category::Working, "retrying"),
+        TaskState::Resumable | TaskState::Running => (Category::Working, "running"),
+        TaskState::Succeeded => (Category::Done, "succeeded"),
+        TaskState::Failed => (Category::Failed, "failed"),
+        TaskState::Cancelled => (Category::Ended, "cancelled"),
     };
     let why = task.questions.first().map(|question| &question.title);
     let why = why.or(task.retry_cause.as_ref()).or(task.error.as_ref());
-    Reading { standing, words: words.into(), why: why.map(|why| headline(why).to_owned()) }
+    Summary { category, words: words.into(), why: why.map(|why| headline(why).to_owned()) }
 }
 
 /// Every row. A tree stays together, and stands where its most pressing task would.
 pub(super) fn all(fleet: &Fleet, forest: &Forest, driven: &BTreeSet<TaskId>) -> Vec<Row> {
-    let mut groups = Vec::from_iter(troubles(fleet, forest).into_iter().map(|row| vec![row]));
+    let mut groups = Vec::from_iter(fault_rows(fleet, forest).into_iter().map(|row| vec![row]));
     let mut below = HashMap::<_, Vec<_>>::new();
     for entry in fleet.entries() {
         let row = Row::of_worker(fleet, entry);
@@ -169,7 +171,7 @@ pub(super) fn all(fleet: &Fleet, forest: &Forest, driven: &BTreeSet<TaskId>) -> 
     let mut roots = Vec::new();
     for id in forest.conversations() {
         let parent = forest.members(id).next().and_then(|first| forest.task(first.parent?));
-        // A conversation hangs only from an older one, so there can be no cycle.
+        // A conversation's parent is always an older one, so there can be no cycle.
         let parent = parent.map(|parent| parent.conversation).filter(|&parent| parent < id);
         let siblings = parent.map_or(&mut roots, |parent| below.entry(parent).or_default());
         siblings.extend(Row::of_conversation(forest, id, driven));
@@ -177,9 +179,9 @@ pub(super) fn all(fleet: &Fleet, forest: &Forest, driven: &BTreeSet<TaskId>) -> 
     groups.extend(roots.into_iter().map(|root| tree(root, &mut below)));
 
     groups.sort_by_cached_key(|group| {
-        let standing = group.iter().map(|row| row.standing).min();
+        let category = group.iter().map(|row| row.category).min();
         let top = group.first();
-        (standing, top.map(|top| (top.since.map(Reverse), top.haystack.clone())))
+        (category, top.map(|top| (top.since.map(Reverse), top.haystack.clone())))
     });
     groups.into_iter().flatten().collect()
 }
@@ -209,19 +211,19 @@ fn served(entry: &Entry) -> Option<TaskId> {
     entry.run()?.notes.labels.get(TASK_LABEL)?.parse().ok()
 }
 
-fn troubles(fleet: &Fleet, forest: &Forest) -> Vec<Row> {
-    let hosts = fleet.links.iter().filter_map(|(host, link)| {
-        let (words, why) = match link {
-            Link::Up => return None,
-            Link::Awaited if host.as_str() == LOCAL => return None,
-            Link::Awaited => ("connecting", ""),
-            Link::Down(why) | Link::Locked(why) => ("unreachable", why.as_str()),
+fn fault_rows(fleet: &Fleet, forest: &Forest) -> Vec<Row> {
+    let hosts = fleet.connections.iter().filter_map(|(host, connection)| {
+        let (words, why) = match connection {
+            Connection::Up => return None,
+            Connection::Pending if host.as_str() == LOCAL => return None,
+            Connection::Pending => ("connecting", ""),
+            Connection::Down(why) | Connection::NeedsLogin(why) => ("unreachable", why.as_str()),
         };
-        let row = Row::trouble(Subject::Host(host.clone()), "host", host.as_str(), words, why);
-        Some(Row { is_counted: *link != Link::Awaited, ..row })
+        let row = Row::of_fault(Subject::Host(host.clone()), "host", host.as_str(), words, why);
+        Some(Row { is_counted: *connection != Connection::Pending, ..row })
     });
     let unreadable =
-        |subject, kind, name: &str, why| Row::trouble(subject, kind, name, "unreadable", why);
+        |subject, kind, name: &str, why| Row::of_fault(subject, kind, name, "unreadable", why);
     let mut rows = Vec::from_iter(hosts);
     rows.extend(
         fleet.ledger_fault.iter().map(|why| unreadable(Subject::Ledger, "", "the ledger", why)),

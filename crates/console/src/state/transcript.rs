@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use exeunt_attach::{
-    ConversationId, DecidedBy, Decision, Event, State as Stage, Step, StepState, StoppedBy,
+    ConversationId, DecidedBy, Decision, Event, State as TaskState, Step, StepState, StoppedBy,
     ToolCall, ToolOutcome, ToolState, TurnRecord, Usage,
 };
 
@@ -47,7 +47,7 @@ impl Transcript {
         }
     }
 
-    pub(crate) fn hear(&mut self, event: Event) {
+    pub(crate) fn apply(&mut self, event: Event) {
         match event {
             Event::TurnStarted { text, attempt: 1, .. } => self.begin_turn(&text),
             Event::TurnStarted { text, .. } => {
@@ -109,9 +109,9 @@ impl Transcript {
 
     pub(crate) fn conclude(&mut self, task: &Task) {
         self.forget_turn();
-        match (task.stage, &task.error) {
+        match (task.state, &task.error) {
             (_, Some(error)) => self.note('✗', Tone::Bad, error),
-            (Stage::Cancelled, None) => self.note('■', Tone::Quiet, "cancelled"),
+            (TaskState::Cancelled, None) => self.note('■', Tone::Quiet, "cancelled"),
             (_, None) if task.forked_from.is_some() => self.note('└', Tone::Quiet, "forked here"),
             (_, None) => return,
         };

@@ -4,11 +4,11 @@ use exeunt_attach::ConversationId;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
-use super::Scene;
+use super::DrawContext;
 use super::overview::{facts, heading};
-use super::paint::{self, Pen, boxed, cut_bottom, cut_top, narrow};
+use super::paint::{self, RowWriter, boxed, cut_bottom, cut_top, narrow};
 use crate::state::{
-    Card, Layout, Page, Progress, Room, Row, Setup, Standing, State, Tone, usage_in_words,
+    Card, Category, Layout, Page, Progress, Row, Setup, State, Tone, Viewport, usage_in_words,
 };
 use crate::text::{count, from_home, headline};
 
@@ -25,22 +25,22 @@ Name the agent to talk to:
 
 pub(super) fn draw(
     state: &State,
-    scene: &Scene<'_>,
+    context: &DrawContext<'_>,
     mut area: Rect,
     frame: &mut Buffer,
-    room: &mut Room,
+    viewport: &mut Viewport,
 ) -> Option<Position> {
     let most = usize::from(area.height) / 3;
-    let cursor = draft(state, &mut area, frame, room);
+    let cursor = draft(state, &mut area, frame, viewport);
     super::notices(state, &mut area, frame);
-    title(state, scene, &mut area, frame);
+    title(state, context, &mut area, frame);
     completions(state, &mut area, frame);
     question(state, &mut area, frame);
     outbox(state, &mut area, frame);
     for (place, card) in state.cards.iter().rev().enumerate() {
         self::card(state, card, (place == 0).then_some(most.min(CARD_ROWS)), &mut area, frame);
     }
-    room.window = paint::window(area);
+    viewport.window = paint::window(area);
     match (state.conversation(), state.setup()) {
         (Some(id), _) => transcript(state, id, area, frame),
         (None, Some(_)) => {}
@@ -55,50 +55,55 @@ pub(super) fn transcript(state: &State, of: ConversationId, mut area: Rect, fram
     }
     paint::page(frame, area, &state.transcript.page);
     if let (Some(head), []) = (state.forest.head(of), state.transcript.page.lines()) {
-        Pen::new(frame, cut_top(&mut area, 1))
+        RowWriter::new(frame, cut_top(&mut area, 1))
             .gap(1)
             .mark(('›', Tone::Quiet))
             .put(&head.title, Tone::Quiet);
     } else if !state.transcript.page.follows() {
-        Pen::new(frame, cut_bottom(&mut area, 1)).end(" ↓ more below ", Tone::Busy);
+        RowWriter::new(frame, cut_bottom(&mut area, 1)).end(" ↓ more below ", Tone::Busy);
     }
 }
 
-pub(super) fn setup_in_words(setup: &Setup, scene: &Scene<'_>) -> String {
+pub(super) fn setup_in_words(setup: &Setup, context: &DrawContext<'_>) -> String {
     let model = setup.model().map(|model| format!("{model} · ")).unwrap_or_default();
-    format!("{model}$ {} · in {}", setup.agent(), from_home(&setup.workspace, scene.home))
+    format!("{model}$ {} · in {}", setup.agent(), from_home(&setup.workspace, context.home))
 }
 
-fn title(state: &State, scene: &Scene<'_>, area: &mut Rect, frame: &mut Buffer) {
+fn title(state: &State, context: &DrawContext<'_>, area: &mut Rect, frame: &mut Buffer) {
     let row =
         state.conversation().and_then(|id| Row::of_conversation(&state.forest, id, &state.driven));
     match (row, state.conversation()) {
-        (Some(row), _) => heading(frame, area, &row.name, row.standing, &row.words),
+        (Some(row), _) => heading(frame, area, &row.name, row.category, &row.words),
         (None, Some(_)) => {
-            heading(frame, area, "This conversation", Standing::Unverifiable, "cannot be read")
+            heading(frame, area, "This conversation", Category::Unverifiable, "cannot be read")
         }
-        (None, None) => heading(frame, area, "A new conversation", Standing::Idle, "not begun"),
+        (None, None) => heading(frame, area, "A new conversation", Category::Idle, "not begun"),
     }
     let mut row = cut_top(area, 1);
     if let Some(id) = state.conversation() {
         let live = Some(state.transcript.usage).filter(|_| state.is_busy()).unwrap_or_default();
         let usage = state.forest.members(id).fold(live, |sum, task| sum + task.usage);
         let usage = String::from_iter(usage_in_words(usage).map(|words| format!("  {words}")));
-        let mut pen = Pen::new(frame, row);
-        row.width = narrow(pen.end(&format!("{usage} "), Tone::Quiet).left());
+        let mut writer = RowWriter::new(frame, row);
+        row.width = narrow(writer.end(&format!("{usage} "), Tone::Quiet).left());
     }
     facts(
         frame,
         &mut row,
-        &state.setup().map(|it| setup_in_words(it, scene)).unwrap_or_default(),
+        &state.setup().map(|it| setup_in_words(it, context)).unwrap_or_default(),
         Tone::Quiet,
     );
 }
 
-fn draft(state: &State, area: &mut Rect, frame: &mut Buffer, room: &mut Room) -> Option<Position> {
-    room.draft_columns = usize::from(area.width).saturating_sub(6).max(1);
+fn draft(
+    state: &State,
+    area: &mut Rect,
+    frame: &mut Buffer,
+    viewport: &mut Viewport,
+) -> Option<Position> {
+    viewport.draft_columns = usize::from(area.width).saturating_sub(6).max(1);
     let (text, Layout { rows, row, column }) =
-        (state.draft.text(), state.draft.layout(room.draft_columns));
+        (state.draft.text(), state.draft.layout(viewport.draft_columns));
     let height = rows.len().min(DRAFT_ROWS).min(usize::from(area.height) / 3).max(1);
     let first = (row + 1).saturating_sub(height);
     let size = match rows.len() > height {
@@ -111,11 +116,11 @@ fn draft(state: &State, area: &mut Rect, frame: &mut Buffer, room: &mut Room) ->
     };
     let inside = boxed(frame, cut_bottom(area, height + 2), &size, Tone::Quiet);
     for (part, line) in rows[first..].iter().zip(inside.rows()) {
-        let mut pen = Pen::new(frame, line);
-        pen.gap(1).mark((if part.start == 0 { '›' } else { ' ' }, Tone::Busy));
+        let mut writer = RowWriter::new(frame, line);
+        writer.gap(1).mark((if part.start == 0 { '›' } else { ' ' }, Tone::Busy));
         match text.is_empty() {
-            true => pen.put("Write a message, / for a command, or ! for the shell", Tone::Quiet),
-            false => pen.put(&text[part.clone()], Tone::Plain),
+            true => writer.put("Write a message, / for a command, or ! for the shell", Tone::Quiet),
+            false => writer.put(&text[part.clone()], Tone::Plain),
         };
     }
     let cursor =
@@ -126,22 +131,23 @@ fn draft(state: &State, area: &mut Rect, frame: &mut Buffer, room: &mut Room) ->
 fn completions(state: &State, area: &mut Rect, frame: &mut Buffer) {
     let rows = cut_bottom(area, state.completions().count());
     for ((usage, meaning), row) in state.completions().zip(rows.rows()) {
-        Pen::new(frame, row).gap(4).cell(usage, 15, Tone::Busy).put(meaning, Tone::Quiet);
+        RowWriter::new(frame, row).gap(4).cell(usage, 15, Tone::Busy).put(meaning, Tone::Quiet);
     }
 }
 
 fn question(state: &State, area: &mut Rect, frame: &mut Buffer) {
     if let Some(question) = state.question() {
-        let mut pen = Pen::new(frame, cut_bottom(area, 1));
-        pen.end("  Tab answers ", Tone::Strong).gap(1).mark(Standing::Blocked.look());
-        pen.put(headline(&question.title), Tone::Urgent);
+        let mut writer = RowWriter::new(frame, cut_bottom(area, 1));
+        writer.end("  Tab answers ", Tone::Strong).gap(1).mark(Category::Blocked.look());
+        writer.put(headline(&question.title), Tone::Urgent);
     }
 }
 
 fn outbox(state: &State, area: &mut Rect, frame: &mut Buffer) {
     let mut line = |look: (char, Tone), label: &str, text: &str, keys: &str| {
-        let mut pen = Pen::new(frame, cut_bottom(area, 1));
-        pen.end(keys, Tone::Quiet)
+        let mut writer = RowWriter::new(frame, cut_bottom(area, 1));
+        writer
+            .end(keys, Tone::Quiet)
             .gap(1)
             .mark(look)
             .put(label, look.1)
@@ -163,33 +169,33 @@ fn outbox(state: &State, area: &mut Rect, frame: &mut Buffer) {
     if let Some(unread @ 1..) = state.head().map(|head| head.waiting) {
         line(waiting, &format!("{} in its inbox", count(unread, "message")), "", "");
     }
-    for text in state.outbox.doubts.iter().rev().take(QUEUE_ROWS) {
-        line(Standing::Unverifiable.look(), "may have been sent:", text, "  ^X dismiss ");
+    for text in state.outbox.unconfirmed.iter().rev().take(QUEUE_ROWS) {
+        line(Category::Unverifiable.look(), "may have been sent:", text, "  ^X dismiss ");
     }
 }
 
 /// Only the newest card has a body, of at most `rows`.
 fn card(state: &State, card: &Card, rows: Option<usize>, area: &mut Rect, frame: &mut Buffer) {
-    let (standing, words) = card.reading();
+    let (category, words) = card.reading();
     let why = if let Progress::Unverifiable(why) = &card.progress { why.as_str() } else { "" };
     let lines = why.lines().chain(card.output.trim_end().lines().rev());
     let lines = Vec::from_iter(lines.take(rows.unwrap_or(0)));
     let keys = match card.progress {
-        _ if !state.outbox.doubts.is_empty() => "",
+        _ if !state.outbox.unconfirmed.is_empty() => "",
         Progress::Running => "^X dismiss ",
         Progress::Exited(_) | Progress::Unverifiable(_) => "^O send as context  ^X dismiss ",
     };
     if rows.is_some() {
-        Pen::new(frame, cut_bottom(area, 1)).end(keys, Tone::Quiet);
+        RowWriter::new(frame, cut_bottom(area, 1)).end(keys, Tone::Quiet);
     }
     for line in lines {
-        Pen::new(frame, cut_bottom(area, 1)).gap(3).put(line, Tone::Plain);
+        RowWriter::new(frame, cut_bottom(area, 1)).gap(3).put(line, Tone::Plain);
     }
     heading(
         frame,
         &mut cut_bottom(area, 1),
         &format!("$ {}", headline(&card.command)),
-        standing,
+        category,
         words,
     );
 }

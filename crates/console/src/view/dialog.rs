@@ -5,9 +5,9 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Rect};
 use ratatui::style::Style;
 
-use super::Scene;
-use super::paint::{self, Pen, age, boxed, cut_bottom, narrow};
-use crate::state::{Deed, Dialog, Page, Room, Row, State, Step, Tone};
+use super::DrawContext;
+use super::paint::{self, RowWriter, age, boxed, cut_bottom, narrow};
+use crate::state::{Action, Confirmation, Dialog, Page, Row, State, Tone, Viewport};
 use crate::text::{count, wrap};
 
 const COLUMNS: u16 = 76;
@@ -19,13 +19,13 @@ const CONFIRMATIONS: &[(&str, &str)] = &[("y ", "yes"), ("n ", "no")];
 pub(super) fn draw(
     state: &State,
     dialog: &Dialog,
-    scene: &Scene<'_>,
+    context: &DrawContext<'_>,
     frame: &mut Buffer,
-    room: &mut Room,
+    viewport: &mut Viewport,
 ) {
     let (title, tone, page, keys) = match dialog {
         Dialog::Sessions { all, cursor } => {
-            return sessions(state, all, *cursor, scene, frame, room);
+            return sessions(state, all, *cursor, context, frame, viewport);
         }
         Dialog::Help(page) => ("Keys", Tone::Busy, page, None),
         Dialog::Question(_, page) => ("The agent asks", Tone::Urgent, page, Some(ANSWERS)),
@@ -39,19 +39,19 @@ pub(super) fn draw(
     let footer = if keys.is_some() { 2 } else { 0 };
     let mut inside = open(frame, rows + footer, title, tone);
     let mut footer = cut_bottom(&mut inside, footer);
-    room.window = paint::window(inside);
+    viewport.window = paint::window(inside);
     paint::page(frame, inside, page);
 
     if let Some(keys) = keys {
-        let mut pen = Pen::new(frame, cut_bottom(&mut footer, 1));
+        let mut writer = RowWriter::new(frame, cut_bottom(&mut footer, 1));
         for (key, meaning) in keys {
-            pen.gap(3).put(key, tone).put(meaning, Tone::Plain);
+            writer.gap(3).put(key, tone).put(meaning, Tone::Plain);
         }
     }
-    if rows > room.window.1 && !page.follows() {
+    if rows > viewport.window.1 && !page.follows() {
         let border =
             Rect { y: inside.bottom() + if keys.is_some() { 2 } else { 0 }, height: 1, ..inside };
-        Pen::new(frame, border).end(" ↓ more below ", tone);
+        RowWriter::new(frame, border).end(" ↓ more below ", tone);
     }
 }
 
@@ -69,31 +69,31 @@ fn open(frame: &mut Buffer, rows: usize, title: &str, tone: Tone) -> Rect {
     boxed(frame, area, title, tone)
 }
 
-fn confirmation(state: &State, step: &Step) -> Page {
+fn confirmation(state: &State, step: &Confirmation) -> Page {
     let task = |id| state.forest.task(id).map_or(String::new(), |task| format!("{}\n", task.title));
     let (question, consequence) = match step {
-        Step::Act(Deed::Stop, entry) => (
+        Confirmation::Act(Action::Stop, entry) => (
             format!("Stop {}?", entry.at),
             "It is asked to end, then killed, with all that it started.".into(),
         ),
-        Step::Act(Deed::Remove, entry) => (
+        Confirmation::Act(Action::Remove, entry) => (
             format!("Remove {}?", entry.at),
             "Its host forgets its exit, and deletes its log.".into(),
         ),
-        Step::Act(Deed::Abandon, entry) => (
+        Confirmation::Act(Action::Abandon, entry) => (
             format!("Abandon {}?", entry.at),
             "The ledger stops answering for it. No signal is sent, and it may go on running."
                 .into(),
         ),
-        &Step::Cancel(id) => (
+        &Confirmation::Cancel(id) => (
             format!("Cancel task {id}?"),
             task(id) + "Its turn is ended, and its children are cancelled too.",
         ),
-        Step::Forget(tasks) => (
+        Confirmation::Forget(tasks) => (
             format!("Remove this conversation's {}?", count(tasks.len(), "task")),
             tasks.first().map(|&id| task(id)).unwrap_or_default() + "Its transcript is deleted.",
         ),
-        Step::Quit(tasks) => (
+        Confirmation::Quit(tasks) => (
             format!("Quit with {} unfinished?", count(tasks, "task")),
             match state.turns_outlive_exit {
                 true => {
@@ -114,32 +114,35 @@ fn sessions(
     state: &State,
     all: &[ConversationId],
     cursor: usize,
-    scene: &Scene<'_>,
+    context: &DrawContext<'_>,
     frame: &mut Buffer,
-    room: &mut Room,
+    viewport: &mut Viewport,
 ) {
     let inside = open(frame, all.len().max(1), "Conversations", Tone::Busy);
-    room.window = paint::window(inside);
+    viewport.window = paint::window(inside);
     if all.is_empty() {
-        Pen::new(frame, inside).gap(3).put("There are none yet.", Tone::Quiet);
+        RowWriter::new(frame, inside).gap(3).put("There are none yet.", Tone::Quiet);
     }
-    let first = (cursor + 1).saturating_sub(room.window.1);
+    let first = (cursor + 1).saturating_sub(viewport.window.1);
     for ((place, &id), line) in all.iter().enumerate().skip(first).zip(inside.rows()) {
         let Some(row) = Row::of_conversation(&state.forest, id, &state.driven) else { continue };
         let turns = state.forest.head(id).map_or(0, |head| head.inherited + head.turns);
-        let seat = match state.conversation() == Some(id) {
+        let open = match state.conversation() == Some(id) {
             true => "current",
             false if state.parked.contains(&id.first_task()) => "parked",
             false => "",
         };
-        let (look, is_selected) = (row.standing.look(), place == cursor);
-        let mut pen = Pen::new(frame, line);
-        pen.end(
-            &format!(" {seat:>7} {:>9} {:>4} ", count(turns, "turn"), age(row.since, scene.now)),
+        let (look, is_selected) = (row.category.look(), place == cursor);
+        let mut writer = RowWriter::new(frame, line);
+        writer.end(
+            &format!(" {open:>7} {:>9} {:>4} ", count(turns, "turn"), age(row.since, context.now)),
             Tone::Quiet,
         );
-        pen.gap(1).mark((if is_selected { '›' } else { ' ' }, Tone::Strong));
-        pen.mark(look).cell(&row.words, 9, look.1);
-        pen.put(&row.name, if is_selected { Style::new().bold().reversed() } else { Style::new() });
+        writer.gap(1).mark((if is_selected { '›' } else { ' ' }, Tone::Strong));
+        writer.mark(look).cell(&row.words, 9, look.1);
+        writer.put(
+            &row.name,
+            if is_selected { Style::new().bold().reversed() } else { Style::new() },
+        );
     }
 }

@@ -13,14 +13,14 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use ratatui::style::Color;
 
-use self::paint::{Pen, cut_bottom, cut_top};
-use crate::state::{Standing, State, Tone};
+use self::paint::{RowWriter, cut_bottom, cut_top};
+use crate::state::{Category, State, Tone};
 use crate::text::{width, wrap};
 
 /// A notice has at most this many rows.
 const NOTICE_ROWS: usize = 3;
 
-pub(crate) struct Scene<'a> {
+pub(crate) struct DrawContext<'a> {
     pub now: SystemTime,
     pub home: Option<&'a Path>,
     pub has_colour: bool,
@@ -28,35 +28,39 @@ pub(crate) struct Scene<'a> {
 }
 
 /// Paints the frame, notes what it had room for, and says where the cursor goes.
-pub(crate) fn draw(state: &mut State, scene: &Scene<'_>, frame: &mut Buffer) -> Option<Position> {
-    let (mut area, mut room) = (frame.area, state.room);
+pub(crate) fn draw(
+    state: &mut State,
+    context: &DrawContext<'_>,
+    frame: &mut Buffer,
+) -> Option<Position> {
+    let (mut area, mut viewport) = (frame.area, state.viewport);
     header(state, cut_top(&mut area, 1), frame);
-    let filter = hints::draw(state, scene, cut_bottom(&mut area, 1), frame);
+    let filter = hints::draw(state, context, cut_bottom(&mut area, 1), frame);
     let cursor = match (&state.chat, &state.pane) {
-        (Some(_), _) => chat::draw(state, scene, area, frame, &mut room),
+        (Some(_), _) => chat::draw(state, context, area, frame, &mut viewport),
         (None, pane) => {
             notices(state, &mut area, frame);
             match pane {
-                Some(pane) => overview::pane(state, scene, pane, area, frame, &mut room),
-                None => overview::draw(state, scene, area, frame, &mut room),
+                Some(pane) => overview::pane(state, context, pane, area, frame, &mut viewport),
+                None => overview::draw(state, context, area, frame, &mut viewport),
             }
             filter
         }
     };
     if let Some(dialog) = &state.dialog {
-        dialog::draw(state, dialog, scene, frame, &mut room);
+        dialog::draw(state, dialog, context, frame, &mut viewport);
     }
-    if !scene.has_colour {
+    if !context.has_colour {
         // Left to crossterm, a colour would become a reset, and take bold and reverse with it.
         frame.content.iter_mut().for_each(|cell| cell.fg = Color::Reset);
     }
-    state.room = room;
+    state.viewport = viewport;
     cursor.filter(|&cursor| state.dialog.is_none() && frame.area.contains(cursor))
 }
 
 /// The tally is on every screen, so that nothing waits unseen behind a conversation.
 fn header(state: &State, area: Rect, frame: &mut Buffer) {
-    use Standing::{Blocked, Done, Ended, Failed, Idle, Unverifiable, Working};
+    use Category::{Blocked, Done, Ended, Failed, Idle, Unverifiable, Working};
     let kinds = [
         (Blocked, "blocked"),
         (Failed, "failed"),
@@ -66,17 +70,17 @@ fn header(state: &State, area: Rect, frame: &mut Buffer) {
         (Done, "done"),
         (Ended, "ended"),
     ];
-    let tally = kinds.into_iter().filter_map(|(standing, word)| {
+    let tally = kinds.into_iter().filter_map(|(category, word)| {
         let rows =
-            state.overview.rows.iter().filter(|row| row.standing == standing && row.is_counted);
-        let ((mark, tone), rows) = (standing.look(), rows.count());
+            state.overview.rows.iter().filter(|row| row.category == category && row.is_counted);
+        let ((mark, tone), rows) = (category.look(), rows.count());
         (rows > 0).then(|| (format!("{mark} {rows} {word}"), tone))
     });
-    let mut pen = Pen::new(frame, area);
-    pen.put(" exeunt ", Tone::Strong);
+    let mut writer = RowWriter::new(frame, area);
+    writer.put(" exeunt ", Tone::Strong);
     for (words, tone) in tally {
-        if width(&words) + 2 <= pen.left() {
-            pen.gap(2).put(&words, tone);
+        if width(&words) + 2 <= writer.left() {
+            writer.gap(2).put(&words, tone);
         }
     }
 }
@@ -89,7 +93,7 @@ fn notices(state: &State, area: &mut Rect, frame: &mut Buffer) {
             last.end = words.len();
         }
         for (part, row) in rows.iter().zip(cut_bottom(area, rows.len()).rows()) {
-            Pen::new(frame, row).gap(1).put(&words[part.clone()], *tone);
+            RowWriter::new(frame, row).gap(1).put(&words[part.clone()], *tone);
         }
     }
 }

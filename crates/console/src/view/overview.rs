@@ -4,11 +4,11 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
-use super::Scene;
-use super::paint::{self, Pen, age, cut_bottom, cut_top};
+use super::DrawContext;
+use super::paint::{self, RowWriter, age, cut_bottom, cut_top};
 use crate::LOCAL;
 use crate::state::{
-    Binding, Entry, Located, Page, Pane, Room, Row, Standing, State, Subject, Tone,
+    Binding, Category, Entry, Located, Page, Pane, Row, State, Subject, Tone, Viewport,
 };
 use crate::text::{from_home, width};
 
@@ -24,10 +24,10 @@ Workers and tasks appear here as they start.";
 
 pub(super) fn draw(
     state: &State,
-    scene: &Scene<'_>,
+    context: &DrawContext<'_>,
     mut area: Rect,
     frame: &mut Buffer,
-    room: &mut Room,
+    viewport: &mut Viewport,
 ) {
     let Some(selected) = state.overview.selected() else {
         let words = if state.overview.rows.is_empty() {
@@ -42,7 +42,7 @@ pub(super) fn draw(
         area.width -= width + 1;
         let rail = Rect { x: area.right(), width: 1, ..area };
         for row in rail.rows() {
-            Pen::new(frame, row).put("│", Tone::Quiet);
+            RowWriter::new(frame, row).put("│", Tone::Quiet);
         }
         Rect { x: rail.right(), width, ..area }
     } else {
@@ -50,63 +50,80 @@ pub(super) fn draw(
         let for_list = (state.overview.rows.len() + 2).clamp(height / 3, height * 3 / 5);
         cut_bottom(&mut area, if height < 10 { 0 } else { height - for_list })
     };
-    list(state, scene, area, frame, room);
-    preview(state, scene, selected, beside, frame);
+    list(state, context, area, frame, viewport);
+    preview(state, context, selected, beside, frame);
 }
 
-fn list(state: &State, scene: &Scene<'_>, mut area: Rect, frame: &mut Buffer, room: &mut Room) {
+fn list(
+    state: &State,
+    context: &DrawContext<'_>,
+    mut area: Rect,
+    frame: &mut Buffer,
+    viewport: &mut Viewport,
+) {
     let overview = &state.overview;
     let heading = cut_top(&mut area, 1);
     let (height, cursor) = (usize::from(area.height).max(1), overview.cursor);
     let last_page = overview.shown.len().saturating_sub(height);
-    room.first_row =
-        room.first_row.min(last_page).clamp((cursor + 1).saturating_sub(height), cursor);
-    room.window = paint::window(area);
+    viewport.first_row =
+        viewport.first_row.min(last_page).clamp((cursor + 1).saturating_sub(height), cursor);
+    viewport.window = paint::window(area);
 
-    let hosts = state.fleet.links.keys().map(|host| width(host.as_str()));
-    let host = (state.fleet.links.len() > 1).then(|| hosts.max().unwrap_or(0).min(12));
+    let hosts = state.fleet.connections.keys().map(|host| width(host.as_str()));
+    let host = (state.fleet.connections.len() > 1).then(|| hosts.max().unwrap_or(0).min(12));
     let name = (usize::from(area.width) * 3 / 10).clamp(8, 36);
     let kind = (area.width >= 100).then_some(8);
-    let columns = |pen: &mut Pen<'_>, [on, what, age, detail]: [&str; 4], detail_tone| {
+    let columns = |writer: &mut RowWriter<'_>, [on, what, age, detail]: [&str; 4], detail_tone| {
         for (text, columns) in [(on, host), (what, kind), (&format!("{age:>3}"), Some(4))] {
-            columns.map(|columns| pen.cell(text, columns, Tone::Quiet));
+            columns.map(|columns| writer.cell(text, columns, Tone::Quiet));
         }
-        pen.put(detail, detail_tone);
+        writer.put(detail, detail_tone);
     };
 
-    let mut pen = Pen::new(frame, heading);
+    let mut writer = RowWriter::new(frame, heading);
     if overview.shown.len() > height || !overview.filter.is_empty() {
-        pen.end(&format!(" {}/{} ", cursor + 1, overview.shown.len()), Tone::Quiet);
+        writer.end(&format!(" {}/{} ", cursor + 1, overview.shown.len()), Tone::Quiet);
     }
-    pen.gap(3).cell("STATE", STATE_COLUMNS + 2, Tone::Quiet).cell("NAME", name, Tone::Quiet);
-    columns(&mut pen, ["HOST", "KIND", "AGE", "DETAIL"], Tone::Quiet);
+    writer.gap(3).cell("STATE", STATE_COLUMNS + 2, Tone::Quiet).cell("NAME", name, Tone::Quiet);
+    columns(&mut writer, ["HOST", "KIND", "AGE", "DETAIL"], Tone::Quiet);
 
     let shown = overview.shown.iter().map(|&row| &overview.rows[row]).enumerate();
-    for ((place, row), line) in shown.skip(room.first_row).zip(area.rows()) {
-        let (look, is_selected) = (row.standing.look(), place == cursor);
+    for ((place, row), line) in shown.skip(viewport.first_row).zip(area.rows()) {
+        let (look, is_selected) = (row.category.look(), place == cursor);
         let branches = if overview.filter.is_empty() { &row.branches } else { "" };
         let name_style = if is_selected { Style::new().bold().reversed() } else { Style::new() };
-        let mut pen = Pen::new(frame, line);
-        pen.gap(1).mark((if is_selected { '›' } else { ' ' }, Tone::Strong));
-        pen.mark(look).cell(&row.words, STATE_COLUMNS, look.1);
+        let mut writer = RowWriter::new(frame, line);
+        writer.gap(1).mark((if is_selected { '›' } else { ' ' }, Tone::Strong));
+        writer.mark(look).cell(&row.words, STATE_COLUMNS, look.1);
         let indent = width(branches).min(name / 2);
-        pen.put(&String::from_iter(branches.chars().skip(width(branches) - indent)), Tone::Quiet);
-        pen.cell(&row.name, name - indent, name_style);
-        let tone = if row.standing == Standing::Blocked { Tone::Urgent } else { Tone::Quiet };
-        columns(&mut pen, [&row.host, row.kind, &age(row.since, scene.now), &row.detail], tone);
+        writer
+            .put(&String::from_iter(branches.chars().skip(width(branches) - indent)), Tone::Quiet);
+        writer.cell(&row.name, name - indent, name_style);
+        let tone = if row.category == Category::Blocked { Tone::Urgent } else { Tone::Quiet };
+        columns(
+            &mut writer,
+            [&row.host, row.kind, &age(row.since, context.now), &row.detail],
+            tone,
+        );
     }
 }
 
-fn preview(state: &State, scene: &Scene<'_>, row: &Row, mut area: Rect, frame: &mut Buffer) {
+fn preview(
+    state: &State,
+    context: &DrawContext<'_>,
+    row: &Row,
+    mut area: Rect,
+    frame: &mut Buffer,
+) {
     match &row.subject {
         Subject::Worker(at) => {
-            worker_heading(state, scene, at, &mut area, frame);
+            worker_heading(state, context, at, &mut area, frame);
             match state.overview.glimpse.as_ref().filter(|(of, _)| of == at) {
                 Some((_, Ok(page))) => {
                     let lines =
                         &page.lines()[page.lines().len().saturating_sub(area.height.into())..];
                     for (line, row) in lines.iter().zip(area.rows()) {
-                        Pen::new(frame, row).gap(3).put(&line.text, Tone::Plain);
+                        RowWriter::new(frame, row).gap(3).put(&line.text, Tone::Plain);
                     }
                 }
                 Some((_, Err(why))) => facts(frame, &mut area, why, Tone::Doubt),
@@ -115,12 +132,17 @@ fn preview(state: &State, scene: &Scene<'_>, row: &Row, mut area: Rect, frame: &
         }
         &Subject::Conversation(id) => {
             let Some(head) = state.forest.head(id) else { return };
-            heading(frame, &mut area, &format!("task {}", head.id), row.standing, &row.words);
-            facts(frame, &mut area, &super::chat::setup_in_words(&head.setup, scene), Tone::Quiet);
+            heading(frame, &mut area, &format!("task {}", head.id), row.category, &row.words);
+            facts(
+                frame,
+                &mut area,
+                &super::chat::setup_in_words(&head.setup, context),
+                Tone::Quiet,
+            );
             super::chat::transcript(state, id, area, frame);
         }
         Subject::Unreadable(_) | Subject::Host(_) | Subject::Ledger | Subject::Tasks => {
-            heading(frame, &mut area, &row.name, row.standing, &row.words);
+            heading(frame, &mut area, &row.name, row.category, &row.words);
             paint::page(frame, area, &Page::plain(&row.detail).at_start());
         }
     }
@@ -128,17 +150,17 @@ fn preview(state: &State, scene: &Scene<'_>, row: &Row, mut area: Rect, frame: &
 
 pub(super) fn pane(
     state: &State,
-    scene: &Scene<'_>,
+    context: &DrawContext<'_>,
     pane: &Pane,
     mut area: Rect,
     frame: &mut Buffer,
-    room: &mut Room,
+    viewport: &mut Viewport,
 ) {
-    worker_heading(state, scene, &pane.at, &mut area, frame);
-    room.window = paint::window(area);
+    worker_heading(state, context, &pane.at, &mut area, frame);
+    viewport.window = paint::window(area);
     match &pane.binding {
         Binding::Bound => paint::page(frame, area, &pane.page),
-        Binding::Awaited => facts(frame, &mut area, "asking its host…", Tone::Quiet),
+        Binding::Pending => facts(frame, &mut area, "asking its host…", Tone::Quiet),
         Binding::Deferred(why) => {
             facts(frame, &mut area, &format!("not shown: {why}"), Tone::Doubt)
         }
@@ -147,24 +169,24 @@ pub(super) fn pane(
 
 fn worker_heading(
     state: &State,
-    scene: &Scene<'_>,
+    context: &DrawContext<'_>,
     at: &Located,
     area: &mut Rect,
     frame: &mut Buffer,
 ) {
     let Some(entry) = state.fleet.entry(&at.id) else {
-        return heading(frame, area, &at.to_string(), Standing::Ended, "no longer held");
+        return heading(frame, area, &at.to_string(), Category::Ended, "no longer held");
     };
     let reading = state.fleet.read(entry);
-    heading(frame, area, &at.to_string(), reading.standing, &reading.words);
-    facts(frame, area, &worker_in_words(entry, scene), Tone::Quiet);
+    heading(frame, area, &at.to_string(), reading.category, &reading.words);
+    facts(frame, area, &worker_in_words(entry, context), Tone::Quiet);
     if let Some(why) = reading.why {
-        facts(frame, area, &why, reading.standing.look().1);
+        facts(frame, area, &why, reading.category.look().1);
     }
 }
 
-fn worker_in_words(entry: &Entry, scene: &Scene<'_>) -> String {
-    let home = scene.home.filter(|_| entry.at.host.as_str() == LOCAL);
+fn worker_in_words(entry: &Entry, context: &DrawContext<'_>) -> String {
+    let home = context.home.filter(|_| entry.at.host.as_str() == LOCAL);
     let survivors = entry.worker.as_ref().map(|it| it.survivors.len()).filter(|&left| left > 0);
     let facts = [
         survivors.map(|left| format!("left {left} running")),
@@ -179,17 +201,17 @@ pub(super) fn heading(
     frame: &mut Buffer,
     area: &mut Rect,
     title: &str,
-    standing: Standing,
+    category: Category,
     words: &str,
 ) {
-    let (mark, tone) = standing.look();
-    let mut pen = Pen::new(frame, cut_top(area, 1));
-    pen.end("─", Tone::Quiet).end(&format!(" {mark} {words} "), tone);
-    pen.put("──", Tone::Quiet).gap(1).put(title, Tone::Strong).gap(1).rule();
+    let (mark, tone) = category.look();
+    let mut writer = RowWriter::new(frame, cut_top(area, 1));
+    writer.end("─", Tone::Quiet).end(&format!(" {mark} {words} "), tone);
+    writer.put("──", Tone::Quiet).gap(1).put(title, Tone::Strong).gap(1).rule();
 }
 
 pub(super) fn facts(frame: &mut Buffer, area: &mut Rect, words: &str, tone: Tone) {
     if !words.is_empty() {
-        Pen::new(frame, cut_top(area, 1)).gap(3).put(words, tone);
+        RowWriter::new(frame, cut_top(area, 1)).gap(3).put(words, tone);
     }
 }

@@ -1,4 +1,4 @@
-//! The few strokes that every screen is made of. All text reaches the frame through a [`Pen`].
+//! The drawing primitives of every screen. All text reaches the frame through a [`RowWriter`].
 
 use std::time::SystemTime;
 
@@ -30,12 +30,12 @@ impl From<Tone> for Style {
 }
 
 /// Writes along one row, and never past its end.
-pub(super) struct Pen<'a> {
+pub(super) struct RowWriter<'a> {
     frame: &'a mut Buffer,
     rest: Rect,
 }
 
-impl<'a> Pen<'a> {
+impl<'a> RowWriter<'a> {
     pub(super) fn new(frame: &'a mut Buffer, row: Rect) -> Self {
         let rest = row.intersection(frame.area);
         Self { frame, rest: if rest.is_empty() { Rect::ZERO } else { rest } }
@@ -70,7 +70,7 @@ impl<'a> Pen<'a> {
     pub(super) fn end(&mut self, text: &str, style: impl Into<Style>) -> &mut Self {
         let columns = narrow(width(text)).min(self.rest.width);
         self.rest.width -= columns;
-        Pen::new(self.frame, Rect { x: self.rest.right(), width: columns, ..self.rest })
+        RowWriter::new(self.frame, Rect { x: self.rest.right(), width: columns, ..self.rest })
             .put(text, style);
         self
     }
@@ -111,7 +111,7 @@ pub(super) fn boxed(frame: &mut Buffer, area: Rect, title: &str, tone: Tone) -> 
     block.render(area, frame);
     if !title.is_empty() {
         let top = Rect { y: area.y, height: area.height.min(1), ..inside };
-        Pen::new(frame, top).gap(1).put(&format!(" {title} "), Style::from(tone).bold());
+        RowWriter::new(frame, top).gap(1).put(&format!(" {title} "), Style::from(tone).bold());
     }
     inside
 }
@@ -126,7 +126,7 @@ pub(super) fn page(frame: &mut Buffer, area: Rect, page: &Page) {
         let mark = if part.start == 0 { line.mark } else { ' ' };
         let tone =
             if matches!(line.tone, Tone::Busy | Tone::Good) { Tone::Plain } else { line.tone };
-        Pen::new(frame, row).gap(1).mark((mark, line.tone)).put(&line.text[part], tone);
+        RowWriter::new(frame, row).gap(1).mark((mark, line.tone)).put(&line.text[part], tone);
     }
 }
 

@@ -30,7 +30,7 @@ pub(super) fn abandoned(Abandoned { dispatch, already, .. }: &Abandoned) -> Stri
 pub(super) fn listing(dispatches: &[DispatchReport]) -> String {
     let row = |report @ DispatchReport(dispatch): &DispatchReport| {
         let labels = dispatch.labels().iter().map(pair).reduce(|all, next| format!("{all} {next}"));
-        let age = age(dispatch.id().incarnation().minted_at());
+        let age = age(dispatch.dispatched_at());
         let key = or_dash(dispatch.key().map(str::to_owned));
         [report.id().to_string().into(), state(report), age.into(), key, or_dash(labels)]
     };
@@ -48,7 +48,7 @@ pub(super) fn page(examined: &Examined) -> Page {
     page.add("directory", dispatch.directory());
     page.add("key", dispatch.key());
     page.add("label", dispatch.labels().iter().map(pair));
-    page.add("dispatched", [dated(dispatch.id().incarnation().minted_at())]);
+    page.add("dispatched", [dated(dispatch.dispatched_at())]);
     page.add("stop ordered", dispatch.stop_ordered_at().map(dated));
     page.add("ended", dispatch.receipt().map(Receipt::seen_at).map(dated));
     page.add("settled", dispatch.settled_at().map(dated));

@@ -9,7 +9,7 @@ fn shown(rig: &Rig) -> Option<TaskId> {
 }
 
 fn fork(line: &str) -> (Rig, Operation, Request) {
-    let mut rig = Rig::in_chat(Stage::Succeeded);
+    let mut rig = Rig::in_chat(TaskState::Succeeded);
     rig.type_in(line);
     let (operation, request) = rig.request();
     (rig, operation, request)
@@ -18,8 +18,8 @@ fn fork(line: &str) -> (Rig, Operation, Request) {
 #[test]
 fn a_fork_takes_a_user_who_waited_to_its_child() {
     let (mut rig, operation, request) = fork("/rewind 2\r");
-    assert_eq!(request, Request::Fork(id(1), Cut::Back(2)));
-    let child = Some(task(2, Stage::Succeeded));
+    assert_eq!(request, Request::Fork(id(1), ForkPoint::Back(2)));
+    let child = Some(task(2, TaskState::Succeeded));
     rig.update(|state| state.forked(&operation, ForkOutcome::Forked { child: id(2) }, child));
     assert_eq!((shown(&rig), rig.draft()), (Some(id(2)), ""));
 }
@@ -27,8 +27,8 @@ fn a_fork_takes_a_user_who_waited_to_its_child() {
 #[test]
 fn a_superseded_fork_leaves_the_view_alone() {
     let (mut rig, operation, _) = fork("/fork\r");
-    rig.update(|state| state.open(task(3, Stage::Succeeded)));
-    let child = Some(task(2, Stage::Succeeded));
+    rig.update(|state| state.open(task(3, TaskState::Succeeded)));
+    let child = Some(task(2, TaskState::Succeeded));
     rig.update(|state| state.forked(&operation, ForkOutcome::Forked { child: id(2) }, child));
     assert_eq!(shown(&rig), Some(id(3)));
     assert!(rig.notice().contains(&id(2).to_string()));
@@ -53,14 +53,14 @@ fn only_a_rejected_fork_is_offered_again() {
 fn a_switch_that_is_overtaken_does_not_land() {
     let (mut rig, slow, _) = fork("/sessions\r\r");
     rig.press([Key::Esc]);
-    rig.update(|state| state.switched(&slow, Ok(task(1, Stage::Succeeded))));
+    rig.update(|state| state.switched(&slow, Ok(task(1, TaskState::Succeeded))));
     assert!(rig.state.chat.is_none());
 }
 
 #[test]
 fn a_model_is_for_the_conversation_that_it_was_chosen_in() {
     let (mut rig, operation, Request::Model(setup)) = fork("/model large\r") else { panic!() };
-    rig.update(|state| state.open(task(2, Stage::Succeeded)));
+    rig.update(|state| state.open(task(2, TaskState::Succeeded)));
     rig.update(|state| state.chose(&operation, Ok(*setup)));
     assert_eq!(rig.state.setup().unwrap().model(), None);
     assert!(rig.state.unsaved.is_empty());
@@ -69,7 +69,7 @@ fn a_model_is_for_the_conversation_that_it_was_chosen_in() {
 #[test]
 fn a_mistyped_command_stays_in_the_draft() {
     for line in ["/fork two", "/help me", "/new 'open", "!", "/cancel"] {
-        let mut rig = Rig::in_chat(Stage::Succeeded);
+        let mut rig = Rig::in_chat(TaskState::Succeeded);
         rig.type_in(&format!("{line}\r"));
         assert!(rig.effects.is_empty() && !rig.notice().is_empty(), "{line}");
         assert_eq!(rig.draft(), line);
@@ -78,7 +78,7 @@ fn a_mistyped_command_stays_in_the_draft() {
 
 #[test]
 fn a_question_takes_no_key_that_was_meant_for_the_draft_or_for_another() {
-    let mut rig = Rig::in_chat(Stage::Running);
+    let mut rig = Rig::in_chat(TaskState::Running);
     rig.see(asking(1, "q1"));
     rig.type_in("y");
     rig.press([Key::Tab]);
@@ -92,7 +92,7 @@ fn a_question_takes_no_key_that_was_meant_for_the_draft_or_for_another() {
 
 #[test]
 fn a_childs_question_is_put_in_its_parents_conversation() {
-    let mut rig = Rig::in_chat(Stage::Running);
+    let mut rig = Rig::in_chat(TaskState::Running);
     rig.see(asking(2, "q1"));
     assert!(rig.state.question().is_none());
     rig.see(Task { parent: Some(id(1)), ..asking(3, "q1") });
@@ -101,10 +101,10 @@ fn a_childs_question_is_put_in_its_parents_conversation() {
 
 #[test]
 fn quitting_asks_first_only_while_a_task_is_unfinished() {
-    let mut rig = Rig::in_chat(Stage::Resumable);
+    let mut rig = Rig::in_chat(TaskState::Resumable);
     rig.press([Key::Ctrl('r'), Key::Ctrl('c'), Key::Char('n')]);
     assert!(!rig.state.is_closing);
-    rig.update(|state| state.drove(id(1), Ok(task(1, Stage::Succeeded))));
+    rig.update(|state| state.wait_ended(id(1), Ok(task(1, TaskState::Succeeded))));
     rig.press([Key::Ctrl('c')]);
     assert!(rig.state.is_closing);
 }
@@ -129,7 +129,7 @@ fn a_transcript_shows_how_each_tool_call_and_turn_ended() {
             stopped_by: Some(exeunt_attach::StoppedBy::Interrupt),
         },
     ];
-    events.into_iter().for_each(|event| transcript.hear(event));
+    events.into_iter().for_each(|event| transcript.apply(event));
     let lines =
         Vec::from_iter(transcript.page.lines().iter().map(|it| format!("{}{}", it.mark, it.text)));
     assert_eq!(
@@ -164,7 +164,7 @@ fn a_transcript_shows_final_titles_who_decided_diffs_plans_retries_and_cost() {
         json!({"type": "turn_ended", "turn": 1, "message": "m0", "stopped_by": "denial"}),
     ];
     let mut transcript = Transcript::default();
-    events.into_iter().for_each(|event| transcript.hear(serde_json::from_value(event).unwrap()));
+    events.into_iter().for_each(|event| transcript.apply(serde_json::from_value(event).unwrap()));
     let lines = transcript.page.lines().iter().map(|it| format!("{}{}", it.mark, it.text));
     let expected = [
         " [>] look",
@@ -183,8 +183,8 @@ fn a_transcript_shows_final_titles_who_decided_diffs_plans_retries_and_cost() {
 
 #[test]
 fn a_task_that_waits_to_retry_says_why() {
-    let mut rig = Rig::in_chat(Stage::Running);
-    rig.see(Task { retry_cause: Some("rate limit".into()), ..task(1, Stage::Running) });
+    let mut rig = Rig::in_chat(TaskState::Running);
+    rig.see(Task { retry_cause: Some("rate limit".into()), ..task(1, TaskState::Running) });
     let (state, conversation) = (&rig.state, rig.state.conversation().unwrap());
     let row = Row::of_conversation(&state.forest, conversation, &state.driven).unwrap();
     assert_eq!((&*row.words, &*row.detail), ("retrying", "rate limit"));
@@ -194,10 +194,10 @@ fn a_task_that_waits_to_retry_says_why() {
 fn a_clock_that_was_set_back_does_not_change_which_task_is_the_latest() {
     for inherited in [0, 1] {
         let mut forest = crate::state::forest::Forest::default();
-        let first = task(1, Stage::Failed);
+        let first = task(1, TaskState::Failed);
         let (conversation, continues) = (first.conversation, Some(first.id));
         forest.seen(first);
-        forest.seen(Task { inherited, continues, ..sequel(0, Stage::Resumable) });
+        forest.seen(Task { inherited, continues, ..sequel(0, TaskState::Resumable) });
         assert_eq!(forest.head(conversation).unwrap().id, id(0));
     }
 }

@@ -7,7 +7,7 @@ mod writes;
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use exeunt_attach::{Plan, State as Stage, Usage};
+use exeunt_attach::{Plan, State as TaskState, Usage};
 use exeunt_host::Worker;
 use exeunt_host::evidence::{Reason, Verdict, WorkerId};
 use serde_json::json;
@@ -26,9 +26,9 @@ impl Rig {
     }
 
     /// In the conversation of task 1.
-    fn in_chat(stage: Stage) -> Self {
+    fn in_chat(state: TaskState) -> Self {
         let mut rig = Self::new();
-        rig.update(|state| state.open(task(1, stage)));
+        rig.update(|state| state.open(task(1, state)));
         rig.effects.clear();
         rig
     }
@@ -76,16 +76,17 @@ impl Rig {
 
     /// Does what the shell does with a write, and gives the text that it delivered.
     fn land(&mut self, id: OperationId, into: Task) -> Result<String, &'static str> {
-        let letter = self.state.letter(id);
-        let fate = letter
-            .clone()
-            .map_or_else(|why| Fate::Refused(why.into()), |_| Fate::Landed(into.into()));
-        self.update(|state| state.wrote(id, fate));
-        letter.map(|letter| letter.text)
+        let outgoing = self.state.outgoing(id);
+        let outcome = outgoing.clone().map_or_else(
+            |why| WriteOutcome::Refused(why.into()),
+            |_| WriteOutcome::Delivered(into.into()),
+        );
+        self.update(|state| state.wrote(id, outcome));
+        outgoing.map(|outgoing| outgoing.text)
     }
 
     fn refuse(&mut self, id: OperationId) {
-        self.update(|state| state.wrote(id, Fate::Refused("no".into())));
+        self.update(|state| state.wrote(id, WriteOutcome::Refused("no".into())));
     }
 
     fn draft(&self) -> &str {
@@ -112,12 +113,12 @@ fn id(number: u64) -> TaskId {
 }
 
 /// A task that begins a conversation.
-fn task(number: u64, stage: Stage) -> Task {
+fn task(number: u64, state: TaskState) -> Task {
     Task {
         id: id(number),
         conversation: serde_json::from_value(json!(id(number))).unwrap(),
         parent: None,
-        stage,
+        state,
         title: format!("t{number}"),
         setup: Setup { plan: Plan::new("agent"), workspace: "/work".into() },
         continues: None,
@@ -136,8 +137,8 @@ fn task(number: u64, stage: Stage) -> Task {
 }
 
 /// A task that continues task 1.
-fn sequel(number: u64, stage: Stage) -> Task {
-    Task { conversation: task(1, stage).conversation, ..task(number, stage) }
+fn sequel(number: u64, state: TaskState) -> Task {
+    Task { conversation: task(1, state).conversation, ..task(number, state) }
 }
 
 fn asking(number: u64, question: &str) -> Task {
@@ -146,7 +147,7 @@ fn asking(number: u64, question: &str) -> Task {
     });
     Task {
         questions: vec![serde_json::from_value(question).unwrap()],
-        ..task(number, Stage::Running)
+        ..task(number, TaskState::Running)
     }
 }
 

@@ -11,7 +11,9 @@ fn with_hosts_up() -> Rig {
 fn an_unreachable_hosts_workers_are_unverifiable() {
     let (mut rig, ended) = (with_hosts_up(), exited(&live("ended"), 3));
     rig.list("box", &[&live("agent"), &ended]);
-    rig.update(|state| state.link(&HostName::new("box"), Link::Down("no answer".into())));
+    rig.update(|state| {
+        state.connection(&HostName::new("box"), Connection::Down("no answer".into()))
+    });
     assert_eq!(rig.rows(), ["box unreachable", "agent unverifiable", "ended exit 3"]);
 }
 
@@ -42,7 +44,7 @@ fn a_confirmed_stop_is_for_the_incarnation_that_was_shown() {
     rig.list("local", &[&exited(&first, 0), &live("job")]);
     rig.type_in("y");
     assert!(
-        matches!(&rig.effects[..], [Effect::Act(Deed::Stop, entry)] if entry.at.id == first.id)
+        matches!(&rig.effects[..], [Effect::Act(Action::Stop, entry)] if entry.at.id == first.id)
     );
 }
 
@@ -95,12 +97,12 @@ fn every_word_of_the_filter_must_match() {
 fn a_tree_stays_together_and_a_conversation_is_one_row() {
     let mut rig = with_hosts_up();
     let child = |task, parent| Task { parent: Some(id(parent)), ..task };
-    rig.see(task(1, Stage::Succeeded));
-    rig.see(sequel(2, Stage::Running));
-    rig.see(child(task(3, Stage::Failed), 1));
-    rig.see(child(task(4, Stage::Running), 2));
+    rig.see(task(1, TaskState::Succeeded));
+    rig.see(sequel(2, TaskState::Running));
+    rig.see(child(task(3, TaskState::Failed), 1));
+    rig.see(child(task(4, TaskState::Running), 2));
     rig.see(child(asking(5, "q1"), 3));
-    rig.see(task(6, Stage::Running));
+    rig.see(task(6, TaskState::Running));
     assert_eq!(
         rig.rows(),
         ["t1 running", "├ t3 failed", "│ └ t5 asks", "└ t4 running", "t6 running"]

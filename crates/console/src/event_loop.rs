@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 use std::{env, io};
 
+use exeunt_sys::failpoint;
 use futures_util::FutureExt;
 use futures_util::future::select_all;
 use rustix::process::Signal as Number;
@@ -10,22 +11,21 @@ use termina::Event;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
-use crate::failpoint;
 use crate::flows::Shell;
 use crate::state::{Key, Tone};
-use crate::tty::{Heard, Tty};
-use crate::view::{self, Scene};
+use crate::tty::{Tty, TtyEvent};
+use crate::view::{self, DrawContext};
 
-/// A key is drawn at once. News waits so long after the last frame, so a flood of it costs little.
+/// A key is drawn at once. Any other change waits this long after the last frame, so a flood of it costs little.
 const BETWEEN_FRAMES: Duration = Duration::from_millis(33);
 /// Ages are shown in minutes, and nothing else changes by itself.
-const AGEING: Duration = Duration::from_secs(60);
+const AGE_REFRESH: Duration = Duration::from_secs(60);
 
 const FATAL: [Number; 5] = [Number::TERM, Number::HUP, Number::ALARM, Number::USR1, Number::USR2];
 /// While the terminal is lent, these come from its keys, and are meant for the borrower.
 const TYPED: [Number; 2] = [Number::INT, Number::QUIT];
 
-pub(crate) struct Front {
+pub(crate) struct EventLoop {
     fatal: Signals,
     typed: Signals,
     continued: Signals,
@@ -47,7 +47,7 @@ impl Signals {
     }
 }
 
-impl Front {
+impl EventLoop {
     pub(crate) fn new() -> io::Result<Self> {
         let (fatal, typed) = (Signals::listen(&FATAL)?, Signals::listen(&TYPED)?);
         Ok(Self { fatal, typed, continued: Signals::listen(&[Number::CONT])? })
@@ -55,7 +55,7 @@ impl Front {
 
     /// Runs until the user leaves, or gives the signal that came first.
     pub(crate) async fn run(&mut self, shell: &Shell) -> io::Result<Option<i32>> {
-        let (mut tty, has_colour) = (shell.stage.take().await, has_colour());
+        let (mut tty, has_colour) = (shell.tty.take().await, has_colour());
         loop {
             enter(shell, &mut tty).await?;
             tokio::select! {
@@ -64,13 +64,13 @@ impl Front {
                 signal = self.typed.next() => return Ok(Some(signal)),
                 // A shell puts its own modes back when its job is suspended.
                 _ = self.continued.next() => continue,
-                () = shell.stage.wanted() => drop(tty),
+                () = shell.tty.wanted() => drop(tty),
                 shown = show(shell, &mut tty, has_colour) => return shown.map(|()| None),
             }
             tty = tokio::select! {
                 biased;
                 signal = self.fatal.next() => return Ok(Some(signal)),
-                tty = shell.stage.take() => tty,
+                tty = shell.tty.take() => tty,
             };
             tty.discard_input();
             self.typed = Signals::listen(&TYPED)?;
@@ -88,39 +88,39 @@ async fn enter(shell: &Shell, tty: &mut Tty) -> io::Result<()> {
 }
 
 async fn show(shell: &Shell, tty: &mut Tty, has_colour: bool) -> io::Result<()> {
-    let (home, detach_key) = (env::home_dir(), shell.ports.surroundings.detach_key());
+    let (home, detach_key) = (env::home_dir(), shell.services.surroundings.detach_key());
     let (mut drawn, mut due) = (Instant::now(), Some(Instant::now()));
     while !shell.read(|state| state.is_closing) {
         if !tty.is_busy() && due.take_if(|due| *due <= Instant::now()).is_some() {
-            failpoint::reach("draw").await?;
-            let scene = Scene {
+            failpoint::reach_async("draw").await?;
+            let context = DrawContext {
                 now: SystemTime::now(),
                 home: home.as_deref(),
                 has_colour,
                 detach_key: detach_key.as_deref(),
             };
-            tty.draw(tty.size(), |frame| shell.draw(|state| view::draw(state, &scene, frame)))?;
+            tty.draw(tty.size(), |frame| shell.draw(|state| view::draw(state, &context, frame)))?;
             drawn = Instant::now();
         }
         let is_busy = tty.is_busy();
         tokio::select! {
             biased;
-            heard = tty.hear() => match heard? {
-                Heard::Drawn => {}
-                Heard::Resized => due = Some(drawn),
-                Heard::Input(events) => {
-                    events.into_iter().for_each(|event| hear(shell, tty, event));
+            event = tty.next_event() => match event? {
+                TtyEvent::Drawn => {}
+                TtyEvent::Resized => due = Some(drawn),
+                TtyEvent::Input(events) => {
+                    events.into_iter().for_each(|event| handle(shell, tty, event));
                     due = Some(drawn);
                 }
             },
             () = shell.changed(), if due.is_none() => due = Some(drawn + BETWEEN_FRAMES),
-            () = sleep_until(due.unwrap_or(drawn + AGEING)), if !is_busy => due = Some(drawn),
+            () = sleep_until(due.unwrap_or(drawn + AGE_REFRESH)), if !is_busy => due = Some(drawn),
         }
     }
     Ok(())
 }
 
-fn hear(shell: &Shell, tty: &mut Tty, event: Event) {
+fn handle(shell: &Shell, tty: &mut Tty, event: Event) {
     match event {
         Event::Paste(text) => shell.update(|state| state.paste(&text)),
         Event::Key(key) => match Key::of(key) {
