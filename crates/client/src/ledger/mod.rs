@@ -20,7 +20,8 @@ pub use self::report::{
     Abandoned, DispatchReport, DispatchStopped, Dispatched, Examined, Observed, SweepOutcome, Swept,
 };
 pub use self::routes::Dispatcher;
-pub(crate) use self::routes::{HostRoutes, pinned_host};
+use self::routes::HostRoutes;
+pub(crate) use self::routes::pinned_host;
 use crate::remotes::Links;
 use crate::{Client, Error, ErrorCode, LOCAL, Result, Target};
 
@@ -85,18 +86,18 @@ impl Client {
     }
 
     pub(crate) async fn coordinator(&self) -> Result<Coordinator> {
-        self.coordinator_over(HostRoutes::new(self.hosts().clone()).into()).await
+        self.coordinator_over(self.hosts().clone()).await
     }
 
-    pub(crate) async fn coordinator_over(&self, routes: Arc<HostRoutes>) -> Result<Coordinator> {
+    async fn coordinator_over(&self, hosts: Hosts) -> Result<Coordinator> {
+        let routes = Arc::new(HostRoutes(hosts));
         let coordinator = Coordinator::new(self.ledger.open(self.database()?).await?, routes);
         Ok(coordinator.with_patience(self.ledger.timeout.unwrap_or(Coordinator::DEFAULT_PATIENCE)))
     }
 
     /// A sweep must hear that a link is lost, in order to defer what is behind it.
     async fn sweeper(&self) -> Result<Coordinator> {
-        self.coordinator_over(HostRoutes::new(Links::failing_fast(&self.shared)?.hosts).into())
-            .await
+        self.coordinator_over(Links::failing_fast(&self.shared)?.hosts).await
     }
 
     /// Settles each dispatch that is proved to have ended, adopts each that lives, and defers the rest.

@@ -6,13 +6,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use exeunt_detached::Failure;
 use exeunt_exit_evidence::{ExitSource, Seal, Verdict, WorkerId};
-use exeunt_host::{Change, Event, Host, HostError, Start, Worker};
+use exeunt_host::{Change, Event, Host, HostError, Start};
 use exeunt_recovery::{
     Coordinator, Deferral, Dispatch, DispatchError, Dispatched, HostIdentity, HostName, Launch,
     Ledger, News, NewsFeed, Order, Route, Routes,
 };
 use futures_util::{StreamExt, TryStreamExt};
-use parking_lot::Mutex;
 
 use crate::{Hosts, WorkerReport};
 
@@ -43,10 +42,7 @@ pub struct Dispatcher {
 impl Dispatcher {
     /// An order names its host as `hosts` does.
     pub fn new(ledger: Arc<dyn Ledger>, hosts: Hosts) -> Self {
-        Self {
-            coordinator: Coordinator::new(ledger, Arc::new(HostRoutes::new(hosts.clone()))),
-            hosts,
-        }
+        Self { coordinator: Coordinator::new(ledger, Arc::new(HostRoutes(hosts.clone()))), hosts }
     }
 
     /// For sweeping, watching, stopping and reading.
@@ -93,39 +89,21 @@ pub(crate) fn pinned_host(
     }
 }
 
-type LastStop = Arc<Mutex<Option<Result<Worker, HostError>>>>;
-
-pub(crate) struct HostRoutes {
-    hosts: Hosts,
-    last_stop: LastStop,
-}
-
-impl HostRoutes {
-    pub(crate) fn new(hosts: Hosts) -> Self {
-        Self { hosts, last_stop: Arc::default() }
-    }
-
-    /// What a host last said to a stop. The coordinator keeps only whether that was complete.
-    pub(crate) fn take_last_stop(&self) -> Option<Result<Worker, HostError>> {
-        self.last_stop.lock().take()
-    }
-}
+pub(super) struct HostRoutes(pub(super) Hosts);
 
 impl Routes for HostRoutes {
     fn route(&self, name: &HostName, sought: Option<&HostIdentity>) -> Option<Arc<dyn Route>> {
-        let host = pinned_host(&self.hosts, name, sought)?;
-        Some(Arc::new(HostRoute { host, last_stop: self.last_stop.clone() }))
+        Some(Arc::new(HostRoute { host: pinned_host(&self.0, name, sought)? }))
     }
 
     fn others(&self, name: &HostName) -> Vec<HostName> {
-        let all = self.hosts.names().map(|other| HostName::new(other.as_str()));
+        let all = self.0.names().map(|other| HostName::new(other.as_str()));
         all.filter(|other| other != name).collect()
     }
 }
 
 struct HostRoute {
     host: Arc<dyn Host>,
-    last_stop: LastStop,
 }
 
 #[async_trait]
@@ -158,7 +136,6 @@ impl Route for HostRoute {
 
     async fn stop(&self, id: &WorkerId, grace: Duration) -> Result<(), Failure> {
         let answer = self.host.stop(id, grace).await;
-        *self.last_stop.lock() = Some(answer.clone());
         let worker = WorkerReport::new(None, answer.map_err(Failure::new)?);
         match &Vec::from_iter(worker.survivors_in_words())[..] {
             [] => Ok(()),

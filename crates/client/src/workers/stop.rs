@@ -1,16 +1,12 @@
 //! Stopping, signalling and removing a worker.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use exeunt_exit_evidence::{Reason, Verdict};
+use exeunt_exit_evidence::Reason;
 use exeunt_pty_supervisor::{Sent, Signal};
-use exeunt_recovery::Dispatch;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::ledger::HostRoutes;
-use crate::resolve::Located;
 use crate::{Client, Error, Result, Swept, Target, WorkerReport};
 
 /// What came of a stop.
@@ -49,47 +45,28 @@ pub struct Removed {
 impl Client {
     /// Ends a worker and all that it started: asks, waits out the grace, and then kills.
     ///
-    /// If it is an open dispatch, the ledger first records the intent, and afterwards settles it on proof.
+    /// If it is an open dispatch, the ledger then records the stop, and settles it on proof. The host
+    /// comes first, so that a ledger that is down delays no stop.
     pub async fn stop(&self, target: &Target, grace: Duration) -> Result<Stopped> {
-        let plain = |worker| Stopped { worker, dispatch: None };
         let worker = match self.locate(target).await {
-            Ok(worker) => worker,
-            Err(error) => return WorkerReport::unverifiable(target.clone(), error).map(plain),
+            Ok(worker) => worker.report(worker.host.stop(&worker.id, grace).await)?,
+            Err(error) => WorkerReport::unverifiable(target.clone(), error)?,
         };
-        if self.has_ledger() {
-            // A dispatch's record is pinned, so a ledger that is down delays no other worker's stop.
-            let before = worker.status().await?;
-            if !before.has(|run| !run.pinned)
-                && let Some(dispatch) = self.recall(&worker.target).await
-                && dispatch.state().is_open()
-            {
-                match self.stop_open_dispatch(&worker, &dispatch, grace).await {
-                    Ok((after, swept)) => {
-                        return Ok(Stopped {
-                            worker: after.unwrap_or(before),
-                            dispatch: Some(swept),
-                        });
-                    }
-                    Err(error) => self.warn(error.and("the stop is not recorded in the ledger")),
-                }
-            } else if before.verdict == Verdict::Unverifiable(Reason::HostUnreachable) {
-                return Ok(plain(before));
-            }
+        // A dispatch's record is always pinned.
+        if worker.has(|run| !run.pinned) {
+            return Ok(Stopped { worker, dispatch: None });
         }
-        worker.report(worker.host.stop(&worker.id, grace).await).map(plain)
+        let dispatch = self.record_stop(&worker.target, grace).await.unwrap_or_else(|error| {
+            self.warn(error.and("the stop is not recorded in the ledger"));
+            None
+        });
+        Ok(Stopped { worker, dispatch })
     }
 
-    /// Gives what the host said to the stop, if it was reached. Settling then takes its record away.
-    async fn stop_open_dispatch(
-        &self,
-        worker: &Located,
-        dispatch: &Dispatch,
-        grace: Duration,
-    ) -> Result<(Option<WorkerReport>, Swept)> {
-        let routes = Arc::new(HostRoutes::new(self.hosts().clone()));
-        let coordinator = self.coordinator_over(routes.clone()).await?;
-        let swept = coordinator.stop(dispatch, grace).await?.swept.into();
-        Ok((routes.take_last_stop().map(|answer| worker.report(answer)).transpose()?, swept))
+    async fn record_stop(&self, target: &Target, grace: Duration) -> Result<Option<Swept>> {
+        let open = self.recall(target).await.filter(|dispatch| dispatch.state().is_open());
+        let Some(dispatch) = open else { return Ok(None) };
+        Ok(Some(self.coordinator().await?.stop(&dispatch, grace).await?.swept.into()))
     }
 
     /// Signals a worker's foreground job.
