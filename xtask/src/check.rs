@@ -34,29 +34,35 @@ pub(crate) enum Step {
     Clippy,
     /// rustdoc, warnings denied
     Doc,
-    /// Each checked-in mutant is killed by its test
+    /// The mutants of the libraries' main rules are killed by their tests
     Mutants,
     /// The tests, the doc tests and the libraries' examples
     Test,
-    /// A short run under random faults breaks no invariant
-    Chaos,
     /// clippy on the libraries with no features
     Features,
-    /// The workspace type-checks for macOS
+    /// Only when named: the other mutants are killed by their tests
+    OtherMutants,
+    /// Only when named: a short run under random faults breaks no invariant
+    Chaos,
+    /// Only when named: the workspace type-checks for macOS
     Macos,
 }
 
 /// The slow steps, longest first. Each leaves a core idle for much of its time, so two run at once.
-const SLOW: [Step; 8] = [
-    Step::Mutants,
+const SLOW: [Step; 9] = [
+    Step::OtherMutants,
     Step::Test,
     Step::Clippy,
+    Step::Mutants,
     Step::Doc,
     Step::Features,
     Step::Macos,
     Step::Packages,
     Step::Chaos,
 ];
+
+/// What `.ci/run` adds to the default steps.
+const ONLY_WHEN_NAMED: [Step; 3] = [Step::OtherMutants, Step::Chaos, Step::Macos];
 
 impl Step {
     fn run(self, workspace: &Workspace, toolbox: &mut Toolbox) -> Result<()> {
@@ -99,9 +105,10 @@ impl Step {
                 apart("examples").run()?;
             }
             Step::Chaos => chaos::run(workspace, toolbox, chaos::Options::default())?,
-            Step::Mutants => {
+            Step::Mutants => apart("mutants").arg("--tier=main").run()?,
+            Step::OtherMutants => {
                 toolbox.provide_for(tools::Purpose::Tests)?;
-                apart("mutants").run()?;
+                apart("mutants").arg("--tier=other").run()?;
             }
             Step::Macos => macos::check(workspace, toolbox)?,
         }
@@ -111,7 +118,7 @@ impl Step {
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
+        f.pad(self.to_possible_value().ok_or(fmt::Error)?.get_name())
     }
 }
 
@@ -152,7 +159,7 @@ impl Row {
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:<8} {:>7.1}s  ", self.0, self.1.as_secs_f32())?;
+        write!(f, "{:<13} {:>7.1}s  ", self.0, self.1.as_secs_f32())?;
         match self.2.as_deref() {
             Some([]) => f.write_str("ok"),
             Some(skipped) => write!(f, "SKIPPED what needs {}", skipped.join(", ")),
@@ -161,10 +168,13 @@ impl fmt::Display for Row {
     }
 }
 
-/// Runs the steps that are `named`, or all if none is. A failure does not stop the steps after it.
+/// Runs the steps that are `named`, or the default ones. A failure does not stop the steps after it.
 pub(crate) fn run(workspace: &Workspace, named: &[Step]) -> Result<()> {
     let began = Instant::now();
-    let is_chosen = |step: &&Step| named.is_empty() || named.contains(step);
+    let is_chosen = |step: &&Step| match named {
+        [] => !ONLY_WHEN_NAMED.contains(step),
+        named => named.contains(step),
+    };
     let run_one = |step: &Step| Row::of(*step, workspace);
     let quick = Step::value_variants().iter().filter(|step| !SLOW.contains(step));
     let mut rows = Vec::from_iter(quick.filter(is_chosen).map(run_one));
@@ -181,7 +191,7 @@ pub(crate) fn run(workspace: &Workspace, named: &[Step]) -> Result<()> {
     rows.sort_by_key(|row| row.0);
     eprintln!("\n== summary");
     rows.iter().for_each(|row| eprintln!("{row}"));
-    eprintln!("{:<8} {:>7.1}s", "total", began.elapsed().as_secs_f32());
+    eprintln!("{:<13} {:>7.1}s", "total", began.elapsed().as_secs_f32());
     let failed = rows.iter().filter(|row| row.2.is_none()).map(|row| row.0.to_string());
     let failed = Vec::from_iter(failed);
     ensure!(failed.is_empty(), "to try again: cargo xtask check {}", failed.join(" "));

@@ -31,9 +31,9 @@ use crate::workspace::Workspace;
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Run what CI runs, installing the tools that are missing
+    /// Run the lints, the tests and the main mutants, installing the tools that are missing
     Check {
-        /// The steps to run [default: all]
+        /// The steps to run [default: all but other-mutants, chaos and macos]
         #[arg(value_name = "STEP")]
         steps: Vec<check::Step>,
     },

@@ -3,6 +3,7 @@
 //! Every named test first runs on the unmutated source, and then once against its mutant.
 
 mod catalog;
+mod panics;
 mod scratch;
 mod trial;
 
@@ -11,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use self::catalog::{Mutant, Test};
+use self::catalog::{Mutant, Test, Tier};
 use self::scratch::Scratch;
 use self::trial::{Fault, Trial};
 use crate::workspace::Workspace;
@@ -22,13 +23,16 @@ const DEFAULT_GRACE: Duration = Duration::from_secs(90);
 pub(crate) struct Options {
     /// Only the mutants whose name, package or catalog file contains this
     filter: Option<String>,
+    /// Only the mutants of this tier
+    #[arg(long)]
+    tier: Option<Tier>,
     /// How long a mutated test may run, beyond five times what it took unmutated
     #[arg(long, value_name = "DURATION", default_value_t = DEFAULT_GRACE.into())]
     grace: humantime::Duration,
 }
 
 pub(crate) fn run(workspace: &Workspace, options: &Options) -> Result<()> {
-    let mutants = catalog::load(workspace.root(), options.filter.as_deref())?;
+    let mutants = catalog::load(workspace.root(), options.filter.as_deref(), options.tier)?;
     let scratch = Scratch::of(workspace)?;
     let mut trial = Trial::new(workspace, &scratch)?;
 

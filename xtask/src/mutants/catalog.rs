@@ -17,6 +17,18 @@ pub(super) struct Mutant {
     pub(super) find: String,
     pub(super) replace: String,
     pub(super) test: Test,
+    pub(super) tier: Tier,
+}
+
+/// Whether `cargo xtask check` runs a mutant, or only CI does.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Tier {
+    /// It breaks one of a library's main rules
+    Main,
+    /// Any other
+    #[default]
+    Other,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,17 +72,19 @@ struct Row {
     package: String,
     target: String,
     test: String,
+    #[serde(default)]
+    tier: Tier,
 }
 
 impl From<Row> for Mutant {
-    fn from(Row { name, file, find, replace, package, target, test }: Row) -> Self {
+    fn from(Row { name, file, find, replace, package, target, test, tier }: Row) -> Self {
         let target = if target == "lib" { Target::Lib } else { Target::Integration(target) };
-        Self { name, file, find, replace, test: Test { package, target, path: test } }
+        Self { name, file, find, replace, test: Test { package, target, path: test }, tier }
     }
 }
 
-/// The mutants that match `filter`, in the order written. Finding none is an error.
-pub(super) fn load(root: &Path, filter: Option<&str>) -> Result<Vec<Mutant>> {
+/// The mutants of `tier` that match `filter`, in the order written. Finding none is an error.
+pub(super) fn load(root: &Path, filter: Option<&str>, tier: Option<Tier>) -> Result<Vec<Mutant>> {
     let dir = root.join("xtask/mutants");
     let entries = fs::read_dir(&dir).with_context(|| format!("cannot list {}", dir.display()))?;
     let paths: BTreeSet<_> = entries.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
@@ -83,7 +97,9 @@ pub(super) fn load(root: &Path, filter: Option<&str>) -> Result<Vec<Mutant>> {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         for mutant in catalog.mutant {
             ensure!(names.insert(mutant.name.clone()), "two mutants are named {:?}", mutant.name);
-            if [&*stem, &mutant.name, &mutant.test.package].iter().any(|key| key.contains(filter)) {
+            let keys = [&*stem, &mutant.name, &mutant.test.package];
+            let is_in_tier = tier.is_none_or(|tier| tier == mutant.tier);
+            if is_in_tier && keys.iter().any(|key| key.contains(filter)) {
                 chosen.push(mutant);
             }
         }

@@ -9,6 +9,7 @@ use cargo_metadata::{Artifact, Message, TargetKind};
 use xshell::{Cmd, Shell, cmd};
 
 use super::catalog::{Mutant, Target, Test};
+use super::panics;
 use super::scratch::Scratch;
 use crate::bounded::{self, Ending, Run};
 use crate::workspace::Workspace;
@@ -70,7 +71,7 @@ impl<'a> Trial<'a> {
         })
     }
 
-    /// Requires `mutant` to apply and compile, and its test to fail within `limit`.
+    /// Requires `mutant` to apply and compile, and its test's own assertion to fail within `limit`.
     pub(super) fn mutated(&self, mutant: &Mutant, limit: Duration) -> Result<Result<(), Fault>> {
         match self.apply(mutant) {
             Ok(text) => self.scratch.lay_out(Some((&mutant.file, text)))?,
@@ -81,7 +82,13 @@ impl<'a> Trial<'a> {
             Err(errors) => return Ok(Fault::because("it does not compile", errors)),
         };
         Ok(match ending {
-            Ending::Failed => Ok(()),
+            Ending::Failed => {
+                let last = panics::last(&output, &mutant.test.path);
+                match last.filter(|at| at.is_in_test_code(self.scratch.original(at.file))) {
+                    Some(_) => Ok(()),
+                    None => Fault::because("its test failed, but not by its own assertion", output),
+                }
+            }
             Ending::Succeeded => Fault::because("it survived", output),
             Ending::Hung => {
                 Fault::because(format!("its test hung, and was ended after {took:.0?}"), output)

@@ -21,7 +21,7 @@ fn row(name: &str, find: &str, replace: &str, target: &str, test: &str) -> Strin
 }
 
 fn killable() -> String {
-    row("subtracts", "a + b", "a - b", "lib", "adds")
+    row("subtracts", "a + b", "b - a", "lib", "adds") + "tier = 'main'\n"
 }
 
 fn with_mutants(rows: &[String]) -> Fixture {
@@ -77,6 +77,21 @@ fn a_denied_warning_does_not_stop_a_mutant() {
 #[test]
 fn a_survivor_fails_the_run() {
     check_fault("a + b", "a - b", "adds_zero", "it survived");
+}
+
+#[test]
+fn only_the_test_s_own_assertion_kills() {
+    for crash in ["a - b", "std::process::abort()", "std::process::exit(1)"] {
+        check_fault("a + b", crash, "adds", "its test failed, but not by its own assertion");
+    }
+}
+
+#[test]
+fn check_runs_the_main_mutants_and_the_others_in_separate_steps() {
+    let fixture = with_mutants(&[killable(), row("survivor", "a + b", "b + a", "lib", "adds")]);
+    fixture.confine_path(&[]);
+    passes(fixture.xtask("check mutants"), &["all 1 mutants were killed"]);
+    fails(fixture.xtask("check other-mutants"), &["FAILED survivor", "1 of 1 mutants"]);
 }
 
 #[test]
