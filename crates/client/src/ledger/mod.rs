@@ -23,7 +23,7 @@ pub use self::routes::Dispatcher;
 use self::routes::HostRoutes;
 pub(crate) use self::routes::pinned_host;
 use crate::remotes::Links;
-use crate::{Client, Error, ErrorCode, LOCAL, Result, Target};
+use crate::{Client, Error, ErrorCode, Hosts, LOCAL, Result, Target};
 
 const VARIABLE: &str = "EXEUNT_LEDGER";
 
