@@ -26,9 +26,9 @@ impl Rig {
     }
 
     /// In the conversation of task 1.
-    fn in_chat(state: TaskState) -> Self {
+    fn in_chat(task_state: TaskState) -> Self {
         let mut rig = Self::new();
-        rig.update(|state| state.open(task(1, state)));
+        rig.update(|state| state.open(task(1, task_state)));
         rig.effects.clear();
         rig
     }
