@@ -32,7 +32,9 @@ impl Executor for Idle {
 #[async_trait]
 impl Session for Idle {
     async fn run(&mut self, _: &Turn) -> Result<Answer, Fault> {
-        self.0.iter().for_each(|returned| returned.send(Instant::now()).unwrap());
+        if let Some(returned) = &self.0 {
+            returned.send(Instant::now()).unwrap();
+        }
         Ok(Answer::complete("done"))
     }
 }

@@ -67,7 +67,7 @@ impl Allow {
     }
 }
 
-/// The command's words, if all the usual shells run it as one program with those very arguments.
+/// The command's words, if all the usual shells run it as one program with exactly those arguments.
 fn simple_command(command: &str) -> Option<String> {
     let command = command.trim_ascii();
     // Inside single quotes, fish reads `\'` as a quote where other shells end the string.
@@ -101,19 +101,7 @@ impl FromStr for Allow {
     }
 }
 
-impl TryFrom<String> for Allow {
-    type Error = InvalidAllow;
-
-    fn try_from(text: String) -> Result<Self, InvalidAllow> {
-        text.parse()
-    }
-}
-
-impl From<Allow> for String {
-    fn from(allow: Allow) -> Self {
-        allow.text
-    }
-}
+exeunt_sys::string_conversions!(Allow);
 
 impl fmt::Display for Allow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

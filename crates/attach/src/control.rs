@@ -39,7 +39,8 @@ impl Tasks {
     pub async fn withdraw(&self, id: TaskId, messages: &[MessageId]) -> Result<(), Error> {
         let messages = messages.to_vec();
         self.on_task(id, move |task| {
-            // A turn is begun under this lock. It may be committed meanwhile, so that is looked at last.
+            // A turn begins only under this lock, but may be committed meanwhile, so that is
+            // checked last.
             task.transact_if_open(|inbox| {
                 let in_flight = task.in_flight()?.map(|running| running.message);
                 let (sent, mut withdrawn) = (task.sent()?, task.withdrawn()?);
@@ -82,8 +83,8 @@ impl Tasks {
 
     /// Marks the task and its unfinished descendants, other than detached ones, as cancelled.
     ///
-    /// Each ends as cancelled once it is executed or [waited for](Self::wait). Those that bear the mark
-    /// are returned, parents first: none, if the task had finished.
+    /// Each ends as cancelled once it is executed or [waited for](Self::wait). Returns the marked
+    /// tasks, parents first, or none if the task had finished.
     pub async fn cancel(&self, id: TaskId) -> Result<Vec<TaskId>, Error> {
         let (store, caller) = (self.store.clone(), self.caller);
         self.on_task(id, move |task| {
@@ -101,7 +102,7 @@ impl Tasks {
                     }
                     Ok(())
                 });
-                // Its parent will try again as it settles, and is held up if that fails too.
+                // Its parent retries the cancel when it settles, and cannot finish if that fails too.
                 if !matches!(mark, Err(Error::NotFound(_))) {
                     report(mark, "cancel a descendant");
                 }
@@ -113,7 +114,7 @@ impl Tasks {
 }
 
 impl Task {
-    /// Says whether it bears the mark. If so, its terminal record will say that it was cancelled.
+    /// Marks it as cancelled, and returns false if it had already finished.
     pub(crate) fn mark_cancelled(&self) -> Result<bool, Error> {
         let marked = self.transact(|inbox| match self.is_cancelled()? {
             true => self.dir.sync(),

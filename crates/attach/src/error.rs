@@ -161,13 +161,13 @@ impl Error {
         Some(Self::Background { code, message: message.into() })
     }
 
-    /// Whether a spawn or a send that gave this error may have landed all the same.
+    /// Whether a spawn or a send that gave this error may have taken effect anyway.
     pub fn may_have_landed(&self) -> bool {
         matches!(self.code(), "unconfirmed" | "internal")
     }
 
-    /// Whether the fault is in a task's files. A process that has run out of something can read none,
-    /// and that is no reason to remove one.
+    /// Whether the task's own files are at fault. Running out of descriptors or memory does not
+    /// count, since that is no reason to remove a task.
     pub(crate) fn is_unreadable(&self) -> bool {
         match self {
             Self::Storage { action: "read", source, .. } => {

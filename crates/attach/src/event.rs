@@ -108,7 +108,7 @@ pub enum Event {
         /// What ended it early.
         stopped_by: Option<StoppedBy>,
     },
-    /// No more turns will run, and the children are being seen to.
+    /// No more turns will run, and the task is waiting for its children or cancelling them.
     Settling,
     /// The journal has reached [its limit](crate::limits::JOURNAL_BYTES), and holds nothing later.
     JournalFull,
@@ -118,7 +118,7 @@ pub enum Event {
 }
 
 impl Event {
-    /// A notice that part of the plan may not hold. It is for even a user who is shown no other event.
+    /// A notice that part of the plan may not be enforced. Even a quiet wait should show it.
     pub fn warning(text: &str) -> Self {
         Self::Notice { text: format!("{WARNING}{text}") }
     }
@@ -128,7 +128,7 @@ impl Event {
         matches!(self, Self::Notice { text } if text.starts_with(WARNING))
     }
 
-    /// Cuts its list, if it has one, to [`EVENT_ITEMS`]. Says whether anything was lost.
+    /// Cuts its list, if it has one, to [`EVENT_ITEMS`]. Returns whether anything was lost.
     pub(crate) fn cut_list(&mut self) -> bool {
         fn cut<T>(list: &mut Vec<T>) -> bool {
             list.drain(EVENT_ITEMS.min(list.len())..).next().is_some()

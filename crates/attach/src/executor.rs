@@ -19,7 +19,7 @@ use crate::{Assignment, Budget, Error, Note, Plan, StoppedBy, TaskId, Turn, Turn
 /// that is dropped drops whichever of those futures it was in, and the session.
 #[async_trait]
 pub trait Executor: Send + Sync + 'static {
-    /// Refuses, at the spawn, a plan that it could not honour: a missing program, an unknown option.
+    /// Rejects, at the spawn, a plan that it cannot run, as for a missing program or an unknown option.
     ///
     /// By default any option is refused.
     async fn check(&self, plan: &Plan, _workspace: &Path) -> Result<(), BoxError> {
@@ -54,7 +54,7 @@ pub trait Executor: Send + Sync + 'static {
     /// The conversation's lock is held. If the first turn is told to stop meanwhile, this is dropped.
     async fn open(&self, task: &Assignment) -> Result<Box<dyn Session>, Fault>;
 
-    /// Says what came of a turn that left a [note](Turn::note), has no answer, and has been
+    /// Returns the result of a turn that left a [note](Turn::note), has no answer, and has been
     /// [told to stop](Turn::stop). Ends it if it still runs, and starts nothing.
     ///
     /// This is how a turn that ended while nobody was attached counts after the deadline; see
@@ -121,7 +121,7 @@ pub(crate) async fn hook(call: impl Future<Output = Result<(), BoxError>>) -> Re
     caught(call).await?.map_err(Failure::new)
 }
 
-/// What a turn came to.
+/// The result of a turn.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Answer {
     pub(crate) text: String,
@@ -150,7 +150,7 @@ impl Answer {
         Self { end: End::AsTold, ..Self::complete(text) }
     }
 
-    /// The turn ended at a bound that the executor saw for itself.
+    /// The turn ended at a limit that the executor itself detected.
     pub fn stopped_by(bound: StoppedBy, text: impl Into<String>) -> Self {
         Self { end: End::By(bound), ..Self::complete(text) }
     }

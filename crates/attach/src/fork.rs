@@ -1,14 +1,11 @@
 //! Publishing a copy of a conversation, as far as one of its turns.
 
-use std::time::SystemTime;
-
 use exeunt_detached::{Failure, ForkOutcome, blocking, report};
 
-use crate::limits::FORK_PATIENCE;
+use crate::limits::FORK_TIMEOUT;
 use crate::store::task::OUTCOME;
 use crate::store::{Conversation, Spec, Store, Task};
-use crate::time::Time;
-use crate::{Branch, ConversationId, Ending, Error, Outcome, TaskId, Tasks, Usage};
+use crate::{Branch, Ending, Error, Outcome, Spawn, TaskId, Tasks, Usage};
 
 /// A fork to be made by [`Tasks::fork`]. It is not `Clone`, for there is one attempt.
 #[derive(Debug)]
@@ -52,12 +49,12 @@ impl Fork {
     }
 
     fn read(&self, store: &Store, source: &Task) -> Result<(Spec, Branch), Error> {
-        let extent = source.extent()?;
+        let last_turn_number = source.last_turn_number()?;
         let kept = match self.point {
-            Point::At(turn) => Some(turn).filter(|&turn| turn <= extent),
-            Point::Back(turns) => extent.checked_sub(turns),
+            Point::At(turn) => Some(turn).filter(|&turn| turn <= last_turn_number),
+            Point::Back(turns) => last_turn_number.checked_sub(turns),
         };
-        let kept = kept.ok_or(Error::NoSuchTurn { task: source.id, turns: extent })?;
+        let kept = kept.ok_or(Error::NoSuchTurn { task: source.id, turns: last_turn_number })?;
 
         let source_note = source.conversation.dir.read(Conversation::NOTE)?;
         let mut turn_begun = false;
@@ -70,31 +67,11 @@ impl Fork {
         turns.truncate(kept as usize);
 
         let Spec { prompt, plan, workspace, .. } = source.spec.clone();
-        let branch = Branch {
-            source: source.id,
-            child: self.child,
-            plan: plan.clone(),
-            workspace: workspace.clone(),
-            turns,
-            is_whole,
-            source_note,
-            note: None,
-        };
-        let spec = Spec {
-            prompt,
-            plan,
-            workspace,
-            ancestors: Vec::new(),
-            detached: false,
-            conversation: ConversationId(self.child),
-            inherited: kept,
-            continues: None,
-            forked_from: Some(source.id),
-            spawned_at: Time(SystemTime::now()),
-            allowed: None,
-            deadline: None,
-            key: None,
-        };
+        let spec =
+            Spawn::new(prompt, plan.clone(), "").to_spec(self.child, workspace.clone(), None);
+        let spec = Spec { inherited: kept, forked_from: Some(source.id), ..spec };
+        let (source, child, note) = (source.id, self.child, None);
+        let branch = Branch { source, child, plan, workspace, turns, is_whole, source_note, note };
         Ok((spec, branch))
     }
 }
@@ -103,7 +80,7 @@ impl Tasks {
     /// Publishes a finished task that holds a copy of a conversation, ready to be
     /// [continued](crate::Spawn::continuing). The source never changes, and no file is rolled back.
     ///
-    /// There is one attempt. It is indeterminate if it panics or outlasts [`FORK_PATIENCE`].
+    /// There is one attempt. It is indeterminate if it panics or outlasts [`FORK_TIMEOUT`].
     pub async fn fork(&self, fork: Fork) -> ForkOutcome<TaskId> {
         let child = fork.child;
         let attempt = async {
@@ -125,7 +102,7 @@ impl Tasks {
             })
             .await
         };
-        ForkOutcome::attempt("fork a task", child, FORK_PATIENCE, attempt).await
+        ForkOutcome::attempt("fork a task", child, FORK_TIMEOUT, attempt).await
     }
 
     async fn prepare(&self, fork: Fork) -> Result<(Spec, Branch), Failure> {
@@ -156,7 +133,9 @@ fn publish(store: &Store, spec: &Spec, branch: &Branch) -> Result<(), Error> {
     let conversation = store.conversation(spec.conversation);
     conversation.dir.create()?;
     branch.turns.iter().try_for_each(|turn| conversation.commit(turn))?;
-    branch.note.iter().try_for_each(|note| conversation.dir.write(Conversation::NOTE, note))?;
+    if let Some(note) = &branch.note {
+        conversation.dir.write(Conversation::NOTE, note)?;
+    }
     store.conversations.sync()?;
     store.publish(id, &staged)
 }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::{SystemTime, UNIX_EPOCH};
 
+use exeunt_sys::time::Timestamp;
 use serde::{Deserialize, Serialize};
 use ulid::Ulid;
 
@@ -24,8 +24,7 @@ impl TaskId {
     pub(crate) fn mint() -> Result<Self, Error> {
         let mut random = [0; 16];
         getrandom::fill(&mut random).map_err(|cause| Error::internal(cause.to_string()))?;
-        let millis = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
-        Ok(Self(Ulid::from_parts(millis as u64, u128::from_ne_bytes(random))))
+        Ok(Self(Ulid::from_parts(Timestamp::now().as_millis(), u128::from_ne_bytes(random))))
     }
 }
 
@@ -63,7 +62,7 @@ impl fmt::Display for ConversationId {
     }
 }
 
-/// A message's place among those of its task: `m1`, `m2` and so on. The prompt is `m0`.
+/// A message's number within its task: `m1`, `m2` and so on. The prompt is `m0`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(try_from = "String", into = "String")]
@@ -74,7 +73,7 @@ impl MessageId {
     pub const PROMPT: Self = Self(0);
 }
 
-/// A question's place among those of its task: `q1`, `q2` and so on.
+/// A question's number within its task: `q1`, `q2` and so on.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(try_from = "String", into = "String")]
@@ -101,22 +100,10 @@ macro_rules! numbered {
 numbered!(MessageId, 'm', "a message's id is `m` and a number, such as m1");
 numbered!(QuestionId, 'q', "a question's id is `q` and a number, such as q1");
 
-macro_rules! known_by_text {
+exeunt_sys::string_conversions!(TaskId, MessageId, QuestionId);
+
+macro_rules! debug_as_display {
     ($($type:ty),+) => {$(
-        impl TryFrom<String> for $type {
-            type Error = InvalidId;
-
-            fn try_from(text: String) -> Result<Self, InvalidId> {
-                text.parse()
-            }
-        }
-
-        impl From<$type> for String {
-            fn from(id: $type) -> Self {
-                id.to_string()
-            }
-        }
-
         impl fmt::Debug for $type {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 fmt::Display::fmt(self, f)
@@ -124,10 +111,4 @@ macro_rules! known_by_text {
         }
     )+};
 }
-known_by_text!(TaskId, MessageId, QuestionId);
-
-impl fmt::Debug for ConversationId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.0, f)
-    }
-}
+debug_as_display!(TaskId, ConversationId, MessageId, QuestionId);

@@ -1,4 +1,4 @@
-//! Durable tasks that any process can resume.
+//! Durable tasks that any process can resume: the library behind `exeunt task`, not `exeunt attach`.
 //!
 //! A task is files on disk: a prompt, an inbox, and the turns that have answered them. Whichever
 //! process holds its attach lock executes it, and after a crash another carries on from the last
@@ -45,7 +45,7 @@
 //!   after its terminal record (`whoever_gets_the_lock_looks_again`).
 //! - A crash loses no committed turn and repeats none, and children finish before their parent
 //!   (`a_tree_survives_a_kill_before_every_write_and_again_while_resuming`).
-//! - A message gets its own reply, a refusal, or word that it has none
+//! - A message gets its own reply, a refusal, or a notice that it has none
 //!   (`a_racing_message_never_gets_another_turns_reply`).
 //! - A cancel that is accepted wins (`a_cancel_overrides_any_pending_outcome`).
 //! - A turn that ended by the deadline counts (`a_turn_that_ended_in_time_counts_after_the_deadline`),
@@ -81,11 +81,11 @@ mod fork;
 mod id;
 mod journal;
 pub mod limits;
+mod off_thread;
 mod outcome;
 mod overview;
 mod permission;
 mod plan;
-mod pool;
 mod question;
 mod remove;
 mod retry;

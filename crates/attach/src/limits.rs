@@ -1,4 +1,4 @@
-//! The bounds on a task. Past one comes a refusal or a stated gap, never silence.
+//! The limits on a task. Exceeding one gives an error or a flagged truncation.
 
 use std::time::Duration;
 
@@ -26,8 +26,7 @@ pub const PENDING_MESSAGES: u32 = 1024;
 /// A tree has at most this many levels.
 pub const DEPTH: usize = 64;
 
-/// One wait runs turns for this many descendants at once, however they are spread over its tree.
-/// The rest wait for a place.
+/// One wait runs turns for at most this many descendants at once, over its whole tree.
 pub const CHILDREN_AT_ONCE: usize = 64;
 
 /// A turn that has been run this often, and lost its executor each time, fails its task.
@@ -36,23 +35,23 @@ pub const TURN_ATTEMPTS: u32 = 5;
 /// A wait gives up on a task once it has lost this many background executors with no turn committed.
 pub const BACKGROUND_STARTS: u32 = 2 * TURN_ATTEMPTS;
 
-/// How often files are looked at when no event says that they changed.
+/// How often files are polled when no event reports a change.
 pub const POLL: Duration = Duration::from_millis(100);
 
 /// How long a turn has to return once it is told to stop, unless its executor says otherwise.
 pub const STOP_GRACE: Duration = Duration::from_secs(15);
 
 /// How long a fork may take before its outcome is indeterminate.
-pub const FORK_PATIENCE: Duration = Duration::from_secs(60);
+pub const FORK_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A process that keeps the lock of an inbox, or that of spawns, for this long loses it to a waiter.
 /// It then starts its own step again.
 pub const LOCK_TAKEOVER: Duration = Duration::from_millis(500);
 
-/// A key stands for its task until at least this long after the task's removal.
-pub const KEY_TERM: Duration = Duration::from_secs(7 * 24 * 3600);
+/// A key still refers to its task for at least this long after the task's removal.
+pub const KEY_RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// Cuts `text` to at most `bytes`, and says whether anything was lost.
+/// Cuts `text` to at most `bytes`, and returns whether anything was lost.
 pub(crate) fn cut(text: &mut String, bytes: usize) -> bool {
     let too_long = text.len() > bytes;
     text.truncate(text.floor_char_boundary(bytes));

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::limits::POLL;
-use crate::pool::OffThread;
+use crate::off_thread::OffThread;
 use crate::store::Store;
 use crate::watch::Watch;
 use crate::{Error, Status, TaskId, Tasks};
@@ -16,7 +16,7 @@ use crate::{Error, Status, TaskId, Tasks};
 const RESCAN: Duration = Duration::from_secs(30);
 const RESCAN_UNWATCHED: Duration = Duration::from_secs(1);
 
-/// What is different since the last look.
+/// What has changed since the last call.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Changes {
@@ -40,7 +40,7 @@ pub struct Overview {
     tasks: Tasks,
     watch: OffThread<Watch>,
     seen: OffThread<Mutex<Seen>>,
-    /// When to look though no event has come. Absent before the first look, or after a dropped one.
+    /// When to scan if no event comes. Absent before the first scan, or after a cancelled one.
     due: Option<Instant>,
     rescan: Instant,
 }
@@ -50,8 +50,8 @@ struct Seen {
     begun: bool,
     root: Option<i32>,
     tasks: BTreeMap<TaskId, Row>,
-    /// The kernel tells of a dead executor's lock file just before it frees the lock, so whatever
-    /// had an event is read once more, a little later.
+    /// Tasks to read once more, a little later. The kernel reports the closing of a dead executor's
+    /// lock file just before it frees the lock.
     again: BTreeSet<TaskId>,
     undelivered: Option<Changes>,
 }
@@ -88,13 +88,13 @@ impl Overview {
             self.due = None;
             let (store, watch) = (self.tasks.store.clone(), self.watch.clone());
             let (now, everything) = (Instant::now(), Instant::now() >= self.rescan);
-            let look = self.seen.with(move |seen| seen.lock().look(&store, &watch, everything));
-            look.await?;
+            let scan = self.seen.with(move |seen| seen.lock().scan(&store, &watch, everything));
+            scan.await?;
 
             let mut seen = self.seen.lock();
-            let blind = |row: &Row| row.watched.is_none() && !row.is_finished();
-            let blind = seen.root.is_none() || seen.tasks.values().any(blind);
-            let next_rescan = now + if blind { RESCAN_UNWATCHED } else { RESCAN };
+            let unwatched = |row: &Row| row.watched.is_none() && !row.is_finished();
+            let unwatched = seen.root.is_none() || seen.tasks.values().any(unwatched);
+            let next_rescan = now + if unwatched { RESCAN_UNWATCHED } else { RESCAN };
             self.rescan = if everything { next_rescan } else { self.rescan.min(next_rescan) };
             if let Some(changes) = seen.undelivered.take() {
                 self.due = Some(now + POLL);
@@ -106,21 +106,21 @@ impl Overview {
 }
 
 impl Seen {
-    fn look(
+    fn scan(
         &mut self,
         store: &Store,
         watch: &OffThread<Watch>,
         everything: bool,
     ) -> Result<(), Error> {
-        // What a dropped call found goes out before anything that could contradict it.
+        // Changes that a cancelled call found are delivered before any newer ones.
         if self.undelivered.is_some() {
             return Ok(());
         }
         let events: HashSet<i32> = watch.take_changed();
-        let stirred = |row: &Row| row.watched.is_some_and(|number| events.contains(&number));
-        let stirred =
-            self.tasks.iter().filter(|(_, row)| stirred(row)).map(|(&id, _)| id).collect();
-        let mut stale = std::mem::replace(&mut self.again, stirred);
+        let changed = |row: &Row| row.watched.is_some_and(|watch_id| events.contains(&watch_id));
+        let changed =
+            self.tasks.iter().filter(|(_, row)| changed(row)).map(|(&id, _)| id).collect();
+        let mut stale = std::mem::replace(&mut self.again, changed);
         stale.extend(&self.again);
 
         if everything {
@@ -159,8 +159,8 @@ impl Seen {
             }
             Err(_) => {}
         }
-        if let (true, Some(number)) = (gone || row.is_finished(), row.watched) {
-            watch.remove(number);
+        if let (true, Some(watch_id)) = (gone || row.is_finished(), row.watched) {
+            watch.remove(watch_id);
             row.watched = None;
         }
         if !gone {

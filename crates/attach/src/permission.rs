@@ -2,7 +2,7 @@
 
 use crate::drive::Attachment;
 use crate::limits::{EVENT_BYTES, cut};
-use crate::pool::OffThread;
+use crate::off_thread::OffThread;
 use crate::watch::Watch;
 use crate::{Approve, DecidedBy, Decision, Error, Event, Question, ToolCall, Turn};
 
@@ -62,7 +62,8 @@ impl Turn {
         })
     }
 
-    /// Holds the attachment only for each look, so a forgotten question keeps no task attached.
+    /// Asks a question and waits for its answer. The attachment is held only during each read, so
+    /// an abandoned question keeps no task attached.
     async fn ask(
         &self,
         title: String,
@@ -72,11 +73,11 @@ impl Turn {
         let (task, message) = (self.task(), self.message());
         let watcher = task.attached()?.watcher.clone();
         let watch = Watch::of(&watcher, [task.task.dir.path().to_owned()]);
-        let pose = move |at: &Attachment| {
-            let (question, lock) = at.task.pose(message, title, detail, digest)?;
+        let create_question = move |at: &Attachment| {
+            let (question, lock) = at.task.create_question(message, title, detail, digest)?;
             Ok((question, OffThread::new(lock)))
         };
-        let (question, _question_lock) = task.attached()?.with(pose).await?;
+        let (question, _question_lock) = task.attached()?.with(create_question).await?;
         let Question { id, title, .. } = question.clone();
         self.emit(Event::Asked { question: Some(id), title }).await;
 

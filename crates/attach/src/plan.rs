@@ -10,7 +10,7 @@ use crate::Allow;
 
 /// Who runs a task's turns, and how. It is stored at the spawn and given to every executor that
 /// attaches, so it must hold no secret.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Plan {
     /// The name that the executor has in [`Tasks::with_executor`](crate::Tasks::with_executor).
@@ -51,18 +51,7 @@ impl Plan {
 
     /// A plan with no command, option or budget, which approves nothing.
     pub fn new(executor: impl Into<String>) -> Self {
-        Self {
-            executor: executor.into(),
-            command: Vec::new(),
-            options: BTreeMap::new(),
-            approve: Approve::default(),
-            tool_budget: None,
-            token_budget: None,
-            allow: Vec::new(),
-            agent: None,
-            auth: None,
-            mcp: Vec::new(),
-        }
+        Self { executor: executor.into(), ..Self::default() }
     }
 
     /// Each turn's budget of that kind.

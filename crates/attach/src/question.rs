@@ -20,7 +20,7 @@ pub struct Question {
     pub message: MessageId,
     /// What it wants to do, as a sentence.
     pub title: String,
-    /// The particulars, such as a command or a diff. There may be none.
+    /// Details, such as a command or a diff. It may be empty.
     pub detail: String,
 }
 
@@ -45,7 +45,7 @@ pub struct Response {
 }
 
 impl Response {
-    /// Allows the request, and the very same call whenever this task makes it again.
+    /// Allows the request, and the same call whenever this task makes it again.
     pub fn always() -> Self {
         Self { always: true, ..Decision::Allow.into() }
     }
@@ -70,7 +70,7 @@ impl From<Decision> for Response {
 
 /// A question as it is stored.
 #[derive(Serialize, Deserialize)]
-struct Posed {
+struct StoredQuestion {
     #[serde(flatten)]
     question: Question,
     /// The [digest](crate::ToolCall::digest) of the call that it is about.
@@ -113,14 +113,14 @@ impl Tasks {
         self.on_task(id, move |task| {
             task.transact(|inbox| {
                 let question = task.open_question(which)?;
-                let posed = task.light::<Posed>(&question_name(question.id));
-                if let Some(call) = posed.and_then(|posed| posed.call).filter(|_| always) {
+                let stored = task.read_unsynced::<StoredQuestion>(&question_name(question.id));
+                if let Some(call) = stored.and_then(|stored| stored.call).filter(|_| always) {
                     task.dir.mark(&allowed_name(&call))?;
                 }
                 if interrupts {
                     task.dir.mark(&Task::interrupt_name(question.message))?;
                 }
-                inbox.write_lightly(&task.dir, &answer_name(question.id), &decision)?;
+                inbox.write_unsynced(&task.dir, &answer_name(question.id), &decision)?;
                 Ok(question)
             })
         })
@@ -145,7 +145,7 @@ fn answer_name(question: QuestionId) -> String {
     format!("answer.{question}")
 }
 
-/// A question dies with the attempt that asked it, so none of these records is synced.
+/// A question is void once its attempt ends, so none of these records is synced.
 impl Task {
     pub(crate) fn questions_asked(&self) -> Result<u32, Error> {
         self.dir.count(|number| question_name(QuestionId(number + 1)))
@@ -158,7 +158,7 @@ impl Task {
                 (running.earlier_questions..self.questions_asked()?).map(|n| QuestionId(n + 1))
             {
                 if !self.dir.has(&answer_name(id))? && self.dir.is_locked(&lock_name(id))? {
-                    open.extend(self.light::<Question>(&question_name(id)));
+                    open.extend(self.read_unsynced::<Question>(&question_name(id)));
                 }
             }
         }
@@ -181,7 +181,7 @@ impl Task {
     }
 
     /// The question is open until it is answered, or the lock is dropped.
-    pub(crate) fn pose(
+    pub(crate) fn create_question(
         &self,
         message: MessageId,
         title: String,
@@ -193,9 +193,9 @@ impl Task {
             let lock = self.dir.0.lock_as(&lock_name(id), LockKind::Ofd, DirLock::TIMEOUT)?;
             let (title, detail) = (title.clone(), detail.clone());
             let question = Question { id, task: self.id, message, title, detail };
-            let posed = Posed { question, call: Some(digest.clone()) };
-            inbox.write_lightly(&self.dir, &question_name(id), &posed)?;
-            Ok((posed.question, lock))
+            let stored = StoredQuestion { question, call: Some(digest.clone()) };
+            inbox.write_unsynced(&self.dir, &question_name(id), &stored)?;
+            Ok((stored.question, lock))
         })
     }
 
@@ -203,7 +203,7 @@ impl Task {
         self.dir.read(&answer_name(question))
     }
 
-    /// Records our answer, unless another came first. Gives that one.
+    /// Stores our answer, unless there is one already, which is returned.
     pub(crate) fn decide(
         &self,
         question: QuestionId,
@@ -211,7 +211,7 @@ impl Task {
     ) -> Result<Option<Decision>, Error> {
         self.transact(|inbox| match self.decision(question)? {
             Some(theirs) => Ok(Some(theirs)),
-            None => inbox.write_lightly(&self.dir, &answer_name(question), &ours).map(|()| None),
+            None => inbox.write_unsynced(&self.dir, &answer_name(question), &ours).map(|()| None),
         })
     }
 }

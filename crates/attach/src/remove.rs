@@ -8,12 +8,12 @@ use std::time::Duration;
 use exeunt_detached::report;
 
 use crate::executor::hook;
-use crate::pool::OffThread;
+use crate::off_thread::OffThread;
 use crate::store::task::{ATTACH_LOCK, JOURNAL, REMOVED, SCRATCH, SPEC};
 use crate::store::{ABORTED, Store, Task};
 use crate::{ConversationId, Error, TaskId, Tasks};
 
-/// Nothing is being made or removed that has lain in the scrap for this long.
+/// An entry of `scrap/` that is this old was left by a crash.
 const ABANDONED: Duration = Duration::from_secs(3600);
 
 impl Tasks {
@@ -52,9 +52,7 @@ impl Tasks {
         };
         if !is_released {
             for executor in self.executors() {
-                hook(executor.purge(id))
-                    .await
-                    .map_err(|source| Error::Lack { task: id, source })?;
+                hook(executor.purge(id)).await.map_err(|cause| Error::lack(id, cause))?;
             }
         }
         let store = self.store.clone();
@@ -63,12 +61,12 @@ impl Tasks {
 }
 
 impl Store {
-    /// The task is gone with one rename. The rest frees space.
+    /// Removes the task by one rename, and then deletes its files.
     fn remove(&self, id: TaskId, task: Option<&Task>) -> Result<(), Error> {
         let (dir, scrap) = (self.dir_of(id), self.staged(id));
         let keep_key = || self.keep_key(id, task.map(|task| &task.spec));
         match keep_key() {
-            // A removal is how a full disk gets room, so what no record depends on goes first.
+            // A removal must work on a full disk, so first delete the files that no record depends on.
             Err(error) if error.is_io(StorageFull) || error.is_io(QuotaExceeded) => {
                 dir.remove(JOURNAL)?;
                 dir.sub(SCRATCH).remove_all()?;
@@ -93,7 +91,7 @@ impl Store {
         }
 
         if let Some(task) = task {
-            self.roll(&task.spec.workspace).remove(&id.to_string())?;
+            self.workspace_index(&task.spec.workspace).remove(&id.to_string())?;
         }
         self.drop_if_unused(task.map_or(ConversationId(id), |task| task.conversation.id))?;
         scrap.remove_all()?;
@@ -123,8 +121,9 @@ impl Store {
         Ok(())
     }
 
-    /// This takes no lock. A task joins before it looks for the member that it continues, so once all
-    /// members are gone and no other has joined meanwhile, no later one can be published.
+    /// Deletes a conversation that no task uses. This needs no lock: a task joins before it checks
+    /// the member that it continues, so once all members are gone and no other has joined
+    /// meanwhile, no later one can be published.
     fn drop_if_unused(&self, conversation: ConversationId) -> Result<(), Error> {
         let conversation = self.conversation(conversation);
         let mut gone = Vec::new();

@@ -38,7 +38,7 @@ impl Turn {
         };
         let record = (self.message(), self.attempt(), retry.clone());
         let attached = self.task().attached()?;
-        let written = attached.with(move |at| at.task.dir.write_lightly(RETRY, &record)).await;
+        let written = attached.with(move |at| at.task.dir.write_unsynced(RETRY, &record)).await;
         drop(attached);
         report(written, "record a wait to retry");
         self.emit(Event::Retrying(retry)).await;
@@ -53,7 +53,7 @@ impl Turn {
 impl Task {
     /// The wait of the attempt that is being executed, if it has not ended.
     pub(crate) fn retry(&self) -> Result<Option<Retry>, Error> {
-        let Some((message, attempt, retry)) = self.light::<(_, _, Retry)>(RETRY) else {
+        let Some((message, attempt, retry)) = self.read_unsynced::<(_, _, Retry)>(RETRY) else {
             return Ok(None);
         };
         let running = self.in_flight()?.map(|running| (running.message, running.attempt));

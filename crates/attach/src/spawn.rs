@@ -15,7 +15,7 @@ use crate::store::{Dir, Spec, Store, Transaction};
 use crate::time::{self, Time};
 use crate::{Budget, ConversationId, Error, Plan, TaskId, Tasks};
 
-/// How often a spawn is tried whose staged task is aborted, as happens while it is suspended.
+/// The most tries of a spawn. Another process may abort its staged task while it is suspended.
 const ATTEMPTS: usize = 8;
 
 /// A task to be recorded by [`Tasks::spawn`].
@@ -39,7 +39,7 @@ impl Spawn {
     }
 
     /// Makes the spawn safe to repeat. With the same key, workspace and parent it gives the same task,
-    /// or [`Error::KeyConflict`] if anything else differs. For [`KEY_TERM`](crate::limits::KEY_TERM)
+    /// or [`Error::KeyConflict`] if anything else differs. For [`KEY_RETENTION`](crate::limits::KEY_RETENTION)
     /// after that task's removal it gives [`Error::Removed`].
     pub fn key(self, key: impl Into<String>) -> Self {
         Self { key: Some(key.into()), ..self }
@@ -61,7 +61,7 @@ impl Spawn {
     }
 
     /// What was asked for. [`Spec::complete`] adds what depends on other tasks.
-    fn to_spec(&self, id: TaskId, workspace: PathBuf, parent: Option<TaskId>) -> Spec {
+    pub(crate) fn to_spec(&self, id: TaskId, workspace: PathBuf, parent: Option<TaskId>) -> Spec {
         let Self { prompt, plan, key, detached, continues, allowed, workspace: _ } = self.clone();
         let spawned_at = SystemTime::now();
         let key = key.map(|key| {
@@ -89,8 +89,8 @@ impl Spawn {
         }
     }
 
-    /// The key is looked up first. Its task stands even if the workspace, the program or the task
-    /// that it continues has gone since.
+    /// Looks the key up first, so that a retry gets its task even if the workspace, the program or
+    /// the task that it continues has gone since.
     fn prepare(
         &self,
         store: &Store,
@@ -98,13 +98,13 @@ impl Spawn {
         parent: Option<TaskId>,
     ) -> Result<Prepared, Error> {
         let workspace = canonical(&self.workspace);
-        let place = match &workspace {
+        let path = match &workspace {
             Ok(path) => path.clone(),
             Err(_) => {
                 std::path::absolute(&self.workspace).unwrap_or_default().components().collect()
             }
         };
-        let spec = self.to_spec(id, place, parent);
+        let spec = self.to_spec(id, path, parent);
         match store.holder_of_key(&spec, |earlier| store.has(earlier))? {
             Some(earlier) => Ok(Prepared::Retry(earlier)),
             None => {
@@ -179,7 +179,7 @@ impl Tasks {
         .await
     }
 
-    /// Refuses a plan that its executor could not honour in that workspace, as a spawn would.
+    /// Rejects a plan that its executor cannot run in that workspace, as a spawn would.
     pub async fn check(&self, plan: &Plan, workspace: &Path) -> Result<(), Error> {
         let (name, executor) = (plan.executor.clone(), self.executor(&plan.executor)?);
         let unmeasured =
@@ -214,12 +214,12 @@ fn admit(
         // A parent saves its outcome in a transaction too, and lists its children only afterwards.
         Some(&parent) => store.with_task(parent, |parent| {
             parent.transact_if_open(|inbox| {
-                enrol(store, id, &spec.workspace)?;
+                register(store, id, &spec.workspace)?;
                 let name = format!("{id}{}", if spec.detached { DETACHED } else { "" });
                 inbox.mark(&parent.dir.sub(CHILDREN), &name)
             })
         })?,
-        None => enrol(store, id, &spec.workspace)?,
+        None => register(store, id, &spec.workspace)?,
     }
 
     let conversation = store.conversation(spec.conversation);
@@ -241,18 +241,18 @@ fn admit(
 }
 
 /// Counts the task against its workspace's limit. Nothing is written after a terminal record, so
-/// finished tasks are struck off here, when their places are needed.
-fn enrol(store: &Store, id: TaskId, workspace: &Path) -> Result<(), Error> {
-    let roll = store.roll(workspace);
-    let mut enrolled = roll.ids()?;
-    enrolled.retain(|&other| other != id);
-    if enrolled.len() >= UNFINISHED_TASKS {
-        let mut unfinished = enrolled.len();
-        for other in enrolled {
-            // One that cannot be looked into keeps its place, and harms no other.
+/// finished tasks are removed from the index here, once it is full.
+fn register(store: &Store, id: TaskId, workspace: &Path) -> Result<(), Error> {
+    let workspace_index = store.workspace_index(workspace);
+    let mut registered = workspace_index.ids()?;
+    registered.retain(|&other| other != id);
+    if registered.len() >= UNFINISHED_TASKS {
+        let mut unfinished = registered.len();
+        for other in registered {
+            // An unreadable task still counts, and does not fail this spawn.
             if !store.has_or_abort(other)? || store.dir_of(other).has(OUTCOME).is_ok_and(|has| has)
             {
-                roll.remove(&other.to_string())?;
+                workspace_index.remove(&other.to_string())?;
                 unfinished -= 1;
             }
         }
@@ -260,8 +260,8 @@ fn enrol(store: &Store, id: TaskId, workspace: &Path) -> Result<(), Error> {
             return Err(Error::TooManyTasks(workspace.to_owned()));
         }
     }
-    roll.create()?;
-    roll.mark(&id.to_string())
+    workspace_index.create()?;
+    workspace_index.mark(&id.to_string())
 }
 
 pub(crate) fn canonical(workspace: &Path) -> Result<PathBuf, Error> {

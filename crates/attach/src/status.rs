@@ -1,4 +1,4 @@
-//! Looking at tasks. None of this takes a lock or writes.
+//! Reading tasks' state. Nothing here takes a lock or writes.
 
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::store::Task;
-use crate::store::task::{CHILDREN, COMPLETION, DETACHED, HOLDER, UNANSWERED};
+use crate::store::task::{COMPLETION, HOLDER, UNANSWERED};
 use crate::{
     ConversationId, Ending, Error, MessageId, Outcome, Plan, Question, Retry, TaskId, Tasks,
     TurnRecord, Usage,
@@ -104,7 +104,7 @@ impl From<Ending> for State {
     }
 }
 
-/// The fingerprint of a process that attached.
+/// A process that attached.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
@@ -157,12 +157,12 @@ pub struct Listing {
 }
 
 impl Tasks {
-    /// Looks at a task.
+    /// Reads a task's status.
     pub async fn status(&self, id: TaskId) -> Result<Status, Error> {
         self.on_task(id, |task| task.status()).await
     }
 
-    /// Looks at every task, of every workspace.
+    /// Reads the status of every task, of every workspace.
     pub async fn list(&self) -> Result<Listing, Error> {
         self.on_store(|store| {
             let mut listing = Listing::default();
@@ -184,11 +184,8 @@ impl Tasks {
         let store = self.store.clone();
         self.on_task(id, move |task| {
             let mut children = Vec::new();
-            for name in task.dir.sub(CHILDREN).names()? {
-                match name.trim_end_matches(DETACHED).parse() {
-                    Ok(child) if store.has(child)? => children.push(child),
-                    Ok(_) | Err(_) => {}
-                }
+            for child in task.listed_children()? {
+                children.extend(store.has(child)?.then_some(child));
             }
             children.sort_unstable();
             Ok(children)
@@ -225,9 +222,9 @@ impl Tasks {
     /// The task's conversation as far as its own last turn, inherited turns included.
     pub async fn turns(&self, id: TaskId) -> Result<Vec<TurnRecord>, Error> {
         self.on_task(id, |task| {
-            let extent = task.extent()?;
+            let last_turn_number = task.last_turn_number()?;
             let mut turns = task.conversation.turns()?;
-            turns.truncate(extent as usize);
+            turns.truncate(last_turn_number as usize);
             Ok(turns)
         })
         .await
@@ -236,12 +233,12 @@ impl Tasks {
 
 impl Task {
     /// The number of the last turn that it ran or inherited.
-    pub(crate) fn extent(&self) -> Result<u32, Error> {
+    pub(crate) fn last_turn_number(&self) -> Result<u32, Error> {
         Ok(self.last_turn()?.map_or(self.spec.inherited, |last| last.number))
     }
 
     pub(crate) fn status(&self) -> Result<Status, Error> {
-        // In this order, or a task that finished between the two looks would seem resumable.
+        // In this order, or a task that finished between the two reads would seem resumable.
         let (attached, outcome) = (self.is_attached()?, self.outcome()?);
         let (spec, queue) = (&self.spec, self.queue()?);
         let mut status = Status {
@@ -277,7 +274,7 @@ impl Task {
         status.pending_messages = queue.pending(self.sent()?).count() as u32;
         status.cancel_requested = self.is_cancelled()?;
         status.settling = self.dir.has(COMPLETION)?;
-        status.holder = self.light(HOLDER).filter(|_| attached);
+        status.holder = self.read_unsynced(HOLDER).filter(|_| attached);
         if !status.settling {
             status.in_flight = self.in_flight()?.map(|running| running.message);
             status.questions = self.open_questions()?;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use exeunt_detached::Owner;
 
-use crate::pool::{OffThread, on_disk};
+use crate::off_thread::{OffThread, on_disk};
 use crate::store::{Store, Task};
 use crate::watch::Watcher;
 use crate::{Background, Error, Executor, TaskId};

@@ -168,7 +168,7 @@ pub enum ToolOutcome {
     Failed,
     /// It asked for permission, and did not get it.
     Denied,
-    /// Its turn ended with no word of how it did. It may have run.
+    /// Its turn ended without reporting its result. It may have run.
     #[serde(other)]
     Unfinished,
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::future;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
@@ -11,8 +11,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
-use crate::drive::{Attachment, Tenure};
-use crate::pool::{Lapsing, OffThread};
+use crate::drive::{Attachment, TurnLock};
+use crate::off_thread::OffThread;
 use crate::store::task::{SCRATCH, TASK_NOTE, TURN_NOTE};
 use crate::store::{Conversation, Dir, Task};
 use crate::{Budget, Cost, Error, Event, MessageId, Plan, TaskId, Tasks, TurnRecord, Usage};
@@ -22,21 +22,21 @@ use crate::{Budget, Cost, Error, Event, MessageId, Plan, TaskId, Tasks, TurnReco
 pub struct Assignment {
     pub(crate) task: Arc<Task>,
     pub(crate) home: PathBuf,
-    pub(crate) attachment: Lapsing<Attachment>,
-    pub(crate) tenure: Lapsing<Tenure>,
+    pub(crate) attachment: Weak<Attachment>,
+    pub(crate) turn_lock: Weak<TurnLock>,
 }
 
 impl Assignment {
     pub(crate) fn new(
         tasks: &Tasks,
         attachment: &OffThread<Attachment>,
-        tenure: Option<&OffThread<Tenure>>,
+        turn_lock: Option<&OffThread<TurnLock>>,
     ) -> Self {
         Self {
             task: attachment.task.clone(),
             home: tasks.store.home.clone(),
             attachment: attachment.downgrade(),
-            tenure: tenure.map(OffThread::downgrade).unwrap_or_default(),
+            turn_lock: turn_lock.map(OffThread::downgrade).unwrap_or_default(),
         }
     }
 
@@ -99,17 +99,17 @@ impl Assignment {
 
     /// Journals an event, and shows it to whoever is looking. This cannot fail the task.
     pub async fn emit(&self, event: Event) {
-        if let Some(attachment) = self.attachment.upgrade() {
+        if let Ok(attachment) = self.attached() {
             attachment.emit(event).await;
         }
     }
 
     pub(crate) fn attached(&self) -> Result<OffThread<Attachment>, Error> {
-        self.attachment.upgrade().ok_or(Error::Detached(self.id()))
+        OffThread::upgrade(&self.attachment).ok_or(Error::Detached(self.id()))
     }
 }
 
-/// One durable value that an executor leaves for the next. It must hold no secret.
+/// One durable value that an executor stores for its successor after a crash. It must hold no secret.
 #[derive(Debug, Clone)]
 pub struct Note {
     task: Assignment,
@@ -162,8 +162,9 @@ impl Note {
         let task = self.task.task.clone();
         match self.of {
             Subject::Conversation => {
-                let tenure = self.task.tenure.upgrade().ok_or(Error::Detached(task.id))?;
-                tenure.with(move |_| job(&task.conversation.dir, Conversation::NOTE)).await
+                let turn_lock =
+                    OffThread::upgrade(&self.task.turn_lock).ok_or(Error::Detached(task.id))?;
+                turn_lock.with(move |_| job(&task.conversation.dir, Conversation::NOTE)).await
             }
             Subject::Task => self.task.attached()?.with(move |_| job(&task.dir, TASK_NOTE)).await,
             Subject::Turn(message) => {

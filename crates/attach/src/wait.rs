@@ -5,11 +5,11 @@ use std::time::Duration;
 use std::{fmt, future, io};
 
 use async_trait::async_trait;
-use exeunt_detached::{BoxError, ignore};
+use exeunt_detached::{BoxError, blocking, ignore, report};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use crate::drive::{Departure, Drive, Goal};
+use crate::drive::{Drain, Drive, Goal};
 use crate::store::Task;
 use crate::{
     Approver, ConversationHold, Entry, Error, MessageId, Outcome, TaskId, Tasks, TurnRecord,
@@ -19,9 +19,19 @@ use crate::{
 const FOREVER: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
 
 /// How long a wait that is over waits for its last write to end and its locks to be released.
-const LETTING_GO: Duration = Duration::from_secs(5);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) type Display = Arc<dyn Fn(&Entry) -> io::Result<()> + Send + Sync>;
+
+/// Shows entries, and returns whether the display still works. It is a blocking job of its own, so
+/// that a display which blocks cannot keep the attach lock past a timeout.
+pub(crate) async fn show_all(display: Display, entries: Vec<Entry>) -> bool {
+    let shown = blocking("show an event", move || entries.iter().try_for_each(&*display)).await;
+    let Some(shown) = report(shown, "show an event") else { return false };
+    let works = shown.is_ok();
+    ignore(shown, "a task goes on without its display");
+    works
+}
 
 /// How to wait. By default: for ever, executing the task whenever nobody else does, showing nothing.
 #[derive(Clone, Default)]
@@ -73,10 +83,10 @@ impl Wait {
         Self { hold: Some(hold), ..self }
     }
 
-    fn shown_until(self, departure: Departure) -> Self {
+    fn shown_until(self, drain: Drain) -> Self {
         match self.display.clone() {
             Some(show) => {
-                self.show(move |entry| if departure.is_leaving() { Ok(()) } else { show(entry) })
+                self.show(move |entry| if drain.is_draining() { Ok(()) } else { show(entry) })
             }
             None => self,
         }
@@ -161,13 +171,14 @@ impl Tasks {
 
     /// Waits for the task's terminal record, and executes the task whenever nobody else does.
     ///
-    /// Dropping the future lets go of the task and leaves it resumable, as a crash would, unless the
+    /// Dropping the future releases the task and leaves it resumable, as a crash would, unless the
     /// [`Background`] has it.
     pub async fn wait(&self, id: TaskId, wait: Wait) -> Result<Waited<Outcome>, Error> {
         self.wait_for(id, Goal::Outcome, wait, Task::outcome).await
     }
 
-    /// Like [`wait`](Self::wait), but lets go and returns as soon as that message has its reply.
+    /// Like [`wait`](Self::wait), but releases the task and returns as soon as that message has its
+    /// reply.
     pub async fn reply(
         &self,
         id: TaskId,
@@ -175,7 +186,7 @@ impl Tasks {
         wait: Wait,
     ) -> Result<Waited<Reply>, Error> {
         let find = move |task: &Task| {
-            // In this order, for no turn is committed after the terminal record.
+            // In this order, because no turn is committed after the terminal record.
             let outcome = task.outcome()?;
             if task.is_answered(message)? {
                 Ok(Some(Reply::Answered(task.conversation.turn(id, message)?)))
@@ -203,7 +214,7 @@ impl Tasks {
             return Ok(Waited::Done(found));
         }
 
-        let (lease, mut leases) = mpsc::channel(1);
+        let (token, mut tokens) = mpsc::channel(1);
         let expiry = async {
             match give_up {
                 Some(time) if time <= Instant::now() => {}
@@ -211,30 +222,26 @@ impl Tasks {
                 None => future::pending().await,
             }
         };
-        let departure = Departure::default();
-        let wait = wait.shown_until(departure.clone());
-        let mut drive =
-            Box::pin(Drive::run(self.clone(), id, goal, wait, lease, departure.clone()));
+        let drain = Drain::default();
+        let wait = wait.shown_until(drain.clone());
+        let mut drive = Box::pin(Drive::run(self.clone(), id, goal, wait, token, drain.clone()));
         let driven = tokio::select! {
             biased;
             () = expiry => None,
             driven = &mut drive => Some(driven),
         };
-        if driven.is_none() && departure.leave() {
+        if driven.is_none() && drain.begin() {
             self.overdue.runner().run_detached("finish a turn", |_| async move {
                 tokio::select! {
                     driven = drive => driven,
-                    () = departure.turns_finished() => Ok(()),
+                    () = drain.turns_finished() => Ok(()),
                 }
             });
         } else {
             drop(drive);
-            // Our own lock must not be taken for another executor's, here or by our caller.
-            let released = tokio::time::timeout(LETTING_GO, leases.recv()).await;
-            ignore(
-                released,
-                "a write that hangs keeps its lock, and the task is then truly attached",
-            );
+            // Wait until our locks are released, so that nobody mistakes them for another executor's.
+            let released = tokio::time::timeout(RELEASE_TIMEOUT, tokens.recv()).await;
+            ignore(released, "a hung write keeps its lock, so the task really is attached");
             driven.transpose()?;
         }
 

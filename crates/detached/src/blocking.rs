@@ -20,9 +20,9 @@ pub async fn blocking<T: Send + 'static>(
     label: impl Into<Label>,
     job: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Failure> {
-    let (post, receipt) = mailbox(label.into());
-    landing::on_pool(Handle::try_current(), |admission| post(admission.and_then(|()| catch(job))));
-    collect(receipt).await
+    let (send, receiver) = result_channel(label.into());
+    landing::on_pool(Handle::try_current(), |started| send(started.and_then(|()| catch(job))));
+    collect(receiver).await
 }
 
 /// Runs `job` on a thread of its own, and returns its result, its error or its panic.
@@ -35,22 +35,22 @@ pub async fn on_thread<T: Send + 'static, E: Into<BoxError>>(
     job: impl FnOnce() -> Result<T, E> + Send + 'static,
 ) -> Result<T, Failure> {
     let label = label.into();
-    let (post, receipt) = mailbox(label.clone());
-    landing::on_new_thread(&label, || post(attempt(job))).map_err(Failure::new)?;
-    collect(receipt).await
+    let (send, receiver) = result_channel(label.clone());
+    landing::on_new_thread(&label, || send(attempt(job))).map_err(Failure::new)?;
+    collect(receiver).await
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("the runtime shut down before the work began")]
 struct NeverRan(#[source] Cancelled);
 
-/// A result on its way to a caller. If it is dropped unopened, on either side, it speaks up.
-struct Parcel<T> {
+/// A result in transit to its caller. If either side drops it unread, a failure is logged.
+struct PendingResult<T> {
     label: Label,
     result: Option<Result<T, Failure>>,
 }
 
-impl<T> Drop for Parcel<T> {
+impl<T> Drop for PendingResult<T> {
     fn drop(&mut self) {
         let subject = Subject::new(&self.label);
         match self.result.take() {
@@ -61,12 +61,17 @@ impl<T> Drop for Parcel<T> {
     }
 }
 
-fn mailbox<T>(label: Label) -> (impl FnOnce(Result<T, Failure>), oneshot::Receiver<Parcel<T>>) {
-    let (sender, receipt) = oneshot::channel();
-    (|result| sender.send(Parcel { label, result: Some(result) }).unwrap_or_else(drop), receipt)
+fn result_channel<T>(
+    label: Label,
+) -> (impl FnOnce(Result<T, Failure>), oneshot::Receiver<PendingResult<T>>) {
+    let (sender, receiver) = oneshot::channel();
+    (
+        |result| sender.send(PendingResult { label, result: Some(result) }).unwrap_or_else(drop),
+        receiver,
+    )
 }
 
-async fn collect<T>(receipt: oneshot::Receiver<Parcel<T>>) -> Result<T, Failure> {
-    let result = receipt.await.map_or(None, |mut parcel| parcel.result.take());
+async fn collect<T>(receiver: oneshot::Receiver<PendingResult<T>>) -> Result<T, Failure> {
+    let result = receiver.await.map_or(None, |mut pending| pending.result.take());
     result.unwrap_or_else(|| Err(Failure::new(NeverRan(Cancelled))))
 }

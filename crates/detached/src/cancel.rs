@@ -10,8 +10,8 @@ use crate::work::{Flag, Work};
 
 /// How work learns that it has been asked to stop.
 ///
-/// The request is only that. Work that heeds it returns [`Cancelled`], and work that finishes anyway
-/// has succeeded.
+/// Cancellation is cooperative. Work that stops returns [`Cancelled`], and work that finishes
+/// anyway has succeeded.
 #[derive(Debug, Clone)]
 pub struct Cancel(pub(crate) Work);
 

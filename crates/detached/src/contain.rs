@@ -1,4 +1,4 @@
-//! Running code that is not ours, so that both its error and its panic come back as a [`Failure`].
+//! Running the caller's code so that both its error and its panic come back as a [`Failure`].
 
 use std::pin::Pin;
 use std::task::{Context, Poll};

@@ -1,11 +1,11 @@
-//! Submitted text, kept until its fate is known.
+//! Submitted text, kept until the submission is known to have succeeded or failed.
 
 use std::collections::BTreeMap;
 use std::{fmt, mem};
 
 use crate::OperationId;
 
-/// What stands between two drafts in the editor.
+/// The separator between two drafts in the editor.
 const BETWEEN: &str = "\n\n";
 
 /// Keeps each submitted draft under its operation, to give it back if the submission fails.
@@ -34,7 +34,7 @@ pub struct Drafts {
 }
 
 impl Drafts {
-    /// The most submissions whose fate can be open at once.
+    /// The most submissions that can be pending at once.
     pub const MAX_HELD: usize = 1024;
 
     /// No drafts.
@@ -42,7 +42,7 @@ impl Drafts {
         Self::default()
     }
 
-    /// Empties the editor, keeps its text under `operation`, and gives that text to send.
+    /// Empties the editor, keeps its text under `operation`, and returns that text to send.
     ///
     /// If this fails the editor is left as it was.
     pub fn submit(
@@ -72,7 +72,7 @@ impl Drafts {
             Some(rest) if !head.is_empty() => rest.strip_prefix(BETWEEN),
             Some(_) | None => None,
         };
-        // Once the user has changed the head, it is their text like the rest.
+        // Once the user has edited the restored text, it counts as typed text.
         let typed = typed.unwrap_or_else(|| {
             self.restored.clear();
             editor
@@ -84,8 +84,8 @@ impl Drafts {
 
     /// Gives up the draft of `operation`, so that it can never be restored.
     ///
-    /// Do this when it was delivered. Do it too when its fate is unknown, and show the text as such:
-    /// back in the editor it would invite a second delivery.
+    /// Call this when it was delivered. Also call it when the result is unknown, and tell the user
+    /// so: restoring the text would invite a second delivery.
     pub fn release(&mut self, operation: OperationId) -> Option<String> {
         self.held.remove(&operation)
     }

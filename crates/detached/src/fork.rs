@@ -1,10 +1,10 @@
-//! Settling a fork: what the host did, and where the user is by now. Neither changes the other.
+//! The outcome of a fork, and where its handle goes if the user has navigated away meanwhile.
 
 use std::time::Duration;
 
 use exeunt_error_boundary::{BoxError, Failure};
 
-use crate::guarded::limited;
+use crate::guarded::with_timeout;
 use crate::log::Subject;
 use crate::{Label, NotParked, OwnerPool, Retire};
 
@@ -52,7 +52,7 @@ impl<Id> ForkOutcome<Id> {
         limit: Duration,
         publish: impl Future<Output = Result<Self, E>>,
     ) -> Self {
-        let answer = limited(Subject::new(&label.into()), limit, publish).await;
+        let answer = with_timeout(Subject::new(&label.into()), limit, publish).await;
         answer.unwrap_or_else(|error| Self::Indeterminate { proposed, error })
     }
 
@@ -71,7 +71,7 @@ impl<Id> ForkOutcome<Id> {
     {
         let Self::Forked { child } = self else { return Fork { outcome: self, handle: None } };
         let id = child.clone();
-        match limited(Subject::new(&label.into()), limit, async { open(id).await }).await {
+        match with_timeout(Subject::new(&label.into()), limit, async { open(id).await }).await {
             Ok(handle) => Fork { outcome: Self::Forked { child }, handle: Some(handle) },
             Err(error) => Fork { outcome: Self::PublishedWithError { child, error }, handle: None },
         }

@@ -1,4 +1,4 @@
-//! Work that runs in place, and results that nobody else will look at.
+//! Running work in place, and logging results that nobody else will check.
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -25,7 +25,7 @@ pub async fn guarded<T, E: Into<BoxError>>(
     Contained::new(subject, future).await.inspect_err(|failure| log_failure(subject, failure))
 }
 
-/// Lets a finished result go, because its error does not matter. The reason says why not.
+/// Discards a result whose error does not matter. `reason` says why it does not.
 ///
 /// An error is logged with the reason at DEBUG.
 ///
@@ -44,7 +44,7 @@ pub async fn guarded<T, E: Into<BoxError>>(
 pub fn ignore<T, E: Into<BoxError>>(result: Result<T, E>, reason: &'static str) {
     if let Err(error) = result {
         let error = Failure::new(error);
-        Subject::new(reason).say(Level::DEBUG, format_args!("; ignored: {error}"));
+        Subject::new(reason).log(Level::DEBUG, format_args!("; ignored: {error}"));
     }
 }
 
@@ -56,7 +56,7 @@ pub fn report<T, E: Into<BoxError>>(result: Result<T, E>, what: &'static str) ->
         Ok(value) => Some(value),
         Err(error) => {
             let error = describe(&Failure::new(error));
-            Subject::new(what).say(Level::WARN, format_args!(" failed: {error}"));
+            Subject::new(what).log(Level::WARN, format_args!(" failed: {error}"));
             None
         }
     }
@@ -67,10 +67,10 @@ pub fn report<T, E: Into<BoxError>>(result: Result<T, E>, what: &'static str) ->
 #[error("timed out after {0:?}")]
 pub struct TimedOut(Duration);
 
-/// Runs one step alone and within `limit`. Nothing that it does reaches the caller but its result.
+/// Runs one step with a timeout, and returns its error or its panic as a failure.
 ///
 /// A failure is always an ERROR: a step that was cancelled has not done its job either.
-pub(crate) async fn limited<T, E: Into<BoxError>>(
+pub(crate) async fn with_timeout<T, E: Into<BoxError>>(
     subject: Subject<'_>,
     limit: Duration,
     step: impl Future<Output = Result<T, E>>,

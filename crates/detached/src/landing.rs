@@ -1,7 +1,7 @@
-//! Where outcomes finally land: the only code that spawns, and that lets a join handle go.
+//! The only code that spawns a task or a thread, and that drops a join handle.
 //!
-//! Whatever is spawned here catches its own panics and accounts for being dropped unrun, so its
-//! handle has nothing left to tell.
+//! Everything spawned here catches its own panics and reports being dropped before it ran, so its
+//! join handle carries no information.
 #![expect(clippy::disallowed_methods, reason = "every other spawn goes through this file")]
 
 use std::pin::Pin;
@@ -31,15 +31,15 @@ where
     F: Future<Output = Result<T, E>> + Send + 'static,
     E: Into<BoxError>,
 {
-    let (task, stillborn) = match task {
+    let (task, start_failure) = match task {
         Ok(task) => (Some(task), None),
         Err(panic) => (None, Some(panic)),
     };
-    let mut landing = Landing { task, stillborn, outcome };
+    let mut owned = OwnedTask { task, start_failure, outcome };
     match runtime {
-        Ok(runtime) => return Some(runtime.spawn(landing)),
-        // The factory's own panic, if there was one, is the more telling failure.
-        Err(none) => landing.stillborn = landing.stillborn.take().or(Some(Failure::new(none))),
+        Ok(runtime) => return Some(runtime.spawn(owned)),
+        // The factory's own panic, if there was one, is the more useful failure.
+        Err(none) => owned.start_failure = owned.start_failure.take().or(Some(Failure::new(none))),
     }
     None
 }
@@ -56,10 +56,10 @@ pub(crate) fn on_pool(
     // When no thread can start, tokio panics but leaves the closure queued. Taking the job back
     // keeps work that was reported as failed from running later.
     let queued = Arc::new(Mutex::new(Some(job)));
-    let run = move |admission| {
+    let run = move |started| {
         let job = queued.lock().take();
         if let Some(job) = job {
-            job(admission);
+            job(started);
         }
     };
     let on_pool = run.clone();
@@ -68,7 +68,7 @@ pub(crate) fn on_pool(
     }
 }
 
-/// That panic is tokio's only way to pass on the system's refusal, and no defect of anybody's.
+/// Tokio panics when the system refuses it a thread. That is an ordinary error, not a bug.
 fn as_error(refusal: Failure) -> Failure {
     match refusal.into_panic().map(|payload| payload.downcast::<String>()) {
         Ok(Ok(message)) => Failure::new(*message),
@@ -83,29 +83,29 @@ pub(crate) fn on_new_thread(label: &str, job: impl FnOnce() + Send + 'static) ->
 }
 
 pin_project! {
-    /// A task and what follows it, as the one future that the runtime sees.
-    struct Landing<F, T> {
+    /// The future that the runtime polls: a task, followed by its handlers.
+    struct OwnedTask<F, T> {
         #[pin]
         task: Option<F>,
         // Why the task never began.
-        stillborn: Option<Failure>,
+        start_failure: Option<Failure>,
         outcome: Outcome<T>,
     }
 
-    impl<F, T> PinnedDrop for Landing<F, T> {
+    impl<F, T> PinnedDrop for OwnedTask<F, T> {
         fn drop(this: Pin<&mut Self>) {
             let mut this = this.project();
             if this.task.is_some() {
                 this.outcome.work().subject().clean_up(|| this.task.set(None));
             }
-            if let Some(failure) = this.stillborn.take() {
+            if let Some(failure) = this.start_failure.take() {
                 this.outcome.task_ended(Err(failure));
             }
         }
     }
 }
 
-impl<T, F, E> Future for Landing<F, T>
+impl<T, F, E> Future for OwnedTask<F, T>
 where
     F: Future<Output = Result<T, E>>,
     E: Into<BoxError>,
@@ -114,7 +114,7 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let mut this = self.project();
-        if let Some(failure) = this.stillborn.take() {
+        if let Some(failure) = this.start_failure.take() {
             this.outcome.task_ended(Err(failure));
         }
         if let Some(task) = this.task.as_mut().as_pin_mut() {

@@ -1,7 +1,7 @@
 //! Background work for tokio that has an owner, and whose failure is never lost.
 //!
 //! A dropped join handle makes a failure silent. Here there is no handle to drop: work is started
-//! under a label, and its result, error, panic or cancellation always lands somewhere.
+//! under a label, and its result, error, panic or cancellation always reaches a handler or the log.
 //!
 //! Start at [`Owner`], and hand its [`Runner`] to the code that has work to start.
 //!
@@ -82,9 +82,9 @@ mod outcome;
 mod owner;
 #[cfg(feature = "pool")]
 mod pool;
+mod registry;
 mod retirement;
 mod root;
-mod roster;
 mod runner;
 mod sequence;
 mod single_flight;

@@ -33,28 +33,28 @@ impl<'a> Subject<'a> {
     }
 
     pub(crate) fn failed(self, failure: &Failure) {
-        self.say(Level::ERROR, format_args!(" failed: {}", describe(failure)));
+        self.log(Level::ERROR, format_args!(" failed: {}", describe(failure)));
     }
 
     pub(crate) fn cancelled(self, cause: &Failure) {
-        self.say(Level::DEBUG, format_args!(" was cancelled: {}", describe(cause)));
+        self.log(Level::DEBUG, format_args!(" was cancelled: {}", describe(cause)));
     }
 
     pub(crate) fn handler_failed(self, handler: &str, failure: &Failure) {
-        self.say(Level::ERROR, format_args!(" handler failed: {handler}: {}", describe(failure)));
+        self.log(Level::ERROR, format_args!(" handler failed: {handler}: {}", describe(failure)));
     }
 
-    /// Runs destructors that are not ours. A panic in one gets a line and changes no outcome.
+    /// Runs the caller's destructors. A panic in one is logged, and changes no outcome.
     pub(crate) fn clean_up(self, destructors: impl FnOnce()) {
         if let Err(panic) = catch(destructors) {
-            self.say(Level::ERROR, format_args!(" clean-up failed: {}", describe(&panic)));
+            self.log(Level::ERROR, format_args!(" clean-up failed: {}", describe(&panic)));
         }
     }
 
     /// Logs the label followed by `rest`.
-    pub(crate) fn say(self, level: Level, rest: fmt::Arguments<'_>) {
-        let heard = catch(|| self.dispatch(level, rest)).unwrap_or(false);
-        if !heard && level <= Level::WARN {
+    pub(crate) fn log(self, level: Level, rest: fmt::Arguments<'_>) {
+        let has_subscriber = catch(|| self.dispatch(level, rest)).unwrap_or(false);
+        if !has_subscriber && level <= Level::WARN {
             self.print(level, rest);
         }
     }
@@ -98,6 +98,6 @@ impl<'a> Subject<'a> {
 /// `RUST_BACKTRACE` brings the standard output back as well.
 pub fn install_panic_hook() {
     capture_panics(|panic| {
-        Subject::new("unguarded code").say(Level::ERROR, format_args!(" {panic}"));
+        Subject::new("unguarded code").log(Level::ERROR, format_args!(" {panic}"));
     });
 }

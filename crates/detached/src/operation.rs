@@ -1,9 +1,9 @@
-//! What an operation is: the owner it was aimed at, at that time. Never its text.
+//! Operation identity: an operation is known by its target and its time, never by its text.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// A number that this process has not used before. Later ones are greater.
-fn fresh() -> u64 {
+fn next_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
@@ -11,7 +11,7 @@ fn fresh() -> u64 {
 /// What the user is looking at: an owner, such as a conversation, and this visit to it.
 ///
 /// [`capture`](Self::capture) an operation when the user acts, and [`check`](Self::check) it just
-/// before it lands.
+/// before applying it.
 ///
 /// ```
 /// use exeunt_detached::{Focus, Stale};
@@ -33,7 +33,7 @@ pub struct Focus<O> {
 impl<O: Clone + PartialEq> Focus<O> {
     /// A focus on `owner`.
     pub fn new(owner: O) -> Self {
-        Self { owner, generation: fresh() }
+        Self { owner, generation: next_id() }
     }
 
     /// The owner in focus.
@@ -49,10 +49,10 @@ impl<O: Clone + PartialEq> Focus<O> {
     /// A new operation, aimed at the present owner and generation.
     pub fn capture(&self) -> Operation<O> {
         let (owner, generation) = (self.owner.clone(), self.generation);
-        Operation { id: OperationId(fresh()), owner, generation, queue: None }
+        Operation { id: OperationId(next_id()), owner, generation, queue: None }
     }
 
-    /// Whether `operation` may still land, given the operations that are queued now.
+    /// Whether `operation` may still be applied, given the operations that are queued now.
     ///
     /// `queue` matters only to an operation that [took a snapshot](Operation::with_queue).
     pub fn check(
@@ -79,7 +79,7 @@ impl<O: Clone + PartialEq> Focus<O> {
     }
 }
 
-/// One act of the user's, as captured from a [`Focus`].
+/// One user action, as captured from a [`Focus`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Operation<O> {
     id: OperationId,
@@ -110,7 +110,7 @@ impl<O> Operation<O> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct OperationId(u64);
 
-/// Why an operation may no longer land.
+/// Why an operation may no longer be applied.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Stale {

@@ -9,17 +9,17 @@ use tracing::Level;
 use crate::contain::{BoxFuture, poll_caught};
 use crate::handlers::Callback;
 use crate::handlers::sealed::Answer;
-use crate::work::{Entry, Flag};
+use crate::work::{FinishGuard, Flag};
 use crate::{Cancelled, Handlers, Work, is_cancellation};
 
-/// The way from the end of a task, through its handlers, to the end of the work.
+/// The state machine that takes a task's result through its handlers.
 ///
-/// However this is dropped, it first takes the work the rest of that way.
+/// Dropping it runs whichever handlers are still due.
 pub(crate) struct Outcome<T> {
     handlers: Handlers<T>,
     stage: Stage,
     /// Last, so that the work is finished only when everything it held has been released.
-    entry: Entry,
+    guard: FinishGuard,
 }
 
 enum Stage {
@@ -42,19 +42,19 @@ enum Handler {
 struct NoRuntime;
 
 impl<T> Outcome<T> {
-    pub(crate) fn new(entry: Entry, handlers: Handlers<T>) -> Self {
-        Self { handlers, stage: Stage::Task, entry }
+    pub(crate) fn new(guard: FinishGuard, handlers: Handlers<T>) -> Self {
+        Self { handlers, stage: Stage::Task, guard }
     }
 
     pub(crate) fn work(&self) -> &Work {
-        &self.entry.work
+        &self.guard.work
     }
 
     pub(crate) fn poll_aborted(&mut self, cx: &Context<'_>) -> Poll<()> {
-        self.entry.poll_aborted(cx)
+        self.guard.poll_aborted(cx)
     }
 
-    /// Lands `result` on the calling thread, where a handler cannot wait.
+    /// Runs the handlers for `result` on the calling thread, where they cannot await.
     pub(crate) fn settle_in_place(mut self, result: Result<T, Failure>) {
         self.task_ended(result);
     }
@@ -83,7 +83,7 @@ impl<T> Outcome<T> {
     fn handler_ended(&mut self, handler: Handler, result: Result<(), Failure>) {
         let Err(failure) = result else { return };
         match handler {
-            // The task's result existed and was not put to use. No shape of error excuses that.
+            // The result was lost, so this is a failure even if the error is a cancellation.
             Handler::Result => self.failed(failure),
             Handler::Cancel => self.work().subject().handler_failed("on_cancel", &failure),
             Handler::Error => self.work().subject().handler_failed("on_error", &failure),
@@ -163,7 +163,7 @@ impl<T> Outcome<T> {
     fn shut_down(&mut self) {
         if !self.work().has(Flag::Cancelled) {
             let rest = format_args!(" had not finished when its runtime shut down");
-            self.work().subject().say(Level::WARN, rest);
+            self.work().subject().log(Level::WARN, rest);
         }
         self.task_ended(Err(Failure::new(Cancelled)));
     }
@@ -179,8 +179,8 @@ impl<T> Drop for Outcome<T> {
         }
 
         // One at a time: a second panic while the first unwinds would abort the process.
-        let Self { handlers, entry, .. } = self;
-        let subject = entry.work.subject();
+        let Self { handlers, guard, .. } = self;
+        let subject = guard.work.subject();
         subject.clean_up(|| handlers.on_result = None);
         subject.clean_up(|| handlers.on_cancel = None);
         subject.clean_up(|| handlers.on_error = None);

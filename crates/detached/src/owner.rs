@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use crate::roster::Order;
+use crate::registry::StopRequest;
 use crate::{Label, Runner, Work};
 
-/// Answers for background work: lists it, cancels it and waits for it.
+/// Owns background work: lists it, cancels it and waits for it.
 ///
 /// Work is started through the owner's [`Runner`], which is the part to hand to other code.
 ///
 /// # Dropping
 /// Dropping an owner [cancels](Self::cancel) its work, and neither waits for it nor aborts it. The
-/// work runs until it heeds the request or the runtime shuts down, and its outcome still lands.
+/// work runs until it heeds the request or the runtime shuts down, and its outcome is still handled.
 #[derive(Debug)]
 #[must_use = "dropping an owner cancels its work"]
 pub struct Owner {
@@ -33,19 +33,19 @@ impl Owner {
 
     /// The work that has not finished, in order of label.
     pub fn list(&self) -> Vec<Work> {
-        let mut list = self.runner.roster().unfinished();
+        let mut list = self.runner.registry().unfinished();
         list.sort_by(|a, b| a.label().cmp(b.label()));
         list
     }
 
     /// Asks all the work to stop. Work that starts later is asked from the outset.
     pub fn cancel(&self) {
-        self.runner.roster().order(Order::Cancel);
+        self.runner.registry().request(StopRequest::Cancel);
     }
 
     /// [Aborts](Work::abort) all the work. Work that starts later is never polled.
     pub fn abort(&self) {
-        self.runner.roster().order(Order::Abort);
+        self.runner.registry().request(StopRequest::Abort);
     }
 
     /// Waits until no work is left, handlers included, or until `limit` has passed.
@@ -55,7 +55,8 @@ impl Owner {
     /// # Panics
     /// If it has to wait on a runtime that has no timers.
     pub async fn join(&self, limit: Duration) -> Result<(), Unfinished> {
-        if self.runner.roster().unfinished().is_empty() || timeout(limit, self.idle()).await.is_ok()
+        if self.runner.registry().unfinished().is_empty()
+            || timeout(limit, self.idle()).await.is_ok()
         {
             return Ok(());
         }
@@ -66,7 +67,7 @@ impl Owner {
 
     pub(crate) async fn idle(&self) {
         // Work may start more work, so the list is read again until it is empty.
-        while let running @ [_, ..] = &self.runner.roster().unfinished()[..] {
+        while let running @ [_, ..] = &self.runner.registry().unfinished()[..] {
             for work in running {
                 work.finished().await;
             }

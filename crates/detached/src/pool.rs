@@ -1,4 +1,4 @@
-//! Handles that nobody is using at the moment, but that somebody must still answer for.
+//! A pool of idle handles, each of which is eventually claimed or retired.
 
 use std::convert::Infallible;
 use std::fmt;
@@ -15,7 +15,7 @@ pub trait Retire {
     fn into_retirement(self) -> Retirement;
 }
 
-/// A bounded place for handles to wait until they are wanted.
+/// A bounded pool of idle handles.
 ///
 /// Every handle given to the pool leaves it exactly once: by a [claim](Self::claim), or by
 /// retirement. None is ever evicted. Dropping the pool starts the same retirements as
@@ -60,7 +60,7 @@ impl<Id, H: Retire> OwnerPool<Id, H> {
         Err(refusal)
     }
 
-    /// Takes out the handle kept under `id`. The caller answers for it from here on.
+    /// Takes out the handle kept under `id`. The caller is then responsible for retiring it.
     #[must_use = "a claimed handle is no longer retired by the pool"]
     pub fn claim(&self, id: &Id) -> Option<H>
     where
@@ -101,25 +101,25 @@ impl<Id, H: Retire> OwnerPool<Id, H> {
     }
 
     fn retire(&self, handle: H) {
-        let mut tally = Tally { clean: false, unclean: Arc::clone(&self.unclean) };
+        let mut counter = UncleanCounter { clean: false, unclean: Arc::clone(&self.unclean) };
         self.retiring.runner().run_detached("retiring a pooled handle", |_| {
             let retired = handle.into_retirement().retire();
             async move {
-                tally.clean = retired.await.is_clean();
-                drop(tally);
+                counter.clean = retired.await.is_clean();
+                drop(counter);
                 Ok::<(), Infallible>(())
             }
         });
     }
 }
 
-/// Counts a retirement as unclean on every way out but a clean report.
-struct Tally {
+/// Counts a retirement as unclean when dropped, unless it reported success.
+struct UncleanCounter {
     clean: bool,
     unclean: Arc<AtomicUsize>,
 }
 
-impl Drop for Tally {
+impl Drop for UncleanCounter {
     fn drop(&mut self) {
         self.unclean.fetch_add((!self.clean).into(), Ordering::SeqCst);
     }

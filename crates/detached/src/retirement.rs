@@ -140,8 +140,8 @@ async fn run(label: Label, mut phases: Vec<(Phase, Step)>) -> Retired {
     }
     let subject = Subject::new(&label);
     match failures.len() {
-        0 => subject.say(Level::INFO, format_args!(" retired")),
-        failed => subject.say(Level::INFO, format_args!(" retired (failed steps {failed})")),
+        0 => subject.log(Level::INFO, format_args!(" retired")),
+        failed => subject.log(Level::INFO, format_args!(" retired (failed steps {failed})")),
     }
     Retired(failures.into())
 }

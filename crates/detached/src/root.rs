@@ -9,7 +9,7 @@ use exeunt_error_boundary::{BoxError, Failure};
 use parking_lot::Mutex;
 use tracing::Level;
 
-use crate::guarded::limited;
+use crate::guarded::with_timeout;
 use crate::log::Subject;
 use crate::sequence::{Running, Step};
 use crate::{Label, Runner, TimedOut};
@@ -62,7 +62,7 @@ impl Root {
     /// Logs at INFO that `label` has started. This needs no runtime.
     pub fn start(label: impl Into<Label>) -> Self {
         let label = label.into();
-        Subject::new(&label).say(Level::INFO, format_args!(" started"));
+        Subject::new(&label).log(Level::INFO, format_args!(" started"));
         let state = State { plan: Plan::default(), exit: None, bad_flush_status: 1 };
         Self(Arc::new(Shared { label, state: Mutex::new(state) }))
     }
@@ -81,7 +81,7 @@ impl Root {
         limit: Duration,
         step: impl Future<Output = Result<T, E>>,
     ) -> Result<T, Failure> {
-        limited(Subject::new(&label.into()).of(&self.0.label), limit, step).await
+        with_timeout(Subject::new(&label.into()).of(&self.0.label), limit, step).await
     }
 
     /// Adds a step to the exit. Steps run in the order added, and do not change the status.
@@ -149,11 +149,11 @@ impl Plan {
         let status = if flush == Flush::Ok { requested } else { if_bad };
         let subject = Subject::new(&label);
         if (failed_steps, flush) == (0, Flush::Ok) {
-            subject.say(Level::INFO, format_args!(" exited with status {status}"));
+            subject.log(Level::INFO, format_args!(" exited with status {status}"));
         } else {
-            let trouble =
+            let details =
                 format!("asked for {requested}, failed steps {failed_steps}, flush {flush}");
-            subject.say(Level::INFO, format_args!(" exited with status {status} ({trouble})"));
+            subject.log(Level::INFO, format_args!(" exited with status {status} ({details})"));
         }
         Exit { status, flush }
     }

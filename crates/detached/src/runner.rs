@@ -9,8 +9,8 @@ use tokio::runtime::{Handle, TryCurrentError};
 use crate::contain::attempt;
 use crate::landing;
 use crate::outcome::Outcome;
-use crate::roster::Roster;
-use crate::work::{Entry, Heading};
+use crate::registry::Registry;
+use crate::work::{FinishGuard, LogContext};
 use crate::{Cancel, Handlers, Label, Work};
 
 type Notifier = dyn Fn(&str, &Failure) + Send + Sync;
@@ -24,20 +24,20 @@ pub struct Runner(Arc<Settings>);
 
 #[derive(Clone)]
 struct Settings {
-    roster: Arc<Roster>,
-    heading: Arc<Heading>,
+    registry: Arc<Registry>,
+    log_context: Arc<LogContext>,
     /// The runtime that the owner was made in, for work started from outside any.
-    home: Option<Handle>,
+    fallback: Option<Handle>,
     notifier: Option<Arc<Notifier>>,
 }
 
 impl Runner {
-    /// A runner with an empty roster of its own.
+    /// A runner with an empty registry of its own.
     pub(crate) fn new(owner: Label) -> Self {
         Self(Arc::new(Settings {
-            roster: Arc::default(),
-            heading: Arc::new(Heading { owner, context: None }),
-            home: Handle::try_current().ok(),
+            registry: Arc::default(),
+            log_context: Arc::new(LogContext { owner, context: None }),
+            fallback: Handle::try_current().ok(),
             notifier: None,
         }))
     }
@@ -45,8 +45,8 @@ impl Runner {
     /// A runner for the same owner whose log lines also carry `context`, such as a worker's id.
     #[must_use]
     pub fn with_context(&self, context: impl Into<Label>) -> Self {
-        let heading = Heading { owner: self.owner().clone(), context: Some(context.into()) };
-        Self(Arc::new(Settings { heading: Arc::new(heading), ..Settings::clone(&self.0) }))
+        let log_context = LogContext { owner: self.owner().clone(), context: Some(context.into()) };
+        Self(Arc::new(Settings { log_context: Arc::new(log_context), ..Settings::clone(&self.0) }))
     }
 
     /// A runner for the same owner that tells the user when work without handlers fails.
@@ -72,7 +72,7 @@ impl Runner {
         F: Future<Output = Result<(), E>> + Send + 'static,
         E: Into<BoxError>,
     {
-        self.start(self.unattended(self.enrol(label)), factory)
+        self.start(self.detached_outcome(self.register(label)), factory)
     }
 
     /// Starts work whose outcome goes to `handlers`. See [`Handlers`] for which of them runs.
@@ -91,7 +91,7 @@ impl Runner {
         F: Future<Output = Result<T, E>> + Send + 'static,
         E: Into<BoxError>,
     {
-        self.start(Outcome::new(self.enrol(label), handlers), factory)
+        self.start(Outcome::new(self.register(label), handlers), factory)
     }
 
     /// Like [`run_detached`](Self::run_detached), for short blocking work on the runtime's pool.
@@ -102,11 +102,11 @@ impl Runner {
         label: impl Into<Label>,
         job: impl FnOnce(Cancel) -> Result<(), E> + Send + 'static,
     ) -> Work {
-        let outcome = self.unattended(self.enrol(label));
+        let outcome = self.detached_outcome(self.register(label));
         let work = outcome.work().clone();
         let cancel = Cancel(work.clone());
-        landing::on_pool(self.or_home(Handle::try_current()), |admission| {
-            outcome.settle_in_place(admission.and_then(|()| attempt(|| job(cancel))));
+        landing::on_pool(self.or_fallback(Handle::try_current()), |started| {
+            outcome.settle_in_place(started.and_then(|()| attempt(|| job(cancel))));
         });
         work
     }
@@ -120,17 +120,17 @@ impl Runner {
         label: impl Into<Label>,
         job: impl FnOnce(Cancel) -> Result<(), E> + Send + 'static,
     ) -> io::Result<Work> {
-        let (runner, entry) = (self.clone(), self.enrol(label));
-        let work = entry.work.clone();
+        let (runner, guard) = (self.clone(), self.register(label));
+        let work = guard.work.clone();
         let cancel = Cancel(work.clone());
         landing::on_new_thread(work.label(), move || {
-            runner.unattended(entry).settle_in_place(attempt(|| job(cancel)));
+            runner.detached_outcome(guard).settle_in_place(attempt(|| job(cancel)));
         })?;
         Ok(work)
     }
 
-    fn enrol(&self, label: impl Into<Label>) -> Entry {
-        Entry::new(self.0.roster.enrol(label.into(), &self.0.heading))
+    fn register(&self, label: impl Into<Label>) -> FinishGuard {
+        FinishGuard::new(self.0.registry.register(label.into(), &self.0.log_context))
     }
 
     fn start<T, F, E>(&self, outcome: Outcome<T>, factory: impl FnOnce(Cancel) -> F) -> Work
@@ -142,37 +142,40 @@ impl Runner {
         let cancel = Cancel(outcome.work().clone());
         let work = outcome.work().clone();
         let current = Handle::try_current();
-        let home = self.0.home.as_ref().filter(|_| current.is_err());
+        let fallback = self.0.fallback.as_ref().filter(|_| current.is_err());
         let task = catch(|| {
             // The factory may make a timer or a socket, and those need a runtime's context.
-            let context = home.map(Handle::enter);
+            let context = fallback.map(Handle::enter);
             let task = factory(cancel);
             drop(context);
             task
         });
-        work.keeping(landing::on_runtime(self.or_home(current), task, outcome))
+        work.with_join_handle(landing::on_runtime(self.or_fallback(current), task, outcome))
     }
 
-    fn or_home(&self, current: Result<Handle, TryCurrentError>) -> Result<Handle, TryCurrentError> {
-        current.or_else(|none| self.0.home.clone().ok_or(none))
+    fn or_fallback(
+        &self,
+        current: Result<Handle, TryCurrentError>,
+    ) -> Result<Handle, TryCurrentError> {
+        current.or_else(|none| self.0.fallback.clone().ok_or(none))
     }
 
     /// The outcome of work that has no handlers of its own.
-    fn unattended(&self, entry: Entry) -> Outcome<()> {
+    fn detached_outcome(&self, guard: FinishGuard) -> Outcome<()> {
         let mut handlers = Handlers::on_result(|()| ());
         if let Some(notify) = self.0.notifier.clone() {
-            let work = entry.work.clone();
+            let work = guard.work.clone();
             handlers = handlers.on_error(move |failure| notify(work.label(), &failure));
         }
-        Outcome::new(entry, handlers)
+        Outcome::new(guard, handlers)
     }
 
-    pub(crate) fn roster(&self) -> &Roster {
-        &self.0.roster
+    pub(crate) fn registry(&self) -> &Registry {
+        &self.0.registry
     }
 
     pub(crate) fn owner(&self) -> &Label {
-        &self.0.heading.owner
+        &self.0.log_context.owner
     }
 }
 
@@ -180,7 +183,7 @@ impl fmt::Debug for Runner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Runner")
             .field("owner", self.owner())
-            .field("context", &self.0.heading.context)
+            .field("context", &self.0.log_context.context)
             .finish_non_exhaustive()
     }
 }

@@ -8,11 +8,11 @@ use tokio::sync::watch;
 use tracing::Level;
 
 use crate::contain::{BoxFuture, boxed};
-use crate::guarded::limited;
+use crate::guarded::with_timeout;
 use crate::log::Subject;
 use crate::{Label, Runner};
 
-/// A step that has not begun. It is safe to drop, whatever its future holds.
+/// A step that has not begun. Dropping it is safe even if its future's destructor panics.
 pub(crate) struct Step {
     label: Label,
     limit: Duration,
@@ -31,17 +31,17 @@ impl Step {
 
     pub(crate) async fn run(mut self, owner: &str) -> Result<(), Failure> {
         let Some(future) = self.future.take() else { return Ok(()) };
-        limited(Subject::new(&self.label).of(owner), self.limit, future).await
+        with_timeout(Subject::new(&self.label).of(owner), self.limit, future).await
     }
 
     pub(crate) fn skip(self, owner: &str, why: &str) {
-        Subject::new(&self.label).of(owner).say(Level::WARN, format_args!(" did not run: {why}"));
+        Subject::new(&self.label).of(owner).log(Level::WARN, format_args!(" did not run: {why}"));
     }
 }
 
 impl Drop for Step {
     fn drop(&mut self) {
-        // Steps are dropped by the list, and a second panic while the first unwinds would abort.
+        // Steps are dropped together, and a second panic while the first unwinds would abort.
         Subject::new(&self.label).clean_up(|| self.future = None);
     }
 }

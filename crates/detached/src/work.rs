@@ -13,19 +13,19 @@ use tokio::task::JoinHandle;
 use crate::Label;
 use crate::log::Subject;
 
-/// Something that becomes true of a piece of work, and then stays so.
+/// A flag on a piece of work. Once set, it is never cleared.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Flag {
     Cancelled = 1,
     Aborted = 2,
     Finished = 4,
-    /// Somebody has waited for a flag. Until then, raising one has nobody to wake.
+    /// Somebody has waited for a flag. Until then, setting one skips the notification.
     Watched = 8,
 }
 
 /// A handle on one piece of work.
 ///
-/// It is not a join handle. The outcome lands whatever becomes of this, so it may be dropped freely.
+/// It is not a join handle. The outcome is handled whatever becomes of this, so it may be dropped.
 pub struct Work {
     record: Arc<Record>,
     /// Never awaited. A starter that keeps its handle then frees the task's memory itself, and does
@@ -35,35 +35,41 @@ pub struct Work {
 
 struct Record {
     label: Label,
-    heading: Arc<Heading>,
+    log_context: Arc<LogContext>,
     flags: AtomicU8,
-    raised: Notify,
+    flag_set: Notify,
     /// Wakes the task so that it notices an abort.
     waker: Mutex<Option<Waker>>,
 }
 
-/// What the lines about all of one runner's work have in common.
-pub(crate) struct Heading {
+/// The fields that one runner adds to each log line.
+pub(crate) struct LogContext {
     pub(crate) owner: Label,
     pub(crate) context: Option<Label>,
 }
 
 impl Work {
-    /// New work, in the record of `finished` if no other handle on that is left.
-    pub(crate) fn new(label: Label, heading: &Arc<Heading>, finished: Option<Self>) -> Self {
+    /// New work. It reuses the record of `finished` if no other handle on that is left.
+    pub(crate) fn new(label: Label, log_context: &Arc<LogContext>, finished: Option<Self>) -> Self {
         if let Some(mut work) = finished
             && let Some(record) = Arc::get_mut(&mut work.record)
-            && Arc::ptr_eq(&record.heading, heading)
+            && Arc::ptr_eq(&record.log_context, log_context)
         {
             (record.label, record.flags) = (label, AtomicU8::new(0));
             return work;
         }
-        let (flags, raised, waker) = Default::default();
-        let record = Arc::new(Record { label, heading: Arc::clone(heading), flags, raised, waker });
+        let (flags, flag_set, waker) = Default::default();
+        let record = Arc::new(Record {
+            label,
+            log_context: Arc::clone(log_context),
+            flags,
+            flag_set,
+            waker,
+        });
         Self { record, _task: None }
     }
 
-    pub(crate) fn keeping(self, task: Option<JoinHandle<()>>) -> Self {
+    pub(crate) fn with_join_handle(self, task: Option<JoinHandle<()>>) -> Self {
         Self { _task: task, ..self }
     }
 
@@ -74,7 +80,7 @@ impl Work {
 
     /// Asks the work to stop, through its [`Cancel`](crate::Cancel).
     pub fn cancel(&self) {
-        self.raise(Flag::Cancelled);
+        self.set_flag(Flag::Cancelled);
     }
 
     /// Cancels the work, and drops its future instead of polling it again.
@@ -82,7 +88,7 @@ impl Work {
     /// That counts as a cancellation, so `on_cancel` runs. A handler that has begun is left to
     /// finish. A thread or blocking work cannot be dropped, and is only cancelled.
     pub fn abort(&self) {
-        self.raise(Flag::Aborted);
+        self.set_flag(Flag::Aborted);
         self.cancel();
         let waker = self.record.waker.lock().take();
         if let Some(waker) = waker {
@@ -101,7 +107,7 @@ impl Work {
     }
 
     pub(crate) fn subject(&self) -> Subject<'_> {
-        let Heading { owner, context } = &*self.record.heading;
+        let LogContext { owner, context } = &*self.record.log_context;
         Subject { label: self.label(), owner: Some(owner), context: context.as_deref() }
     }
 
@@ -109,21 +115,21 @@ impl Work {
         self.record.flags.load(SeqCst) & flag as u8 != 0
     }
 
-    fn raise(&self, flag: Flag) {
+    fn set_flag(&self, flag: Flag) {
         if self.record.flags.fetch_or(flag as u8, SeqCst) & Flag::Watched as u8 != 0 {
-            self.record.raised.notify_waiters();
+            self.record.flag_set.notify_waiters();
         }
     }
 
     pub(crate) async fn wait_for(&self, flag: Flag) {
         while !self.has(flag) {
-            // A `Notified` hears `notify_waiters` from its creation, so no raise is missed: one
-            // before the next line is seen there, and one after it sees `Watched`.
-            let raised = self.record.raised.notified();
+            // A `Notified` receives `notify_waiters` from its creation, so no flag is missed: one
+            // set before the next line is seen there, and a later setter sees `Watched`.
+            let flag_set = self.record.flag_set.notified();
             if self.record.flags.fetch_or(Flag::Watched as u8, SeqCst) & flag as u8 != 0 {
                 return;
             }
-            raised.await;
+            flag_set.await;
         }
     }
 }
@@ -144,36 +150,33 @@ impl fmt::Debug for Work {
     }
 }
 
-/// The work as its own task or thread holds it. The work is finished when this is dropped.
-pub(crate) struct Entry {
+/// Held by the work's own task or thread. Dropping it marks the work as finished.
+pub(crate) struct FinishGuard {
     pub(crate) work: Work,
-    left_a_waker: bool,
+    has_stored_waker: bool,
 }
 
-impl Entry {
+impl FinishGuard {
     pub(crate) fn new(work: Work) -> Self {
-        Self { work, left_a_waker: false }
+        Self { work, has_stored_waker: false }
     }
 
     /// Ready once the work has been aborted.
     pub(crate) fn poll_aborted(&mut self, cx: &Context<'_>) -> Poll<()> {
-        self.left_a_waker = true;
-        self.work
-            .record
-            .waker
-            .lock()
-            .get_or_insert_with(|| cx.waker().clone())
-            .clone_from(cx.waker());
+        self.has_stored_waker = true;
+        let mut waker = self.work.record.waker.lock();
+        waker.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
+        drop(waker);
         if self.work.has(Flag::Aborted) { Poll::Ready(()) } else { Poll::Pending }
     }
 }
 
-impl Drop for Entry {
+impl Drop for FinishGuard {
     fn drop(&mut self) {
         // A waker keeps its task's memory, and the record outlives the task.
-        if self.left_a_waker {
+        if self.has_stored_waker {
             *self.work.record.waker.lock() = None;
         }
-        self.work.raise(Flag::Finished);
+        self.work.set_flag(Flag::Finished);
     }
 }

@@ -8,11 +8,11 @@ use crate::{Failure, catch};
 /// The most errors of one chain that are looked at.
 const MAX_LINKS: usize = 32;
 
-type Link<'a> = &'a (dyn Error + 'static);
+type DynError<'a> = &'a (dyn Error + 'static);
 
 /// Why a walk stopped before the end of its chain.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Break {
+pub(crate) enum Cutoff {
     Loops,
     TooLong,
     Panicked,
@@ -20,44 +20,44 @@ pub(crate) enum Break {
 
 /// As much of a source chain as can be reached safely, outermost first.
 pub(crate) struct Chain<'a> {
-    pub(crate) links: Vec<Link<'a>>,
-    pub(crate) broken: Option<Break>,
+    pub(crate) links: Vec<DynError<'a>>,
+    pub(crate) cutoff: Option<Cutoff>,
 }
 
 impl<'a> Chain<'a> {
-    pub(crate) fn of(error: Link<'a>) -> Self {
-        let mut links = Vec::<Link<'a>>::new();
+    pub(crate) fn of(error: DynError<'a>) -> Self {
+        let mut links = Vec::<DynError<'a>>::new();
         let mut link = error;
-        let broken = loop {
+        let cutoff = loop {
             // The vtable is compared too, since an error and its first field share an address.
             // One type can have several vtables, and then the loop is found on its next lap.
             if links.iter().any(|&seen| ptr::eq(seen, link)) {
-                break Some(Break::Loops);
+                break Some(Cutoff::Loops);
             }
             if links.len() == MAX_LINKS {
-                break Some(Break::TooLong);
+                break Some(Cutoff::TooLong);
             }
             links.push(link);
             match catch(|| innermost(link).source()) {
                 Ok(Some(source)) => link = source,
                 Ok(None) => break None,
-                Err(_) => break Some(Break::Panicked),
+                Err(_) => break Some(Cutoff::Panicked),
             }
         };
-        Self { links, broken }
+        Self { links, cutoff }
     }
 }
 
 /// The link itself, then whatever it holds that `source` would skip.
-fn layers(link: Link<'_>) -> impl Iterator<Item = Link<'_>> {
+fn layers(link: DynError<'_>) -> impl Iterator<Item = DynError<'_>> {
     iter::successors(Some(link), |&layer| match layer.downcast_ref::<Failure>() {
         Some(failure) => failure.error(),
-        None => Some(layer.downcast_ref::<io::Error>()?.get_ref()? as Link<'_>),
+        None => Some(layer.downcast_ref::<io::Error>()?.get_ref()? as DynError<'_>),
     })
 }
 
-/// The error that speaks for a link, inside any wrappers.
-pub(crate) fn innermost(link: Link<'_>) -> Link<'_> {
+/// The error inside any wrappers.
+pub(crate) fn innermost(link: DynError<'_>) -> DynError<'_> {
     layers(link).last().unwrap_or(link)
 }
 

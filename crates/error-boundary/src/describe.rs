@@ -5,10 +5,10 @@ use std::error::Error;
 use std::fmt;
 
 use crate::Failure;
-use crate::chain::{Break, Chain, innermost};
+use crate::chain::{Chain, Cutoff, innermost};
 use crate::text::{PLACEHOLDER_BYTES, TRUNCATED, append};
 
-/// The share of one message, so that a huge one cannot crowd out its causes.
+/// The most bytes for one message, so that a huge one leaves room for its causes.
 const MESSAGE_BYTES: usize = 1024;
 
 /// Past this, only placeholders are added: one for a cut message, one for the rest of the chain.
@@ -89,7 +89,7 @@ impl From<Description> for String {
 /// assert_eq!(describe(&error).as_str(), r"no\nroute");
 /// ```
 pub fn describe(error: &(dyn Error + 'static)) -> Description {
-    let Chain { links, broken } = Chain::of(error);
+    let Chain { links, cutoff } = Chain::of(error);
     let mut description = Description(String::new());
     for link in links.into_iter().map(innermost) {
         if description.0.len() >= TEXT_BYTES {
@@ -101,11 +101,11 @@ pub fn describe(error: &(dyn Error + 'static)) -> Description {
             None => description.push(format_args!("{link}")),
         }
     }
-    match broken {
+    match cutoff {
         None => description,
-        Some(Break::Loops) => description.end_with("<source loops>"),
-        Some(Break::TooLong) => description.end_with(TRUNCATED),
-        Some(Break::Panicked) => description.end_with("<source panicked>"),
+        Some(Cutoff::Loops) => description.end_with("<source loops>"),
+        Some(Cutoff::TooLong) => description.end_with(TRUNCATED),
+        Some(Cutoff::Panicked) => description.end_with("<source panicked>"),
     }
 }
 

@@ -13,7 +13,8 @@ pub type BoxError = Box<dyn Error + Send + Sync>;
 
 type Payload = Box<dyn Any + Send>;
 
-/// How many destructors in a row may panic, each with the next value, before the last is leaked.
+/// A destructor can panic with a payload whose destructor panics too. After this many, the last
+/// payload is leaked.
 const MAX_DROPS: usize = 8;
 
 /// An error or a panic's payload, unchanged, in a form that is safe to format and to drop.

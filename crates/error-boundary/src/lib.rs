@@ -1,7 +1,7 @@
 //! Describe any error or panic without failing, and write diagnostics that never fail the work.
 //!
-//! The code that reports a failure is the last that may fail, yet it runs other people's `Display`,
-//! `source` and `Drop`. This crate runs them for you, and always comes back with one bounded line.
+//! Code that reports a failure must not fail itself, yet it runs other people's `Display`, `source`
+//! and `Drop`. This crate runs them for you, and always returns one bounded line.
 //!
 //! Start at [`describe`] for an error that you can borrow, and at [`Failure`] to carry one.
 //!

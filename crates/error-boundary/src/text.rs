@@ -12,7 +12,7 @@ const FORMATTER_PANICKED: &str = "<formatter panicked>";
 /// The most that [`append`] adds beyond its limit.
 pub(crate) const PLACEHOLDER_BYTES: usize = FORMATTER_PANICKED.len();
 
-/// Shows `text` on one line, with everything that could steer a terminal made visible.
+/// Shows `text` on one line, with every character that could control a terminal escaped.
 ///
 /// Control characters (C0, DEL and C1), the Unicode line and paragraph separators and the
 /// bidirectional controls are written as Rust escapes. A backslash is left alone, so escaping twice
@@ -34,7 +34,7 @@ pub struct Escaped<'a>(&'a str);
 
 impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !self.0.contains(steers) {
+        if !self.0.contains(needs_escape) {
             return f.pad(self.0);
         }
         let mut shown = String::new();
@@ -43,7 +43,7 @@ impl fmt::Display for Escaped<'_> {
     }
 }
 
-fn steers(c: char) -> bool {
+fn needs_escape(c: char) -> bool {
     let separator = matches!(c, '\u{2028}' | '\u{2029}');
     let direction_mark = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}');
     let direction_override = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -51,7 +51,7 @@ fn steers(c: char) -> bool {
 }
 
 fn push_escaped(text: &mut String, c: char) {
-    if steers(c) {
+    if needs_escape(c) {
         text.extend(c.escape_default());
     } else {
         text.push(c);
@@ -64,7 +64,7 @@ fn push_escaped(text: &mut String, c: char) {
 pub(crate) fn append(text: &mut String, limit: usize, value: fmt::Arguments<'_>) {
     let mut out = Bounded { end: text.len() + limit, text, full: false };
     let formatted = catch(|| out.write_fmt(value));
-    // A full buffer comes first: it is what made a formatter fail, or unwrap its own write.
+    // A full buffer is checked first, because it may be what made the formatter fail or panic.
     out.text.push_str(match formatted {
         _ if out.full => TRUNCATED,
         Ok(Ok(())) => "",
@@ -73,7 +73,7 @@ pub(crate) fn append(text: &mut String, limit: usize, value: fmt::Arguments<'_>)
     });
 }
 
-/// Refuses to be written past `end`, which stops any formatter that passes errors on.
+/// Fails any write past `end`, which stops any formatter that propagates errors.
 struct Bounded<'a> {
     text: &'a mut String,
     end: usize,

@@ -1,5 +1,5 @@
 //! A process host in miniature: it runs a command, leaves a receipt, and reads that back as a
-//! stranger would.
+//! separate process would.
 //!
 //! `cargo run --example own_host`
 

@@ -53,7 +53,7 @@ impl ObservedExit {
     }
 }
 
-/// An observed exit, with the facts that stood at that moment.
+/// An observed exit, with what else was known at that moment.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
     pub(crate) exit: ObservedExit,

@@ -43,8 +43,8 @@ impl Name {
         &self.0
     }
 
-    /// Stands in for a name that was lost with its record.
-    pub(crate) fn lost() -> Self {
+    /// The placeholder for a name that was lost with its record.
+    pub(crate) fn unknown() -> Self {
         Self("unknown".to_owned())
     }
 }
@@ -170,25 +170,7 @@ impl fmt::Display for WorkerId {
     }
 }
 
-/// Gives serde the conversions that it needs to store a type as its text.
-macro_rules! stored_as_text {
-    ($($type:ty),+) => {$(
-        impl TryFrom<String> for $type {
-            type Error = <Self as std::str::FromStr>::Err;
-
-            fn try_from(text: String) -> Result<Self, Self::Error> {
-                text.parse()
-            }
-        }
-
-        impl From<$type> for String {
-            fn from(value: $type) -> Self {
-                value.to_string()
-            }
-        }
-    )+};
-}
-stored_as_text!(Incarnation, WorkerId);
+exeunt_sys::string_conversions!(Incarnation, WorkerId);
 
 #[cfg(test)]
 mod tests {

@@ -1,4 +1,4 @@
-//! Whether one very process still runs.
+//! Probing whether one exact process still runs.
 
 use std::{io, path::Path};
 
@@ -29,9 +29,9 @@ impl Gone {
     }
 }
 
-/// Where a [`ProcessId`] has its meaning.
+/// The machine, boot and namespaces within which a [`ProcessId`] is valid.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Place {
+pub(crate) struct PidScope {
     /// Absent where the system has no machine id, as in many containers.
     pub machine: Option<String>,
     /// Empty where the system hides it.
@@ -42,7 +42,7 @@ pub(crate) struct Place {
 
 #[derive(Debug)]
 pub(crate) struct Probe {
-    here: Place,
+    here: PidScope,
     /// Clones of a machine share its id. Where they may share the records too, a different boot id
     /// can belong to a clone that is still running.
     disk_is_local: bool,
@@ -54,7 +54,7 @@ impl Probe {
         Ok(Self { here: os::here()?, disk_is_local: os::is_local(dir)? })
     }
 
-    pub(crate) fn here(&self) -> &Place {
+    pub(crate) fn here(&self) -> &PidScope {
         &self.here
     }
 
@@ -62,14 +62,14 @@ impl Probe {
         self.disk_is_local
     }
 
-    /// Pins down whichever process holds `pid` now.
+    /// Identifies the process that has `pid` now.
     pub(crate) fn identify(pid: u32) -> io::Result<ProcessId> {
         os::check_pids()?;
         Ok(ProcessId::of(pid)?.ok_or(rustix::io::Errno::SRCH)?)
     }
 
-    pub(crate) fn look(&self, place: &Place, process: ProcessId) -> Presence {
-        if let Some(presence) = self.decided_by(place) {
+    pub(crate) fn look(&self, place: &PidScope, process: ProcessId) -> Presence {
+        if let Some(presence) = self.presence_from_scope(place) {
             return presence;
         }
         match report(os::check_pids().and_then(|()| probe(process.pid)), "probe a process") {
@@ -79,23 +79,30 @@ impl Probe {
         }
     }
 
-    /// Whether one look shows both running: `child`, and the process that made it.
+    /// Whether `child` runs and is still the child of `parent`, which shows in one probe that both run.
     ///
-    /// A process that ends hands its children to an ancestor, which cannot have its pid. Nor
-    /// would another namespace's table match in both pids and the tick, so ours is not checked.
-    pub(crate) fn sees_both(&self, place: &Place, child: ProcessId, parent: ProcessId) -> bool {
-        let is_so = |seen: ProcessInfo| {
+    /// A process that ends hands its children to an ancestor, which cannot have its pid. Another
+    /// namespace's `/proc` would not match in both pids and the start time, so that check is
+    /// skipped.
+    pub(crate) fn is_live_child_of(
+        &self,
+        place: &PidScope,
+        child: ProcessId,
+        parent: ProcessId,
+    ) -> bool {
+        let matches = |seen: ProcessInfo| {
             seen.start == child.start && !seen.ended && seen.parent == parent.pid
         };
-        // A look that fails is made again by whoever needs its error.
-        self.decided_by(place).is_none() && probe(child.pid).is_ok_and(|it| it.is_some_and(is_so))
+        // The error is dropped, because the caller then probes again and reports it.
+        self.presence_from_scope(place).is_none()
+            && probe(child.pid).is_ok_and(|it| it.is_some_and(matches))
     }
 
     /// Gives proof that the process of run `of` has ended, or else what was found instead.
     pub(crate) fn prove_gone(
         &self,
         of: Incarnation,
-        place: &Place,
+        place: &PidScope,
         process: ProcessId,
     ) -> Result<Gone, Presence> {
         match self.look(place, process) {
@@ -104,8 +111,8 @@ impl Probe {
         }
     }
 
-    /// The answer for every process of `place`, unless its pids can be looked up from here.
-    fn decided_by(&self, place: &Place) -> Option<Presence> {
+    /// The presence of every process in `place`, or `None` if its pids can be probed from here.
+    fn presence_from_scope(&self, place: &PidScope) -> Option<Presence> {
         let here = &self.here;
         // Without both boot ids, only a local disk shows that these are this kernel's pids or an
         // earlier one's. A process that is missing is then gone either way.
@@ -142,9 +149,9 @@ mod tests {
     type At<'a> = (Option<&'a str>, &'a str, &'a str);
     const HERE: At = (Some("machine"), "boot", "namespaces");
 
-    /// Looks for this very process, as if it had been recorded at `there`.
+    /// Looks for exactly this process, as if it had been recorded at `there`.
     fn look(here: At, there: At, disk_is_local: bool) -> Presence {
-        let place = |(machine, boot, namespaces): At| Place {
+        let place = |(machine, boot, namespaces): At| PidScope {
             machine: machine.map(Into::into),
             boot: boot.into(),
             namespaces: namespaces.into(),

@@ -3,9 +3,9 @@
 use exeunt_sys::record::{self, DecodeError};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Incarnation, ProcessId, Reason, Receipt, Timestamp, WorkerId, probe::Place};
+use crate::{Incarnation, ProcessId, Reason, Receipt, Timestamp, WorkerId, probe::PidScope};
 
-/// What a host keeps of its own in each record. Keep it to a few kilobytes.
+/// The host's own data in each record. Keep it to a few kilobytes.
 pub trait Detail: Serialize + DeserializeOwned + Clone + Send + Sync + 'static {}
 
 impl<D: Serialize + DeserializeOwned + Clone + Send + Sync + 'static> Detail for D {}
@@ -16,7 +16,7 @@ pub struct Record<D = ()> {
     pub(crate) format: u32,
     pub(crate) id: WorkerId,
     pub(crate) started_at: Timestamp,
-    pub(crate) place: Place,
+    pub(crate) place: PidScope,
     pub(crate) process: ProcessId,
     pub(crate) observer: ProcessId,
     pub(crate) pinned: bool,

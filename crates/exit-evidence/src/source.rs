@@ -1,11 +1,11 @@
-//! How one asks a host, near or far, for evidence.
+//! The async interface for asking a local or remote host for evidence.
 
 use async_trait::async_trait;
 use exeunt_detached::{Failure, blocking};
 
 use crate::{Detail, Seal, Store, Verdict, WorkerId};
 
-/// The authority on some workers. An error from it is no evidence about any of them.
+/// A host that holds the records of some workers. An error from it is no evidence about any of them.
 #[async_trait]
 pub trait ExitSource: Send + Sync {
     /// Why a request got no answer.
@@ -17,7 +17,7 @@ pub trait ExitSource: Send + Sync {
     /// Atomically finds that the start happened, or forbids it for good.
     async fn seal(&self, id: &WorkerId) -> Result<Seal, Self::Error>;
 
-    /// Releases that receipt, pinned or not, and says whether this call did so.
+    /// Releases that receipt, pinned or not, and returns whether this call did so.
     ///
     /// It does nothing to a live or unknown worker, and never sends a signal.
     async fn consume(&self, id: &WorkerId) -> Result<bool, Self::Error>;

@@ -48,7 +48,7 @@ async fn main() -> Result<ExitCode> {
     Ok(if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Runs a command both ways in turn. Gives the median of our time, of theirs, and of the ratio.
+/// Runs a command both ways in turn. Returns the median of our time, of theirs, and of the ratio.
 async fn race(
     runner: &Runner,
     argv: &[&str],

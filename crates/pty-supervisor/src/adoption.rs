@@ -1,4 +1,4 @@
-//! Standing in as the parent of one child's orphaned descendants.
+//! Adopting one child's orphaned descendants, as a subreaper.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,25 +9,25 @@ use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-use crate::census::Spare;
 use crate::os::{self, ProcessInfo};
+use crate::scanner::Spare;
 use crate::{Errno, LaunchError, Misuse, ProcessId, Resource};
 
-/// Being a subreaper is a state of the whole process, so the claim to it is one too.
+/// Being a subreaper applies to the whole process, so only one adoption may exist.
 static CLAIMED: AtomicBool = AtomicBool::new(false);
 
 /// While this exists, every child of this process belongs to one leader's tree.
 #[derive(Debug, Default)]
 pub(crate) struct Adoption {
-    /// Held while reaping, and by whoever needs an orphan's numbers to stay taken.
-    reaping: Mutex<Sweep>,
+    /// Held while reaping, and by whoever needs an orphan's pid and group id not to be reused.
+    reaping: Mutex<ReapScope>,
     /// Dropped with the adoption, which ends the reaping task.
-    lasting: watch::Sender<()>,
+    alive: watch::Sender<()>,
 }
 
 /// Which children are reaped here.
 #[derive(Debug, Default, Clone, Copy, PartialEq)]
-enum Sweep {
+enum ReapScope {
     /// The leader has yet to be launched.
     #[default]
     None,
@@ -46,31 +46,31 @@ impl Adoption {
             return Ok(None);
         }
         let adoption = Self::default();
-        Self::hear_of_exits()
+        Self::enable_sigchld()
             .and_then(|()| os::set_subreaper(true))
             .map_err(Resource::Observation.denied())?;
         Ok(Some(Arc::new(adoption)))
     }
 
     /// Undoes a `SIGCHLD` that was inherited ignored or blocked. Tokio's handler stays for good.
-    fn hear_of_exits() -> Result<(), Errno> {
+    fn enable_sigchld() -> Result<(), Errno> {
         drop(signal(SignalKind::child())?);
         SigSet::from(SIGCHLD).thread_unblock().map_err(|errno| Errno::new(errno as i32))
     }
 
     /// Reaps every child but `leader` as it ends, for as long as the adoption lasts.
     pub(crate) fn reap_orphans_of(self: &Arc<Self>, leader: u32, runner: &Runner) {
-        *self.reaping.lock() = Sweep::AllBut(leader);
-        let (adoption, mut lasting) = (Arc::downgrade(self), self.lasting.subscribe());
+        *self.reaping.lock() = ReapScope::AllBut(leader);
+        let (adoption, mut alive) = (Arc::downgrade(self), self.alive.subscribe());
         runner.run_detached("reap orphans", move |cancel| async move {
             let mut exits = signal(SignalKind::child())?;
             loop {
                 if let Some(adoption) = adoption.upgrade() {
-                    adoption.sweep();
+                    adoption.reap_ended();
                 }
                 tokio::select! {
                     Some(()) = exits.recv() => {}
-                    _ = lasting.changed() => break,
+                    _ = alive.changed() => break,
                     () = cancel.cancelled() => break,
                 }
             }
@@ -79,15 +79,15 @@ impl Adoption {
     }
 
     pub(crate) fn note_leader_reaped(&self) {
-        *self.reaping.lock() = Sweep::All;
+        *self.reaping.lock() = ReapScope::All;
     }
 
     /// Whether this process certainly has no child but the leader.
     pub(crate) fn has_no_orphans(&self) -> bool {
         // The kernel's list can skip a child if another is reaped while it is read.
         match *self.reaping.lock() {
-            Sweep::AllBut(leader) => os::children(std::process::id()) == Ok(vec![leader]),
-            Sweep::All | Sweep::None => os::HAS_SUBREAPERS && os::is_childless(),
+            ReapScope::AllBut(leader) => os::children(std::process::id()) == Ok(vec![leader]),
+            ReapScope::All | ReapScope::None => os::HAS_SUBREAPERS && os::is_childless(),
         }
     }
 
@@ -111,12 +111,12 @@ impl Adoption {
     }
 
     /// Waits for each orphan by its pid. Waiting for "any child" would take the leader too.
-    fn sweep(&self) {
-        let sweep = self.reaping.lock();
-        if *sweep == Sweep::None {
+    fn reap_ended(&self) {
+        let reap_ended = self.reaping.lock();
+        if *reap_ended == ReapScope::None {
             return;
         }
-        let is_orphan = |&pid: &u32| *sweep != Sweep::AllBut(pid);
+        let is_orphan = |&pid: &u32| *reap_ended != ReapScope::AllBut(pid);
         let reap = |pid| match os::try_reap(pid) {
             // Where the kernel lists no children we try every pid, and most are not ours.
             Ok(_) | Err(Errno::CHILD | Errno::SRCH) => Ok(()),
@@ -132,7 +132,7 @@ impl Adoption {
 impl Drop for Adoption {
     fn drop(&mut self) {
         report(os::set_subreaper(false), "stop being a subreaper");
-        self.sweep();
+        self.reap_ended();
         CLAIMED.store(false, Ordering::SeqCst);
     }
 }

@@ -62,23 +62,23 @@ impl Channel {
         let Some(open) = state.as_ref() else { return Poll::Ready(Ok(0)) };
         loop {
             let mut readiness = ready!(open.fd.poll_read_ready(cx))?;
-            let (len, shortfall) = fill(open.fd.as_fd(), buffer);
-            if shortfall == Some(Shortfall::Empty) {
+            let (len, short_read) = fill(open.fd.as_fd(), buffer);
+            if short_read == Some(ShortRead::Empty) {
                 readiness.clear_ready();
             }
-            match (len, shortfall) {
+            match (len, short_read) {
                 // Tokio never clears "closed", so waiting again would spin.
-                (0, Some(Shortfall::Empty)) if !readiness.ready().is_read_closed() => {}
-                (0, Some(Shortfall::Failed(errno))) => return Poll::Ready(Err(errno)),
+                (0, Some(ShortRead::Empty)) if !readiness.ready().is_read_closed() => {}
+                (0, Some(ShortRead::Failed(errno))) => return Poll::Ready(Err(errno)),
                 _ => return Poll::Ready(Ok(len)),
             }
         }
     }
 
-    /// Reads what the kernel has now, whether or not the reactor has heard of it yet.
+    /// Reads what the kernel has now, even if the reactor has not reported it yet.
     pub(crate) fn read_now(&self, buffer: &mut [u8]) -> Result<usize, Errno> {
         match self.0.lock().as_ref().map(|open| fill(open.fd.as_fd(), buffer)) {
-            Some((0, Some(Shortfall::Failed(errno)))) => Err(errno),
+            Some((0, Some(ShortRead::Failed(errno)))) => Err(errno),
             Some((len, _)) => Ok(len),
             None => Ok(0),
         }
@@ -109,23 +109,23 @@ impl Channel {
 
 /// Why a buffer was not filled.
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Shortfall {
+enum ShortRead {
     Empty,
     Ended,
     Failed(Errno),
 }
 
 /// A PTY gives 4 KiB a read at most, so a large buffer takes several.
-fn fill(fd: BorrowedFd<'_>, buffer: &mut [u8]) -> (usize, Option<Shortfall>) {
+fn fill(fd: BorrowedFd<'_>, buffer: &mut [u8]) -> (usize, Option<ShortRead>) {
     let mut len = 0;
     while len < buffer.len() {
         match rustix::io::read(fd, &mut buffer[len..]) {
             // A PTY's end of file is `EIO`.
-            Ok(0) | Err(E::IO) => return (len, Some(Shortfall::Ended)),
+            Ok(0) | Err(E::IO) => return (len, Some(ShortRead::Ended)),
             Ok(read) => len += read,
             Err(E::INTR) => {}
-            Err(E::AGAIN) => return (len, Some(Shortfall::Empty)),
-            Err(other) => return (len, Some(Shortfall::Failed(Errno::of(other)))),
+            Err(E::AGAIN) => return (len, Some(ShortRead::Empty)),
+            Err(other) => return (len, Some(ShortRead::Failed(Errno::of(other)))),
         }
     }
     (len, None)

@@ -7,16 +7,16 @@ use parking_lot::Mutex;
 
 use crate::exit::ExitWatch;
 use crate::leader::Leader;
-use crate::stop::{Batch, Subject};
+use crate::stdio::Stdio;
+use crate::stop::{Batch, Stoppable};
 use crate::terminal::Terminal;
-use crate::wiring::Wiring;
 use crate::{
     Errno, Exit, LeaderState, Mode, ProcessError, ProcessId, Sent, Signal, SignalError, Size,
     StopOptions, StopReport, Stopping, os,
 };
 
-/// Signals, resizes, looks at and stops one process. Clones are cheap, and dropping one does
-/// nothing. It may outlive the [`Process`](crate::Process), and then sends nothing.
+/// Signals, resizes, checks and stops one process. Clones are cheap, and dropping one does nothing.
+/// It may outlive the [`Process`](crate::Process), and then sends nothing.
 #[derive(Debug, Clone)]
 pub struct Control(Arc<Shared>);
 
@@ -54,7 +54,7 @@ impl Control {
         self.0.leader.id()
     }
 
-    /// Looks at the leader, without reaping it.
+    /// Checks whether the leader has exited, without reaping it.
     pub fn look(&self) -> LeaderState {
         self.0.leader.look()
     }
@@ -68,7 +68,7 @@ impl Control {
         self.0.leader.signal(signal)
     }
 
-    /// Ends the leader and all its descendants: asks, waits out the grace, and kills the rest.
+    /// Ends the leader and all its descendants: sends `TERM`, waits for the grace, and kills the rest.
     ///
     /// The leader has been sent `TERM` when this returns, unless it
     /// [had ended](Stopping::leader_had_ended). The rest runs on the runner, and needs Tokio's
@@ -79,7 +79,7 @@ impl Control {
     ///
     /// # Errors
     /// If the first signal to a live leader failed, or the leader has been reaped and its orphans
-    /// are not [adopted](crate::Process::reap_leader). No grace has then begun, and it is as if this had not been called.
+    /// are not [adopted](crate::Process::reap_leader). The call then has no effect.
     pub fn stop(&self, options: StopOptions) -> Result<Stopping, SignalError> {
         let mut batch = Batch::default();
         let stopping = self.stop_in(&mut batch, options)?;
@@ -98,7 +98,7 @@ impl Control {
         options: StopOptions,
     ) -> Result<Stopping, SignalError> {
         let mut slot = self.0.stop.lock();
-        if let Some(stopping) = slot.as_ref().filter(|stopping| stopping.stands()) {
+        if let Some(stopping) = slot.as_ref().filter(|stopping| stopping.is_joinable()) {
             return Ok(stopping.clone());
         }
         self.0.leader.check_stoppable()?;
@@ -142,24 +142,24 @@ impl Control {
     /// # Errors
     /// If there is no terminal and no open input pipe.
     pub fn unread_input(&self) -> Result<u64, ControlError> {
-        Ok(match self.0.leader.wiring() {
-            Wiring::Terminal(terminal) => terminal.unread_input()?,
-            Wiring::Pipes { stdin, .. } => {
+        Ok(match self.0.leader.stdio() {
+            Stdio::Terminal(terminal) => terminal.unread_input()?,
+            Stdio::Pipes { stdin, .. } => {
                 let unread = stdin.as_ref().and_then(|pipe| pipe.call(os::unread_in_pipe));
                 unread.ok_or(ControlError::NoInput)??
             }
         })
     }
 
-    /// Lets `after` kills through, and has the next one fail with `errno` instead of being made.
-    /// The choice of its target, the look at the leader and the error are the real ones.
+    /// Lets `after` kills through, and makes the next one fail with `errno`. The choice of target,
+    /// the check of the leader and the error are the real ones.
     #[cfg(feature = "fault-injection")]
     pub fn fail_kill(&self, after: usize, errno: Errno) {
-        self.0.leader.trigger.force(after, errno);
+        self.0.leader.seam.force(after, errno);
     }
 
     fn terminal(&self) -> Result<&Terminal, ControlError> {
-        self.0.leader.wiring().terminal().ok_or(ControlError::NoTerminal)
+        self.0.leader.stdio().terminal().ok_or(ControlError::NoTerminal)
     }
 
     pub(crate) fn leader(&self) -> &Arc<Leader> {
@@ -170,7 +170,7 @@ impl Control {
         &self.0.runner
     }
 
-    /// Whether `report` is still the last word on stopping: no other stop has begun since.
+    /// Whether `report` is from the latest stop, with no other begun since.
     pub(crate) fn last_stop_is(&self, report: Option<&StopReport>) -> bool {
         match self.stopping() {
             Some(stopping) => report.is_some() && stopping.try_report().as_ref() == report,

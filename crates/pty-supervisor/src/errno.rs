@@ -6,11 +6,8 @@ use std::{fmt, io};
 ///
 /// In JSON: `{"number":1,"name":"EPERM"}`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-#[cfg_attr(
-    feature = "schemars",
-    derive(schemars::JsonSchema),
-    schemars(with = "crate::wire::Named")
-)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", schemars(with = "crate::wire::Named"))]
 pub struct Errno(i32);
 
 impl Errno {

@@ -1,4 +1,4 @@
-//! A child's exit, and being woken by it.
+//! A child's exit, and waiting for it.
 
 use std::os::fd::OwnedFd;
 use std::process::ExitStatus;
@@ -14,13 +14,13 @@ use crate::{Errno, StopReport, os};
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Exit {
-    /// The kernel's own word: a code, or a signal.
+    /// The wait status: a code, or a signal.
     pub status: ExitStatus,
     /// How the stop went, if one had begun.
     pub stop: Option<StopReport>,
 }
 
-/// A wake-up is only a reason to look. The exit itself always comes from the look.
+/// Wakes when the child may have exited. The status itself always comes from `waitid`.
 #[derive(Debug)]
 pub(crate) enum ExitWatch {
     /// A pidfd, which leaves the caller's signal handlers alone.
@@ -45,7 +45,7 @@ impl ExitWatch {
                 let mut readiness = pidfd.readable().await?;
                 match leader.status()? {
                     Some(status) => return Ok(status),
-                    // A debugger hears of the exit first. We are woken again when it lets go.
+                    // A debugger is told of the exit first. We are woken again when it detaches.
                     None => readiness.clear_ready(),
                 }
             },

@@ -1,7 +1,7 @@
 //! Probing a process, and listing its descendants, by its pid and start time.
 
-use crate::census::Census;
-use crate::table::Reading;
+use crate::scanner::Scanner;
+use crate::table::LazyTable;
 use crate::{Errno, ProcessId, os};
 
 /// Lists what runs below `ancestor`, except the subtrees for whose roots `spare` is true. If it
@@ -14,19 +14,17 @@ pub fn descendants(
     ancestor: ProcessId,
     spare: impl Fn(ProcessId) -> bool,
 ) -> Result<Vec<ProcessId>, Errno> {
-    let count = Census::new(Vec::new(), Some(ancestor.pid)).take(&Reading::default(), &spare);
-    // If it is still there, it had the pid throughout the count.
+    let scan =
+        Scanner::new(Vec::new(), Some(ancestor.pid), None).scan(&LazyTable::default(), &spare);
+    // If it is still there, it had the pid throughout the scan.
     os::find(ancestor)?.filter(|row| !row.ended).ok_or(Errno::SRCH)?;
-    count.list(None)
+    scan.list(None)
 }
 
 /// What a probe found.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(
-    feature = "serde",
-    derive(serde::Serialize, serde::Deserialize),
-    serde(tag = "state", content = "errno", rename_all = "snake_case")
-)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(tag = "state", content = "errno", rename_all = "snake_case"))]
 pub enum Presence {
     /// Every thread has ended. A zombie is gone.
     Gone,

@@ -35,7 +35,7 @@ impl Input {
     }
 
     fn close(&self) {
-        self.leader.wiring().close_input();
+        self.leader.stdio().close_input();
     }
 }
 
@@ -45,7 +45,7 @@ impl AsyncWrite for Input {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let channel = self.leader.wiring().input().ok_or(io::ErrorKind::BrokenPipe)?;
+        let channel = self.leader.stdio().input().ok_or(io::ErrorKind::BrokenPipe)?;
         let len = ready!(channel.poll_write(cx, bytes))?;
         if let Some(job) = self.leader.job() {
             job.note_input(&bytes[..len]);

@@ -1,4 +1,4 @@
-//! A leader that is the foreground job of this process's session: what a shell would do for it.
+//! Job control for a leader that is the foreground job of this process's session.
 //!
 //! The kernel hangs up a terminal when its session's leader exits, passes a hang-up only to that
 //! leader, and discards Ctrl-Z for that leader's group. With [`Spec::lead_session`] the first no
@@ -55,7 +55,7 @@ pub(crate) async fn keep_running(control: Control) -> Result<(), Errno> {
         if let Some(signal) = leader.take_suspension()?.filter(|it| JOB_CONTROL_STOPS.contains(it))
         {
             job.note_signal(signal);
-            if let Some(terminal) = leader.wiring().terminal().filter(|_| signal != libc::SIGTSTP) {
+            if let Some(terminal) = leader.stdio().terminal().filter(|_| signal != libc::SIGTSTP) {
                 // It used the terminal from the background, and would be suspended again at once.
                 ignore(terminal.set_foreground(leader.id().pid), "the terminal has been hung up");
             }
@@ -102,8 +102,8 @@ pub(crate) fn end_session(leader: &Leader) {
     }
     // These are the suspended jobs of a shell that has gone. Nothing else would ever resume them.
     let myself = std::process::id();
-    let count = leader.count(&|_| false);
-    let suspended = count.running().filter(|row| row.suspended && row.parent == myself);
+    let scan = leader.scan(&|_| false);
+    let suspended = scan.running().filter(|row| row.suspended && row.parent == myself);
     let mut groups: Vec<_> = suspended.map(|row| row.group).collect();
     groups.sort_unstable();
     groups.dedup();
@@ -111,7 +111,7 @@ pub(crate) fn end_session(leader: &Leader) {
 }
 
 fn foreground_group(leader: &Leader) -> Option<u32> {
-    leader.job().and(leader.wiring().terminal())?.foreground_group().ok()
+    leader.job().and(leader.stdio().terminal())?.foreground_group().ok()
 }
 
 fn hang_up_group(group: u32) {

@@ -1,10 +1,10 @@
-//! The one door through which every signal leaves.
+//! The seam through which every signal is sent, and at which tests inject failures.
 
 use crate::{Errno, LeaderState, Sent, Signal, SignalError, Target, TargetSource, os};
 
-/// A kill with its target chosen, and the facts that must be gathered before it is made.
+/// A kill that is about to be made, with the facts that its error would need.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Aim {
+pub(crate) struct KillRequest {
     pub(crate) signal: Signal,
     pub(crate) source: TargetSource,
     pub(crate) target: Target,
@@ -13,7 +13,7 @@ pub(crate) struct Aim {
     pub(crate) leader_group: Option<u32>,
 }
 
-impl Aim {
+impl KillRequest {
     pub(crate) fn refused(self, errno: Errno, leader_state: LeaderState) -> SignalError {
         let Self { signal, source, target, leader, spawn_group, leader_group } = self;
         SignalError {
@@ -31,32 +31,33 @@ impl Aim {
 
 /// Makes kills, and explains those that fail. A test can replace the result of one.
 #[derive(Debug, Default)]
-pub(crate) struct Trigger {
+pub(crate) struct KillSeam {
     /// How many kills to let through, and what the one after them returns.
     #[cfg(feature = "fault-injection")]
     forced: parking_lot::Mutex<Option<(usize, Errno)>>,
 }
 
-impl Trigger {
-    /// No errno is tolerated. `ESRCH` from a group says that the group is empty, and `EPERM` that
-    /// it is out of reach; the leader may be in another, so only `look` can speak for the leader.
-    pub(crate) fn pull(
+impl KillSeam {
+    /// Makes the kill. Every errno is an error: `ESRCH` from a group means that the group is empty,
+    /// and `EPERM` that we may not signal it. The leader may be in another group, so `look` checks
+    /// it separately.
+    pub(crate) fn send(
         &self,
-        aim: Aim,
+        request: KillRequest,
         kill: impl FnOnce() -> Result<(), Errno>,
         look: impl FnOnce() -> LeaderState,
     ) -> Result<Sent, SignalError> {
         #[cfg(feature = "fault-injection")]
         let kill = || self.forced_result().map_or_else(kill, Err);
         match kill() {
-            Ok(()) => Ok(Sent { source: aim.source, target: aim.target }),
-            Err(errno) => Err(aim.refused(errno, look())),
+            Ok(()) => Ok(Sent { source: request.source, target: request.target }),
+            Err(errno) => Err(request.refused(errno, look())),
         }
     }
 }
 
 #[cfg(feature = "fault-injection")]
-impl Trigger {
+impl KillSeam {
     pub(crate) fn force(&self, after: usize, errno: Errno) {
         *self.forced.lock() = Some((after, errno));
     }
@@ -71,12 +72,12 @@ impl Trigger {
 
 /// Signals a terminal's foreground group, if it is in that terminal's session.
 ///
-/// A terminal goes on naming a group after its last member has gone, until someone sets another.
-/// By then the number may be a stranger's.
+/// A terminal keeps its foreground group's id after the group is empty, and by then an unrelated
+/// process may have that id.
 pub(crate) fn kill_foreground(group: u32, session: u32, signal: Signal) -> Result<(), Errno> {
     let holder = match os::session_of(group) {
         Ok(holder) => Some(holder),
-        // Its founder has gone, so any member will do: a group never spans two sessions.
+        // The group's leader has gone. Any member will do, since a group never spans two sessions.
         Err(_) => (os::all_pids()?.into_iter())
             .filter(|&pid| os::group_of(pid) == Ok(group))
             .find_map(|member| os::session_of(member).ok()),

@@ -1,7 +1,7 @@
-//! The process that was spawned: looking at it, signalling it and reaping it.
+//! The process that was spawned: checking it, signalling it and reaping it.
 //!
-//! Its pid, and the group and session that bear that number, are ours until we reap it. So a kill
-//! and the reap take the same lock, and after the reap no kill is made.
+//! Its pid, which is also the id of its group and session, cannot be reused until we reap it. So a
+//! kill and the reap take the same lock, and after the reap no kill is made.
 
 use std::process::ExitStatus;
 use std::sync::{Arc, Weak};
@@ -9,13 +9,13 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use crate::adoption::Adoption;
-use crate::census::{Census, Count, Spare};
 use crate::job::Job;
-use crate::kill::{Aim, Trigger, kill_foreground};
+use crate::kill::{KillRequest, KillSeam, kill_foreground};
 use crate::os::{self, ProcessInfo};
-use crate::stop::Subject;
-use crate::table::Reading;
-use crate::wiring::Wiring;
+use crate::scanner::{Scan, Scanner, Spare};
+use crate::stdio::Stdio;
+use crate::stop::Stoppable;
+use crate::table::LazyTable;
 use crate::{
     Errno, Grouping, LeaderState, ProcessId, Sent, Signal, SignalError, Target, TargetSource,
 };
@@ -25,21 +25,21 @@ pub(crate) struct Leader {
     id: ProcessId,
     grouping: Grouping,
     spawn_group: u32,
-    wiring: Wiring,
+    stdio: Stdio,
     adoption: Weak<Adoption>,
     /// Present if it runs on a terminal whose session we lead.
     job: Option<Job>,
     reaped: Mutex<Option<ExitStatus>>,
-    /// The survivors as last listed. Without a subreaper, only they lead to the rest after the reap.
+    /// The survivors as last listed. Without a subreaper, scans after the reap start from them.
     survivors: Mutex<Vec<ProcessId>>,
-    pub(crate) trigger: Trigger,
+    pub(crate) seam: KillSeam,
 }
 
 impl Leader {
     pub(crate) fn new(
         id: ProcessId,
         grouping: Grouping,
-        wiring: Wiring,
+        stdio: Stdio,
         adoption: Option<&Arc<Adoption>>,
     ) -> Self {
         let spawn_group = match grouping {
@@ -48,9 +48,9 @@ impl Leader {
         };
         let adoption = adoption.map(Arc::downgrade).unwrap_or_default();
         let job =
-            wiring.terminal().filter(|_| grouping == Grouping::OwnGroup).map(|_| Job::default());
-        let (reaped, survivors, trigger) = Default::default();
-        Self { id, grouping, spawn_group, wiring, adoption, job, reaped, survivors, trigger }
+            stdio.terminal().filter(|_| grouping == Grouping::OwnGroup).map(|_| Job::default());
+        let (reaped, survivors, seam) = Default::default();
+        Self { id, grouping, spawn_group, stdio, adoption, job, reaped, survivors, seam }
     }
 
     pub(crate) fn job(&self) -> Option<&Job> {
@@ -61,8 +61,8 @@ impl Leader {
         self.id
     }
 
-    pub(crate) fn wiring(&self) -> &Wiring {
-        &self.wiring
+    pub(crate) fn stdio(&self) -> &Stdio {
+        &self.stdio
     }
 
     /// The exit status, if it has exited.
@@ -106,7 +106,7 @@ impl Leader {
 
     fn foreground(&self) -> (TargetSource, Target) {
         let itself = Target::Process(self.id.pid);
-        match (self.wiring.terminal().map(|terminal| terminal.foreground_group()), self.grouping) {
+        match (self.stdio.terminal().map(|terminal| terminal.foreground_group()), self.grouping) {
             (Some(Ok(group)), _) => (TargetSource::ForegroundGroup, Target::Group(group)),
             (Some(Err((stage, errno))), _) => {
                 (TargetSource::LeaderFallback { stage, errno }, itself)
@@ -132,8 +132,8 @@ impl Leader {
             }
             _ => os::kill(target, signal),
         };
-        let aim = self.aim(signal, source, target, os::group_of(self.id.pid).ok());
-        self.trigger.pull(aim, kill, || state_of(os::peek(self.id.pid)))
+        let request = self.request(signal, source, target, os::group_of(self.id.pid).ok());
+        self.seam.send(request, kill, || state_of(os::peek(self.id.pid)))
     }
 
     fn kill_descendant(
@@ -143,8 +143,8 @@ impl Leader {
         kill: impl FnOnce() -> Result<(), Errno>,
     ) -> Result<Sent, SignalError> {
         let group = self.reaped.lock().map_or_else(|| os::group_of(self.id.pid).ok(), |_| None);
-        let aim = self.aim(signal, TargetSource::Descendant, target, group);
-        self.trigger.pull(aim, kill, || self.look())
+        let request = self.request(signal, TargetSource::Descendant, target, group);
+        self.seam.send(request, kill, || self.look())
     }
 
     /// Fails if the pid is no longer ours: we have reaped it, or other code in this process has.
@@ -156,11 +156,12 @@ impl Leader {
                 Err(errno) => LeaderState::Unobservable(errno),
             },
         };
-        let aim = self.aim(signal, TargetSource::Reaped, Target::Process(self.id.pid), None);
-        Err(aim.refused(Errno::SRCH, state))
+        let request =
+            self.request(signal, TargetSource::Reaped, Target::Process(self.id.pid), None);
+        Err(request.refused(Errno::SRCH, state))
     }
 
-    /// What has been adopted can be found without the leader, so it can be stopped after the reap.
+    /// Adopted orphans can be found without the leader, so they can be stopped after the reap.
     pub(crate) fn check_stoppable(&self) -> Result<(), SignalError> {
         match *self.reaped.lock() {
             Some(_) if self.adopter().is_some() => Ok(()),
@@ -180,13 +181,16 @@ impl Leader {
         self.job.as_ref().map(|_| std::process::id())
     }
 
-    pub(crate) fn count(&self, spare: Spare<'_>) -> Count {
-        self.census().take(&Reading::default(), spare)
+    pub(crate) fn scan(&self, spare: Spare<'_>) -> Scan {
+        self.scanner().scan(&LazyTable::default(), spare)
     }
 
     pub(crate) fn survivors(&self, spare: Spare<'_>) -> Result<Vec<ProcessId>, Errno> {
-        let left =
-            if self.left_nothing() { Vec::new() } else { self.count(spare).list(Some(self.id))? };
+        let left = if self.has_no_descendants() {
+            Vec::new()
+        } else {
+            self.scan(spare).list(Some(self.id))?
+        };
         self.survivors.lock().clone_from(&left);
         Ok(left)
     }
@@ -196,7 +200,7 @@ impl Leader {
         self.adoption.upgrade().is_some_and(|adoption| adoption.has_running_child(spare))
     }
 
-    /// A process that `/proc` hides cannot be told by its start time, but can by its ancestry.
+    /// Signals a descendant. One that `/proc` hides is identified by its ancestry, not its start time.
     fn kill_process(&self, id: ProcessId, signal: Signal) -> Result<(), Errno> {
         let killed = os::kill_exactly(id, false, signal);
         let ancestor = || self.adopter().or_else(|| (!self.is_reaped()).then_some(self.id.pid));
@@ -209,31 +213,38 @@ impl Leader {
         killed
     }
 
-    fn aim(&self, signal: Signal, source: TargetSource, target: Target, group: Option<u32>) -> Aim {
+    fn request(
+        &self,
+        signal: Signal,
+        source: TargetSource,
+        target: Target,
+        group: Option<u32>,
+    ) -> KillRequest {
         let (leader, spawn_group) = (self.id.pid, Some(self.spawn_group));
-        Aim { signal, source, target, leader, spawn_group, leader_group: group }
+        KillRequest { signal, source, target, leader, spawn_group, leader_group: group }
     }
 
-    /// Whether an exited leader certainly has no descendants that a census would find. This
-    /// settles the ordinary exit without reading the process table.
-    pub(crate) fn left_nothing(&self) -> bool {
+    /// Whether an exited leader certainly has no descendants that a scan would find. This lets an
+    /// ordinary exit skip reading the process table.
+    pub(crate) fn has_no_descendants(&self) -> bool {
         let pid = self.id.pid;
         if !matches!(self.status(), Ok(Some(_))) {
             return false;
         }
-        // The topmost of any descendants would be our child by now.
+        // If any descendant remained, at least one would be our child by now.
         if let Some(adoption) = self.adoption.upgrade() {
             return adoption.has_no_orphans();
         }
-        // Its children have new parents, so only its session or group can lead to them. Asking a
-        // pid for one of those costs a small part of reading its row.
-        let tie = if self.grouping == Grouping::OwnSession { os::session_of } else { os::group_of };
-        let is_stranger = |&other: &u32| other == pid || tie(other).is_ok_and(|id| id != pid);
-        os::all_pids().is_ok_and(|pids| pids.iter().all(is_stranger))
+        // Its children have new parents, so only their session or group identifies them. `getsid`
+        // and `getpgid` cost much less than reading `/proc/PID/stat`.
+        let relation =
+            if self.grouping == Grouping::OwnSession { os::session_of } else { os::group_of };
+        let is_unrelated = |&other: &u32| other == pid || relation(other).is_ok_and(|id| id != pid);
+        os::all_pids().is_ok_and(|pids| pids.iter().all(is_unrelated))
     }
 }
 
-impl Subject for Leader {
+impl Stoppable for Leader {
     fn leader(&self) -> ProcessId {
         self.id
     }
@@ -242,14 +253,14 @@ impl Subject for Leader {
         state_of(self.status())
     }
 
-    fn census(&self) -> Census {
-        let census = Census::new(vec![self.id], self.adopter());
-        census.in_session(self.led_session()).knowing(&self.survivors.lock())
+    fn scanner(&self) -> Scanner {
+        Scanner::new(vec![self.id], self.adopter(), self.led_session())
+            .with_known(&self.survivors.lock())
     }
 
     fn has_terminal(&self) -> bool {
-        // What outlives the reap has had its hang-up, and a daemon may take another for "reload".
-        self.wiring.terminal().is_some() && !self.is_reaped()
+        // What outlives the reap has already had a `HUP`, and a daemon may take another for "reload".
+        self.stdio.terminal().is_some() && !self.is_reaped()
     }
 
     fn send(&self, to: ProcessId, signal: Signal) -> Result<Sent, SignalError> {

@@ -1,4 +1,4 @@
-//! Runs processes on a PTY or on pipes, says truthfully how they ended, and ends their whole trees.
+//! Runs processes on a PTY or on pipes, reports exactly how they ended, and ends their whole trees.
 //!
 //! Start at [`Spec`], which spawns a [`Process`]. Read that for output and the exit, write to its
 //! [`Input`], and signal or stop it through its [`Control`]. A [`Supervisor`] runs many of them,
@@ -53,7 +53,6 @@
 #![deny(missing_docs, unreachable_pub)]
 
 mod adoption;
-mod census;
 mod channel;
 mod control;
 mod errno;
@@ -67,9 +66,11 @@ mod leader;
 mod os;
 mod output;
 mod process;
-mod refusal;
+mod scanner;
 mod signal;
+mod signal_error;
 mod spec;
+mod stdio;
 mod stop;
 pub mod supervisor;
 mod table;
@@ -77,7 +78,6 @@ mod terminal;
 mod tree;
 #[cfg(feature = "serde")]
 mod wire;
-mod wiring;
 
 pub use control::{Control, ControlError};
 pub use errno::Errno;
@@ -90,8 +90,8 @@ pub use input::Input;
 pub use launch::{GateError, LaunchError, Misuse, Resource};
 pub use output::Stream;
 pub use process::{Event, Process, ProcessError};
-pub use refusal::{LeaderState, LookupStage, Sent, SignalError, Target, TargetSource};
 pub use signal::{Signal, UnknownSignal};
+pub use signal_error::{LeaderState, LookupStage, Sent, SignalError, Target, TargetSource};
 pub use spec::{Grouping, Mode, Size, Spec, Stdin};
 pub use stop::{StopOptions, StopReport, Stopping, Survivor};
 pub use supervisor::Supervisor;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::task::{Context, Poll};
 
 use crate::channel::Channel;
-use crate::wiring::Wiring;
+use crate::stdio::Stdio;
 use crate::{Errno, Event, ProcessError};
 
 /// After reading this much without a pause, we let the runtime's other tasks have a turn.
@@ -50,15 +50,16 @@ struct Source {
 }
 
 impl Output {
-    pub(crate) fn new(wiring: &Wiring) -> Self {
+    pub(crate) fn new(stdio: &Stdio) -> Self {
         let streams = [Stream::Terminal, Stream::Stdout, Stream::Stderr].into_iter();
-        let present = streams.filter(|&stream| wiring.output(stream).is_some());
+        let present = streams.filter(|&stream| stdio.output(stream).is_some());
         let open = present.map(|stream| Source { stream, allowance: None }).collect();
         Self { open, read_this_turn: 0 }
     }
 
-    /// Under a flood no read ever waits, and the reactor would never get to see the exit.
-    pub(crate) async fn give_way(&mut self) {
+    /// Yields to the runtime after much output. Otherwise no read would ever wait, and the reactor
+    /// would not see the exit.
+    pub(crate) async fn yield_if_due(&mut self) {
         if self.read_this_turn >= BYTES_PER_TURN {
             self.read_this_turn = 0;
             tokio::task::yield_now().await;
@@ -68,13 +69,13 @@ impl Output {
     /// Stays pending once every stream has ended, since that is no sign of an exit.
     pub(crate) fn poll_read(
         &mut self,
-        wiring: &Wiring,
+        stdio: &Stdio,
         cx: &mut Context<'_>,
         buffer: &mut [u8],
     ) -> Poll<Result<Event, ProcessError>> {
         let mut index = 0;
         while let Some(source) = self.open.get(index) {
-            let channel = wiring.output(source.stream);
+            let channel = stdio.output(source.stream);
             match channel.map_or(Poll::Ready(Ok(0)), |channel| channel.poll_read(cx, buffer)) {
                 Poll::Pending => index += 1,
                 Poll::Ready(Ok(0)) => drop(self.open.remove(index)),
@@ -88,11 +89,11 @@ impl Output {
     /// As [`poll_read`](Self::poll_read), but gives `None` once every stream has ended.
     pub(crate) fn poll_read_to_end(
         &mut self,
-        wiring: &Wiring,
+        stdio: &Stdio,
         cx: &mut Context<'_>,
         buffer: &mut [u8],
     ) -> Poll<Option<Result<Event, ProcessError>>> {
-        match self.poll_read(wiring, cx, buffer) {
+        match self.poll_read(stdio, cx, buffer) {
             Poll::Pending if self.open.is_empty() => Poll::Ready(None),
             read => read.map(Some),
         }
@@ -101,17 +102,17 @@ impl Output {
     /// The next piece of what was waiting when the drain began, or `None` after the last.
     pub(crate) fn drain(
         &mut self,
-        wiring: &Wiring,
+        stdio: &Stdio,
         buffer: &mut [u8],
     ) -> Option<Result<Event, ProcessError>> {
         let (index, read) = self.open.iter_mut().enumerate().find_map(|(index, source)| {
-            let read = source.drain(wiring.output(source.stream)?, buffer);
+            let read = source.drain(stdio.output(source.stream)?, buffer);
             (read != Ok(0)).then_some((index, read))
         })?;
         Some(self.deliver(index, read))
     }
 
-    /// Has the drain measure again, because more that matters has been written since.
+    /// Makes the drain measure the pending output again, because more has been written since.
     pub(crate) fn restart_drain(&mut self) {
         self.open.iter_mut().for_each(|source| source.allowance = None);
     }
@@ -137,7 +138,7 @@ impl Source {
         };
         let room = allowance.min(buffer.len());
         let len = channel.read_now(&mut buffer[..room])?;
-        // Once it has run dry, anything further is a descendant's.
+        // Once the stream has been empty, any later output is a descendant's.
         self.allowance = Some(if len < room { 0 } else { allowance - len });
         Ok(len)
     }

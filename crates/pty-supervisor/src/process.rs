@@ -17,7 +17,7 @@ use crate::output::Output;
 use crate::stop::Batch;
 use crate::{Control, Errno, Exit, Input, ProcessId, Stream, job, os};
 
-/// A process that has been started and not yet reaped. Until then its pid is no one else's.
+/// A process that has been started and not yet reaped. Until then its pid cannot be reused.
 ///
 /// **Dropping it** closes its streams and reaps it. A leader that is still running is first killed
 /// with its whole tree, at once, and a short-lived thread does the waiting. What a leader that has
@@ -31,7 +31,7 @@ pub struct Process {
 }
 
 enum Stage {
-    /// The future is kept between calls, so that a read costs no look at the leader.
+    /// The future is kept between calls, so that a read does not call `waitid`.
     Running(Pin<Box<dyn Future<Output = Result<Exit, ProcessError>> + Send + Sync>>),
     Draining(Result<Exit, ProcessError>),
     Over,
@@ -54,15 +54,11 @@ pub enum Event {
 /// A process could not be read or observed. Neither is an exit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message says what its fields mean")]
 pub enum ProcessError {
     /// One stream failed and is read no further. The others, and the exit, are still to come.
     #[error("cannot read {stream}: {errno}")]
-    Read {
-        /// Which one.
-        stream: Stream,
-        /// Why.
-        errno: Errno,
-    },
+    Read { stream: Stream, errno: Errno },
     /// The exit will never be known. `ECHILD` means that other code in this process reaped it.
     #[error("cannot observe the process: {0}")]
     Unobservable(Errno),
@@ -81,8 +77,8 @@ impl Stage {
 impl Process {
     pub(crate) fn new(control: Control, adoption: Option<Arc<Adoption>>) -> Self {
         let leader = control.leader();
-        let input = leader.wiring().input().map(|_| Input::new(Arc::clone(leader)));
-        let (output, stage) = (Output::new(leader.wiring()), Stage::running(&control));
+        let input = leader.stdio().input().map(|_| Input::new(Arc::clone(leader)));
+        let (output, stage) = (Output::new(leader.stdio()), Stage::running(&control));
         Self { control, input, output, stage, adoption }
     }
 
@@ -109,7 +105,8 @@ impl Process {
     /// Waits for output, which it puts in `buffer`, or for the exit. After the exit: `None`.
     ///
     /// The exit comes once, after the leader's last output. It does not wait for descendants that
-    /// hold the streams open: see [`next_after_exit`](Self::next_after_exit). It is held back while a stop runs, and carries that stop's report.
+    /// hold the streams open: see [`next_after_exit`](Self::next_after_exit). It is held back while
+    /// a stop runs, and carries that stop's report.
     ///
     /// Cancel-safe. While nobody calls this, a process that writes blocks on a full kernel buffer.
     ///
@@ -119,7 +116,7 @@ impl Process {
         if buffer.is_empty() {
             return Err(ProcessError::EmptyBuffer);
         }
-        self.output.give_way().await;
+        self.output.yield_if_due().await;
         poll_fn(|cx| self.poll_next(cx, buffer)).await.transpose()
     }
 
@@ -128,14 +125,14 @@ impl Process {
         cx: &mut Context<'_>,
         buffer: &mut [u8],
     ) -> Poll<Option<Result<Event, ProcessError>>> {
-        let wiring = self.control.leader().wiring();
+        let stdio = self.control.leader().stdio();
         loop {
             match &mut self.stage {
                 // The exit is looked for first, or a descendant's flood would hide it.
                 Stage::Running(exit) => match exit.as_mut().poll(cx) {
                     Poll::Ready(exit) => self.stage = Stage::Draining(exit),
                     Poll::Pending => {
-                        return self.output.poll_read(wiring, cx, buffer).map(Some);
+                        return self.output.poll_read(stdio, cx, buffer).map(Some);
                     }
                 },
                 Stage::Draining(Ok(exit)) if !self.control.last_stop_is(exit.stop.as_ref()) => {
@@ -143,7 +140,7 @@ impl Process {
                     self.stage = Stage::running(&self.control);
                 }
                 Stage::Draining(exit) => {
-                    if let Some(output) = self.output.drain(wiring, buffer) {
+                    if let Some(output) = self.output.drain(stdio, buffer) {
                         return Poll::Ready(Some(output));
                     }
                     let exited = exit.clone().map(Event::Exited);
@@ -161,7 +158,7 @@ impl Process {
         if stream == Stream::Terminal {
             job::forward_hang_up(self.control.leader());
         }
-        self.control.leader().wiring().close_output(stream);
+        self.control.leader().stdio().close_output(stream);
     }
 
     /// Waits for the exit without reading. See [`Control::wait`].
@@ -172,7 +169,7 @@ impl Process {
         self.control.wait().await
     }
 
-    /// Lists the descendants that have not been seen to end, but for the subtrees for whose roots
+    /// Lists the descendants that have not been seen to end, except the subtrees for whose roots
     /// `spare` is true. Put them in a [`Tree`](crate::Tree) to end them after the reap.
     ///
     /// With [`adopt_orphans`](crate::Spec::adopt_orphans), an exit that left nothing running is
@@ -198,7 +195,7 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         let leader = self.control.leader();
-        // If the reap fails the pid is not ours, and so neither is anything that it leads to.
+        // If the reap fails, the pid may have been reused, so nothing is killed.
         if leader.try_reap() == Ok(None) {
             let mut batch = Batch::default();
             batch.begin_by_force(Arc::<Leader>::clone(leader));
@@ -207,12 +204,10 @@ impl Drop for Process {
                 os::wait_for_exit(leader.id().pid)?;
                 leader.try_reap().map(|_| drop(adoption))
             };
-            report(
-                batch.run_without_runtime(self.control.runner(), reap),
-                "reap a dropped process",
-            );
+            let reaping = batch.run_without_runtime(self.control.runner(), reap);
+            report(reaping, "reap a dropped process");
         }
-        leader.wiring().close();
+        leader.stdio().close();
     }
 }
 

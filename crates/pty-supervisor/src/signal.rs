@@ -17,11 +17,8 @@ use crate::os;
 /// assert_eq!(Signal::KILL.to_string(), "SIGKILL");
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-#[cfg_attr(
-    feature = "schemars",
-    derive(schemars::JsonSchema),
-    schemars(with = "crate::wire::Named")
-)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", schemars(with = "crate::wire::Named"))]
 pub struct Signal(i32);
 
 impl Signal {
@@ -31,11 +28,11 @@ impl Signal {
     pub const INT: Self = Self(libc::SIGINT);
     /// What Ctrl-\ sends.
     pub const QUIT: Self = Self(libc::SIGQUIT);
-    /// Ends a process, which cannot object.
+    /// Ends a process. It cannot be caught.
     pub const KILL: Self = Self(libc::SIGKILL);
     /// Asks a process to end.
     pub const TERM: Self = Self(libc::SIGTERM);
-    /// Suspends a process, which cannot object.
+    /// Suspends a process. It cannot be caught.
     pub const STOP: Self = Self(libc::SIGSTOP);
     /// Resumes a suspended process.
     pub const CONT: Self = Self(libc::SIGCONT);

@@ -91,8 +91,8 @@ pub enum Grouping {
     OwnSession,
     /// It leads a new group in the caller's session.
     OwnGroup,
-    /// It stays in the caller's group. Signals then go to it alone, and a descendant is known
-    /// only for as long as a line of parents leads to it.
+    /// It stays in the caller's group. Signals then go to it alone, and a descendant is found only
+    /// while its chain of parents is intact.
     CallersGroup,
 }
 
@@ -205,7 +205,7 @@ impl Spec {
     /// # Panics
     /// In a Tokio runtime that was built without IO.
     pub fn spawn(&self, runner: &Runner) -> Result<Process, LaunchError> {
-        launch::hold(self, runner, Gate::Ours)?.release()
+        launch::hold(self, runner, Gate::Internal)?.release()
     }
 
     /// Starts the process, but runs its program only once `gate` has returned `Ok`.
@@ -225,7 +225,7 @@ impl Spec {
         runner: &Runner,
         gate: impl FnOnce(u32) -> Result<(), E>,
     ) -> Result<Process, GateError<E>> {
-        let held = launch::hold(self, runner, Gate::Callers)?;
+        let held = launch::hold(self, runner, Gate::Caller)?;
         gate(held.pid()).map_err(GateError::Refused)?;
         Ok(held.release()?)
     }

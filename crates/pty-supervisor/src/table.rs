@@ -1,4 +1,4 @@
-//! The machine's processes, indexed by what ties one to another.
+//! The process table, indexed by parent, group and session.
 
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
@@ -9,11 +9,11 @@ use crate::{Errno, ProcessId};
 /// How often the table is listed again in pursuit of a process that forks and exits in a loop.
 const MAX_LISTINGS: usize = 16;
 
-/// One reading of the table, made when it is first needed. Many trees can be counted from it.
+/// The process table, read when it is first needed. Many trees can be scanned from one reading.
 #[derive(Debug, Default)]
-pub(crate) struct Reading(OnceCell<Result<Table, Errno>>);
+pub(crate) struct LazyTable(OnceCell<Result<Table, Errno>>);
 
-impl Reading {
+impl LazyTable {
     pub(crate) fn table(&self) -> Result<&Table, Errno> {
         self.0.get_or_init(Table::read).as_ref().map_err(|&errno| errno)
     }
@@ -21,7 +21,7 @@ impl Reading {
 
 /// What one process has in common with others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Tie {
+pub(crate) enum Relation {
     Parent(u32),
     Group(u32),
     Session(u32),
@@ -31,8 +31,8 @@ pub(crate) enum Tie {
 #[derive(Debug, Default)]
 pub(crate) struct Table {
     rows: HashMap<u32, ProcessInfo>,
-    ties: HashMap<Tie, Vec<u32>>,
-    /// Processes that are closed to us, as a setuid one can be.
+    relations: HashMap<Relation, Vec<u32>>,
+    /// Processes whose entry we may not read, as with a setuid one.
     unreadable: HashMap<u32, Errno>,
     /// Such a process still shows its session.
     unreadable_in_session: HashMap<u32, Vec<u32>>,
@@ -89,14 +89,8 @@ impl Table {
                 if self.unreadable.contains_key(&pid) && !self.rows.contains_key(&pid) {
                     let (group, session) = (os::group_of(pid), os::session_of(pid));
                     let (group, session) = (group.unwrap_or(0), session.unwrap_or(0));
-                    self.insert(ProcessInfo {
-                        pid,
-                        parent,
-                        group,
-                        session,
-                        hidden: true,
-                        ..ProcessInfo::default()
-                    });
+                    let hidden = ProcessInfo { hidden: true, ..ProcessInfo::default() };
+                    self.insert(ProcessInfo { pid, parent, group, session, ..hidden });
                 }
             }
         }
@@ -104,8 +98,12 @@ impl Table {
     }
 
     pub(crate) fn insert(&mut self, row: ProcessInfo) {
-        for tie in [Tie::Parent(row.parent), Tie::Group(row.group), Tie::Session(row.session)] {
-            self.ties.entry(tie).or_default().push(row.pid);
+        for relation in [
+            Relation::Parent(row.parent),
+            Relation::Group(row.group),
+            Relation::Session(row.session),
+        ] {
+            self.relations.entry(relation).or_default().push(row.pid);
         }
         self.unsettled |= row.ended;
         self.rows.insert(row.pid, row);
@@ -127,7 +125,7 @@ impl Table {
     }
 
     /// Whether processes may be hidden that not even their parents' lists of children would show.
-    pub(crate) fn is_blind(&self) -> bool {
+    pub(crate) fn may_miss_processes(&self) -> bool {
         self.is_partial && !os::lists_children()
     }
 
@@ -135,8 +133,8 @@ impl Table {
         self.rows.get(&pid).map_or(self.unreadable.contains_key(&pid), |row| !row.ended)
     }
 
-    pub(crate) fn tied(&self, tie: Tie) -> impl Iterator<Item = &ProcessInfo> {
-        self.ties.get(&tie).into_iter().flatten().filter_map(|pid| self.rows.get(pid))
+    pub(crate) fn related(&self, relation: Relation) -> impl Iterator<Item = &ProcessInfo> {
+        self.relations.get(&relation).into_iter().flatten().filter_map(|pid| self.rows.get(pid))
     }
 
     pub(crate) fn why_unreadable(&self, pid: u32) -> Option<Errno> {

@@ -1,7 +1,7 @@
-//! The serialized forms of the types whose fields are not fit to show as they are.
+//! The serialized forms of types that are not stored field by field.
 
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitStatus;
 
 use serde::de::Error as _;
@@ -137,16 +137,8 @@ impl From<LeaderState> for crate::LeaderState {
 }
 
 /// A path in an error is for people to read, and must never keep the error from being sent.
-pub(crate) mod lossy {
-    use super::*;
-
-    pub(crate) fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-        path.to_string_lossy().serialize(serializer)
-    }
-
-    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
-        PathBuf::deserialize(from)
-    }
+pub(crate) fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    path.to_string_lossy().serialize(serializer)
 }
 
 pub(crate) mod lossy_option {

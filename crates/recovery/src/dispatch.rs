@@ -81,7 +81,7 @@ pub struct Abandonment {
     pub reason: Option<String>,
 }
 
-/// A worker that a coordinator is answerable for. Its serde form is what a ledger stores.
+/// A worker that a coordinator is responsible for. Its serde form is what a ledger stores.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dispatch {
     id: WorkerId,
@@ -110,7 +110,7 @@ impl Dispatch {
         &self.id
     }
 
-    /// The only host that can speak for it.
+    /// The host that it was sent to. No other host's answer counts.
     pub fn host(&self) -> &HostRef {
         &self.host
     }
@@ -223,12 +223,12 @@ impl Dispatch {
         self.receipt.is_some() || !self.due
     }
 
-    /// What the evidence makes of it. Here and below, `None` means no change.
-    pub(crate) fn given(&self, evidence: &Evidence, now: Timestamp) -> Option<Self> {
+    /// The next revision, given that evidence. Here and below, `None` means no change.
+    pub(crate) fn with_evidence(&self, evidence: &Evidence, now: Timestamp) -> Option<Self> {
         use {Evidence::*, State::*};
         self.revised(|next| match (self.state, evidence) {
-            (Starting, Began) => (next.state, next.confirmed) = (Running, true),
-            (Running | Stopping | Abandoned, Began) => next.confirmed = true,
+            (Starting, Started) => (next.state, next.confirmed) = (Running, true),
+            (Running | Stopping | Abandoned, Started) => next.confirmed = true,
             // The host alone knows whether a stop reached the worker before it ended.
             (Starting | Running | Stopping, Ended(receipt)) => {
                 next.state = if receipt.stop_requested() { Stopped } else { Exited };
@@ -237,13 +237,13 @@ impl Dispatch {
             (Starting | Running | Stopping, NeverStarted) => {
                 (next.state, next.settled_at, next.due) = (NotStarted, Some(now), false);
             }
-            // The operator's word stands, but the receipt is copied before its pin is released.
+            // It stays abandoned, but the receipt is copied before its pin is released.
             (Abandoned, Ended(receipt)) => {
                 next.receipt.get_or_insert_with(|| receipt.clone());
             }
             (Abandoned, NeverStarted) => next.due = false,
-            (Starting | Running | Stopping | Abandoned, Lacking(_)) => {}
-            (Exited | Stopped | NotStarted, Began | Ended(_) | NeverStarted | Lacking(_)) => {}
+            (Starting | Running | Stopping | Abandoned, Missing(_)) => {}
+            (Exited | Stopped | NotStarted, Started | Ended(_) | NeverStarted | Missing(_)) => {}
         })
     }
 

@@ -1,4 +1,4 @@
-//! The port to the hosts.
+//! The traits through which a coordinator reaches its hosts.
 
 use std::fmt;
 use std::sync::Arc;
@@ -51,13 +51,13 @@ text! {
 pub struct HostRef {
     /// Where to look for it.
     pub name: HostName,
-    /// How to know it.
+    /// The identity that it must have.
     pub identity: HostIdentity,
 }
 
 /// The hosts that one coordinator can reach.
 pub trait Routes: Send + Sync {
-    /// The way to the host of that name, if there is one. It need not be connected yet.
+    /// The route to the host of that name, if there is one. It need not be connected yet.
     ///
     /// `sought` is the identity that is wanted there. It is checked before and after each batch of
     /// questions, which cannot catch a route that strays and comes back in between. So a route that
@@ -73,13 +73,13 @@ pub trait Routes: Send + Sync {
     }
 }
 
-/// The way to one host. No method needs a time limit of its own.
+/// A route to one host. No method needs a timeout of its own.
 #[async_trait]
 pub trait Route: ExitSource<Error = Failure> {
-    /// Who answers here now.
+    /// The identity of the host that this route reaches now.
     async fn identity(&self) -> Result<HostIdentity, Failure>;
 
-    /// Ends that very incarnation, politely for the length of `grace`. Success is no proof of an exit.
+    /// Stops exactly that incarnation, killing it after `grace`. Success is no proof of an exit.
     async fn stop(&self, id: &WorkerId, grace: Duration) -> Result<(), Failure>;
 
     /// Deletes what a worker wrote, after its receipt was consumed. It may be asked twice.

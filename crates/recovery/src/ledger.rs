@@ -1,4 +1,4 @@
-//! The port to storage. A ledger keeps rows and compares revisions, and decides nothing.
+//! The storage trait. A ledger keeps rows and compares revisions, and decides nothing.
 
 use std::error::Error;
 use std::fmt;
@@ -14,7 +14,7 @@ use crate::{Dispatch, HostName, HostRef};
 /// A write is durable when it returns. After an error it may or may not have been made.
 #[async_trait]
 pub trait Ledger: Send + Sync {
-    /// Adds a dispatch, unless another holds its [key](Dispatch::held_key). Says whether it did.
+    /// Adds a dispatch, unless another holds its [key](Dispatch::held_key). Returns whether it did.
     async fn insert(&self, dispatch: &Dispatch) -> Result<bool, LedgerError>;
 
     /// Stores each dispatch whose [revision](Dispatch::revision) is one past the stored one, and
@@ -89,10 +89,10 @@ impl fmt::Display for LedgerFault {
 impl LedgerError {
     /// That fault, with the text of its cause. The text must hold no secret.
     pub fn new(fault: LedgerFault, cause: &(dyn Error + 'static)) -> Self {
-        Self::saying(fault, describe(cause).to_string())
+        Self::with_detail(fault, describe(cause).to_string())
     }
 
-    pub(crate) fn saying(fault: LedgerFault, detail: impl Into<String>) -> Self {
+    pub(crate) fn with_detail(fault: LedgerFault, detail: impl Into<String>) -> Self {
         Self { fault, detail: detail.into() }
     }
 

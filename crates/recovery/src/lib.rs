@@ -1,4 +1,4 @@
-//! A ledger of the workers that an orchestrator is answerable for, settled only on proof.
+//! A ledger of the workers that an orchestrator is responsible for, settled only on proof.
 //!
 //! Start at [`Coordinator`]. It [dispatches](Coordinator::dispatch) a worker by writing it down
 //! first. After any crash, a [sweep](Coordinator::sweep) adopts each worker that lives, settles each
@@ -16,7 +16,7 @@
 //! }
 //! ```
 //!
-//! | Port | Stands for | Provided |
+//! | Trait | Stands for | Provided |
 //! |---|---|---|
 //! | [`Routes`], [`Route`] | the hosts | by you; `examples/orchestrator.rs` has one |
 //! | [`Ledger`] | storage | by `Database`, with the features `sqlite` (default) and `postgres` |
@@ -27,7 +27,7 @@
 //!   (`a_crash_at_any_step_of_a_dispatch_loses_and_repeats_nothing`).
 //! - Absence, another run's exit and a lost link settle nothing (`absence_settles_nothing`,
 //!   `another_runs_exit_settles_nothing`, `a_transport_error_settles_nothing`).
-//! - Only the host that a worker was sent to speaks for it (`another_host_is_never_asked_instead`).
+//! - Only the host that a worker was sent to can settle it (`another_host_is_never_asked_instead`).
 //! - A receipt is consumed only after its settlement is durable (`a_failed_commit_keeps_the_receipt`).
 //! - A view is never left bound to a name's next holder
 //!   (`a_binding_to_a_successor_is_rolled_back_and_settles_nothing`).

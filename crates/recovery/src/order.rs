@@ -36,15 +36,8 @@ impl Order {
 
     /// A worker of that name, on that host.
     pub fn new(host: HostName, name: Name) -> Self {
-        Self {
-            host,
-            name,
-            key: None,
-            former_request: None,
-            labels: BTreeMap::new(),
-            directory: None,
-            discards_output: false,
-        }
+        let (key, former_request, labels, directory) = Default::default();
+        Self { host, name, key, former_request, labels, directory, discards_output: false }
     }
 
     /// Makes the dispatch safe to retry: a later order with this key gets the first one's worker.
@@ -55,8 +48,8 @@ impl Order {
         Self { key: Some(Key { text: key.into(), request: sha256(request) }), ..self }
     }
 
-    /// Gives the request in an earlier encoding too, so that a [key](Self::key) which was stored with
-    /// that one still knows its retry.
+    /// Adds an earlier encoding of the request, so that a [key](Self::key) stored with it still
+    /// matches.
     pub fn formerly(self, request: &[u8]) -> Self {
         Self { former_request: Some(sha256(request)), ..self }
     }

@@ -22,9 +22,9 @@ impl Swept {
     pub(crate) fn new(stored: Dispatch, evidence: Evidence) -> Self {
         let outcome = match evidence {
             _ if stored.state().is_settled() => Outcome::Settled,
-            Evidence::Lacking(why) => Outcome::Deferred(why),
-            Evidence::Began if stored.state().is_open() => Outcome::Adopted,
-            Evidence::Began | Evidence::Ended(_) | Evidence::NeverStarted => {
+            Evidence::Missing(why) => Outcome::Deferred(why),
+            Evidence::Started if stored.state().is_open() => Outcome::Adopted,
+            Evidence::Started | Evidence::Ended(_) | Evidence::NeverStarted => {
                 Outcome::Deferred(Deferral::Abandoned)
             }
         };

@@ -7,22 +7,22 @@ use crate::{Deferral, Dispatch};
 #[derive(Debug, Clone)]
 pub(crate) enum Evidence {
     /// It started, and was not seen to have ended.
-    Began,
+    Started,
     Ended(Receipt),
     NeverStarted,
-    Lacking(Deferral),
+    Missing(Deferral),
 }
 
 impl Evidence {
     pub(crate) fn of_verdict(dispatch: &Dispatch, answer: Result<Verdict, Deferral>) -> Self {
         match answer {
-            Ok(Verdict::Live { .. }) => Self::Began,
+            Ok(Verdict::Live { .. }) => Self::Started,
             Ok(Verdict::Exited(receipt)) if receipt.exit().of() == dispatch.incarnation() => {
                 Self::Ended(receipt)
             }
-            Ok(Verdict::Exited(_)) => Self::Lacking(Deferral::OtherWorker),
-            Ok(Verdict::Unverifiable(reason)) => Self::Lacking(Deferral::Unverifiable(reason)),
-            Err(silence) => Self::Lacking(silence),
+            Ok(Verdict::Exited(_)) => Self::Missing(Deferral::OtherWorker),
+            Ok(Verdict::Unverifiable(reason)) => Self::Missing(Deferral::Unverifiable(reason)),
+            Err(why) => Self::Missing(why),
         }
     }
 
@@ -30,8 +30,8 @@ impl Evidence {
         match answer {
             Ok(Seal::Started(verdict)) => Self::of_verdict(dispatch, Ok(verdict)),
             Ok(Seal::Forbidden) => Self::NeverStarted,
-            Ok(Seal::Unprovable) => Self::Lacking(Deferral::StartUnprovable),
-            Err(silence) => Self::Lacking(silence),
+            Ok(Seal::Unprovable) => Self::Missing(Deferral::StartUnprovable),
+            Err(why) => Self::Missing(why),
         }
     }
 }

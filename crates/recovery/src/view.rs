@@ -1,4 +1,4 @@
-//! The port to what the caller shows of its workers.
+//! The trait for the caller's own display of its workers.
 
 use async_trait::async_trait;
 use exeunt_detached::Failure;
@@ -19,7 +19,7 @@ use crate::Dispatch;
 /// | nothing | nothing |
 ///
 /// A crash or a race can repeat any call, so a repeat must be harmless. Calls for different dispatches
-/// overlap. A failure, or a silence past the coordinator's patience, defers that one dispatch.
+/// overlap. A failure, or a silence past the coordinator's timeout, defers that one dispatch.
 ///
 /// ```
 /// use std::collections::HashMap;

@@ -33,6 +33,7 @@ pub mod fs;
 pub mod process;
 #[cfg(feature = "record")]
 pub mod record;
+mod text;
 #[cfg(feature = "time")]
 pub mod time;
 #[cfg(feature = "watch")]

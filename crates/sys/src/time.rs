@@ -95,19 +95,7 @@ impl fmt::Display for Timestamp {
     }
 }
 
-impl TryFrom<String> for Timestamp {
-    type Error = humantime::TimestampError;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse()
-    }
-}
-
-impl From<Timestamp> for String {
-    fn from(time: Timestamp) -> Self {
-        time.to_string()
-    }
-}
+crate::string_conversions!(Timestamp);
 
 /// The time since boot, sleep included. Setting the wall clock does not change it.
 pub fn uptime() -> Duration {

@@ -3,23 +3,23 @@
 use std::sync::Arc;
 use std::{fmt, process};
 
-use exeunt_detached::{blocking, describe, ignore, report};
+use exeunt_detached::{describe, ignore, report};
 use exeunt_sys::failpoint::reach;
 use exeunt_sys::fs::DirLock;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::turns::Turns;
-use super::{Attempt, Drive, Goal, Lease, Tenure};
+use super::{Attempt, Drive, Goal, LockToken, TurnLock};
 use crate::journal::Writer;
-use crate::pool::{OffThread, on_disk};
+use crate::off_thread::{OffThread, on_disk};
 use crate::store::Task;
 use crate::store::task::{ATTACH_LOCK, HOLDER, JOURNAL};
-use crate::wait::Display;
+use crate::wait::{Display, show_all};
 use crate::watch::{Watch, Watcher};
 use crate::{Assignment, Entry, Error, Event, Holder, Outcome, Tasks};
 
-/// The record of the last error that left the task resumable, as its journal has it.
+/// The file with the last error that left the task resumable, as the journal shows it.
 pub(super) const LAST_ERROR: &str = "last-error";
 
 /// How an attach's events reach the wait that made it.
@@ -39,7 +39,7 @@ pub(crate) struct Attachment {
     display: tokio::sync::Mutex<Option<Display>>,
     asked: Arc<Notify>,
     _lock: Arc<DirLock>,
-    _lease: Lease,
+    _token: LockToken,
 }
 
 impl Attachment {
@@ -48,7 +48,7 @@ impl Attachment {
         task: Arc<Task>,
         Listeners { display, asked }: Listeners,
         lock: Arc<DirLock>,
-        lease: Lease,
+        token: LockToken,
     ) -> OffThread<Self> {
         OffThread::new(Self {
             journal: Mutex::new(Writer::Unopened(task.dir.join(JOURNAL))),
@@ -57,7 +57,7 @@ impl Attachment {
             watcher: tasks.watcher.clone(),
             asked,
             _lock: lock,
-            _lease: lease,
+            _token: token,
         })
     }
 }
@@ -80,26 +80,20 @@ impl OffThread<Attachment> {
             Ok(entries)
         });
         let entries = report(append.await, "journal an event");
-        // A job of its own, so that a display which blocks cannot keep the lock past a timeout.
-        if let Some((entries, show)) = entries.zip(display.clone()) {
-            let shown =
-                blocking("show an event", move || entries.iter().try_for_each(&*show)).await;
-            match report(shown, "show an event") {
-                Some(Ok(())) => return,
-                Some(closed) => ignore(closed, "a task goes on without its display"),
-                None => {}
-            }
+        if let Some((entries, show)) = entries.zip(display.clone())
+            && !show_all(show, entries).await
+        {
             *display = None;
         }
     }
 }
 
-/// What came of trying the locks.
-enum Entrance {
+/// The result of trying the attach lock and the conversation's lock.
+enum Acquired {
     Refused(Attempt),
-    Turns(OffThread<Attachment>, OffThread<Tenure>),
+    Turns(OffThread<Attachment>, OffThread<TurnLock>),
     /// The outcome is saved. Settling needs no conversation, so one that is busy cannot delay it.
-    Settling(OffThread<Attachment>, Option<OffThread<Tenure>>, Outcome),
+    Settling(OffThread<Attachment>, Option<OffThread<TurnLock>>, Outcome),
 }
 
 impl Drive {
@@ -109,21 +103,23 @@ impl Drive {
         goal: Goal,
         watch: &OffThread<Watch>,
     ) -> Result<Attempt, Error> {
-        let (attachment, tenure, saved) = match self.enter(task, goal).await? {
-            Entrance::Refused(attempt) => return Ok(attempt),
-            Entrance::Turns(attachment, tenure) => (attachment, Some(tenure), None),
-            Entrance::Settling(attachment, tenure, saved) => (attachment, tenure, Some(saved)),
+        let (attachment, turn_lock, saved) = match self.acquire(task, goal).await? {
+            Acquired::Refused(attempt) => return Ok(attempt),
+            Acquired::Turns(attachment, turn_lock) => (attachment, Some(turn_lock), None),
+            Acquired::Settling(attachment, turn_lock, saved) => {
+                (attachment, turn_lock, Some(saved))
+            }
         };
-        self.follower.hand_over(task.id).await;
+        self.follower.catch_up(task.id).await;
         attachment.emit(Event::Attached { pid: process::id() }).await;
-        let executed = self.execute(&attachment, tenure, saved, goal, watch).await;
+        let executed = self.execute(&attachment, turn_lock, saved, goal, watch).await;
         if let Err(error) = &executed {
             // The caller gets the error itself, but may be in the background with nobody to tell.
             *attachment.display.lock().await = None;
             let text = describe(error).to_string();
             let record = text.clone();
             let recorded =
-                attachment.with(move |at| at.task.dir.write_lightly(LAST_ERROR, &record));
+                attachment.with(move |at| at.task.dir.write_unsynced(LAST_ERROR, &record));
             ignore(recorded.await, "a waiter then shows the notice as well as the error");
             attachment.emit(Event::Notice { text }).await;
         }
@@ -133,19 +129,19 @@ impl Drive {
     async fn execute(
         &self,
         attachment: &OffThread<Attachment>,
-        tenure: Option<OffThread<Tenure>>,
+        turn_lock: Option<OffThread<TurnLock>>,
         saved: Option<Outcome>,
         goal: Goal,
         watch: &OffThread<Watch>,
     ) -> Result<Attempt, Error> {
-        let assignment = Assignment::new(&self.tasks, attachment, tenure.as_ref());
-        let completion = match (saved, &tenure) {
-            (None, Some(tenure)) => {
-                match Turns::run(self, attachment, tenure, &assignment, goal, watch).await {
+        let assignment = Assignment::new(&self.tasks, attachment, turn_lock.as_ref());
+        let completion = match (saved, &turn_lock) {
+            (None, Some(turn_lock)) => {
+                match Turns::run(self, attachment, turn_lock, &assignment, goal, watch).await {
                     Err(error) if assignment.is_cancelled().await? => {
-                        // Whatever keeps its turn from being read does not hold up a cancel.
+                        // An unreadable turn must not block a cancel.
                         ignore::<(), _>(Err(error), "the turn of a cancelled task is not needed");
-                        attachment.with(|at| at.task.saved_or_doomed(false)).await?
+                        attachment.with(|at| at.task.pending_outcome(false)).await?
                     }
                     ended => ended?,
                 }
@@ -153,50 +149,50 @@ impl Drive {
             (saved, _) => saved,
         };
         let Some(completion) = completion else {
-            return Ok(if self.departure.is_leaving() {
-                Attempt::GaveWay
-            } else {
-                Attempt::Reached
-            });
+            let is_cut_short = self.drain.is_draining();
+            return Ok(if is_cut_short { Attempt::Yielded } else { Attempt::Reached });
         };
 
         self.tasks.release_turn_notes(attachment, &assignment).await?;
-        // Before the children, since one may be waiting to continue this very conversation.
-        self.tasks.clean_up(&assignment, tenure).await?;
+        // Before the children, since one may be waiting to continue exactly this conversation.
+        self.tasks.clean_up(&assignment, turn_lock).await?;
         self.settle(attachment, &assignment, completion, watch).await.map(|()| Attempt::Reached)
     }
 
-    async fn enter(&self, task: &Arc<Task>, goal: Goal) -> Result<Entrance, Error> {
-        let lease = self.lease.clone();
+    async fn acquire(&self, task: &Arc<Task>, goal: Goal) -> Result<Acquired, Error> {
+        let token = self.token.clone();
         let display = self.follower.display().filter(|_| task.id == self.asked);
-        let listeners = Listeners { display, asked: self.question_posed.clone() };
+        let listeners = Listeners { display, asked: self.question_asked.clone() };
         let (tasks, task) = (self.tasks.clone(), task.clone());
         on_disk(move || {
             reach("task-lock").map_err(Error::cannot("lock", &task.dir.join(ATTACH_LOCK)))?;
             let Some(lock) = task.dir.try_lock(ATTACH_LOCK)? else {
-                return Ok(Entrance::Refused(Attempt::Beaten));
+                return Ok(Acquired::Refused(Attempt::LostRace));
             };
-            // Another may have attached, done the work and let go since our look.
+            // Another process may have attached, finished and released the lock since our check.
             if goal.is_reached(&task)? {
-                return Ok(Entrance::Refused(Attempt::Reached));
+                return Ok(Acquired::Refused(Attempt::Reached));
             }
-            let tenure = Tenure::try_take(&task, lease.clone())?;
-            let saved = task.saved_or_doomed(tenure.is_some())?;
+            let turn_lock = TurnLock::try_take(&task, token.clone())?;
+            let saved = task.pending_outcome(turn_lock.is_some())?;
             let attachment = || {
-                report(task.dir.write_lightly(HOLDER, &fingerprint()), "record who is attached");
-                Attachment::new(&tasks, task.clone(), listeners, lock.into(), lease)
+                report(
+                    task.dir.write_unsynced(HOLDER, &current_holder()),
+                    "record who is attached",
+                );
+                Attachment::new(&tasks, task.clone(), listeners, lock.into(), token)
             };
-            Ok(match (saved, tenure.map(OffThread::new)) {
-                (Some(saved), tenure) => Entrance::Settling(attachment(), tenure, saved),
-                (None, Some(tenure)) => Entrance::Turns(attachment(), tenure),
-                (None, None) => Entrance::Refused(Attempt::GaveWay),
+            Ok(match (saved, turn_lock.map(OffThread::new)) {
+                (Some(saved), turn_lock) => Acquired::Settling(attachment(), turn_lock, saved),
+                (None, Some(turn_lock)) => Acquired::Turns(attachment(), turn_lock),
+                (None, None) => Acquired::Refused(Attempt::Yielded),
             })
         })
         .await
     }
 }
 
-fn fingerprint() -> Holder {
+fn current_holder() -> Holder {
     let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
     Holder { pid: process::id(), machine, since: crate::time::now() }
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::{Attempt, Drive, Goal, Prospect};
+use super::{Attempt, Availability, Drive, Goal};
 use crate::limits::{BACKGROUND_STARTS, POLL};
-use crate::pool::OffThread;
+use crate::off_thread::OffThread;
 use crate::store::Task;
 use crate::watch::Watch;
 use crate::{Background, Error};
@@ -17,13 +17,13 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How many background executors in a row have ended with the task no further.
 #[derive(Debug, Default)]
-pub(super) struct Losses {
+pub(super) struct LostExecutors {
     count: u32,
     turns: u32,
 }
 
 impl Drive {
-    /// Who should run the task's turns instead of us, because our leaving would cost one.
+    /// The background that should run the task's turns, if ending this wait would lose a turn.
     pub(super) fn background_for(&self, task: &Task) -> Option<&dyn Background> {
         let executor = self.tasks.executor(&task.spec.plan.executor).ok()?;
         let background = self.tasks.background.as_deref()?;
@@ -37,12 +37,12 @@ impl Drive {
         task: &Arc<Task>,
         goal: Goal,
         watch: &OffThread<Watch>,
-        losses: &mut Losses,
+        losses: &mut LostExecutors,
     ) -> Result<Attempt, Error> {
-        // Its end is waited for, so that the caller finds no lock held and nothing running.
+        // Wait for the executor to exit, so that the caller finds no lock held and nothing running.
         let overdue = async {
             sleep(POLL).await;
-            while !matches!(self.look(task, goal).await?, Prospect::Reached) {
+            while !matches!(self.availability(task, goal).await?, Availability::Reached) {
                 watch.changed().await;
             }
             sleep(EXIT_TIMEOUT).await;
@@ -52,7 +52,7 @@ impl Drive {
             reached = overdue => return reached,
             driven = background.drive(task.id, goal.message()) => driven,
         };
-        if let Prospect::Reached = self.look(task, goal).await? {
+        if let Availability::Reached = self.availability(task, goal).await? {
             return Ok(Attempt::Reached);
         }
         if let Err(cause) = driven {
@@ -63,12 +63,15 @@ impl Drive {
         }
 
         let turns = self.tasks.on_task(task.id, |task| Ok(task.queue()?.turns)).await?;
-        *losses = Losses { count: if turns == losses.turns { losses.count + 1 } else { 1 }, turns };
+        *losses = LostExecutors {
+            count: if turns == losses.turns { losses.count + 1 } else { 1 },
+            turns,
+        };
         if losses.count >= BACKGROUND_STARTS {
             let cause =
                 format!("its background executor was lost {BACKGROUND_STARTS} times in a row");
             return Err(Error::lack(task.id, cause));
         }
-        Ok(Attempt::GaveWay)
+        Ok(Attempt::Yielded)
     }
 }

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use exeunt_detached::{blocking, ignore, report};
+use exeunt_detached::{ignore, report};
 use tokio::sync::{Mutex, Notify, watch};
 
 use super::Goal;
 use super::attachment::LAST_ERROR;
 use crate::store::Task;
 use crate::store::task::JOURNAL;
-use crate::wait::Display;
+use crate::wait::{Display, show_all};
 use crate::{Cursor, Entry, Error, Event, Journal, Question, TaskId, Tasks};
 
 /// The most entries that are shown in one job.
@@ -19,14 +19,14 @@ const BATCH: usize = 256;
 /// How long to wait for the event that follows a commit or a question. Its writer may have died.
 const EVENT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// What a wait shows of the task asked about, whenever it does not execute that itself.
+/// Shows the root task's journal while another process executes it.
 pub(super) struct Follower {
     tasks: Tasks,
     id: TaskId,
     goal: Goal,
     display: Option<Display>,
     state: Mutex<State>,
-    /// The number of the last question that was shown. It is the greatest once nothing more will be.
+    /// The number of the last question that was shown, or `u32::MAX` once the display is closed.
     questions_shown: watch::Sender<u32>,
 }
 
@@ -35,7 +35,7 @@ struct State {
     display: Option<Display>,
     /// Absent until it is needed, and again once this wait has attached.
     journal: Option<Journal>,
-    /// The turn whose reply is the goal has been shown to begin.
+    /// The start of the turn that answers the awaited message has been shown.
     in_last_turn: bool,
 }
 
@@ -65,7 +65,7 @@ impl Follower {
         self.display.clone()
     }
 
-    /// Follows the journal for as long as `work` takes, if `id` is the task asked about.
+    /// Follows the journal while `work` runs, if `id` is the root task.
     pub(super) async fn during<T>(&self, id: TaskId, work: impl Future<Output = T>) -> T {
         if id != self.id {
             return work.await;
@@ -80,13 +80,14 @@ impl Follower {
             done.notify_one();
             result
         };
-        // Joined, because a show that was dropped would go on beside the next.
+        // Joined and not selected, because a dropped display job would keep running beside the next
+        // one.
         let follow = async { while self.show_next(&mut state, done.notified()).await {} };
         tokio::join!(biased; work, follow).0
     }
 
-    /// Shows what earlier executors wrote. This wait has attached, and shows its own events itself.
-    pub(super) async fn hand_over(&self, id: TaskId) {
+    /// Shows what earlier executors wrote, and stops following: this wait now executes the task itself.
+    pub(super) async fn catch_up(&self, id: TaskId) {
         if id == self.id {
             let mut state = self.state.lock().await;
             while self.show_written(&mut state, None).await {}
@@ -94,7 +95,8 @@ impl Follower {
         }
     }
 
-    /// Shows the rest. A reply exists just before the journal says that its turn has ended.
+    /// Shows the remaining entries. A turn's end is journalled just after its reply, so that is
+    /// awaited.
     pub(super) async fn finish(&self, is_reached: bool) {
         let mut state = self.state.lock().await;
         while self.show_written(&mut state, None).await {}
@@ -105,7 +107,7 @@ impl Follower {
     }
 
     /// Returns once all that led up to the question has been shown.
-    pub(super) async fn reach(&self, question: &Question) {
+    pub(super) async fn wait_until_shown(&self, question: &Question) {
         if question.task == self.id {
             let mut shown = self.questions_shown.subscribe();
             let shown = shown.wait_for(|&shown| shown >= question.id.0);
@@ -140,7 +142,7 @@ impl Follower {
         self.tasks.journal(self.id, turn_start.unwrap_or(end)).await
     }
 
-    /// Waits for entries and shows them, unless `stop` comes first. Says whether more may follow.
+    /// Waits for entries and shows them, unless `stop` comes first. Returns whether more may follow.
     async fn show_next(&self, state: &mut State, stop: impl Future<Output = ()>) -> bool {
         let Some(journal) = &mut state.journal else { return false };
         let next = tokio::select! {
@@ -154,7 +156,7 @@ impl Follower {
         }
     }
 
-    /// Shows a batch of what has been written. Says whether there was any.
+    /// Shows a batch of what has been written. Returns whether there was any.
     async fn show_written(&self, state: &mut State, first: Option<Entry>) -> bool {
         let batch = self.read(state, first).await;
         let (Some(batch), Some(show)) = (self.or_close(state, batch), state.display.clone()) else {
@@ -166,14 +168,11 @@ impl Follower {
                 state.in_last_turn = self.goal == Goal::Reply(message);
             }
         }
-        let shown = blocking("show an event", move || batch.iter().try_for_each(&*show)).await;
-        match report(shown, "show an event") {
-            Some(Ok(())) if !is_last => return true,
-            Some(closed) => ignore(closed, "a wait goes on without its display"),
-            None => {}
+        let is_open = show_all(show, batch).await && !is_last;
+        if !is_open {
+            self.close(state);
         }
-        self.close(state);
-        false
+        is_open
     }
 
     async fn read(&self, state: &mut State, mut first: Option<Entry>) -> Result<Vec<Entry>, Error> {
@@ -199,10 +198,10 @@ impl Follower {
         }
     }
 
-    /// The wait gives such an error itself, so showing it too would say it twice.
+    /// Whether the entry is the executor's error, which the wait returns and so must not also show.
     async fn is_executors_error(&self, entry: &Entry) -> Result<bool, Error> {
         let Event::Notice { text } = &entry.event else { return Ok(false) };
-        let read = |task: &Arc<Task>| Ok(task.light::<String>(LAST_ERROR));
+        let read = |task: &Arc<Task>| Ok(task.read_unsynced::<String>(LAST_ERROR));
         Ok(self.tasks.on_task(self.id, read).await?.as_ref() == Some(text))
     }
 

@@ -1,10 +1,10 @@
-//! The locks that let one task at a time add turns to a conversation, and that reserve it for some.
+//! A conversation's two locks: one for the task that runs turns in it, and one that reserves it.
 
 use exeunt_sys::fs::DirLock;
 use parking_lot::Mutex;
 
-use super::Lease;
-use crate::pool::OffThread;
+use super::LockToken;
+use crate::off_thread::OffThread;
 use crate::store::{Conversation, Task};
 use crate::{ConversationId, Error, TaskId, Tasks};
 
@@ -48,7 +48,7 @@ impl ConversationHold {
             let mut admitted = held.admitted.lock();
             admitted.retain(|&earlier| earlier != id && !is_over(earlier));
             admitted.push(id);
-            held.conversation.dir.write_lightly(ADMITTED, &*admitted)
+            held.conversation.dir.write_unsynced(ADMITTED, &*admitted)
         });
         admit.await
     }
@@ -63,7 +63,7 @@ impl Tasks {
                 return Ok(None);
             };
             conversation.dir.remove(ADMITTED)?;
-            // A hold and a tenure each take their own lock before they look at the other's.
+            // A hold and an executor each take their own lock before they check the other's.
             if conversation.dir.is_locked(Conversation::LOCK)? {
                 return Ok(None);
             }
@@ -77,10 +77,10 @@ impl Tasks {
 impl Task {
     /// Whether its conversation is in use, or reserved for other tasks.
     pub(super) fn is_conversation_busy(&self) -> Result<bool, Error> {
-        Ok(self.conversation.dir.is_locked(Conversation::LOCK)? || self.is_kept_out()?)
+        Ok(self.conversation.dir.is_locked(Conversation::LOCK)? || self.is_reserved_for_others()?)
     }
 
-    fn is_kept_out(&self) -> Result<bool, Error> {
+    fn is_reserved_for_others(&self) -> Result<bool, Error> {
         let dir = &self.conversation.dir;
         if !dir.is_locked(HOLD_LOCK)? {
             return Ok(false);
@@ -94,18 +94,20 @@ impl Task {
     }
 }
 
-/// One attach's right to a conversation.
+/// The lock that an attach holds to run turns in a conversation.
 #[derive(Debug)]
-pub(crate) struct Tenure {
+pub(crate) struct TurnLock {
     _lock: DirLock,
-    _lease: Lease,
+    _token: LockToken,
 }
 
-impl Tenure {
-    pub(super) fn try_take(task: &Task, lease: Lease) -> Result<Option<Self>, Error> {
+impl TurnLock {
+    pub(super) fn try_take(task: &Task, token: LockToken) -> Result<Option<Self>, Error> {
         let conversation = &task.conversation;
         match conversation.dir.try_lock(Conversation::LOCK)? {
-            Some(lock) if !task.is_kept_out()? => Ok(Some(Self { _lock: lock, _lease: lease })),
+            Some(lock) if !task.is_reserved_for_others()? => {
+                Ok(Some(Self { _lock: lock, _token: token }))
+            }
             Some(_) | None => Ok(None),
         }
     }

@@ -2,7 +2,7 @@
 
 mod attachment;
 mod delegate;
-mod departure;
+mod drain;
 mod follow;
 mod hold;
 mod next;
@@ -20,42 +20,43 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::{Notify, Semaphore, mpsc, oneshot};
 
 pub(crate) use attachment::Attachment;
-pub(crate) use departure::Departure;
+pub(crate) use drain::Drain;
 pub use hold::ConversationHold;
-pub(crate) use hold::Tenure;
+pub(crate) use hold::TurnLock;
 
-use self::delegate::Losses;
+use self::delegate::LostExecutors;
 use self::follow::Follower;
 use crate::limits::{CHILDREN_AT_ONCE, POLL};
 use crate::store::Task;
 use crate::watch::Watch;
 use crate::{Error, MessageId, TaskId, Tasks, Wait};
 
-/// Each lock that a wait takes keeps one of these, so the wait can tell when all are released.
-pub(crate) type Lease = mpsc::Sender<Infallible>;
+/// Every lock that a wait takes holds a clone, so the channel closes when all are released.
+pub(crate) type LockToken = mpsc::Sender<Infallible>;
 
-/// One wait, and all that it executes: the task asked about, and descendants.
+/// The state of one wait, which executes the root task and its descendants.
 pub(crate) struct Drive {
     tasks: Tasks,
     asked: TaskId,
     wait: Wait,
-    lease: Lease,
-    departure: Departure,
+    token: LockToken,
+    drain: Drain,
     follower: Follower,
     /// Notified by the turns that are executed here, so that their questions need no poll.
-    question_posed: Arc<Notify>,
-    /// A task is executed in a place. A parent lends its own to its children, so that a tree of any
-    /// shape makes progress, and these are for all the parents to share.
-    spare_places: Semaphore,
+    question_asked: Arc<Notify>,
+    /// Each running task holds a concurrency permit. A parent lends its own to its children, so
+    /// that a tree of any shape makes progress. These are the rest, shared by all parents.
+    shared_permits: Semaphore,
     /// A parent has at most [`CHILDREN_AT_ONCE`] of these outstanding.
-    errands: mpsc::UnboundedSender<Errand>,
+    jobs: mpsc::UnboundedSender<Job>,
 }
 
-/// A task to be pursued beside its parent. Inside it, a deep tree would overflow the stack.
-struct Errand {
+/// A task to drive, polled beside its parent. Nested in the parent's future, a deep tree would
+/// overflow the stack.
+struct Job {
     id: TaskId,
     goal: Goal,
-    lent_place: Arc<Semaphore>,
+    parent_permit: Arc<Semaphore>,
     done: oneshot::Sender<Result<(), Error>>,
 }
 
@@ -85,9 +86,9 @@ impl Goal {
     }
 }
 
-/// What a look at a task, which takes no lock, says to do next.
+/// A task's state as found without taking a lock.
 #[derive(Debug, Clone, Copy)]
-enum Prospect {
+enum Availability {
     Reached,
     /// Another holds the task, or the conversation that it needs.
     Busy,
@@ -101,9 +102,9 @@ enum Prospect {
 enum Attempt {
     Reached,
     /// Another got the attach lock first.
-    Beaten,
-    /// The goal is not reached, and nobody may be attached.
-    GaveWay,
+    LostRace,
+    /// The goal is not reached, and the task may now be idle.
+    Yielded,
 }
 
 impl Drive {
@@ -113,39 +114,39 @@ impl Drive {
         asked: TaskId,
         goal: Goal,
         wait: Wait,
-        lease: Lease,
-        departure: Departure,
+        token: LockToken,
+        drain: Drain,
     ) -> Result<(), Error> {
         if let Some(hold) = &wait.hold {
             hold.admit(&tasks, asked).await?;
         }
-        let spare_places = Semaphore::new(CHILDREN_AT_ONCE - 1);
-        let (errands, mut to_begin) = mpsc::unbounded_channel();
+        let shared_permits = Semaphore::new(CHILDREN_AT_ONCE - 1);
+        let (jobs, mut new_jobs) = mpsc::unbounded_channel();
         let follower = Follower::new(tasks.clone(), asked, goal, wait.display.clone());
-        let question_posed = Arc::default();
+        let question_asked = Arc::default();
         let drive = Self {
             tasks,
             asked,
             wait,
-            lease,
-            departure,
+            token,
+            drain,
             follower,
-            question_posed,
-            spare_places,
-            errands,
+            question_asked,
+            shared_permits,
+            jobs,
         };
-        let run = async |Errand { id, goal, lent_place, done }| {
-            let told = done.send(drive.pursue(id, goal, &lent_place).await);
+        let run = async |Job { id, goal, parent_permit, done }| {
+            let told = done.send(drive.drive_task(id, goal, &parent_permit).await);
             ignore(told.map_err(|_| "nobody waits"), "its parent has an error of its own to give");
         };
-        let mut reached = std::pin::pin!(drive.errand(asked, goal, Semaphore::new(1).into()));
+        let mut reached = std::pin::pin!(drive.submit(asked, goal, Semaphore::new(1).into()));
         let mut questions = Box::pin(drive.relay_questions());
         let mut running = FuturesUnordered::new();
         let reached = loop {
             tokio::select! {
                 reached = &mut reached => break reached,
                 Err(error) = &mut questions => return Err(error),
-                Some(errand) = to_begin.recv() => running.push(run(errand)),
+                Some(submit) = new_jobs.recv() => running.push(run(submit)),
                 Some(()) = running.next() => {}
             }
         };
@@ -154,34 +155,39 @@ impl Drive {
         reached
     }
 
-    async fn errand(
+    async fn submit(
         &self,
         id: TaskId,
         goal: Goal,
-        lent_place: Arc<Semaphore>,
+        parent_permit: Arc<Semaphore>,
     ) -> Result<(), Error> {
         let (done, result) = oneshot::channel();
-        self.errands.send(Errand { id, goal, lent_place, done }).map_err(Error::internal)?;
+        self.jobs.send(Job { id, goal, parent_permit, done }).map_err(Error::internal)?;
         result.await.map_err(Error::internal)?
     }
 
-    async fn pursue(&self, id: TaskId, goal: Goal, lent_place: &Semaphore) -> Result<(), Error> {
+    async fn drive_task(
+        &self,
+        id: TaskId,
+        goal: Goal,
+        parent_permit: &Semaphore,
+    ) -> Result<(), Error> {
         let task = self.tasks.on_store(move |store| store.task(id)).await?;
         let paths = [&task.dir, &task.conversation.dir].map(|dir| dir.path().to_owned());
         let watch = Watch::of(&self.tasks.watcher, paths);
-        let mut losses = Losses::default();
+        let mut losses = LostExecutors::default();
         loop {
-            match self.look(&task, goal).await? {
-                Prospect::Reached => return Ok(()),
-                Prospect::Busy => self.follower.during(id, watch.changed()).await,
-                Prospect::Free { .. } if self.wait.passive || self.departure.is_leaving() => {
+            match self.availability(&task, goal).await? {
+                Availability::Reached => return Ok(()),
+                Availability::Busy => self.follower.during(id, watch.changed()).await,
+                Availability::Free { .. } if self.wait.passive || self.drain.is_draining() => {
                     self.follower.during(id, watch.changed()).await
                 }
-                Prospect::Free { has_turns } => {
-                    let place = tokio::select! {
+                Availability::Free { has_turns } => {
+                    let permit = tokio::select! {
                         biased;
-                        place = lent_place.acquire() => place,
-                        place = self.spare_places.acquire() => place,
+                        permit = parent_permit.acquire() => permit,
+                        permit = self.shared_permits.acquire() => permit,
                     };
                     let attempt = match self.background_for(&task).filter(|_| has_turns) {
                         Some(other) => {
@@ -190,34 +196,34 @@ impl Drive {
                         }
                         None => self.attach(&task, goal, &watch).await?,
                     };
-                    drop(place);
+                    drop(permit);
                     match attempt {
                         Attempt::Reached => return Ok(()),
-                        Attempt::Beaten => {}
-                        // Letting go of a lock is a file event, so waiting for one would spin.
-                        Attempt::GaveWay => tokio::time::sleep(POLL).await,
+                        Attempt::LostRace => {}
+                        // Releasing our own lock causes a file event, so waiting for one would spin.
+                        Attempt::Yielded => tokio::time::sleep(POLL).await,
                     }
                 }
             }
         }
     }
 
-    async fn look(&self, task: &Arc<Task>, goal: Goal) -> Result<Prospect, Error> {
+    async fn availability(&self, task: &Arc<Task>, goal: Goal) -> Result<Availability, Error> {
         let task = task.clone();
         self.tasks
             .on_store(move |store| {
                 if goal.is_reached(&task)? {
-                    return Ok(Prospect::Reached);
+                    return Ok(Availability::Reached);
                 } else if task.is_attached()? {
-                    return Ok(Prospect::Busy);
+                    return Ok(Availability::Busy);
                 } else if !store.has(task.id)? {
                     return Err(Error::NotFound(task.id));
                 }
                 let has_turns = task.may_run_turns()?;
                 if has_turns && task.is_conversation_busy()? {
-                    return Ok(Prospect::Busy);
+                    return Ok(Availability::Busy);
                 }
-                Ok(Prospect::Free { has_turns })
+                Ok(Availability::Free { has_turns })
             })
             .await
     }

@@ -10,7 +10,7 @@ use crate::{Error, MessageId, Note, Outcome, Stop};
 
 /// What comes after a committed turn.
 pub(super) enum Next {
-    /// With a `stop`, the turn is not run. The executor only says what an earlier attempt came to.
+    /// With a `stop`, the turn is not run. The executor only recovers the result of an earlier attempt.
     Turn {
         running: Running,
         input: String,
@@ -20,15 +20,15 @@ pub(super) enum Next {
 }
 
 impl Task {
-    /// Finds what is to be done, and records it: that a turn is in flight, or the task's outcome.
-    /// `repeats` says whether another attempt at a turn runs it again, rather than adopts it.
+    /// Decides on the next turn or the task's outcome, and records it. `repeats` says whether
+    /// another attempt at a turn runs it again, rather than adopts it.
     ///
     /// A message leaves the queue only by the commit of its turn. So the one that a lost executor had
     /// in flight is still at the head, and a committed one is never seen again.
     pub(super) fn next(&self, repeats: bool) -> Result<Next, Error> {
-        match self.saved_or_doomed(true)? {
+        match self.pending_outcome(true)? {
             Some(outcome) => Ok(Next::Completion(outcome)),
-            // So a message is either seen here or refused, and either begun or withdrawn.
+            // In a transaction, so that a concurrent send or withdrawal comes wholly before or after.
             None => self.transact(|inbox| self.begin_next(inbox, repeats)),
         }
     }
@@ -71,7 +71,7 @@ impl Task {
             runs: runs.saturating_add(is_run.into()),
             earlier_questions: self.questions_asked()?,
         };
-        inbox.write_lightly(&self.dir, RUNNING, &running)?;
+        inbox.write_unsynced(&self.dir, RUNNING, &running)?;
         Ok(Next::Turn { running, input, stop })
     }
 
@@ -89,29 +89,30 @@ impl Task {
         self.dir.has(&Note::name(message))
     }
 
-    /// Whether its own turns are known not to have ended by its deadline. Of a turn that left a note,
-    /// only the executor can say.
+    /// Whether its own turns are known not to have ended by its deadline. For a turn that left a
+    /// note only the executor knows, so that gives false.
     pub(super) fn has_missed_deadline(&self) -> Result<bool, Error> {
         if !self.is_late() {
             return Ok(false);
         }
         let head = self.queue()?.head();
         match self.text(head)? {
-            // In this order, for a note is released only after its turn's commit.
+            // Checked in this order, because a note is released only after its turn's commit.
             Some(_) => Ok(!self.has_note(head)? && !self.is_answered(head)?),
             None => Ok(self.last_turn()?.is_some_and(|last| last.late)),
         }
     }
 
-    /// Whether going on with it takes its conversation.
+    /// Whether it may still run turns, and so needs its conversation's lock.
     pub(super) fn may_run_turns(&self) -> Result<bool, Error> {
         Ok(!(self.dir.has(COMPLETION)? || self.is_cancelled()? || self.has_missed_deadline()?))
     }
 
     /// The pending completion, which is saved first if a cancel or the deadline has decided it.
     ///
-    /// A cancel does not wait for the conversation, but with that it keeps a turn that has completed.
-    pub(super) fn saved_or_doomed(&self, has_conversation: bool) -> Result<Option<Outcome>, Error> {
+    /// A cancel does not need the conversation's lock. With the lock, a turn that left a note is
+    /// recovered first.
+    pub(super) fn pending_outcome(&self, has_conversation: bool) -> Result<Option<Outcome>, Error> {
         if let Some(saved) = self.completion()? {
             return Ok(Some(saved));
         }

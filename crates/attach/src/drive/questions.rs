@@ -1,4 +1,4 @@
-//! Putting to a wait's approver the questions of its task's tree, whoever executes that.
+//! Relaying the questions of a task and its descendants to the wait's approver, whoever executes them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -14,13 +14,12 @@ use tokio::time::{Instant, sleep};
 
 use super::Drive;
 use crate::limits::POLL;
-use crate::pool::OffThread;
-use crate::store::task::{CHILDREN, DETACHED};
+use crate::off_thread::OffThread;
 use crate::store::{Store, Task};
 use crate::watch::Watch;
 use crate::{Approve, Approver, Error, Question, QuestionId, TaskId};
 
-/// After a look at the tree comes a pause this many times as long, so a large tree costs little.
+/// The pause after a scan, as a multiple of the scan's time, so that a large tree uses little CPU.
 const PAUSE_PER_SCAN_TIME: u32 = 10;
 
 impl Drive {
@@ -55,12 +54,12 @@ impl Drive {
                 sleep(pause.max(watch_from.saturating_duration_since(Instant::now()))).await;
                 watch.changed().await;
             });
-            let mut posed = std::pin::pin!(self.question_posed.notified());
+            let mut notified = std::pin::pin!(self.question_asked.notified());
             loop {
                 tokio::select! {
                     biased;
                     Some(ended) = asking.next() => if let Ok(answered) = ended { answered? },
-                    () = &mut posed => break,
+                    () = &mut notified => break,
                     () = &mut changed => break,
                 }
             }
@@ -68,7 +67,7 @@ impl Drive {
     }
 
     async fn relay(&self, approver: &dyn Approver, question: Question) -> Result<(), Error> {
-        self.follower.reach(&question).await;
+        self.follower.wait_until_shown(&question).await;
         let Some(response) = approver.respond(&question).await else { return Ok(()) };
         match self.tasks.answer(question.task, Some(question.id), response).await {
             // The first answer stands.
@@ -81,7 +80,7 @@ impl Drive {
     }
 }
 
-/// What earlier looks have found of a task and its descendants.
+/// A task and its descendants, cached between scans.
 #[derive(Default)]
 struct Tree {
     unfinished: BTreeMap<TaskId, Arc<Task>>,
@@ -94,14 +93,14 @@ impl Tree {
         let (mut open, mut next, mut seen) = (Vec::new(), vec![root], BTreeSet::new());
         while let Some(id) = next.pop() {
             if !self.finished.contains(&id) && seen.insert(id) {
-                let looked = self.look(store, id, &mut open, &mut next);
-                ignore(looked, "whoever executes an unreadable task reports it");
+                let scanned = self.scan(store, id, &mut open, &mut next);
+                ignore(scanned, "whoever executes an unreadable task reports it");
             }
         }
         open
     }
 
-    fn look(
+    fn scan(
         &mut self,
         store: &Store,
         id: TaskId,
@@ -117,9 +116,7 @@ impl Tree {
         if task.spec.plan.approve == Approve::Prompt {
             open.extend(task.open_questions()?);
         }
-        let names = task.dir.sub(CHILDREN).names()?;
-        let child = |name: &String| name.trim_end_matches(DETACHED).parse::<TaskId>().ok();
-        children.extend(names.iter().filter_map(child));
+        children.extend(task.listed_children()?);
         Ok(())
     }
 }

@@ -6,9 +6,9 @@ use exeunt_sys::fs::DirLock;
 use tokio::sync::mpsc;
 
 use super::attachment::Listeners;
-use super::{Attachment, Tenure};
+use super::{Attachment, TurnLock};
 use crate::executor::hook;
-use crate::pool::OffThread;
+use crate::off_thread::OffThread;
 use crate::store::Task;
 use crate::store::task::{COMPLETION, TASK_NOTE};
 use crate::{Assignment, Error, Note, Tasks};
@@ -56,19 +56,19 @@ impl Tasks {
         note.remove().await
     }
 
-    /// Ends what runs for the conversation, and lets go of that.
+    /// Has the executor end what runs for the conversation, and releases the conversation's lock.
     pub(super) async fn clean_up(
         &self,
         assignment: &Assignment,
-        tenure: Option<OffThread<Tenure>>,
+        turn_lock: Option<OffThread<TurnLock>>,
     ) -> Result<(), Error> {
-        let Some(tenure) = tenure else { return Ok(()) };
+        let Some(turn_lock) = turn_lock else { return Ok(()) };
         // A process without the executor can still settle a task that left no note.
         if let Ok(executor) = self.executor(&assignment.plan().executor) {
             let cleaned = hook(executor.clean_up(assignment)).await;
             cleaned.map_err(|source| Error::Lack { task: assignment.id(), source })?;
         }
-        tenure.close().await;
+        turn_lock.close().await;
         Ok(())
     }
 
@@ -78,18 +78,18 @@ impl Tasks {
         task: Arc<Task>,
         lock: Arc<DirLock>,
     ) -> Result<(), Error> {
-        let (lease, _) = mpsc::channel(1);
-        let attachment = Attachment::new(self, task, Listeners::default(), lock, lease.clone());
+        let (token, _) = mpsc::channel(1);
+        let attachment = Attachment::new(self, task, Listeners::default(), lock, token.clone());
         // If we crash from here on, the task is cancelled, and runs no turn again.
         let cancel = attachment.with(|Attachment { task, .. }| {
             task.mark_cancelled()?;
-            task.saved_or_doomed(false)?;
-            Ok(Tenure::try_take(task, lease)?.map(OffThread::new))
+            task.pending_outcome(false)?;
+            Ok(TurnLock::try_take(task, token)?.map(OffThread::new))
         });
-        let tenure = cancel.await?;
-        let assignment = Assignment::new(self, &attachment, tenure.as_ref());
+        let turn_lock = cancel.await?;
+        let assignment = Assignment::new(self, &attachment, turn_lock.as_ref());
         self.release_turn_notes(&attachment, &assignment).await?;
-        self.clean_up(&assignment, tenure).await?;
+        self.clean_up(&assignment, turn_lock).await?;
         self.release_task_note(&attachment, &assignment).await
     }
 }

@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 use super::{Attachment, Drive, Goal};
 use crate::journal::Writer;
 use crate::limits::CHILDREN_AT_ONCE;
-use crate::pool::OffThread;
+use crate::off_thread::OffThread;
 use crate::store::task::{OUTCOME, UNANSWERED};
 use crate::store::{Store, Task};
 use crate::watch::Watch;
@@ -38,7 +38,8 @@ impl Drive {
         attachment.with(|attachment| finish(attachment, outcome)).await
     }
 
-    /// What a cancel or the deadline makes of a success whose children have not all finished in time.
+    /// Replaces the outcome if the task was cancelled, or if it succeeded but a child missed the
+    /// deadline.
     async fn revise(
         &self,
         attachment: &OffThread<Attachment>,
@@ -65,7 +66,7 @@ impl Drive {
         watch: &OffThread<Watch>,
     ) -> Result<Outcome, Error> {
         let parent = attachment.task.id;
-        let mut all_settled = std::pin::pin!(self.pursue_all(parent, children.clone()));
+        let mut all_settled = std::pin::pin!(self.drive_children(parent, children.clone()));
         loop {
             outcome = self.revise(attachment, outcome).await?;
             if outcome.ending != Ending::Succeeded {
@@ -80,11 +81,11 @@ impl Drive {
         }
     }
 
-    /// One child's trouble holds up its parent, but none of its siblings.
-    async fn pursue_all(&self, parent: TaskId, children: Vec<TaskId>) -> Result<(), Error> {
-        let own_place = &Arc::new(Semaphore::new(1));
-        let pursue = |child| async move {
-            match self.errand(child, Goal::Outcome, own_place.clone()).await {
+    /// Drives all the children. An error in one is returned, but does not stop its siblings.
+    async fn drive_children(&self, parent: TaskId, children: Vec<TaskId>) -> Result<(), Error> {
+        let own_permit = &Arc::new(Semaphore::new(1));
+        let drive_task = |child| async move {
+            match self.submit(child, Goal::Outcome, own_permit.clone()).await {
                 Ok(()) | Err(Error::NotFound(_)) => Ok(()),
                 Err(error) if error.is_unreadable() => {
                     Err(Error::UnreadableChild { parent, child, source: error.into() })
@@ -92,19 +93,19 @@ impl Drive {
                 Err(error) => Err(error),
             }
         };
-        let ends = stream::iter(children).map(pursue).buffer_unordered(CHILDREN_AT_ONCE);
+        let ends = stream::iter(children).map(drive_task).buffer_unordered(CHILDREN_AT_ONCE);
         ends.fold(Ok(()), |first, next| async { first.and(next) }).await
     }
 }
 
-/// Those that nobody is executing come first, so that places go to them before those only watched.
+/// The unfinished children. Idle ones come first, so that they get permits before those only watched.
 fn unfinished_children(store: &Store, parent: &Task) -> Result<Vec<TaskId>, Error> {
     let (mut idle, mut attached) = (Vec::new(), Vec::new());
     for id in store.children_in_scope(parent)? {
         match store.with_task(id, |child| Ok((child.outcome()?, child.is_attached()?))) {
             Ok((Some(_), _)) | Err(Error::NotFound(_)) => {}
             Ok((None, true)) => attached.push(id),
-            // Pursuing an unreadable one gives its error.
+            // Driving an unreadable one reports its error.
             Ok((None, false)) | Err(_) => idle.push(id),
         }
     }
@@ -135,8 +136,8 @@ fn has_late_child(store: &Store, parent: &Task) -> Result<bool, Error> {
     Ok(false)
 }
 
-/// Each passes it on to its own children as it settles. After the deadline, which is theirs too,
-/// those that may have ended in time are left to find that out.
+/// Cancels the children, each of which cancels its own as it settles. After the deadline, a child
+/// that may have ended in time is not cancelled, so that it can find out.
 fn cancel_all(store: &Store, children: &[TaskId], is_late: bool) -> Result<(), Error> {
     let cancel =
         |child: &Arc<Task>| match is_late && child.is_late() && !child.has_missed_deadline()? {

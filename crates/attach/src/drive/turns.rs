@@ -6,10 +6,10 @@ use exeunt_detached::{Failure, ignore, report};
 use parking_lot::Mutex;
 
 use super::next::Next;
-use super::{Attachment, Drive, Goal, Tenure};
+use super::{Attachment, Drive, Goal, TurnLock};
 use crate::executor::{End, caught};
 use crate::limits::{POLL, RESULT_BYTES, cut};
-use crate::pool::OffThread;
+use crate::off_thread::OffThread;
 use crate::store::Running;
 use crate::store::task::RUNNING;
 use crate::turn::Shared;
@@ -22,7 +22,7 @@ use crate::{
 pub(super) struct Turns<'a> {
     drive: &'a Drive,
     attachment: &'a OffThread<Attachment>,
-    tenure: &'a OffThread<Tenure>,
+    turn_lock: &'a OffThread<TurnLock>,
     assignment: &'a Assignment,
     watch: &'a OffThread<Watch>,
     executor: Arc<dyn Executor>,
@@ -32,15 +32,15 @@ pub(super) struct Turns<'a> {
     usage: Usage,
 }
 
-/// What a turn came to.
+/// What to do with a turn that has ended.
 #[derive(Debug, PartialEq, Eq)]
-enum Fate {
+enum TurnResult {
     Commit(Option<StoppedBy>),
     Cancelled,
     Late,
 }
 
-impl Fate {
+impl TurnResult {
     fn of(end: End, told: Option<Stop>) -> Self {
         match (end, told) {
             (End::Complete, _) => Self::Commit(None),
@@ -63,20 +63,20 @@ impl<'a> Turns<'a> {
     pub(super) async fn run(
         drive: &'a Drive,
         attachment: &'a OffThread<Attachment>,
-        tenure: &'a OffThread<Tenure>,
+        turn_lock: &'a OffThread<TurnLock>,
         assignment: &'a Assignment,
         goal: Goal,
         watch: &'a OffThread<Watch>,
     ) -> Result<Option<Outcome>, Error> {
         let executor = drive.tasks.executor(&assignment.plan().executor)?;
-        let _departure_guard = (!executor.turns_outlive_attach()).then(|| drive.departure.delay());
+        let _drain_guard = (!executor.turns_outlive_attach()).then(|| drive.drain.delay());
         let resume = attachment.with(|at| Ok((at.task.conversation.turns()?, at.task.usage()?)));
         let (history, usage) = resume.await?;
         let (history, session) = (Arc::new(history), None);
         let mut turns = Self {
             drive,
             attachment,
-            tenure,
+            turn_lock,
             assignment,
             watch,
             executor,
@@ -97,7 +97,7 @@ impl<'a> Turns<'a> {
     async fn until(&mut self, goal: Goal) -> Result<Option<Outcome>, Error> {
         loop {
             self.drive.tasks.release_turn_notes(self.attachment, self.assignment).await?;
-            if self.drive.departure.is_leaving()
+            if self.drive.drain.is_draining()
                 || self.attachment.with(move |at| goal.is_reached(&at.task)).await?
             {
                 return Ok(None);
@@ -137,7 +137,8 @@ impl<'a> Turns<'a> {
         let answer = match stop {
             Some(_) => self.recover(&turn).await?,
             None => match self.supervise(&turn).await? {
-                // Being stopped may well look like a failure from inside. The session is not trusted again.
+                // A stop can look like a failure to the executor. Drop the session, and recover the
+                // turn.
                 Err(Fault::Failed(cause)) if turn.stop().is_some() => {
                     let text = format!("the turn failed as it stopped: {}", Failure::new(cause));
                     self.attachment.emit(Event::Notice { text }).await;
@@ -149,17 +150,17 @@ impl<'a> Turns<'a> {
         };
 
         let (usage, told) = (turn.usage(), turn.stop());
-        // Whatever of the turn the executor has kept is to ask for nothing more.
+        // The executor may have kept a clone of the turn. Stopping it denies any later request.
         turn.tell_to_stop(Stop::Interrupt);
         drop(turn);
         let task_usage = self.usage + usage;
         let Answer { text: mut result, end, truncated, in_time } = match answer {
             Ok(answer) => answer,
             Err(Fault::Lack(cause)) => {
-                // This attempt was not lost, and its error says what the next one needs.
+                // The executor was not lost, so this attempt does not count against the limit.
                 let running = Running { runs: running.runs.saturating_sub(1), ..running };
                 let uncount =
-                    self.attachment.with(move |at| at.task.dir.write_lightly(RUNNING, &running));
+                    self.attachment.with(move |at| at.task.dir.write_unsynced(RUNNING, &running));
                 report(uncount.await, "record that an attempt does not count");
                 return Err(Error::lack(self.assignment.id(), cause));
             }
@@ -167,10 +168,10 @@ impl<'a> Turns<'a> {
                 return Ok(Some(Outcome::failed(&Failure::new(cause), task_usage)));
             }
         };
-        let stopped_by = match Fate::of(end, told) {
-            Fate::Commit(stopped_by) => stopped_by,
-            Fate::Cancelled => return Ok(Some(Outcome::cancelled(task_usage))),
-            Fate::Late => return Ok(Some(Outcome::late(task_usage))),
+        let stopped_by = match TurnResult::of(end, told) {
+            TurnResult::Commit(stopped_by) => stopped_by,
+            TurnResult::Cancelled => return Ok(Some(Outcome::cancelled(task_usage))),
+            TurnResult::Late => return Ok(Some(Outcome::late(task_usage))),
         };
 
         let truncated = cut(&mut result, RESULT_BYTES) || truncated;
@@ -188,9 +189,9 @@ impl<'a> Turns<'a> {
             at,
             late: !in_time && self.attachment.task.is_late(),
         };
-        let tenure = self.tenure.clone();
+        let turn_lock = self.turn_lock.clone();
         let commit = self.attachment.with(move |at| {
-            let _tenure_guard = tenure;
+            let _turn_lock_guard = turn_lock;
             at.task.conversation.commit(&record).map(|()| record)
         });
         let record = commit.await?;
@@ -200,7 +201,7 @@ impl<'a> Turns<'a> {
         Ok(None)
     }
 
-    /// Asks the executor what came of a turn that has been told to stop, if it left a note.
+    /// Asks the executor for the result of a turn that was told to stop, if it left a note.
     async fn recover(&mut self, turn: &Turn) -> Result<Result<Answer, Fault>, Error> {
         let message = turn.message();
         let mut recovered = Ok(None);
@@ -215,8 +216,8 @@ impl<'a> Turns<'a> {
     async fn supervise(&mut self, turn: &Turn) -> Result<Result<Answer, Fault>, Error> {
         let Self { attachment, watch, executor, session, .. } = self;
         let message = turn.message();
-        let lookout = async {
-            // A stop was looked for as the turn began, and a short turn is not worth the cost of a watch.
+        let stop_requested = async {
+            // Stops were checked as the turn began, and a short turn should not pay for a file watch.
             tokio::time::sleep(POLL).await;
             loop {
                 match attachment.with(move |at| at.task.stop_for(message)).await? {
@@ -225,9 +226,9 @@ impl<'a> Turns<'a> {
                 }
             }
         };
-        let patience = async {
+        let grace_expired = async {
             tokio::select! {
-                stop = lookout => turn.tell_to_stop(stop?),
+                stop = stop_requested => turn.tell_to_stop(stop?),
                 _ = turn.stopped() => {}
             }
             tokio::time::sleep(executor.stop_grace()).await;
@@ -250,7 +251,7 @@ impl<'a> Turns<'a> {
         tokio::select! {
             biased;
             answer = caught(work) => Ok(answer.unwrap_or_else(|panic| Err(Fault::failed(panic)))),
-            ended = patience => ended.map(|()| Err(Fault::failed("it did not stop when told to"))),
+            ended = grace_expired => ended.map(|()| Err(Fault::failed("it did not stop when told to"))),
         }
     }
 }

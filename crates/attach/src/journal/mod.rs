@@ -18,7 +18,7 @@ use crate::{Event, InvalidId};
 /// Streamed text goes in pieces that fit a line even if every byte must be escaped.
 const PIECE_BYTES: usize = EVENT_BYTES / 7;
 
-/// A place in one task's journal. The default is its start.
+/// A position in one task's journal. The default is its start.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cursor(pub(crate) u64);
 

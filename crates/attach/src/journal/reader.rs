@@ -8,7 +8,7 @@ use std::sync::Arc;
 use exeunt_sys::fs::unless_missing;
 
 use super::{Cursor, Entry};
-use crate::pool::OffThread;
+use crate::off_thread::OffThread;
 use crate::store::Task;
 use crate::store::task::JOURNAL;
 use crate::watch::Watch;
@@ -81,7 +81,7 @@ impl Journal {
 }
 
 fn read(task: &Task, from: Cursor) -> Result<Batch, Error> {
-    // Looked at first: the journal is complete by the time that the terminal record exists.
+    // Checked first, because the journal is complete once the terminal record exists.
     let finished = task.is_finished()?;
     let (path, mut batch) = (task.dir.join(JOURNAL), Batch { end: from, ..Batch::default() });
     let mut fill = || {

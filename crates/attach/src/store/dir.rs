@@ -91,7 +91,7 @@ impl Dir {
     }
 
     /// Like [`write`](Self::write), for a record that means nothing after a loss of power.
-    pub(crate) fn write_lightly(&self, name: &str, value: &impl Serialize) -> Result<(), Error> {
+    pub(crate) fn write_unsynced(&self, name: &str, value: &impl Serialize) -> Result<(), Error> {
         self.replace(name, value, false)
     }
 

@@ -1,4 +1,4 @@
-//! Which task each key stands for: while that exists, and for [`KEY_TERM`] after its removal.
+//! Retry keys. Each maps to its task while that exists, and for [`KEY_RETENTION`] after its removal.
 
 use std::time::{Duration, SystemTime};
 
@@ -7,7 +7,7 @@ use exeunt_sys::time::uptime;
 use serde::{Deserialize, Serialize};
 
 use super::{Spec, Store};
-use crate::limits::KEY_TERM;
+use crate::limits::KEY_RETENTION;
 use crate::time::Time;
 use crate::{Error, Plan, TaskId};
 
@@ -28,10 +28,10 @@ struct Removed {
 }
 
 impl Removed {
-    /// The wall clock can jump, so the time must also have been seen to pass.
+    /// The wall clock can jump, so the retention must have passed on the uptime too.
     fn is_expired(&self, now: SystemTime, age: Duration) -> bool {
-        now.duration_since(self.at.0).is_ok_and(|since| since >= KEY_TERM)
-            && age.saturating_sub(self.age) >= KEY_TERM
+        now.duration_since(self.at.0).is_ok_and(|since| since >= KEY_RETENTION)
+            && age.saturating_sub(self.age) >= KEY_RETENTION
     }
 }
 
@@ -52,7 +52,8 @@ impl Clock {
 }
 
 impl Spec {
-    /// What tells a retry from another use of its key. Stored digests depend on this encoding.
+    /// The digest that tells a retry from another use of its key. Stored digests depend on this
+    /// encoding.
     fn request(&self) -> Result<String, Error> {
         let Plan {
             executor,
@@ -90,7 +91,7 @@ impl Store {
         let Some(id) = self.keys.read(key)? else { return Ok(None) };
         if exists(id)? {
             match self.task(id) {
-                // Its own spawn may not have come as far as the sync.
+                // The first spawn may have crashed before its sync.
                 Ok(task) if task.spec.request()? == spec.request()? => {
                     return self.all.sync().map(|()| Some(id));
                 }
@@ -128,7 +129,7 @@ impl Store {
         self.transact(|transaction| transaction.write(&self.removed, &id.to_string(), &removed))
     }
 
-    /// Deletes the keys whose term is over.
+    /// Deletes the keys that have expired.
     pub(crate) fn expire_keys(&self) -> Result<(), Error> {
         if !self.root.has(Self::REMOVED)? {
             return Ok(());

@@ -48,7 +48,7 @@ impl Store {
         let [all, conversations, keys, scrap] =
             ["all", "conversations", "keys", "scrap"].map(|name| root.sub(name));
         if !root.has("all")? {
-            // `all` comes last, so that it vouches for the rest.
+            // `all` is created last, so its existence shows that the others exist.
             [&conversations, &keys, &scrap, &all].into_iter().try_for_each(Dir::create)?;
             root.sync()?;
             PrivateDir::at(&home).sync()?;
@@ -89,7 +89,7 @@ impl Store {
         match staged.move_to(&aborted) {
             Ok(()) => aborted.remove_all()?,
             Err(error) if error.is_io(io::ErrorKind::NotFound) => {}
-            // What we cannot rename, its spawn cannot either.
+            // If we cannot rename it, its spawn cannot publish it either.
             Err(error) if error.is_io(io::ErrorKind::CrossesDevices) => staged.remove_all()?,
             Err(error) => return Err(error),
         }
@@ -105,7 +105,7 @@ impl Store {
         Ok(children)
     }
 
-    /// Where the task lies while it is being made or removed.
+    /// The task's directory while it is being created or removed.
     pub(crate) fn staged(&self, id: TaskId) -> Dir {
         self.scrap.sub(&id.to_string())
     }
@@ -141,14 +141,14 @@ impl Store {
         Conversation { id, dir: self.conversations.sub(&id.to_string()) }
     }
 
-    /// Names every unfinished task of a workspace, and some that have finished since.
-    pub(crate) fn roll(&self, workspace: &Path) -> Dir {
+    /// A directory with an entry for each unfinished task of a workspace, and some that have finished.
+    pub(crate) fn workspace_index(&self, workspace: &Path) -> Dir {
         self.root
             .sub("workspaces")
             .sub(&sha256_of_parts(&[workspace.as_os_str().as_encoded_bytes()]))
     }
 
-    /// Lays out a task where nobody sees it. [`publish`](Self::publish) makes it exist.
+    /// Creates a task's files in `scrap/`. [`publish`](Self::publish) makes the task exist.
     pub(crate) fn stage(&self, id: TaskId, spec: &Spec) -> Result<Dir, Error> {
         let staged = self.staged(id);
         staged.create()?;
@@ -162,11 +162,11 @@ impl Store {
 
     /// The error is [`Error::Unconfirmed`] if the task exists in spite of it.
     pub(crate) fn publish(&self, id: TaskId, staged: &Dir) -> Result<(), Error> {
-        let place = self.dir_of(id);
+        let path = self.dir_of(id);
         let publish = || {
-            reach("task-publish").map_err(Error::cannot("write", place.path()))?;
-            staged.move_to(&place)?;
-            reach("task-published").map_err(Error::cannot("sync", place.path()))?;
+            reach("task-publish").map_err(Error::cannot("write", path.path()))?;
+            staged.move_to(&path)?;
+            reach("task-published").map_err(Error::cannot("sync", path.path()))?;
             self.all.sync()
         };
         publish().map_err(|error| match self.has(id) {

@@ -1,7 +1,7 @@
-//! How far a task has come through its messages.
+//! A task's position in its queue of messages.
 //!
-//! Nothing moves from place to place. A message leaves the queue by the commit of its turn, or by
-//! being withdrawn, and each of those is one write.
+//! No file is ever moved. A message leaves the queue by the commit of its turn, or by being
+//! withdrawn, and each of those is one write.
 
 use std::collections::BTreeSet;
 

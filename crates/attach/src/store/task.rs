@@ -65,7 +65,7 @@ pub(crate) struct Running {
     /// How many of those attempts count against [the limit](crate::limits::TURN_ATTEMPTS).
     #[serde(default)]
     pub runs: u32,
-    /// So many questions were asked before this attempt, and nobody waits for those.
+    /// How many questions were asked before this attempt. Those are void.
     pub earlier_questions: u32,
 }
 
@@ -80,6 +80,12 @@ pub(crate) struct Task {
 impl Task {
     pub(crate) fn parent(&self) -> Option<TaskId> {
         self.spec.ancestors.last().copied()
+    }
+
+    /// The ids listed as its children, detached ones included. Some may not exist.
+    pub(crate) fn listed_children(&self) -> Result<Vec<TaskId>, Error> {
+        let names = self.dir.sub(CHILDREN).names()?;
+        Ok(names.iter().flat_map(|name| name.trim_end_matches(DETACHED).parse()).collect())
     }
 
     pub(crate) fn deadline(&self) -> Option<SystemTime> {
@@ -146,7 +152,8 @@ impl Task {
         self.dir.count(|number| Self::message_name(MessageId(number + 1)))
     }
 
-    /// Unlike [`sent`](Self::sent), this is not misled by a message whose file is lost.
+    /// Whether no message is numbered `end` or later. Unlike [`sent`](Self::sent), a lost file does
+    /// not mislead it.
     pub(crate) fn inbox_ends_before(&self, end: MessageId) -> Result<bool, Error> {
         let message = |name: &String| name.strip_prefix("message.")?.parse::<MessageId>().ok();
         Ok(self.dir.names()?.iter().filter_map(message).all(|message| message < end))
@@ -174,14 +181,14 @@ impl Task {
 
     /// The turn that was begun and not committed, by an executor that may be gone.
     pub(crate) fn in_flight(&self) -> Result<Option<Running>, Error> {
-        match self.light::<Running>(RUNNING) {
+        match self.read_unsynced::<Running>(RUNNING) {
             Some(running) if !self.is_answered(running.message)? => Ok(Some(running)),
             Some(_) | None => Ok(None),
         }
     }
 
     /// Reads a record that was written without a sync.
-    pub(crate) fn light<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+    pub(crate) fn read_unsynced<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         self.dir.read(name).unwrap_or_else(|torn| {
             ignore::<(), _>(Err(torn), "a loss of power tears this record, and outdates it");
             None

@@ -1,4 +1,4 @@
-//! Reads and one write under a lock that a suspended process cannot keep.
+//! Transactions: any reads and one write, under a lock that a suspended process cannot keep.
 //!
 //! The kernel lock only makes processes queue. A waiter takes it away from a holder that makes no
 //! progress, and what keeps that safe is the holder's *staging file*:
@@ -72,7 +72,7 @@ impl Transaction {
         create().map_err(Error::cannot("write", &staged))?;
         let transaction = Self { staged, is_committed: Cell::new(false), _lock: lock };
 
-        // Until a listing shows no other, since one that is removing makes a second entry.
+        // Repeat until no other entry is listed, since a transaction that removes a file adds a second.
         loop {
             let mut others = staging.names()?;
             others.retain(|other| *other != name);
@@ -94,16 +94,15 @@ impl Transaction {
         !self.is_committed() && self.staged.try_exists().is_ok_and(|exists| !exists)
     }
 
-    /// Commits by making or replacing a record, durably.
+    /// Commits by creating or replacing a record, durably.
     pub(crate) fn write(&self, dir: &Dir, name: &str, value: &impl Serialize) -> Result<(), Error> {
-        self.commit(&dir.join(name), |mut file| {
-            file.write_all(&encode(name, value)?).and_then(|()| file.sync_data())
-        })?;
-        dir.sync()
+        let fill =
+            |mut file: File| file.write_all(&encode(name, value)?).and_then(|()| file.sync_data());
+        self.commit(&dir.join(name), fill).and_then(|()| dir.sync())
     }
 
     /// Like [`write`](Self::write), for a record that means nothing after a loss of power.
-    pub(crate) fn write_lightly(
+    pub(crate) fn write_unsynced(
         &self,
         dir: &Dir,
         name: &str,
@@ -112,10 +111,9 @@ impl Transaction {
         self.commit(&dir.join(name), |mut file| file.write_all(&encode(name, value)?))
     }
 
-    /// Commits by making an empty file, durably.
+    /// Commits by creating an empty file, durably.
     pub(crate) fn mark(&self, dir: &Dir, name: &str) -> Result<(), Error> {
-        self.commit(&dir.join(name), |_| Ok(()))?;
-        dir.sync()
+        self.commit(&dir.join(name), |_| Ok(())).and_then(|()| dir.sync())
     }
 
     /// Commits by removing a file. It is moved into a directory that the next transaction deletes.
@@ -169,7 +167,7 @@ fn take_or_replace(path: &Path, staging: &Dir, timeout: Duration) -> Result<DirL
     }
 }
 
-/// Makes no parent, so that a task which has been removed stays so.
+/// Creates no parent, so that a task which has been removed is not recreated.
 fn make_dir(path: &Path) -> io::Result<()> {
     match private_dir().create(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
@@ -190,7 +188,7 @@ fn delete(path: &Path) -> io::Result<()> {
 mod tests {
     use super::*;
 
-    /// Runs `commit` in a transaction that another overtakes, and gives the record that stands.
+    /// Runs `commit` in a transaction that another overtakes, and returns the record that stands.
     fn overtaken(commit: impl Fn(&Transaction, &Dir) -> Result<(), Error>) -> Option<String> {
         let scratch = tempfile::tempdir().unwrap();
         let dir = Dir(exeunt_sys::fs::PrivateDir::at(scratch.path()));

@@ -1,4 +1,4 @@
-//! Another process that makes one call: this test binary, run again with its orders in a variable.
+//! Another process that makes one call: this test binary, run again with the call in a variable.
 
 use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use crate::script::NAME;
 use crate::world::{World, open, until};
 
-const ORDERS: &str = "ATTACH_TEST_ORDERS";
+const CALL: &str = "ATTACH_TEST_CALL";
 
 /// It is killed when this is dropped.
 pub(crate) struct Actor(Child);
@@ -32,7 +32,7 @@ impl World {
             "actor::another_process_finishes_a_task",
             "--nocapture",
         ]);
-        command.current_dir(&self.dir).env(ORDERS, format!("{id} {verb}"));
+        command.current_dir(&self.dir).env(CALL, format!("{id} {verb}"));
         command.env("EXEUNT_FAILPOINT", format!("task-{point}"));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
         Actor(command.spawn().unwrap())
@@ -99,8 +99,8 @@ impl Drop for Actor {
     }
 }
 
-async fn obey(tasks: Tasks, id: TaskId, orders: &str) -> Result<String, Error> {
-    let (verb, text) = orders.split_once(' ').unwrap_or((orders, ""));
+async fn run_call(tasks: Tasks, id: TaskId, call: &str) -> Result<String, Error> {
+    let (verb, text) = call.split_once(' ').unwrap_or((call, ""));
     Ok(match verb {
         "wait" => format!("{:?}", tasks.wait(id, Wait::new()).await?.done().unwrap().ending),
         "send" => tasks.send(id, text).await?.to_string(),
@@ -126,18 +126,18 @@ async fn obey(tasks: Tasks, id: TaskId, orders: &str) -> Result<String, Error> {
                 ForkOutcome::Rejected { .. } => outcome.name().to_owned(),
             }
         }
-        "tour" => crate::waits::tour(tasks, id).await?,
+        "everything" => crate::waits::call_everything(tasks, id).await?,
         _ => panic!("no such verb: {verb}"),
     })
 }
 
 #[tokio::test]
 async fn another_process_finishes_a_task() {
-    if let Ok(orders) = env::var(ORDERS) {
-        let (id, orders) = orders.split_once(' ').unwrap();
+    if let Ok(call) = env::var(CALL) {
+        let (id, call) = call.split_once(' ').unwrap();
         // A tracer knows the async thread by this call.
         assert!(!fs::exists("the-async-thread").unwrap());
-        let said = obey(open(Path::new(".")).await, id.parse().unwrap(), orders).await;
+        let said = run_call(open(Path::new(".")).await, id.parse().unwrap(), call).await;
         return println!("=> {}", said.unwrap_or_else(|error| error.code().to_owned()));
     }
     let world = World::new().await;

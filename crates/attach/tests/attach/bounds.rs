@@ -55,7 +55,10 @@ async fn a_deadline_between_turns_fails_the_task() {
     world.turn(id, m(0)).await;
     world.edit(id, "task", r#""deadline":"2"#, r#""deadline":"1999-01-01T00:00:00Z","was":"2"#);
     assert_late(world.finish(id).await);
-    assert_eq!((world.asked(id), world.fates(id).await), ("m0".into(), vec!["Unanswered".into()]));
+    assert_eq!(
+        (world.asked(id), world.message_states(id).await),
+        ("m0".into(), vec!["Unanswered".into()])
+    );
 }
 
 #[tokio::test]

@@ -61,12 +61,12 @@ async fn a_conversation_has_one_task_at_a_time() {
     until(async || world.state(loser).await != State::Running).await;
     drop(early);
 
-    // This one would die of so much as trying the lock while the conversation is busy.
-    let mut patient = world.act("wait", loser, "lock=kill");
+    // This one is killed if it even tries the attach lock while the conversation is busy.
+    let mut waiter = world.act("wait", loser, "lock=kill");
     let waited = world.wait(loser, Wait::new().timeout(Duration::from_millis(150))).await.unwrap();
     assert_eq!((waited, world.asked(loser)), (Waited::TimedOut { attached: false }, String::new()));
-    assert!(patient.is_running());
-    drop(patient);
+    assert!(waiter.is_running());
+    drop(waiter);
     let outcome = world.finish_while(loser, async { world.open_gate("g") }).await;
     assert_eq!(outcome.result.unwrap(), "a,gate g");
 }

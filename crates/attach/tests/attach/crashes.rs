@@ -24,8 +24,10 @@ impl Audit {
             if task.outcome.is_some() {
                 let now = files(&world.dir_of(task.id));
                 assert!(*self.finished.entry(task.id).or_insert(now.clone()) == now);
-                let fates = world.fates(task.id).await;
-                assert!(!fates.iter().any(|fate| fate == "Pending" || fate == "InFlight"));
+                let message_states = world.message_states(task.id).await;
+                assert!(
+                    !message_states.iter().any(|state| state == "Pending" || state == "InFlight")
+                );
             } else if let Some(parent) = task.parent {
                 assert_eq!(world.state(parent).await, State::Resumable, "a parent finished first");
             }
@@ -44,19 +46,19 @@ impl Audit {
 
 /// A root with two messages. One child succeeds with a child of its own, which the root's first turn
 /// spawns. The other fails, with a message unanswered and a child to cancel.
-async fn plant(world: &World) -> [TaskId; 3] {
+async fn spawn_tree(world: &World) -> [TaskId; 3] {
     let root = world.start(&["tokens 100;child b/child c", "note n;tokens 20", "tokens 3"]).await;
     let failing = world.child(root, "fail").await;
     world.send(failing, "unheard").await.unwrap();
     [root, failing, world.child(failing, "doomed").await]
 }
 
-async fn check_harvest(world: &World, [root, failing, doomed]: [TaskId; 3]) {
+async fn check_finished_tree(world: &World, [root, failing, cancelled]: [TaskId; 3]) {
     let outcome = world.finish(root).await;
     assert_eq!((outcome.result.unwrap(), outcome.usage.tokens), ("re: tokens 3".into(), 123));
-    assert_eq!(world.fates(root).await, ["re: note n;tokens 20", "re: tokens 3"]);
-    assert_eq!(world.fates(failing).await, ["Unanswered"]);
-    assert_eq!(world.asked(doomed), "");
+    assert_eq!(world.message_states(root).await, ["re: note n;tokens 20", "re: tokens 3"]);
+    assert_eq!(world.message_states(failing).await, ["Unanswered"]);
+    assert_eq!(world.asked(cancelled), "");
     let released = world.traced("release");
     assert!(!released.is_empty() && released.iter().all(|note| note == "n"), "{released:?}");
 
@@ -67,16 +69,16 @@ async fn check_harvest(world: &World, [root, failing, doomed]: [TaskId; 3]) {
     assert_eq!(ends, [("cancelled", 0), ("failed", 0), succeeded(1), succeeded(1), succeeded(3)]);
 }
 
-/// Kills executors at these of their writes, one after another. Says whether the first got so far.
+/// Kills executors at these of their writes, one after another. Returns whether the first got so far.
 async fn run_tree(writes: &[usize]) -> bool {
     let world = World::new().await;
-    let (tree, mut audit) = (plant(&world).await, Audit::default());
+    let (tree, mut audit) = (spawn_tree(&world).await, Audit::default());
     let mut ends = Vec::new();
     for nth in writes {
         ends.push(world.act("wait", tree[0], &format!("write=kill@{nth}")).end().await);
         audit.check(&world).await;
     }
-    check_harvest(&world, tree).await;
+    check_finished_tree(&world, tree).await;
     audit.check(&world).await;
     ends[0] != "Succeeded"
 }
@@ -114,7 +116,7 @@ async fn a_failure_to_persist_is_an_error_that_leaves_the_task_resumable() {
         let outcome = world.finish(id).await;
         assert_eq!((outcome.ending, outcome.usage.tokens), (Ending::Succeeded, 3), "{nth}");
     }
-    // The rest are the journal's and the fingerprint's, or lie past the last write.
+    // The other failures hit the journal or the holder's record, or come after the last write.
     assert_eq!(errors, 16);
 }
 

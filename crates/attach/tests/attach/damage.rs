@@ -6,11 +6,11 @@ use std::path::Path;
 use exeunt_attach::{Cursor, Decision, Ending, Error, Fork, State, TaskId, Tasks, Wait};
 use fastrand::Rng;
 
-use crate::world::{Files, PATIENCE, World, code, files, m, without_checksum};
+use crate::world::{Files, TIMEOUT, World, code, files, m, without_checksum};
 
-/// Makes each call that reads or changes a task, and gives the errors.
+/// Makes each call that reads or changes a task, and returns the errors.
 async fn try_everything(tasks: &Tasks, id: TaskId) -> Vec<Error> {
-    let wait = || Wait::new().timeout(PATIENCE);
+    let wait = || Wait::new().timeout(TIMEOUT);
     let replay = async {
         let mut journal = tasks.journal(id, Cursor::default()).await?;
         while journal.try_next().await?.is_some() {}

@@ -40,7 +40,7 @@ async fn whoever_gets_the_lock_looks_again() {
 }
 
 #[tokio::test]
-async fn the_fingerprint_of_a_dead_holder_proves_nothing() {
+async fn the_record_of_a_dead_holder_proves_nothing() {
     let world = World::new().await;
     let id = world.start(&["gate g"]).await;
     world.crash_at_gate(id, "g").await;

@@ -27,7 +27,7 @@ async fn a_wait_for_a_reply_ends_as_soon_as_that_exists() {
     let _holder: Actor = world.act("wait", id, "");
     world.at("g").await;
     let next = world.send(id, "c").await.unwrap();
-    world.send(id, "deaf").await.unwrap();
+    world.send(id, "ignore-stop").await.unwrap();
     let (turn, ()) = tokio::join!(world.turn(id, next), async { world.open_gate("g") });
     assert_eq!((&*turn.result, world.state(id).await), ("re: c", State::Running));
     assert_eq!(code(world.reply(id, m(9), Wait::new()).await), "no_such_message");
@@ -39,7 +39,7 @@ async fn an_unanswered_message_gets_the_terminal_record_and_its_own_id() {
     let id = world.start(&["a", "fail", "c"]).await;
     let reply = world.reply_to(id, m(2)).await;
     assert_eq!(reply, Reply::Unanswered { message: m(2), outcome: world.finish(id).await });
-    assert_eq!(world.fates(id).await, ["Unanswered"; 2]);
+    assert_eq!(world.message_states(id).await, ["Unanswered"; 2]);
 }
 
 #[tokio::test]
@@ -49,7 +49,7 @@ async fn what_is_unanswered_is_marked_before_the_terminal_record() {
     world.crash(id, "unanswered=kill").await;
     assert_eq!(world.state(id).await, State::Resumable);
     assert_eq!(world.finish(id).await.ending, Ending::Failed);
-    assert_eq!(world.fates(id).await, ["Unanswered"]);
+    assert_eq!(world.message_states(id).await, ["Unanswered"]);
 }
 
 #[tokio::test]
@@ -70,7 +70,10 @@ async fn a_send_that_is_behind_the_settling_is_refused() {
     let id = world.start(&["a"]).await;
     let executor = world.pause("wait", id, "settled").await;
     assert_eq!(code(world.send(id, "b").await), "task_settling");
-    assert_eq!((&*executor.go_on().end().await, world.fates(id).await), ("Succeeded", vec![]));
+    assert_eq!(
+        (&*executor.go_on().end().await, world.message_states(id).await),
+        ("Succeeded", vec![])
+    );
 }
 
 #[tokio::test]
@@ -80,7 +83,7 @@ async fn a_send_that_overtakes_the_saving_of_the_outcome_gets_its_turn() {
     let executor = world.pause("wait", id, "completion").await;
     world.send(id, "b").await.unwrap();
     assert_eq!(executor.go_on().end().await, "Succeeded");
-    assert_eq!(world.fates(id).await, ["re: b"]);
+    assert_eq!(world.message_states(id).await, ["re: b"]);
 }
 
 #[tokio::test]
@@ -107,7 +110,13 @@ async fn a_racing_message_never_gets_another_turns_reply() {
             }
         };
         tokio::join!(world.finish(id), join_all((0..6).map(ask)));
-        assert!(!world.fates(id).await.iter().any(|fate| fate == "Pending" || fate == "InFlight"));
+        assert!(
+            !world
+                .message_states(id)
+                .await
+                .iter()
+                .any(|state| state == "Pending" || state == "InFlight")
+        );
     }
 }
 
@@ -120,7 +129,10 @@ async fn a_withdrawn_message_gets_no_turn() {
     assert_eq!(world.reply_to(id, m(3)).await, Reply::Withdrawn);
     world.crash(id, "turn=kill@3").await;
     assert_eq!(world.result(id).await, "a,c");
-    assert_eq!(world.fates(id).await, ["Withdrawn", "re: c", "Withdrawn", "a,c", "Withdrawn"]);
+    assert_eq!(
+        world.message_states(id).await,
+        ["Withdrawn", "re: c", "Withdrawn", "a,c", "Withdrawn"]
+    );
     assert_eq!(world.status(id).await.unwrap().turns, 3);
 }
 
@@ -133,7 +145,7 @@ async fn nothing_is_withdrawn_if_one_of_the_turns_has_begun() {
         assert_eq!(code(world.withdraw(id, &[m(3), m(taken)]).await), "not_queued");
     }
     assert_eq!(code(world.withdraw(id, &[m(3), m(4)]).await), "no_such_message");
-    assert_eq!(world.fates(id).await, ["re: b", "InFlight", "Pending"]);
+    assert_eq!(world.message_states(id).await, ["re: b", "InFlight", "Pending"]);
 }
 
 #[tokio::test]

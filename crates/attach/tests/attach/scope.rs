@@ -97,7 +97,7 @@ async fn a_spawn_cannot_slip_past_a_settling_parent() {
 #[tokio::test]
 async fn no_child_outlives_a_parent_that_is_cancelled_while_it_spawns() {
     let world = World::new().await;
-    let root = world.start(&["deaf"]).await;
+    let root = world.start(&["ignore-stop"]).await;
     let executor = world.act("wait", root, "");
     let spawner = async {
         loop {

@@ -60,8 +60,8 @@ impl Script {
         let count = || rest.parse::<usize>().map_err(Fault::failed);
         match verb {
             "gate" => return Ok(self.pass(rest, turn).await),
-            "deaf" => {
-                self.trace("at deaf".into());
+            "ignore-stop" => {
+                self.trace("at ignore-stop".into());
                 std::future::pending().await
             }
             "fail" => return Err(Fault::failed(format!("it went wrong\n{}", "x".repeat(9000)))),
@@ -105,7 +105,7 @@ impl Executor for Script {
     }
 
     fn stop_grace(&self) -> Duration {
-        Duration::from_millis(if self.is_open("impatient") { 20 } else { 60_000 })
+        Duration::from_millis(if self.is_open("short-grace") { 20 } else { 60_000 })
     }
 
     async fn open(&self, task: &Assignment) -> Result<Box<dyn Session>, Fault> {

@@ -13,7 +13,7 @@ async fn a_cancel_before_the_first_turn_runs_nothing_and_needs_no_executor() {
     assert_eq!(code(world.send(id, "c").await), "task_settling");
     let bare = Tasks::open(world.home()).await.unwrap();
     assert_eq!(bare.wait(id, Wait::new()).await.unwrap().done().unwrap().ending, Ending::Cancelled);
-    assert_eq!(world.fates(id).await, ["Unanswered"]);
+    assert_eq!(world.message_states(id).await, ["Unanswered"]);
 }
 
 #[tokio::test]
@@ -35,10 +35,10 @@ async fn a_cancel_stops_a_running_turn_which_is_not_committed() {
 #[tokio::test]
 async fn a_turn_that_will_not_stop_is_dropped_after_its_grace() {
     let world = World::new().await;
-    world.open_gate("impatient");
-    let id = world.start(&["deaf"]).await;
+    world.open_gate("short-grace");
+    let id = world.start(&["ignore-stop"]).await;
     let outcome = world.finish_while(id, async {
-        world.at("deaf").await;
+        world.at("ignore-stop").await;
         world.cancel(id).await.unwrap();
     });
     assert_eq!(outcome.await.ending, Ending::Cancelled);

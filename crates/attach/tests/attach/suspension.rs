@@ -50,8 +50,8 @@ async fn a_client_that_is_suspended_at_any_write_stalls_no_other() {
             assert_eq!(world.finish(id).await, outcome);
             let children = world.children(id).await.unwrap();
             match (verb, &*said) {
-                ("send b", "m1") => assert_eq!(world.fates(id).await, ["re: b"]),
-                ("send b", "task_finished") => assert!(world.fates(id).await.is_empty()),
+                ("send b", "m1") => assert_eq!(world.message_states(id).await, ["re: b"]),
+                ("send b", "task_finished") => assert!(world.message_states(id).await.is_empty()),
                 ("spawn b", "task_finished") => assert_eq!(children, []),
                 ("spawn b", child) => {
                     assert_eq!(children, [child.parse().unwrap()]);
@@ -74,7 +74,7 @@ async fn a_send_that_is_overtaken_overwrites_no_message() {
         let theirs = actor.go_on().end().await.parse().unwrap();
         assert_eq!(world.turn(id, ours).await.result, "re: c");
         assert_eq!(world.turn(id, theirs).await.result, "re: b");
-        assert_eq!(world.fates(id).await.len(), 2);
+        assert_eq!(world.message_states(id).await.len(), 2);
     })
     .await;
 }

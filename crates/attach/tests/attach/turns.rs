@@ -18,7 +18,7 @@ async fn the_prompt_goes_first_and_then_the_inbox_in_one_session() {
     let id = world.start(&["a", "b", "history"]).await;
     assert_eq!((world.state(id).await, world.asked(id)), (State::Resumable, String::new()));
     assert_eq!(world.result(id).await, "a,b");
-    assert_eq!(world.fates(id).await, ["re: b", "a,b"]);
+    assert_eq!(world.message_states(id).await, ["re: b", "a,b"]);
     assert_eq!(["open", "close", "clean"].map(|word| world.traced(word).len()), [1, 1, 1]);
 }
 
@@ -27,11 +27,11 @@ async fn a_half_handled_message_is_the_next_executors_first() {
     let world = World::new().await;
     let id = world.start(&["a", "gate g", "c"]).await;
     world.crash_at_gate(id, "g").await;
-    assert_eq!(world.fates(id).await, ["InFlight", "Pending"]);
+    assert_eq!(world.message_states(id).await, ["InFlight", "Pending"]);
     world.open_gate("g");
     world.finish(id).await;
     assert_eq!(world.asked(id), "m0 m1 m1 m2");
-    assert_eq!(world.fates(id).await, ["re: gate g", "re: c"]);
+    assert_eq!(world.message_states(id).await, ["re: gate g", "re: c"]);
 
     let attempt = |event| match event {
         Event::TurnStarted { attempt, .. } => Some(attempt),

@@ -12,7 +12,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 use crate::actor::Actor;
-use crate::world::{PATIENCE, World, code, m, until};
+use crate::world::{TIMEOUT, World, code, m, until};
 
 /// Waits with longer and longer timeouts, until one has run out with a turn at its gate.
 async fn time_out_at_gate(world: &World, tasks: &Tasks, id: TaskId) -> Waited<()> {
@@ -39,11 +39,11 @@ pub(crate) fn recording() -> (Wait, Arc<Mutex<Vec<String>>>) {
 #[tokio::test]
 async fn a_timeout_in_mid_turn_settles_nothing() {
     let world = World::new().await;
-    let id = world.start(&["deaf", "b"]).await;
+    let id = world.start(&["ignore-stop", "b"]).await;
     assert_eq!(time_out_at_gate(&world, &world, id).await, Waited::TimedOut { attached: true });
     let status = world.status(id).await.unwrap();
     assert_eq!((status.state, status.settling, status.turns), (State::Running, false, 0));
-    assert_eq!(world.fates(id).await, ["Pending"]);
+    assert_eq!(world.message_states(id).await, ["Pending"]);
 }
 
 #[tokio::test]
@@ -117,11 +117,11 @@ async fn a_timeout_costs_no_turn_that_the_background_runs() {
     let id = world.start(&["gate g"]).await;
     assert_eq!(time_out_at_gate(&world, &tasks, id).await, Waited::TimedOut { attached: true });
     world.open_gate("g");
-    assert!(tasks.wait(id, Wait::new().timeout(PATIENCE)).await.unwrap().done().is_some());
+    assert!(tasks.wait(id, Wait::new().timeout(TIMEOUT)).await.unwrap().done().is_some());
     assert_eq!(world.asked(id), "m0");
 
     let refused = world.start(&["refused"]).await;
-    assert_eq!(code(tasks.wait(refused, Wait::new().timeout(PATIENCE)).await), "cannot_execute");
+    assert_eq!(code(tasks.wait(refused, Wait::new().timeout(TIMEOUT)).await), "cannot_execute");
     assert!(tasks.wait(refused, Wait::new()).await.unwrap().done().is_some());
 }
 
@@ -155,7 +155,7 @@ async fn the_overview_follows_each_task_from_its_spawn_to_its_removal() {
     let id = world.start(&["gate g"]).await;
     // Shorter than its rescan, so these come by events.
     let mut next =
-        async || tokio::time::timeout(PATIENCE / 3, overview.next()).await.unwrap().unwrap();
+        async || tokio::time::timeout(TIMEOUT / 3, overview.next()).await.unwrap().unwrap();
     let mut sees = async |state| while !next().await.tasks.iter().any(|it| it.state == state) {};
     sees(State::Resumable).await;
     let executor = world.act("wait", id, "");
@@ -170,7 +170,7 @@ async fn the_overview_follows_each_task_from_its_spawn_to_its_removal() {
 }
 
 /// Makes every kind of call, and drops a wait and each kind of handle. The task asks a question first.
-pub(crate) async fn tour(tasks: Tasks, id: TaskId) -> Result<String, Error> {
+pub(crate) async fn call_everything(tasks: Tasks, id: TaskId) -> Result<String, Error> {
     let (mut overview, mut journal) =
         (tasks.overview().await?, tasks.journal(id, Cursor::default()).await?);
     let asked = async {
@@ -186,7 +186,7 @@ pub(crate) async fn tour(tasks: Tasks, id: TaskId) -> Result<String, Error> {
         waited = tasks.wait(id, wait()) => waited.map(drop)?,
     }
     let hold = tasks.try_hold(id).await?;
-    let wait = hold.into_iter().fold(wait(), Wait::holding);
+    let wait = if let Some(hold) = hold { wait().holding(hold) } else { wait() };
     let outcome = tasks.wait(id, wait).await?.done().unwrap();
     while journal.next().await?.is_some() {}
     tasks.cancel(id).await?;
@@ -209,7 +209,7 @@ async fn no_lock_or_file_call_runs_on_the_async_thread() {
     // With -y each descriptor is shown with its path, so closing or locking one is seen too.
     let strace = ["strace", "-f", "-y", "-o", "calls", "-e", "trace=%file,%desc"];
     assert_eq!(
-        world.act_under(&strace, "tour", id, "").end().await,
+        world.act_under(&strace, "everything", id, "").end().await,
         "Succeeded forked [3, 3] [1, 3]"
     );
 

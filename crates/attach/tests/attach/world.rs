@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use crate::script::{NAME, Script};
 
 /// How long anything may take on a machine that is very busy.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) struct World {
     tasks: Tasks,
@@ -73,7 +73,7 @@ impl World {
     }
 
     pub(crate) async fn finish_with(&self, id: TaskId, wait: Wait) -> Outcome {
-        self.wait(id, wait.timeout(PATIENCE)).await.unwrap().done().expect("it never finished")
+        self.wait(id, wait.timeout(TIMEOUT)).await.unwrap().done().expect("it never finished")
     }
 
     /// Executes the task, and does something else meanwhile.
@@ -92,11 +92,11 @@ impl World {
 
     /// The code of the error that a wait for the task gives.
     pub(crate) async fn wait_error(&self, id: TaskId) -> &'static str {
-        code(self.wait(id, Wait::new().timeout(PATIENCE)).await)
+        code(self.wait(id, Wait::new().timeout(TIMEOUT)).await)
     }
 
     pub(crate) async fn reply_to(&self, id: TaskId, message: MessageId) -> Reply {
-        let reply = self.reply(id, message, Wait::new().timeout(PATIENCE));
+        let reply = self.reply(id, message, Wait::new().timeout(TIMEOUT));
         reply.await.unwrap().done().expect("no reply came")
     }
 
@@ -112,12 +112,12 @@ impl World {
     }
 
     /// Each sent message's reply, or else its state.
-    pub(crate) async fn fates(&self, id: TaskId) -> Vec<String> {
-        let fate = |state| match state {
+    pub(crate) async fn message_states(&self, id: TaskId) -> Vec<String> {
+        let state_of = |state| match state {
             MessageState::Answered(turn) => turn.result,
             other => format!("{other:?}"),
         };
-        self.inbox(id).await.unwrap().into_iter().map(|message| fate(message.state)).collect()
+        self.inbox(id).await.unwrap().into_iter().map(|message| state_of(message.state)).collect()
     }
 
     /// What is in the journal now.
@@ -189,7 +189,7 @@ pub(crate) fn files(dir: &Path) -> Files {
 pub(crate) async fn until(mut holds: impl AsyncFnMut() -> bool) {
     let began = Instant::now();
     while !holds().await {
-        assert!(began.elapsed() < PATIENCE, "it never happened");
+        assert!(began.elapsed() < TIMEOUT, "it never happened");
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
 }

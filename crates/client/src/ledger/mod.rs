@@ -51,7 +51,7 @@ impl LazyLedger {
             return result.clone();
         }
         if let Some(timeout) = self.timeout {
-            database = database.with_patience(timeout);
+            database = database.with_timeout(timeout);
         }
         let result = database.open().await.map_err(Error::from);
         opened.insert((result, Instant::now())).0.clone()
@@ -92,7 +92,7 @@ impl Client {
     async fn coordinator_over(&self, hosts: Hosts) -> Result<Coordinator> {
         let routes = Arc::new(HostRoutes(hosts));
         let coordinator = Coordinator::new(self.ledger.open(self.database()?).await?, routes);
-        Ok(coordinator.with_patience(self.ledger.timeout.unwrap_or(Coordinator::DEFAULT_PATIENCE)))
+        Ok(coordinator.with_timeout(self.ledger.timeout.unwrap_or(Coordinator::DEFAULT_TIMEOUT)))
     }
 
     /// A sweep must hear that a link is lost, in order to defer what is behind it.

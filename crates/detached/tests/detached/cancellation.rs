@@ -9,7 +9,7 @@ use exeunt_detached::{BoxError, Cancel, Cancelled, Failure, Handlers, Owner, is_
 use tokio::sync::oneshot;
 use tokio::task::{JoinError, yield_now};
 
-use crate::hostile::{Bomb, Fault};
+use crate::hostile::{Fault, PanicsOnDrop};
 use crate::support::{Calls, Fallible, Log, NONE, hang, join, succeed};
 
 #[derive(Debug, thiserror::Error)]
@@ -123,14 +123,14 @@ async fn an_abort_drops_the_task_and_reaches_on_cancel() {
     let (began, has_begun) = oneshot::channel();
     let task = |_| async {
         began.send(()).unwrap();
-        Bomb::held().await
+        PanicsOnDrop::held().await
     };
     let work = owner.runner().run_owned("job", task, noting_handlers(&calls));
     has_begun.await.unwrap();
     work.abort();
     join(&owner).await;
     assert_eq!(calls.take(), ["on_cancel"]);
-    assert_eq!(log.take(), [Bomb::line("job"), Fault::Cancellation.line("job")]);
+    assert_eq!(log.take(), [PanicsOnDrop::line("job"), Fault::Cancellation.line("job")]);
 }
 
 #[tokio::test]

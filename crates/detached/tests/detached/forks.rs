@@ -102,7 +102,7 @@ async fn a_child_that_cannot_be_opened_is_still_published_under_its_real_id() {
     let mut forks = vec![forked().open("open", LIMIT, |_| pending::<Fallible<_>>()).await];
     for fault in Fault::ALL {
         forks.push(forked().open("open", LIMIT, |_| fault.later()).await);
-        forks.push(forked().open("open", LIMIT, |_| ready(fault.strike())).await);
+        forks.push(forked().open("open", LIMIT, |_| ready(fault.trigger())).await);
     }
     for fork in forks {
         let outcome = fork.settle(Current, &pool).outcome;

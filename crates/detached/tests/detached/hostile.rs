@@ -15,7 +15,7 @@ pub(crate) enum Fault {
     SaysCancelled,
     Cancellation,
     WrappedCancellation,
-    Vice(Vice),
+    Defect(Defect),
     Panic,
     HugePanic,
     PanicWithANumber,
@@ -24,7 +24,7 @@ pub(crate) enum Fault {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Vice {
+pub(crate) enum Defect {
     DisplayPanics,
     DisplayNeverEnds,
     SourcePanics,
@@ -40,13 +40,13 @@ impl Fault {
         Self::SaysCancelled,
         Self::Cancellation,
         Self::WrappedCancellation,
-        Self::Vice(Vice::DisplayPanics),
-        Self::Vice(Vice::DisplayNeverEnds),
-        Self::Vice(Vice::SourcePanics),
-        Self::Vice(Vice::SourceLoops),
-        Self::Vice(Vice::SourceNeverEnds),
-        Self::Vice(Vice::DropPanics),
-        Self::Vice(Vice::ForgesALine),
+        Self::Defect(Defect::DisplayPanics),
+        Self::Defect(Defect::DisplayNeverEnds),
+        Self::Defect(Defect::SourcePanics),
+        Self::Defect(Defect::SourceLoops),
+        Self::Defect(Defect::SourceNeverEnds),
+        Self::Defect(Defect::DropPanics),
+        Self::Defect(Defect::ForgesALine),
         Self::Panic,
         Self::HugePanic,
         Self::PanicWithANumber,
@@ -55,24 +55,24 @@ impl Fault {
     ];
 
     /// Returns the error, or panics.
-    pub(crate) fn strike<T>(self) -> Fallible<T> {
+    pub(crate) fn trigger<T>(self) -> Fallible<T> {
         match self {
             Self::Plain => Err("boom".into()),
             Self::SaysCancelled => Err(Cancelled.to_string().into()),
             Self::Cancellation => Err(Cancelled.into()),
             Self::WrappedCancellation => Err(io::Error::other(Cancelled).into()),
-            Self::Vice(vice) => Err(Hostile(vice).into()),
+            Self::Defect(defect) => Err(Hostile(defect).into()),
             Self::Panic => resume_unwind(Box::new("boom")),
             Self::HugePanic => resume_unwind(Box::new("x".repeat(1 << 20))),
             Self::PanicWithANumber => resume_unwind(Box::new(42)),
-            Self::PanicWithABomb => resume_unwind(Box::new(Bomb)),
+            Self::PanicWithABomb => resume_unwind(Box::new(PanicsOnDrop)),
             Self::PanicWithACancellation => resume_unwind(Box::new(Cancelled)),
         }
     }
 
     pub(crate) async fn later<T>(self) -> Fallible<T> {
         tokio::task::yield_now().await;
-        self.strike()
+        self.trigger()
     }
 
     pub(crate) fn is_cancellation(self) -> bool {
@@ -80,7 +80,7 @@ impl Fault {
     }
 
     pub(crate) fn failure(self) -> Failure {
-        catch(|| self.strike::<()>()).map_or_else(|panic| panic, |e| Failure::new(e.unwrap_err()))
+        catch(|| self.trigger::<()>()).map_or_else(|panic| panic, |e| Failure::new(e.unwrap_err()))
     }
 
     /// The one line for work called `label` that ends in this way.
@@ -100,18 +100,18 @@ impl fmt::Display for Fault {
     }
 }
 
-struct Hostile(Vice);
+struct Hostile(Defect);
 
-static LOOP: &(dyn Error + Sync) = &Hostile(Vice::SourceLoops);
+static LOOP: &(dyn Error + Sync) = &Hostile(Defect::SourceLoops);
 
 impl fmt::Display for Hostile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
-            Vice::DisplayPanics => resume_unwind(Box::new(Bomb)),
-            Vice::DisplayNeverEnds => loop {
+            Defect::DisplayPanics => resume_unwind(Box::new(PanicsOnDrop)),
+            Defect::DisplayNeverEnds => loop {
                 f.write_str("x")?;
             },
-            Vice::ForgesALine => f.write_str("bad\nERROR forged"),
+            Defect::ForgesALine => f.write_str("bad\nERROR forged"),
             _ => f.write_str("bad"),
         }
     }
@@ -126,9 +126,9 @@ impl fmt::Debug for Hostile {
 impl Error for Hostile {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         match self.0 {
-            Vice::SourcePanics => resume_unwind(Box::new(Bomb)),
-            Vice::SourceLoops => Some(LOOP),
-            Vice::SourceNeverEnds => Some(Box::leak(Box::new(Self(self.0)))),
+            Defect::SourcePanics => resume_unwind(Box::new(PanicsOnDrop)),
+            Defect::SourceLoops => Some(LOOP),
+            Defect::SourceNeverEnds => Some(Box::leak(Box::new(Self(self.0)))),
             _ => None,
         }
     }
@@ -136,31 +136,31 @@ impl Error for Hostile {
 
 impl Drop for Hostile {
     fn drop(&mut self) {
-        if self.0 == Vice::DropPanics {
-            resume_unwind(Box::new(Bomb));
+        if self.0 == Defect::DropPanics {
+            resume_unwind(Box::new(PanicsOnDrop));
         }
     }
 }
 
 /// Panics when it is dropped, with another like it.
-pub(crate) struct Bomb;
+pub(crate) struct PanicsOnDrop;
 
-impl Bomb {
+impl PanicsOnDrop {
     pub(crate) fn line(label: &str) -> String {
         format!("ERROR {label} clean-up failed: panicked: <payload is not a string>")
     }
 
     /// A future that holds a bomb from the outset, and never ends.
     pub(crate) fn held() -> impl Future<Output = Fallible> {
-        let bomb = Self;
+        let panics_on_drop = Self;
         async move {
-            let _held = bomb;
+            let _held = panics_on_drop;
             std::future::pending().await
         }
     }
 }
 
-impl Drop for Bomb {
+impl Drop for PanicsOnDrop {
     fn drop(&mut self) {
         resume_unwind(Box::new(Self));
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use exeunt_detached::{blocking, guarded, ignore, on_thread, report};
 use tokio::time::{sleep, timeout};
 
-use crate::hostile::{Bomb, Fault};
+use crate::hostile::{Fault, PanicsOnDrop};
 use crate::support::{Fallible, LONG, Log, NONE, waits};
 
 /// Waits for the first lines that another thread logs about `label`.
@@ -47,18 +47,18 @@ async fn guarded_logs_any_failure_once_and_returns_it() {
 #[test]
 fn a_guarded_future_is_dropped_under_guard() {
     let log = Log::start();
-    assert!(waits(pin!(guarded("job", Bomb::held()))));
-    assert_eq!(log.take(), [Bomb::line("job")]);
+    assert!(waits(pin!(guarded("job", PanicsOnDrop::held()))));
+    assert_eq!(log.take(), [PanicsOnDrop::line("job")]);
 }
 
 #[tokio::test]
 async fn a_failure_that_its_caller_receives_is_not_logged() {
     let log = Log::start();
     for fault in Fault::ALL {
-        let failure = on_thread("received", move || fault.strike::<()>()).await.unwrap_err();
+        let failure = on_thread("received", move || fault.trigger::<()>()).await.unwrap_err();
         assert_eq!(failure.to_string(), fault.to_string());
         if failure.is_panic() {
-            let job = move || fault.strike::<()>().is_ok();
+            let job = move || fault.trigger::<()>().is_ok();
             assert_eq!(blocking("received", job).await.unwrap_err().to_string(), fault.to_string());
         }
     }
@@ -70,7 +70,7 @@ async fn a_failure_that_its_caller_stopped_waiting_for_is_logged() {
     let log = Log::start();
     let gated = |fault: Fault| {
         let (open, gate) = channel();
-        (open, move || gate.recv().map_or(Ok(()), |()| fault.strike()))
+        (open, move || gate.recv().map_or(Ok(()), |()| fault.trigger()))
     };
     for fault in Fault::ALL {
         let (open, job) = gated(fault);
@@ -87,17 +87,17 @@ async fn a_failure_that_its_caller_stopped_waiting_for_is_logged() {
 #[tokio::test]
 async fn a_value_that_nobody_collects_is_dropped_under_guard() {
     let (log, (open, gate)) = (Log::start(), channel());
-    assert!(waits(pin!(on_thread("uncollected", move || gate.recv().map(|()| Bomb)))));
+    assert!(waits(pin!(on_thread("uncollected", move || gate.recv().map(|()| PanicsOnDrop)))));
     open.send(()).unwrap();
-    assert_eq!(lines_about(&log, "uncollected").await, [Bomb::line("uncollected")]);
+    assert_eq!(lines_about(&log, "uncollected").await, [PanicsOnDrop::line("uncollected")]);
 }
 
 #[test]
 fn an_error_that_is_let_go_is_logged_with_its_reason() {
     let log = Log::start();
     for fault in Fault::ALL.into_iter().filter(|fault| !fault.failure().is_panic()) {
-        ignore(fault.strike::<()>(), "it may be gone");
-        assert_eq!(report(fault.strike::<()>(), "saving"), None);
+        ignore(fault.trigger::<()>(), "it may be gone");
+        assert_eq!(report(fault.trigger::<()>(), "saving"), None);
         let ignored = format!("DEBUG it may be gone; ignored: {fault}");
         assert_eq!(log.take(), [ignored, format!("WARN saving failed: {fault}")]);
     }

@@ -76,7 +76,7 @@ async fn a_handle_that_retires_badly_is_counted_and_holds_up_no_other() {
         Log::start();
         let (calls, pool) = (Calls::default(), OwnerPool::new("pool", 3));
         pool.park(1, Held::disposed_by("fails", fault.later())).unwrap();
-        pool.park(2, Held("panics".into(), Box::new(|| Fault::Panic.strike().unwrap()))).unwrap();
+        pool.park(2, Held("panics".into(), Box::new(|| Fault::Panic.trigger().unwrap()))).unwrap();
         pool.park(3, Held::new("fine", &calls)).unwrap();
         let unclean = pool.shutdown().await.unwrap_err();
         assert_eq!(unclean.to_string(), "2 of the pooled handles did not retire cleanly");

@@ -43,8 +43,8 @@ fn with_no_subscriber_failures_go_to_stderr() {
         runner.run_detached("stopped", |_| Fault::Cancellation.later());
         runner.run_detached("save\nit", |_| Fault::Plain.later());
         join(&owner).await;
-        ignore(Fault::Plain.strike::<()>(), "it does not matter");
-        report(Fault::Plain.strike::<()>(), "tidying");
+        ignore(Fault::Plain.trigger::<()>(), "it does not matter");
+        report(Fault::Plain.trigger::<()>(), "tidying");
         root.exit(9).await.status()
     });
     let failed = r#"ERROR save\nit failed: boom owner="server" context="worker\n7""#;
@@ -57,7 +57,7 @@ fn a_subscriber_that_panics_loses_neither_the_line_nor_the_handler() {
     struct Broken;
     impl<S: Subscriber> Layer<S> for Broken {
         fn on_event(&self, _: &Event<'_>, _: Context<'_, S>) {
-            Fault::Panic.strike().unwrap()
+            Fault::Panic.trigger().unwrap()
         }
     }
     let ran = run(async {
@@ -118,7 +118,7 @@ fn a_thread_that_cannot_start_is_an_error_for_the_caller_and_leaves_no_work() {
     let ran = run(async {
         let (owner, before) = (Owner::new("app"), getrlimit(Resource::As));
         setrlimit(Resource::As, Rlimit { current: Some(0), ..before }).unwrap();
-        let started = owner.runner().run_thread("job", |_| Fault::Plain.strike());
+        let started = owner.runner().run_thread("job", |_| Fault::Plain.trigger());
         let waited_for = exeunt_detached::on_thread("job", || Fallible::Ok(())).await;
         setrlimit(Resource::As, before).unwrap();
         assert!(started.is_err() && waited_for.is_err() && owner.list().is_empty());

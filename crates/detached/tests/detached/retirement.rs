@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use crate::cancellation::noting_handlers;
-use crate::hostile::{Bomb, Fault};
+use crate::hostile::{Fault, PanicsOnDrop};
 use crate::runtimes::runtime;
 use crate::support::{Calls, Fallible, LONG, Log, NONE, hang, succeed};
 
@@ -62,7 +62,7 @@ async fn a_failed_phase_does_not_skip_the_rest() {
 async fn each_phase_has_its_own_limit_and_each_failure_is_recorded() {
     Log::start();
     let (calls, start) = (Calls::default(), Instant::now());
-    let retired = retirement(&calls, LIMIT, |_| Bomb::held()).retire().await;
+    let retired = retirement(&calls, LIMIT, |_| PanicsOnDrop::held()).retire().await;
     assert_eq!(start.elapsed(), 5 * LIMIT);
     assert_eq!(calls.take(), NAMES);
     assert_eq!(failures(&retired), PHASES.map(|phase| (phase, "timed out after 3s".to_owned())));
@@ -72,7 +72,7 @@ async fn each_phase_has_its_own_limit_and_each_failure_is_recorded() {
 #[test]
 fn however_many_paths_ask_it_happens_once() {
     let (log, calls, runtime) = (Log::start(), Calls::default(), runtime());
-    let act = |phase| async move { if phase == Flush { Fault::Plain.strike() } else { Ok(()) } };
+    let act = |phase| async move { if phase == Flush { Fault::Plain.trigger() } else { Ok(()) } };
     let retirement = runtime.block_on(async { retirement(&calls, LONG, act) });
     let start = Barrier::new(8);
     let ask = || {
@@ -139,7 +139,7 @@ async fn a_step_added_too_late_says_so() {
 #[test]
 fn a_retirement_that_nobody_asked_for_runs_nothing_and_is_safe_to_drop() {
     let (log, calls) = (Log::start(), Calls::default());
-    drop(retirement(&calls, LONG, |_| Bomb::held()));
+    drop(retirement(&calls, LONG, |_| PanicsOnDrop::held()));
     assert_eq!((calls.take().len(), log.take().len()), (0, PHASES.len()));
 }
 

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use tokio::task::yield_now;
 use tokio::time::Instant;
 
-use crate::hostile::{Bomb, Fault};
+use crate::hostile::{Fault, PanicsOnDrop};
 use crate::runtimes::runtime;
 use crate::support::{Calls, Fallible, LONG, Log, NONE, hang, succeed, waits};
 
@@ -54,7 +54,7 @@ async fn no_exit_step_can_skip_the_rest() {
         root.on_exit("step", LIMIT, fault.later());
         expected.push(format!("ERROR step failed: {fault}"));
     }
-    root.on_exit("hung", LIMIT, Bomb::held());
+    root.on_exit("hung", LIMIT, PanicsOnDrop::held());
     root.on_exit("last", LIMIT, calls.step("last", succeed()));
     root.on_flush("save", LIMIT, calls.step("flush", succeed()));
 
@@ -63,7 +63,7 @@ async fn no_exit_step_can_skip_the_rest() {
     assert_eq!(start.elapsed(), LIMIT);
     assert_eq!(calls.take(), ["last", "flush"]);
     expected.extend([
-        Bomb::line("hung"),
+        PanicsOnDrop::line("hung"),
         "ERROR hung failed: timed out after 3s".into(),
         "INFO app exited with status 0 (asked for 0, failed steps 17, flush ok)".into(),
     ]);
@@ -134,12 +134,12 @@ async fn a_step_that_can_never_run_says_so() {
     assert_eq!(log.take(), ["WARN late did not run: the exit had begun"]);
 
     let root = Root::start("app");
-    root.on_exit("step", LONG, Bomb::held());
-    root.on_flush("save", LONG, Bomb::held());
+    root.on_exit("step", LONG, PanicsOnDrop::held());
+    root.on_flush("save", LONG, PanicsOnDrop::held());
     log.take();
     drop(root);
     let unasked = |label| {
-        [format!("WARN {label} did not run: nothing asked for the exit"), Bomb::line(label)]
+        [format!("WARN {label} did not run: nothing asked for the exit"), PanicsOnDrop::line(label)]
     };
     assert_eq!(log.take(), [unasked("step"), unasked("save")].concat());
     assert_eq!(calls.take(), NONE);
@@ -149,8 +149,8 @@ async fn a_step_that_can_never_run_says_so() {
 fn an_exit_that_loses_its_runtime_is_not_reported_as_clean() {
     let (log, first, root) = (Log::start(), runtime(), Root::start("app"));
     root.on_exit("hung", LONG, hang());
-    root.on_flush("a", LONG, Bomb::held());
-    root.on_flush("b", LONG, Bomb::held());
+    root.on_flush("a", LONG, PanicsOnDrop::held());
+    root.on_flush("b", LONG, PanicsOnDrop::held());
     first.block_on(async {
         assert!(waits(pin!(root.exit(0))));
         yield_now().await;

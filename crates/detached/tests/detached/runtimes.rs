@@ -10,7 +10,7 @@ use tokio::task::yield_now;
 use tokio::time::sleep;
 
 use crate::cancellation::noting_handlers;
-use crate::hostile::{Bomb, Fault};
+use crate::hostile::{Fault, PanicsOnDrop};
 use crate::support::{Calls, Fallible, LONG, Log, NONE, hang, join, succeed};
 
 pub(crate) fn runtime() -> Runtime {
@@ -45,16 +45,16 @@ fn a_runtime_shutdown_reaches_on_cancel() {
 #[test]
 fn a_shutdown_of_work_that_was_asked_to_stop_is_no_warning() {
     let (log, runtime) = (Log::start(), runtime());
-    owner_in(&runtime).runner().run_detached("job", |_| Bomb::held());
+    owner_in(&runtime).runner().run_detached("job", |_| PanicsOnDrop::held());
     drop(runtime);
-    assert_eq!(log.take(), [Bomb::line("job"), Fault::Cancellation.line("job")]);
+    assert_eq!(log.take(), [PanicsOnDrop::line("job"), Fault::Cancellation.line("job")]);
 }
 
 #[test]
 fn a_shutdown_does_not_pass_a_factorys_panic_off_as_a_cancellation() {
     let (log, calls, runtime) = (Log::start(), Calls::default(), runtime());
     let owner = owner_in(&runtime);
-    owner.runner().run_owned("job", |_| ready(Fault::Panic.strike()), noting_handlers(&calls));
+    owner.runner().run_owned("job", |_| ready(Fault::Panic.trigger()), noting_handlers(&calls));
     drop(runtime);
     assert_eq!(calls.take(), ["on_error"]);
     assert_eq!(log.take(), [Fault::Panic.line("job")]);
@@ -66,11 +66,11 @@ fn a_callback_cut_off_by_a_shutdown_has_failed() {
     let (log, calls, runtime) = (Log::start(), Calls::default(), runtime());
     let owner = owner_in(&runtime);
     let check = |label, fault: Option<Fault>, handlers| {
-        let task = |_| ready(fault.map_or(Ok(()), Fault::strike));
+        let task = |_| ready(fault.map_or(Ok(()), Fault::trigger));
         owner.runner().run_owned(label, task, handlers);
     };
     let on_error = calls.step("async on_error", succeed());
-    check("a", None, Handlers::on_result(|()| Bomb::held()).on_error(|_| on_error));
+    check("a", None, Handlers::on_result(|()| PanicsOnDrop::held()).on_error(|_| on_error));
     check("b", Some(Fault::Cancellation), noting_handlers(&calls).on_cancel(hang));
     let undecided = |_: &_| pending::<bool>();
     check("c", Some(Fault::Plain), noting_handlers(&calls).is_cancellation(undecided));
@@ -83,7 +83,7 @@ fn a_callback_cut_off_by_a_shutdown_has_failed() {
     lines.sort();
     assert_eq!(calls, ["async on_error", "on_error"]);
     let expected = [
-        Bomb::line("a"),
+        PanicsOnDrop::line("a"),
         format!("ERROR a failed: {CUT_OFF}"),
         format!("ERROR b handler failed: on_cancel: {CUT_OFF}"),
         "ERROR c failed: boom".into(),
@@ -99,7 +99,7 @@ fn work_started_after_the_shutdown_is_accounted_for_at_once() {
     drop(runtime);
     owner.runner().run_owned("job", |_| succeed(), noting_handlers(&calls));
     assert_eq!(calls.take(), ["on_cancel"]);
-    owner.runner().run_blocking("blocking", |_| Fault::Plain.strike());
+    owner.runner().run_blocking("blocking", |_| Fault::Plain.trigger());
     assert_eq!(log.take(), [shut_down("job"), shut_down("blocking")].concat());
     assert!(is_cancellation(&handle.block_on(blocking("job", || ())).unwrap_err()));
 }
@@ -109,11 +109,11 @@ fn with_no_runtime_at_all_work_fails_and_nothing_panics() {
     let (log, calls, owner) = (Log::start(), Calls::default(), Owner::new("test"));
     let no_runtime = Handle::try_current().unwrap_err();
     owner.runner().run_owned("job", |_| succeed(), noting_handlers(&calls));
-    owner.runner().run_blocking("job", |_| Fault::Plain.strike());
+    owner.runner().run_blocking("job", |_| Fault::Plain.trigger());
     assert_eq!(calls.take(), ["on_error"]);
     assert_eq!(log.take(), vec![format!("ERROR job failed: {no_runtime}"); 2]);
 
-    owner.runner().run_detached("job", |_| ready(Fault::Panic.strike()));
+    owner.runner().run_detached("job", |_| ready(Fault::Panic.trigger()));
     assert_eq!(log.take(), [Fault::Panic.line("job")]);
     assert!(owner.list().is_empty());
 }

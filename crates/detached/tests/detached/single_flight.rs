@@ -50,7 +50,7 @@ fn a_panic_releases_the_latch() {
     let latch = SingleFlight::new();
     let launch = || {
         let _flight = latch.try_launch().unwrap();
-        Fault::Panic.strike::<()>()
+        Fault::Panic.trigger::<()>()
     };
     assert!(catch(launch).is_err());
     assert!(!latch.is_in_flight());
@@ -74,7 +74,7 @@ async fn every_ending_of_a_task_releases_the_latch() {
     let flight = latch.try_launch().unwrap();
     runner.run_detached("job", |_| {
         let _held = flight;
-        ready(Fault::Panic.strike())
+        ready(Fault::Panic.trigger())
     });
     assert!(!latch.is_in_flight());
 }

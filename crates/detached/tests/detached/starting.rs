@@ -8,7 +8,7 @@ use std::thread;
 use exeunt_detached::{Cancel, Failure, Handlers, Owner, Runner};
 use tokio::sync::oneshot;
 
-use crate::hostile::{Bomb, Fault};
+use crate::hostile::{Fault, PanicsOnDrop};
 use crate::support::{Calls, Fallible, Log, NONE, join, succeed};
 
 fn notifying(owner: &Owner, calls: &Calls) -> Runner {
@@ -38,7 +38,7 @@ async fn the_factory_runs_before_the_call_returns() {
 #[tokio::test]
 async fn a_panic_of_the_factory_is_handled_after_the_call_has_returned() {
     let (log, calls, owner) = (Log::start(), Calls::default(), Owner::new("test"));
-    let factory = |_| -> Ready<Fallible> { ready(Fault::Panic.strike()) };
+    let factory = |_| -> Ready<Fallible> { ready(Fault::Panic.trigger()) };
     notifying(&owner, &calls).run_detached("job", factory);
     // The caller may hold a lock that the handler wants.
     assert_eq!(calls.take(), NONE);
@@ -53,8 +53,8 @@ async fn unattended_work_of_every_kind_logs_once_and_notifies_only_of_failures()
     let runner = notifying(&owner, &calls);
     for fault in Fault::ALL {
         runner.run_detached("unattended", |_| fault.later());
-        runner.run_blocking("unattended", move |_| fault.strike());
-        runner.run_thread("unattended", move |_| fault.strike()).unwrap();
+        runner.run_blocking("unattended", move |_| fault.trigger());
+        runner.run_thread("unattended", move |_| fault.trigger()).unwrap();
         join(&owner).await;
         assert_eq!(log.take_about("unattended"), vec![fault.line("unattended"); 3]);
         let notices = if fault.is_cancellation() { 0 } else { 3 };
@@ -83,7 +83,7 @@ async fn unattended_work_that_succeeds_says_nothing() {
 #[tokio::test]
 async fn a_notifier_that_panics_is_a_handler_failure() {
     let (log, owner) = (Log::start(), Owner::new("test"));
-    let runner = owner.runner().with_notifier(|_, _| Fault::Panic.strike().unwrap());
+    let runner = owner.runner().with_notifier(|_, _| Fault::Panic.trigger().unwrap());
     runner.run_detached("job", |_| Fault::Plain.later()).finished().await;
     let handler_failed = "ERROR job handler failed: on_error: panicked: boom";
     assert_eq!(log.take(), ["ERROR job failed: boom", handler_failed]);
@@ -103,7 +103,7 @@ async fn owned_work_with_no_handler_for_its_ending_is_still_logged_and_never_not
 #[tokio::test]
 async fn lines_carry_the_label_and_context_and_never_the_payload() {
     let (log, owner) = (Log::start(), Owner::new("chat"));
-    let handlers = || Handlers::on_result(|_: &str| Fault::Plain.strike::<()>());
+    let handlers = || Handlers::on_result(|_: &str| Fault::Plain.trigger::<()>());
     for runner in [owner.runner().with_context("worker 7"), owner.runner()] {
         let secret = |_| async { Fallible::Ok("the secret") };
         runner.run_owned("send\nit", secret, handlers()).finished().await;
@@ -132,7 +132,8 @@ async fn callbacks_get_the_original_error_and_the_original_payload() {
 #[tokio::test]
 async fn destructors_that_panic_are_logged_and_change_no_outcome() {
     let (log, calls, owner) = (Log::start(), Calls::default(), Owner::new("test"));
-    let [in_task, in_on_cancel, in_on_error, in_predicate] = [Bomb, Bomb, Bomb, Bomb];
+    let [in_task, in_on_cancel, in_on_error, in_predicate] =
+        [PanicsOnDrop, PanicsOnDrop, PanicsOnDrop, PanicsOnDrop];
     let task = std::future::poll_fn(move |_| {
         let _held = &in_task;
         Poll::Ready(Fallible::Ok(()))
@@ -144,22 +145,22 @@ async fn destructors_that_panic_are_logged_and_change_no_outcome() {
         .is_cancellation(|_| Some(in_predicate).is_some());
     owner.runner().run_owned("job", |_| task, handlers).finished().await;
     assert_eq!(calls.take(), ["on_result"]);
-    assert_eq!(log.take(), vec![Bomb::line("job"); 4]);
+    assert_eq!(log.take(), vec![PanicsOnDrop::line("job"); 4]);
 
     let handlers = Handlers::on_result({
-        let unused = Bomb;
+        let unused = PanicsOnDrop;
         |()| drop(unused)
     });
     owner.runner().run_owned("job", |_| Fault::Plain.later(), handlers).finished().await;
-    assert_eq!(log.take(), [Fault::Plain.line("job"), Bomb::line("job")]);
+    assert_eq!(log.take(), [Fault::Plain.line("job"), PanicsOnDrop::line("job")]);
 }
 
 #[tokio::test]
 async fn a_destructor_that_panics_inside_a_handler_is_that_handlers_failure() {
     let (log, owner) = (Log::start(), Owner::new("test"));
-    let bomb = Bomb;
+    let panics_on_drop = PanicsOnDrop;
     let handler = async move {
-        let _held = bomb;
+        let _held = panics_on_drop;
     };
     let handlers = Handlers::on_result(|()| ()).on_error(|_| handler);
     owner.runner().run_owned("job", |_| Fault::Plain.later(), handlers).finished().await;

@@ -34,7 +34,7 @@ pub(crate) async fn join(owner: &Owner) {
     owner.join(LONG).await.unwrap();
 }
 
-/// Polls `future` once, and says whether it has to wait.
+/// Polls `future` once, and returns whether it has to wait.
 pub(crate) fn waits(future: Pin<&mut impl Future>) -> bool {
     future.poll(&mut Context::from_waker(Waker::noop())).is_pending()
 }
@@ -78,13 +78,13 @@ impl Calls {
 /// site first reached while the subscriber is being set could be cached as unwanted for good.
 pub(crate) struct Log;
 
-struct Line {
+struct LogLine {
     thread: ThreadId,
     text: String,
     fields: String,
 }
 
-static LINES: Mutex<Vec<Line>> = Mutex::new(Vec::new());
+static LINES: Mutex<Vec<LogLine>> = Mutex::new(Vec::new());
 
 impl Log {
     pub(crate) fn start() -> Self {
@@ -112,7 +112,7 @@ impl Log {
     }
 }
 
-fn take(wanted: impl FnMut(&mut Line) -> bool) -> impl Iterator<Item = Line> {
+fn take(wanted: impl FnMut(&mut LogLine) -> bool) -> impl Iterator<Item = LogLine> {
     LINES.lock().extract_if(.., wanted).collect::<Vec<_>>().into_iter()
 }
 
@@ -123,6 +123,6 @@ impl<S: Subscriber> Layer<S> for Log {
             "message" => write!(text, " {value:?}").unwrap(),
             name => write!(fields, " {name}={value:?}").unwrap(),
         });
-        LINES.lock().push(Line { thread: thread::current().id(), text, fields });
+        LINES.lock().push(LogLine { thread: thread::current().id(), text, fields });
     }
 }

@@ -22,7 +22,7 @@ fn task(fault: Fault) -> Script {
 }
 
 fn act(fault: Option<Fault>) -> Fallible {
-    fault.map_or(Ok(()), Fault::strike)
+    fault.map_or(Ok(()), Fault::trigger)
 }
 
 async fn later<T>(callback: impl FnOnce() -> T) -> T {
@@ -46,7 +46,7 @@ fn handlers(script: Script, calls: &Calls, asynchronous: bool) -> Handlers<u32> 
     };
     let predicate = move |verdict: Result<bool, Fault>| {
         d.note("predicate");
-        verdict.or_else(Fault::strike)
+        verdict.or_else(Fault::trigger)
     };
 
     let handlers = if asynchronous {

@@ -15,71 +15,62 @@ use super::prune::{Directory, Kind};
 use super::{SinkError, line};
 use crate::{BoxError, describe};
 
-/// A file that has reached this size is set aside before the next line.
+/// A file that has reached this size is rotated before the next line.
 const FILE_BYTES: u64 = 256 * 1024;
 
 /// A line was written, but old files could not be counted or removed.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot keep the diagnostics in {} within bounds", directory.display())]
-struct Unbounded {
+struct PruneError {
     directory: PathBuf,
     source: io::Error,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct LogFile {
     path: PathBuf,
     /// Absent for a file that the user named, which any number of processes may share.
     directory: Option<Directory>,
     pid: u32,
     /// Whether a line has ever been written.
-    begun: bool,
-    marked_notable: bool,
+    has_written: bool,
+    marked_warned: bool,
     stderr_failed: bool,
-    /// Lines that could not be written, and how many of those the file has owned up to.
+    /// Lines that could not be written, and how many of those the file has a note about.
     lost: u64,
-    admitted: u64,
+    lost_noted: u64,
 }
 
 impl LogFile {
     pub(super) fn at(path: PathBuf) -> Self {
-        Self {
-            path,
-            directory: None,
-            pid: process::id(),
-            begun: false,
-            marked_notable: false,
-            stderr_failed: false,
-            lost: 0,
-            admitted: 0,
-        }
+        Self { path, pid: process::id(), ..Self::default() }
     }
 
     pub(super) fn in_directory(directory: PathBuf, name: &str) -> Self {
-        let directory = Directory::new(directory, name);
+        let directory = Directory { path: directory, name: name.to_owned() };
         let file = Self::at(directory.file(process::id(), Kind::Log));
         Self { directory: Some(directory), ..file }
     }
 
     pub(super) fn append(&mut self, level: Level, line: &str) -> Result<(), BoxError> {
-        let first = !self.begun;
+        let first = !self.has_written;
         self.write(line).map_err(|source| {
             self.lost += 1;
             self.unwritable(source)
         })?;
 
         let Some(directory) = &self.directory else { return Ok(()) };
-        let unbounded = |source| Unbounded { directory: directory.path().into(), source };
-        if level <= Level::WARN && !mem::replace(&mut self.marked_notable, true) {
-            directory.mark_notable(self.pid).map_err(unbounded)?;
+        let prune_error = |source| PruneError { directory: directory.path.clone(), source };
+        if level <= Level::WARN && !mem::replace(&mut self.marked_warned, true) {
+            directory.mark_warned(self.pid).map_err(prune_error)?;
         }
         if first {
-            directory.count_new_file().map_err(unbounded)?;
+            directory.count_new_file().map_err(prune_error)?;
         }
         Ok(())
     }
 
-    /// Records, once, that stderr is not being heard.
+    /// Notes in the file, once, that stderr cannot be written.
     pub(super) fn note_stderr_failure(&mut self, error: &io::Error) {
         if !self.stderr_failed {
             let note = note(format_args!("cannot write to stderr: {}", describe(error)));
@@ -91,10 +82,10 @@ impl LogFile {
         if self.lost > 0 {
             return Err(SinkError::Lost { path: self.path.clone(), lines: self.lost });
         }
-        if !self.begun {
+        if !self.has_written {
             return Ok(());
         }
-        // A terminal or a pipe has no disk to reach, and refuses to be asked.
+        // Syncing a terminal or a pipe is an error.
         (self.open())
             .and_then(|(file, found)| if found.is_file() { file.sync_data() } else { Ok(()) })
             .map_err(|source| self.unwritable(source))
@@ -104,17 +95,18 @@ impl LogFile {
     fn write(&mut self, line: &str) -> io::Result<()> {
         let (mut file, mut found) = self.open()?;
         let mut text = String::new();
-        if found.len() >= FILE_BYTES && self.set_aside(&file)? {
+        if found.len() >= FILE_BYTES && self.rotate(&file)? {
             (file, found) = self.open()?;
             text += &note("earlier lines are in the .old file, and any before those are gone");
-        } else if self.begun && self.directory.is_some() && found.len() == 0 {
+        } else if self.has_written && self.directory.is_some() && found.len() == 0 {
             text += &note("this file was removed, and its earlier lines with it");
-            self.marked_notable = false;
+            self.marked_warned = false;
         }
-        if self.lost > self.admitted {
+        if self.lost > self.lost_noted {
             // The write that failed may have left half a line.
             text += if found.len() == 0 { "" } else { "\n" };
-            text += &note(format_args!("{} lines could not be written", self.lost - self.admitted));
+            text +=
+                &note(format_args!("{} lines could not be written", self.lost - self.lost_noted));
         }
         text += line;
 
@@ -124,8 +116,8 @@ impl LogFile {
             return Err(ErrorKind::FileTooLarge.into());
         }
         file.write_all(text.as_bytes())?;
-        self.admitted = self.lost;
-        self.begun = true;
+        self.lost_noted = self.lost;
+        self.has_written = true;
         Ok(())
     }
 
@@ -138,7 +130,7 @@ impl LogFile {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 // Only the first line makes parents. A process that outlives the tree it logs
                 // into must not bring that tree back.
-                make_private_directory(directory.path(), !self.begun)?;
+                make_private_directory(&directory.path, !self.has_written)?;
                 open_private(&self.path, OFlags::NOFOLLOW)?
             }
             opened => opened?,
@@ -151,7 +143,7 @@ impl LogFile {
     }
 
     /// Renames the full file to `.old`. Returns whether it did.
-    fn set_aside(&self, file: &File) -> io::Result<bool> {
+    fn rotate(&self, file: &File) -> io::Result<bool> {
         // Two processes that share the file must not both rename it, or the second would put the
         // new, short file in place of the old one. Whoever loses the lock just writes its line.
         match file.try_lock() {
@@ -173,7 +165,7 @@ impl LogFile {
     }
 }
 
-/// A line in which the sink speaks for itself.
+/// A line about the sink itself.
 fn note(text: impl fmt::Display) -> String {
     line::for_file(SystemTime::now(), Level::INFO, "sink", &text.to_string())
 }

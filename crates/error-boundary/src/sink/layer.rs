@@ -32,7 +32,7 @@ pub(super) struct Outputs {
     file: Option<Mutex<LogFile>>,
     stderr: bool,
     muted: AtomicBool,
-    complained: AtomicBool,
+    failure_reported: AtomicBool,
 }
 
 impl Outputs {
@@ -43,7 +43,7 @@ impl Outputs {
         stderr: bool,
     ) -> Self {
         let file = file.map(Mutex::new);
-        Self { name, level, file, stderr, muted: false.into(), complained: false.into() }
+        Self { name, level, file, stderr, muted: false.into(), failure_reported: false.into() }
     }
 
     /// The least severe level that some output wants.
@@ -77,7 +77,7 @@ impl Outputs {
             self.show(level, &body);
         }
         if let Err(error) = written
-            && !self.complained.swap(true, Relaxed)
+            && !self.failure_reported.swap(true, Relaxed)
         {
             self.show(Level::WARN, describe(&*error).as_str());
         }

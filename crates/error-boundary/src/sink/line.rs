@@ -10,7 +10,7 @@ use tracing::{Event, Level};
 use crate::describe;
 use crate::text::append;
 
-/// The share of an event's message, and of all its other fields. With the heading and the
+/// The most bytes for an event's message, and for all its other fields. With the heading and the
 /// placeholders, a line stays under 8 KiB.
 const MESSAGE_BYTES: usize = 5 * 1024;
 const FIELDS_BYTES: usize = 2 * 1024;

@@ -77,7 +77,7 @@ impl Sink {
     /// [`into_layer`](Self::into_layer).
     pub fn install(self) -> Result<SinkHandle, SinkError> {
         let (layer, handle) = self.into_layer()?;
-        let events = EventsOnly::up_to(handle.0.most_verbose());
+        let events = EventsOnly(handle.0.most_verbose());
         tracing::subscriber::set_global_default(layer.with_subscriber(events))
             .map_err(|_| SinkError::AlreadyInstalled)?;
         Ok(handle)
@@ -89,8 +89,10 @@ impl Sink {
         let level = level_from(format!("{prefix}_LOG_LEVEL"))?;
         let file = match (setting(&format!("{prefix}_LOG")), self.directory) {
             (Some(off), _) if off == "off" => None,
-            (Some(path), _) => Some(LogFile::at(anchored(path.into()))),
-            (None, Some(directory)) => Some(LogFile::in_directory(anchored(directory), &self.name)),
+            (Some(path), _) => Some(LogFile::at(make_absolute(path.into()))),
+            (None, Some(directory)) => {
+                Some(LogFile::in_directory(make_absolute(directory), &self.name))
+            }
             (None, None) => None,
         };
         let outputs = Arc::new(Outputs::new(self.name, level, file, self.stderr));
@@ -109,7 +111,7 @@ fn level_from(variable: String) -> Result<LevelFilter, SinkError> {
 }
 
 /// The file is opened anew for each line, and must not move with the working directory.
-fn anchored(path: PathBuf) -> PathBuf {
+fn make_absolute(path: PathBuf) -> PathBuf {
     // With no working directory, opening the relative path fails, and the sink reports that.
     path::absolute(&path).unwrap_or(path)
 }
@@ -137,30 +139,18 @@ impl SinkHandle {
 /// The sink could not be set up or flushed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message says what its fields mean")]
 pub enum SinkError {
     /// The level in the environment is not one.
     #[error("{variable} must be one of off, error, warn, info, debug and trace")]
-    BadLevel {
-        /// The variable's name.
-        variable: String,
-    },
+    BadLevel { variable: String },
     /// The process has a global `tracing` subscriber already.
     #[error("a tracing subscriber is already installed")]
     AlreadyInstalled,
     /// The file could not be written.
     #[error("cannot write diagnostics to {}", path.display())]
-    Unwritable {
-        /// The file.
-        path: PathBuf,
-        /// What the system said.
-        source: io::Error,
-    },
+    Unwritable { path: PathBuf, source: io::Error },
     /// Earlier lines could not be written.
     #[error("{lines} lines of diagnostics never reached {}", path.display())]
-    Lost {
-        /// The file.
-        path: PathBuf,
-        /// How many, since the sink was made.
-        lines: u64,
-    },
+    Lost { path: PathBuf, lines: u64 },
 }

@@ -13,7 +13,7 @@ use rustix::process::{Pid, test_kill_process};
 
 use super::file::open_private;
 
-/// How many ended processes keep their files: this many routine ones, and as many notable ones.
+/// How many ended processes keep their files: this many that logged a warning, and as many others.
 const KEPT: usize = 128;
 
 /// One process in this many prunes the directory for the rest.
@@ -26,17 +26,17 @@ pub(super) enum Kind {
     Old,
     /// An empty file which says that the log holds a warning or an error. A listing shows it, so
     /// pruning reads no log.
-    Notable,
+    Warned,
 }
 
 impl Kind {
-    const ALL: [Self; 3] = [Self::Log, Self::Old, Self::Notable];
+    const ALL: [Self; 3] = [Self::Log, Self::Old, Self::Warned];
 
     fn extension(self) -> &'static str {
         match self {
             Self::Log => "log",
             Self::Old => "log.old",
-            Self::Notable => "warned",
+            Self::Warned => "warned",
         }
     }
 }
@@ -44,25 +44,17 @@ impl Kind {
 /// A directory of files named `<name>-<pid>.<extension>`. Anything else in it is left alone.
 #[derive(Debug)]
 pub(super) struct Directory {
-    path: PathBuf,
-    name: String,
+    pub path: PathBuf,
+    pub name: String,
 }
 
 impl Directory {
-    pub(super) fn new(path: PathBuf, name: &str) -> Self {
-        Self { path, name: name.to_owned() }
-    }
-
-    pub(super) fn path(&self) -> &Path {
-        &self.path
-    }
-
     pub(super) fn file(&self, pid: u32, kind: Kind) -> PathBuf {
         self.path.join(format!("{}-{pid}.{}", self.name, kind.extension()))
     }
 
-    pub(super) fn mark_notable(&self, pid: u32) -> io::Result<()> {
-        open_private(&self.file(pid, Kind::Notable), OFlags::NOFOLLOW).map(drop)
+    pub(super) fn mark_warned(&self, pid: u32) -> io::Result<()> {
+        open_private(&self.file(pid, Kind::Warned), OFlags::NOFOLLOW).map(drop)
     }
 
     /// Counts one more process, and prunes if it is that one's turn.
@@ -70,12 +62,12 @@ impl Directory {
     /// The count is the length of a hidden file, to which each process appends a byte. That needs
     /// no lock: a race can only make two processes prune at once, which is harmless.
     pub(super) fn count_new_file(&self) -> io::Result<()> {
-        let tally = self.path.join(format!(".{}-tally", self.name));
-        let mut tally = open_private(&tally, OFlags::NOFOLLOW)?;
-        if tally.metadata()?.len() + 1 < PRUNE_EVERY {
-            return tally.write_all(b"\n");
+        let counter = self.path.join(format!(".{}-tally", self.name));
+        let mut counter = open_private(&counter, OFlags::NOFOLLOW)?;
+        if counter.metadata()?.len() + 1 < PRUNE_EVERY {
+            return counter.write_all(b"\n");
         }
-        tally.set_len(0)?;
+        counter.set_len(0)?;
         self.prune()
     }
 
@@ -88,12 +80,12 @@ impl Directory {
                 ended.entry(pid).or_default().push(kind);
             }
         }
-        let (notable, routine) =
-            ended.into_iter().partition(|(_, kinds)| kinds.contains(&Kind::Notable));
-        self.keep_newest(routine).and(self.keep_newest(notable))
+        let (warned, routine) =
+            ended.into_iter().partition(|(_, kinds)| kinds.contains(&Kind::Warned));
+        self.keep_newest(routine).and(self.keep_newest(warned))
     }
 
-    /// One file that cannot be removed does not save the others.
+    /// Removes all but the newest. A failure to remove one file does not stop the rest.
     fn keep_newest(&self, mut processes: Vec<(u32, Vec<Kind>)>) -> io::Result<()> {
         if processes.len() <= KEPT {
             return Ok(());
@@ -120,7 +112,7 @@ impl Directory {
     }
 }
 
-/// A recycled pid keeps a file for longer, which is the safe way to be wrong.
+/// A reused pid only keeps a file for longer, which is harmless.
 fn has_ended(pid: u32) -> bool {
     let pid = i32::try_from(pid).map_or(None, Pid::from_raw);
     pid.is_some_and(|pid| test_kill_process(pid) == Err(Errno::SRCH))
@@ -141,6 +133,7 @@ mod tests {
     fn files_that_another_process_pruned_first_are_no_error() {
         let empty = tempfile::tempdir().unwrap();
         let listed = (1..=200).map(|pid| (pid, Kind::ALL.into())).collect();
-        assert!(Directory::new(empty.path().into(), "app").keep_newest(listed).is_ok());
+        let directory = Directory { path: empty.path().into(), name: "app".into() };
+        assert!(directory.keep_newest(listed).is_ok());
     }
 }

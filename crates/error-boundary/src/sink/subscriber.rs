@@ -1,4 +1,4 @@
-//! The least that a layer can stand on.
+//! A minimal subscriber for the sink's layer.
 
 use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id, Record};
@@ -8,13 +8,7 @@ use tracing::{Event, Metadata, Subscriber};
 ///
 /// `tracing_subscriber::Registry` allocates its table of span storage up front. The sink shows no
 /// spans, and a small process that runs by the thousand should not pay for them.
-pub(super) struct EventsOnly(LevelFilter);
-
-impl EventsOnly {
-    pub(super) fn up_to(level: LevelFilter) -> Self {
-        Self(level)
-    }
-}
+pub(super) struct EventsOnly(pub LevelFilter);
 
 impl Subscriber for EventsOnly {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {

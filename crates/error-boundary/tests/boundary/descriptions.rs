@@ -9,15 +9,15 @@ use exeunt_error_boundary::{
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::hostile::{self, Hostile, Vice};
+use crate::hostile::{self, Defect, Hostile};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-struct Link(String, #[source] Option<BoxError>);
+struct Chained(String, #[source] Option<BoxError>);
 
 fn chain<M: ToString>(messages: impl IntoIterator<Item = M>, last: Option<BoxError>) -> BoxError {
     let messages: Vec<_> = messages.into_iter().collect();
-    let wrap = |source, message: &M| Some(Link(message.to_string(), source).into());
+    let wrap = |source, message: &M| Some(Chained(message.to_string(), source).into());
     messages.iter().rev().fold(last, wrap).unwrap()
 }
 
@@ -45,7 +45,8 @@ fn every_hostile_error_has_its_fixed_description() {
 fn a_hostile_source_does_not_hide_the_error_above_it() {
     for (error, alone) in hostile::errors() {
         // The outer error takes the place of one link.
-        let links = if error.0 == Vice::SourceNeverEnds { &alone["bad: ".len()..] } else { &alone };
+        let links =
+            if error.0 == Defect::SourceNeverEnds { &alone["bad: ".len()..] } else { &alone };
         assert_eq!(text(chain(["outer"], Some(error.into()))), format!("outer: {links}"));
     }
 }
@@ -56,7 +57,7 @@ fn a_message_that_cannot_be_shown_does_not_hide_its_cause() {
     #[error("{0}")]
     struct Outer(Hostile, #[source] fmt::Error);
 
-    let error = Outer(Hostile(Vice::DisplayPanics), fmt::Error);
+    let error = Outer(Hostile(Defect::DisplayPanics), fmt::Error);
     assert_eq!(text(error.into()), format!("bad<formatter panicked>: {}", fmt::Error));
     let huge = chain(["x".repeat(1 << 20), "the cause".into()], None);
     assert_eq!(text(huge), format!("{}<truncated>: the cause", "x".repeat(1024)));
@@ -103,9 +104,9 @@ fn a_source_at_the_address_of_its_error_is_no_loop() {
     #[derive(Debug, thiserror::Error)]
     #[error("outer")]
     #[repr(transparent)]
-    struct Outer(#[source] Link);
+    struct Outer(#[source] Chained);
 
-    assert_eq!(describe(&Outer(Link("inner".into(), None))).as_str(), "outer: inner");
+    assert_eq!(describe(&Outer(Chained("inner".into(), None))).as_str(), "outer: inner");
 }
 
 #[test]
@@ -136,9 +137,9 @@ fn a_long_chain_fills_the_description_and_stops() {
 #[test]
 fn placeholders_at_the_very_end_stay_within_the_bound() {
     for last in 850..=1024 {
-        for vice in [Vice::DisplayPanics, Vice::SourcePanics, Vice::SourceLoops] {
+        for defect in [Defect::DisplayPanics, Defect::SourcePanics, Defect::SourceLoops] {
             let messages = [1024, 1024, 1024, last].map(|length| "x".repeat(length));
-            let text = text(chain(messages, Some(Hostile(vice).into())));
+            let text = text(chain(messages, Some(Hostile(defect).into())));
             assert!(text.len() <= Description::MAX_BYTES, "{last}: {}", text.len());
         }
     }
@@ -166,7 +167,7 @@ fn a_cause_is_found_through_sources_failures_and_io_errors() {
     let inner = Failure::new(io::Error::other(chain(["middle"], Some(fmt::Error.into()))));
     let error = chain(["outer"], Some(inner.into()));
     assert_eq!(find_cause(&*error), Some(&fmt::Error));
-    assert_eq!(find_cause::<Link>(&*error).unwrap().0, "outer");
+    assert_eq!(find_cause::<Chained>(&*error).unwrap().0, "outer");
     assert!(find_cause::<io::Error>(&*error).is_some());
     assert!(find_cause::<Hostile>(&*error).is_none());
 }

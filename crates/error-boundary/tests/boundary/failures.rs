@@ -13,7 +13,7 @@ use crate::hostile::{self, Hostile};
 #[test]
 fn the_original_error_survives_being_described() {
     for (error, expected) in hostile::errors() {
-        let vice = error.0;
+        let defect = error.0;
         let original = Box::new(error);
         let address = &raw const *original;
         let failure = Failure::new(original as BoxError);
@@ -23,7 +23,7 @@ fn the_original_error_survives_being_described() {
         assert!(!failure.is_panic());
         assert!(failure.error().unwrap().is::<Hostile>());
         let carried = failure.downcast_ref::<Hostile>().unwrap();
-        assert!(carried.0 == vice && std::ptr::eq(carried, address));
+        assert!(carried.0 == defect && std::ptr::eq(carried, address));
     }
 }
 
@@ -70,9 +70,9 @@ fn another_reporter_is_kept_out_of_a_hostile_chain() {
 }
 
 /// Panics with another like it when dropped, until the count of drops reaches its second field.
-struct Fuse(Arc<AtomicUsize>, usize);
+struct RepeatedPanic(Arc<AtomicUsize>, usize);
 
-impl Drop for Fuse {
+impl Drop for RepeatedPanic {
     fn drop(&mut self) {
         if self.0.fetch_add(1, SeqCst) + 1 < self.1 {
             resume_unwind(Box::new(Self(Arc::clone(&self.0), self.1)));
@@ -80,26 +80,26 @@ impl Drop for Fuse {
     }
 }
 
-fn drops_of_a_fuse(length: usize) -> usize {
+fn count_drops(length: usize) -> usize {
     let drops = Arc::default();
-    drop(Failure::from_panic(Box::new(Fuse(Arc::clone(&drops), length))));
+    drop(Failure::from_panic(Box::new(RepeatedPanic(Arc::clone(&drops), length))));
     drops.load(SeqCst)
 }
 
 #[test]
 fn what_a_destructor_panics_with_is_dropped_too() {
-    assert_eq!([1, 3].map(drops_of_a_fuse), [1, 3]);
+    assert_eq!([1, 3].map(count_drops), [1, 3]);
 }
 
 #[test]
 fn a_destructor_that_always_panics_again_is_given_up_on() {
-    assert_eq!(drops_of_a_fuse(usize::MAX), 8);
+    assert_eq!(count_drops(usize::MAX), 8);
 }
 
 #[test]
 fn a_failure_can_be_dropped_while_another_panic_unwinds() {
     let outer = catch(|| {
-        let _held = Failure::from_panic(Box::new(hostile::Bomb));
+        let _held = Failure::from_panic(Box::new(hostile::PanicsOnDrop));
         panic!("outer");
     });
     assert_eq!(outer.unwrap_err().to_string(), "panicked: outer");

@@ -6,7 +6,7 @@ use std::fmt;
 use std::panic::resume_unwind;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Vice {
+pub(crate) enum Defect {
     DisplayPanics,
     DisplayPanicsWithABomb,
     DisplayFails,
@@ -25,20 +25,20 @@ pub(crate) enum Vice {
 pub(crate) fn errors() -> Vec<(Hostile, String)> {
     let cut = format!("bad{}<truncated>", "x".repeat(1021));
     [
-        (Vice::DisplayPanics, "bad<formatter panicked>"),
-        (Vice::DisplayPanicsWithABomb, "bad<formatter panicked>"),
-        (Vice::DisplayFails, "bad<formatter failed>"),
-        (Vice::DisplayNeverEnds, &cut),
-        (Vice::DisplayUnwrapsItsWrites, &cut),
-        (Vice::DisplayIgnoresItsErrors, &cut),
-        (Vice::DebugPanics, "bad"),
-        (Vice::SourcePanics, "bad: <source panicked>"),
-        (Vice::SourceLoops, "bad: bad: <source loops>"),
-        (Vice::SourceNeverEnds, &format!("{}<truncated>", "bad: ".repeat(32))),
-        (Vice::DropPanics, "bad"),
-        (Vice::ForgesALine, r"bad\r\nERROR forged\u{1b}[2J"),
+        (Defect::DisplayPanics, "bad<formatter panicked>"),
+        (Defect::DisplayPanicsWithABomb, "bad<formatter panicked>"),
+        (Defect::DisplayFails, "bad<formatter failed>"),
+        (Defect::DisplayNeverEnds, &cut),
+        (Defect::DisplayUnwrapsItsWrites, &cut),
+        (Defect::DisplayIgnoresItsErrors, &cut),
+        (Defect::DebugPanics, "bad"),
+        (Defect::SourcePanics, "bad: <source panicked>"),
+        (Defect::SourceLoops, "bad: bad: <source loops>"),
+        (Defect::SourceNeverEnds, &format!("{}<truncated>", "bad: ".repeat(32))),
+        (Defect::DropPanics, "bad"),
+        (Defect::ForgesALine, r"bad\r\nERROR forged\u{1b}[2J"),
     ]
-    .map(|(vice, description)| (Hostile(vice), description.to_owned()))
+    .map(|(defect, description)| (Hostile(defect), description.to_owned()))
     .into()
 }
 
@@ -50,35 +50,35 @@ pub(crate) fn payloads() -> Vec<(Box<dyn Any + Send>, String)> {
         (Box::new(String::from("a\nString")), r"panicked: a\nString".into()),
         (Box::new("x".repeat(1 << 20)), format!("panicked: {}<truncated>", "x".repeat(1024))),
         (Box::new(42), no_string()),
-        (Box::new(Hostile(Vice::DisplayPanics)), no_string()),
-        (Box::new(Bomb), no_string()),
+        (Box::new(Hostile(Defect::DisplayPanics)), no_string()),
+        (Box::new(PanicsOnDrop), no_string()),
     ]
 }
 
-pub(crate) struct Hostile(pub(crate) Vice);
+pub(crate) struct Hostile(pub(crate) Defect);
 
 /// Made into a trait object once, so that it has one vtable and is known on its first return.
-static LOOP: &(dyn Error + Sync) = &Hostile(Vice::SourceLoops);
+static LOOP: &(dyn Error + Sync) = &Hostile(Defect::SourceLoops);
 
 impl fmt::Display for Hostile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("bad")?;
         match self.0 {
-            Vice::DisplayPanics => panic!("in Display"),
-            Vice::DisplayPanicsWithABomb => resume_unwind(Box::new(Bomb)),
-            Vice::DisplayFails => Err(fmt::Error),
-            Vice::DisplayNeverEnds => loop {
+            Defect::DisplayPanics => panic!("in Display"),
+            Defect::DisplayPanicsWithABomb => resume_unwind(Box::new(PanicsOnDrop)),
+            Defect::DisplayFails => Err(fmt::Error),
+            Defect::DisplayNeverEnds => loop {
                 f.write_str("x")?;
             },
-            Vice::DisplayUnwrapsItsWrites => loop {
+            Defect::DisplayUnwrapsItsWrites => loop {
                 f.write_str("x").unwrap();
             },
-            Vice::DisplayIgnoresItsErrors => {
+            Defect::DisplayIgnoresItsErrors => {
                 let refused = (0..10_000).filter(|_| f.write_str("x").is_err()).count();
                 assert!(refused > 0);
                 Ok(())
             }
-            Vice::ForgesALine => f.write_str("\r\nERROR forged\x1b[2J"),
+            Defect::ForgesALine => f.write_str("\r\nERROR forged\x1b[2J"),
             _ => Ok(()),
         }
     }
@@ -86,7 +86,7 @@ impl fmt::Display for Hostile {
 
 impl fmt::Debug for Hostile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        assert!(self.0 != Vice::DebugPanics, "in Debug");
+        assert!(self.0 != Defect::DebugPanics, "in Debug");
         fmt::Display::fmt(self, f)
     }
 }
@@ -94,9 +94,9 @@ impl fmt::Debug for Hostile {
 impl Error for Hostile {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         match self.0 {
-            Vice::SourcePanics => panic!("in source"),
-            Vice::SourceLoops => Some(LOOP),
-            Vice::SourceNeverEnds => Some(Box::leak(Box::new(Self(self.0)))),
+            Defect::SourcePanics => panic!("in source"),
+            Defect::SourceLoops => Some(LOOP),
+            Defect::SourceNeverEnds => Some(Box::leak(Box::new(Self(self.0)))),
             _ => None,
         }
     }
@@ -105,15 +105,15 @@ impl Error for Hostile {
 impl Drop for Hostile {
     fn drop(&mut self) {
         // Not while a failed assertion unwinds, which would abort and hide its message.
-        assert!(self.0 != Vice::DropPanics || std::thread::panicking(), "in Drop");
+        assert!(self.0 != Defect::DropPanics || std::thread::panicking(), "in Drop");
     }
 }
 
 /// Panics when it is dropped, with another like it.
-pub(crate) struct Bomb;
+pub(crate) struct PanicsOnDrop;
 
-impl Drop for Bomb {
+impl Drop for PanicsOnDrop {
     fn drop(&mut self) {
-        resume_unwind(Box::new(Bomb));
+        resume_unwind(Box::new(PanicsOnDrop));
     }
 }

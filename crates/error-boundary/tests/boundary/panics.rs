@@ -11,7 +11,7 @@ fn capture() {
 }
 
 /// The message of each line, which must be a stray panic in this file.
-fn strays(stderr: &str) -> Vec<&str> {
+fn uncaught_panics(stderr: &str) -> Vec<&str> {
     let prefix = concat!("stray panicked at ", file!(), ":");
     stderr
         .lines()
@@ -46,7 +46,7 @@ fn a_panic_that_no_catch_receives_is_reported_once() {
         catch_unwind(|| panic!("outside again")).unwrap_err();
     });
     let expected = ["outside", "swallowed", "swallowed first", "outside again"];
-    assert_eq!(strays(&program.run().stderr), expected);
+    assert_eq!(uncaught_panics(&program.run().stderr), expected);
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::program::{Program, entries, listing};
 use crate::sink_lines::{install, sink};
 
 const FILE_BYTES: u64 = 256 * 1024;
-const SET_ASIDE: &str = "INFO earlier lines are in the .old file, and any before those are gone";
+const ROTATED: &str = "INFO earlier lines are in the .old file, and any before those are gone";
 
 /// Above any pid that Linux or macOS gives out.
 const ENDED: u32 = 5_000_000;
@@ -62,7 +62,7 @@ fn a_full_file_is_set_aside_and_the_newest_lines_are_kept() {
     let (new, old) = (ran.log(), ran.log().with_extension("log.old"));
     assert!((FILE_BYTES..FILE_BYTES + 2000).contains(&fs::metadata(&old).unwrap().len()));
     assert!(fs::metadata(&new).unwrap().len() < FILE_BYTES + 2000);
-    assert_eq!(entries(&new)[0], SET_ASIDE);
+    assert_eq!(entries(&new)[0], ROTATED);
     let kept = numbers(&[entries(old), entries(new)].concat());
     assert_eq!(kept, (kept[0]..1000).collect::<Vec<_>>());
     assert_eq!(listing(ran.path("logs")).len(), 3, "the two, and the count of processes");
@@ -94,7 +94,7 @@ fn a_writer_does_not_wait_for_another_that_is_setting_the_file_aside() {
         assert_eq!(numbers(&entries("shared")).len(), 300);
         other.unlock().unwrap();
         info!("next");
-        assert_eq!(entries("shared"), [SET_ASIDE, "INFO next"]);
+        assert_eq!(entries("shared"), [ROTATED, "INFO next"]);
     });
     program.env("MY_APP_LOG", "shared").run();
 }

@@ -13,16 +13,16 @@ use tracing::{error, info, warn};
 use crate::program::{Program, entries, listing};
 use crate::sink_lines::install;
 
-const COMPLAINT: &str = "my-app: warning: cannot write diagnostics to ";
+const WARNING: &str = "my-app: warning: cannot write diagnostics to ";
 
 fn own_log() -> String {
     format!("logs/my-app-{}.log", process::id())
 }
 
 #[track_caller]
-fn assert_one_complaint(stderr: &str, cause: &str) {
+fn assert_one_warning(stderr: &str, cause: &str) {
     let [line] = stderr.lines().collect::<Vec<_>>()[..] else { panic!("{stderr}") };
-    assert!(line.starts_with(COMPLAINT) && line.contains(cause), "{line}");
+    assert!(line.starts_with(WARNING) && line.contains(cause), "{line}");
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn a_failing_sink_says_so_once() {
     })
     .run();
     let complaint = ran.stderr.strip_suffix("my-app: error: still shown\n").unwrap();
-    assert_one_complaint(complaint, "Not a directory");
+    assert_one_warning(complaint, "Not a directory");
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn a_sink_that_recovers_states_each_gap_once() {
     let bodies: Vec<_> = log.lines().map(|line| line.rsplit(": ").next().unwrap()).collect();
     let gaps = ["3 lines could not be written", "2 lines could not be written"];
     assert_eq!(bodies, [gaps[0], "back", "and on", "", gaps[1], "back again"]);
-    assert_one_complaint(&ran.stderr, "Not a directory");
+    assert_one_warning(&ran.stderr, "Not a directory");
 }
 
 #[cfg(target_os = "linux")]
@@ -72,7 +72,7 @@ fn a_full_disk_does_not_fail_the_work() {
         install();
         (0..3).for_each(|_| info!("lost"));
     });
-    assert_one_complaint(&program.env("MY_APP_LOG", "/dev/full").run().stderr, "No space left");
+    assert_one_warning(&program.env("MY_APP_LOG", "/dev/full").run().stderr, "No space left");
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn a_limit_on_file_size_does_not_kill_the_process() {
     })
     .run();
     assert_eq!(entries(ran.log()), ["INFO line"; 3]);
-    assert_one_complaint(&ran.stderr, "too large");
+    assert_one_warning(&ran.stderr, "too large");
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn a_pipe_that_nobody_reads_does_not_block_the_work() {
         let _never_read = fs::File::options().read(true).write(true).open("pipe").unwrap();
         (0..2000).for_each(|_| info!("{}", "x".repeat(1000)));
     });
-    assert_one_complaint(&program.env("MY_APP_LOG", "pipe").run().stderr, "pipe");
+    assert_one_warning(&program.env("MY_APP_LOG", "pipe").run().stderr, "pipe");
 }
 
 #[test]
@@ -151,7 +151,7 @@ fn a_link_in_place_of_the_file_is_not_followed() {
     })
     .run();
     assert_eq!(fs::read_to_string(ran.path("precious")).unwrap(), "untouched");
-    assert_one_complaint(&ran.stderr, "symbolic links");
+    assert_one_warning(&ran.stderr, "symbolic links");
 }
 
 #[test]
@@ -168,7 +168,7 @@ fn another_users_file_is_not_written() {
     })
     .run();
     assert!(entries(ran.log()).is_empty());
-    assert_one_complaint(&ran.stderr, "it belongs to another user");
+    assert_one_warning(&ran.stderr, "it belongs to another user");
 }
 
 #[test]
@@ -195,5 +195,5 @@ fn a_removed_tree_is_not_brought_back() {
     })
     .run();
     assert!(listing(ran.path(".")).is_empty());
-    assert_one_complaint(&ran.stderr, "No such file");
+    assert_one_warning(&ran.stderr, "No such file");
 }

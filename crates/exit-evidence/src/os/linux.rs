@@ -2,7 +2,7 @@ use std::{fs, io, path::Path};
 
 use exeunt_sys::fs::unless_missing;
 
-use crate::probe::Place;
+use crate::probe::PidScope;
 
 /// The `statfs` types of file systems that only one running kernel can have mounted.
 const LOCAL_FILE_SYSTEMS: [u32; 9] = [
@@ -17,7 +17,7 @@ const LOCAL_FILE_SYSTEMS: [u32; 9] = [
     0x8584_58f6, // ramfs
 ];
 
-pub(crate) fn here() -> io::Result<Place> {
+pub(crate) fn here() -> io::Result<PidScope> {
     let machine = unless_missing(fs::read_to_string("/etc/machine-id"))?;
     let namespace = |kind| unless_missing(fs::read_link(format!("/proc/self/ns/{kind}")));
     let namespaces = [namespace("pid")?, namespace("time")?];
@@ -26,7 +26,7 @@ pub(crate) fn here() -> io::Result<Place> {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
         read => unless_missing(read)?,
     };
-    Ok(Place {
+    Ok(PidScope {
         // Images ship the file empty, and systemd writes this word in it until the first boot ends.
         machine: machine
             .map(|id| id.trim().to_owned())

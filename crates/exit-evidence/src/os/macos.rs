@@ -2,10 +2,10 @@
 
 use std::{ffi::CStr, io, path::Path, ptr};
 
-use crate::probe::Place;
+use crate::probe::PidScope;
 
-pub(crate) fn here() -> io::Result<Place> {
-    Ok(Place { machine: Some(machine()?), boot: boot()?, namespaces: String::new() })
+pub(crate) fn here() -> io::Result<PidScope> {
+    Ok(PidScope { machine: Some(machine()?), boot: boot()?, namespaces: String::new() })
 }
 
 fn machine() -> io::Result<String> {

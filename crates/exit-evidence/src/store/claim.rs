@@ -8,7 +8,7 @@ use exeunt_sys::record::{FORMAT, encode_flat};
 
 use super::{
     RECEIPT_ROOM, Store, claim_of,
-    fences::{Fence, TERM},
+    fences::{Fence, RETENTION},
     keys::{Key, Keys},
     names::Names,
     spare_of,
@@ -31,7 +31,8 @@ pub struct Claim<D = ()> {
 impl<D> Claim<D> {
     /// Claims `id` for the process `pid`, which must be the caller's unreaped child.
     ///
-    /// Hold that child back until the claim is granted, and no work can ever run unrecorded.
+    /// Keep that child from running its program until the claim is granted, so that no work runs
+    /// unrecorded.
     pub fn new(id: WorkerId, pid: u32, detail: D) -> Self {
         Self { id, pid, detail, pinned: false, key: None }
     }
@@ -42,7 +43,7 @@ impl<D> Claim<D> {
         Self { pinned, ..self }
     }
 
-    /// Makes the start safe to retry: a later claim with this key is told which id it stands for.
+    /// Makes the start safe to retry: a later claim with this key gets the id that was started first.
     ///
     /// `request` is any encoding of what was asked. It tells a retry from a reuse of the key.
     #[must_use]
@@ -50,8 +51,8 @@ impl<D> Claim<D> {
         Self { key: Some(Key::new(key, request)), ..self }
     }
 
-    /// Gives the request in an earlier encoding too, so that a [key](Self::key) which was stored with
-    /// that one still knows its retry.
+    /// Adds an earlier encoding of the request, so that a [key](Self::key) stored with it still
+    /// matches.
     #[must_use]
     pub fn formerly(self, request: &[u8]) -> Self {
         Self { key: self.key.map(|key| key.formerly(request)), ..self }
@@ -109,17 +110,18 @@ impl<D: Detail> Store<D> {
             id,
             detail,
         };
-        let (id, shelf) = (&record.id, self.shelf(pinned));
+        let (id, records_dir) = (&record.id, self.records_dir(pinned));
 
-        // The slow writes come before the lock, so that starts wait for the disk side by side.
-        let encoded = encode_flat(&record).map_err(StorageError::of("write in", shelf.path()))?;
-        let spare = shelf.stage(&vec![b' '; encoded.len() + RECEIPT_ROOM])?;
-        let staged = shelf.stage_durably(&encoded)?;
+        // The slow writes come before the locks, so that concurrent starts sync in parallel.
+        let encoded =
+            encode_flat(&record).map_err(StorageError::of("write in", records_dir.path()))?;
+        let spare = records_dir.stage(&vec![b' '; encoded.len() + RECEIPT_ROOM])?;
+        let staged = records_dir.stage_durably(&encoded)?;
         let mut staged_key = None;
         if let Some(key) = &key {
-            let given =
-                key.given_to(id).map_err(StorageError::of("write in", self.keys.0.path()))?;
-            staged_key = Some((self.keys.0.stage_durably(&given)?, &key.file));
+            let encoded_key =
+                key.encode_for(id).map_err(StorageError::of("write in", self.keys.0.path()))?;
+            staged_key = Some((self.keys.0.stage_durably(&encoded_key)?, &key.file));
         }
 
         // Every claim takes its locks in this order.
@@ -137,19 +139,19 @@ impl<D: Detail> Store<D> {
             if let Some((staged, file)) = staged_key {
                 staged.publish(file)?;
             }
-            self.names.give(id, previous)?;
+            self.names.assign(id, previous)?;
             spare.publish(spare_of(incarnation))?;
-            let path = shelf.join(incarnation.to_string());
-            let moved = unless_missing(fs::rename(shelf.join(claim_of(incarnation)), &path));
+            let path = records_dir.join(incarnation.to_string());
+            let moved = unless_missing(fs::rename(records_dir.join(claim_of(incarnation)), &path));
             moved.map_err(StorageError::of("write", &path))?.ok_or(ClaimError::Sealed)
         });
         if let Err(refusal) = granted {
-            report(shelf.remove(&claim_of(incarnation)), "withdraw a claim");
+            report(records_dir.remove(&claim_of(incarnation)), "withdraw a claim");
             return Err(refusal);
         }
         drop(locks);
 
-        let mut dirs = [shelf, &self.names.0].into_iter().chain(key.map(|_| &self.keys.0));
+        let mut dirs = [records_dir, &self.names.0].into_iter().chain(key.map(|_| &self.keys.0));
         let synced = dirs.try_for_each(|dir| dir.sync());
         if let Err(error) = synced {
             self.retract(record)?;
@@ -176,30 +178,32 @@ impl<D: Detail> Store<D> {
     /// This is how an owner who never heard back from a start proves that nothing ran.
     pub fn seal(&self, id: &WorkerId) -> Result<Seal, StorageError> {
         let incarnation = id.incarnation();
-        if let Some(started) = self.sign_of_start(id)? {
+        if let Some(started) = self.evidence_of_start(id)? {
             return Ok(started);
         }
-        // A claim makes its file, looks for a fence, and renames the file to be its record. So one
-        // that misses this fence has its file by now, and either the rename or our removal wins.
+        // A claim creates its file, checks for a fence, and renames the file to be its record. So a
+        // claim that missed this fence has its file by now, and either its rename or our removal
+        // wins.
         self.fences.seal(incarnation)?;
-        for shelf in [&self.unpinned, &self.pinned] {
-            shelf.remove(&claim_of(incarnation))?;
+        for records_dir in [&self.unpinned, &self.pinned] {
+            records_dir.remove(&claim_of(incarnation))?;
         }
-        Ok(self.sign_of_start(id)?.unwrap_or(Seal::Forbidden))
+        Ok(self.evidence_of_start(id)?.unwrap_or(Seal::Forbidden))
     }
 
-    /// The record is looked for first, because a release turns it into the fence.
-    fn sign_of_start(&self, id: &WorkerId) -> Result<Option<Seal>, StorageError> {
+    /// Whether the start happened. The record is checked first, because a release renames it to the
+    /// fence.
+    fn evidence_of_start(&self, id: &WorkerId) -> Result<Option<Seal>, StorageError> {
         if self.holds(id.incarnation())? {
             return Ok(Some(Seal::Started(self.inspect(id).verdict)));
         }
-        Ok(match self.fences.against(id.incarnation())? {
+        Ok(match self.fences.find(id.incarnation())? {
             Some(Fence::Released | Fence::Expired) => Some(Seal::Unprovable),
             Some(Fence::Sealed) | None => None,
         })
     }
 
-    /// Gives the run that the name has meant until now.
+    /// Checks that the claim may start, and returns the name's previous run.
     fn admit(
         &self,
         record: &Record<D>,
@@ -207,7 +211,7 @@ impl<D: Detail> Store<D> {
     ) -> Result<Option<Incarnation>, ClaimError> {
         let id = &record.id;
         if let Some(key) = key
-            && let Some(used) = self.keys.last_use(&key.file)?
+            && let Some(used) = self.keys.read(&key.file)?
             && self.may_have_run(used.id.incarnation())?
         {
             return Err(if key.is_retry_of(&used) {
@@ -220,8 +224,8 @@ impl<D: Detail> Store<D> {
             return Err(ClaimError::AlreadyStarted);
         }
         // A clock that has been set back mints new ids behind the horizon, and those may start.
-        let is_old = record.started_at.since(id.incarnation().minted_at()) > TERM;
-        match self.fences.against(id.incarnation())? {
+        let is_old = record.started_at.since(id.incarnation().minted_at()) > RETENTION;
+        match self.fences.find(id.incarnation())? {
             Some(Fence::Released) => return Err(ClaimError::AlreadyStarted),
             Some(Fence::Sealed) => return Err(ClaimError::Sealed),
             Some(Fence::Expired) if is_old => return Err(ClaimError::TooOld),
@@ -230,11 +234,9 @@ impl<D: Detail> Store<D> {
         let previous = self.holder(id.name())?;
         if let Some(holder) = previous {
             let holder = WorkerId::new(id.name().clone(), holder);
-            let found = self.judge(holder.clone(), self.read(holder.incarnation()));
-            if !matches!(
-                found.verdict,
-                Verdict::Exited(_) | Verdict::Unverifiable(Reason::NoRecord)
-            ) {
+            let found = self.finding_for(holder.clone(), self.read(holder.incarnation()));
+            let is_released = found.verdict == Verdict::Unverifiable(Reason::NoRecord);
+            if !is_released && found.verdict.ending().is_none() {
                 return Err(ClaimError::NameInUse(found.record.map_or(holder, |held| held.id)));
             }
         }
@@ -245,23 +247,23 @@ impl<D: Detail> Store<D> {
     }
 
     fn may_have_run(&self, incarnation: Incarnation) -> Result<bool, StorageError> {
-        Ok(self.holds(incarnation)? || self.fences.against(incarnation)? == Some(Fence::Released))
+        Ok(self.holds(incarnation)? || self.fences.find(incarnation)? == Some(Fence::Released))
     }
 
     /// Listing 100,000 records at each start would be slow. So each pinned claim adds a byte to a
     /// file, whose length says when they need counting.
     fn admit_pinned(&self) -> Result<(), ClaimError> {
-        const TALLY: &str = "pinned.count";
+        const COUNT_FILE: &str = "pinned.count";
 
-        let at_most = self.root.len_of(TALLY)?;
+        let at_most = self.root.len_of(COUNT_FILE)?;
         if at_most == 0 || at_most >= self.limits.pinned as u64 {
             let held = self.pinned.names()?.iter().filter(|name| !name.contains('.')).count();
             if held >= self.limits.pinned {
                 return Err(ClaimError::TooManyPinned(self.limits.pinned));
             }
-            let counted = self.root.file(TALLY)?.set_len(held as u64);
-            counted.map_err(StorageError::of("write", &self.root.join(TALLY)))?;
+            let counted = self.root.file(COUNT_FILE)?.set_len(held as u64);
+            counted.map_err(StorageError::of("write", &self.root.join(COUNT_FILE)))?;
         }
-        Ok(self.root.append(TALLY, &[0]).map(drop)?)
+        Ok(self.root.append(COUNT_FILE, &[0]).map(drop)?)
     }
 }

@@ -1,10 +1,10 @@
-//! Eviction. It removes the receipts that are past the limits, and can write none.
+//! Eviction: removing the receipts that are past the limits. It never writes a receipt.
 
 use std::collections::HashSet;
 
 use exeunt_detached::report;
 
-use super::{SPARE, Store, order::Progress};
+use super::{SPARE, Store, order::Cursors};
 use crate::{Detail, DirLock, Incarnation, Reason, Record, StorageError, WorkerId};
 
 /// What came of trying to evict the receipt of one entry.
@@ -12,7 +12,7 @@ enum Attempt<D> {
     Evicted(Box<Record<D>>),
     /// It had been released already.
     Gone,
-    /// The entry or its record is of no use, and stays out of the count.
+    /// The entry or its record is damaged or not evictable, and does not count against the limit.
     Unusable,
     /// The host is not ready, so it stays at the head of its queue.
     Deferred,
@@ -20,8 +20,8 @@ enum Attempt<D> {
 
 impl<D: Detail> Store<D> {
     /// Evicts the exits that are past the [`Limits`](crate::Limits), in the order in which they were
-    /// observed, and gives their records so that the host can delete what it keeps beside them. Call it
-    /// after each exit. Its cost does not grow with the store, but for the weekly [sweep](Self::sweep).
+    /// observed, and returns their records so that the host can delete what it keeps beside them. Call it
+    /// after each exit. Its cost does not grow with the store, except the weekly [sweep](Self::sweep).
     pub fn tidy(&self) -> Result<Vec<Record<D>>, StorageError> {
         report(self.sweep(), "sweep the store");
         self.tidy_if(|_| true)
@@ -39,7 +39,7 @@ impl<D: Detail> Store<D> {
         let mut evicted = Vec::new();
         match self.evict(&mut is_ready, &mut evicted) {
             Err(error) if evicted.is_empty() => return Err(error),
-            // The caller must learn of what has gone.
+            // The caller must still get the records that were evicted.
             rest => report(rest, "evict old receipts"),
         };
         Ok(evicted)
@@ -99,7 +99,7 @@ impl<D: Detail> Store<D> {
             if progress != before {
                 self.order.store(&lock, progress)?;
             }
-            // Whoever has added an entry meanwhile found the lock taken, and left it to us.
+            // A process that added an entry meanwhile found the lock taken, so we evict for it.
             drop(lock);
             if lengths()? == (exits, delivered) {
                 break;
@@ -129,24 +129,25 @@ impl<D: Detail> Store<D> {
         Ok(Attempt::Evicted(Box::new(record)))
     }
 
-    /// Takes in the receipts that a crash kept out of the queue.
+    /// Adds the receipts that a crash kept out of the queue.
     pub(super) fn repair_order(&self) -> Result<(), StorageError> {
         let Some(lock) = self.order.try_lock()? else { return Ok(()) };
         self.rebuild_order(&lock, self.order.progress(&lock)?.is_none()).map(drop)
     }
 
-    /// Receipts that the queue lacks go by their stored times. At the first build they are from before
-    /// the queue, and later on they count as the newest, which is the safe side.
-    fn rebuild_order(&self, lock: &DirLock, is_first: bool) -> Result<Progress, StorageError> {
+    /// Rebuilds the queue. Receipts that it lacks are ordered by their stored times. At the first
+    /// build they go first, since they predate the queue; later they go last, which keeps them
+    /// longer.
+    fn rebuild_order(&self, lock: &DirLock, is_first: bool) -> Result<Cursors, StorageError> {
         self.order.rebuild(lock, |queued| {
-            let mut lacking = self.finished()?;
+            let mut missing = self.finished()?;
             let mut held = queued.to_vec();
-            held.retain(|entry| lacking.remove(entry));
+            held.retain(|entry| missing.remove(entry));
             let seen = |run| Some((self.read(run).ok()?.receipt?.seen_at, run));
-            let mut lacking = Vec::from_iter(lacking.into_iter().filter_map(seen));
-            lacking.sort_unstable();
+            let mut missing = Vec::from_iter(missing.into_iter().filter_map(seen));
+            missing.sort_unstable();
             let at = if is_first { 0 } else { held.len() };
-            held.splice(at..at, lacking.into_iter().map(|(_, run)| run));
+            held.splice(at..at, missing.into_iter().map(|(_, run)| run));
             Ok(held)
         })
     }

@@ -1,8 +1,8 @@
-//! What may not start again. A fence is no evidence of an exit.
+//! Fences: marks that keep an incarnation from starting again. A fence is no evidence of an exit.
 //!
-//! It begins as an empty file, `INCARNATION.released` or `.sealed`. After its [`TERM`] that name
-//! moves to a line of `day.N`, the archive of the ids that were minted on that day. So no clock has a
-//! say in whether an id may start, and a start reads an archive only if its id is that old.
+//! A fence begins as an empty file, `INCARNATION.released` or `.sealed`. After [`RETENTION`] that name
+//! moves to a line of `day.N`, the archive of the ids that were minted on that day. So whether an
+//! id may start never depends on a clock, and a start reads an archive only if its id is that old.
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
@@ -10,8 +10,8 @@ use crate::{Incarnation, PrivateDir, StorageError, Timestamp};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// The least time for which a released run keeps its key, its name and its fence's own file.
-pub(super) const TERM: Duration = DAY.saturating_mul(7);
+/// The least time for which a released run keeps its key, its name and its fence file.
+pub(super) const RETENTION: Duration = DAY.saturating_mul(7);
 
 /// The most days that have an archive. Past that the earliest is dropped, and the horizon moves.
 const ARCHIVES: usize = 366;
@@ -47,8 +47,9 @@ impl Fences {
     }
 
     /// What keeps that incarnation from starting, if anything does.
-    pub(super) fn against(&self, incarnation: Incarnation) -> Result<Option<Fence>, StorageError> {
-        // A fence is in its next place before it leaves the last, so they are read in that order.
+    pub(super) fn find(&self, incarnation: Incarnation) -> Result<Option<Fence>, StorageError> {
+        // A fence moves from file to archive to horizon, and is written before it is removed. So
+        // reading in that order cannot miss it.
         let (released, sealed) = (released(incarnation), sealed(incarnation));
         if self.0.has(&released)? {
             return Ok(Some(Fence::Released));
@@ -67,7 +68,7 @@ impl Fences {
         })
     }
 
-    /// Whether its fence is still a file of its own, and so within its term.
+    /// Whether its fence has not been archived yet.
     pub(super) fn is_recent(&self, incarnation: Incarnation) -> Result<bool, StorageError> {
         Ok(self.0.has(&released(incarnation))? || self.0.has(&sealed(incarnation))?)
     }
@@ -150,7 +151,7 @@ mod tests {
         fences.archive(&[&released(ran), &sealed(ran), &sealed(never_ran)]).unwrap();
 
         assert_eq!(fences.0.names().unwrap(), ["day.100"]);
-        let found = [ran, never_ran, earlier, same_day].map(|it| fences.against(it).unwrap());
+        let found = [ran, never_ran, earlier, same_day].map(|it| fences.find(it).unwrap());
         assert_eq!(found, [Some(Fence::Released), Some(Fence::Sealed), None, None]);
     }
 
@@ -164,7 +165,7 @@ mod tests {
         }
         fences.archive(&[]).unwrap();
 
-        let found = [ids[0], ids[1], minted_on(101)].map(|it| fences.against(it).unwrap());
+        let found = [ids[0], ids[1], minted_on(101)].map(|it| fences.find(it).unwrap());
         assert_eq!(found, [Some(Fence::Expired), Some(Fence::Released), None]);
     }
 }

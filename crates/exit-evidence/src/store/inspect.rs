@@ -10,10 +10,10 @@ use crate::{
     Verdict, WorkerId,
 };
 
-/// A listing is nearly all system calls, so a second thread halves a long one.
-const WORTH_A_THREAD: usize = 32;
+/// The fewest records for which a listing uses a second thread, which halves its time.
+const MIN_RECORDS_PER_THREAD: usize = 32;
 
-/// A verdict, and the record that it rests on.
+/// A verdict, and the record that it is based on.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Finding<D = ()> {
@@ -33,7 +33,7 @@ impl<D: Detail> Store<D> {
         let stored = self.read(id.incarnation());
         let stored = stored
             .and_then(|found| if found.id == *id { Ok(found) } else { Err(Reason::NoRecord) });
-        let mut found = self.judge(id.clone(), stored);
+        let mut found = self.finding_for(id.clone(), stored);
         if found.verdict == Verdict::Unverifiable(Reason::NoRecord) && self.name_is_reused(id) {
             found.verdict = Verdict::Unverifiable(Reason::NameReused);
         }
@@ -52,7 +52,7 @@ impl<D: Detail> Store<D> {
     ) -> Result<Vec<T>, StorageError> {
         let all = self.incarnations()?;
         let (first, second) = all.split_at(all.len() / 2);
-        if second.len() < WORTH_A_THREAD {
+        if second.len() < MIN_RECORDS_PER_THREAD {
             return self.findings(&all, &more);
         }
         thread::scope(|scope| {
@@ -84,13 +84,11 @@ impl<D: Detail> Store<D> {
                         Some(names) => names,
                         None => names.insert(self.names.by_holder()?),
                     };
-                    WorkerId::new(
-                        names.remove(&incarnation).unwrap_or_else(Name::lost),
-                        incarnation,
-                    )
+                    let name = names.remove(&incarnation).unwrap_or_else(Name::unknown);
+                    WorkerId::new(name, incarnation)
                 }
             };
-            let found = self.judge(id, stored);
+            let found = self.finding_for(id, stored);
             if found.verdict != Verdict::Unverifiable(Reason::NoRecord) {
                 findings.push(more(found));
             }
@@ -101,8 +99,8 @@ impl<D: Detail> Store<D> {
     /// The newest worker that was started under that name, even if its record has gone since.
     pub fn resolve(&self, name: &Name) -> Result<Option<WorkerId>, StorageError> {
         // A file system that ignores case can answer with the link of another name.
-        let is_namesake = |run: &Incarnation| self.id_of(*run).is_none_or(|id| id.name() == name);
-        Ok(self.holder(name)?.filter(is_namesake).map(|run| WorkerId::new(name.clone(), run)))
+        let has_name = |run: &Incarnation| self.id_of(*run).is_none_or(|id| id.name() == name);
+        Ok(self.holder(name)?.filter(has_name).map(|run| WorkerId::new(name.clone(), run)))
     }
 
     /// The id of that incarnation, if the store has a sound record of it.
@@ -115,20 +113,24 @@ impl<D: Detail> Store<D> {
         self.probe.look(&record.place, process)
     }
 
-    pub(super) fn judge(&self, id: WorkerId, stored: Result<Record<D>, Reason>) -> Finding<D> {
-        let judged = stored.and_then(|mut record| Ok((self.weigh(&mut record)?, record)));
-        match judged {
+    pub(super) fn finding_for(
+        &self,
+        id: WorkerId,
+        stored: Result<Record<D>, Reason>,
+    ) -> Finding<D> {
+        let decided = stored.and_then(|mut record| Ok((self.verdict_of(&mut record)?, record)));
+        match decided {
             Ok((verdict, record)) => Finding { id, verdict, record: Some(record) },
             Err(reason) => Finding { id, verdict: Verdict::Unverifiable(reason), record: None },
         }
     }
 
-    /// Fails if the record turns out to be gone or spoilt by now.
-    fn weigh(&self, record: &mut Record<D>) -> Result<Verdict, Reason> {
+    /// Fails if the record has been removed or damaged since it was read.
+    fn verdict_of(&self, record: &mut Record<D>) -> Result<Verdict, Reason> {
         if let Some(receipt) = &record.receipt {
             return Ok(Verdict::Exited(receipt.clone()));
         }
-        if self.probe.sees_both(&record.place, record.process, record.observer) {
+        if self.probe.is_live_child_of(&record.place, record.process, record.observer) {
             return Ok(Verdict::Live { orphaned: false });
         }
         let incarnation = record.id.incarnation();

@@ -1,4 +1,4 @@
-//! Which start each retry key stands for.
+//! Retry keys, each of which maps to the start that used it.
 
 use std::io;
 
@@ -26,18 +26,18 @@ impl Key {
         Self { former: Some(sha256(request)), ..self }
     }
 
-    pub(super) fn is_retry_of(&self, used: &Use) -> bool {
+    pub(super) fn is_retry_of(&self, used: &KeyRecord) -> bool {
         used.request == self.request || Some(&used.request) == self.former.as_ref()
     }
 
-    /// The contents of the file that gives this key to `id`.
-    pub(super) fn given_to(&self, id: &WorkerId) -> io::Result<Vec<u8>> {
-        encode_flat(&Use { format: FORMAT, id: id.clone(), request: self.request.clone() })
+    /// The contents of the file that maps this key to `id`.
+    pub(super) fn encode_for(&self, id: &WorkerId) -> io::Result<Vec<u8>> {
+        encode_flat(&KeyRecord { format: FORMAT, id: id.clone(), request: self.request.clone() })
     }
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Use {
+pub(super) struct KeyRecord {
     format: u32,
     pub id: WorkerId,
     request: String,
@@ -47,8 +47,9 @@ pub(super) struct Use {
 pub(super) struct Keys(pub PrivateDir);
 
 impl Keys {
-    /// An unreadable key is an error: taking it for a free one could start its work twice.
-    pub(super) fn last_use(&self, file: &str) -> Result<Option<Use>, StorageError> {
+    /// Reads a key. An unreadable one is an error, since treating it as free could start its work
+    /// twice.
+    pub(super) fn read(&self, file: &str) -> Result<Option<KeyRecord>, StorageError> {
         let Some(stored) = self.0.read(file)? else { return Ok(None) };
         let used = decode_flat(&stored).map(Some).map_err(io::Error::from);
         used.map_err(StorageError::of("read the key in", &self.0.join(file)))

@@ -35,7 +35,7 @@ pub use claim::{Claim, ClaimError};
 pub use inspect::Finding;
 
 use crate::{Detail, Incarnation, PrivateDir, Reason, Record, StorageError, probe::Probe};
-use {fences::Fences, keys::Keys, names::Names, order::Order};
+use {fences::Fences, keys::Keys, names::Names, order::ExitQueues};
 
 const SPARE: &str = ".spare";
 const CLAIM: &str = ".claim";
@@ -75,7 +75,7 @@ pub struct Store<D = ()> {
     names: Names,
     fences: Fences,
     keys: Keys,
-    order: Order,
+    order: ExitQueues,
     locks: PrivateDir,
     probe: Arc<Probe>,
     limits: Limits,
@@ -87,17 +87,16 @@ impl<D: Detail> Store<D> {
     pub fn open(dir: impl AsRef<Path>) -> Result<Self, StorageError> {
         let root = PrivateDir::open(dir)?;
         let probe = Probe::new(root.path());
+        let probe = probe.map_err(StorageError::of("identify the machine of", root.path()))?;
         Ok(Self {
             unpinned: PrivateDir::open(root.join("records"))?,
             pinned: PrivateDir::open(root.join("pinned"))?,
             names: Names(PrivateDir::open(root.join("names"))?),
             fences: Fences(PrivateDir::open(root.join("fences"))?),
             keys: Keys(PrivateDir::open(root.join("keys"))?),
-            order: Order(PrivateDir::open(root.join("order"))?),
+            order: ExitQueues(PrivateDir::open(root.join("order"))?),
             locks: PrivateDir::open(root.join("locks"))?,
-            probe: Arc::new(
-                probe.map_err(StorageError::of("identify the machine of", root.path()))?,
-            ),
+            probe: Arc::new(probe),
             limits: Limits::default(),
             detail: PhantomData,
             root,
@@ -115,14 +114,14 @@ impl<D: Detail> Store<D> {
         self.probe.disk_is_local()
     }
 
-    fn shelf(&self, pinned: bool) -> &PrivateDir {
+    fn records_dir(&self, pinned: bool) -> &PrivateDir {
         if pinned { &self.pinned } else { &self.unpinned }
     }
 
     /// The record of that incarnation as it stands, without probing anything.
     fn read(&self, incarnation: Incarnation) -> Result<Record<D>, Reason> {
-        for shelf in [&self.unpinned, &self.pinned] {
-            let stored = report(shelf.read(&incarnation.to_string()), "read a record");
+        for records_dir in [&self.unpinned, &self.pinned] {
+            let stored = report(records_dir.read(&incarnation.to_string()), "read a record");
             if let Some(stored) = stored.ok_or(Reason::Unreadable)? {
                 return Record::decode(incarnation, &stored);
             }

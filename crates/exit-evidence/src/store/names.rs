@@ -1,4 +1,4 @@
-//! Which run each name means: the newest that was started under it, whether or not its record is held.
+//! Resolving a name to the newest run that was started under it, even if its record is gone.
 //!
 //! `NAME` links to the incarnation that claimed the name last. `NAME~` links to the run before it,
 //! which counts only while there is proof that the last claim never ran.
@@ -32,7 +32,7 @@ impl Names {
         self.follow(&format!("{name}~"))
     }
 
-    /// The name of every holder, for records that can no longer say their own.
+    /// Maps each name's newest run to that name, for records that are too damaged to give theirs.
     pub(super) fn by_holder(&self) -> Result<HashMap<Incarnation, Name>, StorageError> {
         let mut names = HashMap::new();
         for name in self.all()? {
@@ -42,8 +42,8 @@ impl Names {
         Ok(names)
     }
 
-    /// Needs the name's lock.
-    pub(super) fn give(
+    /// Points the name at `id`. The caller must hold the name's lock.
+    pub(super) fn assign(
         &self,
         id: &WorkerId,
         previous: Option<Incarnation>,
@@ -92,7 +92,7 @@ impl<D: Detail> Store<D> {
         }
         let claim = claim_of(incarnation);
         let is_pending = self.unpinned.has(&claim)? || self.pinned.has(&claim)?;
-        Ok(match self.fences.against(incarnation)? {
+        Ok(match self.fences.find(incarnation)? {
             Some(Fence::Released) => false,
             Some(Fence::Sealed) => true,
             Some(Fence::Expired) | None => is_pending,

@@ -5,11 +5,11 @@
 //! exits      an entry for each receipt that was written
 //! delivered  an entry for each that was marked as delivered
 //! released   a byte for each entry of `exits` whose receipt has gone
-//! lock       held to evict; it has the [`Progress`]
+//! lock       held to evict; it has the [`Cursors`]
 //! ```
 //!
 //! Anyone appends, without a lock. Nothing here is evidence: what a crash or a race loses delays an
-//! eviction until the next [rebuild](Order::rebuild).
+//! eviction until the next [rebuild](ExitQueues::rebuild).
 
 use std::{collections::HashSet, fs::File, io, os::unix::fs::FileExt};
 
@@ -25,11 +25,11 @@ const SLACK: u64 = 4096;
 const RELEASED: &str = "released";
 
 #[derive(Debug, Clone)]
-pub(super) struct Order(pub PrivateDir);
+pub(super) struct ExitQueues(pub PrivateDir);
 
-/// How far eviction has come.
+/// Eviction's position in each queue.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Progress {
+pub(super) struct Cursors {
     /// The first entry of `exits` that may still have a receipt.
     pub exits: u64,
     /// The same for `delivered`.
@@ -38,7 +38,7 @@ pub(super) struct Progress {
     rebuilt: u64,
 }
 
-impl Order {
+impl ExitQueues {
     pub(super) fn exits(&self) -> Queue<'_> {
         Queue { dir: &self.0, name: "exits" }
     }
@@ -60,34 +60,34 @@ impl Order {
     }
 
     /// `None` if the queues have never been built.
-    pub(super) fn progress(&self, lock: &DirLock) -> Result<Option<Progress>, StorageError> {
+    pub(super) fn progress(&self, lock: &DirLock) -> Result<Option<Cursors>, StorageError> {
         let mut stored = [[0; 8]; 3];
         let read = lock.file().read_at(stored.as_flattened_mut(), 0);
         let len = read.map_err(StorageError::of("read in", self.0.path()))?;
         let [exits, delivered, rebuilt] = stored.map(u64::from_le_bytes);
-        Ok((len == size_of_val(&stored)).then_some(Progress { exits, delivered, rebuilt }))
+        Ok((len == size_of_val(&stored)).then_some(Cursors { exits, delivered, rebuilt }))
     }
 
-    pub(super) fn store(&self, lock: &DirLock, progress: Progress) -> Result<(), StorageError> {
+    pub(super) fn store(&self, lock: &DirLock, progress: Cursors) -> Result<(), StorageError> {
         let stored = [progress.exits, progress.delivered, progress.rebuilt].map(u64::to_le_bytes);
         let written = lock.file().write_all_at(stored.as_flattened(), 0);
         written.map_err(StorageError::of("write in", self.0.path()))
     }
 
-    pub(super) fn needs_rebuild(&self, progress: Progress) -> Result<bool, StorageError> {
+    pub(super) fn needs_rebuild(&self, progress: Cursors) -> Result<bool, StorageError> {
         let exits = self.exits().len()?;
         Ok(exits > progress.rebuilt.saturating_mul(2).saturating_add(SLACK)
             || exits < progress.exits.max(progress.rebuilt)
             || self.delivered().len()? < progress.delivered)
     }
 
-    /// Replaces the queues. `arrange` gets the entries of `exits`, and gives the receipts that are
+    /// Replaces the queues. `arrange` gets the entries of `exits`, and returns the receipts that are
     /// held, oldest first.
     pub(super) fn rebuild(
         &self,
         lock: &DirLock,
         arrange: impl FnOnce(&[Incarnation]) -> Result<Vec<Incarnation>, StorageError>,
-    ) -> Result<Progress, StorageError> {
+    ) -> Result<Cursors, StorageError> {
         let (exits, delivered) = (self.exits().snapshot()?, self.delivered().snapshot()?);
         let releases = self.releases()?;
         let held = arrange(&exits.entries)?;
@@ -97,11 +97,11 @@ impl Order {
 
         // Eviction restarts at the first entry, which is valid whether a crash leaves the old queues or
         // the new.
-        let progress = Progress { rebuilt: held.len() as u64, ..Progress::default() };
+        let progress = Cursors { rebuilt: held.len() as u64, ..Cursors::default() };
         self.store(lock, progress)?;
         self.delivered().replace(delivered, &still_delivered)?;
         self.exits().replace(exits, &held)?;
-        // A release that came during the listing may count twice, which keeps more and not fewer.
+        // A release during the listing may count twice, which only keeps more receipts.
         let later = self.releases()?.saturating_sub(releases);
         let reset = self.0.file(RELEASED)?.set_len(later);
         reset.map_err(StorageError::of("write in", self.0.path()))?;
@@ -144,7 +144,7 @@ impl Queue<'_> {
         Ok(Snapshot { file, len: stored.len(), entries: decode(&stored) })
     }
 
-    /// Keeps what has been pushed since `old` was read.
+    /// Replaces the queue's entries, and keeps any that were pushed since `old` was read.
     fn replace(&self, old: Snapshot, entries: &[Incarnation]) -> Result<(), StorageError> {
         if old.entries == entries && old.len == entries.len() * ENTRY {
             return Ok(());

@@ -1,4 +1,4 @@
-//! The owner's ways to let a record go. None of them sends a signal or makes a receipt.
+//! Releasing a record. Nothing here sends a signal or writes a receipt.
 
 use std::{fs, path::Path};
 
@@ -9,14 +9,14 @@ use super::{Store, spare_of};
 use crate::{Detail, Incarnation, Reason, StorageError, Verdict, WorkerId};
 
 impl<D: Detail> Store<D> {
-    /// Releases that receipt, pinned or not, and says whether this call did so.
+    /// Releases that receipt, pinned or not, and returns whether this call did so.
     ///
     /// It does nothing to a worker that is live or unverifiable, nor to another of the same name.
     pub fn consume(&self, id: &WorkerId) -> Result<bool, StorageError> {
         self.release_if(id, |verdict| matches!(verdict, Verdict::Exited(_)))
     }
 
-    /// Drops a record that is unverifiable, which frees its name, and says whether this call did so.
+    /// Drops a record that is unverifiable, which frees its name, and returns whether this call did so.
     ///
     /// This claims no death: the worker may well be running somewhere.
     pub fn forget(&self, id: &WorkerId) -> Result<bool, StorageError> {
@@ -38,9 +38,9 @@ impl<D: Detail> Store<D> {
         Ok(released)
     }
 
-    /// One rename, so there is no moment with neither a record nor a fence, it needs no free space,
-    /// and of several callers one is told `true`. It is not synced, since a power cut can only bring
-    /// the record back.
+    /// Renames the record to `fence`, and returns whether this call did so. With one rename there
+    /// is always a record or a fence, no free space is needed, and only one caller wins. It is not
+    /// synced, since a power cut can only bring the record back.
     ///
     /// After the rename nothing is an error: the record is gone, and the caller must know that.
     pub(super) fn turn_into_fence(
@@ -48,11 +48,11 @@ impl<D: Detail> Store<D> {
         incarnation: Incarnation,
         fence: &Path,
     ) -> Result<bool, StorageError> {
-        for shelf in [&self.unpinned, &self.pinned] {
-            let record = shelf.join(incarnation.to_string());
+        for records_dir in [&self.unpinned, &self.pinned] {
+            let record = records_dir.join(incarnation.to_string());
             let moved = unless_missing(fs::rename(&record, fence));
             if moved.map_err(StorageError::of("release", &record))?.is_some() {
-                report(shelf.remove(&spare_of(incarnation)), "remove a spare");
+                report(records_dir.remove(&spare_of(incarnation)), "remove a spare");
                 // A reader may still have the record open, so it is replaced rather than emptied.
                 let empty = self.fences.0.stage(b"").and_then(|empty| empty.publish(fence));
                 report(empty, "empty a fence");

@@ -1,7 +1,8 @@
-//! The end of a term: fences are archived, keys and names expire, and a crash's leftovers go.
+//! Weekly expiry: archives fences, and removes old keys, names and the leftovers of crashes.
 //!
-//! Each sweep lists what is there, and the next, at least a [`TERM`] later, takes what is on that
-//! list. So no file's age is read, and the one span that matters is counted by two clocks.
+//! Each sweep lists the files that exist, and the next one, at least [`RETENTION`] later, removes those
+//! on that list. So no file's age is read, and the interval must pass on both the wall clock and
+//! the uptime.
 
 use std::{io::Read, os::unix::fs::FileExt, time::Duration};
 
@@ -12,13 +13,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     CLAIM, SPARE, Store,
-    fences::{TERM, fenced_by},
+    fences::{RETENTION, fenced_by},
     keys::Keys,
     names::Names,
 };
 use crate::{Detail, DirLock, Incarnation, PrivateDir, Reason, StorageError, Timestamp};
 
-/// The lock of whoever sweeps, with the [`Timer`] in it.
+/// The sweep's lock file, which also stores the [`Timer`].
 const TIMER: &str = "sweep";
 /// The names of the files that the last sweep found, one to a line.
 const EXPIRING: &str = "expiring";
@@ -45,7 +46,7 @@ impl Timer {
     fn load(lock: &DirLock) -> std::io::Result<Option<Self>> {
         let mut stored = Vec::new();
         lock.file().read_to_end(&mut stored)?;
-        // One that is damaged starts again, which only makes the term longer.
+        // A damaged timer restarts, which only keeps files for longer.
         Ok(serde_json::from_slice(&stored).ok())
     }
 
@@ -56,8 +57,8 @@ impl Timer {
 }
 
 impl<D: Detail> Store<D> {
-    /// Lets go of the keys and names of runs that were released at least seven days ago, and of what
-    /// crashes left half made. [`tidy`](Self::tidy) calls it.
+    /// Removes the keys and names of runs that were released at least seven days ago, and the
+    /// leftovers of crashes. [`tidy`](Self::tidy) calls it.
     ///
     /// About once a week it reads the whole store, and otherwise it returns at once. The days count
     /// only as far as the wall clock and the system's uptime agree on them.
@@ -67,7 +68,7 @@ impl<D: Detail> Store<D> {
         let failed = || StorageError::of("write", &path);
         let now = Timer::start();
         let timer = Timer::load(&lock).map_err(failed())?.map_or(now, |it| it.advanced_to(now));
-        if timer.elapsed < TERM {
+        if timer.elapsed < RETENTION {
             return timer.store(&lock).map_err(failed());
         }
 
@@ -75,7 +76,8 @@ impl<D: Detail> Store<D> {
         let expired = String::from_utf8_lossy(&expired);
         report(self.expire(&Vec::from_iter(expired.lines())), "expire fences and keys");
 
-        // The timer restarts after the listing and before that is stored, whenever a crash comes.
+        // The timer restarts after the listing and before the list is stored, so no crash shortens
+        // the wait.
         let mut expiring = Vec::new();
         for dir in self.written_dirs() {
             let can_expire =
@@ -121,11 +123,11 @@ impl<D: Detail> Store<D> {
 
     fn expire_keys(&self) -> Result<(), StorageError> {
         for file in self.keys.0.names()?.iter().filter(|name| !name.starts_with(STAGING_PREFIX)) {
-            let is_over = || match report(self.keys.last_use(file), "expire a key").flatten() {
-                Some(used) => self.is_past_its_term(used.id.incarnation()),
+            let is_expired = || match report(self.keys.read(file), "expire a key").flatten() {
+                Some(used) => self.has_expired(used.id.incarnation()),
                 None => Ok(false),
             };
-            self.remove_if(&self.keys.0, file, &Keys::lock(file), is_over)?;
+            self.remove_if(&self.keys.0, file, &Keys::lock(file), is_expired)?;
         }
         Ok(())
     }
@@ -134,35 +136,34 @@ impl<D: Detail> Store<D> {
     /// ledger may hold, is ever taken for its newest.
     fn expire_names(&self) -> Result<(), StorageError> {
         for name in self.names.all()? {
-            let is_over = || match self.names.last(&name)? {
-                Some(run) => {
-                    Ok(self.is_past_its_term(run)? && self.names.previous(&name)?.is_none())
-                }
+            let is_expired = || match self.names.last(&name)? {
+                Some(run) => Ok(self.has_expired(run)? && self.names.previous(&name)?.is_none()),
                 None => Ok(false),
             };
-            self.remove_if(&self.names.0, name.as_str(), &Names::lock(&name), is_over)?;
+            self.remove_if(&self.names.0, name.as_str(), &Names::lock(&name), is_expired)?;
         }
         Ok(())
     }
 
-    /// A claim may replace the file at any time, so the question is asked again under its lock.
+    /// Removes an expired file. A claim may replace it at any time, so it is checked again under
+    /// its lock.
     fn remove_if(
         &self,
         dir: &PrivateDir,
         file: &str,
         lock: &str,
-        is_over: impl Fn() -> Result<bool, StorageError>,
+        is_expired: impl Fn() -> Result<bool, StorageError>,
     ) -> Result<(), StorageError> {
-        if is_over()?
+        if is_expired()?
             && let Some(_lock) = self.locks.try_lock_as(lock, LockKind::Temporary)?
-            && is_over()?
+            && is_expired()?
         {
             dir.remove(file)?;
         }
         Ok(())
     }
 
-    fn is_past_its_term(&self, run: Incarnation) -> Result<bool, StorageError> {
+    fn has_expired(&self, run: Incarnation) -> Result<bool, StorageError> {
         Ok(!self.holds(run)? && !self.fences.is_recent(run)?)
     }
 }

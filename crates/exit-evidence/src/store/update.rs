@@ -18,8 +18,8 @@ impl<D: Detail> Store<D> {
     /// Gives `record` its receipt and makes that durable, in space that was set aside for it. So a
     /// full disk does not matter, unless the file system copies on write.
     ///
-    /// If a receipt is already stored, that one stands and `record` becomes a copy of it. If the
-    /// disk fails, `record` still gets its receipt, which is no less true for that.
+    /// If a receipt is already stored, it is kept and `record` becomes a copy of it. If the write
+    /// fails, `record` still gets its receipt in memory.
     pub fn record_exit(
         &self,
         record: &mut Record<D>,
@@ -28,7 +28,7 @@ impl<D: Detail> Store<D> {
     ) -> Result<(), StorageError> {
         let incarnation = record.id.incarnation();
         if exit.of() != incarnation {
-            let path = self.shelf(record.pinned).join(incarnation.to_string());
+            let path = self.records_dir(record.pinned).join(incarnation.to_string());
             let cause = io::Error::other(format!("it is the exit of {}", exit.of()));
             return Err(StorageError::of("record the exit in", &path)(cause));
         }
@@ -43,10 +43,11 @@ impl<D: Detail> Store<D> {
         self.store_receipt(record)
     }
 
-    /// Finds a receipt that was made and never put in its place, and puts it there.
+    /// Finishes the rename of a receipt that was written to the spare before a crash.
     pub(super) fn recover_receipt(&self, record: &mut Record<D>) {
         let incarnation = record.id.incarnation();
-        let spare = report(self.shelf(record.pinned).read(&spare_of(incarnation)), "read a spare");
+        let spare =
+            report(self.records_dir(record.pinned).read(&spare_of(incarnation)), "read a spare");
         if let Some(Ok(filled)) = spare.flatten().map(|spare| Record::decode(incarnation, &spare))
             && filled.receipt.is_some()
         {
@@ -59,8 +60,8 @@ impl<D: Detail> Store<D> {
     /// prevents or undoes the rename, [`recover_receipt`](Self::recover_receipt) does it again.
     fn store_receipt(&self, record: &mut Record<D>) -> Result<(), StorageError> {
         let incarnation = record.id.incarnation();
-        let shelf = self.shelf(record.pinned);
-        let path = shelf.join(incarnation.to_string());
+        let records_dir = self.records_dir(record.pinned);
+        let path = records_dir.join(incarnation.to_string());
         let failed = |cause| StorageError::of("record the exit in", &path)(cause);
         let spare = match self.lock_unfinished(record)? {
             Locked::Unfinished { spare, .. } => spare,
@@ -68,7 +69,7 @@ impl<D: Detail> Store<D> {
             Locked::Released => return Err(failed(io::ErrorKind::NotFound.into())),
         };
         fill(spare.file(), record)
-            .and_then(|()| fs::rename(shelf.join(spare_of(incarnation)), &path))
+            .and_then(|()| fs::rename(records_dir.join(spare_of(incarnation)), &path))
             .map_err(failed)?;
         if !record.pinned {
             report(self.order.exits().push(incarnation), "queue an exit");
@@ -101,7 +102,7 @@ impl<D: Detail> Store<D> {
             record.stop_requested = true;
         }
         if let Some(Locked::Unfinished { spare, detail }) = locked {
-            // The stored detail stands: the observer may have amended it since the caller read it.
+            // Keep the stored detail, since the observer may have amended it after the caller read it.
             let mut noted = record.clone();
             noted.detail = detail.unwrap_or(noted.detail);
             report(self.rewrite(&noted, &spare), "note a stop request");
@@ -114,19 +115,19 @@ impl<D: Detail> Store<D> {
         if record.receipt.is_some() {
             return Ok(());
         }
-        let shelf = self.shelf(record.pinned);
-        let failed = || StorageError::of("write in", shelf.path());
+        let records_dir = self.records_dir(record.pinned);
+        let failed = || StorageError::of("write in", records_dir.path());
         let encoded = encode_flat(record).map_err(failed())?;
         let room = vec![b' '; encoded.len() + RECEIPT_ROOM];
         spare.file().write_all_at(&room, 0).map_err(failed())?;
-        shelf.write(&record.id.incarnation().to_string(), &encoded)
+        records_dir.write(&record.id.incarnation().to_string(), &encoded)
     }
 
     /// Locks out other writers, and brings `record` up to date with what they wrote.
     fn lock_unfinished(&self, record: &mut Record<D>) -> Result<Locked<D>, StorageError> {
         let incarnation = record.id.incarnation();
-        let (shelf, spare) = (self.shelf(record.pinned), spare_of(incarnation));
-        let lock = shelf.lock_within(&spare, LOCK_TIMEOUT)?;
+        let (records_dir, spare) = (self.records_dir(record.pinned), spare_of(incarnation));
+        let lock = records_dir.lock_within(&spare, LOCK_TIMEOUT)?;
         let over = match self.read(incarnation) {
             Ok(stored) if stored.receipt.is_some() => {
                 *record = stored;
@@ -140,27 +141,22 @@ impl<D: Detail> Store<D> {
                 return Ok(Locked::Unfinished { spare: lock, detail: Some(stored.detail) });
             }
             Err(Reason::NoRecord) => Locked::Released,
-            // The caller's copy mends it.
+            // The caller's copy will replace the damaged record.
             Err(Reason::Damaged) => return Ok(Locked::Unfinished { spare: lock, detail: None }),
             Err(reason) => {
-                let path = shelf.join(incarnation.to_string());
-                return Err(StorageError::of("update", &path)(io::Error::other(
-                    reason.to_string(),
-                )));
+                let (path, cause) = (records_dir.join(incarnation.to_string()), reason.to_string());
+                return Err(StorageError::of("update", &path)(io::Error::other(cause)));
             }
         };
         // Taking the lock may have made a new spare.
-        shelf.remove(&spare)?;
+        records_dir.remove(&spare)?;
         Ok(over)
     }
 }
 
+/// `detail` is the stored one, unless the record is damaged.
 enum Locked<D> {
-    /// With the stored detail, unless the record is damaged.
-    Unfinished {
-        spare: DirLock,
-        detail: Option<D>,
-    },
+    Unfinished { spare: DirLock, detail: Option<D> },
     Finished,
     Released,
 }

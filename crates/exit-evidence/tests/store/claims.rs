@@ -143,11 +143,11 @@ fn state_is_private_and_a_directory_open_to_all_is_refused() {
 }
 
 #[test]
-fn a_shelf_that_cannot_be_read_is_no_sign_of_a_start() {
+fn an_unreadable_directory_is_no_sign_of_a_start() {
     let host = Host::new();
-    let shelf = host.dir.path().join("pinned");
-    fs::remove_dir(&shelf).unwrap();
-    fs::write(&shelf, "").unwrap();
+    let dir = host.dir.path().join("pinned");
+    fs::remove_dir(&dir).unwrap();
+    fs::write(&dir, "").unwrap();
 
     let id = mint("a");
     assert_eq!(host.verdict(&id), unverifiable(Reason::Unreadable));

@@ -67,16 +67,20 @@ impl Host {
         Self { store: Store::open(dir.path()).unwrap().with_limits(limits), dir }
     }
 
-    fn try_start(&self, id: &WorkerId, shape: impl Fn(Claim) -> Claim) -> Result<Run, ClaimError> {
+    fn try_start(
+        &self,
+        id: &WorkerId,
+        configure: impl Fn(Claim) -> Claim,
+    ) -> Result<Run, ClaimError> {
         let mut child = shell();
-        match self.store.claim(shape(Claim::new(id.clone(), child.id(), ()))) {
+        match self.store.claim(configure(Claim::new(id.clone(), child.id(), ()))) {
             Ok(record) => Ok(Run { id: id.clone(), child, record }),
             Err(refused) => child.wait().map(|_| Err(refused)).unwrap(),
         }
     }
 
-    fn refusal(&self, id: &WorkerId, shape: impl Fn(Claim) -> Claim) -> ClaimError {
-        self.try_start(id, shape).err().expect("the claim was granted")
+    fn refusal(&self, id: &WorkerId, configure: impl Fn(Claim) -> Claim) -> ClaimError {
+        self.try_start(id, configure).err().expect("the claim was granted")
     }
 
     fn start(&self, name: &str) -> Run {
@@ -162,5 +166,5 @@ mod claims;
 mod detail;
 mod housekeeping;
 mod names;
-mod terms;
+mod retention;
 mod verdicts;

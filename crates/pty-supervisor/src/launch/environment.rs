@@ -58,12 +58,12 @@ impl Environment {
         if ["dumb", "unknown"].contains(&term) || term.contains('/') {
             return false;
         }
-        // Case-insensitive file systems shelve an entry under its initial in hexadecimal.
-        let shelves = [initial.to_string(), format!("{:02x}", u32::from(initial))];
+        // On case-insensitive file systems, the subdirectory is the initial in hexadecimal.
+        let subdirs = [initial.to_string(), format!("{:02x}", u32::from(initial))];
         (SYSTEM_TERMINFO.into_iter().map(PathBuf::from))
             .chain(self.get("TERMINFO").map(PathBuf::from))
             .chain(self.get("HOME").map(|home| Path::new(home).join(".terminfo")))
             .chain(self.get("TERMINFO_DIRS").into_iter().flat_map(env::split_paths))
-            .any(|database| shelves.iter().any(|shelf| database.join(shelf).join(term).is_file()))
+            .any(|database| subdirs.iter().any(|subdir| database.join(subdir).join(term).is_file()))
     }
 }

@@ -10,73 +10,53 @@ use crate::Errno;
 ///
 /// Serialized, the bytes of a path that are not UTF-8 become U+FFFD.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[cfg_attr(
-    feature = "serde",
-    derive(serde::Serialize, serde::Deserialize),
-    serde(tag = "kind", rename_all = "snake_case")
-)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(tag = "kind", rename_all = "snake_case"))]
 #[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message says what its fields mean")]
 pub enum LaunchError {
-    /// There is no such program.
-    #[error("cannot find {program:?}{}: {errno}", aside(" in PATH", searched.as_deref().map(Path::new)))]
+    /// There is no such program. `searched` is the `PATH`, if the name has no slash.
+    #[error("cannot find {program:?}{}: {errno}", labelled_path(" in PATH", searched.as_deref().map(Path::new)))]
     NotFound {
-        /// The program as the spec names it.
-        #[cfg_attr(feature = "serde", serde(with = "crate::wire::lossy"))]
+        #[cfg_attr(feature = "serde", serde(serialize_with = "crate::wire::lossy"))]
         program: PathBuf,
-        /// The `PATH` that was searched, if the name has no slash.
         #[cfg_attr(feature = "serde", serde(with = "crate::wire::lossy_option"))]
         searched: Option<OsString>,
-        /// `ENOENT` or `ENOTDIR`.
         errno: Errno,
     },
     /// The file exists, but the kernel would not run it. A script without a `#!` line is not
     /// handed to a shell, and ends up here with `ENOEXEC`.
     #[error("cannot execute {path:?}: {errno}")]
     NotExecutable {
-        /// The file that was found.
-        #[cfg_attr(feature = "serde", serde(with = "crate::wire::lossy"))]
+        #[cfg_attr(feature = "serde", serde(serialize_with = "crate::wire::lossy"))]
         path: PathBuf,
-        /// Why it was refused.
         errno: Errno,
     },
     /// The file exists, but its `#!` interpreter or its dynamic loader does not.
-    #[error("cannot execute {path:?}: its interpreter{} is missing: {errno}", aside("", interpreter.as_deref()))]
+    #[error("cannot execute {path:?}: its interpreter{} is missing: {errno}", labelled_path("", interpreter.as_deref()))]
     MissingInterpreter {
-        /// The file that was found.
-        #[cfg_attr(feature = "serde", serde(with = "crate::wire::lossy"))]
+        #[cfg_attr(feature = "serde", serde(serialize_with = "crate::wire::lossy"))]
         path: PathBuf,
-        /// What its `#!` line names, if it has one.
         #[cfg_attr(feature = "serde", serde(with = "crate::wire::lossy_option"))]
         interpreter: Option<PathBuf>,
-        /// `ENOENT` or `ENOTDIR`.
         errno: Errno,
     },
     /// The working directory cannot be entered.
     #[error("cannot enter the working directory {path:?}: {errno}")]
     WorkingDirectory {
-        /// The directory as the spec names it.
-        #[cfg_attr(feature = "serde", serde(with = "crate::wire::lossy"))]
+        #[cfg_attr(feature = "serde", serde(serialize_with = "crate::wire::lossy"))]
         path: PathBuf,
-        /// Why not.
         errno: Errno,
     },
     /// The system did not give us something that a process needs.
     #[error("cannot get {resource}: {errno}")]
-    Unavailable {
-        /// What was asked for.
-        resource: Resource,
-        /// Why it was not given.
-        errno: Errno,
-    },
+    Unavailable { resource: Resource, errno: Errno },
     /// The spec makes no sense, or the calling process is in no state to supervise a child.
     #[error("cannot start a process: {reason}")]
-    Invalid {
-        /// What is wrong.
-        reason: Misuse,
-    },
+    Invalid { reason: Misuse },
 }
 
-fn aside(label: &str, path: Option<&Path>) -> String {
+fn labelled_path(label: &str, path: Option<&Path>) -> String {
     path.map(|path| format!("{label} {path:?}")).unwrap_or_default()
 }
 
@@ -107,11 +87,8 @@ impl LaunchError {
 
 /// What is wrong with a spec, or with the process that tried to spawn it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[cfg_attr(
-    feature = "serde",
-    derive(serde::Serialize, serde::Deserialize),
-    serde(rename_all = "snake_case")
-)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum Misuse {
     /// The kernel takes C strings.
@@ -139,11 +116,8 @@ impl From<Misuse> for LaunchError {
 
 /// Something that the system must provide for a process to start.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(
-    feature = "serde",
-    derive(serde::Serialize, serde::Deserialize),
-    serde(rename_all = "snake_case")
-)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum Resource {
     /// A PTY.

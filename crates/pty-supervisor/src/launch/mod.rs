@@ -18,23 +18,24 @@ use self::program::Program;
 use crate::adoption::Adoption;
 use crate::exit::ExitWatch;
 use crate::leader::Leader;
-use crate::os::fork::{Blueprint, Failure, Newborn, Step};
+use crate::os::fork::{ExecPlan, Failure, ForkedChild, Step};
 use crate::spec::Streams;
-use crate::wiring::Wiring;
+use crate::stdio::Stdio;
 use crate::{Control, Errno, Grouping, Process, ProcessId, Spec, job, os};
 
-/// Who keeps the child from running its program.
+/// Who holds the child before its exec.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Gate {
-    /// Only we do, until we can observe it. That overlaps its setting up, and saves a round trip.
-    Ours,
-    /// The caller does too, and is shown a child that has been set up.
-    Callers,
+    /// This crate, until it can observe the child. That overlaps the child's setup, and saves a
+    /// round trip.
+    Internal,
+    /// The caller too, who gets the pid once the child is set up.
+    Caller,
 }
 
-/// A child at the gate, or on its way there. Dropping it ends the child, which has run nothing.
-pub(crate) struct Held<'a> {
-    newborn: Newborn,
+/// A child that has not passed the gate. Dropping it kills the child, which has run nothing.
+pub(crate) struct GatedChild<'a> {
+    forked_child: ForkedChild,
     spec: &'a Spec,
     runner: &'a Runner,
     program: Program,
@@ -47,7 +48,7 @@ pub(crate) fn hold<'a>(
     spec: &'a Spec,
     runner: &'a Runner,
     gate: Gate,
-) -> Result<Held<'a>, LaunchError> {
+) -> Result<GatedChild<'a>, LaunchError> {
     let adoption = prepare_caller(spec)?;
     let directory = spec.directory.as_deref();
     let (environment, program) = locate(spec)?;
@@ -59,46 +60,47 @@ pub(crate) fn hold<'a>(
         Streams::Pipes(_, grouping) => grouping,
     };
 
-    let (wiring, far_ends) = Wiring::open(&spec.streams)?;
-    if let Some(terminal) = wiring.terminal().filter(|_| spec.lead_session) {
+    let (stdio, child_stdio) = Stdio::open(&spec.streams)?;
+    if let Some(terminal) = stdio.terminal().filter(|_| spec.lead_session) {
         terminal.take_control().map_err(Resource::Terminal.denied())?;
     }
     let c_path = |path: &Path| c_string(path.as_os_str().as_bytes());
-    let forked = Newborn::fork(&Blueprint {
+    let forked = ForkedChild::fork(&ExecPlan {
         program: &c_path(&program.path)?,
         arguments: &arguments,
         environment: &environment.into_c_strings()?,
         directory: directory.map(c_path).transpose()?.as_deref(),
         umask: spec.umask,
-        stdio: far_ends.stdio(),
+        stdio: child_stdio.stdio(),
         grouping,
-        on_terminal: wiring.terminal().is_some(),
+        on_terminal: stdio.terminal().is_some(),
         die_with_thread: spec.die_with_thread,
-        reports_at_gate: gate == Gate::Callers,
+        reports_at_gate: gate == Gate::Caller,
     });
-    drop(far_ends);
-    let mut newborn = forked.map_err(|failure| explain(failure, spec, &program))?;
+    drop(child_stdio);
+    let mut forked_child = forked.map_err(|failure| explain(failure, spec, &program))?;
 
-    let watch = ExitWatch::new(newborn.pid()).map_err(Resource::Observation.denied())?;
-    let id =
-        ProcessId::of(newborn.pid()).map_err(Errno::from).and_then(|id| id.ok_or(Errno::NOENT));
+    let watch = ExitWatch::new(forked_child.pid()).map_err(Resource::Observation.denied())?;
+    let id = ProcessId::of(forked_child.pid())
+        .map_err(Errno::from)
+        .and_then(|id| id.ok_or(Errno::NOENT));
     let id = id.map_err(Resource::Observation.denied())?;
-    if gate == Gate::Callers {
-        newborn.wait_at_gate().map_err(|failure| explain(failure, spec, &program))?;
+    if gate == Gate::Caller {
+        forked_child.wait_at_gate().map_err(|failure| explain(failure, spec, &program))?;
     }
-    let leader = Leader::new(id, grouping, wiring, adoption.as_ref());
-    Ok(Held { newborn, spec, runner, program, leader, watch, adoption })
+    let leader = Leader::new(id, grouping, stdio, adoption.as_ref());
+    Ok(GatedChild { forked_child, spec, runner, program, leader, watch, adoption })
 }
 
-impl Held<'_> {
+impl GatedChild<'_> {
     pub(crate) fn pid(&self) -> u32 {
-        self.newborn.pid()
+        self.forked_child.pid()
     }
 
     pub(crate) fn release(self) -> Result<Process, LaunchError> {
-        let Self { newborn, spec, runner, program, leader, watch, adoption } = self;
-        let pid = newborn.pid();
-        newborn.release().map_err(|failure| explain(failure, spec, &program))?;
+        let Self { forked_child, spec, runner, program, leader, watch, adoption } = self;
+        let pid = forked_child.pid();
+        forked_child.release().map_err(|failure| explain(failure, spec, &program))?;
         if let Some(adoption) = &adoption {
             adoption.reap_orphans_of(pid, runner);
         }
@@ -122,7 +124,7 @@ pub(crate) fn check(spec: &Spec) -> Result<(), LaunchError> {
 
 fn locate(spec: &Spec) -> Result<(Environment, Program), LaunchError> {
     let directory = spec.directory.as_deref();
-    // First, or a relative program would take the blame for a missing directory.
+    // Checked first, or a missing directory would be reported as a missing relative program.
     directory.map(check_directory).transpose()?;
     let environment = Environment::of(spec)?;
     let program = Program::find(&spec.program, environment.get("PATH"), directory)?;
@@ -142,7 +144,7 @@ fn prepare_caller(spec: &Spec) -> Result<Option<Arc<Adoption>>, LaunchError> {
 }
 
 fn check_directory(path: &Path) -> Result<(), LaunchError> {
-    // Resolving the final dot takes what entering does: a directory, and leave to search it.
+    // Resolving the final dot needs what `chdir` needs: a directory with search permission.
     let entered = path.metadata().and_then(|_| path.join(".").metadata());
     entered
         .map(drop)

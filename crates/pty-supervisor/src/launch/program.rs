@@ -24,8 +24,8 @@ pub(super) struct Program {
 }
 
 impl Program {
-    /// Looks as a shell in `directory` would: the first executable file wins, and one that cannot
-    /// be executed is blamed only if there is no other.
+    /// Searches as a shell in `directory` would: the first executable file wins, and one that
+    /// cannot be executed is reported only if there is no other.
     pub(super) fn find(
         name: &OsStr,
         search: Option<&OsStr>,
@@ -71,7 +71,7 @@ impl Program {
         accessat(CWD, &self.from_here, Access::EXEC_OK, AtFlags::EACCESS).map_err(Errno::of)
     }
 
-    /// What it means that the exec failed with `errno`.
+    /// The launch error for an exec that failed with `errno`.
     pub(super) fn explain(&self, errno: Errno) -> LaunchError {
         let path = self.path.clone();
         match errno.number() {
@@ -88,7 +88,7 @@ impl Program {
         }
     }
 
-    /// A carriage return stays in the name, as it does for the kernel: it is often the fault.
+    /// The program that the `#!` line names. A carriage return is kept, since it is often the cause.
     fn interpreter(&self) -> Option<PathBuf> {
         let mut head = Vec::new();
         File::open(&self.from_here).ok()?.take(MAX_SHEBANG).read_to_end(&mut head).ok()?;

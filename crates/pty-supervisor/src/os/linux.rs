@@ -67,7 +67,7 @@ pub(crate) fn children(pid: u32) -> Result<Vec<u32>, Errno> {
     Ok(children)
 }
 
-/// Signals that very process, or the group that it heads. `ESRCH` if it has been reaped.
+/// Signals exactly that process, or the group that it leads. `ESRCH` if it has been reaped.
 pub(crate) fn kill_exactly(id: ProcessId, whole_group: bool, signal: Signal) -> Result<(), Errno> {
     checked(id.pid)?;
     let Some(pidfd) = pidfd(id.pid)? else {

@@ -42,7 +42,7 @@ pub(crate) fn hides_processes() -> bool {
     false
 }
 
-/// There are no lists of children by which to know it, so it is treated as out of reach.
+/// macOS has no lists of children to identify it by, so the signal is refused.
 pub(crate) fn kill_hidden(_pid: u32, _ancestor: u32, _signal: Signal) -> Result<(), Errno> {
     Err(Errno::PERM)
 }

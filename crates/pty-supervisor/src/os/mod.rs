@@ -30,7 +30,7 @@ pub(crate) fn probe(pid: u32) -> Result<Option<ProcessInfo>, Errno> {
     if checked(pid).is_ok() { Ok(exeunt_sys::process::probe(pid)?) } else { Ok(None) }
 }
 
-/// The row of that very process, or `None` if it has been reaped.
+/// The table entry of exactly that process, or `None` if it has been reaped.
 pub(crate) fn find(id: ProcessId) -> Result<Option<ProcessInfo>, Errno> {
     Ok(probe(id.pid)?.filter(|row| row.id() == id))
 }
@@ -44,7 +44,7 @@ fn result<T: PartialOrd + Default>(returned: T) -> Result<T, Errno> {
     if returned < T::default() { Err(Errno::last()) } else { Ok(returned) }
 }
 
-/// The caller answers for the number still meaning the process or group that it has in mind.
+/// Sends a signal. The caller must ensure that the id has not been reused.
 pub(crate) fn kill(target: Target, signal: Signal) -> Result<(), Errno> {
     let value = match target {
         Target::Process(pid) => checked(pid)?.as_raw_pid(),
@@ -158,7 +158,7 @@ pub(crate) fn register(fd: OwnedFd, interest: Interest) -> Result<AsyncFd<OwnedF
 
 /// Signals a process, or the group that it heads, if its pid still has that start time.
 ///
-/// A pid that is reaped and handed out again between the check and the kill slips through.
+/// This is racy: the pid can be reaped and reused between the check and the kill.
 fn check_then_kill(id: ProcessId, whole_group: bool, signal: Signal) -> Result<(), Errno> {
     find(id)?.ok_or(Errno::SRCH)?;
     kill(if whole_group { Target::Group(id.pid) } else { Target::Process(id.pid) }, signal)

@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use super::Stage;
 use crate::{Control, Errno, Event, Process, ProcessError, ProcessId, job};
 
-/// How often descendants are counted where no signal will tell of their end.
+/// How often the tree is scanned when no `SIGCHLD` will report its end.
 const COUNT_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Process {
@@ -20,7 +20,7 @@ impl Process {
     /// Call this only after the exit: from here on, a terminal that is closed counts as ended even
     /// if it is opened again.
     pub fn output_is_held(&self) -> bool {
-        self.control.leader().wiring().output_is_held()
+        self.control.leader().stdio().output_is_held()
     }
 
     /// After the exit, waits for what descendants write. `None` once every stream has ended.
@@ -36,10 +36,10 @@ impl Process {
         if buffer.is_empty() {
             return Err(ProcessError::EmptyBuffer);
         }
-        let wiring = self.control.leader().wiring();
-        wiring.release_far_end();
-        self.output.give_way().await;
-        poll_fn(|cx| self.output.poll_read_to_end(wiring, cx, buffer)).await.transpose()
+        let stdio = self.control.leader().stdio();
+        stdio.release_child_end();
+        self.output.yield_if_due().await;
+        poll_fn(|cx| self.output.poll_read_to_end(stdio, cx, buffer)).await.transpose()
     }
 
     /// Has [`next`](Self::next) deliver what is waiting in the streams, and then the exit once more.
@@ -53,7 +53,7 @@ impl Process {
     /// suspended jobs of an exited leader. What survives that can still write to the terminal.
     pub fn end_session(&self) {
         let leader = self.control.leader();
-        if leader.job().is_some() && !leader.left_nothing() {
+        if leader.job().is_some() && !leader.has_no_descendants() {
             job::end_session(leader);
         }
     }
@@ -66,14 +66,14 @@ impl Process {
     pub async fn reap_leader(&self) -> Result<ExitStatus, ProcessError> {
         let status = self.wait().await?.status;
         self.control.leader().try_reap().map_err(ProcessError::Unobservable)?;
-        self.control.leader().wiring().close_input();
+        self.control.leader().stdio().close_input();
         Ok(status)
     }
 }
 
 impl Control {
-    /// After the leader's exit, waits until all its descendants have been seen to end, but for the
-    /// subtrees for whose roots `spare` is true. A count that fails is made again.
+    /// After the leader's exit, waits until all its descendants have been seen to end, except the
+    /// subtrees for whose roots `spare` is true. A scan that fails is repeated.
     ///
     /// Cancel-safe. This installs a handler for `SIGCHLD`.
     pub async fn wait_for_descendants(&self, spare: impl Fn(ProcessId) -> bool) {

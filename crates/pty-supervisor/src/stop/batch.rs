@@ -1,4 +1,4 @@
-//! Running stops in step, so that a thousand of them read the process table as often as one.
+//! Running many stops together, so that they share each reading of the process table.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -8,15 +8,15 @@ use std::{io, mem, thread};
 use exeunt_detached::{BoxError, Runner};
 use tokio::sync::watch;
 
-use super::driver::{Progress, Stop, Subject};
+use super::driver::{Progress, Stop, Stoppable};
 use super::{StopOptions, StopReport, Stopping};
 use crate::SignalError;
-use crate::table::Reading;
+use crate::table::LazyTable;
 
 #[derive(Default)]
 pub(crate) struct Batch {
-    /// What the stops begin from.
-    reading: Reading,
+    /// The process table for each stop's first scan.
+    snapshot: LazyTable,
     stops: Vec<(Stop, watch::Sender<Option<StopReport>>)>,
 }
 
@@ -24,18 +24,18 @@ impl Batch {
     /// Sends the first signal. The rest waits for [`run`](Self::run).
     pub(crate) fn begin(
         &mut self,
-        subject: Arc<dyn Subject>,
+        tree: Arc<dyn Stoppable>,
         options: StopOptions,
     ) -> Result<Stopping, SignalError> {
-        let mut stop = Stop::new(subject, options, &self.reading);
-        stop.ask_leader()?;
+        let mut stop = Stop::new(tree, options, &self.snapshot);
+        stop.term_leader()?;
         Ok(self.add(stop))
     }
 
-    /// Adds a stop that kills without asking first.
-    pub(crate) fn begin_by_force(&mut self, subject: Arc<dyn Subject>) {
+    /// Adds a stop that sends `KILL` without a `TERM` first.
+    pub(crate) fn begin_by_force(&mut self, tree: Arc<dyn Stoppable>) {
         let options = StopOptions::new().grace(Duration::ZERO);
-        self.add(Stop::new(subject, options, &self.reading).without_asking());
+        self.add(Stop::new(tree, options, &self.snapshot).without_term());
     }
 
     fn add(&mut self, stop: Stop) -> Stopping {
@@ -45,7 +45,8 @@ impl Batch {
         Stopping { leader_had_ended, report }
     }
 
-    /// A stop is bounded, and half of one helps nobody, so this does not heed a cancellation.
+    /// Runs the stops as a task. It ignores cancellation, since a stop is bounded and must not be
+    /// left half done.
     pub(crate) fn run(mut self, runner: &Runner) {
         if self.stops.is_empty() {
             return;
@@ -66,7 +67,7 @@ impl Batch {
         then: impl FnOnce() -> Result<(), E> + Send + 'static,
     ) -> io::Result<()> {
         let mut next = self.advance();
-        let rest = runner.run_thread("see a dropped process tree off", move |_| {
+        let rest = runner.run_thread("stop a dropped process tree", move |_| {
             while let Some(pause) = next {
                 thread::sleep(pause);
                 next = self.advance();
@@ -78,20 +79,21 @@ impl Batch {
 
     /// Returns the pause before the next call, or `None` once every stop is over.
     fn advance(&mut self) -> Option<Duration> {
-        drop(mem::take(&mut self.reading));
+        drop(mem::take(&mut self.snapshot));
         let mut shortest = Duration::MAX;
         let mut due = mem::take(&mut self.stops);
         while !due.is_empty() {
-            let reading = Reading::default();
+            let snapshot = LazyTable::default();
             for (mut stop, publish) in mem::take(&mut due) {
-                match stop.advance(&reading) {
+                match stop.advance(&snapshot) {
                     Progress::Again => due.push((stop, publish)),
                     Progress::Pause(pause) => {
                         shortest = shortest.min(pause);
                         self.stops.push((stop, publish));
                     }
                     Progress::Done(report) => {
-                        // Whoever hears of the end may count on the descriptors being closed.
+                        // Dropped first, so that its descriptors are closed when a waiter gets the
+                        // report.
                         drop(stop);
                         publish.send_replace(Some(report));
                     }

@@ -1,59 +1,59 @@
-//! The looks and the signals of a stop. It never sleeps, so a task or a thread can drive it.
+//! The scans and signals of a stop. It never sleeps, so a task or a thread can drive it.
 
 use std::collections::{HashMap, HashSet};
 use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::schedule::{Action, Phase, Sighting};
+use super::schedule::{Action, Phase, TreeState};
 use super::{StopOptions, StopReport, Survivor};
-use crate::census::{Census, Count};
 use crate::os::ProcessInfo;
-use crate::table::Reading;
+use crate::scanner::{Scan, Scanner};
+use crate::table::LazyTable;
 use crate::{Errno, LeaderState, Presence, ProcessId, Sent, Signal, SignalError};
 
-/// How often a tree is counted again, before a kill, until all of it is seen to stand still.
+/// The most rounds of `STOP` and rescan before a kill, to get the whole tree suspended.
 const MAX_FREEZES: usize = 4;
 
 /// A tree that can be stopped: our own child's, or one that is known only by its ids.
-pub(crate) trait Subject: Send + Sync {
+pub(crate) trait Stoppable: Send + Sync {
     fn leader(&self) -> ProcessId;
 
     fn look(&self) -> LeaderState;
 
-    fn census(&self) -> Census;
+    fn scanner(&self) -> Scanner;
 
     fn has_terminal(&self) -> bool;
 
-    /// Signals that very process.
+    /// Signals exactly that process.
     fn send(&self, to: ProcessId, signal: Signal) -> Result<Sent, SignalError>;
 
-    /// Kills a member's group, if that member can keep the group's number from changing hands.
+    /// Kills a member's group, if that member keeps the group's id from being reused.
     fn kill_group_of(&self, member: &ProcessInfo) -> Option<Result<Sent, SignalError>>;
 }
 
 pub(super) enum Progress {
-    /// Part of the tree is suspended. Come back at once, with a new reading.
+    /// Part of the tree has been sent `STOP`. Call again at once, with a fresh process table.
     Again,
     Pause(Duration),
     Done(StopReport),
 }
 
 pub(super) struct Stop {
-    subject: Arc<dyn Subject>,
+    tree: Arc<dyn Stoppable>,
     options: StopOptions,
-    census: Census,
-    count: Count,
+    scanner: Scanner,
+    scan: Scan,
     began: Instant,
     now: Duration,
     phase: Phase,
     on_terminal: bool,
-    /// The count that was made before the first signal has yet to be asked.
-    must_ask: bool,
-    /// Those that have been asked to end, and have not been seen to.
+    /// The members of the first scan have not been sent `TERM` yet.
+    must_term: bool,
+    /// Members that have been sent `TERM`, and have not been seen to end.
     awaited: Vec<ProcessId>,
-    /// Those of the last count that have been asked.
-    asked: HashSet<ProcessId>,
+    /// Members of the last scan that have been sent `TERM`.
+    signalled: HashSet<ProcessId>,
     /// How many times in a row the kill has been put off to freeze the tree.
     freezes: usize,
     /// The result of the last `KILL` to each process that remains.
@@ -62,37 +62,41 @@ pub(super) struct Stop {
 }
 
 impl Stop {
-    /// Counts the tree first: the leader's death cuts the line of parents to some of it.
-    pub(super) fn new(subject: Arc<dyn Subject>, options: StopOptions, reading: &Reading) -> Self {
-        let mut census = subject.census();
+    /// Scans the tree before any signal, because the leader's death orphans its children.
+    pub(super) fn new(
+        tree: Arc<dyn Stoppable>,
+        options: StopOptions,
+        snapshot: &LazyTable,
+    ) -> Self {
+        let mut scanner = tree.scanner();
         Self {
-            count: census.take(reading, &*options.spare),
+            scan: scanner.scan(snapshot, &*options.spare),
             began: Instant::now(),
             now: Duration::ZERO,
             phase: Phase::Grace { until: options.grace },
-            on_terminal: subject.has_terminal(),
-            must_ask: true,
+            on_terminal: tree.has_terminal(),
+            must_term: true,
             awaited: Vec::new(),
-            asked: HashSet::new(),
+            signalled: HashSet::new(),
             freezes: 0,
             kills: HashMap::new(),
-            report: StopReport::new(has_ended(subject.look())),
-            subject,
+            report: StopReport::new(has_ended(tree.look())),
+            tree,
             options,
-            census,
+            scanner,
         }
     }
 
-    pub(super) fn without_asking(self) -> Self {
-        Self { must_ask: false, ..self }
+    pub(super) fn without_term(self) -> Self {
+        Self { must_term: false, ..self }
     }
 
-    /// The first signal. If a leader that has not ended refuses it, there is to be no stop.
-    pub(super) fn ask_leader(&mut self) -> Result<(), SignalError> {
+    /// Sends the first signal. If that fails for a leader that has not ended, the stop does not begin.
+    pub(super) fn term_leader(&mut self) -> Result<(), SignalError> {
         if self.report.leader_had_ended {
             return Ok(());
         }
-        match self.subject.send(self.subject.leader(), Signal::TERM) {
+        match self.tree.send(self.tree.leader(), Signal::TERM) {
             Ok(_) => Ok(()),
             Err(refusal) if has_ended(refusal.leader_state) => {
                 self.report.leader_had_ended = true;
@@ -107,17 +111,17 @@ impl Stop {
         self.report.leader_had_ended
     }
 
-    pub(super) fn advance(&mut self, reading: &Reading) -> Progress {
-        if mem::take(&mut self.must_ask) {
-            self.ask();
+    pub(super) fn advance(&mut self, snapshot: &LazyTable) -> Progress {
+        if mem::take(&mut self.must_term) {
+            self.term_members();
         }
-        // Time stands still during a freeze, or we could give up on what we have just suspended.
+        // The clock is paused during a freeze, or we could time out on what we have just suspended.
         if self.freezes == 0 {
             self.now = self.began.elapsed();
         }
         let now = self.now;
-        let sighting = self.look(reading, self.phase.is_patient(now));
-        let (next, action) = self.phase.step(sighting, now);
+        let state = self.look(snapshot, self.phase.is_in_grace(now));
+        let (next, action) = self.phase.step(state, now);
         let progress = match action {
             Action::Wait(pause) => Progress::Pause(pause),
             Action::Kill(_) if self.freeze() => return Progress::Again,
@@ -131,33 +135,33 @@ impl Stop {
         progress
     }
 
-    /// During the grace, the table is read only once all that were asked have gone. What they
-    /// start meanwhile may be doing their cleaning up, and is asked only if it outlives them.
-    fn look(&mut self, reading: &Reading, patient: bool) -> Sighting {
-        if patient {
+    /// Checks what is left. During the grace, the table is read only once all that got `TERM` have
+    /// gone: their new children may be cleaning up, and get `TERM` only if they outlive them.
+    fn look(&mut self, snapshot: &LazyTable, in_grace: bool) -> TreeState {
+        if in_grace {
             while self.awaited.pop_if(|id| Presence::of(*id) == Presence::Gone).is_some() {}
             if !self.awaited.is_empty() {
-                return Sighting::Something;
+                return TreeState::Something;
             }
         }
-        self.count = self.census.take(reading, &*self.options.spare);
-        if patient {
-            self.ask();
+        self.scan = self.scanner.scan(snapshot, &*self.options.spare);
+        if in_grace {
+            self.term_members();
         }
         let refused = |id| matches!(self.kills.get(&id), Some(Some(_)));
-        match (self.count.remaining().next(), self.count.doubt) {
-            (None, None) => Sighting::Nothing,
-            (Some(_), _) if self.count.remaining().all(refused) => Sighting::OutOfReach,
-            // No wait brings a voucher back.
-            (None, Some(Errno::CHILD)) => Sighting::Untraceable,
-            (Some(_), _) | (None, Some(_)) => Sighting::Something,
+        match (self.scan.remaining().next(), self.scan.incomplete) {
+            (None, None) => TreeState::Nothing,
+            (Some(_), _) if self.scan.remaining().all(refused) => TreeState::Refusing,
+            // Waiting cannot show whose these processes are.
+            (None, Some(Errno::CHILD)) => TreeState::Untraceable,
+            (Some(_), _) | (None, Some(_)) => TreeState::Something,
         }
     }
 
-    fn ask(&mut self) {
-        let leader = self.subject.leader();
-        let unasked = self.count.running().filter(|row| !self.asked.contains(&row.id()));
-        for row in unasked.copied().collect::<Vec<_>>() {
+    fn term_members(&mut self) {
+        let leader = self.tree.leader();
+        let unsignalled = self.scan.running().filter(|row| !self.signalled.contains(&row.id()));
+        for row in unsignalled.copied().collect::<Vec<_>>() {
             let signals = [
                 (row.id() != leader).then_some(Signal::TERM),
                 // An interactive shell ignores TERM. But HUP must not cut a TERM handler short.
@@ -171,23 +175,23 @@ impl Stop {
                 }
             }
         }
-        self.asked = self.count.running().map(ProcessInfo::id).collect();
-        self.awaited = self.count.remaining().collect();
+        self.signalled = self.scan.running().map(ProcessInfo::id).collect();
+        self.awaited = self.scan.remaining().collect();
     }
 
-    /// Suspends what still moves, and says whether to count again before the kill.
+    /// Suspends the members that still run, and returns whether to scan again before the kill.
     ///
-    /// A child that is born between the count and its parent's death, and leaves the session, has
-    /// no tie to the tree left unless we adopt it. A suspended parent has no more children. Nor can
-    /// it see a child killed and go on to its next command.
+    /// A child that is forked between the scan and its parent's death, and leaves the session,
+    /// cannot be found unless we adopt it. A suspended parent cannot fork, nor see a child killed
+    /// and go on to its next command.
     fn freeze(&mut self) -> bool {
-        let moving = self.count.running().filter(|row| !row.suspended).map(ProcessInfo::id);
-        let moving: Vec<_> = moving.filter(|id| !self.kills.contains_key(id)).collect();
-        if moving.is_empty() || self.freezes == MAX_FREEZES {
+        let running = self.scan.running().filter(|row| !row.suspended).map(ProcessInfo::id);
+        let running: Vec<_> = running.filter(|id| !self.kills.contains_key(id)).collect();
+        if running.is_empty() || self.freezes == MAX_FREEZES {
             return false;
         }
         self.freezes += 1;
-        for id in moving {
+        for id in running {
             self.send(id, Signal::STOP);
         }
         true
@@ -196,25 +200,27 @@ impl Stop {
     fn kill(&mut self) {
         (self.report.escalated, self.freezes) = (true, 0);
         // Children go first. The kernel resumes a suspended group whose last parent has died.
-        let remaining: Vec<_> = self.count.remaining().rev().collect();
+        let remaining: Vec<_> = self.scan.remaining().rev().collect();
         self.kills = remaining.into_iter().map(|id| (id, self.send(id, Signal::KILL))).collect();
 
         // A process that forks and exits in a loop can outrun signals to its pids, but not one to
         // its group, which no fork gets past.
-        let mut groups = mem::take(&mut self.count.whole_groups);
-        for member in self.count.members.clone() {
+        let mut groups = mem::take(&mut self.scan.whole_groups);
+        for member in self.scan.members.clone() {
             if groups.contains(&member.group)
-                && let Some(sent) = self.subject.kill_group_of(&member)
+                && let Some(sent) = self.tree.kill_group_of(&member)
             {
                 groups.remove(&member.group);
-                sent.err().into_iter().for_each(|refusal| self.record(refusal));
+                if let Err(refusal) = sent {
+                    self.record(refusal);
+                }
             }
         }
     }
 
-    /// Returns the refusal, if there is one. Only the next look says what has become of `to`.
+    /// Sends a signal, and returns its error if it failed. Only the next scan shows whether `to` ended.
     fn send(&mut self, to: ProcessId, signal: Signal) -> Option<SignalError> {
-        let refusal = self.subject.send(to, signal).err()?;
+        let refusal = self.tree.send(to, signal).err()?;
         self.record(refusal.clone());
         Some(refusal)
     }
@@ -227,16 +233,16 @@ impl Stop {
     }
 
     fn finish(&mut self) -> StopReport {
-        // The last look may have found a newcomer, and no one is given up on untried.
-        if self.count.remaining().any(|id| !self.kills.contains_key(&id)) {
+        // The last scan may have found a new member, which must get a `KILL` before we give up on it.
+        if self.scan.remaining().any(|id| !self.kills.contains_key(&id)) {
             self.kill();
         }
-        let present = self.count.running().map(|row| (row.id(), Presence::Present));
-        let unknown = self.count.unknown.iter().map(|&(id, errno)| (id, Presence::Unknown(errno)));
+        let present = self.scan.running().map(|row| (row.id(), Presence::Present));
+        let unknown = self.scan.unknown.iter().map(|&(id, errno)| (id, Presence::Unknown(errno)));
         let survivor =
             |(id, presence)| Survivor { id, presence, error: self.kills.remove(&id).flatten() };
         let survivors = present.chain(unknown).map(survivor).collect();
-        StopReport { survivors, unverified: self.count.doubt, ..self.report.clone() }
+        StopReport { survivors, unverified: self.scan.incomplete, ..self.report.clone() }
     }
 }
 

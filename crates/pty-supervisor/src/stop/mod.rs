@@ -1,7 +1,7 @@
-//! Ending a whole tree: ask, wait out the grace, kill, and see that it is gone.
+//! Ending a whole tree: send `TERM`, wait for the grace, send `KILL`, and verify that it is gone.
 //!
-//! [`schedule`] decides what is due, [`driver`] does it, and [`batch`] keeps the time. This file
-//! holds what callers see.
+//! [`schedule`] decides the next action, [`driver`] performs it, and [`batch`] sleeps in between.
+//! This file has the public types.
 
 mod batch;
 mod driver;
@@ -14,7 +14,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 pub(crate) use self::batch::Batch;
-pub(crate) use self::driver::Subject;
+pub(crate) use self::driver::Stoppable;
 use crate::{Errno, Presence, ProcessId, SignalError};
 
 /// How to stop a tree. By default the grace is five seconds and nothing is spared.
@@ -34,14 +34,14 @@ impl StopOptions {
         Self { grace: Self::DEFAULT_GRACE, spare: Arc::new(|_| false) }
     }
 
-    /// Sets the time between asking and killing.
+    /// Sets the time between `TERM` and `KILL`.
     pub fn grace(self, grace: Duration) -> Self {
         Self { grace, ..self }
     }
 
     /// Leaves alone each process for which `spare` is true, and all that descends from it.
     ///
-    /// It is asked about every descendant each time the tree is counted, so it can recognise one
+    /// It is asked about every descendant each time the tree is scanned, so it can recognise one
     /// that starts during the stop. It is not asked about the leader, and must not call back into
     /// the process that is being stopped.
     pub fn spare(self, spare: impl Fn(ProcessId) -> bool + Send + Sync + 'static) -> Self {
@@ -89,7 +89,7 @@ impl Stopping {
     }
 
     /// Whether another request can join this stop: it is running, or has left nothing to do.
-    pub(crate) fn stands(&self) -> bool {
+    pub(crate) fn is_joinable(&self) -> bool {
         self.try_report().is_none_or(|report| report.is_complete())
     }
 
@@ -115,8 +115,8 @@ pub struct StopReport {
     /// before its signal gives one, so a refusal does not imply a survivor.
     pub refusals: Vec<SignalError>,
     /// Why there may be survivors that are not listed: the process table could not be read in
-    /// full; or the stop was cut short (`ECANCELED`); or a group that bears a reaped leader's number
-    /// runs on, and may be a stranger's (`ECHILD`).
+    /// full; or the stop was cut short (`ECANCELED`); or a group whose id is a reaped leader's pid
+    /// runs on, and may be an unrelated one (`ECHILD`).
     pub unverified: Option<Errno>,
 }
 
@@ -138,9 +138,10 @@ impl StopReport {
 /// One line, which names each survivor.
 impl fmt::Display for StopReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let doubt =
+        let incomplete =
             self.unverified.map(|errno| format!("the tree cannot be seen in full: {errno}"));
-        let faults: Vec<_> = self.survivors.iter().map(Survivor::to_string).chain(doubt).collect();
+        let faults: Vec<_> =
+            self.survivors.iter().map(Survivor::to_string).chain(incomplete).collect();
         if faults.is_empty() {
             f.write_str("the whole tree is gone")
         } else {
@@ -172,6 +173,6 @@ impl fmt::Display for Survivor {
                 write!(f, "process {} cannot be probed: {errno}", self.id.pid)?
             }
         }
-        self.error.iter().try_for_each(|error| write!(f, " ({error})"))
+        self.error.as_ref().map_or(Ok(()), |error| write!(f, " ({error})"))
     }
 }

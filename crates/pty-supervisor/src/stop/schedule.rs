@@ -3,25 +3,25 @@
 use std::time::Duration;
 
 /// How long a process may take to die of a `KILL`. Freeing a large address space takes seconds.
-const KILL_PATIENCE: Duration = Duration::from_secs(5);
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a `KILL` that is refused is tried again.
-const REFUSAL_PATIENCE: Duration = Duration::from_millis(500);
-/// On a busy machine one look can outlast either patience, so neither runs out in fewer rounds.
+const REFUSAL_TIMEOUT: Duration = Duration::from_millis(500);
+/// On a busy machine one scan can outlast either timeout, so at least this many rounds are made.
 const MIN_ROUNDS: u32 = 3;
-/// The pause between two looks is a quarter of the time spent waiting so far, within these bounds.
+/// The pause between two scans is a quarter of the time spent waiting so far, within these bounds.
 const MIN_PAUSE: Duration = Duration::from_millis(1);
 const MAX_PAUSE: Duration = Duration::from_millis(50);
 
-/// What the latest look at the tree found.
+/// What the latest scan of the tree found.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Sighting {
+pub(super) enum TreeState {
     /// All of it has been seen to be gone.
     Nothing,
     /// Something is there, or may be.
     Something,
     /// All that is there has refused its last `KILL`.
-    OutOfReach,
-    /// Something is there that may be a stranger, and so cannot be signalled.
+    Refusing,
+    /// Something is there that may be unrelated, and so must not be signalled.
     Untraceable,
 }
 
@@ -42,27 +42,26 @@ pub(super) enum Phase {
 }
 
 impl Phase {
-    pub(super) fn is_patient(self, now: Duration) -> bool {
+    pub(super) fn is_in_grace(self, now: Duration) -> bool {
         matches!(self, Self::Grace { until } if now < until)
     }
 
-    pub(super) fn step(self, sighting: Sighting, now: Duration) -> (Self, Action) {
-        use {Action::*, Phase::*, Sighting::*};
+    pub(super) fn step(self, state: TreeState, now: Duration) -> (Self, Action) {
+        use {Action::*, Phase::*, TreeState::*};
         let pause = |waited: Duration| (waited / 4).clamp(MIN_PAUSE, MAX_PAUSE);
-        match (self, sighting) {
+        match (self, state) {
             (Grace { .. } | Killing { .. }, Nothing | Untraceable) => (self, Finish),
-            (Grace { until }, Something | OutOfReach) if now < until => {
+            (Grace { until }, Something | Refusing) if now < until => {
                 (self, Wait(pause(now).min(until - now)))
             }
-            // However late this look comes, the kill gets its full time.
-            (Grace { .. }, Something | OutOfReach) => {
+            // The kill's timeout starts now, however late this scan is.
+            (Grace { .. }, Something | Refusing) => {
                 (Killing { since: now, rounds: 1 }, Kill(MIN_PAUSE))
             }
-            (Killing { since, rounds }, Something | OutOfReach) => {
-                let patience =
-                    if sighting == OutOfReach { REFUSAL_PATIENCE } else { KILL_PATIENCE };
+            (Killing { since, rounds }, Something | Refusing) => {
+                let timeout = if state == Refusing { REFUSAL_TIMEOUT } else { KILL_TIMEOUT };
                 let waited = now.saturating_sub(since);
-                if waited >= patience && rounds >= MIN_ROUNDS {
+                if waited >= timeout && rounds >= MIN_ROUNDS {
                     (self, Finish)
                 } else {
                     (Killing { since, rounds: rounds + 1 }, Kill(pause(waited)))
@@ -74,15 +73,15 @@ impl Phase {
 
 #[cfg(test)]
 mod tests {
-    use super::Sighting::*;
+    use super::TreeState::*;
     use super::*;
 
     /// Each step is the millisecond of a look, what it found, and what must follow.
-    fn check(grace: Duration, steps: &[(u64, Sighting, &str)]) {
+    fn check(grace: Duration, steps: &[(u64, TreeState, &str)]) {
         let mut phase = Phase::Grace { until: grace };
-        for &(millisecond, sighting, expected) in steps {
+        for &(millisecond, state, expected) in steps {
             let action;
-            (phase, action) = phase.step(sighting, Duration::from_millis(millisecond));
+            (phase, action) = phase.step(state, Duration::from_millis(millisecond));
             assert_eq!(format!("{action:?}"), expected, "at {millisecond} ms");
         }
     }
@@ -114,10 +113,10 @@ mod tests {
     fn a_refused_kill_is_tried_again_and_then_given_up() {
         let steps = [
             (1000, Something, "Kill(1ms)"),
-            (1008, OutOfReach, "Kill(2ms)"),
-            (1016, OutOfReach, "Kill(4ms)"),
-            (1499, OutOfReach, "Kill(50ms)"),
-            (1500, OutOfReach, "Finish"),
+            (1008, Refusing, "Kill(2ms)"),
+            (1016, Refusing, "Kill(4ms)"),
+            (1499, Refusing, "Kill(50ms)"),
+            (1500, Refusing, "Finish"),
         ];
         check(SECOND, &steps);
     }
@@ -126,9 +125,9 @@ mod tests {
     fn slow_looks_do_not_use_up_the_retries() {
         let steps = [
             (1000, Something, "Kill(1ms)"),
-            (10_000, OutOfReach, "Kill(50ms)"),
-            (20_000, OutOfReach, "Kill(50ms)"),
-            (30_000, OutOfReach, "Finish"),
+            (10_000, Refusing, "Kill(50ms)"),
+            (20_000, Refusing, "Kill(50ms)"),
+            (30_000, Refusing, "Finish"),
         ];
         check(SECOND, &steps);
     }

@@ -44,12 +44,8 @@ impl Child {
 
     fn queue(&self) -> Result<mpsc::Sender<Vec<u8>>, InputError> {
         let mut state = self.shared.state.lock();
-        state
-            .running(self.id)
-            .ok_or(InputError::NotRunning)?
-            .input
-            .clone()
-            .ok_or(InputError::Closed)
+        let running = state.running(self.id).ok_or(InputError::NotRunning)?;
+        running.input.clone().ok_or(InputError::Closed)
     }
 
     /// Gives the running generation an end of file, after all that is queued or being written. A

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::ChildId;
-use crate::stop::{Batch, Subject};
-use crate::table::Reading;
+use crate::stop::{Batch, Stoppable};
+use crate::table::LazyTable;
 use crate::{Presence, ProcessId, SignalError, StopOptions, Stopping, Tree};
 
 /// How many remnants a supervisor keeps track of.
@@ -19,12 +19,12 @@ pub struct Remnant {
     pub child: ChildId,
     /// Which run left it.
     pub generation: u64,
-    /// The leader that it has outlived, and whose pid its group bears.
+    /// The leader that it has outlived. Its pid is the group's id.
     pub leader: ProcessId,
     /// Its processes that have not been seen to end.
     pub members: Vec<ProcessId>,
-    /// What the last probe found. It is unknown with `ECHILD` if a group of that number runs but
-    /// holds no known member: that may be a stranger's by now, and is sent nothing.
+    /// What the last probe found. It is unknown with `ECHILD` if a group of that id runs but has no
+    /// known member: that group may be unrelated by now, and is sent nothing.
     pub presence: Presence,
 }
 
@@ -33,14 +33,14 @@ impl Remnant {
         Tree::new(self.leader).with(self.members.iter().copied())
     }
 
-    fn probe(&mut self, reading: &Reading) {
+    fn probe(&mut self, snapshot: &LazyTable) {
         if self.presence == Presence::Gone {
             return;
         }
-        let count = self.tree().census().take(reading, &|_| false);
-        self.members = count.remaining().filter(|&id| id != self.leader).collect();
-        let failure = count.unknown.first().map(|&(_, errno)| errno).or(count.doubt);
-        self.presence = match (count.running().next(), failure) {
+        let scan = self.tree().scanner().scan(snapshot, &|_| false);
+        self.members = scan.remaining().filter(|&id| id != self.leader).collect();
+        let failure = scan.unknown.first().map(|&(_, errno)| errno).or(scan.incomplete);
+        self.presence = match (scan.running().next(), failure) {
             (Some(_), _) => Presence::Present,
             (None, Some(errno)) => Presence::Unknown(errno),
             (None, None) => Presence::Gone,
@@ -86,8 +86,8 @@ impl Ledger {
     }
 
     fn probe(&mut self) {
-        let reading = Reading::default();
-        self.0.iter_mut().for_each(|entry| entry.remnant.probe(&reading));
+        let snapshot = LazyTable::default();
+        self.0.iter_mut().for_each(|entry| entry.remnant.probe(&snapshot));
     }
 
     /// Begins to stop the remnants of the children that are `chosen`.
@@ -101,7 +101,7 @@ impl Ledger {
         for Entry { remnant, armed } in
             self.0.iter_mut().filter(|entry| chosen(entry.remnant.child))
         {
-            let standing = armed.take().filter(Stopping::stands);
+            let standing = armed.take().filter(Stopping::is_joinable);
             let joined = standing.is_some();
             let stopping = match standing {
                 Some(stopping) => Ok(stopping),

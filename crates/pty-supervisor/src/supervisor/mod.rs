@@ -24,12 +24,12 @@
 //! ```
 
 mod child;
-mod ending;
 mod ledger;
-mod life;
 mod notice;
 mod restart;
 mod stdin;
+mod stopping;
+mod task;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -40,14 +40,14 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 
 pub use self::child::Child;
-pub use self::ending::{StopError, StopFailure};
 use self::ledger::Ledger;
 pub use self::ledger::{MAX_REMNANTS, Remnant};
-use self::life::{Generation, Life};
 use self::notice::Outbox;
 pub use self::notice::{ChildId, MAX_OUTPUT_CHUNK, MAX_QUEUED_NOTICES, News, Notice, Notices};
 pub use self::restart::Restart;
 pub use self::stdin::{InputError, MAX_QUEUED_INPUT};
+pub use self::stopping::{StopError, StopFailure};
+use self::task::{ChildTask, Generation};
 use crate::leader::Leader;
 use crate::stop::Batch;
 use crate::{Control, LaunchError, LeaderState, Spec, StopOptions};
@@ -137,10 +137,10 @@ impl Supervisor {
         state.children.insert(id, Slot { running: Some(running), stopped: stop });
         drop(state);
 
-        let life = Life { id, generation: 0, spec, restart, shared, outbox, stopped };
+        let task = ChildTask { id, generation: 0, spec, restart, shared, outbox, stopped };
         self.shared.runner.run_detached(format!("supervise {id}"), |cancel| async move {
             tokio::select! {
-                () = life.run(first) => Ok(()),
+                () = task.run(first) => Ok(()),
                 () = cancel.cancelled() => cancel.check(),
             }
         });
@@ -191,10 +191,8 @@ impl Drop for Supervisor {
         // Each child's task sees the exit, and reaps.
         let nothing = || Ok::<(), Infallible>(());
         if let Some(batch) = batch {
-            report(
-                batch.run_without_runtime(&self.shared.runner, nothing),
-                "kill dropped children",
-            );
+            let killing = batch.run_without_runtime(&self.shared.runner, nothing);
+            report(killing, "kill dropped children");
         }
     }
 }

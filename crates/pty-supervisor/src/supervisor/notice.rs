@@ -77,8 +77,8 @@ pub enum News {
 pub struct Notices(pub(super) mpsc::Receiver<Notice>);
 
 impl Notices {
-    /// The next notice. `None` once the supervisor has been shut down or dropped, and all has been
-    /// said. Cancel-safe.
+    /// The next notice. `None` once the supervisor has been shut down or dropped, and every notice
+    /// has been read. Cancel-safe.
     pub async fn next(&mut self) -> Option<Notice> {
         self.0.recv().await
     }
@@ -105,7 +105,7 @@ impl Outbox {
         while !self.backlog.is_empty() {
             match (self.sender.reserve().await, self.backlog.pop_front()) {
                 (Ok(room), Some(notice)) => room.send(notice),
-                // The consumer has dropped its end, and so said that it wants none.
+                // The consumer has dropped the receiver, so the notices are discarded.
                 (Err(_), _) | (_, None) => self.backlog.clear(),
             }
         }

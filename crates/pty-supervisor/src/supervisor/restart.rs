@@ -6,14 +6,14 @@ use exeunt_sys::Backoff;
 
 /// When a child is started again, and how soon.
 ///
-/// The pause doubles with each restart in a row: by default from 100 ms to at most 30 s, for at
-/// most 10 restarts. A generation that runs for a minute breaks the row.
+/// The pause doubles with each consecutive restart: by default from 100 ms to at most 30 s, for at
+/// most 10 restarts. A generation that runs for a minute resets the count.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[must_use]
 pub struct Restart {
     when: When,
     backoff: Backoff,
-    max_in_a_row: u32,
+    max_consecutive: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,12 +23,12 @@ enum When {
     Always,
 }
 
-/// A generation that has run this long was sound, whatever ended it.
+/// A generation that has run this long resets the count of consecutive restarts.
 const STABLE_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Decision {
-    Rest,
+    NoRestart,
     After(Duration),
     Exhausted,
 }
@@ -38,7 +38,7 @@ impl Restart {
     pub const NEVER: Self = Self {
         when: When::Never,
         backoff: Backoff::new(Duration::from_millis(100), Duration::from_secs(30)),
-        max_in_a_row: 10,
+        max_consecutive: 10,
     };
     /// After a code other than zero, a signal, or a restart that failed to launch.
     pub const ON_FAILURE: Self = Self { when: When::OnFailure, ..Self::NEVER };
@@ -51,24 +51,29 @@ impl Restart {
     }
 
     /// Sets how many restarts in a row are made before giving up.
-    pub const fn at_most(self, max_in_a_row: u32) -> Self {
-        Self { max_in_a_row, ..self }
+    pub const fn at_most(self, max_consecutive: u32) -> Self {
+        Self { max_consecutive, ..self }
     }
 
-    /// `row` counts the restarts in a row, and is brought up to date.
-    pub(super) fn decide(&self, row: &mut u32, succeeded: bool, ran_for: Duration) -> Decision {
+    /// Decides what follows an exit, and updates the count of consecutive restarts.
+    pub(super) fn decide(
+        &self,
+        consecutive: &mut u32,
+        succeeded: bool,
+        ran_for: Duration,
+    ) -> Decision {
         match (self.when, succeeded) {
-            (When::Never, _) | (When::OnFailure, true) => return Decision::Rest,
+            (When::Never, _) | (When::OnFailure, true) => return Decision::NoRestart,
             (When::Always, _) | (When::OnFailure, false) => {}
         }
         if ran_for >= STABLE_AFTER {
-            *row = 0;
+            *consecutive = 0;
         }
-        if *row >= self.max_in_a_row {
+        if *consecutive >= self.max_consecutive {
             return Decision::Exhausted;
         }
-        *row += 1;
-        Decision::After(self.backoff.delay(*row - 1))
+        *consecutive += 1;
+        Decision::After(self.backoff.delay(*consecutive - 1))
     }
 }
 
@@ -78,17 +83,17 @@ mod tests {
 
     /// Each run is whether it succeeded, its length in seconds, and what must follow.
     fn check(policy: Restart, runs: &[(bool, u64, &str)]) {
-        let mut row = 0;
+        let mut consecutive = 0;
         for &(succeeded, seconds, expected) in runs {
-            let decision = policy.decide(&mut row, succeeded, Duration::from_secs(seconds));
+            let decision = policy.decide(&mut consecutive, succeeded, Duration::from_secs(seconds));
             assert_eq!(format!("{decision:?}"), expected);
         }
     }
 
     #[test]
     fn each_policy_restarts_after_what_it_names() {
-        check(Restart::NEVER, &[(false, 0, "Rest"), (true, 0, "Rest")]);
-        check(Restart::ON_FAILURE, &[(false, 0, "After(100ms)"), (true, 0, "Rest")]);
+        check(Restart::NEVER, &[(false, 0, "NoRestart"), (true, 0, "NoRestart")]);
+        check(Restart::ON_FAILURE, &[(false, 0, "After(100ms)"), (true, 0, "NoRestart")]);
         check(Restart::ALWAYS, &[(false, 0, "After(100ms)"), (true, 0, "After(200ms)")]);
     }
 
@@ -101,14 +106,14 @@ mod tests {
     }
 
     #[test]
-    fn a_long_run_breaks_the_row() {
+    fn a_long_run_resets_the_count() {
         let runs =
             [(false, 0, "After(100ms)"), (false, 60, "After(100ms)"), (false, 59, "Exhausted")];
         check(Restart::ALWAYS.at_most(1), &runs);
     }
 
     #[test]
-    fn a_long_row_does_not_overflow() {
+    fn a_high_count_does_not_overflow() {
         let decision = Restart::ALWAYS.at_most(u32::MAX).decide(&mut 5000, false, Duration::ZERO);
         assert_eq!(decision, Decision::After(Duration::from_secs(30)));
     }

@@ -30,13 +30,13 @@ pub enum InputError {
 
 /// Moves chunks from the queue to the process.
 #[derive(Debug)]
-pub(super) struct Feeder {
+pub(super) struct InputWriter {
     queue: mpsc::Receiver<Vec<u8>>,
     input: Option<Input>,
     unwritten: Vec<u8>,
 }
 
-impl Feeder {
+impl InputWriter {
     /// Also returns the queue's other end, if there is an input.
     pub(super) fn new(input: Option<Input>) -> (Self, Option<mpsc::Sender<Vec<u8>>>) {
         let (sender, queue) = mpsc::channel(MAX_QUEUED_INPUT / MAX_INPUT_CHUNK);
@@ -58,8 +58,8 @@ impl Feeder {
             mid_line = !matches!(chunk.last(), Some(b'\n' | b'\r'));
             self.write(chunk).await?;
         }
-        // Within a line the key only hands that line over, and it takes a second to end the file.
-        match control.leader().wiring().terminal().and_then(|terminal| terminal.end_of_file_key()) {
+        // In the middle of a line the key only flushes the line, and a second one ends the file.
+        match control.leader().stdio().terminal().and_then(|terminal| terminal.end_of_file_key()) {
             Some(key) => self.write(vec![key; 1 + usize::from(mid_line)]).await,
             None => Ok(()),
         }

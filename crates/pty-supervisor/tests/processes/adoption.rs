@@ -19,7 +19,7 @@ async fn unasked_it_adopts_nothing_and_reaps_no_one_elses_child() {
     until(|| is_gone(id)).await;
     let mut run = Run::start(sh("read never"));
     assert_eq!(child_subreaper(), Ok(None));
-    run.stop(briefly()).await;
+    run.stop(short_grace()).await;
     run.process.reap().await.unwrap();
     assert_eq!(other.wait().unwrap().code(), Some(8));
 }
@@ -41,7 +41,7 @@ async fn a_daemon_is_named_and_ended() {
     run.exit().await;
     until(|| run.process.survivors(|_| false) == Ok(vec![daemon])).await;
 
-    assert!(soon(run.control.stop(patiently()).unwrap().wait()).await.is_complete());
+    assert!(within_deadline(run.control.stop(long_grace()).unwrap().wait()).await.is_complete());
     run.process.reap().await.unwrap();
     assert_eq!((children(), child_subreaper()), (String::new(), Ok(None)));
 }
@@ -53,7 +53,7 @@ async fn a_loop_of_forks_in_a_session_without_a_head_is_ended() {
                       for (1..3000) { fork and _exit 0 } sleep 100";
         let mut run = Run::start(perl(&format!("fork and sleep 100; {script}")).adopt_orphans());
         run.line().await;
-        assert!(run.stop(briefly()).await.1.is_complete());
+        assert!(run.stop(short_grace()).await.1.is_complete());
         run.process.reap().await.unwrap();
         assert_eq!(children(), "");
     }
@@ -66,7 +66,7 @@ async fn a_script_does_not_go_on_when_the_stop_kills_its_command() {
         for _ in 0..10 {
             let mut run = Run::start(sh(script).adopt_orphans());
             run.line().await;
-            assert_killed_by(&run.stop(briefly()).await.0, Signal::KILL);
+            assert_killed_by(&run.stop(short_grace()).await.0, Signal::KILL);
             assert_eq!(run.text(), "");
             run.process.reap().await.unwrap();
         }

@@ -39,7 +39,7 @@ async fn a_supervisor_that_is_dropped_or_cancelled_kills_and_restarts_nothing() 
             until(|| is_reaped(leader)).await;
         }
         drop(supervisor);
-        while let Some(notice) = soon(notices.next()).await {
+        while let Some(notice) = within_deadline(notices.next()).await {
             assert_eq!(notice.generation, 0);
         }
         until(|| is_reaped(leader) && is_gone(sleeper)).await;

@@ -16,11 +16,11 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 const DEADLINE: Duration = Duration::from_secs(60);
 
 /// A grace that no passing test sees the end of.
-pub(crate) fn patiently() -> StopOptions {
+pub(crate) fn long_grace() -> StopOptions {
     StopOptions::new().grace(10 * DEADLINE)
 }
 
-pub(crate) fn briefly() -> StopOptions {
+pub(crate) fn short_grace() -> StopOptions {
     StopOptions::new().grace(Duration::from_millis(20))
 }
 
@@ -45,12 +45,12 @@ pub(crate) fn perl(script: &str) -> Spec {
     Spec::new("perl").args(["-MPOSIX", "-e", &format!("$| = 1; {script}")])
 }
 
-pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
+pub(crate) async fn within_deadline<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(DEADLINE, future).await.expect("the deadline has passed")
 }
 
 pub(crate) async fn until(mut condition: impl FnMut() -> bool) {
-    soon(async {
+    within_deadline(async {
         while !condition() {
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
@@ -141,7 +141,12 @@ impl Run {
                 let line: Vec<_> = self.output.drain(..=end).collect();
                 return String::from_utf8(line).unwrap().trim_end().to_owned();
             }
-            assert_eq!(soon(self.step()).await, None, "{}", String::from_utf8_lossy(&self.errors));
+            assert_eq!(
+                within_deadline(self.step()).await,
+                None,
+                "{}",
+                String::from_utf8_lossy(&self.errors)
+            );
         }
     }
 
@@ -152,7 +157,7 @@ impl Run {
 
     /// Reads to the exit, and checks that nothing follows it.
     pub(crate) async fn exit(&mut self) -> Exit {
-        let exit = soon(async {
+        let exit = within_deadline(async {
             loop {
                 if let Some(exit) = self.step().await {
                     break exit;
@@ -184,7 +189,7 @@ pub(crate) async fn output_of(spec: Spec) -> String {
 }
 
 pub(crate) async fn next_notice(notices: &mut Notices) -> Notice {
-    soon(notices.next()).await.expect("the notices have not ended")
+    within_deadline(notices.next()).await.expect("the notices have not ended")
 }
 
 /// Skips notices until `pick` finds what it wants.

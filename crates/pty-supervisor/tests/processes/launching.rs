@@ -103,7 +103,7 @@ fn a_child_that_cannot_be_set_up_says_why_with_or_without_a_gate() {
     on_own_thread(async || {
         forbid(&[libc::SYS_setsid], libc::EPERM);
         let expected = LaunchError::Unavailable { resource: Resource::Process, errno: Errno::PERM };
-        // Without a gate, its report races our leave to go on.
+        // Without a gate, its report races the byte that lets it exec.
         for _ in 0..25 {
             assert_eq!(failure_of(sh(":")), expected);
         }

@@ -29,13 +29,13 @@ async fn a_group_that_outlives_its_leader_is_listed_and_left_alone_until_a_stop(
     let (supervisor, mut notices, child, sleeper) = leave_one().await;
     let other = supervisor.start(sh(":"), Restart::NEVER).unwrap();
     exited(&mut notices).await;
-    soon(other.stop(briefly())).await.unwrap();
+    within_deadline(other.stop(short_grace())).await.unwrap();
     let [remnant] = &supervisor.ledger()[..] else { panic!("{:?}", supervisor.ledger()) };
     assert_eq!((remnant.child, &remnant.members), (child.id(), &vec![sleeper.0]));
     assert_eq!(remnant.presence, Presence::Present);
     assert_untouched(sleeper.0);
 
-    soon(child.stop(patiently())).await.unwrap();
+    within_deadline(child.stop(long_grace())).await.unwrap();
     assert!(is_gone(sleeper.0));
     assert_eq!(presences(&supervisor), [Presence::Gone]);
 }
@@ -56,13 +56,13 @@ fn giving_up_is_an_event_and_a_later_shutdown_tries_again() {
     let (supervisor, mut notices, child, sleeper) = on_own_thread(leave_one);
     on_own_thread(async || {
         forbid(&[libc::SYS_pidfd_send_signal], libc::EPERM);
-        let error = soon(child.stop(briefly())).await.unwrap_err();
+        let error = within_deadline(child.stop(short_grace())).await.unwrap_err();
         let [StopFailure::Incomplete { report, .. }] = error.failures() else { panic!("{error}") };
         assert_eq!(report.survivors[0].id, sleeper.0);
         assert_eq!(next_notice(&mut notices).await.news, News::GaveUp(report.clone()));
     });
     assert_eq!(presences(&supervisor), [Presence::Present]);
-    on_own_thread(async || soon(supervisor.shutdown(patiently())).await.unwrap());
+    on_own_thread(async || within_deadline(supervisor.shutdown(long_grace())).await.unwrap());
     assert!(is_gone(sleeper.0));
 }
 
@@ -76,14 +76,14 @@ async fn a_refused_stop_arms_nothing_and_cancels_no_restart() {
     sleepers.push(Leftover(announced(&mut notices).await));
 
     child.control().unwrap().fail_kill(0, Errno::PERM);
-    let error = soon(child.stop(briefly())).await.unwrap_err();
+    let error = within_deadline(child.stop(short_grace())).await.unwrap_err();
     assert!(matches!(error.failures(), [StopFailure::Refused { generation: 1, .. }]), "{error}");
     sleepers.iter().for_each(|sleeper| assert_untouched(sleeper.0));
     child.close_input().unwrap();
     exited(&mut notices).await;
 
     // The next generation may be between a fork and an exec, and miss the request.
-    soon(supervisor.shutdown(briefly())).await.unwrap();
+    within_deadline(supervisor.shutdown(short_grace())).await.unwrap();
     assert_eq!(next_notice(&mut notices).await.news, News::Restarting(Duration::ZERO));
     assert!(sleepers.iter().all(|sleeper| is_gone(sleeper.0)));
 }
@@ -103,6 +103,6 @@ async fn a_full_ledger_says_what_it_forgets() {
     let forgotten = forgotten.await;
     assert_eq!((forgotten.child, forgotten.members), (first.id(), vec![sleeper.0]));
     assert_eq!(presences(&supervisor), [Presence::Present; MAX_REMNANTS]);
-    soon(supervisor.shutdown(patiently())).await.unwrap();
+    within_deadline(supervisor.shutdown(long_grace())).await.unwrap();
     assert_eq!(presences(&supervisor), [Presence::Gone; MAX_REMNANTS]);
 }

@@ -130,7 +130,7 @@ async fn every_errno_on_every_target_is_an_error_that_changes_nothing() {
             assert!(!error.to_string().contains('\n'));
         }
         assert_untouched(run.process.id());
-        // The seam is spent, so this is real, and no stop has been armed.
+        // The injected failure is used up, so this kill is real, and no stop has begun.
         until(|| {
             run.control.signal(Signal::KILL).is_ok() && run.control.look() != LeaderState::Live
         })
@@ -174,8 +174,10 @@ async fn a_reaped_process_is_sent_nothing() {
     let mut run = Run::start(sh("sleep 600 & echo $!"));
     let in_its_group = Leftover(run.announced().await);
     let status = run.process.reap().await.unwrap();
-    let errors =
-        [run.control.signal(Signal::KILL).unwrap_err(), run.control.stop(briefly()).unwrap_err()];
+    let errors = [
+        run.control.signal(Signal::KILL).unwrap_err(),
+        run.control.stop(short_grace()).unwrap_err(),
+    ];
     for error in errors {
         assert_eq!(
             (error.source, error.leader_state),

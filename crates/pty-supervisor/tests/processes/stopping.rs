@@ -15,7 +15,7 @@ async fn the_status_and_the_stop_are_two_facts() {
         let mut run = Run::start(spec);
         run.line().await;
         until_state(run.process.id(), 'S').await;
-        let (exit, report) = run.stop(patiently()).await;
+        let (exit, report) = run.stop(long_grace()).await;
         assert!(exit.status.success() && run.text().starts_with("bye\n"));
         assert!(report.is_complete() && !report.escalated && !report.leader_had_ended);
     }
@@ -36,7 +36,7 @@ async fn other_groups_and_sessions_are_ended_even_under_a_suspended_leader() {
             let leader = rustix::process::Pid::from_raw(run.process.pid().cast_signed()).unwrap();
             rustix::process::kill_process(leader, rustix::process::Signal::STOP).unwrap();
         }
-        let (exit, report) = run.stop(briefly()).await;
+        let (exit, report) = run.stop(short_grace()).await;
         assert!(sleepers.into_iter().all(is_gone));
         assert!(report.is_complete() && report.escalated, "{report}");
         assert_killed_by(&exit, Signal::KILL);
@@ -47,7 +47,7 @@ async fn other_groups_and_sessions_are_ended_even_under_a_suspended_leader() {
 async fn what_is_suspended_is_resumed_to_hear_the_request() {
     let mut run = Run::start(sh("trap 'exit 9' TERM; kill -STOP $$; read never"));
     until_state(run.process.id(), 'T').await;
-    assert_eq!(run.stop(patiently()).await.0.status.code(), Some(9));
+    assert_eq!(run.stop(long_grace()).await.0.status.code(), Some(9));
 }
 
 #[tokio::test]
@@ -61,7 +61,7 @@ async fn an_interactive_shell_is_hung_up() {
     run.process.take_input().unwrap().write_all(b"echo $((6 * 7))\n").await.unwrap();
     while !run.line().await.ends_with("42") {}
     until_state(run.process.id(), 'S').await;
-    assert_killed_by(&run.stop(patiently()).await.0, Signal::HUP);
+    assert_killed_by(&run.stop(long_grace()).await.0, Signal::HUP);
 }
 
 #[tokio::test]
@@ -69,7 +69,7 @@ async fn cleaning_up_after_term_is_cut_short_by_nothing() {
     let mut run = Run::start(sh_on_pty("trap 'head -n 1 && exit 5' TERM; echo; read never"));
     run.line().await;
     until_state(run.process.id(), 'S').await;
-    run.control.stop(patiently()).unwrap();
+    run.control.stop(long_grace()).unwrap();
     until(|| run.process.survivors(|_| false).is_ok_and(|helpers| !helpers.is_empty())).await;
     run.process.take_input().unwrap().write_all(b"done\n").await.unwrap();
     assert_eq!(run.exit().await.status.code(), Some(5));
@@ -82,7 +82,7 @@ async fn what_a_dying_leader_starts_is_asked_in_its_turn() {
                   print qq(\\n); select undef, undef, undef, 0.01 while 1";
     let mut run = Run::start(perl(script));
     run.line().await;
-    let (_, report) = run.stop(patiently()).await;
+    let (_, report) = run.stop(long_grace()).await;
     assert!(report.is_complete() && !report.escalated);
     assert_eq!(run.process.survivors(|_| false), Ok(vec![]));
 }
@@ -92,11 +92,11 @@ async fn check_nothing_escapes(script: &str) {
     let script = format!("$SIG{{TERM}} = 'IGNORE'; alarm 100; print qq(\\n); {script}");
     let mut run = Run::start(perl(&script).pipes(Stdin::Piped, Grouping::OwnSession));
     run.line().await;
-    let (_, report) = run.stop(briefly()).await;
+    let (_, report) = run.stop(short_grace()).await;
     assert!(report.is_complete(), "{report}");
     // Another test's child may hold the pipe too, between its fork and its exec.
     let mut input = run.process.take_input().unwrap();
-    soon(async {
+    within_deadline(async {
         while input.write(b"x").await.is_ok() {
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
@@ -118,12 +118,12 @@ async fn a_process_that_forks_and_exits_in_a_loop_is_ended() {
 async fn asking_twice_does_not_move_the_deadline() {
     let mut run = Run::start(sh("trap '' TERM; echo; read never"));
     run.line().await;
-    let first = run.control.stop(briefly()).unwrap();
-    let second = run.control.stop(patiently()).unwrap();
-    let report = soon(second.wait()).await;
+    let first = run.control.stop(short_grace()).unwrap();
+    let second = run.control.stop(long_grace()).unwrap();
+    let report = within_deadline(second.wait()).await;
     assert_eq!(first.try_report(), Some(report.clone()));
     run.process.reap().await.unwrap();
-    assert_eq!(run.control.stop(patiently()).unwrap().try_report(), Some(report));
+    assert_eq!(run.control.stop(long_grace()).unwrap().try_report(), Some(report));
 }
 
 #[tokio::test]
@@ -131,7 +131,7 @@ async fn the_exit_is_held_back_while_the_stop_runs() {
     let script = "exec 3<&0; (trap '' TERM; echo; read go <&3; echo late) & wait";
     let mut run = Run::start(sh(script));
     run.line().await;
-    run.control.stop(patiently()).unwrap();
+    run.control.stop(long_grace()).unwrap();
     until(|| run.control.look() != LeaderState::Live).await;
     let mut input = run.process.take_input().unwrap();
     let (exit, written) = tokio::join!(biased; run.exit(), input.write_all(b"\n"));
@@ -163,7 +163,7 @@ async fn whichever_later_kill_fails_it_is_recorded_and_the_tree_still_ends() {
         let mut run = Run::start(sh("trap '' TERM; setsid sleep 600 & echo $!; exec sleep 600"));
         let sleeper = run.announced().await;
         run.control.fail_kill(after, Errno::PERM);
-        let (_, report) = run.stop(briefly()).await;
+        let (_, report) = run.stop(short_grace()).await;
         assert!(report.is_complete() && is_gone(sleeper), "{report}");
         assert!(report.refusals.iter().any(|refusal| refusal.errno == Errno::PERM), "{report:?}");
     }
@@ -179,7 +179,7 @@ async fn a_failed_kill_is_tried_again() {
         let run = Run::start(spec.clone());
         until_state(run.process.id(), 'T').await;
         run.control.fail_kill(after, Errno::PERM);
-        let report = soon(run.control.stop(briefly()).unwrap().wait()).await;
+        let report = within_deadline(run.control.stop(short_grace()).unwrap().wait()).await;
         assert!(report.is_complete(), "{report}");
         if report.refusals.iter().any(|refusal| refusal.signal == Signal::KILL) {
             break;
@@ -194,7 +194,7 @@ fn what_cannot_be_ended_is_a_survivor_with_its_error() {
         let sleeper = Leftover(run.announced().await);
         until_running(sleeper.0, "sleep").await;
         forbid(&[libc::SYS_pidfd_send_signal], libc::EPERM);
-        (sleeper, run.stop(briefly()).await.1)
+        (sleeper, run.stop(short_grace()).await.1)
     });
     let [Survivor { id, presence, error: Some(error), .. }] = &report.survivors[..] else {
         panic!("{report:?}")
@@ -214,7 +214,7 @@ fn a_tree_that_cannot_be_probed_is_not_gone() {
         forbid(&[libc::SYS_openat], libc::EMFILE);
         let unknown = Presence::Unknown(Errno::new(libc::EMFILE));
         assert_eq!(Presence::of(run.process.id()), unknown);
-        let (_, report) = run.stop(briefly()).await;
+        let (_, report) = run.stop(short_grace()).await;
         assert_eq!(report.unverified, Some(Errno::new(libc::EMFILE)));
         assert_eq!(report.survivors[0].presence, unknown);
     });
@@ -229,7 +229,7 @@ async fn a_spared_subtree_and_the_callers_own_group_are_left_alone() {
         let (doomed, inner) = (run.announced().await, Leftover(run.announced().await));
         let root = id_of(status_field(inner.0.pid, "PPid").parse().unwrap());
         assert_eq!(run.process.survivors(|id| id == root), Ok(vec![doomed]));
-        let (_, report) = run.stop(briefly().spare(move |id| id == root)).await;
+        let (_, report) = run.stop(short_grace().spare(move |id| id == root)).await;
         assert!(report.is_complete() && is_gone(doomed));
         [root, inner.0, bystander.process.id()].into_iter().for_each(assert_untouched);
     }
@@ -241,9 +241,9 @@ async fn what_an_exited_leader_left_is_sent_nothing_until_a_stop() {
     let sleeper = run.announced().await;
     assert_eq!(run.exit().await.stop, None);
     assert_untouched(sleeper);
-    let stopping = run.control.stop(patiently()).unwrap();
+    let stopping = run.control.stop(long_grace()).unwrap();
     assert!(stopping.leader_had_ended());
-    assert!(soon(stopping.wait()).await.is_complete() && is_gone(sleeper));
+    assert!(within_deadline(stopping.wait()).await.is_complete() && is_gone(sleeper));
 }
 
 #[tokio::test]
@@ -251,8 +251,11 @@ async fn a_stop_that_is_aborted_says_so_and_can_be_begun_anew() {
     let owner = Owner::new("impatient");
     let mut run = Run::of(sh("trap '' TERM; echo; read never").spawn(&owner.runner()).unwrap());
     run.line().await;
-    let stopping = run.control.stop(patiently()).unwrap();
+    let stopping = run.control.stop(long_grace()).unwrap();
     owner.list().iter().for_each(|work| work.abort());
-    assert_eq!(soon(stopping.wait()).await.unverified, Some(Errno::new(libc::ECANCELED)));
-    assert!(run.stop(briefly()).await.1.is_complete());
+    assert_eq!(
+        within_deadline(stopping.wait()).await.unverified,
+        Some(Errno::new(libc::ECANCELED))
+    );
+    assert!(run.stop(short_grace()).await.1.is_complete());
 }

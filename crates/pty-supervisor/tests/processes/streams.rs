@@ -25,9 +25,10 @@ async fn what_descendants_write_after_the_exit_can_be_read_to_its_end() {
     run.exit().await;
     assert_eq!((run.text().as_str(), run.process.output_is_held()), ("early\n", true));
     // This closes the input, for which the descendant waits.
-    soon(run.process.reap_leader()).await.unwrap();
+    within_deadline(run.process.reap_leader()).await.unwrap();
     let (mut buffer, mut late) = ([0; 64], Vec::new());
-    while let Some(event) = soon(run.process.next_after_exit(&mut buffer)).await.unwrap() {
+    while let Some(event) = within_deadline(run.process.next_after_exit(&mut buffer)).await.unwrap()
+    {
         let Event::Output { len, .. } = event else { panic!("a second exit") };
         late.extend_from_slice(&buffer[..len]);
     }
@@ -54,7 +55,7 @@ async fn every_code_and_each_fatal_signal_come_back_exactly() {
 #[tokio::test]
 async fn waiting_for_the_exit_neither_reads_nor_reaps() {
     let mut run = Run::start(sh("echo out; echo err >&2; exit 7"));
-    let exit = soon(run.process.wait()).await.unwrap();
+    let exit = within_deadline(run.process.wait()).await.unwrap();
     assert_eq!(run.process.next(&mut []).await, Err(ProcessError::EmptyBuffer));
     assert_eq!(run.exit().await, exit);
     assert_eq!((&run.output[..], &run.errors[..]), (&b"out\n"[..], &b"err\n"[..]));
@@ -150,7 +151,7 @@ async fn a_blocked_write_is_woken_when_the_process_is_dropped() {
             until(|| control.unread_input().unwrap() > 0).await;
             drop(process);
         };
-        let (written, ()) = tokio::join!(soon(input.write_all(&flood)), drop_it);
+        let (written, ()) = tokio::join!(within_deadline(input.write_all(&flood)), drop_it);
         assert_eq!(written.unwrap_err().kind(), ErrorKind::BrokenPipe);
     }
 }
@@ -194,7 +195,7 @@ fn exits_and_stops_work_on_a_kernel_without_pidfds() {
         forbid(&[libc::SYS_pidfd_open], libc::ENOSYS);
         let mut run = Run::start(sh("trap '' TERM; setsid sleep 600 & echo $!; wait"));
         let sleeper = run.announced().await;
-        let (exit, report) = run.stop(briefly()).await;
+        let (exit, report) = run.stop(short_grace()).await;
         assert_killed_by(&exit, Signal::KILL);
         assert!(report.is_complete() && is_gone(sleeper));
     });

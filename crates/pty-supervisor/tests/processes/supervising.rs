@@ -29,8 +29,8 @@ async fn check(spec: Spec, restart: Restart, expected: &[&str]) {
     for expected in expected {
         assert_eq!(describe(next_notice(&mut notices).await), *expected);
     }
-    soon(supervisor.shutdown(patiently())).await.unwrap();
-    assert_eq!(soon(notices.next()).await, None);
+    within_deadline(supervisor.shutdown(long_grace())).await.unwrap();
+    assert_eq!(within_deadline(notices.next()).await, None);
 }
 
 /// All that is written before the next exit.
@@ -103,14 +103,14 @@ async fn a_stop_cancels_a_pending_restart_and_causes_none() {
     let running = supervisor.start(sh("read never"), restart).unwrap();
     let leader = running.control().unwrap().id();
     for child in [pending, running] {
-        soon(child.stop(patiently())).await.unwrap();
+        within_deadline(child.stop(long_grace())).await.unwrap();
     }
     assert!(is_reaped(leader));
     for expected in ["0 started", "0 signal: 15 (SIGTERM)"] {
         assert_eq!(describe(next_notice(&mut notices).await), expected);
     }
     drop(supervisor);
-    assert_eq!(soon(notices.next()).await, None);
+    assert_eq!(within_deadline(notices.next()).await, None);
 }
 
 #[tokio::test]
@@ -139,9 +139,9 @@ async fn input_that_is_never_read_holds_the_writer_back_and_is_reported_lost() {
     let (control, flood) = (child.control().unwrap(), vec![0; 64 * MAX_QUEUED_INPUT]);
     let stop = async {
         until(|| control.unread_input().unwrap() > 0).await;
-        child.stop(patiently()).await.unwrap();
+        child.stop(long_grace()).await.unwrap();
     };
-    assert_eq!(tokio::join!(soon(child.write(&flood)), stop).0, Err(InputError::Closed));
+    assert_eq!(tokio::join!(within_deadline(child.write(&flood)), stop).0, Err(InputError::Closed));
     let lost =
         find_news(
             &mut notices,
@@ -160,7 +160,7 @@ async fn a_consumer_that_does_not_read_blocks_the_child_but_not_the_shutdown() {
         until_state(leader, 'S').await;
         tokio::task::yield_now().await;
     }
-    soon(supervisor.shutdown(patiently())).await.unwrap();
+    within_deadline(supervisor.shutdown(long_grace())).await.unwrap();
     assert!(is_reaped(leader));
     let a_pipe = 16 * rustix::param::page_size();
     let bound = (MAX_QUEUED_NOTICES + 1) * MAX_OUTPUT_CHUNK + a_pipe;
@@ -172,7 +172,7 @@ async fn dropping_the_notices_blocks_no_child() {
     let (supervisor, _) = Supervisor::new(runner());
     let control =
         supervisor.start(sh("head -c 9000000 /dev/zero"), Restart::NEVER).unwrap().control();
-    assert!(soon(control.unwrap().wait()).await.unwrap().status.success());
+    assert!(within_deadline(control.unwrap().wait()).await.unwrap().status.success());
 }
 
 #[tokio::test]
@@ -181,13 +181,13 @@ async fn a_shutdown_is_idempotent_and_does_not_wait_for_pipes_to_close() {
     supervisor.start(sh("trap '' TERM; sleep 600 & echo $!; wait"), Restart::ALWAYS).unwrap();
     let holder = Leftover(announced(&mut notices).await);
     let id = holder.0;
-    let first = supervisor.shutdown(briefly().spare(move |other| other == id));
+    let first = supervisor.shutdown(short_grace().spare(move |other| other == id));
     assert_eq!(supervisor.start(sh(":"), Restart::NEVER).unwrap_err(), StartError::ShutDown);
-    assert_eq!(soon(supervisor.shutdown(patiently())).await, Ok(()));
-    assert_eq!(soon(first).await, Ok(()));
-    assert_eq!(soon(supervisor.shutdown(patiently())).await, Ok(()));
+    assert_eq!(within_deadline(supervisor.shutdown(long_grace())).await, Ok(()));
+    assert_eq!(within_deadline(first).await, Ok(()));
+    assert_eq!(within_deadline(supervisor.shutdown(long_grace())).await, Ok(()));
     assert_eq!(describe(next_notice(&mut notices).await), "0 signal: 9 (SIGKILL)");
-    assert_eq!(soon(notices.next()).await, None);
+    assert_eq!(within_deadline(notices.next()).await, None);
     assert_untouched(holder.0);
 }
 
@@ -198,7 +198,7 @@ async fn a_shutdown_returns_each_failure_and_ends_the_rest() {
     let controls = children.each_ref().map(|child| child.control().unwrap());
     controls[0].fail_kill(0, Errno::PERM);
     controls[2].fail_kill(0, Errno::SRCH);
-    let error = soon(supervisor.shutdown(patiently())).await.unwrap_err();
+    let error = within_deadline(supervisor.shutdown(long_grace())).await.unwrap_err();
     let refused = error.failures().iter().map(|failure| match failure {
         StopFailure::Refused { child, error, .. } => (*child, error.errno),
         other => panic!("{other}"),
@@ -206,5 +206,5 @@ async fn a_shutdown_returns_each_failure_and_ends_the_rest() {
     let expected = [(children[0].id(), Errno::PERM), (children[2].id(), Errno::SRCH)];
     assert_eq!(refused.collect::<Vec<_>>(), expected);
     assert_eq!(controls.each_ref().map(|control| is_reaped(control.id())), [false, true, false]);
-    assert_eq!(soon(supervisor.shutdown(patiently())).await, Ok(()));
+    assert_eq!(within_deadline(supervisor.shutdown(long_grace())).await, Ok(()));
 }

@@ -22,7 +22,7 @@ async fn a_tree_is_listed_signalled_and_stopped_by_its_leaders_id() {
         assert_eq!(tree.signal(Signal::CONT).unwrap().source, source);
         assert_eq!(run.line().await, "resumed");
 
-        let report = soon(tree.stop(briefly(), &runner()).unwrap().wait()).await;
+        let report = within_deadline(tree.stop(short_grace(), &runner()).unwrap().wait()).await;
         assert!(report.is_complete() && is_gone(sleeper));
         assert_eq!((tree.look(), tree.members(|_| false)), (LeaderState::Gone, Ok(vec![])));
     }
@@ -36,13 +36,14 @@ async fn survivors_can_be_ended_after_the_reap() {
     run.process.reap().await.unwrap();
     assert_eq!(survivors.len(), 2);
 
-    // With no one to vouch for the session, its number may be a stranger's.
-    let report = soon(Tree::new(leader).stop(briefly(), &runner()).unwrap().wait()).await;
+    // With no known member left in the session, its id may have been reused.
+    let report =
+        within_deadline(Tree::new(leader).stop(short_grace(), &runner()).unwrap().wait()).await;
     assert_eq!(report.unverified, Some(Errno::CHILD));
     survivors.iter().copied().for_each(assert_untouched);
 
     let tree = Tree::new(leader).with([survivors[0]]);
-    let report = soon(tree.stop(patiently(), &runner()).unwrap().wait()).await;
+    let report = within_deadline(tree.stop(long_grace(), &runner()).unwrap().wait()).await;
     assert!(report.is_complete() && report.leader_had_ended);
     assert!(survivors.into_iter().all(is_gone));
 }
@@ -54,7 +55,9 @@ async fn a_recycled_pid_is_left_alone() {
     let earlier = |id: ProcessId| ProcessId { start: id.start - 1, ..id };
     let tree = Tree::new(earlier(decoy.process.id())).with([earlier(its_child)]);
     assert_eq!(tree.signal(Signal::KILL).unwrap_err().leader_state, LeaderState::Gone);
-    assert!(soon(tree.stop(briefly(), &runner()).unwrap().wait()).await.is_complete());
+    assert!(
+        within_deadline(tree.stop(short_grace(), &runner()).unwrap().wait()).await.is_complete()
+    );
     [decoy.process.id(), its_child].into_iter().for_each(assert_untouched);
 }
 
@@ -63,7 +66,7 @@ async fn a_refusal_explains_itself_and_starts_no_stop() {
     let run = Run::start(Spec::new("cat").pipes(Stdin::Piped, Grouping::OwnGroup));
     let tree = Tree::new(run.process.id());
     tree.fail_kill(0, Errno::PERM);
-    let error = tree.stop(briefly(), &runner()).unwrap_err();
+    let error = tree.stop(short_grace(), &runner()).unwrap_err();
     assert_eq!((error.errno, error.leader_state), (Errno::PERM, LeaderState::Live));
     assert_eq!((error.spawn_group, error.leader_group), (None, Some(run.process.pid())));
     assert_untouched(run.process.id());
@@ -79,5 +82,5 @@ async fn a_process_whose_main_thread_has_ended_is_not_gone() {
         (Presence::of(run.process.id()), run.control.look()),
         (Presence::Present, LeaderState::Live)
     );
-    assert!(!run.stop(patiently()).await.1.leader_had_ended);
+    assert!(!run.stop(long_grace()).await.1.leader_had_ended);
 }

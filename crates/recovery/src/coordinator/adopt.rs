@@ -5,42 +5,42 @@ use futures_util::stream::{self, StreamExt};
 
 use super::Coordinator;
 use super::commit::Case;
-use super::contact::{Contact, IN_FLIGHT, within};
+use super::hosts::{IN_FLIGHT, VerifiedHost, within};
 use crate::proof::Evidence;
 use crate::{Deferral, Dispatch, View};
 
 impl Coordinator {
-    /// 1. The host has said that this very worker lives.
+    /// 1. The host has said that exactly this worker lives.
     /// 2. We bind the view, which may find its way by name.
     /// 3. Meanwhile the worker has ended and another has its name, or the host has been replaced.
     ///
     /// So the view and the host are both asked again, and any doubt undoes the binding.
-    pub(super) async fn adopt(&self, contact: &Contact, cases: &mut [Case]) {
+    pub(super) async fn adopt(&self, verified: &VerifiedHost, cases: &mut [Case]) {
         let Some(view) = self.view.as_deref() else { return };
         let is_live = |case: &&mut Case| {
-            case.dispatch.state().is_open() && matches!(case.evidence, Evidence::Began)
+            case.dispatch.state().is_open() && matches!(case.evidence, Evidence::Started)
         };
         let mut live: Vec<&mut Case> = cases.iter_mut().filter(is_live).collect();
         let batch: Vec<&Dispatch> = live.iter().map(|case| &case.dispatch).collect();
 
         let bindings: Vec<_> =
-            batch.iter().map(|it| within(self.patience, bind(view, it))).collect();
+            batch.iter().map(|it| within(self.timeout, bind(view, it))).collect();
         let bindings: Vec<_> = stream::iter(bindings).buffered(IN_FLIGHT).collect().await;
-        let verdicts = contact.inspect(&batch).await;
-        let verdicts = verdicts.unwrap_or_else(|silence| vec![Err(silence); batch.len()]);
+        let verdicts = verified.inspect(&batch).await;
+        let verdicts = verdicts.unwrap_or_else(|why| vec![Err(why); batch.len()]);
 
         let mut rollbacks = Vec::new();
         for ((case, binding), verdict) in live.iter_mut().zip(bindings).zip(verdicts) {
             case.evidence = match binding {
                 Ok(true) => Evidence::of_verdict(&case.dispatch, verdict),
-                Ok(false) => Evidence::Lacking(Deferral::ViewMismatch),
-                Err(cause) => Evidence::Lacking(Deferral::View(cause.to_string())),
+                Ok(false) => Evidence::Missing(Deferral::ViewMismatch),
+                Err(cause) => Evidence::Missing(Deferral::View(cause.to_string())),
             };
-            if let Evidence::Lacking(_) = case.evidence {
-                rollbacks.push(within(self.patience, view.unbind(&case.dispatch)));
+            if let Evidence::Missing(_) = case.evidence {
+                rollbacks.push(within(self.timeout, view.unbind(&case.dispatch)));
             }
         }
-        // Undoing our own binding says nothing about the worker, so its dispatch stays deferred.
+        // Unbinding says nothing about the worker, so its dispatch stays deferred.
         let mut rollbacks = stream::iter(rollbacks).buffer_unordered(IN_FLIGHT);
         while let Some(undone) = rollbacks.next().await {
             report(undone, "undo the binding of a view");
@@ -48,7 +48,7 @@ impl Coordinator {
     }
 }
 
-/// Whether the view now shows this very worker. A place that shows another is left alone.
+/// Binds the view if it is empty, and returns whether it now shows exactly this worker.
 async fn bind(view: &dyn View, dispatch: &Dispatch) -> Result<bool, Failure> {
     let mut shown = view.shown(dispatch).await?;
     if shown.is_none() {

@@ -1,4 +1,4 @@
-//! Changing the ledger: read afresh, decide, tell the view, and write unless somebody was quicker.
+//! Changing the ledger: reread, decide, tell the view, and write if the revision is unchanged.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,14 +6,15 @@ use exeunt_exit_evidence::{Incarnation, Timestamp};
 use futures_util::stream::{self, StreamExt};
 
 use super::Coordinator;
-use super::contact::{IN_FLIGHT, within};
+use super::hosts::{IN_FLIGHT, within};
 use crate::proof::Evidence;
 use crate::{Deferral, Dispatch, LedgerError, LedgerFault, Selection};
 
-/// Each lost race means that the dispatch moved on, which it can do fewer times than this.
+/// The most retries of a write. Each lost race means a new revision, and a dispatch has fewer than
+/// this.
 const MAX_RACES: usize = 8;
 
-/// A dispatch, and what is known of it beyond the ledger.
+/// A dispatch, and the evidence that its host gave.
 #[derive(Debug, Clone)]
 pub(super) struct Case {
     pub(super) dispatch: Dispatch,
@@ -21,23 +22,23 @@ pub(super) struct Case {
 }
 
 impl Coordinator {
-    /// Writes down what the evidence proves, and leaves in each case what the ledger then holds.
+    /// Stores what the evidence proves, and updates each case to what the ledger then holds.
     ///
     /// A case whose proof could not be written, to the view or to the ledger, loses that proof.
     pub(super) async fn commit(&self, cases: &mut [Case]) -> Result<(), LedgerError> {
         let now = Timestamp::now();
-        let committed = self.race(cases, now).await;
+        let committed = self.try_commit(cases, now).await;
         if let Err(error) = &committed {
             let is_unwritten =
-                |case: &&mut Case| case.dispatch.given(&case.evidence, now).is_some();
+                |case: &&mut Case| case.dispatch.with_evidence(&case.evidence, now).is_some();
             for case in cases.iter_mut().filter(is_unwritten) {
-                case.evidence = Evidence::Lacking(Deferral::Ledger(error.clone()));
+                case.evidence = Evidence::Missing(Deferral::Ledger(error.clone()));
             }
         }
         committed
     }
 
-    async fn race(&self, cases: &mut [Case], now: Timestamp) -> Result<(), LedgerError> {
+    async fn try_commit(&self, cases: &mut [Case], now: Timestamp) -> Result<(), LedgerError> {
         let mut pending: Vec<&mut Case> = cases.iter_mut().collect();
         for _ in 0..MAX_RACES {
             // 1. We read a dispatch, and it is open.
@@ -47,17 +48,17 @@ impl Coordinator {
             let mut stored = self
                 .reread(pending.iter().map(|case| case.dispatch.incarnation()).collect())
                 .await?;
-            let mut drafts = Vec::with_capacity(pending.len());
+            let mut revisions = Vec::with_capacity(pending.len());
             for case in &mut pending {
                 let stored = stored.remove(&case.dispatch.incarnation());
-                drafts.push(self.draft(case, stored, now));
+                revisions.push(self.next_revision(case, stored, now));
             }
-            let drafts: Vec<_> = stream::iter(drafts).buffered(IN_FLIGHT).collect().await;
+            let revisions: Vec<_> = stream::iter(revisions).buffered(IN_FLIGHT).collect().await;
             let (mut racing, mut next) = (Vec::new(), Vec::new());
-            for (case, draft) in pending.into_iter().zip(drafts) {
-                if let Some(draft) = draft? {
+            for (case, next_revision) in pending.into_iter().zip(revisions) {
+                if let Some(next_revision) = next_revision? {
                     racing.push(case);
-                    next.push(draft);
+                    next.push(next_revision);
                 }
             }
             let won = self.replace(&next).await?;
@@ -72,30 +73,32 @@ impl Coordinator {
                 return Ok(());
             }
         }
-        Err(never_takes())
+        Err(too_many_races())
     }
 
-    /// What to write for that case. The view hears of a settlement first, whoever made it.
-    async fn draft(
+    /// The revision to write for that case, if any. The view is told of a settlement first, whoever
+    /// made it.
+    async fn next_revision(
         &self,
         case: &mut Case,
         stored: Option<Dispatch>,
         now: Timestamp,
     ) -> Result<Option<Dispatch>, LedgerError> {
         let stored = stored.ok_or_else(|| vanished(&case.dispatch))?;
-        let next = stored.given(&case.evidence, now);
+        let next = stored.with_evidence(&case.evidence, now);
         let latest = next.as_ref().unwrap_or(&stored);
         if let Some(view) = self.view.as_ref().filter(|_| latest.state().is_settled())
-            && let Err(cause) = within(self.patience, view.settle(latest)).await
+            && let Err(cause) = within(self.timeout, view.settle(latest)).await
         {
-            case.evidence = Evidence::Lacking(Deferral::View(cause.to_string()));
+            case.evidence = Evidence::Missing(Deferral::View(cause.to_string()));
             return Ok(None);
         }
         case.dispatch = stored;
         Ok(next)
     }
 
-    /// Applies `change` to what is stored of one dispatch. Gives the result, and whether it is ours.
+    /// Applies `change` to a stored dispatch. Returns the stored result, and whether this call
+    /// wrote it.
     pub(super) async fn amend(
         &self,
         dispatch: &Dispatch,
@@ -108,7 +111,7 @@ impl Coordinator {
                 return Ok((next, true));
             }
         }
-        Err(never_takes())
+        Err(too_many_races())
     }
 
     async fn reread(
@@ -131,9 +134,9 @@ impl Coordinator {
 }
 
 pub(super) fn vanished(dispatch: &Dispatch) -> LedgerError {
-    LedgerError::saying(LedgerFault::Damaged, format!("it has lost {}", dispatch.id()))
+    LedgerError::with_detail(LedgerFault::Damaged, format!("it has lost {}", dispatch.id()))
 }
 
-fn never_takes() -> LedgerError {
-    LedgerError::saying(LedgerFault::Damaged, "it does not take a dispatch's next revision")
+fn too_many_races() -> LedgerError {
+    LedgerError::with_detail(LedgerFault::Damaged, "it does not take a dispatch's next revision")
 }

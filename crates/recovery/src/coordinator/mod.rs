@@ -2,7 +2,7 @@
 
 mod adopt;
 mod commit;
-mod contact;
+mod hosts;
 mod operator;
 mod start;
 mod sweep;
@@ -24,23 +24,23 @@ const BATCH: u32 = 256;
 
 /// Dispatches workers, and settles them on proof.
 ///
-/// It holds nothing that matters, so any of its futures may be dropped at any point, as in a crash.
+/// It keeps no state of its own, so any of its futures may be dropped at any point, as in a crash.
 /// Any number of coordinators may share a ledger.
 #[derive(Clone)]
 pub struct Coordinator {
     ledger: Arc<dyn Ledger>,
     routes: Arc<dyn Routes>,
     view: Option<Arc<dyn View>>,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Coordinator {
-    /// How long a host or a view may stay silent, where nobody says otherwise.
-    pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
+    /// The default timeout for an answer from a host or a view.
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
     /// A coordinator with no view.
     pub fn new(ledger: Arc<dyn Ledger>, routes: Arc<dyn Routes>) -> Self {
-        Self { ledger, routes, view: None, patience: Self::DEFAULT_PATIENCE }
+        Self { ledger, routes, view: None, timeout: Self::DEFAULT_TIMEOUT }
     }
 
     /// Keeps that view in step with the ledger.
@@ -49,10 +49,10 @@ impl Coordinator {
         Self { view: Some(view), ..self }
     }
 
-    /// Gives up on a host or a view that stays silent for this long.
+    /// Sets the timeout for an answer from a host or a view.
     #[must_use]
-    pub fn with_patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// The dispatch of exactly that worker.
@@ -101,6 +101,6 @@ impl Coordinator {
 
 impl fmt::Debug for Coordinator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Coordinator").field("patience", &self.patience).finish_non_exhaustive()
+        f.debug_struct("Coordinator").field("patience", &self.timeout).finish_non_exhaustive()
     }
 }

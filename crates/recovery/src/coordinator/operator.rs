@@ -7,7 +7,7 @@ use exeunt_exit_evidence::{Reason, Timestamp, Verdict};
 
 use super::Coordinator;
 use super::commit::vanished;
-use super::contact::within;
+use super::hosts::within;
 use crate::proof::Evidence;
 use crate::{Abandonment, Deferral, Dispatch, HostName, LedgerError, Outcome, State, Swept};
 
@@ -23,7 +23,7 @@ pub struct Look {
     pub via: Option<HostName>,
 }
 
-/// What would move a dispatch on.
+/// The next step for a dispatch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Remedy {
@@ -45,7 +45,7 @@ impl Look {
     /// Why a sweep would defer it now, if one would.
     pub fn deferral(&self) -> Option<Deferral> {
         match self.evidence() {
-            Evidence::Lacking(why) if self.dispatch.state().is_open() && !self.awaits_seal() => {
+            Evidence::Missing(why) if self.dispatch.state().is_open() && !self.awaits_seal() => {
                 Some(why)
             }
             _ => None,
@@ -60,10 +60,10 @@ impl Look {
             _ if self.dispatch.is_proved() => Remedy::Sweep,
             (_, Evidence::Ended(_) | Evidence::NeverStarted) => Remedy::Sweep,
             (State::Abandoned, _) => Remedy::Nothing,
-            (State::Stopping, Evidence::Began) => Remedy::Stop,
-            (_, Evidence::Began) => Remedy::Wait,
+            (State::Stopping, Evidence::Started) => Remedy::Stop,
+            (_, Evidence::Started) => Remedy::Wait,
             _ if self.awaits_seal() => Remedy::Sweep,
-            (_, Evidence::Lacking(why)) => match why {
+            (_, Evidence::Missing(why)) => match why {
                 Deferral::Unverifiable(NoRecord | NameReused | Damaged) => Remedy::Abandon,
                 _ => Remedy::Retry,
             },
@@ -74,7 +74,7 @@ impl Look {
         Evidence::of_verdict(&self.dispatch, self.observed.clone())
     }
 
-    /// A look does not seal, since that would forbid a start which may be on its way.
+    /// Whether only a seal can decide it. A look never seals, since the start may still be in flight.
     fn awaits_seal(&self) -> bool {
         use Reason::{NameReused, NoRecord};
         !self.dispatch.is_confirmed()
@@ -106,9 +106,9 @@ pub enum Abandoned {
 impl Coordinator {
     /// Asks the dispatch's host about it, and changes nothing.
     pub async fn look(&self, dispatch: &Dispatch) -> Result<Look, LedgerError> {
-        let line = self.locate(dispatch.host()).await;
-        let via = line.as_ref().ok().map(|contact| contact.name.clone());
-        let observed = async { line?.inspect(&[dispatch]).await };
+        let access = self.locate(dispatch.host()).await;
+        let via = access.as_ref().ok().map(|verified| verified.name.clone());
+        let observed = async { access?.inspect(&[dispatch]).await };
         let observed = observed.await.and_then(|mut one| one.remove(0));
         // Read last, so that a receipt which a sweep has just consumed is found in the ledger.
         let dispatch = self.find(dispatch.id()).await?.ok_or_else(|| vanished(dispatch))?;
@@ -129,18 +129,18 @@ impl Coordinator {
             };
             return Ok(Stopped { swept: Swept { dispatch, outcome }, failure: None });
         }
-        let mut line = self.locate(dispatch.host()).await;
+        let mut access = self.locate(dispatch.host()).await;
         let mut failure = None;
-        if let Ok(contact) = &line {
+        if let Ok(verified) = &access {
             // A start may still be on its way. After the seal it has either happened or never will.
             let sealed = match dispatch.is_confirmed() {
                 true => Ok(()),
-                false => within(self.patience, contact.route.seal(dispatch.id())).await.map(drop),
+                false => within(self.timeout, verified.route.seal(dispatch.id())).await.map(drop),
             };
-            let stopped = contact.route.stop(dispatch.id(), grace);
-            failure = within(self.patience.saturating_add(grace), stopped).await.and(sealed).err();
+            let stopped = verified.route.stop(dispatch.id(), grace);
+            failure = within(self.timeout.saturating_add(grace), stopped).await.and(sealed).err();
         }
-        let mut swept = self.sweep_batch(&mut line, vec![dispatch]).await.remove(0);
+        let mut swept = self.sweep_batch(&mut access, vec![dispatch]).await.remove(0);
         if swept.outcome == Outcome::Adopted {
             let cause =
                 failure.as_ref().map_or("it outlasted the stop".to_owned(), |it| it.to_string());

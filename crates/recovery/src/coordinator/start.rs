@@ -7,7 +7,7 @@ use exeunt_exit_evidence::Incarnation;
 
 use super::Coordinator;
 use super::commit::Case;
-use super::contact::{Contact, within};
+use super::hosts::{VerifiedHost, within};
 use crate::proof::Evidence;
 use crate::{Deferral, Dispatch, HostName, LedgerError, Order, Selection, State};
 
@@ -37,6 +37,7 @@ pub struct Dispatched {
 /// An order that is not known to have started a worker. Only after `Unknown` may one be running.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message says what its fields mean")]
 pub enum DispatchError {
     /// The order is past a limit.
     #[error("{0}")]
@@ -44,29 +45,20 @@ pub enum DispatchError {
     /// The key stands for a different request, which was dispatched as this.
     #[error("the key was already used for a different request, dispatched as {}", .0.id())]
     KeyConflict(Box<Dispatch>),
-    /// The host would not say who it is.
+    /// The host did not give its identity.
     #[error("cannot dispatch to {host}: {why}")]
-    NoHost {
-        /// The name in the order.
-        host: HostName,
-        /// What went wrong.
-        why: Deferral,
-    },
+    NoHost { host: HostName, why: Deferral },
     /// The start failed, and the host has proved that it never ran.
     #[error("{} did not start", .dispatch.id())]
     NotStarted {
-        /// Its entry.
         dispatch: Box<Dispatch>,
-        /// The start's own error, where it gave one.
         #[source]
         cause: Failure,
     },
     /// The worker may or may not have started. It is in the ledger, and a sweep will find out.
     #[error("cannot tell whether {} started", .dispatch.id())]
     Unknown {
-        /// Its entry.
         dispatch: Box<Dispatch>,
-        /// What went wrong.
         #[source]
         cause: Failure,
     },
@@ -95,11 +87,11 @@ impl Coordinator {
         order.check().map_err(DispatchError::Invalid)?;
         let mut attempts = 1;
         loop {
-            let (dispatch, retried) = self.enter(&order).await?;
+            let (dispatch, retried) = self.insert_or_find(&order).await?;
             if dispatch.is_confirmed() || dispatch.is_proved() {
                 return Ok(Dispatched { dispatch, retried });
             }
-            // A retry sends the very id that the first order may have sent. A host starts it once.
+            // A retry sends the same id as the first order. A host starts an id at most once.
             let (launch, dispatch, evidence) = self.launch(&order, dispatch, retried, &start).await;
             let was_sealed = matches!(launch, Ok(Launch::Fenced));
             let cause = || launch.err().unwrap_or_else(|| Failure::new("its host refused its id"));
@@ -112,13 +104,13 @@ impl Coordinator {
                         return Err(DispatchError::NotStarted { dispatch, cause: cause() });
                     }
                 }
-                Evidence::Lacking(why)
+                Evidence::Missing(why)
                     if !dispatch.is_confirmed() && dispatch.receipt().is_none() =>
                 {
                     let cause = Failure::new(format!("{}; {why}", cause()));
                     return Err(DispatchError::Unknown { dispatch: Box::new(dispatch), cause });
                 }
-                Evidence::Began | Evidence::Ended(_) | Evidence::Lacking(_) => {
+                Evidence::Started | Evidence::Ended(_) | Evidence::Missing(_) => {
                     return Ok(Dispatched { dispatch, retried });
                 }
             }
@@ -126,8 +118,9 @@ impl Coordinator {
         }
     }
 
-    /// The order's entry, and whether an earlier order made it.
-    async fn enter(&self, order: &Order) -> Result<(Dispatch, bool), DispatchError> {
+    /// Inserts the order's dispatch, or finds the one that has its key. The flag is true if it was
+    /// found.
+    async fn insert_or_find(&self, order: &Order) -> Result<(Dispatch, bool), DispatchError> {
         for _ in 0..MAX_ATTEMPTS {
             if let Some(key) = &order.key
                 && let Some(earlier) =
@@ -139,7 +132,7 @@ impl Coordinator {
                 };
             }
             let no_host = |why| DispatchError::NoHost { host: order.host.clone(), why };
-            let identity = self.meet(&order.host, None).await.map_err(no_host)?.identity;
+            let identity = self.identify(&order.host, None).await.map_err(no_host)?.identity;
             let incarnation = Incarnation::mint().map_err(DispatchError::Mint)?;
             let dispatch = Dispatch::new(order.clone(), identity, incarnation);
             if self.ledger.insert(&dispatch).await? {
@@ -158,11 +151,11 @@ impl Coordinator {
         start: impl Fn(&Dispatch) -> F,
     ) -> (Result<Launch, Failure>, Dispatch, Evidence) {
         let launch = match !retried || self.may_resume(order, &dispatch).await {
-            true => within(self.patience, start(&dispatch)).await,
+            true => within(self.timeout, start(&dispatch)).await,
             false => Ok(Launch::Fenced),
         };
         let evidence = match launch {
-            Ok(Launch::Started) => Evidence::Began,
+            Ok(Launch::Started) => Evidence::Started,
             Ok(Launch::Fenced) | Err(_) => self.seal(&dispatch).await,
         };
         let mut case = [Case { dispatch, evidence: evidence.clone() }];
@@ -174,17 +167,20 @@ impl Coordinator {
 
     /// Whether an earlier order's start is still wanted, and would go to the host that it names.
     async fn may_resume(&self, order: &Order, earlier: &Dispatch) -> bool {
-        let is_its_host = |met: Contact| met.identity == earlier.host().identity;
+        let is_its_host = |found: VerifiedHost| found.identity == earlier.host().identity;
         earlier.state() == State::Starting
             && earlier.host().name == order.host
-            && self.meet(&order.host, Some(&earlier.host().identity)).await.is_ok_and(is_its_host)
+            && self
+                .identify(&order.host, Some(&earlier.host().identity))
+                .await
+                .is_ok_and(is_its_host)
     }
 
     async fn seal(&self, dispatch: &Dispatch) -> Evidence {
         let sealed = async { self.locate(dispatch.host()).await?.examine(&[dispatch]).await };
         match sealed.await.map(|mut evidence| evidence.pop()) {
-            Ok(evidence) => evidence.unwrap_or(Evidence::Lacking(Deferral::StartUnprovable)),
-            Err(why) => Evidence::Lacking(why),
+            Ok(evidence) => evidence.unwrap_or(Evidence::Missing(Deferral::StartUnprovable)),
+            Err(why) => Evidence::Missing(why),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Sweeping for good: at once on a host's news, with back-off on what is deferred, and in rounds.
+//! Sweeping continuously: on a host's news, with backoff for deferred dispatches, and periodically.
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
@@ -13,8 +13,8 @@ use futures_util::stream::{self, FuturesUnordered, ReadyChunks, StreamExt};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::contact::within;
-use super::sweep::Line;
+use super::hosts::within;
+use super::sweep::HostAccess;
 use super::{BATCH, Coordinator};
 use crate::{
     Deferral, Dispatch, HostRef, LedgerError, News, NewsFeed, Outcome, Selection, State, Swept,
@@ -30,13 +30,13 @@ const LOOK_FOR_HOSTS: Duration = Duration::from_secs(1);
 impl Coordinator {
     /// Sweeps until it is dropped.
     ///
-    /// `each` hears of a dispatch when its state or its outcome changes, and of a ledger that cannot
-    /// be read, which is tried again like anything else. The last that it hears of a dispatch is
+    /// `each` is told of a dispatch when its state or its outcome changes, and of a ledger that cannot
+    /// be read, which is tried again like anything else. The last that it is told of a dispatch is
     /// that it is settled, or [abandoned](Deferral::Abandoned).
     pub async fn watch(&self, each: impl FnMut(Result<Swept, LedgerError>)) -> Infallible {
         let each = Mutex::new(each);
-        let tell = |item| each.lock()(item);
-        let mut rosters =
+        let notify = |item| each.lock()(item);
+        let mut host_lists =
             pin!(stream::unfold((Duration::ZERO, RETRY), |(pause, mut retry)| async move {
                 sleep(pause).await;
                 let hosts = self.ledger.due_hosts().await;
@@ -52,13 +52,13 @@ impl Coordinator {
             tokio::select! {
                 biased;
                 Some(host) = followers.next() => followed.retain(|other| *other != host),
-                Some(hosts) = rosters.next() => match hosts {
+                Some(hosts) = host_lists.next() => match hosts {
                     Ok(hosts) => {
                         for host in hosts.into_iter().filter(|it| followed.insert(it.clone())) {
-                            followers.push(Follower::new(self, host, &tell).follow());
+                            followers.push(Follower::new(self, host, &notify).follow());
                         }
                     }
-                    Err(error) => tell(Err(error)),
+                    Err(error) => notify(Err(error)),
                 },
             }
         }
@@ -69,7 +69,7 @@ impl Coordinator {
 struct Follower<'a, Tell> {
     coordinator: &'a Coordinator,
     host: HostRef,
-    tell: &'a Tell,
+    notify: &'a Tell,
     feed: Option<ReadyChunks<NewsFeed>>,
     /// The last that we saw of each dispatch that is due.
     known: HashMap<Incarnation, Swept>,
@@ -82,8 +82,8 @@ enum Scope {
 }
 
 impl<'a, Tell: Fn(Result<Swept, LedgerError>)> Follower<'a, Tell> {
-    fn new(coordinator: &'a Coordinator, host: HostRef, tell: &'a Tell) -> Self {
-        Self { coordinator, host, tell, feed: None, known: HashMap::new(), backoff: RETRY }
+    fn new(coordinator: &'a Coordinator, host: HostRef, notify: &'a Tell) -> Self {
+        Self { coordinator, host, notify, feed: None, known: HashMap::new(), backoff: RETRY }
     }
 
     /// Ends when a round finds nothing due on the host.
@@ -91,16 +91,17 @@ impl<'a, Tell: Fn(Result<Swept, LedgerError>)> Follower<'a, Tell> {
         let (mut scope, mut round, mut retry) = (Scope::All, Instant::now(), None);
         loop {
             let is_round = matches!(scope, Scope::All);
-            let passed = self.pass(scope).await.map_err(|error| (self.tell)(Err(error))).is_ok();
+            let passed = self.pass(scope).await.map_err(|error| (self.notify)(Err(error))).is_ok();
             if is_round && passed && self.known.is_empty() {
                 return self.host;
             }
             if is_round {
                 round = Instant::now() + ROUND;
             }
-            // Whatever happened while we could not listen, or not read, takes a round to find.
-            let is_blind = !passed || self.feed.is_none();
-            if is_blind || self.known.values().any(awaits_retry) {
+            // Without the news or the ledger we may have missed a change, which only a full sweep
+            // finds.
+            let may_have_missed_news = !passed || self.feed.is_none();
+            if may_have_missed_news || self.known.values().any(awaits_retry) {
                 let soonest = Instant::now() + self.backoff.peek();
                 retry = Some(retry.map_or(soonest, |at: Instant| at.min(soonest)));
             } else {
@@ -116,9 +117,9 @@ impl<'a, Tell: Fn(Result<Swept, LedgerError>)> Follower<'a, Tell> {
                 () = sleep_until(wake) => {
                     retry = None;
                     self.backoff.next_delay();
-                    if is_blind || wake == round { Scope::All } else { self.retries() }
+                    if may_have_missed_news || wake == round { Scope::All } else { self.retries() }
                 }
-                news = hear(&mut self.feed) => news,
+                news = next_news(&mut self.feed) => news,
             };
         }
     }
@@ -130,20 +131,20 @@ impl<'a, Tell: Fn(Result<Swept, LedgerError>)> Follower<'a, Tell> {
 
     async fn pass(&mut self, scope: Scope) -> Result<(), LedgerError> {
         let coordinator = self.coordinator;
-        let mut line = None;
+        let mut access = None;
         let rest = match scope {
             Scope::These(incarnations) => incarnations,
             Scope::All => {
-                let line = line.insert(coordinator.locate(&self.host).await);
-                self.listen(line).await;
+                let access = access.insert(coordinator.locate(&self.host).await);
+                self.listen(access).await;
                 let mut unseen: HashSet<_> = self.known.keys().copied().collect();
                 let host = self.host.clone();
                 let note = |was, swept: Swept| {
                     unseen.remove(&swept.dispatch.incarnation());
                     self.note(was, swept);
                 };
-                coordinator.sweep_host(&host, line, note).await?;
-                // Somebody else has closed these, and our view has yet to hear of it.
+                coordinator.sweep_host(&host, access, note).await?;
+                // Another coordinator has closed these, and our view has not been told yet.
                 unseen.into_iter().collect()
             }
         };
@@ -153,18 +154,19 @@ impl<'a, Tell: Fn(Result<Swept, LedgerError>)> Follower<'a, Tell> {
             if batch.is_empty() {
                 continue;
             }
-            let line = match &mut line {
-                Some(line) => line,
-                None => line.insert(coordinator.locate(&self.host).await),
+            let access = match &mut access {
+                Some(access) => access,
+                None => access.insert(coordinator.locate(&self.host).await),
             };
             let found: Vec<State> = batch.iter().map(Dispatch::state).collect();
-            let swept = coordinator.sweep_batch(line, batch).await;
+            let swept = coordinator.sweep_batch(access, batch).await;
             found.into_iter().zip(swept).for_each(|(was, swept)| self.note(was, swept));
         }
         Ok(())
     }
 
-    /// What somebody else has closed is swept as we last saw it, so that a view that fails defers it.
+    /// The copy to sweep. One that another coordinator settled is swept as we last saw it, so that
+    /// it stays deferred if our view fails.
     fn as_last_seen(&self, stored: Dispatch) -> Option<Dispatch> {
         match self.known.get(&stored.incarnation()) {
             Some(last) if stored.state().is_settled() => Some(last.dispatch.clone()),
@@ -174,9 +176,9 @@ impl<'a, Tell: Fn(Result<Swept, LedgerError>)> Follower<'a, Tell> {
     }
 
     /// Listening begins before a round, so that no exit can fall between the two.
-    async fn listen(&mut self, line: &Line) {
-        if let (None, Ok(contact)) = (&self.feed, line) {
-            let feed = within(self.coordinator.patience, contact.route.news()).await;
+    async fn listen(&mut self, access: &HostAccess) {
+        if let (None, Ok(verified)) = (&self.feed, access) {
+            let feed = within(self.coordinator.timeout, verified.route.news()).await;
             let listening = feed.map(|feed| self.feed = Some(feed.ready_chunks(BATCH as usize)));
             ignore(listening, "without news, the host is swept in full at each retry");
         }
@@ -192,21 +194,21 @@ impl<'a, Tell: Fn(Result<Swept, LedgerError>)> Follower<'a, Tell> {
         if swept.dispatch.is_due() {
             self.known.insert(incarnation, swept.clone());
         }
-        if !was.is_open() || last.as_ref().is_some_and(|last| gist(last) == gist(&swept)) {
+        if !was.is_open() || last.as_ref().is_some_and(|last| summary(last) == summary(&swept)) {
             return;
         }
         if awaits_retry(&swept) && !last.as_ref().is_some_and(awaits_retry) {
             self.backoff.reset();
         }
-        (self.tell)(Ok(swept));
+        (self.notify)(Ok(swept));
     }
 }
 
 /// Waits for news. A feed that breaks is dropped.
-async fn hear(feed: &mut Option<ReadyChunks<NewsFeed>>) -> Scope {
+async fn next_news(feed: &mut Option<ReadyChunks<NewsFeed>>) -> Scope {
     let Some(open) = feed else { return pending().await };
-    let heard = open.next().await.ok_or_else(|| exeunt_detached::Failure::new("the news ended"));
-    let news = match heard.and_then(Result::<Vec<News>, _>::from_iter) {
+    let received = open.next().await.ok_or_else(|| exeunt_detached::Failure::new("the news ended"));
+    let news = match received.and_then(Result::<Vec<News>, _>::from_iter) {
         Ok(news) => news,
         broken => {
             ignore(broken, "the next retry listens again");
@@ -226,8 +228,8 @@ fn awaits_retry(Swept { dispatch, outcome }: &Swept) -> bool {
     dispatch.is_proved() || dispatch.state().is_open() && *outcome != Outcome::Adopted
 }
 
-/// What counts as a change. The words of an error may differ each time.
-fn gist(swept: &Swept) -> impl PartialEq + use<> {
+/// The parts of an outcome that count as a change. An error's text may differ each time.
+fn summary(swept: &Swept) -> impl PartialEq + use<> {
     let reason = match &swept.outcome {
         Outcome::Deferred(why) => Some(why.code()),
         Outcome::Adopted | Outcome::Settled => None,

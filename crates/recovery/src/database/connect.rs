@@ -11,7 +11,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Config, Error, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::postgres::{drive, fault, silent};
+use super::postgres::{drive, fault, timed_out};
 use super::server::{Endpoint, Passfile, Password, Role, Server, Tls};
 use crate::{LedgerError, LedgerFault};
 
@@ -28,20 +28,20 @@ pub(super) struct Connector {
 }
 
 /// Why one address gave no session.
-enum Miss {
-    /// The next is tried.
-    Absent(LedgerError),
+enum ConnectError {
+    /// The next address is tried.
+    Unavailable(LedgerError),
     /// The server turned the login down. Trying it on the next would only repeat that.
     Refused(LedgerError),
 }
 
 impl Connector {
-    pub(super) async fn new(server: Server, patience: Duration) -> Result<Self, LedgerError> {
+    pub(super) async fn new(server: Server, timeout: Duration) -> Result<Self, LedgerError> {
         let files = server.tls.clone();
         let tls =
             blocking("TLS files", move || files.as_ref().map(Tls::connector).transpose()).await;
         let tls = tls.map_err(|lost| unreachable(&lost))?.map_err(|error| unreachable(&*error))?;
-        Ok(Self { timeout: server.connect_timeout.unwrap_or(patience), server, tls })
+        Ok(Self { timeout: server.connect_timeout.unwrap_or(timeout), server, tls })
     }
 
     pub(super) async fn connect(&self) -> Result<(Client, Connection), LedgerError> {
@@ -49,21 +49,23 @@ impl Connector {
         let path = self.server.passfile.clone();
         let passfile = blocking("password file", move || Passfile::read(path.as_deref())).await;
         let passfile = passfile.map_err(|lost| unreachable(&lost))?;
-        let (endpoints, mut misses) = (self.ordered(self.server.endpoints.clone()), Vec::new());
+        let (endpoints, mut failures) = (self.ordered(self.server.endpoints.clone()), Vec::new());
         for &role in self.server.wanted {
-            misses.clear();
+            failures.clear();
             for endpoint in &endpoints {
                 match self.try_host(endpoint, role, &passfile).await {
                     Ok(session) => return Ok(session),
-                    Err(Miss::Refused(error)) => return Err(error),
-                    Err(Miss::Absent(error)) if endpoints.len() == 1 => {
-                        misses.push(error.into_detail())
+                    Err(ConnectError::Refused(error)) => return Err(error),
+                    Err(ConnectError::Unavailable(error)) if endpoints.len() == 1 => {
+                        failures.push(error.into_detail())
                     }
-                    Err(Miss::Absent(error)) => misses.push(error.at(endpoint).into_detail()),
+                    Err(ConnectError::Unavailable(error)) => {
+                        failures.push(error.at(endpoint).into_detail())
+                    }
                 }
             }
         }
-        Err(LedgerError::saying(LedgerFault::Unreachable, misses.join("; ")))
+        Err(LedgerError::with_detail(LedgerFault::Unreachable, failures.join("; ")))
     }
 
     async fn try_host(
@@ -71,20 +73,23 @@ impl Connector {
         endpoint: &Endpoint,
         role: Role,
         passfile: &Passfile,
-    ) -> Result<(Client, Connection), Miss> {
-        let mut miss = LedgerError::saying(LedgerFault::Unreachable, "its name has no address");
-        for address in self.addresses(endpoint).await.map_err(Miss::Absent)? {
+    ) -> Result<(Client, Connection), ConnectError> {
+        let mut failure =
+            LedgerError::with_detail(LedgerFault::Unreachable, "its name has no address");
+        for address in self.addresses(endpoint).await.map_err(ConnectError::Unavailable)? {
             let (config, password) = self.server.config_for(endpoint, address, passfile);
             match timeout(self.timeout, self.log_in(&config)).await {
-                Ok(Ok(session)) => return self.check(session, role).await.map_err(Miss::Absent),
+                Ok(Ok(session)) => {
+                    return self.check(session, role).await.map_err(ConnectError::Unavailable);
+                }
                 Ok(Err(error)) => match classify(error, password) {
-                    Miss::Absent(error) => miss = error,
-                    refused @ Miss::Refused(_) => return Err(refused),
+                    ConnectError::Unavailable(error) => failure = error,
+                    refused @ ConnectError::Refused(_) => return Err(refused),
                 },
-                Err(_) => miss = silent(self.timeout),
+                Err(_) => failure = timed_out(self.timeout),
             }
         }
-        Err(Miss::Absent(miss))
+        Err(ConnectError::Unavailable(failure))
     }
 
     /// `None` stands for a socket.
@@ -94,7 +99,7 @@ impl Connector {
         }
         let found = timeout(self.timeout, lookup_host((&*endpoint.host, endpoint.port))).await;
         let found =
-            found.map_err(|_| silent(self.timeout))?.map_err(|error| unreachable(&error))?;
+            found.map_err(|_| timed_out(self.timeout))?.map_err(|error| unreachable(&error))?;
         Ok(self.ordered(found.map(|address| Some(address.ip())).collect()))
     }
 
@@ -125,7 +130,7 @@ impl Connector {
         };
         fits.then_some((client, connection)).ok_or_else(|| {
             let why = format!("it is {otherwise}, which target_session_attrs rules out");
-            LedgerError::saying(LedgerFault::Unreachable, why)
+            LedgerError::with_detail(LedgerFault::Unreachable, why)
         })
     }
 
@@ -137,25 +142,25 @@ impl Connector {
     }
 }
 
-/// The driver has no codes for its own errors, so their words decide what advice to add.
-fn classify(error: Error, password: Password) -> Miss {
+/// Adds advice to a connection error. The driver's own errors have no codes, so their text is matched.
+fn classify(error: Error, password: Password) -> ConnectError {
     let words = describe(&error).to_string();
     match (error.code(), password) {
-        (Some(&SqlState::CANNOT_CONNECT_NOW), _) => Miss::Absent(fault(error)),
+        (Some(&SqlState::CANNOT_CONNECT_NOW), _) => ConnectError::Unavailable(fault(error)),
         (Some(_), _) if words.contains("no encryption") => {
             let why = format!("{words}; sslmode=require asks for TLS");
-            Miss::Refused(LedgerError::saying(LedgerFault::Refused, why))
+            ConnectError::Refused(LedgerError::with_detail(LedgerFault::Refused, why))
         }
         (Some(&SqlState::INVALID_PASSWORD), Password::FromFile { has_outer_space }) => {
             let space = if has_outer_space { ", and begins or ends with a space" } else { "" };
             let why = format!("{words}; the password is from the password file{space}");
-            Miss::Refused(LedgerError::saying(LedgerFault::Refused, why))
+            ConnectError::Refused(LedgerError::with_detail(LedgerFault::Refused, why))
         }
-        (Some(_), _) => Miss::Refused(fault(error)),
+        (Some(_), _) => ConnectError::Refused(fault(error)),
         (None, Password::Lacking(why)) if words.contains("password missing") => {
             let why =
                 format!("it wants a password: the URL has none, PGPASSWORD is unset, and {why}");
-            Miss::Refused(LedgerError::saying(LedgerFault::Refused, why))
+            ConnectError::Refused(LedgerError::with_detail(LedgerFault::Refused, why))
         }
         (None, _) => {
             let advice = if words.contains("not valid for name") {
@@ -167,7 +172,10 @@ fn classify(error: Error, password: Password) -> Miss {
             } else {
                 ""
             };
-            Miss::Absent(LedgerError::saying(LedgerFault::Unreachable, words + advice))
+            ConnectError::Unavailable(LedgerError::with_detail(
+                LedgerFault::Unreachable,
+                words + advice,
+            ))
         }
     }
 }

@@ -27,12 +27,12 @@ use crate::{Ledger, LedgerError};
 /// is parsed, and from the password file at each connection.
 #[derive(Clone)]
 pub struct Database {
-    place: Place,
-    patience: Duration,
+    backend: Backend,
+    timeout: Duration,
 }
 
 #[derive(Clone)]
-enum Place {
+enum Backend {
     #[cfg(feature = "sqlite")]
     File(std::path::PathBuf),
     #[cfg(feature = "postgres")]
@@ -45,50 +45,50 @@ enum Place {
 pub struct InvalidDatabase(String);
 
 impl Database {
-    /// How long a lock or a server is waited for, where nobody says otherwise.
-    pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(15);
+    /// The default timeout for a lock or a connection.
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 
     /// A SQLite file, which is made with mode 0600 if need be. Its directory must exist.
     #[cfg(feature = "sqlite")]
     pub fn sqlite(path: impl Into<std::path::PathBuf>) -> Self {
-        Self { place: Place::File(path.into()), patience: Self::DEFAULT_PATIENCE }
+        Self { backend: Backend::File(path.into()), timeout: Self::DEFAULT_TIMEOUT }
     }
 
     /// Waits this long for a lock or a connection, and twice as long for a server's answer.
     #[must_use]
-    pub fn with_patience(self, patience: Duration) -> Self {
+    pub fn with_timeout(self, timeout: Duration) -> Self {
         // Both databases count in 32 bits of milliseconds, and to PostgreSQL none means for ever.
         let (least, most) = (Duration::from_millis(1), Duration::from_secs(24 * 60 * 60));
-        let (patience, mut place) = (patience.clamp(least, most), self.place);
-        match &mut place {
+        let (timeout, mut backend) = (timeout.clamp(least, most), self.backend);
+        match &mut backend {
             #[cfg(feature = "sqlite")]
-            Place::File(_) => {}
+            Backend::File(_) => {}
             #[cfg(feature = "postgres")]
-            Place::Server(server) => {
-                server.connect_timeout = server.connect_timeout.map(|own| own.min(patience));
+            Backend::Server(server) => {
+                server.connect_timeout = server.connect_timeout.map(|own| own.min(timeout));
             }
         }
-        Self { place, patience }
+        Self { backend, timeout }
     }
 
     /// Whether it is a file that has not been made yet, and so holds nothing.
     pub fn is_absent(&self) -> bool {
-        match &self.place {
+        match &self.backend {
             #[cfg(feature = "sqlite")]
-            Place::File(path) => matches!(path.try_exists(), Ok(false)),
+            Backend::File(path) => matches!(path.try_exists(), Ok(false)),
             #[cfg(feature = "postgres")]
-            Place::Server(_) => false,
+            Backend::Server(_) => false,
         }
     }
 
     /// Opens it, and brings its schema up to date. A newer schema is refused untouched.
     pub async fn open(&self) -> Result<Arc<dyn Ledger>, LedgerError> {
-        Ok(match self.place.clone() {
+        Ok(match self.backend.clone() {
             #[cfg(feature = "sqlite")]
-            Place::File(path) => Arc::new(sqlite::Sqlite::open(path, self.patience).await?),
+            Backend::File(path) => Arc::new(sqlite::Sqlite::open(path, self.timeout).await?),
             #[cfg(feature = "postgres")]
-            Place::Server(server) => {
-                Arc::new(postgres::Postgres::open(*server, self.patience).await?)
+            Backend::Server(server) => {
+                Arc::new(postgres::Postgres::open(*server, self.timeout).await?)
             }
         })
     }
@@ -100,8 +100,8 @@ impl FromStr for Database {
     fn from_str(text: &str) -> Result<Self, InvalidDatabase> {
         #[cfg(feature = "postgres")]
         if text.starts_with("postgres://") || text.starts_with("postgresql://") {
-            let place = Place::Server(Box::new(text.parse()?));
-            return Ok(Self { place, patience: Self::DEFAULT_PATIENCE });
+            let backend = Backend::Server(Box::new(text.parse()?));
+            return Ok(Self { backend, timeout: Self::DEFAULT_TIMEOUT });
         }
         #[cfg(feature = "sqlite")]
         {
@@ -124,11 +124,11 @@ impl FromStr for Database {
 
 impl fmt::Display for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.place {
+        match &self.backend {
             #[cfg(feature = "sqlite")]
-            Place::File(path) => write!(f, "{path:?}"),
+            Backend::File(path) => write!(f, "{path:?}"),
             #[cfg(feature = "postgres")]
-            Place::Server(server) => server.fmt(f),
+            Backend::Server(server) => server.fmt(f),
         }
     }
 }

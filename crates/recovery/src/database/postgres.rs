@@ -9,7 +9,6 @@ use async_trait::async_trait;
 use exeunt_detached::ignore;
 use exeunt_exit_evidence::Incarnation;
 use tokio::sync::Mutex;
-use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Error};
@@ -44,8 +43,9 @@ type Rows = Vec<tokio_postgres::Row>;
 pub(super) struct Postgres {
     server: Server,
     connector: Connector,
-    patience: Duration,
-    /// A session is put back only after a commit, so an error or a dropped future hangs up.
+    timeout: Duration,
+    /// A session is put back only after a commit, so an error or a dropped future closes the
+    /// connection.
     idle: Mutex<Option<Session>>,
 }
 
@@ -53,14 +53,14 @@ pub(super) struct Postgres {
 struct Session {
     client: Client,
     connection: Connection,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Postgres {
-    pub(super) async fn open(server: Server, patience: Duration) -> Result<Self, LedgerError> {
-        let connector = Connector::new(server.clone(), patience).await;
+    pub(super) async fn open(server: Server, timeout: Duration) -> Result<Self, LedgerError> {
+        let connector = Connector::new(server.clone(), timeout).await;
         let connector = connector.map_err(|error| error.at(&server))?;
-        let ledger = Self { server, connector, patience, idle: Mutex::new(None) };
+        let ledger = Self { server, connector, timeout, idle: Mutex::new(None) };
         let session = ledger.migrate().await.map_err(|error| error.at(&ledger.server))?;
         Ok(Self { idle: Mutex::new(Some(session)), ..ledger })
     }
@@ -89,7 +89,7 @@ impl Postgres {
 
     async fn connect(&self) -> Result<Session, LedgerError> {
         let (client, connection) = self.connector.connect().await?;
-        Ok(Session { client, connection, patience: self.patience })
+        Ok(Session { client, connection, timeout: self.timeout })
     }
 
     /// Runs one statement in a transaction of its own.
@@ -121,10 +121,10 @@ impl Postgres {
 }
 
 impl Session {
-    /// A receipt is consumed on the strength of a commit, so that must wait for the disk. And a
-    /// coordinator that is suspended must not keep its locks.
+    /// Begins a transaction. Its commit must be synchronous, because a receipt is consumed after
+    /// it. The timeouts keep a suspended coordinator from holding its locks.
     async fn begin(&mut self, lock: &str) -> Result<(), LedgerError> {
-        let millis = self.patience.as_millis();
+        let millis = self.timeout.as_millis();
         let begin = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED;
              SET LOCAL lock_timeout = {millis};
@@ -148,31 +148,33 @@ impl Session {
     async fn version(&mut self) -> Result<i32, LedgerError> {
         match &self.query("SELECT version FROM exeunt_schema", &[]).await?[..] {
             [only] => only.try_get(0).map_err(damaged),
-            _ => Err(LedgerError::saying(LedgerFault::Damaged, "its schema has no one version")),
+            _ => {
+                Err(LedgerError::with_detail(LedgerFault::Damaged, "its schema has no one version"))
+            }
         }
     }
 
     async fn batch(&mut self, statements: &str) -> Result<(), LedgerError> {
-        drive(&mut self.connection, self.patience, self.client.batch_execute(statements)).await
+        drive(&mut self.connection, self.timeout, self.client.batch_execute(statements)).await
     }
 
     async fn query(&mut self, statement: &str, params: &Params<'_>) -> Result<Rows, LedgerError> {
-        drive(&mut self.connection, self.patience, self.client.query_typed(statement, params)).await
+        drive(&mut self.connection, self.timeout, self.client.query_typed(statement, params)).await
     }
 }
 
 pub(super) async fn drive<T>(
     connection: impl Future<Output = Result<(), Error>>,
-    patience: Duration,
+    timeout: Duration,
     request: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, LedgerError> {
-    // The server gives up on a lock first, and so gets to say that that was the trouble.
-    let limit = patience * 2;
+    // Longer than the server's lock timeout, so that a lock is reported as one.
+    let limit = timeout * 2;
     tokio::select! {
         biased;
-        answer = timeout(limit, request) => answer.map_err(|_| silent(limit))?.map_err(fault),
+        answer = tokio::time::timeout(limit, request) => answer.map_err(|_| timed_out(limit))?.map_err(fault),
         ended = connection => Err(ended.map_or_else(fault, |()| {
-            LedgerError::saying(LedgerFault::Unreachable, "the server hung up")
+            LedgerError::with_detail(LedgerFault::Unreachable, "the server hung up")
         })),
     }
 }
@@ -220,11 +222,8 @@ impl Ledger for Postgres {
             }
             Selection::Holding(key) => self.query(schema::HOLDING, &[(&key, Type::TEXT)]).await,
             Selection::Newest(host, name) => {
-                self.query(
-                    schema::NEWEST,
-                    &[(&host.as_str(), Type::TEXT), (&name.as_str(), Type::TEXT)],
-                )
-                .await
+                let (host, name) = (host.as_str(), name.as_str());
+                self.query(schema::NEWEST, &[(&host, Type::TEXT), (&name, Type::TEXT)]).await
             }
             Selection::Due { host, after, limit } => {
                 let params: &Params = &[
@@ -278,6 +277,6 @@ fn damaged(error: Error) -> LedgerError {
     LedgerError::new(LedgerFault::Damaged, &error)
 }
 
-pub(super) fn silent(limit: Duration) -> LedgerError {
-    LedgerError::saying(LedgerFault::Unreachable, format!("it was silent for {limit:?}"))
+pub(super) fn timed_out(limit: Duration) -> LedgerError {
+    LedgerError::with_detail(LedgerFault::Unreachable, format!("it was silent for {limit:?}"))
 }

@@ -37,9 +37,9 @@ pub(super) struct Sqlite {
 struct Fault(LedgerError);
 
 impl Sqlite {
-    pub(super) async fn open(path: PathBuf, patience: Duration) -> Result<Self, LedgerError> {
+    pub(super) async fn open(path: PathBuf, timeout: Duration) -> Result<Self, LedgerError> {
         let at = path.clone();
-        let connection = off_thread(&path, move || connect(&at, patience)).await?;
+        let connection = off_thread(&path, move || connect(&at, timeout)).await?;
         Ok(Self { path, connection: Arc::new(Mutex::new(connection)) })
     }
 
@@ -121,7 +121,7 @@ impl Ledger for Sqlite {
     }
 }
 
-fn connect(path: &Path, patience: Duration) -> Result<Connection, Fault> {
+fn connect(path: &Path, timeout: Duration) -> Result<Connection, Fault> {
     // An existing file is never opened here: closing it would drop this process's locks on it.
     match File::options().write(true).create_new(true).mode(0o600).open(path) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
@@ -134,7 +134,7 @@ fn connect(path: &Path, patience: Duration) -> Result<Connection, Fault> {
     // The dot keeps a relative path from reading as `:memory:` or as a URI.
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut db = Connection::open_with_flags(Path::new(".").join(path), flags)?;
-    db.busy_timeout(patience)?;
+    db.busy_timeout(timeout)?;
     // A commit is the journal's unlinking, which only EXTRA syncs. A consume may follow at once.
     db.execute_batch("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")?;
 
@@ -154,7 +154,7 @@ fn version(db: &rusqlite::Transaction<'_>) -> Result<i32, Fault> {
     match (pragma(db, "application_id")?, pragma(db, "schema_version")?) {
         (APPLICATION_ID, _) | (0, 0) => pragma(db, "user_version"),
         _ => {
-            Err(LedgerError::saying(LedgerFault::Damaged, "it is another program's database")
+            Err(LedgerError::with_detail(LedgerFault::Damaged, "it is another program's database")
                 .into())
         }
     }
@@ -206,6 +206,6 @@ impl From<rusqlite::Error> for Fault {
             // SQLite does not pass on which it was.
             words += " (for its permissions, its directory's, or the limit on open files)";
         }
-        Self(LedgerError::saying(fault, words))
+        Self(LedgerError::with_detail(fault, words))
     }
 }

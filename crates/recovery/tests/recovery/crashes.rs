@@ -16,7 +16,7 @@ pub(crate) fn nth(number: usize) -> impl Fn(&str) -> bool {
     move |_| steps.fetch_add(1, Ordering::Relaxed) == number
 }
 
-/// Drops `work` at that step, and says whether it got so far.
+/// Drops `work` at that step, and returns whether it got so far.
 async fn crashes_at<T>(rig: &Rig, step: usize, work: impl AsyncFnOnce(&Rig) -> T) -> bool {
     let crash = Arc::new(Notify::new());
     let signal = crash.clone();

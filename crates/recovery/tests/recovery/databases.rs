@@ -16,14 +16,14 @@ on_both! {
     async fn a_locked_ledger_defers_and_loses_no_receipt(engine) {
         let rig = Rig::on(engine).await;
         let (id, scratch) = (rig.ended("a", 7).await, rig.scratch.clone().unwrap());
-        let mut hasty = rig.clone();
-        hasty.ledger = scratch.database().with_patience(Duration::from_secs(3)).open().await.unwrap();
+        let mut short_timeout = rig.clone();
+        short_timeout.ledger = scratch.database().with_timeout(Duration::from_secs(3)).open().await.unwrap();
 
         let mut holder = scratch.sql(match engine {
             Engine::Sqlite => "BEGIN IMMEDIATE",
             Engine::Postgres => "BEGIN; LOCK exeunt_dispatches IN EXCLUSIVE MODE",
         }).await;
-        assert_eq!(hasty.sweep().await, ["a deferred ledger_locked"]);
+        assert_eq!(short_timeout.sweep().await, ["a deferred ledger_locked"]);
         assert!(rig.near().lock().records.contains(&id));
         holder.sql("ROLLBACK").await;
         assert_eq!(rig.sweep().await, ["a settled exited"]);

@@ -1,4 +1,4 @@
-//! A coordinator whose every call on a port passes a hook, on the way out and on the way back.
+//! A coordinator whose every call to a host, the ledger or the view passes a hook before and after.
 //!
 //! All that a coordinator does is such a call. So a hook can fail it, crash it or race it at each step.
 
@@ -18,7 +18,7 @@ use crate::hosts::{Host, Machine};
 use crate::storage::{Engine, Memory, Scratch};
 
 /// Longer than anything takes on a busy machine.
-pub(crate) const AGES: Duration = Duration::from_secs(120);
+pub(crate) const LONG_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Given a step, such as `seal on near` or `seal on near: done`, says whether it succeeds.
 type Hook = Arc<dyn Fn(&str) -> BoxFuture<'static, bool> + Send + Sync>;
@@ -115,7 +115,7 @@ impl Rig {
 
     pub(crate) fn coordinator(&self) -> Coordinator {
         let rig = Arc::new(self.clone());
-        let coordinator = Coordinator::new(rig.clone(), rig.clone()).with_patience(AGES);
+        let coordinator = Coordinator::new(rig.clone(), rig.clone()).with_timeout(LONG_TIMEOUT);
         if self.has_view { coordinator.with_view(rig) } else { coordinator }
     }
 
@@ -126,7 +126,7 @@ impl Rig {
                 true => host.start(&id),
                 false => Err(Failure::new("another host answered")),
             };
-            async move { self.wire(name.as_str()).call("start", start).await? }
+            async move { self.hooked_route(name.as_str()).call("start", start).await? }
         };
         self.coordinator().dispatch(order, start).await
     }
@@ -172,8 +172,8 @@ impl Rig {
         Coordinator::new(self.ledger.clone(), Arc::new(self.clone()))
     }
 
-    fn wire(&self, name: &str) -> Wire {
-        Wire { rig: self.clone(), name: name.to_owned() }
+    fn hooked_route(&self, name: &str) -> HookedRoute {
+        HookedRoute { rig: self.clone(), name: name.to_owned() }
     }
 
     async fn step<T>(&self, step: &str, call: impl Future<Output = T>) -> Result<T, Failure> {
@@ -254,7 +254,7 @@ impl View for Rig {
 impl Routes for Rig {
     fn route(&self, name: &HostName, _sought: Option<&HostIdentity>) -> Option<Arc<dyn Route>> {
         let is_known = self.hosts.lock().contains_key(name.as_str());
-        is_known.then(|| Arc::new(self.wire(name.as_str())) as _)
+        is_known.then(|| Arc::new(self.hooked_route(name.as_str())) as _)
     }
 
     fn others(&self, name: &HostName) -> Vec<HostName> {
@@ -263,12 +263,12 @@ impl Routes for Rig {
 }
 
 /// Leads to whichever host has the name at the moment of each call.
-struct Wire {
+struct HookedRoute {
     rig: Rig,
     name: String,
 }
 
-impl Wire {
+impl HookedRoute {
     async fn call<T>(
         &self,
         verb: &str,
@@ -280,7 +280,7 @@ impl Wire {
 }
 
 #[async_trait]
-impl ExitSource for Wire {
+impl ExitSource for HookedRoute {
     type Error = Failure;
 
     async fn inspect(&self, id: &WorkerId) -> Result<Verdict, Failure> {
@@ -295,7 +295,7 @@ impl ExitSource for Wire {
 }
 
 #[async_trait]
-impl Route for Wire {
+impl Route for HookedRoute {
     async fn identity(&self) -> Result<HostIdentity, Failure> {
         self.call("identity", |host| HostIdentity::new(&host.identity)).await
     }

@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 
 use crate::crashes::nth;
 use crate::postgres::Server;
-use crate::rig::{AGES, Rig};
+use crate::rig::{LONG_TIMEOUT, Rig};
 
 async fn open(url: &str) -> Result<Rig, exeunt_recovery::LedgerError> {
-    Ok(Rig::over(url.parse::<Database>().unwrap().with_patience(AGES).open().await?))
+    Ok(Rig::over(url.parse::<Database>().unwrap().with_timeout(LONG_TIMEOUT).open().await?))
 }
 
 #[tokio::test]

@@ -75,7 +75,7 @@ impl World {
         order(HOSTS[self.roll(2)], ["a", "b", "c"][self.roll(3)])
     }
 
-    async fn meddle(&self) {
+    async fn change_world(&self) {
         for _ in 0..60 {
             sleep(Duration::from_millis(self.roll(40) as u64)).await;
             let mut host = self.hosts[HOSTS[self.roll(2)]].lock();
@@ -137,7 +137,11 @@ async fn simulate(seed: u64) -> Vec<State> {
     hosts.insert("stranger", Host::new("stranger"));
     let rng = Arc::new(Mutex::new(Rng::with_seed(seed)));
     let world = World { rig, rng, hosts, closed: Mutex::default() };
-    tokio::join!(join_all((0..3).map(|_| world.coordinate())), world.meddle(), world.misroute());
+    tokio::join!(
+        join_all((0..3).map(|_| world.coordinate())),
+        world.change_world(),
+        world.misroute()
+    );
 
     // The faults stop, and every process ends. One sweep must now do all that can be done.
     for host in world.hosts.values() {

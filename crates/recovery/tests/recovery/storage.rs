@@ -19,14 +19,14 @@ pub(crate) enum Engine {
     Postgres,
 }
 
-/// An empty database, and a way behind the ledger's back.
+/// An empty database, with direct SQL access to it.
 pub(crate) struct Scratch {
     pub(crate) url: String,
     dir: Option<TempDir>,
 }
 
 /// Somebody else's connection, with whatever locks it has taken.
-pub(crate) enum Intruder {
+pub(crate) enum OtherConnection {
     Sqlite(rusqlite::Connection),
     Postgres(tokio_postgres::Client, Box<Connection>),
 }
@@ -57,24 +57,24 @@ impl Scratch {
     }
 
     pub(crate) async fn open(&self) -> Arc<dyn Ledger> {
-        self.database().with_patience(crate::rig::AGES).open().await.unwrap()
+        self.database().with_timeout(crate::rig::LONG_TIMEOUT).open().await.unwrap()
     }
 
-    pub(crate) async fn sql(&self, statements: &str) -> Intruder {
-        let mut intruder = match self.dir {
-            Some(_) => Intruder::Sqlite(rusqlite::Connection::open(&self.url).unwrap()),
+    pub(crate) async fn sql(&self, statements: &str) -> OtherConnection {
+        let mut other_connection = match self.dir {
+            Some(_) => OtherConnection::Sqlite(rusqlite::Connection::open(&self.url).unwrap()),
             None => {
                 let connected = tokio_postgres::connect(&self.url, tokio_postgres::NoTls).await;
                 let (client, connection) = connected.unwrap();
-                Intruder::Postgres(client, Box::new(connection))
+                OtherConnection::Postgres(client, Box::new(connection))
             }
         };
-        intruder.sql(statements).await;
-        intruder
+        other_connection.sql(statements).await;
+        other_connection
     }
 }
 
-impl Intruder {
+impl OtherConnection {
     pub(crate) async fn sql(&mut self, statements: &str) {
         match self {
             Self::Sqlite(db) => db.execute_batch(statements).unwrap(),

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::hosts::Host;
-use crate::rig::{AGES, Rig, order};
+use crate::rig::{LONG_TIMEOUT, Rig, order};
 
 on_both! {
     async fn the_live_are_adopted_and_the_ended_settled(engine) {
@@ -217,7 +217,7 @@ async fn a_silent_host_costs_one_wait_and_delays_no_other() {
     let tally =
         hanging.sweep(|swept| heard.push((crate::rig::line(&swept), began.elapsed()))).await;
     assert_eq!(heard[0], ("a settled exited".to_owned(), std::time::Duration::ZERO));
-    assert_eq!((tally.unwrap().deferred, began.elapsed()), (600, AGES));
+    assert_eq!((tally.unwrap().deferred, began.elapsed()), (600, LONG_TIMEOUT));
 }
 
 #[tokio::test(start_paused = true)]

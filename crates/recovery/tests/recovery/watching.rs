@@ -9,8 +9,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::rig::{Rig, line, order};
 
-/// What a watch says while `story` plays, each with its second.
-async fn watch(rig: &Rig, story: impl Future<Output = ()>) -> Vec<String> {
+/// What a watch says while `scenario` plays, each with its second.
+async fn watch(rig: &Rig, scenario: impl Future<Output = ()>) -> Vec<String> {
     let (began, mut said, coordinator) = (Instant::now(), Vec::new(), rig.coordinator());
     let watch = coordinator.watch(|item| {
         let text = item.map_or_else(|error| error.code().to_owned(), |swept| line(&swept));
@@ -19,7 +19,7 @@ async fn watch(rig: &Rig, story: impl Future<Output = ()>) -> Vec<String> {
     tokio::select! {
         biased;
         never = watch => match never {},
-        () = story => said,
+        () = scenario => said,
     }
 }
 

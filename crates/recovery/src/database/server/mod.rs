@@ -1,4 +1,4 @@
-//! A PostgreSQL server, named as libpq's manual says, and how far the way to it is trusted.
+//! A PostgreSQL server's connection settings, parsed as libpq does.
 
 mod certificate;
 mod parameters;
@@ -260,15 +260,12 @@ impl fmt::Display for Endpoint {
     }
 }
 
-/// Built from the parts that are safe to show, rather than by hiding the one that is not.
+/// Shows the user, the hosts and the database, and never the password.
 impl fmt::Display for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let places = Vec::from_iter(self.endpoints.iter().map(Endpoint::to_string)).join(",");
         let user = escaped(self.config.get_user().unwrap_or_default());
-        write!(
-            f,
-            "postgres://{user}@{places}/{}",
-            escaped(self.config.get_dbname().unwrap_or_default())
-        )
+        let dbname = escaped(self.config.get_dbname().unwrap_or_default());
+        write!(f, "postgres://{user}@{places}/{dbname}")
     }
 }

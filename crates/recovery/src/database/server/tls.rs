@@ -18,7 +18,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::certificate::Verifier;
 use super::parameters::{Parameters, in_home};
 
-/// Where a parameter is absent, so is its file in `~/.postgresql` allowed to be.
+/// TLS settings. Without its parameter, a file comes from `~/.postgresql` if it exists there.
 #[derive(Debug, Clone)]
 pub(in crate::database) struct Tls {
     /// The user's own roots.

@@ -1,12 +1,12 @@
-//! Where a signal went, and the facts that explain one that failed.
+//! Where a signal was sent, and the error of one that failed.
 
 use std::fmt;
 use std::process::ExitStatus;
 
 use crate::{Errno, Signal};
 
-/// A signal was not sent. That alone says nothing about the leader's fate, so
-/// [`leader_state`](Self::leader_state) comes from a look of its own.
+/// A signal was not sent. That says nothing about whether the leader lives, so
+/// [`leader_state`](Self::leader_state) comes from a separate check.
 ///
 /// The message is one line and holds every field.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,7 +28,7 @@ pub struct SignalError {
     pub leader_group: Option<u32>,
     /// What the kill returned.
     pub errno: Errno,
-    /// What a look at the leader found after the kill.
+    /// The leader's state, checked after the kill.
     pub leader_state: LeaderState,
 }
 
@@ -47,7 +47,7 @@ impl fmt::Display for SignalError {
 
 impl std::error::Error for SignalError {}
 
-/// The kernel accepted a signal. What the receiver does with it is its own affair.
+/// The kernel accepted a signal. The receiver may still ignore it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -63,9 +63,9 @@ pub struct Sent {
 ///
 /// In JSON: `{"kind":"group","value":-4242}`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[cfg_attr(
     feature = "schemars",
-    derive(schemars::JsonSchema),
     schemars(rename = "SignalTarget", with = "crate::wire::KindAndValue")
 )]
 pub enum Target {
@@ -91,14 +91,11 @@ impl fmt::Display for Target {
     }
 }
 
-/// Why a signal was aimed where it was.
+/// Why a signal's target was chosen.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
-#[cfg_attr(
-    feature = "serde",
-    derive(serde::Serialize, serde::Deserialize),
-    serde(tag = "kind", rename_all = "snake_case")
-)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(tag = "kind", rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum TargetSource {
     /// The terminal's foreground group, read when the signal was sent.
@@ -138,11 +135,8 @@ impl fmt::Display for TargetSource {
 /// A step in finding a terminal's foreground group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
-#[cfg_attr(
-    feature = "serde",
-    derive(serde::Serialize, serde::Deserialize),
-    serde(rename_all = "snake_case")
-)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum LookupStage {
     /// Reaching the terminal, which fails once it has been hung up.
@@ -160,12 +154,12 @@ impl fmt::Display for LookupStage {
     }
 }
 
-/// What one look at a leader found. Looking never reaps.
+/// A leader's state at one check. Checking never reaps.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(
     feature = "serde",
-    derive(serde::Serialize, serde::Deserialize),
     serde(from = "crate::wire::LeaderState", into = "crate::wire::LeaderState")
 )]
 pub enum LeaderState {
@@ -176,7 +170,7 @@ pub enum LeaderState {
     /// It has ended, and as it is not our child we cannot learn how. Only a
     /// [`Tree`](crate::Tree) gives this.
     Gone,
-    /// The look itself failed, which shows neither life nor death.
+    /// The check failed, so the leader may be alive or dead.
     Unobservable(Errno),
 }
 

@@ -1,4 +1,4 @@
-//! Finding the very host that a worker was sent to, and putting questions to it.
+//! Finding the exact host that a worker was sent to, and querying it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,41 +13,42 @@ use super::Coordinator;
 use crate::proof::Evidence;
 use crate::{Deferral, Dispatch, HostIdentity, HostName, HostRef, Route};
 
-/// How many questions are with one host, or with the view, at once.
+/// The most concurrent requests to one host, or to the view.
 pub(super) const IN_FLIGHT: usize = 16;
 
 /// A route that has just led to the host of this identity.
-pub(super) struct Contact {
+pub(super) struct VerifiedHost {
     pub(super) name: HostName,
     pub(super) route: Arc<dyn Route>,
     pub(super) identity: HostIdentity,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Coordinator {
-    /// Whichever host answers to that name now.
-    pub(super) async fn meet(
+    /// Asks whichever host has that name now for its identity.
+    pub(super) async fn identify(
         &self,
         name: &HostName,
         sought: Option<&HostIdentity>,
-    ) -> Result<Contact, Deferral> {
+    ) -> Result<VerifiedHost, Deferral> {
         let route = self.routes.route(name, sought).ok_or(Deferral::NoRoute)?;
-        let identity = within(self.patience, route.identity()).await.map_err(unreachable)?;
-        Ok(Contact { name: name.clone(), route, identity, patience: self.patience })
+        let identity = within(self.timeout, route.identity()).await.map_err(unreachable)?;
+        Ok(VerifiedHost { name: name.clone(), route, identity, timeout: self.timeout })
     }
 
-    /// That very host. Any other would forbid starts that it never saw, and so "prove" them.
-    pub(super) async fn locate(&self, host: &HostRef) -> Result<Contact, Deferral> {
+    /// Finds the host with that identity. Another host would seal starts that it never saw, and so
+    /// falsely prove that they never ran.
+    pub(super) async fn locate(&self, host: &HostRef) -> Result<VerifiedHost, Deferral> {
         let sought = Some(&host.identity);
-        let astray = match self.meet(&host.name, sought).await {
-            Ok(met) if met.identity == host.identity => return Ok(met),
-            Ok(stranger) => Deferral::HostChanged(stranger.identity),
+        let fallback = match self.identify(&host.name, sought).await {
+            Ok(found) if found.identity == host.identity => return Ok(found),
+            Ok(other) => Deferral::HostChanged(other.identity),
             Err(Deferral::NoRoute) => Deferral::NoRoute,
-            Err(silence) => return Err(silence),
+            Err(why) => return Err(why),
         };
         let others = self.routes.others(&host.name);
         let mut others: FuturesUnordered<_> =
-            others.iter().map(|name| self.meet(name, sought)).collect();
+            others.iter().map(|name| self.identify(name, sought)).collect();
         while let Some(other) = others.next().await {
             if let Ok(other) = other
                 && other.identity == host.identity
@@ -55,11 +56,11 @@ impl Coordinator {
                 return Ok(other);
             }
         }
-        Err(astray)
+        Err(fallback)
     }
 }
 
-impl Contact {
+impl VerifiedHost {
     /// The evidence on each. A start that nobody confirmed is sealed, so it cannot happen afterwards.
     pub(super) async fn examine(&self, batch: &[&Dispatch]) -> Result<Vec<Evidence>, Deferral> {
         let answers = self.ask(batch, |route, dispatch| {
@@ -70,7 +71,7 @@ impl Contact {
                 })
             })
         });
-        Ok(answers.await?.into_iter().map(|it| it.unwrap_or_else(Evidence::Lacking)).collect())
+        Ok(answers.await?.into_iter().map(|it| it.unwrap_or_else(Evidence::Missing)).collect())
     }
 
     /// The verdict on each. This changes nothing.
@@ -81,33 +82,33 @@ impl Contact {
         self.ask(batch, |route, dispatch| route.inspect(dispatch.id())).await
     }
 
-    /// Puts one question about each dispatch, and gives the answers in their order.
+    /// Makes one request for each dispatch, and returns the answers in the same order.
     ///
     /// The whole call fails if the host is silent afterwards, or is no longer the same.
     pub(super) async fn ask<'a, T>(
         &'a self,
         batch: &[&'a Dispatch],
-        question: impl Fn(&'a dyn Route, &'a Dispatch) -> BoxFuture<'a, Result<T, Failure>>,
+        request: impl Fn(&'a dyn Route, &'a Dispatch) -> BoxFuture<'a, Result<T, Failure>>,
     ) -> Result<Vec<Result<T, Deferral>>, Deferral> {
         if batch.is_empty() {
             return Ok(Vec::new());
         }
         let mut answers: Vec<_> =
-            batch.iter().map(|_| Err(unreachable(silent(self.patience)))).collect();
+            batch.iter().map(|_| Err(unreachable(timed_out(self.timeout)))).collect();
         let numbered = |index: usize| {
-            let answer = question(&*self.route, batch[index]);
+            let answer = request(&*self.route, batch[index]);
             async move { (index, answer.await) }
         };
-        // The limit is on silence, so a host that hangs costs one wait however much is asked of it.
+        // The timeout restarts with each answer, so a hung host costs one timeout for the whole batch.
         let mut asked = stream::iter(0..batch.len()).map(numbered).buffer_unordered(IN_FLIGHT);
-        while let Ok(Some((index, answer))) = timeout(self.patience, asked.next()).await {
+        while let Ok(Some((index, answer))) = timeout(self.timeout, asked.next()).await {
             answers[index] = answer.map_err(unreachable);
         }
         drop(asked);
 
-        match within(self.patience, self.route.identity()).await.map_err(unreachable)? {
+        match within(self.timeout, self.route.identity()).await.map_err(unreachable)? {
             identity if identity == self.identity => Ok(answers),
-            stranger => Err(Deferral::HostChanged(stranger)),
+            other => Err(Deferral::HostChanged(other)),
         }
     }
 }
@@ -116,10 +117,10 @@ pub(super) async fn within<T>(
     limit: Duration,
     call: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
-    timeout(limit, call).await.unwrap_or_else(|_| Err(silent(limit)))
+    timeout(limit, call).await.unwrap_or_else(|_| Err(timed_out(limit)))
 }
 
-fn silent(limit: Duration) -> Failure {
+fn timed_out(limit: Duration) -> Failure {
     Failure::new(format!("it was silent for {limit:?}"))
 }
 

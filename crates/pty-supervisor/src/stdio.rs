@@ -12,20 +12,20 @@ use crate::spec::Streams;
 use crate::terminal::Terminal;
 use crate::{Errno, LaunchError, Resource, Stdin, Stream};
 
-/// Our ends.
+/// The supervisor's ends.
 #[derive(Debug)]
-pub(crate) enum Wiring {
+pub(crate) enum Stdio {
     Terminal(Terminal),
     Pipes { stdin: Option<Channel>, stdout: Channel, stderr: Channel },
 }
 
 /// The child's ends. We must drop our copies, or a pipe never reaches its end of file.
-pub(crate) enum FarEnds {
+pub(crate) enum ChildStdio {
     Terminal(OwnedFd),
     Pipes { stdin: Arc<File>, stdout: OwnedFd, stderr: OwnedFd },
 }
 
-impl FarEnds {
+impl ChildStdio {
     pub(crate) fn stdio(&self) -> [BorrowedFd<'_>; 3] {
         match self {
             Self::Terminal(slave) => [slave.as_fd(); 3],
@@ -36,20 +36,20 @@ impl FarEnds {
     }
 }
 
-impl Wiring {
-    pub(crate) fn open(streams: &Streams) -> Result<(Self, FarEnds), LaunchError> {
+impl Stdio {
+    pub(crate) fn open(streams: &Streams) -> Result<(Self, ChildStdio), LaunchError> {
         match streams {
             Streams::Pty(size, mode) => {
                 let opened = Terminal::open(*size, *mode);
                 let (terminal, slave) = opened.map_err(Resource::Terminal.denied())?;
-                Ok((Self::Terminal(terminal), FarEnds::Terminal(slave)))
+                Ok((Self::Terminal(terminal), ChildStdio::Terminal(slave)))
             }
             Streams::Pipes(stdin, _) => Self::pipes(stdin).map_err(Resource::Descriptors.denied()),
         }
     }
 
-    fn pipes(stdin: &Stdin) -> Result<(Self, FarEnds), Errno> {
-        let (stdin, far_stdin) = match stdin {
+    fn pipes(stdin: &Stdin) -> Result<(Self, ChildStdio), Errno> {
+        let (stdin, child_stdin) = match stdin {
             Stdin::Null => (None, Arc::new(File::open("/dev/null")?)),
             Stdin::File(file) => (None, Arc::clone(file)),
             Stdin::Piped => {
@@ -62,8 +62,9 @@ impl Wiring {
             let (reader, writer) = io::pipe()?;
             Ok::<_, Errno>((Channel::new(reader.into(), Interest::READABLE)?, writer.into()))
         };
-        let ((stdout, far_stdout), (stderr, far_stderr)) = (outward()?, outward()?);
-        let far = FarEnds::Pipes { stdin: far_stdin, stdout: far_stdout, stderr: far_stderr };
+        let ((stdout, child_stdout), (stderr, child_stderr)) = (outward()?, outward()?);
+        let far =
+            ChildStdio::Pipes { stdin: child_stdin, stdout: child_stdout, stderr: child_stderr };
         Ok((Self::Pipes { stdin, stdout, stderr }, far))
     }
 
@@ -93,14 +94,14 @@ impl Wiring {
     }
 
     /// Lets a terminal reach its end of file once no other process has it open.
-    pub(crate) fn release_far_end(&self) {
+    pub(crate) fn release_child_end(&self) {
         if let Self::Terminal(terminal) = self {
             terminal.release_slave();
         }
     }
 
     pub(crate) fn output_is_held(&self) -> bool {
-        self.release_far_end();
+        self.release_child_end();
         match self {
             Self::Terminal(terminal) => terminal.master().has_writer(),
             Self::Pipes { stdout, stderr, .. } => stdout.has_writer() || stderr.has_writer(),

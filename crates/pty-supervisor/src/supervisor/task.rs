@@ -7,11 +7,11 @@ use tokio::sync::watch;
 
 use super::notice::Outbox;
 use super::restart::Decision;
-use super::stdin::Feeder;
+use super::stdin::InputWriter;
 use super::{ChildId, MAX_OUTPUT_CHUNK, News, Remnant, Restart, Running, Shared};
 use crate::{Event, Exit, Presence, Process, ProcessError, Spec};
 
-pub(super) struct Life {
+pub(super) struct ChildTask {
     pub(super) id: ChildId,
     pub(super) generation: u64,
     pub(super) spec: Spec,
@@ -25,38 +25,39 @@ pub(super) struct Life {
 /// The task's side of a generation that is running.
 pub(super) struct Generation {
     process: Process,
-    feeder: Feeder,
+    input_writer: InputWriter,
     /// Dropped after the process, which tells a stop that the leader has been reaped.
     _unreaped: watch::Sender<()>,
 }
 
 impl Generation {
-    /// Also returns everyone else's side.
+    /// Also returns the state that is shared with the supervisor's handles.
     pub(super) fn new(mut process: Process, number: u64) -> (Self, Running) {
-        let (feeder, input) = Feeder::new(process.take_input());
+        let (input_writer, input) = InputWriter::new(process.take_input());
         let (unreaped, reaped) = watch::channel(());
         let running = Running { generation: number, control: process.control(), input, reaped };
-        (Self { process, feeder, _unreaped: unreaped }, running)
+        (Self { process, input_writer, _unreaped: unreaped }, running)
     }
 }
 
-impl Life {
+impl ChildTask {
     pub(super) async fn run(mut self, first: Generation) {
-        let (mut next, mut row) = (Ok(first), 0);
+        let (mut next, mut consecutive) = (Ok(first), 0);
         loop {
             let began = Instant::now();
             let succeeded = match next {
-                Ok(generation) => self.attend(generation).await,
+                Ok(generation) => self.run_generation(generation).await,
                 Err(error) => {
-                    self.say(News::LaunchFailed(error));
+                    self.notify(News::LaunchFailed(error));
                     Some(false)
                 }
             };
-            let decide = |succeeded| self.restart.decide(&mut row, succeeded, began.elapsed());
+            let decide =
+                |succeeded| self.restart.decide(&mut consecutive, succeeded, began.elapsed());
             match succeeded.filter(|_| !*self.stopped.borrow()).map(decide) {
                 Some(Decision::After(delay)) => self.pause(delay).await,
-                Some(Decision::Exhausted) => break self.say(News::RestartsExhausted),
-                Some(Decision::Rest) | None => break,
+                Some(Decision::Exhausted) => break self.notify(News::RestartsExhausted),
+                Some(Decision::NoRestart) | None => break,
             }
 
             // Under the lock, so that a stop either forbids this generation or finds it.
@@ -77,7 +78,7 @@ impl Life {
     }
 
     async fn pause(&mut self, delay: Duration) {
-        self.say(News::Restarting(delay));
+        self.notify(News::Restarting(delay));
         // Waiting for the consumer too keeps the backlog to one generation's.
         let both = async { tokio::join!(self.outbox.flush(), tokio::time::sleep(delay)) };
         tokio::select! {
@@ -86,24 +87,24 @@ impl Life {
         }
     }
 
-    /// Sees a generation to its end. Says whether it succeeded, if it is known to have ended of its
-    /// own accord.
-    async fn attend(&mut self, mut generation: Generation) -> Option<bool> {
-        let Generation { process, feeder, .. } = &mut generation;
+    /// Runs a generation to its end. Returns whether it succeeded, or `None` if it was stopped or
+    /// its exit is unknown.
+    async fn run_generation(&mut self, mut generation: Generation) -> Option<bool> {
+        let Generation { process, input_writer, .. } = &mut generation;
         let control = process.control();
-        self.say(News::Started(process.id()));
+        self.notify(News::Started(process.id()));
         let ending = tokio::select! {
             ending = self.relay(process) => ending,
-            never = feeder.run(&control) => match never {},
+            never = input_writer.run(&control) => match never {},
         };
         self.retire(process, ending.as_ref().ok());
 
-        let lost = generation.feeder.abandon();
+        let lost = generation.input_writer.abandon();
         if lost > 0 {
-            self.say(News::InputLost(lost));
+            self.notify(News::InputLost(lost));
         }
         let succeeded = ending.as_ref().ok().map(|exit| exit.status.success());
-        self.say(ending.map_or_else(News::Failed, News::Exited));
+        self.notify(ending.map_or_else(News::Failed, News::Exited));
         succeeded.filter(|_| control.stopping().is_none())
     }
 
@@ -119,17 +120,17 @@ impl Life {
             }
             match process.next(&mut buffer).await {
                 Ok(Some(Event::Output { stream, len })) => {
-                    self.say(News::Output { stream, bytes: buffer[..len].to_vec() });
+                    self.notify(News::Output { stream, bytes: buffer[..len].to_vec() });
                 }
                 Ok(Some(Event::Exited(exit))) => return Ok(exit),
                 Ok(None) => return process.wait().await,
-                Err(error @ ProcessError::Read { .. }) => self.say(News::Failed(error)),
+                Err(error @ ProcessError::Read { .. }) => self.notify(News::Failed(error)),
                 Err(error) => return Err(error),
             }
         }
     }
 
-    /// Moves what the leader left running to the ledger, in one step as far as a stop can tell.
+    /// Moves what the leader left running to the ledger, under the lock so that a stop cannot miss it.
     fn retire(&mut self, process: &Process, exit: Option<&Exit>) {
         let left = match exit.and_then(|exit| exit.stop.as_ref()) {
             // What a stop has spared is not ours to keep track of.
@@ -156,12 +157,12 @@ impl Life {
         }
     }
 
-    fn say(&mut self, news: News) {
+    fn notify(&mut self, news: News) {
         self.outbox.push(self.id, self.generation, news);
     }
 }
 
-impl Drop for Life {
+impl Drop for ChildTask {
     fn drop(&mut self) {
         self.shared.state.lock().children.remove(&self.id);
     }

@@ -7,21 +7,21 @@ use tokio::sync::watch;
 
 /// Shared by a wait and its [`Drive`](super::Drive).
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Departure {
-    is_leaving: Arc<AtomicBool>,
-    /// It has a receiver for each task whose turn would be lost if the drive were dropped now.
+pub(crate) struct Drain {
+    is_draining: Arc<AtomicBool>,
+    /// Has one receiver for each task whose turn would be lost if the drive were dropped now.
     at_risk: watch::Sender<()>,
 }
 
-impl Departure {
-    /// From now on the drive begins nothing. Says whether it has turns to finish.
-    pub(crate) fn leave(&self) -> bool {
-        self.is_leaving.store(true, Ordering::Relaxed);
+impl Drain {
+    /// Stops the drive from starting anything. Returns whether it has turns to finish.
+    pub(crate) fn begin(&self) -> bool {
+        self.is_draining.store(true, Ordering::Relaxed);
         self.at_risk.receiver_count() > 0
     }
 
-    pub(crate) fn is_leaving(&self) -> bool {
-        self.is_leaving.load(Ordering::Relaxed)
+    pub(crate) fn is_draining(&self) -> bool {
+        self.is_draining.load(Ordering::Relaxed)
     }
 
     /// Keeps the drive running until the guard is dropped.

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::convert::Infallible;
-use std::fmt;
 
 use tokio::sync::watch;
 
@@ -13,7 +12,8 @@ use crate::stop::Batch;
 use crate::{SignalError, StopOptions, StopReport};
 
 /// Some trees were not seen to be gone. The others have been stopped all the same.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}", Vec::from_iter(.0.iter().map(StopFailure::to_string)).join("; and "))]
 pub struct StopError(Vec<StopFailure>);
 
 impl StopError {
@@ -23,43 +23,21 @@ impl StopError {
     }
 }
 
-impl fmt::Display for StopError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let failures: Vec<_> = self.0.iter().map(StopFailure::to_string).collect();
-        f.write_str(&failures.join("; and "))
-    }
-}
-
-impl std::error::Error for StopError {}
-
 /// One generation's tree was not seen to be gone.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message says what its fields mean")]
 pub enum StopFailure {
     /// Its leader refused the first signal, and was left as it was.
     #[error("{child}, generation {generation}: {error}")]
-    Refused {
-        /// Whose it is.
-        child: ChildId,
-        /// Which run.
-        generation: u64,
-        /// The refusal.
-        error: SignalError,
-    },
+    Refused { child: ChildId, generation: u64, error: SignalError },
     /// The stop ran, and gave up on some of it.
     #[error("{child}, generation {generation}: {report}")]
-    Incomplete {
-        /// Whose it is.
-        child: ChildId,
-        /// Which run.
-        generation: u64,
-        /// What is left.
-        report: StopReport,
-    },
+    Incomplete { child: ChildId, generation: u64, report: StopReport },
 }
 
-/// Stops that have begun. Nothing is sent on its channels: each only closes.
-pub(super) struct Ending {
+/// Stops that have begun. Its channels carry no values: each signals by closing.
+pub(super) struct PendingStops {
     /// A leader's stop comes with a channel that closes when it is reaped.
     attempts: Vec<(Attempt, Option<watch::Receiver<()>>)>,
     /// Closes once what the stops gave up on is on its way to the consumer.
@@ -68,14 +46,15 @@ pub(super) struct Ending {
 
 impl Shared {
     /// Begins to stop one child, or with `None` all of them.
-    pub(super) fn stop(&self, only: Option<ChildId>, options: &StopOptions) -> Ending {
+    pub(super) fn stop(&self, only: Option<ChildId>, options: &StopOptions) -> PendingStops {
         let mut batch = Batch::default();
         let (mut attempts, mut refused) = (Vec::new(), HashSet::new());
         let mut state = self.state.lock();
         let range = only.map_or(ChildId(0)..=ChildId(u64::MAX), |id| id..=id);
         for (&child, slot) in state.children.range(range.clone()) {
             if let Some(running) = &slot.running {
-                let joined = running.control.stopping().is_some_and(|stopping| stopping.stands());
+                let joined =
+                    running.control.stopping().is_some_and(|stopping| stopping.is_joinable());
                 let stopping = running.control.stop_in(&mut batch, options.clone());
                 if stopping.is_err() {
                     refused.insert(child);
@@ -96,17 +75,18 @@ impl Shared {
 
         batch.run(&self.runner);
         let (announcing, announced) = watch::channel(());
-        let ending = Ending { attempts, announced };
+        let ending = PendingStops { attempts, announced };
         if let Some(outbox) = outbox {
             self.announce_giving_up(&ending, outbox, announcing);
         }
         ending
     }
 
-    /// Runs apart from the caller, who may not wait, and must not have to wait for the consumer.
+    /// Sends `GaveUp` notices from a task of its own, since the caller may not wait and must not
+    /// block on the consumer.
     fn announce_giving_up(
         &self,
-        ending: &Ending,
+        ending: &PendingStops,
         mut outbox: Outbox,
         announcing: watch::Sender<()>,
     ) {
@@ -132,7 +112,7 @@ impl Shared {
     }
 }
 
-impl Ending {
+impl PendingStops {
     pub(super) async fn finish(self) -> Result<(), StopError> {
         let mut failures = Vec::new();
         for (Attempt { child, generation, stopping, .. }, reaped) in self.attempts {
@@ -142,16 +122,16 @@ impl Ending {
                     (report, _) if !report.is_complete() => {
                         failures.push(StopFailure::Incomplete { child, generation, report });
                     }
-                    (_, Some(reaped)) => closing_of(reaped).await,
+                    (_, Some(reaped)) => wait_until_closed(reaped).await,
                     (_, None) => {}
                 },
             }
         }
-        closing_of(self.announced).await;
+        wait_until_closed(self.announced).await;
         if failures.is_empty() { Ok(()) } else { Err(StopError(failures)) }
     }
 }
 
-async fn closing_of(mut channel: watch::Receiver<()>) {
+async fn wait_until_closed(mut channel: watch::Receiver<()>) {
     while channel.changed().await.is_ok() {}
 }

@@ -1,7 +1,7 @@
-//! Keeping file calls off the async threads, the closing of a file included.
+//! Running file calls on the blocking pool, including the closing of files.
 
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use exeunt_detached::{blocking, report};
 use futures_util::FutureExt;
@@ -31,12 +31,16 @@ impl<T: Send + Sync + 'static> OffThread<T> {
         report(blocking("close a task's files", || drop(value)).await, "close a task's files");
     }
 
-    pub(crate) fn downgrade(&self) -> Lapsing<T> {
-        Lapsing(self.0.as_ref().map_or_else(std::sync::Weak::new, Arc::downgrade))
+    pub(crate) fn downgrade(&self) -> Weak<T> {
+        self.0.as_ref().map(Arc::downgrade).unwrap_or_default()
+    }
+
+    pub(crate) fn upgrade(weak: &Weak<T>) -> Option<Self> {
+        weak.upgrade().map(|value| Self(Some(value)))
     }
 
     /// Runs `job` on the pool. The value lives until `job` ends, whatever becomes of this future, so
-    /// a write made under a lock cannot land after the lock is released.
+    /// a write made under a lock cannot happen after the lock is released.
     pub(crate) async fn with<R: Send + 'static>(
         &self,
         job: impl FnOnce(&T) -> Result<R, Error> + Send + 'static,
@@ -78,27 +82,5 @@ impl<T: Send + Sync + 'static> Drop for OffThread<T> {
                 exeunt_detached::ignore(closed, "the value is dropped either way");
             }
         }
-    }
-}
-
-/// A way to an [`OffThread`] value that does not keep it alive.
-#[derive(Debug)]
-pub(crate) struct Lapsing<T>(std::sync::Weak<T>);
-
-impl<T: Send + Sync + 'static> Lapsing<T> {
-    pub(crate) fn upgrade(&self) -> Option<OffThread<T>> {
-        self.0.upgrade().map(|value| OffThread(Some(value)))
-    }
-}
-
-impl<T> Clone for Lapsing<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<T> Default for Lapsing<T> {
-    fn default() -> Self {
-        Self(std::sync::Weak::new())
     }
 }
