@@ -63,24 +63,9 @@ impl View {
         Self { agent: Some(OsText::new(socket.as_ref())), ..self }
     }
 
-    /// Leaves the worker's `SSH_AUTH_SOCK` as it is.
-    pub fn no_ssh_agent(self) -> Self {
-        Self { agent: None, ..self }
-    }
-
     /// Asks for [`Shown::Reached`], with which a viewer that is cut off can catch up from the log.
     pub fn offsets(self, offsets: bool) -> Self {
         Self { offsets, ..self }
-    }
-
-    /// Whether it is [lossless](Self::lossless).
-    pub fn is_lossless(&self) -> bool {
-        self.lossless
-    }
-
-    /// Whether it has asked for [offsets](Self::offsets).
-    pub fn wants_offsets(&self) -> bool {
-        self.offsets
     }
 }
 
@@ -138,6 +123,6 @@ mod tests {
     #[test]
     fn a_view_from_the_last_release_is_accepted() {
         let sent = r#"{"lossless":true,"loan":{"detach":"C-a","number":3,"file_system":24}}"#;
-        assert!(serde_json::from_str::<View>(sent).unwrap().is_lossless());
+        assert!(serde_json::from_str::<View>(sent).unwrap().lossless);
     }
 }

@@ -80,11 +80,6 @@ impl Condition {
     pub fn stop_at_gap(self) -> Self {
         Self { stop_at_gap: true, ..self }
     }
-
-    /// Whether it [stops at a gap](Self::stop_at_gap).
-    pub fn stops_at_gap(&self) -> bool {
-        self.stop_at_gap
-    }
 }
 
 /// How a wait for a [`Condition`] came out.

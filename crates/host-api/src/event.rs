@@ -90,11 +90,6 @@ impl Event {
     pub fn new(cursor: Cursor, entry: Option<Entry>) -> Self {
         Self { cursor, entry }
     }
-
-    /// A gap: the events before that cursor cannot be given.
-    pub fn gap(cursor: Cursor) -> Self {
-        Self::new(cursor, None)
-    }
 }
 
 /// Something that happened to a worker. It is only a notification: the receipt is the evidence.

@@ -69,11 +69,6 @@ impl Input {
     pub fn patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
     }
-
-    /// Puts other text in, and gives back what was there. Serializing an input leaves its text out.
-    pub fn replace_text(&mut self, text: Vec<u8>) -> Vec<u8> {
-        std::mem::replace(&mut self.text, text)
-    }
 }
 
 /// An input that was written whole.

@@ -57,16 +57,6 @@ impl LogQuery {
     pub fn resumed_at(self, offset: u64) -> Self {
         Self { from: offset, tail: None, ..self }
     }
-
-    /// The offset before which it reads nothing.
-    pub fn first_offset(&self) -> u64 {
-        self.from
-    }
-
-    /// How many lines of the [tail](Self::tail) it is limited to.
-    pub fn tail_lines(&self) -> Option<u64> {
-        self.tail
-    }
 }
 
 /// A part of a log.

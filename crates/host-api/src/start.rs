@@ -269,11 +269,6 @@ impl Start {
         Self { view: Some(view), ..self }
     }
 
-    /// How it is to be [attached](Self::attached), if it is.
-    pub fn view(&self) -> Option<&View> {
-        self.view.as_ref()
-    }
-
     /// The program and its arguments.
     pub fn command(&self) -> impl Iterator<Item = &OsStr> {
         iter::once(&self.program).chain(&self.args).map(OsText::as_ref)

@@ -40,7 +40,7 @@ impl RemoteHost {
         Ok(self.resumed(exchange.replies, request, move |happened: EventItem, _| {
             let event = match happened {
                 Lenient::Known(event) => event,
-                Lenient::Unknown(event) => Event::gap(event.cursor),
+                Lenient::Unknown(event) => Event::new(event.cursor, None),
             };
             (Request::Events { after: Some(event.cursor), follow }, event)
         }))
