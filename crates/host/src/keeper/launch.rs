@@ -6,7 +6,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use exeunt_detached::{Runner, describe, report};
-use exeunt_exit_evidence::{Claim, ClaimError, PrivateDir, Record, StorageError, WorkerId};
+use exeunt_exit_evidence::{Claim, ClaimError, PrivateDir, Record, StorageError};
 use exeunt_pty_supervisor::{self as supervisor, GateError, Grouping, Mode, Process, Spec};
 use parking_lot::Mutex;
 
@@ -14,34 +14,24 @@ use super::serve::Listener;
 use super::{Fanout, Keeper, KeeperMode, WorkerInput, ssh_agent, terminal_size};
 use crate::backend::{Io, Rules, Stdin};
 use crate::home::Home;
-use crate::protocol::{Launch, VERSION};
+use crate::protocol::{Launch, Reply, VERSION};
 use crate::{HostError, Notes, Start, WORKER_ID_VARIABLE, failpoint, log};
 
 /// The most of a command line that a record keeps.
 const MAX_RECORDED_COMMAND: usize = 2048;
 
-pub(super) struct Launched {
-    pub keeper: Keeper,
-    pub process: Process,
-    pub listener: Listener,
-}
-
-pub(super) enum Refusal {
-    Retry(WorkerId),
-    Failed(HostError),
-}
-
-impl<E: Into<HostError>> From<E> for Refusal {
+impl<E: Into<HostError>> From<E> for Reply {
     fn from(error: E) -> Self {
         Self::Failed(error.into())
     }
 }
 
+/// The error is the reply that refuses the start.
 pub(super) fn launch(
     request: &Launch,
     mode: KeeperMode,
     runner: &Runner,
-) -> Result<Launched, Refusal> {
+) -> Result<(Keeper, Process, Listener), Reply> {
     let Launch { version, home, limits, start } = request;
     if *version != VERSION {
         let versions = format!("the keeper speaks protocol {VERSION}, and its client {version}");
@@ -107,7 +97,7 @@ pub(super) fn launch(
         ended: Default::default(),
         tree_gone: Default::default(),
     };
-    Ok(Launched { keeper, process, listener: listener.sized_for(mode) })
+    Ok((keeper, process, listener.sized_for(mode)))
 }
 
 fn spec(start: &Start, mode: KeeperMode) -> Result<Spec, HostError> {
@@ -141,7 +131,7 @@ fn open(stdin: &Stdin) -> Result<supervisor::Stdin, HostError> {
     })
 }
 
-fn claim(home: &Home, start: &Start, mode: KeeperMode, pid: u32) -> Result<Record<Notes>, Refusal> {
+fn claim(home: &Home, start: &Start, mode: KeeperMode, pid: u32) -> Result<Record<Notes>, Reply> {
     // A directory that has been deleted has no path, and a worker can still run in it.
     let cwd = start.cwd.as_ref().map(PathBuf::from).or_else(|| env::current_dir().ok());
     let cwd = cwd.unwrap_or_default();
@@ -158,8 +148,8 @@ fn claim(home: &Home, start: &Start, mode: KeeperMode, pid: u32) -> Result<Recor
     }
     home.store().claim(claim).map_err(|refusal| {
         let cause = describe(&refusal).to_string();
-        Refusal::Failed(match refusal {
-            ClaimError::Retry(earlier) => return Refusal::Retry(earlier),
+        Reply::Failed(match refusal {
+            ClaimError::Retry(earlier) => return Reply::Retry(earlier),
             ClaimError::NameInUse(holder) => HostError::NameInUse(holder),
             ClaimError::KeyConflict(earlier) => HostError::KeyConflict(earlier),
             ClaimError::AlreadyStarted | ClaimError::Sealed | ClaimError::TooOld => {

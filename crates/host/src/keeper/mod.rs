@@ -34,7 +34,6 @@ use tokio::time::Instant;
 
 use self::fanout::{Fanout, ViewerId};
 use self::input::WorkerInput;
-use self::launch::{Launched, Refusal};
 use self::pump::Pump;
 use crate::connection::Connection;
 use crate::home::Home;
@@ -134,15 +133,11 @@ async fn keep(
     // A refusal is no failure of the keeper's. After a panic no answer is sent, so the client seals.
     let launch =
         async { Ok::<_, Infallible>(launch::launch(&request, mode, &background.runner())) };
-    let Launched { keeper, mut process, listener } =
+    let (keeper, mut process, listener) =
         match root.step("start the worker", STEP_TIMEOUT, launch).await? {
             Ok(launched) => launched,
             Err(refusal) => {
-                let reply = match refusal {
-                    Refusal::Retry(earlier) => Reply::Retry(earlier),
-                    Refusal::Failed(error) => Reply::Failed(error),
-                };
-                let sent = connection.writer.send(&reply).await;
+                let sent = connection.writer.send(&refusal).await;
                 return sent.map_err(HostError::cannot("refuse a start"));
             }
         };
