@@ -66,6 +66,7 @@ enum ScreenSync {
 }
 
 /// The new end of the log, and whether the output held a query or a status report.
+#[derive(Default)]
 pub(super) struct Written {
     pub end: u64,
     pub asked: bool,
@@ -90,22 +91,18 @@ impl Fanout {
     /// Passes on one read. Just after input, it is split into frames, since one read may hold a whole
     /// turn of an agent.
     pub(super) fn write(&mut self, stream: Stream, mut bytes: &[u8]) -> Written {
-        let (mut asked, mut reported) = (false, false);
+        let mut written = Written::default();
         while self.status.wants_each_frame()
             && let Some(len) = bytes.get(1..).and_then(|rest| memchr::memchr2(0x1b, b'\r', rest))
         {
             let (piece, rest) = bytes.split_at(len + 1);
-            let written = self.write_piece(stream, piece);
-            (asked, reported, bytes) = (asked || written.asked, reported || written.reported, rest);
-            reported |= self.check_frame();
+            self.write_piece(stream, piece, &mut written);
+            written.reported |= self.check_frame();
+            bytes = rest;
         }
-        let written = self.write_piece(stream, bytes);
-        reported |= self.status.wants_each_frame() && self.check_frame();
-        Written {
-            end: written.end,
-            asked: asked || written.asked,
-            reported: reported || written.reported,
-        }
+        self.write_piece(stream, bytes, &mut written);
+        written.reported |= self.status.wants_each_frame() && self.check_frame();
+        written
     }
 
     fn check_frame(&mut self) -> bool {
@@ -114,12 +111,12 @@ impl Fanout {
             && self.frame().is_some_and(|it| self.status.check_frame(self.log.end(), &it, cells))
     }
 
-    fn write_piece(&mut self, stream: Stream, bytes: &[u8]) -> Written {
+    fn write_piece(&mut self, stream: Stream, bytes: &[u8], written: &mut Written) {
         match self.size {
             Some(_) => self.log.gather(bytes),
             None => self.log.append(stream, bytes),
         }
-        let end = self.log.end();
+        written.end = self.log.end();
         let viewed = self.viewers.iter().any(|viewer| viewer.sync != ScreenSync::Stale);
         let fed = self.terminal.as_mut().and_then(|terminal| terminal.feed(bytes, viewed));
 
@@ -129,20 +126,19 @@ impl Fanout {
             viewer.add(|backlog| backlog.bytes(channel, shown));
         }
 
-        let Some(fed) = fed else { return Written { end, asked: false, reported: false } };
+        let Some(fed) = fed else { return };
         if self.answers.len() + fed.answers.len() <= MAX_ANSWERS {
             self.answers.extend_from_slice(fed.answers);
         }
         for status in fed.reports {
-            self.status.report(end, status);
+            self.status.report(written.end, status);
         }
-        let written =
-            Written { end, asked: !fed.answers.is_empty(), reported: !fed.reports.is_empty() };
+        written.asked |= !fed.answers.is_empty();
+        written.reported |= !fed.reports.is_empty();
         if fed.row_asked {
             // The program has been told our cursor's row, and will draw as if that were the viewer's.
             self.repaint(|viewer| viewer.sync == ScreenSync::Shifted);
         }
-        written
     }
 
     /// Records a gap for a read that was lost. The log keeps any part of it that it has.
