@@ -133,10 +133,9 @@ async fn handle_request(
     };
     let ended = keeper.ended.borrow().clone();
     let reply = match (request, ended) {
-        (Request::Stop(grace), _) if is_lingering => stopping::stop_descendants(keeper, grace)
-            .await
-            .map(|it| Reply::Worker(Box::new(it)))
-            .map_err(Into::into),
+        (Request::Stop(grace), _) if is_lingering => {
+            stopping::stop_descendants(keeper, grace).await
+        }
         (_, Some(worker)) => Ok(Reply::Ended(worker)),
         (Request::Resize(_) | Request::Screen | Request::Attach(_), None) if !keeper.pty => {
             Err(HostError::NoTerminal(keeper.id.clone()))
@@ -149,10 +148,7 @@ async fn handle_request(
             connection.writer.send(&Reply::Done).await?;
             return viewing::join(keeper, &view, connection).await;
         }
-        (Request::Stop(grace), None) => stopping::stop(keeper, grace)
-            .await
-            .map(|it| Reply::Worker(Box::new(it)))
-            .map_err(Into::into),
+        (Request::Stop(grace), None) => stopping::stop(keeper, grace).await,
         (Request::Signal(signal), None) => {
             keeper.control.signal(signal).map(Reply::Signalled).map_err(Into::into)
         }

@@ -10,7 +10,8 @@ use tokio::time::timeout;
 use super::Keeper;
 use super::entry::is_keeper;
 use crate::home::Home;
-use crate::{Survivor, Worker};
+use crate::protocol::Reply;
+use crate::{HostError, Survivor, Worker};
 
 /// How long the answer to a stop waits for a lingering keeper to count again and sync the log.
 const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -41,30 +42,27 @@ pub(crate) fn after_stop(mut worker: Worker, stop: StopReport) -> Worker {
 }
 
 /// Returns once the tree is gone and the receipt written, or the leader has outlived the kill.
-pub(super) async fn stop(keeper: &Keeper, grace: Duration) -> Result<Worker, SignalError> {
+pub(super) async fn stop(keeper: &Keeper, grace: Duration) -> Result<Reply, HostError> {
     let report = begin(keeper, grace)?.wait().await;
     let worker = match keeper.control.look() {
         LeaderState::Exited(_) | LeaderState::Gone => keeper.ended().await,
         LeaderState::Live | LeaderState::Unobservable(_) => keeper.worker(),
     };
-    Ok(after_stop(*worker, report))
+    Ok(Reply::Worker(after_stop(*worker, report).into()))
 }
 
 /// Ends what an exited worker left running. If it all ends, this returns once its output is logged.
-pub(super) async fn stop_descendants(
-    keeper: &Keeper,
-    grace: Duration,
-) -> Result<Worker, SignalError> {
+pub(super) async fn stop_descendants(keeper: &Keeper, grace: Duration) -> Result<Reply, HostError> {
     let mut tree_gone = keeper.tree_gone.subscribe();
     if *tree_gone.borrow() {
-        return Ok(*keeper.worker());
+        return Ok(Reply::Worker(keeper.worker()));
     }
     let report = keeper.control.stop(options(grace))?.wait().await;
     if report.is_complete() {
         let logged = timeout(LAST_OUTPUT_TIMEOUT, tree_gone.wait_for(|&gone| gone)).await;
         ignore(logged.map(drop), "the stop's own report stands");
     }
-    Ok(after_stop(*keeper.worker(), report))
+    Ok(Reply::Worker(after_stop(*keeper.worker(), report).into()))
 }
 
 pub(super) async fn after(
