@@ -155,14 +155,12 @@ impl FrameWriter {
 }
 
 /// Turns the errors that mean only that the peer has gone into `None`.
-pub(crate) fn unless_gone<T>(result: io::Result<Option<T>>) -> io::Result<Option<T>> {
+pub(crate) fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     use io::ErrorKind::{BrokenPipe, ConnectionReset, NotConnected};
-    match result {
-        Err(error) if matches!(error.kind(), BrokenPipe | ConnectionReset | NotConnected) => {
-            Ok(None)
-        }
-        other => other,
-    }
+    result.map(Some).or_else(|error| match error.kind() {
+        BrokenPipe | ConnectionReset | NotConnected => Ok(None),
+        _ => Err(error),
+    })
 }
 
 pub(crate) fn unexpected(what: impl std::fmt::Display) -> io::Error {

@@ -113,8 +113,7 @@ async fn serve_client(
             format!("uid {uid} is not ours"),
         ));
     }
-    unless_gone(handle_request(&keeper, Connection::new(stream), is_lingering).await.map(Some))
-        .map(drop)
+    unless_gone(handle_request(&keeper, Connection::new(stream), is_lingering).await).map(drop)
 }
 
 async fn handle_request(

@@ -75,7 +75,7 @@ impl ViewerSession {
         tokio::pin!(reading);
         tokio::select! {
             read = &mut reading => read,
-            shown = self.write_output(&mut writer) => match unless_gone(shown.map(Some))? {
+            shown = self.write_output(&mut writer) => match unless_gone(shown)? {
                 Some(()) => Ok(()),
                 // The client has gone, but input that it sent earlier is still passed on.
                 None => {

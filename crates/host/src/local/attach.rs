@@ -92,7 +92,7 @@ async fn pass_on(mut writer: FrameWriter, typed: Typed) -> Result<FrameWriter, H
         Typed::Eof => frames.message(&ViewerMessage::Eof).map_err(connection_error)?,
         other => return Err(HostError::Unsupported(format!("{other:?}"))),
     }
-    match unless_gone(writer.write(&frames).await.map(Some)).map_err(connection_error)? {
+    match unless_gone(writer.write(&frames).await).map_err(connection_error)? {
         Some(()) => Ok(writer),
         // The output stream reports why the keeper has gone, so the input only blocks.
         None => std::future::pending().await,

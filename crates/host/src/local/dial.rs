@@ -162,8 +162,7 @@ impl KeeperClient {
         frames.message(request).map_err(|error| HostError::OverLimit(error.to_string()))?;
         frames.bytes(Channel::Main, bytes);
         // A keeper that has stopped listening may have said why, which the next read finds.
-        unless_gone(self.connection.writer.write(&frames).await.map(Some))
-            .map_err(connection_error)?;
+        unless_gone(self.connection.writer.write(&frames).await).map_err(connection_error)?;
         Ok(self)
     }
 
