@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use exeunt_attach::BoxError;
 use exeunt_detached::escaped;
 use exeunt_host_api::evidence::Ending;
 use exeunt_host_api::supervisor::Signal;
@@ -15,12 +16,8 @@ const QUOTED: usize = 1000;
 pub(crate) struct WorkerFailure {
     what: String,
     #[source]
-    stderr: Option<StderrTail>,
+    stderr: Option<BoxError>,
 }
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct StderrTail(String);
 
 /// The end of a worker's standard error.
 #[derive(Debug, Clone, Default)]
@@ -37,7 +34,7 @@ impl Tail {
         // The cut may have fallen inside a character.
         let text = escaped(text.trim_start_matches(char::REPLACEMENT_CHARACTER).trim()).to_string();
         let end = &text[text.ceil_char_boundary(text.len().saturating_sub(QUOTED))..];
-        let stderr = (!end.is_empty()).then(|| StderrTail(end.to_owned()));
+        let stderr = (!end.is_empty()).then(|| BoxError::from(end));
         WorkerFailure { what: what.to_string(), stderr }
     }
 }

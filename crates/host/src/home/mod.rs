@@ -171,10 +171,9 @@ impl Home {
         let mut worker = Worker::new(id, verdict);
         let Some(record) = record else { return worker };
         if let Some(receipt) = record.receipt() {
-            let left = self.survivors(&record, receipt);
-            let listed = left.listed.into_iter();
-            worker.survivors = listed.map(|process| Survivor::new(process, None)).collect();
-            worker.survivors_unlisted = left.may_be_more;
+            let (left, may_be_more) = self.survivors(&record, receipt);
+            worker.survivors = left.into_iter().map(|it| Survivor::new(it, None)).collect();
+            worker.survivors_unlisted = may_be_more;
         }
         let reports = record.detail.pty.then(|| report(self.reports(&worker.id), "read a status"));
         let is_live = matches!(worker.verdict, Verdict::Live { .. });

@@ -14,13 +14,6 @@ use super::Home;
 use crate::keeper::entry::is_keeper;
 use crate::{Notes, os};
 
-/// The processes that are not known to have gone.
-#[derive(Debug, Default)]
-pub(super) struct Survivors {
-    pub listed: Vec<ProcessId>,
-    pub may_be_more: bool,
-}
-
 impl Home {
     pub(crate) fn linger_socket(&self, of: Incarnation) -> PathBuf {
         self.socket(of).with_extension("linger")
@@ -62,11 +55,16 @@ impl Home {
         Ok(())
     }
 
-    pub(super) fn survivors(&self, record: &Record<Notes>, receipt: &Receipt) -> Survivors {
+    /// The processes that are not known to have gone, and whether there may be more.
+    pub(super) fn survivors(
+        &self,
+        record: &Record<Notes>,
+        receipt: &Receipt,
+    ) -> (Vec<ProcessId>, bool) {
         let (notes, run) = (&record.detail, record.id().incarnation());
         let is_settled = || notes.lingered && !self.has_linger_socket(run);
         if is_settled() {
-            return Survivors::default();
+            return (Vec::new(), false);
         }
         let named = receipt.survivors().iter().copied();
         let listed: Vec<_> = named
@@ -74,7 +72,7 @@ impl Home {
             .collect();
         let may_be_more = receipt.survivors_omitted() > 0 || notes.scan_failed;
         if !notes.lingered || !listed.is_empty() {
-            return Survivors { listed, may_be_more };
+            return (listed, may_be_more);
         }
         // Those that the receipt names may have forked and gone. Their children are the keeper's.
         let adopted = match self.store().probe(record, record.observer()) {
@@ -82,13 +80,8 @@ impl Home {
                 exeunt_pty_supervisor::descendants(record.observer(), is_keeper).ok()
             }
             Presence::Unknown(_) => None,
-            Presence::Gone => {
-                return Survivors { listed, may_be_more: may_be_more && !is_settled() };
-            }
+            Presence::Gone => return (listed, may_be_more && !is_settled()),
         };
-        Survivors {
-            may_be_more: adopted.is_none() && !is_settled(),
-            listed: adopted.unwrap_or_default(),
-        }
+        adopted.map_or_else(|| (Vec::new(), !is_settled()), |adopted| (adopted, false))
     }
 }

@@ -35,9 +35,8 @@ pub fn become_keeper_if_asked(set_up: impl FnOnce(&Path)) {
     if env::args_os().nth(1).is_none_or(|first| first != MARKER) {
         return CAN_KEEP.store(true, Ordering::Relaxed);
     }
-    let kept = os::daemonize().and_then(|os::Inheritance { socket, umask }| {
-        run(socket, KeeperMode::OwnProcess { umask }, set_up)
-    });
+    let kept = os::daemonize()
+        .and_then(|(socket, umask)| run(socket, KeeperMode::OwnProcess { umask }, set_up));
     let cannot_fork = kept.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
     let failure = if cannot_fork { CANNOT_FORK } else { 1 };
     process::exit(report(kept, "start a keeper").map_or(failure, i32::from))

@@ -29,17 +29,11 @@ fn ignored_signals() -> impl Iterator<Item = libc::c_int> {
     ending.into_iter().chain(timers_and_limits).chain(suspending).chain(native::other_signals())
 }
 
-/// What a keeper inherits from the client that started it.
-#[derive(Debug)]
-pub(crate) struct Inheritance {
-    pub socket: UnixStream,
-    pub umask: u32,
-}
-
-/// Leaves the caller's session, descriptors and signal state, and stops being its child.
+/// Leaves the caller's session, descriptors and signal state, and stops being its child. Gives the
+/// socket to that caller, and its umask.
 ///
 /// This must run before the process has started a thread or opened a file of its own.
-pub(crate) fn daemonize() -> io::Result<Inheritance> {
+pub(crate) fn daemonize() -> io::Result<(UnixStream, u32)> {
     close_inherited()?;
     // SAFETY: There is one thread, so the child is in no state that the parent was not in.
     match unsafe { libc::fork() } {
@@ -56,7 +50,7 @@ pub(crate) fn daemonize() -> io::Result<Inheritance> {
     let umask = umask(Mode::RWXG | Mode::RWXO).bits();
     #[cfg(target_os = "macos")]
     let umask = u32::from(umask);
-    Ok(Inheritance { socket, umask })
+    Ok((socket, umask))
 }
 
 fn close_inherited() -> io::Result<()> {
