@@ -50,11 +50,8 @@ impl Offer {
         match key {
             Plan::MODE => {
                 let modes = self.session.modes.as_ref()?.available_modes.iter();
-                Some((
-                    "session/set_mode",
-                    "modeId",
-                    modes.map(|it| (&*it.id.0, &*it.name)).collect(),
-                ))
+                let modes = modes.map(|it| (&*it.id.0, &*it.name));
+                Some(("session/set_mode", "modeId", modes.collect()))
             }
             Plan::MODEL => {
                 let models = self.models["availableModels"].as_array()?.iter().filter_map(|it| {
@@ -96,15 +93,12 @@ impl Offer {
             }
         }
         // Checked last, because setting one option may reset another.
-        match set
-            .iter()
-            .find(|(key, _, value)| self.find(key).and_then(current).as_ref() != Some(value))
-        {
-            Some((key, text, _)) => {
-                Err(AgentError::Option(format!("it did not keep {key} at {text:?}")))
+        for (key, text, value) in set {
+            if self.find(key).and_then(current) != Some(value) {
+                return Err(AgentError::Option(format!("it did not keep {key} at {text:?}")));
             }
-            None => Ok(()),
         }
+        Ok(())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use exeunt_detached::describe;
-use exeunt_exit_evidence::{Reason, StorageError, Verdict, WorkerId};
+use exeunt_exit_evidence::{Reason, Verdict, WorkerId};
 use exeunt_screen::{Snapshot, State, TextFinder};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -156,11 +156,7 @@ async fn status(
             WatchEvent::Finished(worker) => Some(*worker),
         };
         let read = |home: &Home, id: &WorkerId| {
-            Ok::<_, StorageError>((
-                home.reports(id)?,
-                home.has_log(id),
-                home.read_worker(id).verdict,
-            ))
+            home.reports(id).map(|it| (it, home.has_log(id), home.read_worker(id).verdict))
         };
         let (reports, has_log, verdict) = host.on_disk(id, read).await?;
         let has_ended = over.is_some()

@@ -142,11 +142,8 @@ impl LocalHost {
                 Dialled::Keeper(client) => client,
                 Dialled::NoKeeper(worker) => return Ok(*worker),
             };
-            match timeout(STATUS_TIMEOUT, async {
-                client.ask(&Request::Status, &[]).await?.reply().await
-            })
-            .await
-            {
+            let reply = async { client.ask(&Request::Status, &[]).await?.reply().await };
+            match timeout(STATUS_TIMEOUT, reply).await {
                 Ok(Ok(Reply::Worker(worker) | Reply::Ended(worker))) => Ok(*worker),
                 Ok(Ok(other)) => Err(reply_error(other)),
                 Ok(Err(_)) | Err(_) => self.read_worker(&seen.id).await,

@@ -62,11 +62,8 @@ pub(super) async fn start(host: &LocalHost, mut start: Start) -> Result<Started,
         let mut connection = new_keeper(&host.keepers, &id).await?;
         let asked = async {
             connection.writer.write(&request).await?;
-            connection
-                .reader
-                .message()
-                .await?
-                .ok_or(io::Error::other("its keeper ended without an answer"))
+            let reply = connection.reader.message().await?;
+            reply.ok_or(io::Error::other("its keeper ended without an answer"))
         };
         match asked.await {
             Ok(Reply::Worker(worker)) => {

@@ -54,10 +54,8 @@ impl RemoteHost {
             }
             Seal::Unprovable => return Err(unknown(lost.to_string())),
         }
-        match self
-            .query_until::<Worker>(give_up, Request::Call(Call::Status { id: id.clone() }))
-            .await
-        {
+        let status = Request::Call(Call::Status { id: id.clone() });
+        match self.query_until::<Worker>(give_up, status).await {
             // The record was that of a launch that then failed, or it has been released since.
             Ok(worker) if worker.is_unknown() => Err(unknown(lost.to_string())),
             worker => worker.map_err(|error| unknown(error.to_string())),
@@ -75,9 +73,8 @@ impl RemoteHost {
                 Err(RequestError::Refused(error)) => return Err(error),
                 Err(RequestError::Unsent(cause) | RequestError::Unanswered(cause)) => cause,
             };
-            self.connector
-                .reconnect(cause, give_up.saturating_duration_since(Instant::now()))
-                .await?;
+            let left = give_up.saturating_duration_since(Instant::now());
+            self.connector.reconnect(cause, left).await?;
         }
     }
 }
