@@ -51,6 +51,11 @@ impl LocalHost {
         Ok(Self { home: Home::open(dir.as_ref(), limits)?, keepers })
     }
 
+    /// The same host, whose new workers get their keepers from elsewhere.
+    pub fn with_keepers(&self, keepers: Keepers) -> Self {
+        Self { keepers, ..self.clone() }
+    }
+
     /// How many receipts count against [`Limits::receipts`].
     pub async fn receipts_held(&self) -> Result<usize, HostError> {
         let home = self.home.clone();

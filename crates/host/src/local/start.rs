@@ -37,13 +37,6 @@ pub enum Keepers {
     InProcess(Runner),
 }
 
-impl LocalHost {
-    /// The same host, whose new workers get their keepers from elsewhere.
-    pub fn with_keepers(&self, keepers: Keepers) -> Self {
-        Self { keepers, ..self.clone() }
-    }
-}
-
 pub(super) async fn start(host: &LocalHost, mut start: Start) -> Result<Started, HostError> {
     start.check()?;
     make_paths_absolute(&mut start)?;
