@@ -56,7 +56,7 @@ pub(super) fn must_ask(plan: &Plan) -> bool {
 
 /// The variables that make the agent of that preset ask, unless the plan approves everything.
 ///
-/// They hold beside a mode of the user's, since such an agent's modes do not say when it asks.
+/// They are set even if the user chose a mode, since such an agent's modes do not say when it asks.
 pub(super) fn ask_env(preset: &Preset, plan: &Plan) -> BTreeMap<String, String> {
     let wanted = preset.ask_env.clone().filter(|_| plan.approve != Approve::Always);
     let over_inherited = |(name, ours): (String, String)| {

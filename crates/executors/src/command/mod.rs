@@ -211,7 +211,7 @@ impl Runner {
     }
 }
 
-/// Reads the worker's output until it has ended, stops it if told to, and gives [its answer](judge).
+/// Reads the worker's output until it has ended, stops it if told to, and gives the turn's answer.
 async fn follow(host: &dyn Host, turn: &Turn, id: &WorkerId) -> Result<Option<Answer>, Fault> {
     let stop = async {
         turn.stopped().await;

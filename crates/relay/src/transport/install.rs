@@ -1,7 +1,7 @@
 //! Copying programs to where a relay is looked for first.
 //!
-//! They are put beside their places, checked, and renamed in. So each is whole or as it was, and one
-//! that is running keeps the file that it was started from.
+//! They are written to a temporary directory, checked, and renamed into place. So each is whole or
+//! as it was, and one that is running keeps the file that it was started from.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
