@@ -21,7 +21,8 @@ pub async fn blocking<T: Send + 'static>(
     job: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Failure> {
     let (send, receiver) = result_channel(label.into());
-    landing::on_pool(Handle::try_current(), |started| send(started.and_then(|()| catch(job))));
+    let job = |started: Result<(), Failure>| send(started.and_then(|()| catch(job)));
+    landing::on_pool(Handle::try_current(), Box::new(job));
     collect(receiver).await
 }
 
@@ -36,7 +37,7 @@ pub async fn on_thread<T: Send + 'static, E: Into<BoxError>>(
 ) -> Result<T, Failure> {
     let label = label.into();
     let (send, receiver) = result_channel(label.clone());
-    landing::on_new_thread(&label, || send(attempt(job))).map_err(Failure::new)?;
+    landing::on_new_thread(&label, Box::new(|| send(attempt(job)))).map_err(Failure::new)?;
     collect(receiver).await
 }
 

@@ -44,11 +44,11 @@ where
     None
 }
 
+/// Boxed, because tokio's code for a task is compiled again for each type of closure.
+type PoolJob = Box<dyn FnOnce(Result<(), Failure>) + Send>;
+
 /// Calls `job` with `Ok` on the blocking pool, or else here with the reason that it cannot go there.
-pub(crate) fn on_pool(
-    runtime: Result<Handle, TryCurrentError>,
-    job: impl FnOnce(Result<(), Failure>) + Send + 'static,
-) {
+pub(crate) fn on_pool(runtime: Result<Handle, TryCurrentError>, job: PoolJob) {
     let runtime = match runtime {
         Ok(runtime) => runtime,
         Err(none) => return job(Err(Failure::new(none))),
@@ -77,7 +77,7 @@ fn as_error(refusal: Failure) -> Failure {
     }
 }
 
-pub(crate) fn on_new_thread(label: &str, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
+pub(crate) fn on_new_thread(label: &str, job: Box<dyn FnOnce() + Send>) -> io::Result<()> {
     // A NUL in a thread's name would panic.
     thread::Builder::new().name(escaped(label).to_string()).spawn(job).map(drop)
 }

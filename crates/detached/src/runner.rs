@@ -105,9 +105,10 @@ impl Runner {
         let outcome = self.detached_outcome(self.register(label));
         let work = outcome.work().clone();
         let cancel = Cancel(work.clone());
-        landing::on_pool(self.or_fallback(Handle::try_current()), |started| {
+        let job = |started: Result<(), Failure>| {
             outcome.settle_in_place(started.and_then(|()| attempt(|| job(cancel))));
-        });
+        };
+        landing::on_pool(self.or_fallback(Handle::try_current()), Box::new(job));
         work
     }
 
@@ -123,9 +124,8 @@ impl Runner {
         let (runner, guard) = (self.clone(), self.register(label));
         let work = guard.work.clone();
         let cancel = Cancel(work.clone());
-        landing::on_new_thread(work.label(), move || {
-            runner.detached_outcome(guard).settle_in_place(attempt(|| job(cancel)));
-        })?;
+        let job = move || runner.detached_outcome(guard).settle_in_place(attempt(|| job(cancel)));
+        landing::on_new_thread(work.label(), Box::new(job))?;
         Ok(work)
     }
 
