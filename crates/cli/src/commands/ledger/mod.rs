@@ -50,27 +50,29 @@ pub(crate) struct Recover {
 
 impl Recover {
     pub(super) async fn run(self, app: &App) -> Result<Status> {
-        let (client, unread, last_print) =
-            (self.timeout.client(app), Notify::new(), Cell::new(None));
-        let print = |swept: Swept| {
-            let printed = app.out.say(&swept, || words::swept(&swept));
+        let (client, unread) = (self.timeout.client(app), Notify::new());
+        let failure = Cell::new(Ok(Status::DONE));
+        let print = |swept: Result<Swept>| {
+            let printed = match swept {
+                Ok(swept) => app.out.say(&swept, || words::swept(&swept)),
+                Err(error) => Ok(app.out.error(&error.and("trying again"), Convention::PLAIN)),
+            };
             if printed.is_err() || app.out.is_closed() {
-                last_print.set(Some(printed));
                 unread.notify_one();
+            }
+            if printed.is_err() {
+                failure.set(printed);
             }
         };
         if self.watch {
-            let watch = client.watch_dispatches(|swept| match swept {
-                Ok(swept) => print(swept),
-                Err(error) => drop(app.out.error(&error.and("trying again"), Convention::PLAIN)),
-            });
             return tokio::select! {
-                Err(error) = watch => Err(error),
-                () = unread.notified() => last_print.take().unwrap_or(Ok(Status::DONE)),
+                Err(error) = client.watch_dispatches(print) => Err(error),
+                () = unread.notified() => failure.replace(Ok(Status::DONE)),
             };
         }
-        let tally = app.terminal.progress("sweeping", client.recover(print)).await?;
-        last_print.take().transpose()?;
+        let sweep = client.recover(|swept| print(Ok(swept)));
+        let tally = app.terminal.progress("sweeping", sweep).await?;
+        failure.replace(Ok(Status::DONE))?;
         if tally.unreleased > 0 {
             note(format_args!("receipts left for a later sweep to release: {}", tally.unreleased));
         }
