@@ -100,45 +100,38 @@ impl Client {
             never = self.explain_delay(&worker) => never,
         };
         let end = if is_sent { worker.answer(turn.wait().await) } else { Ok(None) };
-        let (outcome, explanation, status, exit) =
-            match end.map_err(|it| it.and("the input was typed"))? {
-                Some(TurnEnd::Finished(last)) => (PromptOutcome::Finished, None, Some(last), None),
-                Some(TurnEnd::Failed(last)) => {
-                    let why = format!("the turn of {id} ended with {last}");
-                    (PromptOutcome::Failed, Some(why), Some(last), None)
-                }
-                Some(TurnEnd::Blocked(last)) => {
-                    let why = format!("{id} is {last}; {}", how_to_answer(id));
-                    (PromptOutcome::Blocked, Some(why), Some(last), None)
-                }
-                Some(TurnEnd::Exited(ended)) => {
-                    let ended = WorkerReport::new(id.on.as_ref(), *ended);
-                    (
-                        PromptOutcome::Exited,
-                        Some(format!("{ended}, before its turn ended")),
-                        None,
-                        ended.exit(),
-                    )
-                }
-                Some(TurnEnd::Unseen) => {
-                    let time = Condition::TURN_TIMEOUT;
-                    let why = format!("the input was typed, but for {time:?} {id} showed no turn");
-                    (PromptOutcome::Unverifiable, Some(why), None, None)
-                }
-                None => {
-                    let state = if is_sent {
-                        "its turn goes on"
-                    } else {
-                        "it was not ready, and nothing was typed"
-                    };
-                    (
-                        PromptOutcome::TimedOut,
-                        Some(format!("timed out waiting for {id}; {state}")),
-                        None,
-                        None,
-                    )
-                }
-            };
+        let end = end.map_err(|it| it.and("the input was typed"))?;
+        let (mut status, mut exit) = (None, None);
+        if let Some(TurnEnd::Finished(last) | TurnEnd::Failed(last) | TurnEnd::Blocked(last)) = &end
+        {
+            status = Some(last.clone());
+        }
+        let (outcome, explanation) = match end {
+            Some(TurnEnd::Finished(_)) => (PromptOutcome::Finished, None),
+            Some(TurnEnd::Failed(last)) => {
+                (PromptOutcome::Failed, Some(format!("the turn of {id} ended with {last}")))
+            }
+            Some(TurnEnd::Blocked(last)) => {
+                (PromptOutcome::Blocked, Some(format!("{id} is {last}; {}", how_to_answer(id))))
+            }
+            Some(TurnEnd::Exited(ended)) => {
+                let ended = WorkerReport::new(id.on.as_ref(), *ended);
+                exit = ended.exit();
+                (PromptOutcome::Exited, Some(format!("{ended}, before its turn ended")))
+            }
+            Some(TurnEnd::Unseen) => {
+                let time = Condition::TURN_TIMEOUT;
+                let why = format!("the input was typed, but for {time:?} {id} showed no turn");
+                (PromptOutcome::Unverifiable, Some(why))
+            }
+            None => {
+                let state = match is_sent {
+                    true => "its turn goes on",
+                    false => "it was not ready, and nothing was typed",
+                };
+                (PromptOutcome::TimedOut, Some(format!("timed out waiting for {id}; {state}")))
+            }
+        };
         let screen = last_screen(&worker, status.is_some()).await;
         let offset = turn.delivery().map(|delivery| delivery.offset);
         Ok(Prompted { id: id.clone(), outcome, offset, status, exit, screen, explanation })
