@@ -8,7 +8,8 @@ use exeunt_host::HostError;
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
-use crate::{Error, LOCAL, Result};
+use crate::hosts::unless_local;
+use crate::{Error, Result};
 
 /// `[HOST/]NAME[@INCARNATION]`: one run of a worker, or else the newest run of that name.
 #[derive(Debug, Clone, PartialEq, Eq, JsonSchema)]
@@ -25,7 +26,7 @@ pub struct Target {
 impl Target {
     /// That very run, on that host.
     pub fn of(on: Option<&Name>, id: &WorkerId) -> Self {
-        let on = on.filter(|on| on.as_str() != LOCAL).cloned();
+        let on = unless_local(on).cloned();
         Self { on, name: id.name().clone(), incarnation: Some(id.incarnation()) }
     }
 

@@ -75,14 +75,11 @@ impl Client {
         }
     }
 
-    /// Whether a ledger is named, or the first dispatch has made the default one.
-    pub(crate) fn has_ledger(&self) -> bool {
-        self.shared.state.is_some() && !self.database().is_ok_and(|it| it.is_absent())
-    }
-
     /// The coordinator of the ledger, unless there is none yet. This makes none.
     pub async fn coordinator_if_any(&self) -> Result<Option<Coordinator>> {
-        if self.has_ledger() { self.coordinator().await.map(Some) } else { Ok(None) }
+        let is_absent =
+            self.shared.state.is_none() || self.database().is_ok_and(|it| it.is_absent());
+        if is_absent { Ok(None) } else { self.coordinator().await.map(Some) }
     }
 
     pub(crate) async fn coordinator(&self) -> Result<Coordinator> {

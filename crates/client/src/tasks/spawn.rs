@@ -83,11 +83,6 @@ impl PlanOptions {
 }
 
 impl TaskRequest {
-    /// A task with that prompt and that plan, in our directory.
-    pub fn new(prompt: impl Into<String>, plan: PlanOptions) -> Self {
-        Self { prompt: prompt.into(), plan, ..Self::default() }
-    }
-
     fn to_spawn(&self, plan: Plan, workspace: PathBuf) -> Spawn {
         let workspace = self.cwd.clone().unwrap_or(workspace);
         let mut spawn = Spawn::new(&self.prompt, self.plan.over(plan), workspace);

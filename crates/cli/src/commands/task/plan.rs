@@ -1,6 +1,5 @@
 //! The options that make a task's plan, for every verb that spawns one.
 
-use std::io;
 use std::path::{self, PathBuf};
 
 use clap::builder::{NonEmptyStringValueParser, PathBufValueParser, TypedValueParser};
@@ -28,7 +27,7 @@ pub(crate) struct PlanArgs {
     #[arg(long, value_name = "METHOD", value_parser = NonEmptyStringValueParser::new())]
     auth: Option<String>,
     /// Give the agent the MCP servers in this JSON file, which is read whenever the agent starts
-    #[arg(long, value_name = "FILE", value_parser = PathBufValueParser::new().try_map(absolute))]
+    #[arg(long, value_name = "FILE", value_parser = PathBufValueParser::new().try_map(path::absolute::<PathBuf>))]
     mcp: Vec<PathBuf>,
     /// End a turn that makes more tool calls than this
     #[arg(long, value_name = "N")]
@@ -88,8 +87,4 @@ impl PlanArgs {
             options,
         }
     }
-}
-
-fn absolute(path: PathBuf) -> io::Result<PathBuf> {
-    path::absolute(path)
 }
