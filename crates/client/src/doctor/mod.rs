@@ -80,11 +80,8 @@ async fn receipts(client: &Client, state: &State) -> Finding {
     let held = match state.host.receipts_held().await {
         Ok(held) => held,
         Err(error) => {
-            return Finding::failed(
-                Check::Receipts,
-                error,
-                "mend the state directory's permissions",
-            );
+            let fix = "mend the state directory's permissions";
+            return Finding::failed(Check::Receipts, error, fix);
         }
     };
     let limits = client.settings().limits();

@@ -60,11 +60,8 @@ impl Dispatcher {
                 pinned_host(&self.hosts, &dispatch.host().name, Some(&dispatch.host().identity));
             let (id, start) = (dispatch.id().clone(), start.clone().pinned(true));
             async move {
-                match host
-                    .ok_or(Failure::new(Deferral::NoRoute))?
-                    .start(start.with_id(id.clone()))
-                    .await
-                {
+                let host = host.ok_or(Failure::new(Deferral::NoRoute))?;
+                match host.start(start.with_id(id.clone())).await {
                     Ok(started) if started.worker.id == id => Ok(Launch::Started),
                     Ok(other) => Err(Failure::new(HostError::KeyConflict(other.worker.id))),
                     Err(HostError::Fenced { .. }) => Ok(Launch::Fenced),

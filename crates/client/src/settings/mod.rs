@@ -4,9 +4,10 @@ mod edit;
 mod host;
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, fmt, fs, io};
+use std::{env, fmt, fs};
 
 use bytesize::ByteSize;
 use exeunt_executors::Presets;
@@ -54,14 +55,7 @@ impl Settings {
         let text = match fs::read_to_string(&path) {
             Ok(text) => text,
             // What is wrong with the directory is for whoever opens it to say.
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-                ) =>
-            {
-                String::new()
-            }
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => String::new(),
             Err(error) => return Err(unusable(&path, "", error)),
         };
         Self::parse(&path, &text)

@@ -56,12 +56,9 @@ impl Client {
 
     fn background(&self) -> Option<InWorker> {
         fn arguments(task: TaskId, message: Option<MessageId>) -> Vec<OsString> {
-            let words =
-                ["task", "wait", "--json"].map(String::from).into_iter().chain([task.into()]);
-            words
-                .chain(message.map(|message| format!("--message={message}")))
-                .map(Into::into)
-                .collect()
+            let words = ["task", "wait", "--json"].map(String::from).into_iter();
+            let message = message.map(|message| format!("--message={message}"));
+            words.chain([task.into()]).chain(message).map(Into::into).collect()
         }
         let (state, program) =
             self.shared.state.as_ref().zip(self.shared.task_executor.as_ref())?;

@@ -179,8 +179,8 @@ impl Client {
         };
         let started = host.start(start).await.map_err(|error| {
             let is_in_doubt = matches!(error, HostError::StartUnknown { .. });
-            launch
-                .with_install_hint(self.settings(), Error::of_host(on, error).in_doubt(is_in_doubt))
+            let error = Error::of_host(on, error).in_doubt(is_in_doubt);
+            launch.with_install_hint(self.settings(), error)
         })?;
         let worker = WorkerReport::new(on, started.worker);
         if !started.retried && worker.has(|run| run.notes.in_process) {

@@ -161,9 +161,8 @@ impl Client {
         let dispatch = self.recall(target).await?;
         let id = id_of(&dispatch);
         if dispatch.state() == DispatchState::NotStarted {
-            return Some(Err(
-                Error::new(ErrorCode::NotStarted, format!("{id} never started")).about(id)
-            ));
+            let never = Error::new(ErrorCode::NotStarted, format!("{id} never started"));
+            return Some(Err(never.about(id)));
         }
         let receipt = dispatch.receipt()?;
         let mut worker = WorkerReport::bare(id, Verdict::Exited(receipt.clone()));
