@@ -69,10 +69,7 @@ async fn open_client(root: &Root, terminal: Arc<Terminal>, is_degradable: bool) 
 
     let closing = client.clone();
     root.on_exit("close the client", STEP_TIMEOUT, async move { closing.close().await });
-    root.on_exit(
-        "join the keepers",
-        Duration::MAX,
-        async move { keepers.join(STEP_TIMEOUT).await },
-    );
+    let join = async move { keepers.join(STEP_TIMEOUT).await };
+    root.on_exit("join the keepers", Duration::MAX, join);
     Ok(client)
 }

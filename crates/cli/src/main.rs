@@ -36,9 +36,8 @@ fn main() -> ExitCode {
     let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => runtime,
         Err(error) => {
-            return out
-                .error(&Error::cannot("start a runtime")(error), cli.verb.convention())
-                .into();
+            let error = Error::cannot("start a runtime")(error);
+            return out.error(&error, cli.verb.convention()).into();
         }
     };
     let (status, interrupt) = match cli.verb {

@@ -28,10 +28,8 @@ pub(crate) fn page(worker: &WorkerReport) -> Page {
         page.add("pid", [format!("{} (keeper {})", run.pid, run.keeper_pid)]);
         page.add("started", [dated(run.started_at)]);
         if let Verdict::Exited(receipt) = &worker.verdict {
-            page.add(
-                if receipt.was_noticed() { "noticed" } else { "ended" },
-                [dated(receipt.seen_at())],
-            );
+            let name = if receipt.was_noticed() { "noticed" } else { "ended" };
+            page.add(name, [dated(receipt.seen_at())]);
         }
         page.add("label", run.notes.labels.iter().map(pair));
     }

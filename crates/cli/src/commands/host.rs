@@ -83,18 +83,13 @@ impl Host {
                     app.terminal.progress("calling each host", client.list_hosts(check)).await;
                 let heading = &["NAME", "WAY", "RELAY"][..2 + usize::from(check)];
                 out.list(&hosts, |hosts| headed(heading, hosts.iter().map(row)))?;
-                let causes = hosts.iter().filter_map(|host| host.cause.as_ref());
-                Ok(if causes.inspect(|cause| note(cause)).count() == 0 {
-                    Status::DONE
-                } else {
-                    Status::UNSURE
-                })
+                let causes = Vec::from_iter(hosts.iter().filter_map(|host| host.cause.as_ref()));
+                causes.iter().for_each(note);
+                Ok(if causes.is_empty() { Status::DONE } else { Status::UNSURE })
             }
             Verb::Install { name } => {
-                let done = app
-                    .terminal
-                    .progress(format!("copying to {name}"), client.install_on(&name))
-                    .await?;
+                let step = format!("copying to {name}");
+                let done = app.terminal.progress(step, client.install_on(&name)).await?;
                 out.say(&done, || {
                     format!("{name}: installed {} in {}", done.version, escaped(&done.directory))
                 })

@@ -114,11 +114,8 @@ impl LaunchArgs {
 
 fn variable(text: OsString) -> Result<(OsString, OsString), &'static str> {
     let bytes = text.as_bytes();
-    let at = bytes
-        .iter()
-        .position(|&byte| byte == b'=')
-        .filter(|&at| at > 0)
-        .ok_or("expected NAME=VALUE")?;
+    let at = bytes.iter().position(|&byte| byte == b'=');
+    let at = at.filter(|&at| at > 0).ok_or("expected NAME=VALUE")?;
     Ok((OsStr::from_bytes(&bytes[..at]).to_owned(), OsStr::from_bytes(&bytes[at + 1..]).to_owned()))
 }
 

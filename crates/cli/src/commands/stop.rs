@@ -41,9 +41,9 @@ impl Stop {
         app.out.say(&worker, || words::line(&worker))?;
         if !worker.left_nothing() {
             note(&worker);
-            worker
-                .survivors_in_words()
-                .for_each(|left| note(format_args!("still running: {left}")));
+            for left in worker.survivors_in_words() {
+                note(format_args!("still running: {left}"));
+            }
             return Ok(Status::UNSURE);
         }
         if self.rm {

@@ -60,13 +60,12 @@ impl Wait {
     }
 
     fn until(&self) -> Until {
-        let status = (!self.status.is_empty()).then(|| Until::Status(self.status.clone()));
-        self.text
-            .clone()
-            .map(Until::Text)
-            .or(self.idle.map(Until::Idle))
-            .or(status)
-            .unwrap_or_default()
+        match (&self.text, self.idle) {
+            (Some(text), _) => Until::Text(text.clone()),
+            (None, Some(quiet)) => Until::Idle(quiet),
+            (None, None) if self.status.is_empty() => Until::Exit,
+            (None, None) => Until::Status(self.status.clone()),
+        }
     }
 
     pub(super) async fn run(self, app: &App) -> Result<Status> {

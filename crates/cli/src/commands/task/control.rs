@@ -185,12 +185,9 @@ impl Rewind {
 async fn fork(app: &App, fork: attach::Fork) -> Result<Status> {
     let forked = app.terminal.progress("forking", app.client.fork(fork)).await?;
     // Said first, so that the id survives a failure to print it.
-    let parts = [
-        Some(forked.outcome.name().into()),
-        forked.id().map(|id| format!("task {id}")),
-        forked.reason(),
-    ];
-    note(Vec::from_iter(parts.into_iter().flatten()).join(": "));
+    let id = forked.id().map(|id| format!(": task {id}")).unwrap_or_default();
+    let reason = forked.reason().map(|reason| format!(": {reason}")).unwrap_or_default();
+    note(format_args!("{}{id}{reason}", forked.outcome.name()));
     match forked.id() {
         Some(id) if !app.out.is_json => app.out.words(id)?,
         _ => app.out.json(&forked)?,

@@ -99,10 +99,10 @@ impl Watch {
             app.out.styled(&transcript.tell(&entry))?;
         }
         app.out.styled(transcript.end_line())?;
-        Some(app.client.task(id).await?)
-            .filter(|task| task.status.outcome.is_some())
-            .iter()
-            .for_each(note);
+        let task = app.client.task(id).await?;
+        if task.status.outcome.is_some() {
+            note(task);
+        }
         Ok(Status::DONE)
     }
 }

@@ -120,10 +120,9 @@ impl Spawn {
 impl Request {
     async fn spawn(self, app: &App) -> Result<TaskId> {
         let Self { key, cwd, detached, continues, deadline, .. } = self;
-        let (prompt, plan) =
-            (text_or_stdin(self.prompt).await?, self.plan.into_options(self.command));
-        app.client
-            .spawn_task(&TaskRequest { prompt, plan, key, cwd, detached, continues, deadline })
-            .await
+        let prompt = text_or_stdin(self.prompt).await?;
+        let plan = self.plan.into_options(self.command);
+        let request = TaskRequest { prompt, plan, key, cwd, detached, continues, deadline };
+        app.client.spawn_task(&request).await
     }
 }

@@ -63,10 +63,8 @@ pub(super) fn page(TaskReport { status, children, audit, .. }: &TaskReport) -> P
         page.add("question", [format!("{}: {}", question.id, question.title)]);
         page.add("", question.detail.lines());
     }
-    page.add(
-        "retry",
-        status.retry.iter().map(|it| format!("at {}: {}", Timestamp::from(it.until), it.cause)),
-    );
+    let retry = status.retry.as_ref();
+    page.add("retry", retry.map(|it| format!("at {}: {}", Timestamp::from(it.until), it.cause)));
     page.add("error", outcome.and_then(|outcome| outcome.error.as_ref()));
     page.add("result", outcome.and_then(|outcome| outcome.result.as_deref().map(brief)));
     page.add("prompt", [brief(&status.prompt)]);
@@ -80,16 +78,12 @@ pub(super) fn page(TaskReport { status, children, audit, .. }: &TaskReport) -> P
     let inherited = inherited.map(|turns| format!(", after {turns} inherited")).unwrap_or_default();
     page.add("turns", [format!("{}{inherited}", status.turns)]);
     page.add("in flight", status.in_flight);
-    page.add(
-        "waiting",
-        (status.pending_messages > 0).then(|| count(status.pending_messages, "message")),
-    );
+    let waiting = status.pending_messages;
+    page.add("waiting", (waiting > 0).then(|| count(waiting, "message")));
     page.add("used", (status.usage != Usage::default()).then(|| used(status.usage)));
     audit.iter().for_each(|audit| add_audit(&mut page, audit));
-    page.add(
-        "executor",
-        status.holder.iter().map(|it| format!("pid {} on {}", it.pid, it.machine)),
-    );
+    let holder = status.holder.as_ref();
+    page.add("executor", holder.map(|it| format!("pid {} on {}", it.pid, it.machine)));
     page.add("spawned", [dated(status.spawned_at.into())]);
     page.add("deadline", status.deadline.map(Timestamp::from));
     page.add("finished", outcome.map(|outcome| dated(outcome.at.into())));
@@ -159,15 +153,9 @@ pub(super) fn step(Step { text, state }: &Step) -> String {
 
 pub(super) fn listing(tasks: &[TaskReport]) -> String {
     let row = |TaskReport { status: task, .. }: &TaskReport| {
-        let (turns, age) =
-            ((task.inherited_turns + task.turns).to_string(), age(task.spawned_at.into()));
-        [
-            task.id.to_string().into(),
-            coloured_state(task),
-            age.into(),
-            turns.into(),
-            brief(&task.prompt).into(),
-        ]
+        let (id, age) = (task.id.to_string(), age(task.spawned_at.into()));
+        let turns = (task.inherited_turns + task.turns).to_string();
+        [id.into(), coloured_state(task), age.into(), turns.into(), brief(&task.prompt).into()]
     };
     headed(&["ID", "STATE", "AGE", "TURNS", "PROMPT"], tasks.iter().map(row))
 }
