@@ -7,6 +7,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
+use exeunt_client::{Error, LogPiece, Result, Target, WaitOptions};
 use exeunt_host::{Attachment, LogQuery, Missing, Shown, Stream, Typed};
 use futures_util::{SinkExt, TryStreamExt};
 use rustix::fs::{FileType, fstat};
@@ -17,8 +18,6 @@ use super::streams::{open, output};
 use super::{End, Signals, cut_short, note_gap, note_unless_ended};
 use crate::app::App;
 use crate::os;
-use exeunt_client::{Error, Result};
-use exeunt_client::{LogPiece, Target, WaitOptions};
 
 const READ: usize = 64 << 10;
 const LOOK_FOR_FOREGROUND: Duration = Duration::from_millis(200);

@@ -12,7 +12,7 @@ mod tty;
 use std::fmt;
 use std::ops::Range;
 
-use exeunt_client::{Error, ErrorCode, Result, WorkerReport};
+use exeunt_client::{Error, ErrorCode, Result, Target, WorkerReport};
 use exeunt_host::{HostError, Missing, Worker};
 
 pub(crate) use filter::{filter, replay};
@@ -22,7 +22,6 @@ pub(crate) use terminal::{Role, terminal};
 
 use crate::app::App;
 use crate::out::note;
-use exeunt_client::Target;
 
 /// How a session ended.
 pub(crate) enum End {

@@ -1,5 +1,6 @@
 //! The signals that a foreground client answers to.
 
+use exeunt_client::{Error, Result, Target};
 use exeunt_host::supervisor::Signal as Passed;
 use futures_util::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -7,8 +8,6 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::{Leaving, note_unless_ended};
 use crate::app::App;
 use crate::os;
-use exeunt_client::Target;
-use exeunt_client::{Error, Result};
 
 const TERMINATING: [SignalKind; 4] = [
     SignalKind::terminate(),

@@ -7,6 +7,7 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use exeunt_client::{Error, Result};
 use rustix::fs::{Mode, OFlags};
 use rustix::stdio;
 use rustix::termios::tcgetpgrp;
@@ -15,7 +16,6 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::unix::pipe::{Receiver, Sender};
 
 use crate::app::App;
-use exeunt_client::{Error, Result};
 
 pub(super) fn open(stream: impl AsFd) -> Result<File> {
     share(stream).map_err(Error::cannot("use a standard stream"))

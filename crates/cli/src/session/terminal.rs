@@ -6,6 +6,7 @@ use std::io;
 use std::ops::Range;
 use std::time::Duration;
 
+use exeunt_client::{Error, Result, Target};
 use exeunt_detached::ignore;
 use exeunt_host::{Attachment, Feed, Shown, Stream, Typed};
 use futures_util::future::OptionFuture;
@@ -19,8 +20,6 @@ use super::tty::{RawMode, TerminalWriter};
 use super::{End, Leaving, Signals, cut_short, keys, note_gap, note_unless_ended};
 use crate::app::App;
 use crate::os;
-use exeunt_client::Target;
-use exeunt_client::{Error, Result};
 
 /// The reads that wait for a worker which takes no input, so that the detach key is still seen
 /// behind a paste of up to 16 MiB.
