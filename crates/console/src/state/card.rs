@@ -6,7 +6,7 @@ use exeunt_detached::{Failure, OperationId, describe};
 use exeunt_host::Worker;
 use exeunt_host::evidence::Verdict;
 
-use super::fleet::{Summary, read_exit};
+use super::fleet::{Summary, read_exit, unverifiable};
 use super::{Category, Effect, State, Tone};
 
 const MAX_CARDS: usize = 8;
@@ -16,31 +16,23 @@ pub(crate) struct Card {
     pub command: String,
     /// The conversation's workspace, or else the console's own directory.
     pub directory: PathBuf,
-    pub progress: Progress,
+    /// `None` while it runs. If no exit was seen, it is unverifiable.
+    pub ending: Option<Summary>,
     /// The end of what it wrote, as plain text.
     pub output: String,
     pub is_whole: bool,
 }
 
-pub(crate) enum Progress {
-    Running,
-    Exited(Summary),
-    /// No exit was seen, for this reason. None is made up.
-    Unverifiable(String),
-}
-
 impl Card {
     pub(crate) fn reading(&self) -> (Category, &str) {
-        match &self.progress {
-            Progress::Running => (Category::Working, "running"),
-            Progress::Exited(reading) => (reading.category, &reading.words),
-            Progress::Unverifiable(_) => (Category::Unverifiable, "unverifiable"),
-        }
+        self.ending
+            .as_ref()
+            .map_or((Category::Working, "running"), |it| (it.category, it.words.as_str()))
     }
 
     /// The card as an agent is told of it.
     pub(super) fn context(&self) -> Result<String, &'static str> {
-        if let Progress::Running = self.progress {
+        if self.ending.is_none() {
             return Err("the command is still running");
         }
         let cut = if self.is_whole { "" } else { "[earlier output is left out]\n" };
@@ -59,7 +51,7 @@ impl State {
                     id,
                     command: command.to_owned(),
                     directory: self.setup().map_or(".".into(), |setup| setup.workspace.clone()),
-                    progress: Progress::Running,
+                    ending: None,
                     output: String::new(),
                     is_whole: true,
                 });
@@ -84,18 +76,18 @@ impl State {
     pub(crate) fn ran(&mut self, id: OperationId, worker: Result<Worker, Failure>) {
         self.drafts.release(id);
         let Some(card) = self.card(id) else { return };
-        card.progress = match worker.map(|worker| worker.verdict) {
-            Ok(Verdict::Exited(receipt)) => Progress::Exited(read_exit(&receipt)),
-            Ok(Verdict::Unverifiable(reason)) => Progress::Unverifiable(reason.to_string()),
-            Ok(Verdict::Live { .. }) => Progress::Unverifiable("it may still be running".into()),
-            Err(fault) => Progress::Unverifiable(describe(&fault).to_string()),
-        };
+        card.ending = Some(match worker.map(|worker| worker.verdict) {
+            Ok(Verdict::Exited(receipt)) => read_exit(&receipt),
+            Ok(Verdict::Unverifiable(reason)) => unverifiable(reason),
+            Ok(Verdict::Live { .. }) => unverifiable("it may still be running"),
+            Err(fault) => unverifiable(describe(&fault)),
+        });
     }
 
     /// Takes an unconfirmed message off the screen, or else the newest card. No worker is touched.
     pub(super) fn dismiss(&mut self) {
         if self.outbox.unconfirmed.pop().is_none()
-            && let Some(Card { progress: Progress::Running, .. }) = self.cards.pop()
+            && let Some(Card { ending: None, .. }) = self.cards.pop()
         {
             self.notify(Tone::Plain, "the command goes on, and has a row in the overview");
         }

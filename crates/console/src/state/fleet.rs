@@ -147,10 +147,6 @@ impl Fleet {
 
     pub(crate) fn read(&self, entry: &Entry) -> Summary {
         let reading = |category, words: &str| Summary { category, words: words.into(), why: None };
-        let unverifiable = |why: &dyn ToString| Summary {
-            why: Some(why.to_string()),
-            ..reading(Category::Unverifiable, "unverifiable")
-        };
         if let Some(receipt) = entry.receipt() {
             return read_exit(receipt);
         }
@@ -162,14 +158,14 @@ impl Fleet {
             }
             (_, _, Some(Stored::NotStarted)) => reading(Category::Ended, "not started"),
             (_, _, Some(Stored::Abandoned)) => reading(Category::Ended, "abandoned"),
-            (None, _, _) => unverifiable(&Reason::NoRoute),
-            (Some(Connection::Pending), _, _) => unverifiable(&"its host has not answered yet"),
+            (None, _, _) => unverifiable(Reason::NoRoute),
+            (Some(Connection::Pending), _, _) => unverifiable("its host has not answered yet"),
             (Some(Connection::Down(why) | Connection::NeedsLogin(why)), _, _) => unverifiable(why),
             (Some(Connection::Up), Some(Verdict::Unverifiable(reason)), _) => unverifiable(reason),
             (Some(Connection::Up), _, Some(Stored::Starting)) => {
-                unverifiable(&"no start is confirmed")
+                unverifiable("no start is confirmed")
             }
-            (Some(Connection::Up), _, _) => unverifiable(&Reason::NoRecord),
+            (Some(Connection::Up), _, _) => unverifiable(Reason::NoRecord),
         }
     }
 
@@ -212,6 +208,11 @@ impl Entry {
         let is_live = |worker: &Worker| matches!(worker.verdict, Verdict::Live { .. });
         self.receipt().is_some() || is_closed && !self.worker.as_ref().is_some_and(is_live)
     }
+}
+
+pub(crate) fn unverifiable(why: impl ToString) -> Summary {
+    let (words, why) = ("unverifiable".into(), Some(why.to_string()));
+    Summary { category: Category::Unverifiable, words, why }
 }
 
 pub(crate) fn read_exit(receipt: &Receipt) -> Summary {

@@ -26,7 +26,7 @@ use exeunt_attach::{ConversationId, Question, Response, TaskId};
 use exeunt_detached::{Drafts, Failure, Focus, OperationId, describe, is_cancellation};
 use exeunt_recovery::{Dispatch, HostName};
 
-pub(crate) use self::card::{Card, Progress};
+pub(crate) use self::card::Card;
 pub(crate) use self::chat::{Chat, Setup};
 pub(crate) use self::command::{COMMANDS, ForkPoint, Request};
 pub(crate) use self::dialog::{Confirmation, Dialog};

@@ -8,7 +8,7 @@ use super::DrawContext;
 use super::overview::{facts, heading};
 use super::paint::{self, RowWriter, boxed, cut_bottom, cut_top, narrow};
 use crate::state::{
-    Card, Category, Layout, Page, Progress, Row, Setup, State, Tone, Viewport, usage_in_words,
+    Card, Category, Layout, Page, Row, Setup, State, Tone, Viewport, usage_in_words,
 };
 use crate::text::{count, from_home, headline};
 
@@ -177,13 +177,14 @@ fn outbox(state: &State, area: &mut Rect, frame: &mut Buffer) {
 /// Only the newest card has a body, of at most `rows`.
 fn card(state: &State, card: &Card, rows: Option<usize>, area: &mut Rect, frame: &mut Buffer) {
     let (category, words) = card.reading();
-    let why = if let Progress::Unverifiable(why) = &card.progress { why.as_str() } else { "" };
+    let why = card.ending.as_ref().filter(|_| category == Category::Unverifiable);
+    let why = why.and_then(|it| it.why.as_deref()).unwrap_or_default();
     let lines = why.lines().chain(card.output.trim_end().lines().rev());
     let lines = Vec::from_iter(lines.take(rows.unwrap_or(0)));
-    let keys = match card.progress {
+    let keys = match card.ending {
         _ if !state.outbox.unconfirmed.is_empty() => "",
-        Progress::Running => "^X dismiss ",
-        Progress::Exited(_) | Progress::Unverifiable(_) => "^O send as context  ^X dismiss ",
+        None => "^X dismiss ",
+        Some(_) => "^O send as context  ^X dismiss ",
     };
     if rows.is_some() {
         RowWriter::new(frame, cut_bottom(area, 1)).end(keys, Tone::Quiet);
