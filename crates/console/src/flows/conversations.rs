@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use exeunt_attach::{ConversationHold, ConversationId, TaskId, Wait};
 use exeunt_detached::{
-    Failure, Fork, Navigation, OwnerPool, Phase, Retire, Retirement, Settlement, Work,
+    Failure, Fork, ForkOutcome, Navigation, OwnerPool, Phase, Placement, Retire, Retirement, Work,
 };
 use exeunt_sys::failpoint;
 use parking_lot::Mutex;
@@ -76,16 +76,17 @@ impl Conversations {
         }
     }
 
+    /// Parks a fork or makes it active, as `navigation` decides.
     pub(super) fn settle(
         &self,
         fork: Fork<Key, OpenConversation>,
         navigation: Navigation,
-    ) -> Settlement<Key, OpenConversation> {
-        fork.settle(navigation, &self.parked)
-    }
-
-    pub(super) fn take(&self, open: OpenConversation) {
-        self.active.lock().push(open);
+    ) -> ForkOutcome<Key> {
+        let settled = fork.settle(navigation, &self.parked);
+        if let Placement::Yours(open) = settled.handle {
+            self.active.lock().push(open);
+        }
+        settled.outcome
     }
 
     /// Changes an open conversation. One that is not active is claimed from the pool, or opened.

@@ -1,7 +1,7 @@
 //! What the user asks of tasks, other than a message.
 
 use exeunt_attach::{Fork, Question, Response, TaskId};
-use exeunt_detached::{Failure, ForkOutcome, Handlers, Placement, describe, report};
+use exeunt_detached::{Failure, ForkOutcome, Handlers, describe, report};
 use exeunt_sys::failpoint;
 
 use super::Shell;
@@ -84,26 +84,16 @@ impl Shell {
             shell.update(|state| state.forked(&asked, outcome, None));
         };
         let (shell, dropped) = (self.clone(), unanswered.clone());
-        let handlers =
-            Handlers::on_result(move |(fork, child)| shell.settle_fork(&operation, fork, child))
-                .on_cancel(move || dropped(Failure::new("the console stopped waiting")))
-                .on_error(unanswered);
+        let settle = move |(fork, child)| {
+            let navigation = shell.read(|state| state.focus.navigation(&operation));
+            let outcome = shell.conversations.settle(fork, navigation);
+            shell.update(|state| state.forked(&operation, outcome, child));
+            shell.park_others();
+        };
+        let handlers = Handlers::on_result(settle)
+            .on_cancel(move || dropped(Failure::new("the console stopped waiting")))
+            .on_error(unanswered);
         self.runner.run_owned("fork", |_| forking, handlers);
-    }
-
-    fn settle_fork(
-        &self,
-        operation: &Operation,
-        fork: exeunt_detached::Fork<TaskId, OpenConversation>,
-        child: Option<Task>,
-    ) {
-        let navigation = self.read(|state| state.focus.navigation(operation));
-        let settled = self.conversations.settle(fork, navigation);
-        if let Placement::Yours(open) = settled.handle {
-            self.conversations.take(open);
-        }
-        self.update(|state| state.forked(operation, settled.outcome, child));
-        self.park_others();
     }
 
     pub(super) fn answer(&self, question: Question, response: Response) {
