@@ -55,7 +55,7 @@ impl EventLoop {
 
     /// Runs until the user leaves, or gives the signal that came first.
     pub(crate) async fn run(&mut self, shell: &Shell) -> io::Result<Option<i32>> {
-        let (mut tty, has_colour) = (shell.tty.take().await, has_colour());
+        let mut tty = shell.tty.take().await;
         loop {
             enter(shell, &mut tty).await?;
             tokio::select! {
@@ -65,7 +65,7 @@ impl EventLoop {
                 // A shell puts its own modes back when its job is suspended.
                 _ = self.continued.next() => continue,
                 () = shell.tty.wanted() => drop(tty),
-                shown = show(shell, &mut tty, has_colour) => return shown.map(|()| None),
+                shown = show(shell, &mut tty) => return shown.map(|()| None),
             }
             tty = tokio::select! {
                 biased;
@@ -87,8 +87,9 @@ async fn enter(shell: &Shell, tty: &mut Tty) -> io::Result<()> {
     Ok(())
 }
 
-async fn show(shell: &Shell, tty: &mut Tty, has_colour: bool) -> io::Result<()> {
+async fn show(shell: &Shell, tty: &mut Tty) -> io::Result<()> {
     let (home, detach_key) = (env::home_dir(), shell.services.surroundings.detach_key());
+    let has_colour = env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let (mut drawn, mut due) = (Instant::now(), Some(Instant::now()));
     while !shell.read(|state| state.is_closing) {
         if !tty.is_busy() && due.take_if(|due| *due <= Instant::now()).is_some() {
@@ -99,7 +100,7 @@ async fn show(shell: &Shell, tty: &mut Tty, has_colour: bool) -> io::Result<()> 
                 has_colour,
                 detach_key: detach_key.as_deref(),
             };
-            tty.draw(tty.size(), |frame| shell.draw(|state| view::draw(state, &context, frame)))?;
+            tty.draw(|frame| shell.draw(|state| view::draw(state, &context, frame)))?;
             drawn = Instant::now();
         }
         let is_busy = tty.is_busy();
@@ -130,8 +131,4 @@ fn handle(shell: &Shell, tty: &mut Tty, event: Event) {
         },
         _ => {}
     }
-}
-
-fn has_colour() -> bool {
-    env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }

@@ -135,7 +135,7 @@ impl Tty {
         self.shown = Buffer::default();
     }
 
-    pub(crate) fn size(&self) -> Size {
+    fn size(&self) -> Size {
         let size = termios::tcgetwinsize(io::stdout()).map(|it| Size::new(it.ws_col, it.ws_row));
         let known = size.into_iter().find(|size| size.width > 0 && size.height > 0);
         known.map_or(Size::new(80, 24), |it| Size::new(it.width.min(1000), it.height.min(1000)))
@@ -148,10 +148,9 @@ impl Tty {
     /// Sends what differs from the last frame. `paint` says where the cursor goes, if anywhere.
     pub(crate) fn draw(
         &mut self,
-        size: Size,
         paint: impl FnOnce(&mut Buffer) -> Option<Position>,
     ) -> io::Result<()> {
-        let mut frame = Buffer::empty(Rect::from((Position::ORIGIN, size)));
+        let mut frame = Buffer::empty(Rect::from((Position::ORIGIN, self.size())));
         let cursor = paint(&mut frame);
         let mut bytes = BEGIN_FRAME.to_vec();
         if self.shown.area != frame.area {

@@ -27,7 +27,7 @@ const CLOSED_DISPATCHES: usize = 200;
 
 impl Shell {
     pub(super) fn follow_hosts(&self) {
-        for name in self.services.host_names() {
+        for name in self.read(|state| Vec::from_iter(state.fleet.connections.keys().cloned())) {
             let shell = self.clone();
             self.detach("follow a host", async move {
                 shell.keep_following(&name, &*shell.host(&name)?).await
@@ -46,12 +46,8 @@ impl Shell {
         let shell = self.clone();
         let logging_in = async move {
             let tty_guard = shell.tty.lend().await.map_err(Failure::new)?;
-            shell
-                .services
-                .client
-                .log_in(Some(&host.as_str().parse().map_err(Failure::new)?))
-                .await
-                .map_err(Failure::new)?;
+            let name = host.as_str().parse().map_err(Failure::new)?;
+            shell.services.client.log_in(Some(&name)).await.map_err(Failure::new)?;
             drop((tty_guard, flight));
             shell.refresh();
             Ok(())

@@ -35,12 +35,6 @@ pub(crate) struct Services {
     pub editor: Option<Editor>,
 }
 
-impl Services {
-    fn host_names(&self) -> impl Iterator<Item = HostName> {
-        self.client.hosts().names().map(|name| HostName::new(name.as_str()))
-    }
-}
-
 #[derive(Clone)]
 pub(crate) struct Shell(Arc<Shared>);
 
@@ -81,7 +75,8 @@ impl Shell {
                     shell.update(|state| state.failed(&format!("cannot {label}"), fault));
                 }
             };
-            let mut state = State::new(services.host_names());
+            let hosts = services.client.hosts().names().map(|name| HostName::new(name.as_str()));
+            let mut state = State::new(hosts);
             state.turns_outlive_exit = services.tasks.turns_outlive_waits();
             Shared {
                 state: Mutex::new(state),

@@ -84,7 +84,13 @@ impl Shell {
         self.detach("refresh the transcript", async move {
             loop {
                 let of = wanted.borrow_and_update().as_ref().map(|it| it.conversation);
-                let reader = of.map(|of| Reader::new(&shell, of, wanted.clone()));
+                let reader = of.map(|conversation| Reader {
+                    shell: &shell,
+                    conversation,
+                    wanted: wanted.clone(),
+                    done: Vec::new(),
+                    records: Vec::new(),
+                });
                 let reading = async {
                     if let Some(reader) = reader {
                         reader.read().await;
@@ -113,15 +119,7 @@ struct Reader<'a> {
     records: Vec<TurnRecord>,
 }
 
-impl<'a> Reader<'a> {
-    fn new(
-        shell: &'a Shell,
-        conversation: ConversationId,
-        wanted: Receiver<Option<Followed>>,
-    ) -> Self {
-        Self { shell, conversation, wanted, done: Vec::new(), records: Vec::new() }
-    }
-
+impl Reader<'_> {
     async fn read(mut self) {
         sleep(SETTLE).await;
         self.write(|transcript| *transcript = Transcript::new(self.conversation));
