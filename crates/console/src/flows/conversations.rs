@@ -135,10 +135,8 @@ impl Shell {
         self.update(|state| {
             state.parked = parked.ids();
             if let Some(why) = refusal.filter(|_| !state.is_closing) {
-                state.notify(
-                    Tone::Doubt,
-                    format!("no longer waiting for the task that you left: {why}"),
-                );
+                let words = format!("no longer waiting for the task that you left: {why}");
+                state.notify(Tone::Doubt, words);
             }
         });
     }

@@ -118,14 +118,10 @@ impl Shell {
     pub(super) fn cancel(&self, task: TaskId) {
         let client = self.services.client.clone();
         let cancelling = async move { client.cancel_task(task).await.map_err(Failure::new) };
-        self.run_to_completion(
-            "cancel a task",
-            cancelling,
-            move |state, cancelled| match cancelled {
-                Ok(_) => state.drive(task),
-                Err(fault) => state.failed("cannot cancel the task", &fault),
-            },
-        );
+        self.run_to_completion("cancel a task", cancelling, move |state, outcome| match outcome {
+            Ok(_) => state.drive(task),
+            Err(fault) => state.failed("cannot cancel the task", &fault),
+        });
     }
 
     pub(super) fn forget(&self, ids: Vec<TaskId>) {

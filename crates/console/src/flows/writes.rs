@@ -22,10 +22,8 @@ impl Shell {
             Ok(WriteOutcome::Delivered(shell.task(task).await?.into()))
         };
         self.run_to_completion("send a message", writing, move |state, outcome| {
-            state.wrote(
-                id,
-                outcome.unwrap_or_else(|fault| WriteOutcome::Unknown(describe(&fault).into())),
-            );
+            let unknown = |fault: Failure| WriteOutcome::Unknown(describe(&fault).into());
+            state.wrote(id, outcome.unwrap_or_else(unknown));
         });
     }
 

@@ -156,10 +156,8 @@ impl State {
         match self.head() {
             Some(head) if matches!(head.state, TaskState::Failed | TaskState::Cancelled) => {
                 self.take_queue_back();
-                self.notify(
-                    Tone::Doubt,
-                    "the task did not succeed, so the queue is back in the draft",
-                );
+                let words = "the task did not succeed, so the queue is back in the draft";
+                self.notify(Tone::Doubt, words);
             }
             Some(head) if self.is_busy() && !has_moved_on(head) => {}
             Some(_) | None => {

@@ -157,11 +157,7 @@ impl State {
             (Key::Enter | Key::Char('l'), Some(Subject::Worker(at))) => self.open_pane(at),
             (_, Some(Subject::Worker(at))) => self.press_on_worker(key, at),
             (_, Some(Subject::Conversation(id))) => self.press_on_conversation(key, id),
-            (
-                _,
-                Some(Subject::Unreadable(_) | Subject::Host(_) | Subject::Ledger | Subject::Tasks),
-            )
-            | (_, None) => {}
+            _ => {}
         }
     }
 
@@ -182,7 +178,7 @@ impl State {
     fn press_on_worker(&mut self, key: Key, at: Located) {
         let Some(entry) = self.fleet.entry(&at.id) else { return };
         let Key::Char(pressed) = key else { return };
-        match Action::ALL.into_iter().find(|(outgoing, _)| outgoing.starts_with(pressed)) {
+        match Action::ALL.into_iter().find(|(letter, _)| letter.starts_with(pressed)) {
             Some((_, action)) if action.applies_to(entry) => {
                 self.dialog =
                     Some(Dialog::Confirm(Confirmation::Act(action, entry.clone().into())));

@@ -109,12 +109,10 @@ impl Page {
     /// Adds text to the last line.
     pub(crate) fn append(&mut self, mut text: &str) {
         while let Some(last) = self.lines.last_mut() {
-            let viewport = text.floor_char_boundary(LONGEST_LINE.saturating_sub(last.text.len()));
-            let (line, rest) = match text[..viewport].find('\n') {
+            let fits = text.floor_char_boundary(LONGEST_LINE.saturating_sub(last.text.len()));
+            let (line, rest) = match text[..fits].find('\n') {
                 Some(end) => (text[..end].trim_end_matches('\r'), Some(&text[end + 1..])),
-                None => {
-                    (&text[..viewport], Some(&text[viewport..]).filter(|rest| !rest.is_empty()))
-                }
+                None => (&text[..fits], Some(&text[fits..]).filter(|rest| !rest.is_empty())),
             };
             last.text.push_str(line);
             let (Some(rest), tone) = (rest, last.tone) else { break };

@@ -71,11 +71,8 @@ impl Transcript {
             }
             Event::Plan { steps } => self.update_plan(steps),
             Event::Retrying(retry) => {
-                self.note(
-                    '↻',
-                    Tone::Doubt,
-                    &format!("waiting to retry: {}", headline(&retry.cause)),
-                );
+                let words = format!("waiting to retry: {}", headline(&retry.cause));
+                self.note('↻', Tone::Doubt, &words);
             }
             Event::Usage(usage) => self.usage = usage,
             Event::Asked { title, .. } => {
@@ -89,11 +86,8 @@ impl Transcript {
             Event::Notice { text } => drop(self.note('!', Tone::Doubt, &text)),
             Event::TurnEnded { turn, stopped_by, .. } => self.end_turn(turn, stopped_by),
             Event::JournalFull => {
-                self.note(
-                    '…',
-                    Tone::Doubt,
-                    "the journal is full; replies follow when the task ends",
-                );
+                let words = "the journal is full; replies follow when the task ends";
+                self.note('…', Tone::Doubt, words);
             }
             _ => {}
         }

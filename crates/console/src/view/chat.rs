@@ -87,12 +87,8 @@ fn title(state: &State, context: &DrawContext<'_>, area: &mut Rect, frame: &mut 
         let mut writer = RowWriter::new(frame, row);
         row.width = narrow(writer.end(&format!("{usage} "), Tone::Quiet).left());
     }
-    facts(
-        frame,
-        &mut row,
-        &state.setup().map(|it| setup_in_words(it, context)).unwrap_or_default(),
-        Tone::Quiet,
-    );
+    let setup = state.setup().map(|it| setup_in_words(it, context)).unwrap_or_default();
+    facts(frame, &mut row, &setup, Tone::Quiet);
 }
 
 fn draft(
@@ -106,15 +102,10 @@ fn draft(
         (state.draft.text(), state.draft.layout(viewport.draft_columns));
     let height = rows.len().min(DRAFT_ROWS).min(usize::from(area.height) / 3).max(1);
     let first = (row + 1).saturating_sub(height);
-    let size = match rows.len() > height {
-        true => format!(
-            "{}, {} KiB",
-            count(text.split('\n').count(), "line"),
-            text.len().div_ceil(1024)
-        ),
-        false => String::new(),
-    };
-    let inside = boxed(frame, cut_bottom(area, height + 2), &size, Tone::Quiet);
+    let size = (rows.len() > height).then(|| {
+        format!("{}, {} KiB", count(text.split('\n').count(), "line"), text.len().div_ceil(1024))
+    });
+    let inside = boxed(frame, cut_bottom(area, height + 2), &size.unwrap_or_default(), Tone::Quiet);
     for (part, line) in rows[first..].iter().zip(inside.rows()) {
         let mut writer = RowWriter::new(frame, line);
         writer.gap(1).mark((if part.start == 0 { '›' } else { ' ' }, Tone::Busy));
@@ -146,23 +137,16 @@ fn question(state: &State, area: &mut Rect, frame: &mut Buffer) {
 fn outbox(state: &State, area: &mut Rect, frame: &mut Buffer) {
     let mut line = |look: (char, Tone), label: &str, text: &str, keys: &str| {
         let mut writer = RowWriter::new(frame, cut_bottom(area, 1));
-        writer
-            .end(keys, Tone::Quiet)
-            .gap(1)
-            .mark(look)
-            .put(label, look.1)
-            .gap(1)
-            .put(headline(text), Tone::Plain);
+        writer.end(keys, Tone::Quiet).gap(1).mark(look);
+        writer.put(label, look.1).gap(1).put(headline(text), Tone::Plain);
     };
     let (queue, waiting) = (&state.outbox.queue, ('…', Tone::Quiet));
     if queue.len() > QUEUE_ROWS {
         line(waiting, &format!("and {} more", queue.len() - QUEUE_ROWS), "", "");
     }
-    queue
-        .iter()
-        .take(QUEUE_ROWS)
-        .rev()
-        .for_each(|queued| line(waiting, "queued:", &queued.text, ""));
+    for queued in queue.iter().take(QUEUE_ROWS).rev() {
+        line(waiting, "queued:", &queued.text, "");
+    }
     if let Some(text) = state.sending() {
         line(waiting, "sending:", text, "");
     }
@@ -192,11 +176,6 @@ fn card(state: &State, card: &Card, rows: Option<usize>, area: &mut Rect, frame:
     for line in lines {
         RowWriter::new(frame, cut_bottom(area, 1)).gap(3).put(line, Tone::Plain);
     }
-    heading(
-        frame,
-        &mut cut_bottom(area, 1),
-        &format!("$ {}", headline(&card.command)),
-        category,
-        words,
-    );
+    let title = format!("$ {}", headline(&card.command));
+    heading(frame, &mut cut_bottom(area, 1), &title, category, words);
 }

@@ -140,9 +140,7 @@ fn sessions(
         );
         writer.gap(1).mark((if is_selected { '›' } else { ' ' }, Tone::Strong));
         writer.mark(look).cell(&row.words, 9, look.1);
-        writer.put(
-            &row.name,
-            if is_selected { Style::new().bold().reversed() } else { Style::new() },
-        );
+        let style = if is_selected { Style::new().bold().reversed() } else { Style::new() };
+        writer.put(&row.name, style);
     }
 }

@@ -100,11 +100,8 @@ fn list(
             .put(&String::from_iter(branches.chars().skip(width(branches) - indent)), Tone::Quiet);
         writer.cell(&row.name, name - indent, name_style);
         let tone = if row.category == Category::Blocked { Tone::Urgent } else { Tone::Quiet };
-        columns(
-            &mut writer,
-            [&row.host, row.kind, &age(row.since, context.now), &row.detail],
-            tone,
-        );
+        let age = age(row.since, context.now);
+        columns(&mut writer, [&row.host, row.kind, &age, &row.detail], tone);
     }
 }
 
@@ -133,12 +130,8 @@ fn preview(
         &Subject::Conversation(id) => {
             let Some(head) = state.forest.head(id) else { return };
             heading(frame, &mut area, &format!("task {}", head.id), row.category, &row.words);
-            facts(
-                frame,
-                &mut area,
-                &super::chat::setup_in_words(&head.setup, context),
-                Tone::Quiet,
-            );
+            let setup = super::chat::setup_in_words(&head.setup, context);
+            facts(frame, &mut area, &setup, Tone::Quiet);
             super::chat::transcript(state, id, area, frame);
         }
         Subject::Unreadable(_) | Subject::Host(_) | Subject::Ledger | Subject::Tasks => {
