@@ -1,7 +1,5 @@
 //! The answers that a host can give about a worker.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use crate::{Ending, Receipt};
@@ -32,51 +30,44 @@ impl Verdict {
 }
 
 /// Why there is no evidence.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {
     /// The worker was never here, or its receipt was consumed or evicted.
+    #[error("there is no record of it: never here, removed or evicted")]
     NoRecord,
     /// There is no record, and another incarnation holds the name.
+    #[error("there is no record of it, and another run has its name")]
     NameReused,
     /// The record was made on another machine, or on one that cannot be told from this one.
+    #[error("it was started on another machine")]
     OtherMachine,
     /// The record's pids belong to another pid or time namespace.
+    #[error("it was started in another pid namespace")]
     OtherPidNamespace,
     /// The record does not parse, fails its checksum, or contradicts itself.
+    #[error("its record is damaged")]
     Damaged,
     /// The record could not be read.
+    #[error("its record cannot be read")]
     Unreadable,
     /// A later release wrote the record.
+    #[error("its record is in a newer format")]
     NewerFormat,
     /// The process has ended, and its observer still runs but has not recorded how.
+    #[error("its process has ended, but its keeper has not recorded how")]
     AwaitingReceipt,
     /// The system would not say whether the process runs.
+    #[error("the system would not say whether its process runs")]
     ProbeFailed,
     /// The host did not answer.
+    #[error("its host did not answer")]
     HostUnreachable,
     /// There is no way to reach the host from here.
+    #[error("there is no route to its host")]
     NoRoute,
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::NoRecord => "there is no record of it: never here, removed or evicted",
-            Self::NameReused => "there is no record of it, and another run has its name",
-            Self::OtherMachine => "it was started on another machine",
-            Self::OtherPidNamespace => "it was started in another pid namespace",
-            Self::Damaged => "its record is damaged",
-            Self::Unreadable => "its record cannot be read",
-            Self::NewerFormat => "its record is in a newer format",
-            Self::AwaitingReceipt => "its process has ended, but its keeper has not recorded how",
-            Self::ProbeFailed => "the system would not say whether its process runs",
-            Self::HostUnreachable => "its host did not answer",
-            Self::NoRoute => "there is no route to its host",
-        })
-    }
 }
 
 /// The answer to "did this start happen? If not, forbid it".

@@ -56,34 +56,27 @@ pub struct LedgerError {
 }
 
 /// What is wrong with a ledger.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum LedgerFault {
     /// Somebody else has held it for too long.
+    #[error("the ledger is locked")]
     Locked,
     /// It has no room.
+    #[error("the ledger is full")]
     Full,
     /// It does not hold what was written to it, or is no ledger at all.
+    #[error("the ledger is damaged")]
     Damaged,
     /// It cannot be opened or connected to, or stopped answering.
+    #[error("the ledger cannot be reached")]
     Unreachable,
     /// A later release has changed its schema.
+    #[error("the ledger is from a later release")]
     Newer,
     /// It refused for some other reason, such as a lack of permission.
+    #[error("the ledger refused")]
     Refused,
-}
-
-impl fmt::Display for LedgerFault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Locked => "the ledger is locked",
-            Self::Full => "the ledger is full",
-            Self::Damaged => "the ledger is damaged",
-            Self::Unreachable => "the ledger cannot be reached",
-            Self::Newer => "the ledger is from a later release",
-            Self::Refused => "the ledger refused",
-        })
-    }
 }
 
 impl LedgerError {
