@@ -16,14 +16,10 @@ use crate::leader::Leader;
 /// last byte. On a PTY it does nothing, because a typed Ctrl-D could submit half a command.
 #[derive(Debug)]
 pub struct Input {
-    leader: Arc<Leader>,
+    pub(crate) leader: Arc<Leader>,
 }
 
 impl Input {
-    pub(crate) fn new(leader: Arc<Leader>) -> Self {
-        Self { leader }
-    }
-
     /// Waits for room, writes as much as fits, and returns the count. If it is cancelled, nothing
     /// was written.
     ///
@@ -32,10 +28,6 @@ impl Input {
     /// been dropped. The first also raises `SIGPIPE`, which Rust programs ignore by default.
     pub async fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         poll_fn(|cx| Pin::new(&mut *self).poll_write(cx, bytes)).await
-    }
-
-    fn close(&self) {
-        self.leader.stdio().close_input();
     }
 }
 
@@ -58,13 +50,13 @@ impl AsyncWrite for Input {
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.close();
+        self.leader.stdio().close_input();
         Poll::Ready(Ok(()))
     }
 }
 
 impl Drop for Input {
     fn drop(&mut self) {
-        self.close();
+        self.leader.stdio().close_input();
     }
 }

@@ -77,7 +77,7 @@ impl Stage {
 impl Process {
     pub(crate) fn new(control: Control, adoption: Option<Arc<Adoption>>) -> Self {
         let leader = control.leader();
-        let input = leader.stdio().input().map(|_| Input::new(Arc::clone(leader)));
+        let input = leader.stdio().input().map(|_| Input { leader: Arc::clone(leader) });
         let (output, stage) = (Output::new(leader.stdio()), Stage::running(&control));
         Self { control, input, output, stage, adoption }
     }

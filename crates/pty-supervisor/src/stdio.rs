@@ -124,11 +124,9 @@ impl Stdio {
     }
 
     pub(crate) fn close(&self) {
-        match self {
-            Self::Terminal(terminal) => terminal.hang_up(),
-            Self::Pipes { stdin, stdout, stderr } => {
-                stdin.iter().chain([stdout, stderr]).for_each(Channel::close);
-            }
+        self.close_input();
+        for stream in [Stream::Terminal, Stream::Stdout, Stream::Stderr] {
+            self.close_output(stream);
         }
     }
 }

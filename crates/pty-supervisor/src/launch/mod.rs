@@ -81,10 +81,8 @@ pub(crate) fn hold<'a>(
     let mut forked_child = forked.map_err(|failure| explain(failure, spec, &program))?;
 
     let watch = ExitWatch::new(forked_child.pid()).map_err(Resource::Observation.denied())?;
-    let id = ProcessId::of(forked_child.pid())
-        .map_err(Errno::from)
-        .and_then(|id| id.ok_or(Errno::NOENT));
-    let id = id.map_err(Resource::Observation.denied())?;
+    let id = ProcessId::of(forked_child.pid()).map_err(Resource::Observation.denied())?;
+    let id = id.ok_or(Errno::NOENT).map_err(Resource::Observation.denied())?;
     if gate == Gate::Caller {
         forked_child.wait_at_gate().map_err(|failure| explain(failure, spec, &program))?;
     }
