@@ -112,11 +112,11 @@ impl Adoption {
 
     /// Waits for each orphan by its pid. Waiting for "any child" would take the leader too.
     fn reap_ended(&self) {
-        let reap_ended = self.reaping.lock();
-        if *reap_ended == ReapScope::None {
+        let scope = self.reaping.lock();
+        if *scope == ReapScope::None {
             return;
         }
-        let is_orphan = |&pid: &u32| *reap_ended != ReapScope::AllBut(pid);
+        let is_orphan = |&pid: &u32| *scope != ReapScope::AllBut(pid);
         let reap = |pid| match os::try_reap(pid) {
             // Where the kernel lists no children we try every pid, and most are not ours.
             Ok(_) | Err(Errno::CHILD | Errno::SRCH) => Ok(()),

@@ -216,7 +216,7 @@ fn set_up_and_exec(
     if retry_on_intr(|| rustix::io::read(socket, &mut [0_u8])) != Ok(1) {
         return Err(Failure { step: Step::Gate, errno: Errno::new(libc::EPIPE) });
     }
-    // SAFETY: both lists end in a null pointer, and point to strings that the blueprint owns.
+    // SAFETY: both lists end in a null pointer, and point to strings that `plan` borrows.
     unsafe { libc::execve(plan.program.as_ptr(), argv.as_ptr(), envp.as_ptr()) };
     Err(Failure { step: Step::Exec, errno: Errno::last() })
 }
