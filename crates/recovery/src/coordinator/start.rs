@@ -178,9 +178,6 @@ impl Coordinator {
 
     async fn seal(&self, dispatch: &Dispatch) -> Evidence {
         let sealed = async { self.locate(dispatch.host()).await?.examine(&[dispatch]).await };
-        match sealed.await.map(|mut evidence| evidence.pop()) {
-            Ok(evidence) => evidence.unwrap_or(Evidence::Missing(Deferral::StartUnprovable)),
-            Err(why) => Evidence::Missing(why),
-        }
+        sealed.await.map_or_else(Evidence::Missing, |mut one| one.remove(0))
     }
 }

@@ -56,11 +56,9 @@ impl Connector {
                 match self.try_host(endpoint, role, &passfile).await {
                     Ok(session) => return Ok(session),
                     Err(ConnectError::Refused(error)) => return Err(error),
-                    Err(ConnectError::Unavailable(error)) if endpoints.len() == 1 => {
-                        failures.push(error.into_detail())
-                    }
                     Err(ConnectError::Unavailable(error)) => {
-                        failures.push(error.at(endpoint).into_detail())
+                        let error = if endpoints.len() == 1 { error } else { error.at(endpoint) };
+                        failures.push(error.into_detail());
                     }
                 }
             }
@@ -145,23 +143,21 @@ impl Connector {
 /// Adds advice to a connection error. The driver's own errors have no codes, so their text is matched.
 fn classify(error: Error, password: Password) -> ConnectError {
     let words = describe(&error).to_string();
+    let refused =
+        |why: String| ConnectError::Refused(LedgerError::with_detail(LedgerFault::Refused, why));
     match (error.code(), password) {
         (Some(&SqlState::CANNOT_CONNECT_NOW), _) => ConnectError::Unavailable(fault(error)),
         (Some(_), _) if words.contains("no encryption") => {
-            let why = format!("{words}; sslmode=require asks for TLS");
-            ConnectError::Refused(LedgerError::with_detail(LedgerFault::Refused, why))
+            refused(format!("{words}; sslmode=require asks for TLS"))
         }
         (Some(&SqlState::INVALID_PASSWORD), Password::FromFile { has_outer_space }) => {
             let space = if has_outer_space { ", and begins or ends with a space" } else { "" };
-            let why = format!("{words}; the password is from the password file{space}");
-            ConnectError::Refused(LedgerError::with_detail(LedgerFault::Refused, why))
+            refused(format!("{words}; the password is from the password file{space}"))
         }
         (Some(_), _) => ConnectError::Refused(fault(error)),
-        (None, Password::Lacking(why)) if words.contains("password missing") => {
-            let why =
-                format!("it wants a password: the URL has none, PGPASSWORD is unset, and {why}");
-            ConnectError::Refused(LedgerError::with_detail(LedgerFault::Refused, why))
-        }
+        (None, Password::Lacking(why)) if words.contains("password missing") => refused(format!(
+            "it wants a password: the URL has none, PGPASSWORD is unset, and {why}"
+        )),
         (None, _) => {
             let advice = if words.contains("not valid for name") {
                 "; use the certificate's name as the host, with hostaddr=IP if need be"
@@ -172,10 +168,8 @@ fn classify(error: Error, password: Password) -> ConnectError {
             } else {
                 ""
             };
-            ConnectError::Unavailable(LedgerError::with_detail(
-                LedgerFault::Unreachable,
-                words + advice,
-            ))
+            let why = words + advice;
+            ConnectError::Unavailable(LedgerError::with_detail(LedgerFault::Unreachable, why))
         }
     }
 }

@@ -88,9 +88,7 @@ impl Parameters {
     pub(super) fn of_url(url: &str) -> Result<Self, String> {
         let mut parameters = Self::default();
         parameters.read_url(url)?;
-        for &(key, variable) in KNOWN.iter().filter(|(key, _)| *key == "service") {
-            parameters.fill_from(key, variable)?;
-        }
+        parameters.fill_from("service", "PGSERVICE")?;
         parameters.read_service()?;
         for &(key, variable) in KNOWN.iter().chain(UNSUPPORTED) {
             parameters.fill_from(key, variable)?;
