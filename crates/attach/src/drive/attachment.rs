@@ -22,14 +22,6 @@ use crate::{Assignment, Entry, Error, Event, Holder, Outcome, Tasks};
 /// The file with the last error that left the task resumable, as the journal shows it.
 pub(super) const LAST_ERROR: &str = "last-error";
 
-/// How an attach's events reach the wait that made it.
-#[derive(Default)]
-pub(super) struct Listeners {
-    display: Option<Display>,
-    /// Notified of each question.
-    asked: Arc<Notify>,
-}
-
 /// The right to execute a task. Fields drop in order, so the lock goes after the journal.
 pub(crate) struct Attachment {
     pub task: Arc<Task>,
@@ -37,6 +29,7 @@ pub(crate) struct Attachment {
     pub(super) journal: Mutex<Writer>,
     /// Locked for a whole event, so that the file and the display get events in one order.
     display: tokio::sync::Mutex<Option<Display>>,
+    /// Notified of each question.
     asked: Arc<Notify>,
     _lock: Arc<DirLock>,
     _token: LockToken,
@@ -46,7 +39,8 @@ impl Attachment {
     pub(super) fn new(
         tasks: &Tasks,
         task: Arc<Task>,
-        Listeners { display, asked }: Listeners,
+        display: Option<Display>,
+        asked: Arc<Notify>,
         lock: Arc<DirLock>,
         token: LockToken,
     ) -> OffThread<Self> {
@@ -162,7 +156,7 @@ impl Drive {
     async fn acquire(&self, task: &Arc<Task>, goal: Goal) -> Result<Acquired, Error> {
         let token = self.token.clone();
         let display = self.follower.display().filter(|_| task.id == self.asked);
-        let listeners = Listeners { display, asked: self.question_asked.clone() };
+        let asked = self.question_asked.clone();
         let (tasks, task) = (self.tasks.clone(), task.clone());
         on_disk(move || {
             reach("task-lock").map_err(Error::cannot("lock", &task.dir.join(ATTACH_LOCK)))?;
@@ -180,7 +174,7 @@ impl Drive {
                     task.dir.write_unsynced(HOLDER, &current_holder()),
                     "record who is attached",
                 );
-                Attachment::new(&tasks, task.clone(), listeners, lock.into(), token)
+                Attachment::new(&tasks, task.clone(), display, asked, lock.into(), token)
             };
             Ok(match (saved, turn_lock.map(OffThread::new)) {
                 (Some(saved), turn_lock) => Acquired::Settling(attachment(), turn_lock, saved),

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use exeunt_sys::fs::DirLock;
 use tokio::sync::mpsc;
 
-use super::attachment::Listeners;
 use super::{Attachment, TurnLock};
 use crate::executor::hook;
 use crate::off_thread::OffThread;
@@ -79,7 +78,7 @@ impl Tasks {
         lock: Arc<DirLock>,
     ) -> Result<(), Error> {
         let (token, _) = mpsc::channel(1);
-        let attachment = Attachment::new(self, task, Listeners::default(), lock, token.clone());
+        let attachment = Attachment::new(self, task, None, Arc::default(), lock, token.clone());
         // If we crash from here on, the task is cancelled, and runs no turn again.
         let cancel = attachment.with(|Attachment { task, .. }| {
             task.mark_cancelled()?;
