@@ -128,7 +128,7 @@ impl Seen {
             stale.extend(self.tasks.iter().filter(|(_, row)| !row.is_finished()).map(|(id, _)| id));
         }
         if everything || self.root.is_some_and(|root| events.contains(&root)) {
-            let present: BTreeSet<_> = store.ids()?.into_iter().collect();
+            let present: BTreeSet<_> = store.all.ids()?.into_iter().collect();
             stale.extend(present.symmetric_difference(&self.tasks.keys().copied().collect()));
         }
 

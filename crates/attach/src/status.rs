@@ -166,7 +166,7 @@ impl Tasks {
     pub async fn list(&self) -> Result<Listing, Error> {
         self.on_store(|store| {
             let mut listing = Listing::default();
-            for id in store.ids()? {
+            for id in store.all.ids()? {
                 match store.with_task(id, |task| task.status()) {
                     Ok(status) => listing.tasks.push(status),
                     Err(Error::NotFound(_)) => {}

@@ -133,13 +133,13 @@ impl Watch {
         }
     }
 
-    /// Waits for an event, and returns whether one came in time. Cancel-safe.
-    pub(crate) async fn changed_within(&self, limit: Duration) -> bool {
+    /// Waits for an event, for at most `limit`. Cancel-safe.
+    pub(crate) async fn changed_within(&self, limit: Duration) {
         tokio::select! {
             biased;
-            () = self.subscriber.notify.notified() => true,
-            () = self.watcher.serve() => true,
-            () = tokio::time::sleep(limit) => false,
+            () = self.subscriber.notify.notified() => {}
+            () = self.watcher.serve() => {}
+            () = tokio::time::sleep(limit) => {}
         }
     }
 

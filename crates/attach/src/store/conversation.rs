@@ -23,10 +23,6 @@ impl Conversation {
         self.dir.write(&Self::turn_name(turn.task, turn.message), turn)
     }
 
-    pub(crate) fn has_turn(&self, task: TaskId, message: MessageId) -> Result<bool, Error> {
-        self.dir.has(&Self::turn_name(task, message))
-    }
-
     pub(crate) fn turn(&self, task: TaskId, message: MessageId) -> Result<TurnRecord, Error> {
         self.dir.require(&Self::turn_name(task, message))
     }

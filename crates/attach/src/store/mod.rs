@@ -110,10 +110,6 @@ impl Store {
         self.scrap.sub(&id.to_string())
     }
 
-    pub(crate) fn ids(&self) -> Result<Vec<TaskId>, Error> {
-        self.all.ids()
-    }
-
     /// Runs `job` on a task. Whatever goes wrong with one that is not there, or is removed
     /// meanwhile, the error is that it was not found.
     pub(crate) fn with_task<T>(

@@ -167,7 +167,7 @@ impl Task {
     }
 
     pub(crate) fn is_answered(&self, message: MessageId) -> Result<bool, Error> {
-        self.conversation.has_turn(self.id, message)
+        self.conversation.dir.has(&Conversation::turn_name(self.id, message))
     }
 
     pub(crate) fn last_turn(&self) -> Result<Option<TurnRecord>, Error> {
