@@ -26,12 +26,11 @@ impl Evidence {
         }
     }
 
-    pub(crate) fn of_seal(dispatch: &Dispatch, answer: Result<Seal, Deferral>) -> Self {
-        match answer {
-            Ok(Seal::Started(verdict)) => Self::of_verdict(dispatch, Ok(verdict)),
-            Ok(Seal::Forbidden) => Self::NeverStarted,
-            Ok(Seal::Unprovable) => Self::Missing(Deferral::StartUnprovable),
-            Err(why) => Self::Missing(why),
+    pub(crate) fn of_seal(dispatch: &Dispatch, seal: Seal) -> Self {
+        match seal {
+            Seal::Started(verdict) => Self::of_verdict(dispatch, Ok(verdict)),
+            Seal::Forbidden => Self::NeverStarted,
+            Seal::Unprovable => Self::Missing(Deferral::StartUnprovable),
         }
     }
 }

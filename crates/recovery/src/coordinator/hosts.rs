@@ -67,7 +67,7 @@ impl VerifiedHost {
             Box::pin(async move {
                 Ok(match dispatch.is_confirmed() {
                     true => Evidence::of_verdict(dispatch, Ok(route.inspect(dispatch.id()).await?)),
-                    false => Evidence::of_seal(dispatch, Ok(route.seal(dispatch.id()).await?)),
+                    false => Evidence::of_seal(dispatch, route.seal(dispatch.id()).await?),
                 })
             })
         });
