@@ -56,7 +56,7 @@ pub struct PlanOptions {
 
 impl PlanOptions {
     /// The plan that runs the agent or the command, before any other option. `None` if neither is given.
-    pub(super) fn base(&self, presets: &Presets) -> Result<Option<Plan>> {
+    pub fn base(&self, presets: &Presets) -> Result<Option<Plan>> {
         Ok(match &self.agent {
             Some(name) => Some(presets.plan(name, &self.command)?),
             None if self.command.is_empty() => None,

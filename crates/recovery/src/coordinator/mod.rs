@@ -101,6 +101,6 @@ impl Coordinator {
 
 impl fmt::Debug for Coordinator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Coordinator").field("patience", &self.timeout).finish_non_exhaustive()
+        f.debug_struct("Coordinator").field("timeout", &self.timeout).finish_non_exhaustive()
     }
 }

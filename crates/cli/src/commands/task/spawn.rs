@@ -120,8 +120,10 @@ impl Spawn {
 impl Request {
     async fn spawn(self, app: &App) -> Result<TaskId> {
         let Self { key, cwd, detached, continues, deadline, .. } = self;
-        let prompt = text_or_stdin(self.prompt).await?;
         let plan = self.plan.into_options(self.command);
+        // An unknown agent is refused before anybody has typed a prompt for it.
+        plan.base(&app.client.settings().agents)?;
+        let prompt = text_or_stdin(self.prompt).await?;
         let request = TaskRequest { prompt, plan, key, cwd, detached, continues, deadline };
         app.client.spawn_task(&request).await
     }
