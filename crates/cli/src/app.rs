@@ -7,7 +7,7 @@ use std::env;
 use std::sync::Arc;
 use std::time::Duration;
 
-use exeunt_client::{Client, Error, ErrorCode, Result};
+use exeunt_client::{Client, Error, ErrorCode, Result, Settings};
 use exeunt_detached::{Owner, Root, on_thread};
 use exeunt_error_boundary::SinkHandle;
 use parking_lot::Mutex;
@@ -33,15 +33,12 @@ impl App {
     /// The root is there even if the start-up has failed, and has the steps of the exit.
     pub(crate) async fn start(out: Out, is_degradable: bool) -> (Root, Result<Self>) {
         // The root logs its start, so diagnostics come before it.
-        let sink = exeunt_client::make_state_dir().and_then(|state| {
-            let sink = diagnostics::install(&state, true);
-            sink.map_err(|error| Error::new(ErrorCode::BadSettings, error.to_string()))
-        });
+        let prepared = prepare();
         let root = Root::start("exeunt");
         root.on_flush("standard output", STEP_TIMEOUT, async { out::flush() });
         let app = async {
-            let (sink, terminal) = (sink?, Arc::new(Terminal::default()));
-            let client = open_client(&root, terminal.clone(), is_degradable).await?;
+            let ((settings, sink), terminal) = (prepared?, Arc::new(Terminal::default()));
+            let client = open_client(&root, settings, terminal.clone(), is_degradable).await?;
             Ok(Self { client, out, terminal, sink, interrupt: Cell::default() })
         };
         let app = app.await;
@@ -49,7 +46,19 @@ impl App {
     }
 }
 
-async fn open_client(root: &Root, terminal: Arc<Terminal>, is_degradable: bool) -> Result<Client> {
+/// The settings come first, so that a command which they refuse makes no state directory.
+fn prepare() -> Result<(Settings, SinkHandle)> {
+    let settings = Settings::load()?;
+    let sink = diagnostics::install(&exeunt_client::make_state_dir()?, true);
+    Ok((settings, sink.map_err(|error| Error::new(ErrorCode::BadSettings, error.to_string()))?))
+}
+
+async fn open_client(
+    root: &Root,
+    settings: Settings,
+    terminal: Arc<Terminal>,
+    is_degradable: bool,
+) -> Result<Client> {
     // Each of many waits may meet the same trouble.
     let said = Mutex::new(HashSet::new());
     let warn = move |warning: &str| {
@@ -58,7 +67,8 @@ async fn open_client(root: &Root, terminal: Arc<Terminal>, is_degradable: bool) 
         }
     };
     let program = env::current_exe().map_err(Error::cannot("find this program"))?;
-    let mut builder = Client::builder().attendant(terminal).task_executor(program);
+    let mut builder =
+        Client::builder().settings(settings).attendant(terminal).task_executor(program);
     let keepers = Owner::new("keepers");
     if is_degradable {
         builder = builder.degraded(keepers.runner());
