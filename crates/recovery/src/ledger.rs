@@ -1,7 +1,6 @@
 //! The storage trait. A ledger keeps rows and compares revisions, and decides nothing.
 
 use std::error::Error;
-use std::fmt;
 
 use async_trait::async_trait;
 use exeunt_detached::describe;
@@ -91,7 +90,7 @@ impl LedgerError {
 
     /// Says which ledger it was.
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    pub(crate) fn at(self, place: impl fmt::Display) -> Self {
+    pub(crate) fn at(self, place: impl std::fmt::Display) -> Self {
         Self { detail: format!("{place}: {}", self.detail), ..self }
     }
 

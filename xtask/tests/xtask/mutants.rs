@@ -135,7 +135,7 @@ fn a_later_run_sees_edits_and_removals_whatever_their_dates() {
     passes(fixture.xtask("mutants"), &[]);
 
     fs::remove_dir_all(fixture.path("crates/gone")).unwrap();
-    fixture.write(LIB, &SOURCE.replace("add(1, 2), 3", "add(3, 0), 3"));
+    fixture.write(LIB, &SOURCE.replace("add(1, 2), 3", "add(0, 3), 3"));
     File::open(fixture.path(LIB)).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
     fails(fixture.xtask("mutants"), &["it survived"]);
     assert!(!fixture.path("target/mutants/tree/crates/gone").exists());
