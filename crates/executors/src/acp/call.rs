@@ -1,18 +1,22 @@
 //! One tool call, put together from the updates that describe it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use agent_client_protocol_schema::v1::{
     Diff, ToolCallContent, ToolCallUpdate, ToolCallUpdateFields,
 };
 use exeunt_attach::{DecidedBy, Decision, ToolCall, ToolKind};
 use serde_json::{Value, json};
-use similar::TextDiff;
+use similar::DiffableStr;
+use similar::algorithms::{Capture, Compact, Replace, myers};
+use similar::udiff::UnifiedHunkHeader;
 
 use super::reply::text_of;
 
 /// After this long, a diff is made correct but not minimal.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
+/// How many unchanged lines a diff shows around each change.
+const CONTEXT_LINES: usize = 3;
 
 /// Arguments of a shell call that only say why it is made.
 const REASONS: [&str; 2] = ["description", "justification"];
@@ -134,11 +138,22 @@ fn plain(value: &Value) -> String {
     }
 }
 
+/// This calls one algorithm directly. `similar::TextDiff` would compile all of them, several times.
 fn unified(diff: &Diff) -> String {
-    let (old, path) =
-        (diff.old_text.as_deref().unwrap_or_default(), diff.path.display().to_string());
-    let lines = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(old, &diff.new_text);
-    lines.unified_diff().missing_newline_hint(false).header(&path, &path).to_string()
+    let old = diff.old_text.as_deref().unwrap_or_default().tokenize_lines();
+    let (new, deadline) = (diff.new_text.tokenize_lines(), Some(Instant::now() + DIFF_TIMEOUT));
+    let mut edits = Compact::new(Replace::new(Capture::new()), &old, &new);
+    let Ok(()) = myers::diff_deadline(&mut edits, &old, 0..old.len(), &new, 0..new.len(), deadline);
+
+    let mut text = String::new();
+    for hunk in edits.into_inner().into_inner().into_grouped_ops(CONTEXT_LINES) {
+        text += &format!("{}\n", UnifiedHunkHeader::new(&hunk));
+        for change in hunk.iter().flat_map(|edit| edit.iter_changes(&old, &new)) {
+            let end = if change.value().ends_with_newline() { "" } else { "\n" };
+            text += &format!("{}{}{end}", change.tag(), change.value());
+        }
+    }
+    if text.is_empty() { text } else { format!("--- {0}\n+++ {0}\n{text}", diff.path.display()) }
 }
 
 /// What the call has put out, from whichever field the agent uses for that.
