@@ -3,10 +3,10 @@
 use std::time::SystemTime;
 
 use exeunt_detached::{Failure, describe};
+use exeunt_sys::time::Timestamp;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::time::Time;
 use crate::{MessageId, TaskId, Usage};
 
 /// A task's terminal record.
@@ -75,7 +75,7 @@ impl<'de> Deserialize<'de> for StoredOutcome {
         struct Common {
             state: String,
             usage: Usage,
-            at: Time,
+            at: Timestamp,
         }
         let stored = serde_json::Value::deserialize(from)?;
         let Common { state, usage, at } = Common::deserialize(&stored).map_err(D::Error::custom)?;
@@ -83,7 +83,7 @@ impl<'de> Deserialize<'de> for StoredOutcome {
             return Outcome::deserialize(stored).map(Self).map_err(D::Error::custom);
         }
         let cause = format!("this build does not know the outcome {state:?}");
-        Ok(Self(Outcome { at: at.0, ..Outcome::failed(&Failure::new(cause), usage) }))
+        Ok(Self(Outcome { at: at.into(), ..Outcome::failed(&Failure::new(cause), usage) }))
     }
 }
 

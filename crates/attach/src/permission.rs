@@ -55,8 +55,8 @@ impl Turn {
             }
             Approve::Never => Some((Decision::Deny, DecidedBy::ApproveMode)),
             Approve::Prompt => {
-                let (digest, attached) = (call.digest(), self.task().attached()?);
-                let allowed = attached.with(move |at| at.task.always_allows(&digest));
+                let digest = call.digest();
+                let allowed = self.task().with(move |at| at.task.always_allows(&digest));
                 allowed.await?.then_some((Decision::Allow, DecidedBy::EarlierAnswer))
             }
         })
@@ -77,13 +77,13 @@ impl Turn {
             let (question, lock) = at.task.create_question(message, title, detail, digest)?;
             Ok((question, OffThread::new(lock)))
         };
-        let (question, _question_lock) = task.attached()?.with(create_question).await?;
+        let (question, _question_lock) = task.with(create_question).await?;
         let Question { id, title, .. } = question.clone();
         self.emit(Event::Asked { question: Some(id), title }).await;
 
         let from_file = async {
             loop {
-                match task.attached()?.with(move |at| at.task.decision(id)).await? {
+                match task.with(move |at| at.task.decision(id)).await? {
                     Some(decision) => return Ok::<_, Error>(decision),
                     None => watch.changed().await,
                 }
@@ -93,7 +93,7 @@ impl Turn {
             decision = from_file => (decision?, DecidedBy::User),
             _ = self.stopped() => (Decision::Deny, DecidedBy::Stop),
         };
-        Ok(match task.attached()?.with(move |at| at.task.decide(id, ours)).await? {
+        Ok(match task.with(move |at| at.task.decide(id, ours)).await? {
             Some(earlier) => (question, earlier, DecidedBy::User),
             None => (question, ours, by),
         })

@@ -88,10 +88,6 @@ pub enum Budget {
     Tokens,
 }
 
-impl Budget {
-    pub(crate) const ALL: [Self; 2] = [Self::Tools, Self::Tokens];
-}
-
 impl fmt::Display for Budget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {

@@ -51,7 +51,7 @@ impl Tasks {
             None => false,
         };
         if !is_released {
-            for executor in self.executors() {
+            for executor in self.executors.values() {
                 hook(executor.purge(id)).await.map_err(|cause| Error::lack(id, cause))?;
             }
         }

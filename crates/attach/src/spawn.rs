@@ -6,14 +6,14 @@ use std::{fs, io};
 
 use exeunt_detached::report;
 use exeunt_sys::digest::sha256_of_parts;
+use exeunt_sys::time::Timestamp;
 
 use crate::control::check_text;
 use crate::executor::hook;
 use crate::limits::{DEPTH, UNFINISHED_TASKS};
 use crate::store::task::{CHILDREN, DETACHED, OUTCOME};
 use crate::store::{Dir, Spec, Store, Transaction};
-use crate::time::{self, Time};
-use crate::{Budget, ConversationId, Error, Plan, TaskId, Tasks};
+use crate::{Budget, ConversationId, Error, Plan, TaskId, Tasks, time};
 
 /// The most tries of a spawn. Another process may abort its staged task while it is suspended.
 const ATTEMPTS: usize = 8;
@@ -82,9 +82,9 @@ impl Spawn {
             inherited: 0,
             continues,
             forked_from: None,
-            spawned_at: Time(spawned_at),
+            spawned_at: Timestamp::exact(spawned_at),
             allowed,
-            deadline: allowed.and_then(|allowed| time::after(spawned_at, allowed)).map(Time),
+            deadline: allowed.and_then(|span| time::after(spawned_at, span)).map(Timestamp::exact),
             key,
         }
     }
@@ -127,8 +127,7 @@ impl Spec {
             if self.ancestors.len() >= DEPTH {
                 return Err(Error::TooDeep(parent.id));
             }
-            let deadlines = self.deadline.into_iter().chain(parent.spec.deadline);
-            self.deadline = deadlines.min_by_key(|time| time.0);
+            self.deadline = self.deadline.into_iter().chain(parent.spec.deadline).min();
         }
         if let Some(source) = self.continues {
             let source = store.task(source)?;
@@ -184,7 +183,7 @@ impl Tasks {
         let (name, executor) = (plan.executor.clone(), self.executor(&plan.executor)?);
         let unmeasured =
             |&budget: &Budget| plan.budget(budget).is_some() && !executor.measures(budget);
-        if let Some(budget) = Budget::ALL.into_iter().find(unmeasured) {
+        if let Some(budget) = [Budget::Tools, Budget::Tokens].into_iter().find(unmeasured) {
             return Err(Error::Unmeasurable { executor: name, budget });
         }
         if let Err(source) = hook(executor.check(plan, workspace)).await {

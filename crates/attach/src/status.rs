@@ -253,7 +253,7 @@ impl Task {
             conversation: spec.conversation,
             continues: spec.continues,
             forked_from: spec.forked_from,
-            spawned_at: spec.spawned_at.0,
+            spawned_at: spec.spawned_at.into(),
             deadline: self.deadline(),
             inherited_turns: spec.inherited,
             turns: queue.turns,

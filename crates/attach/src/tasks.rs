@@ -29,7 +29,7 @@ use crate::{Background, Error, Executor, TaskId};
 pub struct Tasks {
     pub(crate) store: Arc<Store>,
     pub(crate) watcher: OffThread<Watcher>,
-    executors: Arc<BTreeMap<String, Arc<dyn Executor>>>,
+    pub(crate) executors: Arc<BTreeMap<String, Arc<dyn Executor>>>,
     pub(crate) background: Option<Arc<dyn Background>>,
     pub(crate) caller: Option<TaskId>,
     /// Owns the turns that go on after their wait has timed out.
@@ -72,10 +72,6 @@ impl Tasks {
 
     pub(crate) fn executor(&self, name: &str) -> Result<Arc<dyn Executor>, Error> {
         self.executors.get(name).cloned().ok_or_else(|| Error::NoExecutor(name.to_owned()))
-    }
-
-    pub(crate) fn executors(&self) -> impl Iterator<Item = &Arc<dyn Executor>> {
-        self.executors.values()
     }
 
     pub(crate) async fn on_store<T: Send + 'static>(

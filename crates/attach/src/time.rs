@@ -22,7 +22,3 @@ pub(crate) fn serialize<S: Serializer>(time: &SystemTime, to: S) -> Result<S::Ok
 pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<SystemTime, D::Error> {
     Timestamp::deserialize(from).map(Into::into)
 }
-
-/// For where serde's `with` does not reach, as inside an `Option`.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Time(#[serde(with = "self")] pub SystemTime);

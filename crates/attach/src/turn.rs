@@ -82,7 +82,7 @@ impl Assignment {
 
     /// Whether it has been cancelled, as one that is being removed by force has.
     pub async fn is_cancelled(&self) -> Result<bool, Error> {
-        self.attached()?.with(|at| at.task.is_cancelled()).await
+        self.with(|at| at.task.is_cancelled()).await
     }
 
     /// The task's own note, for what outlasts a turn and must end with the task. It ends in
@@ -106,6 +106,14 @@ impl Assignment {
 
     pub(crate) fn attached(&self) -> Result<OffThread<Attachment>, Error> {
         OffThread::upgrade(&self.attachment).ok_or(Error::Detached(self.id()))
+    }
+
+    /// Runs `job` on the blocking pool, and keeps the attach lock held until it ends.
+    pub(crate) async fn with<R: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Attachment) -> Result<R, Error> + Send + 'static,
+    ) -> Result<R, Error> {
+        self.attached()?.with(job).await
     }
 }
 
@@ -166,10 +174,8 @@ impl Note {
                     OffThread::upgrade(&self.task.turn_lock).ok_or(Error::Detached(task.id))?;
                 turn_lock.with(move |_| job(&task.conversation.dir, Conversation::NOTE)).await
             }
-            Subject::Task => self.task.attached()?.with(move |_| job(&task.dir, TASK_NOTE)).await,
-            Subject::Turn(message) => {
-                self.task.attached()?.with(move |_| job(&task.dir, &Self::name(message))).await
-            }
+            Subject::Task => self.task.with(move |_| job(&task.dir, TASK_NOTE)).await,
+            Subject::Turn(id) => self.task.with(move |_| job(&task.dir, &Self::name(id))).await,
         }
     }
 }

@@ -82,15 +82,6 @@ impl Wait {
     pub fn holding(self, hold: ConversationHold) -> Self {
         Self { hold: Some(hold), ..self }
     }
-
-    fn shown_until(self, drain: Drain) -> Self {
-        match self.display.clone() {
-            Some(show) => {
-                self.show(move |entry| if drain.is_draining() { Ok(()) } else { show(entry) })
-            }
-            None => self,
-        }
-    }
 }
 
 impl fmt::Debug for Wait {
@@ -166,7 +157,7 @@ impl Tasks {
     /// Whether every running turn goes on when a wait is dropped, or its process is killed.
     pub fn turns_outlive_waits(&self) -> bool {
         self.background.as_ref().is_some_and(|background| background.serves_every_wait())
-            || self.executors().all(|executor| executor.turns_outlive_attach())
+            || self.executors.values().all(|executor| executor.turns_outlive_attach())
     }
 
     /// Waits for the task's terminal record, and executes the task whenever nobody else does.
@@ -223,7 +214,6 @@ impl Tasks {
             }
         };
         let drain = Drain::default();
-        let wait = wait.shown_until(drain.clone());
         let mut drive = Box::pin(Drive::run(self.clone(), id, goal, wait, token, drain.clone()));
         let driven = tokio::select! {
             biased;

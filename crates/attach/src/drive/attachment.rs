@@ -1,7 +1,7 @@
 //! Holding a task's attach lock, from taking it to the terminal record.
 
+use std::process;
 use std::sync::Arc;
-use std::{fmt, process};
 
 use exeunt_detached::{describe, ignore, report};
 use exeunt_sys::failpoint::reach;
@@ -56,12 +56,6 @@ impl Attachment {
     }
 }
 
-impl fmt::Debug for Attachment {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Attachment").field("task", &self.task.id).finish_non_exhaustive()
-    }
-}
-
 impl OffThread<Attachment> {
     pub(crate) async fn emit(&self, event: Event) {
         if let Event::Asked { question: Some(_), .. } = event {
@@ -85,9 +79,17 @@ impl OffThread<Attachment> {
 /// The result of trying the attach lock and the conversation's lock.
 enum Acquired {
     Refused(Attempt),
-    Turns(OffThread<Attachment>, OffThread<TurnLock>),
-    /// The outcome is saved. Settling needs no conversation, so one that is busy cannot delay it.
-    Settling(OffThread<Attachment>, Option<OffThread<TurnLock>>, Outcome),
+    /// The attach lock, with the conversation's lock, a saved outcome, or both. Settling needs no
+    /// conversation, so one that is busy cannot delay it.
+    Held(OffThread<Attachment>, Option<OffThread<TurnLock>>, Option<Outcome>),
+}
+
+/// A task that a drive has attached to.
+pub(super) struct Execution<'a> {
+    pub drive: &'a Drive,
+    pub assignment: &'a Assignment,
+    pub goal: Goal,
+    pub watch: &'a OffThread<Watch>,
 }
 
 impl Drive {
@@ -99,14 +101,13 @@ impl Drive {
     ) -> Result<Attempt, Error> {
         let (attachment, turn_lock, saved) = match self.acquire(task, goal).await? {
             Acquired::Refused(attempt) => return Ok(attempt),
-            Acquired::Turns(attachment, turn_lock) => (attachment, Some(turn_lock), None),
-            Acquired::Settling(attachment, turn_lock, saved) => {
-                (attachment, turn_lock, Some(saved))
-            }
+            Acquired::Held(attachment, turn_lock, saved) => (attachment, turn_lock, saved),
         };
         self.follower.catch_up(task.id).await;
         attachment.emit(Event::Attached { pid: process::id() }).await;
-        let executed = self.execute(&attachment, turn_lock, saved, goal, watch).await;
+        let assignment = &Assignment::new(&self.tasks, &attachment, turn_lock.as_ref());
+        let execution = Execution { drive: self, assignment, goal, watch };
+        let executed = execution.run(turn_lock, saved).await;
         if let Err(error) = &executed {
             // The caller gets the error itself, but may be in the background with nobody to tell.
             *attachment.display.lock().await = None;
@@ -120,42 +121,9 @@ impl Drive {
         executed
     }
 
-    async fn execute(
-        &self,
-        attachment: &OffThread<Attachment>,
-        turn_lock: Option<OffThread<TurnLock>>,
-        saved: Option<Outcome>,
-        goal: Goal,
-        watch: &OffThread<Watch>,
-    ) -> Result<Attempt, Error> {
-        let assignment = Assignment::new(&self.tasks, attachment, turn_lock.as_ref());
-        let completion = match (saved, &turn_lock) {
-            (None, Some(turn_lock)) => {
-                match Turns::run(self, attachment, turn_lock, &assignment, goal, watch).await {
-                    Err(error) if assignment.is_cancelled().await? => {
-                        // An unreadable turn must not block a cancel.
-                        ignore::<(), _>(Err(error), "the turn of a cancelled task is not needed");
-                        attachment.with(|at| at.task.pending_outcome(false)).await?
-                    }
-                    ended => ended?,
-                }
-            }
-            (saved, _) => saved,
-        };
-        let Some(completion) = completion else {
-            let is_cut_short = self.drain.is_draining();
-            return Ok(if is_cut_short { Attempt::Yielded } else { Attempt::Reached });
-        };
-
-        self.tasks.release_turn_notes(attachment, &assignment).await?;
-        // Before the children, since one may be waiting to continue exactly this conversation.
-        self.tasks.clean_up(&assignment, turn_lock).await?;
-        self.settle(attachment, &assignment, completion, watch).await.map(|()| Attempt::Reached)
-    }
-
     async fn acquire(&self, task: &Arc<Task>, goal: Goal) -> Result<Acquired, Error> {
         let token = self.token.clone();
-        let display = self.follower.display().filter(|_| task.id == self.asked);
+        let display = self.follower.display.clone().filter(|_| task.id == self.asked);
         let asked = self.question_asked.clone();
         let (tasks, task) = (self.tasks.clone(), task.clone());
         on_disk(move || {
@@ -169,20 +137,43 @@ impl Drive {
             }
             let turn_lock = TurnLock::try_take(&task, token.clone())?;
             let saved = task.pending_outcome(turn_lock.is_some())?;
-            let attachment = || {
-                report(
-                    task.dir.write_unsynced(HOLDER, &current_holder()),
-                    "record who is attached",
-                );
-                Attachment::new(&tasks, task.clone(), display, asked, lock.into(), token)
-            };
-            Ok(match (saved, turn_lock.map(OffThread::new)) {
-                (Some(saved), turn_lock) => Acquired::Settling(attachment(), turn_lock, saved),
-                (None, Some(turn_lock)) => Acquired::Turns(attachment(), turn_lock),
-                (None, None) => Acquired::Refused(Attempt::Yielded),
-            })
+            if saved.is_none() && turn_lock.is_none() {
+                return Ok(Acquired::Refused(Attempt::Yielded));
+            }
+            report(task.dir.write_unsynced(HOLDER, &current_holder()), "record who is attached");
+            let attachment = Attachment::new(&tasks, task, display, asked, lock.into(), token);
+            Ok(Acquired::Held(attachment, turn_lock.map(OffThread::new), saved))
         })
         .await
+    }
+}
+
+impl Execution<'_> {
+    async fn run(
+        &self,
+        turn_lock: Option<OffThread<TurnLock>>,
+        saved: Option<Outcome>,
+    ) -> Result<Attempt, Error> {
+        let Self { drive, assignment, .. } = *self;
+        let completion = match (saved, &turn_lock) {
+            (None, Some(turn_lock)) => match Turns::run(self, turn_lock).await {
+                Err(error) if assignment.is_cancelled().await? => {
+                    // An unreadable turn must not block a cancel.
+                    ignore::<(), _>(Err(error), "the turn of a cancelled task is not needed");
+                    assignment.with(|at| at.task.pending_outcome(false)).await?
+                }
+                ended => ended?,
+            },
+            (saved, _) => saved,
+        };
+        let Some(completion) = completion else {
+            return Ok(if drive.drain.is_draining() { Attempt::Yielded } else { Attempt::Reached });
+        };
+
+        drive.tasks.release_turn_notes(assignment).await?;
+        // Before the children, since one may be waiting to continue exactly this conversation.
+        drive.tasks.clean_up(assignment, turn_lock).await?;
+        self.settle(completion).await.map(|()| Attempt::Reached)
     }
 }
 

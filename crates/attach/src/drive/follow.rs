@@ -6,12 +6,12 @@ use std::time::Duration;
 use exeunt_detached::{ignore, report};
 use tokio::sync::{Mutex, Notify, watch};
 
-use super::Goal;
 use super::attachment::LAST_ERROR;
+use super::{Drain, Goal};
 use crate::store::Task;
 use crate::store::task::JOURNAL;
 use crate::wait::{Display, show_all};
-use crate::{Cursor, Entry, Error, Event, Journal, Question, TaskId, Tasks};
+use crate::{Cursor, Entry, Error, Event, Journal, Question, TaskId, Tasks, Wait};
 
 /// The most entries that are shown in one job.
 const BATCH: usize = 256;
@@ -24,7 +24,8 @@ pub(super) struct Follower {
     tasks: Tasks,
     id: TaskId,
     goal: Goal,
-    display: Option<Display>,
+    /// An attach of this wait's own shows its events here too.
+    pub display: Option<Display>,
     state: Mutex<State>,
     /// The number of the last question that was shown, or `u32::MAX` once the display is closed.
     questions_shown: watch::Sender<u32>,
@@ -40,12 +41,12 @@ struct State {
 }
 
 impl Follower {
-    pub(super) fn new(tasks: Tasks, id: TaskId, goal: Goal, display: Option<Display>) -> Self {
-        let questions_shown = watch::Sender::new(if display.is_some() { 0 } else { u32::MAX });
+    pub(super) fn new(tasks: Tasks, id: TaskId, goal: Goal, wait: &Wait, drain: Drain) -> Self {
+        let questions_shown = watch::Sender::new(if wait.display.is_some() { 0 } else { u32::MAX });
         let shown = questions_shown.clone();
-        let display = display.map(|show| -> Display {
+        let display = wait.display.clone().map(|show| -> Display {
             Arc::new(move |entry| {
-                let result = show(entry);
+                let result = if drain.is_draining() { Ok(()) } else { show(entry) };
                 let number = match (&result, &entry.event) {
                     (Err(_), _) => u32::MAX,
                     (Ok(()), Event::Asked { question: Some(question), .. }) => question.0,
@@ -58,11 +59,6 @@ impl Follower {
         let state =
             Mutex::new(State { display: display.clone(), journal: None, in_last_turn: false });
         Self { tasks, id, goal, display, state, questions_shown }
-    }
-
-    /// The display for an attach of this wait's own.
-    pub(super) fn display(&self) -> Option<Display> {
-        self.display.clone()
     }
 
     /// Follows the journal while `work` runs, if `id` is the root task.

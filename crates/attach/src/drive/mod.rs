@@ -2,7 +2,6 @@
 
 mod attachment;
 mod delegate;
-mod drain;
 mod follow;
 mod hold;
 mod next;
@@ -13,17 +12,18 @@ mod turns;
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use exeunt_detached::ignore;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tokio::sync::{Notify, Semaphore, mpsc, oneshot};
+use tokio::sync::{Notify, Semaphore, mpsc, oneshot, watch};
 
 pub(crate) use attachment::Attachment;
-pub(crate) use drain::Drain;
 pub use hold::ConversationHold;
 pub(crate) use hold::TurnLock;
 
+use self::attachment::Execution;
 use self::delegate::LostExecutors;
 use self::follow::Follower;
 use crate::limits::{CHILDREN_AT_ONCE, POLL};
@@ -49,6 +49,35 @@ pub(crate) struct Drive {
     shared_permits: Semaphore,
     /// A parent has at most [`CHILDREN_AT_ONCE`] of these outstanding.
     jobs: mpsc::UnboundedSender<Job>,
+}
+
+/// Lets a wait that has timed out finish the turns which would otherwise be lost.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Drain {
+    is_draining: Arc<AtomicBool>,
+    /// Has one receiver for each task whose turn would be lost if the drive were dropped now.
+    at_risk: watch::Sender<()>,
+}
+
+impl Drain {
+    /// Stops the drive from starting anything. Returns whether it has turns to finish.
+    pub(crate) fn begin(&self) -> bool {
+        self.is_draining.store(true, Ordering::Relaxed);
+        self.at_risk.receiver_count() > 0
+    }
+
+    fn is_draining(&self) -> bool {
+        self.is_draining.load(Ordering::Relaxed)
+    }
+
+    /// Keeps the drive running until the guard is dropped.
+    fn delay(&self) -> watch::Receiver<()> {
+        self.at_risk.subscribe()
+    }
+
+    pub(crate) async fn turns_finished(&self) {
+        self.at_risk.closed().await;
+    }
 }
 
 /// A task to drive, polled beside its parent. Nested in the parent's future, a deep tree would
@@ -122,7 +151,7 @@ impl Drive {
         }
         let shared_permits = Semaphore::new(CHILDREN_AT_ONCE - 1);
         let (jobs, mut new_jobs) = mpsc::unbounded_channel();
-        let follower = Follower::new(tasks.clone(), asked, goal, wait.display.clone());
+        let follower = Follower::new(tasks.clone(), asked, goal, &wait, drain.clone());
         let question_asked = Arc::default();
         let drive = Self {
             tasks,

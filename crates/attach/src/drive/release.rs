@@ -17,12 +17,8 @@ impl Tasks {
     ///
     /// A note is released before the next turn begins, so only two can exist: the last committed
     /// turn's, and that of the turn after it.
-    pub(super) async fn release_turn_notes(
-        &self,
-        attachment: &OffThread<Attachment>,
-        assignment: &Assignment,
-    ) -> Result<(), Error> {
-        let spent = attachment.with(|Attachment { task, .. }| {
+    pub(super) async fn release_turn_notes(&self, assignment: &Assignment) -> Result<(), Error> {
+        let spent = assignment.with(|Attachment { task, .. }| {
             let queue = task.queue()?;
             let given_up = task.dir.has(COMPLETION)?.then(|| queue.head());
             let mut spent = Vec::new();
@@ -37,12 +33,8 @@ impl Tasks {
         Ok(())
     }
 
-    pub(super) async fn release_task_note(
-        &self,
-        attachment: &OffThread<Attachment>,
-        assignment: &Assignment,
-    ) -> Result<(), Error> {
-        match attachment.with(|at| at.task.dir.has(TASK_NOTE)).await? {
+    pub(super) async fn release_task_note(&self, assignment: &Assignment) -> Result<(), Error> {
+        match assignment.with(|at| at.task.dir.has(TASK_NOTE)).await? {
             true => self.release(assignment, assignment.note()).await,
             false => Ok(()),
         }
@@ -87,8 +79,8 @@ impl Tasks {
         });
         let turn_lock = cancel.await?;
         let assignment = Assignment::new(self, &attachment, turn_lock.as_ref());
-        self.release_turn_notes(&attachment, &assignment).await?;
+        self.release_turn_notes(&assignment).await?;
         self.clean_up(&assignment, turn_lock).await?;
-        self.release_task_note(&attachment, &assignment).await
+        self.release_task_note(&assignment).await
     }
 }

@@ -6,47 +6,36 @@ use exeunt_sys::failpoint::reach;
 use futures_util::{StreamExt, stream};
 use tokio::sync::Semaphore;
 
-use super::{Attachment, Drive, Goal};
+use super::{Attachment, Execution, Goal};
 use crate::journal::Writer;
 use crate::limits::CHILDREN_AT_ONCE;
-use crate::off_thread::OffThread;
 use crate::store::task::{OUTCOME, UNANSWERED};
 use crate::store::{Store, Task};
-use crate::watch::Watch;
-use crate::{Assignment, Ending, Error, Event, Outcome, StoppedBy, TaskId};
+use crate::{Ending, Error, Event, Outcome, StoppedBy, TaskId};
 
-impl Drive {
+impl Execution<'_> {
     /// The order is fixed: look for a cancel; settle the children; release the task's note; mark what
     /// is unanswered; take the inbox lock; look again; write the terminal record; unlock. Each step
     /// can be repeated.
-    pub(super) async fn settle(
-        &self,
-        attachment: &OffThread<Attachment>,
-        assignment: &Assignment,
-        mut outcome: Outcome,
-        watch: &OffThread<Watch>,
-    ) -> Result<(), Error> {
-        attachment.emit(Event::Settling).await;
-        let store = self.tasks.store.clone();
-        let children = attachment.with(move |at| unfinished_children(&store, &at.task)).await?;
+    pub(super) async fn settle(&self, mut outcome: Outcome) -> Result<(), Error> {
+        self.assignment.emit(Event::Settling).await;
+        let store = self.drive.tasks.store.clone();
+        let children = self.assignment.with(move |at| unfinished_children(&store, &at.task));
+        let children = children.await?;
         if !children.is_empty() {
-            outcome = self.settle_children(attachment, children, outcome, watch).await?;
+            outcome = self.settle_children(children, outcome).await?;
         }
         // A child that missed the deadline which it inherited fails its parent too.
-        let outcome = self.revise(attachment, outcome).await?;
-        self.tasks.release_task_note(attachment, assignment).await?;
-        attachment.with(|attachment| finish(attachment, outcome)).await
+        let outcome = self.revise(outcome).await?;
+        self.drive.tasks.release_task_note(self.assignment).await?;
+        self.assignment.with(|attachment| finish(attachment, outcome)).await
     }
 
     /// Replaces the outcome if the task was cancelled, or if it succeeded but a child missed the
     /// deadline.
-    async fn revise(
-        &self,
-        attachment: &OffThread<Attachment>,
-        outcome: Outcome,
-    ) -> Result<Outcome, Error> {
-        let store = self.tasks.store.clone();
-        let revise = attachment.with(move |Attachment { task, .. }| {
+    async fn revise(&self, outcome: Outcome) -> Result<Outcome, Error> {
+        let store = self.drive.tasks.store.clone();
+        let revise = self.assignment.with(move |Attachment { task, .. }| {
             if task.is_cancelled()? {
                 Ok(Outcome::cancelled(outcome.usage))
             } else if outcome.ending == Ending::Succeeded && has_late_child(&store, task)? {
@@ -60,32 +49,30 @@ impl Drive {
 
     async fn settle_children(
         &self,
-        attachment: &OffThread<Attachment>,
         children: Vec<TaskId>,
         mut outcome: Outcome,
-        watch: &OffThread<Watch>,
     ) -> Result<Outcome, Error> {
-        let parent = attachment.task.id;
-        let mut all_settled = std::pin::pin!(self.drive_children(parent, children.clone()));
+        let mut all_settled = std::pin::pin!(self.drive_children(children.clone()));
         loop {
-            outcome = self.revise(attachment, outcome).await?;
+            outcome = self.revise(outcome).await?;
             if outcome.ending != Ending::Succeeded {
                 let is_late = outcome.stopped_by == Some(StoppedBy::Deadline);
-                self.tasks.on_store(move |store| cancel_all(store, &children, is_late)).await?;
+                let cancel = move |store: &Store| cancel_all(store, &children, is_late);
+                self.drive.tasks.on_store(cancel).await?;
                 return all_settled.await.map(|()| outcome);
             }
             tokio::select! {
                 settled = &mut all_settled => return settled.map(|()| outcome),
-                () = watch.changed() => {}
+                () = self.watch.changed() => {}
             }
         }
     }
 
     /// Drives all the children. An error in one is returned, but does not stop its siblings.
-    async fn drive_children(&self, parent: TaskId, children: Vec<TaskId>) -> Result<(), Error> {
-        let own_permit = &Arc::new(Semaphore::new(1));
+    async fn drive_children(&self, children: Vec<TaskId>) -> Result<(), Error> {
+        let (parent, own_permit) = (self.assignment.id(), &Arc::new(Semaphore::new(1)));
         let drive_task = |child| async move {
-            match self.submit(child, Goal::Outcome, own_permit.clone()).await {
+            match self.drive.submit(child, Goal::Outcome, own_permit.clone()).await {
                 Ok(()) | Err(Error::NotFound(_)) => Ok(()),
                 Err(error) if error.is_unreadable() => {
                     Err(Error::UnreadableChild { parent, child, source: error.into() })

@@ -6,25 +6,21 @@ use exeunt_detached::{Failure, ignore, report};
 use parking_lot::Mutex;
 
 use super::next::Next;
-use super::{Attachment, Drive, Goal, TurnLock};
+use super::{Execution, TurnLock};
 use crate::executor::{End, caught};
 use crate::limits::{POLL, RESULT_BYTES, cut};
 use crate::off_thread::OffThread;
 use crate::store::Running;
 use crate::store::task::RUNNING;
 use crate::turn::Shared;
-use crate::watch::Watch;
 use crate::{
-    Answer, Assignment, Budget, Error, Event, Executor, Fault, Outcome, Session, Stop, StoppedBy,
-    Turn, TurnRecord, Usage,
+    Answer, Budget, Error, Event, Executor, Fault, Outcome, Session, Stop, StoppedBy, Turn,
+    TurnRecord, Usage,
 };
 
 pub(super) struct Turns<'a> {
-    drive: &'a Drive,
-    attachment: &'a OffThread<Attachment>,
+    execution: &'a Execution<'a>,
     turn_lock: &'a OffThread<TurnLock>,
-    assignment: &'a Assignment,
-    watch: &'a OffThread<Watch>,
     executor: Arc<dyn Executor>,
     session: Option<Box<dyn Session>>,
     history: Arc<Vec<TurnRecord>>,
@@ -32,59 +28,20 @@ pub(super) struct Turns<'a> {
     usage: Usage,
 }
 
-/// What to do with a turn that has ended.
-#[derive(Debug, PartialEq, Eq)]
-enum TurnResult {
-    Commit(Option<StoppedBy>),
-    Cancelled,
-    Late,
-}
-
-impl TurnResult {
-    fn of(end: End, told: Option<Stop>) -> Self {
-        match (end, told) {
-            (End::Complete, _) => Self::Commit(None),
-            (End::AsTold | End::By(_), Some(Stop::Cancel)) => Self::Cancelled,
-            (End::AsTold | End::By(_), Some(Stop::Deadline))
-            | (End::By(StoppedBy::Deadline), _) => Self::Late,
-            (End::By(bound), _) => Self::Commit(Some(bound)),
-            (End::AsTold, told) => Self::Commit(Some(match told {
-                Some(Stop::Interrupt) => StoppedBy::Interrupt,
-                Some(Stop::Budget(Budget::Tools)) => StoppedBy::ToolBudget,
-                Some(Stop::Budget(Budget::Tokens)) => StoppedBy::TokenBudget,
-                Some(Stop::Cancel | Stop::Deadline) | None => StoppedBy::Executor,
-            })),
-        }
-    }
-}
-
 impl<'a> Turns<'a> {
     /// Runs turns until the task's outcome is saved, the reply that is the goal exists, or the wait is over.
     pub(super) async fn run(
-        drive: &'a Drive,
-        attachment: &'a OffThread<Attachment>,
+        execution: &'a Execution<'a>,
         turn_lock: &'a OffThread<TurnLock>,
-        assignment: &'a Assignment,
-        goal: Goal,
-        watch: &'a OffThread<Watch>,
     ) -> Result<Option<Outcome>, Error> {
+        let Execution { drive, assignment, .. } = *execution;
         let executor = drive.tasks.executor(&assignment.plan().executor)?;
         let _drain_guard = (!executor.turns_outlive_attach()).then(|| drive.drain.delay());
-        let resume = attachment.with(|at| Ok((at.task.conversation.turns()?, at.task.usage()?)));
+        let resume = assignment.with(|at| Ok((at.task.conversation.turns()?, at.task.usage()?)));
         let (history, usage) = resume.await?;
-        let (history, session) = (Arc::new(history), None);
-        let mut turns = Self {
-            drive,
-            attachment,
-            turn_lock,
-            assignment,
-            watch,
-            executor,
-            session,
-            history,
-            usage,
-        };
-        let ended = turns.until(goal).await;
+        let history = Arc::new(history);
+        let mut turns = Self { execution, turn_lock, executor, session: None, history, usage };
+        let ended = turns.until_goal().await;
         if let Some(session) = turns.session {
             let closed = tokio::time::timeout(turns.executor.stop_grace(), caught(session.close()));
             if let Some(closed) = report(closed.await, "close an executor's session") {
@@ -94,22 +51,23 @@ impl<'a> Turns<'a> {
         ended
     }
 
-    async fn until(&mut self, goal: Goal) -> Result<Option<Outcome>, Error> {
+    async fn until_goal(&mut self) -> Result<Option<Outcome>, Error> {
+        let Execution { drive, assignment, goal, .. } = *self.execution;
         loop {
-            self.drive.tasks.release_turn_notes(self.attachment, self.assignment).await?;
-            if self.drive.drain.is_draining()
-                || self.attachment.with(move |at| goal.is_reached(&at.task)).await?
+            drive.tasks.release_turn_notes(assignment).await?;
+            if drive.drain.is_draining()
+                || assignment.with(move |at| goal.is_reached(&at.task)).await?
             {
                 return Ok(None);
             }
             let repeats = !self.executor.turns_outlive_attach();
-            let next = self.attachment.with(move |at| at.task.next(repeats));
+            let next = assignment.with(move |at| at.task.next(repeats));
             let (running, input, stop) = match next.await? {
                 Next::Turn { running, input, stop } => (running, input, stop),
                 Next::Completion(outcome) => return Ok(Some(outcome)),
             };
             if let Some(outcome) = self.take(running, input, stop).await? {
-                return self.attachment.with(|at| at.task.save_completion(outcome)).await.map(Some);
+                return assignment.with(|at| at.task.save_completion(outcome)).await.map(Some);
             }
         }
     }
@@ -121,9 +79,9 @@ impl<'a> Turns<'a> {
         input: String,
         stop: Option<Stop>,
     ) -> Result<Option<Outcome>, Error> {
-        let Running { message, attempt, .. } = running;
+        let (Running { message, attempt, .. }, assignment) = (running, self.execution.assignment);
         let turn = Turn(Arc::new(Shared {
-            task: self.assignment.clone(),
+            task: assignment.clone(),
             message,
             attempt,
             input: input.clone(),
@@ -141,7 +99,7 @@ impl<'a> Turns<'a> {
                 // turn.
                 Err(Fault::Failed(cause)) if turn.stop().is_some() => {
                     let text = format!("the turn failed as it stopped: {}", Failure::new(cause));
-                    self.attachment.emit(Event::Notice { text }).await;
+                    assignment.emit(Event::Notice { text }).await;
                     self.session = None;
                     self.recover(&turn).await?
                 }
@@ -160,22 +118,29 @@ impl<'a> Turns<'a> {
                 // The executor was not lost, so this attempt does not count against the limit.
                 let running = Running { runs: running.runs.saturating_sub(1), ..running };
                 let uncount =
-                    self.attachment.with(move |at| at.task.dir.write_unsynced(RUNNING, &running));
+                    assignment.with(move |at| at.task.dir.write_unsynced(RUNNING, &running));
                 report(uncount.await, "record that an attempt does not count");
-                return Err(Error::lack(self.assignment.id(), cause));
+                return Err(Error::lack(assignment.id(), cause));
             }
             Err(Fault::Failed(cause)) => {
                 return Ok(Some(Outcome::failed(&Failure::new(cause), task_usage)));
             }
         };
-        let stopped_by = match TurnResult::of(end, told) {
-            TurnResult::Commit(stopped_by) => stopped_by,
-            TurnResult::Cancelled => return Ok(Some(Outcome::cancelled(task_usage))),
-            TurnResult::Late => return Ok(Some(Outcome::late(task_usage))),
+        let stopped_by = match (end, told) {
+            (End::Complete, _) => None,
+            (_, Some(Stop::Cancel)) => return Ok(Some(Outcome::cancelled(task_usage))),
+            (_, Some(Stop::Deadline)) | (End::By(StoppedBy::Deadline), _) => {
+                return Ok(Some(Outcome::late(task_usage)));
+            }
+            (End::By(bound), _) => Some(bound),
+            (End::AsTold, Some(Stop::Interrupt)) => Some(StoppedBy::Interrupt),
+            (End::AsTold, Some(Stop::Budget(Budget::Tools))) => Some(StoppedBy::ToolBudget),
+            (End::AsTold, Some(Stop::Budget(Budget::Tokens))) => Some(StoppedBy::TokenBudget),
+            (End::AsTold, None) => Some(StoppedBy::Executor),
         };
 
         let truncated = cut(&mut result, RESULT_BYTES) || truncated;
-        let (task, at) = (self.assignment.id(), crate::time::now());
+        let (task, at) = (assignment.id(), crate::time::now());
         let record = TurnRecord {
             number,
             task,
@@ -187,17 +152,17 @@ impl<'a> Turns<'a> {
             usage,
             task_usage,
             at,
-            late: !in_time && self.attachment.task.is_late(),
+            late: !in_time && assignment.task.is_late(),
         };
         let turn_lock = self.turn_lock.clone();
-        let commit = self.attachment.with(move |at| {
+        let commit = assignment.with(move |at| {
             let _turn_lock_guard = turn_lock;
             at.task.conversation.commit(&record).map(|()| record)
         });
         let record = commit.await?;
         Arc::make_mut(&mut self.history).push(record);
         self.usage = task_usage;
-        self.attachment.emit(Event::TurnEnded { turn: number, message, stopped_by }).await;
+        assignment.emit(Event::TurnEnded { turn: number, message, stopped_by }).await;
         Ok(None)
     }
 
@@ -205,7 +170,7 @@ impl<'a> Turns<'a> {
     async fn recover(&mut self, turn: &Turn) -> Result<Result<Answer, Fault>, Error> {
         let message = turn.message();
         let mut recovered = Ok(None);
-        if self.attachment.with(move |at| at.task.has_note(message)).await? {
+        if turn.task().with(move |at| at.task.has_note(message)).await? {
             let asked = caught(self.executor.recover(turn)).await;
             recovered = asked.unwrap_or_else(|panic| Err(Fault::failed(panic)));
         }
@@ -214,15 +179,15 @@ impl<'a> Turns<'a> {
 
     /// Has the executor run the turn, and tells it when to stop.
     async fn supervise(&mut self, turn: &Turn) -> Result<Result<Answer, Fault>, Error> {
-        let Self { attachment, watch, executor, session, .. } = self;
+        let Self { execution, executor, session, .. } = self;
         let message = turn.message();
         let stop_requested = async {
             // Stops were checked as the turn began, and a short turn should not pay for a file watch.
             tokio::time::sleep(POLL).await;
             loop {
-                match attachment.with(move |at| at.task.stop_for(message)).await? {
+                match turn.task().with(move |at| at.task.stop_for(message)).await? {
                     Some(stop) => return Ok::<_, Error>(stop),
-                    None => watch.changed().await,
+                    None => execution.watch.changed().await,
                 }
             }
         };

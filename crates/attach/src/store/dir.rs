@@ -17,7 +17,7 @@ use exeunt_sys::record::{self, DecodeError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::Error;
+use crate::{Error, TaskId};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Dir(pub(crate) PrivateDir);
@@ -55,6 +55,13 @@ impl Dir {
             Err(error) if error.cause().kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
             names => Ok(names?),
         }
+    }
+
+    /// The entries that are named for a task, oldest first.
+    pub(crate) fn ids(&self) -> Result<Vec<TaskId>, Error> {
+        let mut ids: Vec<_> = self.names()?.iter().filter_map(|name| name.parse().ok()).collect();
+        ids.sort_unstable();
+        Ok(ids)
     }
 
     /// Counts the records `name(0)`, `name(1)` and so on by binary search. They must be created in

@@ -3,12 +3,11 @@
 use std::time::{Duration, SystemTime};
 
 use exeunt_sys::digest::sha256_of_parts;
-use exeunt_sys::time::uptime;
+use exeunt_sys::time::{Timestamp, uptime};
 use serde::{Deserialize, Serialize};
 
 use super::{Spec, Store};
 use crate::limits::KEY_RETENTION;
-use crate::time::Time;
 use crate::{Error, Plan, TaskId};
 
 const CLOCK: &str = "clock";
@@ -22,7 +21,7 @@ struct Removed {
     /// The digests of its key and of its request. Both are absent if the task was unreadable.
     key: Option<String>,
     request: Option<String>,
-    at: Time,
+    at: Timestamp,
     /// What the [`Clock`] showed.
     age: Duration,
 }
@@ -30,7 +29,7 @@ struct Removed {
 impl Removed {
     /// The wall clock can jump, so the retention must have passed on the uptime too.
     fn is_expired(&self, now: SystemTime, age: Duration) -> bool {
-        now.duration_since(self.at.0).is_ok_and(|since| since >= KEY_RETENTION)
+        now.duration_since(self.at.into()).is_ok_and(|since| since >= KEY_RETENTION)
             && age.saturating_sub(self.age) >= KEY_RETENTION
     }
 }
@@ -119,7 +118,7 @@ impl Store {
         let removed = Removed {
             key: spec.and_then(|spec| spec.key.clone()),
             request: spec.map(Spec::request).transpose()?,
-            at: Time(crate::time::now()),
+            at: Timestamp::now(),
             age: self.advance_clock()?.age,
         };
         if !self.root.has(Self::REMOVED)? {
@@ -188,7 +187,7 @@ mod tests {
 
     #[test]
     fn a_key_expires_only_when_both_clocks_say_so() {
-        let at = Time(UNIX_EPOCH + days(100));
+        let at = Timestamp::exact(UNIX_EPOCH + days(100));
         let removed = Removed { key: None, request: None, at, age: days(3) };
         for (wall, age, expired) in
             [(107, 10, true), (500, 9, false), (106, 99, false), (1, 99, false)]

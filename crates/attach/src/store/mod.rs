@@ -173,12 +173,3 @@ impl Store {
         })
     }
 }
-
-impl Dir {
-    /// The entries that are named for a task, oldest first.
-    pub(crate) fn ids(&self) -> Result<Vec<TaskId>, Error> {
-        let mut ids: Vec<_> = self.names()?.iter().filter_map(|name| name.parse().ok()).collect();
-        ids.sort_unstable();
-        Ok(ids)
-    }
-}

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use exeunt_detached::ignore;
+use exeunt_sys::time::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Conversation, Dir, Transaction};
 use crate::outcome::StoredOutcome;
-use crate::time::Time;
 use crate::{ConversationId, Error, MessageId, Outcome, Plan, TaskId, TurnRecord, Usage};
 
 pub(crate) const SPEC: &str = "task";
@@ -49,10 +49,10 @@ pub(crate) struct Spec {
     pub continues: Option<TaskId>,
     pub forked_from: Option<TaskId>,
     /// Kept to the nanosecond, because it orders tasks that were spawned in one millisecond.
-    pub spawned_at: Time,
+    pub spawned_at: Timestamp,
     /// The time that was asked for, which the parent's deadline may have shortened.
     pub allowed: Option<Duration>,
-    pub deadline: Option<Time>,
+    pub deadline: Option<Timestamp>,
     /// The digest of its key.
     pub key: Option<String>,
 }
@@ -89,7 +89,7 @@ impl Task {
     }
 
     pub(crate) fn deadline(&self) -> Option<SystemTime> {
-        self.spec.deadline.map(|time| time.0)
+        self.spec.deadline.map(Into::into)
     }
 
     pub(crate) fn is_late(&self) -> bool {
