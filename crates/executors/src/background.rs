@@ -10,7 +10,7 @@ use exeunt_detached::ignore;
 use exeunt_host_api::evidence::{Ending, WorkerId};
 use exeunt_host_api::{Host, HostError, Shown, Start, Stream, View, WORKER_ID_VARIABLE};
 use futures_util::StreamExt;
-use serde::Deserialize;
+use serde_json::Value;
 
 use crate::failure::{Tail, ended};
 use crate::workers::LABEL;
@@ -110,15 +110,6 @@ impl Background for InWorker {
 }
 
 fn reported(stdout: &[u8]) -> Option<Error> {
-    #[derive(Deserialize)]
-    struct Envelope {
-        error: Report,
-    }
-    #[derive(Deserialize)]
-    struct Report {
-        code: String,
-        message: String,
-    }
-    let Envelope { error } = serde_json::from_slice(stdout).ok()?;
-    Error::reported(&error.code, error.message)
+    let error = &serde_json::from_slice::<Value>(stdout).ok()?["error"];
+    Error::reported(error["code"].as_str()?, error["message"].as_str()?)
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use agent_client_protocol_schema::v1::{AgentCapabilities, InitializeResponse, SystemPrompt};
 use exeunt_attach::{Approve, Plan};
-use exeunt_detached::ignore;
+use exeunt_detached::{ignore, report};
 use exeunt_host_api::evidence::WorkerId;
 use exeunt_host_api::{Host, HostError, Start, View};
 use serde::de::IgnoredAny;
@@ -20,6 +20,7 @@ use super::options::Offer;
 use super::replay::Replay;
 use super::{AcpExecutor, mcp};
 use crate::presets::Preset;
+use crate::retire::retire;
 
 const PROTOCOL_VERSION: u16 = 1;
 
@@ -28,12 +29,6 @@ const LOG_LIMIT: u64 = 1 << 20;
 
 /// How long an agent has to save its session, once it is told to close it or its input has ended.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
-
-/// An agent that has been started, and has not answered `initialize` yet.
-pub(super) struct Starting {
-    pub connection: Connection,
-    id: WorkerId,
-}
 
 pub(super) struct Agent {
     pub connection: Connection,
@@ -69,12 +64,16 @@ pub(super) fn ask_env(preset: &Preset, plan: &Plan) -> BTreeMap<String, String> 
     wanted.into_iter().flatten().map(over_inherited).collect()
 }
 
-impl Starting {
+impl Agent {
+    /// Starts an agent, and waits for its answer to `initialize`. `notices` gets what there is to
+    /// journal by then, even after a failure.
+    ///
     /// If this is dropped, or this process dies, the agent finds its input at an end.
-    pub(super) async fn new(
+    pub(super) async fn start(
         executor: &AcpExecutor,
         plan: &Plan,
         start: Start,
+        notices: &mut Vec<String>,
     ) -> Result<Self, AgentError> {
         // Its tools must not go on without it, beside those of the next agent.
         let start = start.pipes_with_input().kill_rest(true).log_limit(LOG_LIMIT);
@@ -82,11 +81,9 @@ impl Starting {
         let started = started.map_err(|error| executor.start_error(plan, error))?;
         let id = started.worker.id;
         let streams = started.attachment.ok_or_else(|| HostError::Orphaned(id.clone()))?;
-        Ok(Self { connection: Connection::new(streams, executor.request_timeout), id })
-    }
+        let mut connection = Connection::new(streams, executor.request_timeout);
 
-    /// We offer the agent neither files nor terminals. It runs in the workspace, and has its own.
-    pub(super) async fn initialize(&mut self) -> Result<Value, AgentError> {
+        // We offer the agent neither files nor terminals. It runs in the workspace, and has its own.
         let params = json!({
             "protocolVersion": PROTOCOL_VERSION,
             "clientInfo": {"name": "exeunt", "version": env!("CARGO_PKG_VERSION")},
@@ -96,23 +93,16 @@ impl Starting {
                 "session": {"configOptions": {"boolean": {}}, "notices": {}},
             },
         });
-        let greeting: Value = self.connection.call("initialize", params).await?;
-        match &greeting["protocolVersion"] {
-            version if *version == PROTOCOL_VERSION => Ok(greeting),
-            version => Err(self.connection.failure(format!(
+        let greeting = connection.call::<Value>("initialize", params).await;
+        notices.extend(connection.take_notices());
+        let greeting = greeting?;
+        let version = &greeting["protocolVersion"];
+        if *version != PROTOCOL_VERSION {
+            return Err(connection.failure(format!(
                 "speaks protocol version {version}, and this program speaks {PROTOCOL_VERSION}"
-            ))),
+            )));
         }
-    }
 
-    /// The agent that gave this answer to [`initialize`](Self::initialize).
-    pub(super) fn identify(
-        self,
-        executor: &AcpExecutor,
-        plan: &Plan,
-        greeting: Value,
-    ) -> Result<Agent, AgentError> {
-        let Self { connection, id } = self;
         let own_name = greeting["agentInfo"]["name"].as_str().unwrap_or_default();
         let recognised = executor.presets.recognise(own_name).unwrap_or_default();
         let preset = executor.named_preset(plan).unwrap_or_default().or(recognised);
@@ -120,11 +110,9 @@ impl Starting {
         let can =
             connection.parse::<InitializeResponse>("initialize", greeting)?.agent_capabilities;
         let (plan, setup) = (plan.clone(), Value::Null);
-        Ok(Agent { connection, preset, logins, offer: None, id, can, plan, setup })
+        Ok(Self { connection, preset, logins, offer: None, id, can, plan, setup })
     }
-}
 
-impl Agent {
     /// Reads the MCP files, and logs in if the plan names a method. This comes before any session.
     pub(super) async fn prepare(&mut self, workspace: &Path) -> Result<(), AgentError> {
         let servers = mcp::servers(&self.plan.mcp).await?;
@@ -260,9 +248,8 @@ impl Agent {
         Ok(())
     }
 
-    /// Lets the agent save its session, and gives the worker that is then to be stopped.
-    pub(super) async fn shut_down(mut self, host: &dyn Host, session: Option<&str>) -> WorkerId {
-        let id = self.id.clone();
+    /// Lets the agent save its session, and then retires its worker.
+    pub(super) async fn shut_down(mut self, host: &dyn Host, session: Option<&str>) {
         let saved = async {
             if let Some(session) = session.filter(|_| self.can.session_capabilities.close.is_some())
             {
@@ -275,6 +262,6 @@ impl Agent {
             ignore(host.wait(&self.id).await, "the stop that follows reports it");
         };
         ignore(tokio::time::timeout(EXIT_TIMEOUT, saved).await, "an agent that stays is stopped");
-        id
+        report(retire(host, &self.id, false).await, "end an agent");
     }
 }

@@ -179,12 +179,8 @@ impl Connection {
                 None
             }
             None => {
-                let result =
-                    match error {
-                        Value::Null => Ok(result),
-                        error => Err(RpcError::deserialize(&error)
-                            .unwrap_or_else(|_| RpcError::text(&error))),
-                    };
+                let parse = || RpcError::deserialize(&error).unwrap_or(RpcError::text(&error));
+                let result = if error.is_null() { Ok(result) } else { Err(parse()) };
                 if let (None, Err(error)) = (id.as_u64(), &result) {
                     self.note(format!("the agent sent an error that answers no request: {error}"));
                 }

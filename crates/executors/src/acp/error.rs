@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use exeunt_attach::Fault;
+use exeunt_attach::{BoxError, Fault};
 use exeunt_host_api::HostError;
 use regex::RegexSet;
 use serde::Deserialize;
@@ -56,6 +56,9 @@ pub(super) enum AgentError {
     Mcp(#[from] McpError),
     #[error(transparent)]
     Task(#[from] exeunt_attach::Error),
+    /// This process cannot start it, as when an earlier agent cannot be ended.
+    #[error(transparent)]
+    Lack(#[from] BoxError),
 }
 
 /// A known agent's program is not there.
@@ -91,7 +94,8 @@ impl AgentError {
             | Self::NotInstalled(_)
             | Self::GaveUp(..)
             | Self::Mcp(_)
-            | Self::Task(_) => Remedy::User,
+            | Self::Task(_)
+            | Self::Lack(_) => Remedy::User,
             Self::Broken(_)
             | Self::Lacks(_)
             | Self::CannotResume(_)
@@ -117,6 +121,7 @@ impl From<AgentError> for Fault {
     fn from(error: AgentError) -> Self {
         match error {
             AgentError::Host(error) => crate::workers::start_fault(error),
+            AgentError::Lack(error) => Self::Lack(error),
             error if error.remedy() == Remedy::None => Self::failed(error),
             error => Self::lack(error),
         }

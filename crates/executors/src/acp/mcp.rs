@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use exeunt_detached::blocking;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 /// A longer file is refused.
 const FILE_BYTES: u64 = 1 << 20;
@@ -100,9 +100,8 @@ fn server(name: &str, entry: &Value) -> Result<Value, String> {
                     return Err("has a URL, and a `type` that is neither http nor sse".into());
                 }
             };
-            Ok(
-                json!({"type": transport, "name": name, "url": url, "headers": pairs(entry, "headers")?}),
-            )
+            let headers = pairs(entry, "headers")?;
+            Ok(json!({"type": transport, "name": name, "url": url, "headers": headers}))
         }
         (true, Some(field)) => Err(format!("has both `command` and `{field}`")),
         (false, None) => Err("has neither `command` nor `url`".into()),
@@ -110,15 +109,12 @@ fn server(name: &str, entry: &Value) -> Result<Value, String> {
 }
 
 fn pairs(entry: &Value, field: &str) -> Result<Vec<Value>, String> {
-    let none = Map::new();
-    let object = match &entry[field] {
-        Value::Null => &none,
-        value => value.as_object().ok_or(format!("has an `{field}` that is not an object"))?,
-    };
-    object
-        .iter()
-        .map(|(name, value)| Ok(json!({"name": name, "value": text(value, field)?})))
-        .collect()
+    let pair = |(name, value)| Ok(json!({"name": name, "value": text(value, field)?}));
+    match &entry[field] {
+        Value::Null => Ok(Vec::new()),
+        Value::Object(object) => object.iter().map(pair).collect(),
+        _ => Err(format!("has an `{field}` that is not an object")),
+    }
 }
 
 fn text(value: &Value, field: &str) -> Result<String, String> {

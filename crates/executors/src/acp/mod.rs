@@ -24,11 +24,10 @@ use std::time::Duration;
 use exeunt_attach::{
     Assignment, BoxError, Branch, Budget, Executor, Fault, Plan, Session, TaskId, async_trait,
 };
-use exeunt_detached::report;
 use exeunt_host_api::supervisor::LaunchError;
 use exeunt_host_api::{Host, HostError};
 
-use self::agent::{Agent, Starting};
+use self::agent::Agent;
 use self::backoff::Retry;
 use self::error::AgentError;
 pub use self::error::NotInstalled;
@@ -147,18 +146,11 @@ impl AcpExecutor {
         }
     }
 
-    async fn shut_down(&self, agent: Agent, session: Option<&str>) {
-        let id = agent.shut_down(&*self.host, session).await;
-        report(retire::retire(&*self.host, &id, false).await, "end an agent");
-    }
-
     /// Starts an agent that runs no turn, for a fork.
     async fn start_for(&self, branch: &Branch) -> Result<Agent, AgentError> {
         let start = workers::command(&branch.plan, &branch.workspace)?;
         let start = start.label(workers::LABEL, branch.child).remove_at_exit(true);
-        let mut starting = Starting::new(self, &branch.plan, start).await?;
-        let greeting = starting.initialize().await?;
-        let mut agent = starting.identify(self, &branch.plan, greeting)?;
+        let mut agent = Agent::start(self, &branch.plan, start, &mut Vec::new()).await?;
         agent.prepare(&branch.workspace).await.map(|()| agent)
     }
 }
@@ -214,13 +206,13 @@ impl Executor for AcpExecutor {
         }
         let mut agent = self.start_for(branch).await?;
         let copy = agent.fork(&source).await;
-        self.shut_down(agent, copy.as_deref().ok()).await;
+        agent.shut_down(&*self.host, copy.as_deref().ok()).await;
         let copy = copy?;
 
         // Some agents keep a copy only in memory, so another process has to find it.
         let mut agent = self.start_for(branch).await?;
         let found = agent.resume(&copy, &mut Replay::default()).await;
-        self.shut_down(agent, found.is_ok().then_some(&copy)).await;
+        agent.shut_down(&*self.host, found.is_ok().then_some(&copy)).await;
         found.map_err(|error| AgentError::ForkLost(error.into()))?;
         let (session, totals) = (Some(copy), state.totals);
         branch.set_note(&ConversationState { session, totals, ..ConversationState::default() })

@@ -140,10 +140,11 @@ impl Prompt<'_, '_> {
         loop {
             self.write_notices().await;
             while let Some((request, _)) = unasked.pop_front_if(|(request, until)| {
-                let call = self.transcript.running(&request.call);
+                let call = self.transcript.running.get(&request.call);
                 !call.is_some_and(|call| call.awaits_input()) || *until <= Instant::now()
             }) {
-                let known = self.transcript.running(&request.call).map(|call| call.known.clone());
+                let known =
+                    self.transcript.running.get(&request.call).map(|call| call.known.clone());
                 let call = known.unwrap_or_else(|| ToolCall::new(&request.call, &request.call));
                 questions.push(request.decide(self.turn, call).boxed());
             }

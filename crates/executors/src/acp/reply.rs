@@ -6,7 +6,7 @@ use exeunt_attach::limits::RESULT_BYTES;
 #[derive(Debug, Default)]
 pub(super) struct Reply {
     /// It stops growing once it is past what a result can hold, and is then cut by the task.
-    text: String,
+    pub text: String,
     /// Where the last message begins in it.
     last_start: usize,
     message: Option<MessageId>,
@@ -47,10 +47,6 @@ impl Reply {
 
     pub(super) fn is_blank(&self) -> bool {
         self.text.trim().is_empty()
-    }
-
-    pub(super) fn into_text(self) -> String {
-        self.text
     }
 }
 

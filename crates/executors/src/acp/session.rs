@@ -11,7 +11,7 @@ use exeunt_host_api::evidence::WorkerId;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::agent::{Agent, Starting, ask_env, must_ask};
+use super::agent::{Agent, ask_env, must_ask};
 use super::error::{AgentError, Remedy};
 use super::meter::Totals;
 use super::prompt::{End, Prompt};
@@ -50,18 +50,6 @@ pub(super) struct AcpSession {
     saved: ConversationState,
 }
 
-/// Why one try at a turn has no answer.
-enum Failed {
-    Agent(AgentError),
-    Other(Fault),
-}
-
-impl From<AgentError> for Failed {
-    fn from(error: AgentError) -> Self {
-        Self::Agent(error)
-    }
-}
-
 #[async_trait]
 impl Session for AcpSession {
     async fn run(&mut self, turn: &Turn) -> Result<Answer, Fault> {
@@ -71,7 +59,7 @@ impl Session for AcpSession {
             (self.state.totals, self.state.interrupted) = (transcript.meter.totals, None);
         }
         self.save(turn).await?;
-        let text = transcript.reply.into_text();
+        let text = transcript.reply.text;
         Ok(match end? {
             End::Complete => Answer::complete(text),
             End::Stopped | End::CancelIgnored => Answer::stopped(text),
@@ -81,7 +69,7 @@ impl Session for AcpSession {
 
     async fn close(self: Box<Self>) {
         if let Some((agent, session)) = self.ready {
-            self.executor.shut_down(agent, Some(&session)).await;
+            agent.shut_down(&*self.executor.host, Some(&session)).await;
         }
     }
 }
@@ -91,7 +79,7 @@ impl AcpSession {
         Self { executor, ready: None, saved: state.clone(), state }
     }
 
-    async fn save(&mut self, turn: &Turn) -> Result<(), Fault> {
+    async fn save(&mut self, turn: &Turn) -> Result<(), exeunt_attach::Error> {
         if self.state != self.saved {
             turn.task().conversation_note().set(&self.state).await?;
             self.saved = self.state.clone();
@@ -114,8 +102,7 @@ impl AcpSession {
             }
             let error = match tried {
                 Ok(end) => return Ok(end),
-                Err(Failed::Other(fault)) => return Err(fault),
-                Err(Failed::Agent(error)) => error,
+                Err(error) => error,
             };
             match transcript.calls {
                 // The message will be asked again.
@@ -148,7 +135,7 @@ impl AcpSession {
         &mut self,
         turn: &'t Turn,
         transcript: &mut Transcript<'t>,
-    ) -> Result<End, Failed> {
+    ) -> Result<End, AgentError> {
         let mut replay = Replay::default();
         let (mut agent, session) = match self.ready.take() {
             Some(ready) => ready,
@@ -180,11 +167,15 @@ impl AcpSession {
             agent.configure(&session).await?;
         }
         self.ready = has_answered.then_some((agent, session));
-        Ok(end?)
+        end
     }
 
     /// Starts an agent, and has it take up the conversation with the task's options.
-    async fn start(&mut self, turn: &Turn, replay: &mut Replay) -> Result<(Agent, String), Failed> {
+    async fn start(
+        &mut self,
+        turn: &Turn,
+        replay: &mut Replay,
+    ) -> Result<(Agent, String), AgentError> {
         let plan = turn.task().plan();
         let variables = ask_env(&self.executor.expected_preset(plan).unwrap_or_default(), plan);
         let mut agent = self.start_process(turn, &variables).await?;
@@ -203,7 +194,7 @@ impl AcpSession {
         }
         let session = session?;
         self.state.session = Some(session.clone());
-        self.save(turn).await.map_err(Failed::Other)?;
+        self.save(turn).await?;
         Ok((agent, session))
     }
 
@@ -211,30 +202,28 @@ impl AcpSession {
         &mut self,
         turn: &Turn,
         variables: &BTreeMap<String, String>,
-    ) -> Result<Agent, Failed> {
-        let (task, lack) = (turn.task(), |error| Failed::Other(Fault::Lack(error)));
+    ) -> Result<Agent, AgentError> {
+        let (task, host) = (turn.task(), &*self.executor.host);
         if let Some(earlier) = &self.state.agent {
             if turn.attempt() > 1 {
-                retire::require_gone(&*self.executor.host, task.id(), earlier)
-                    .await
-                    .map_err(lack)?;
+                retire::require_gone(host, task.id(), earlier).await?;
             }
-            retire::retire_for(&*self.executor.host, task, earlier).await.map_err(lack)?;
+            retire::retire_for(host, task, earlier).await?;
         }
         // While we are here, we keep the deadline ourselves and let the agent end its turn.
-        let mut start = workers::for_task(ROLE, task, STOP_GRACE).map_err(lack)?;
+        let mut start = workers::for_task(ROLE, task, STOP_GRACE)?;
         for (name, value) in variables {
             start = start.env(name, value);
         }
         self.state.agent = Some(start.id().clone());
-        self.save(turn).await.map_err(Failed::Other)?;
+        self.save(turn).await?;
 
-        let mut starting = Starting::new(&self.executor, task.plan(), start).await?;
-        let greeting = starting.initialize().await;
-        for text in starting.connection.take_notices() {
+        let mut notices = Vec::new();
+        let agent = Agent::start(&self.executor, task.plan(), start, &mut notices).await;
+        for text in notices {
             turn.emit(Event::Notice { text }).await;
         }
-        Ok(starting.identify(&self.executor, task.plan(), greeting?)?)
+        agent
     }
 
     /// Resumes the conversation's session. Until a turn is committed, a new one does as well.

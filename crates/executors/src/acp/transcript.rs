@@ -27,7 +27,7 @@ pub(super) struct Transcript<'a> {
     pub reply: Reply,
     pub meter: Meter,
     /// The calls that have not ended, by id.
-    running: BTreeMap<String, Call>,
+    pub running: BTreeMap<String, Call>,
     /// The ids of those that have.
     ended: HashSet<String>,
     /// How many calls have begun.
@@ -135,10 +135,6 @@ impl<'a> Transcript<'a> {
         self.ended.remove(&*call.tool_call_id.0);
         call.fields.status = None;
         self.tool(&call, preset).await;
-    }
-
-    pub(super) fn running(&self, id: &str) -> Option<&Call> {
-        self.running.get(id)
     }
 
     pub(super) fn awaits_tool(&self) -> bool {

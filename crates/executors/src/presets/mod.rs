@@ -1,16 +1,14 @@
 //! What is known of particular agents, as data.
 
-mod ui;
-
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use exeunt_attach::Plan;
 use exeunt_detached::report;
+use exeunt_host_api::StatusRule;
 use serde::Deserialize;
 
-pub use self::ui::Ui;
 use crate::AcpExecutor;
 
 static BUILT_IN: LazyLock<BTreeMap<String, Preset>> = LazyLock::new(|| {
@@ -57,6 +55,19 @@ pub struct Preset {
     pub(crate) title_is_command: Option<bool>,
     /// It takes `_meta.systemPrompt.append`, where it lacks the protocol's own field.
     pub(crate) system_prompt_in_meta: Option<bool>,
+}
+
+/// How to start an agent's terminal UI, and how to tell its status.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Ui {
+    /// The program and its arguments.
+    pub command: Option<Vec<String>>,
+    /// The shell command with which a user installs that program.
+    pub install: Option<String>,
+    /// The rules for what the UI does not report itself. The first that matches decides.
+    pub status: Option<Vec<StatusRule>>,
 }
 
 /// A login that needs no person.
@@ -127,6 +138,17 @@ impl Presets {
         Ok(plan)
     }
 
+    /// The terminal UI of the agent of that name. It has a command.
+    pub fn ui(&self, name: &str) -> Result<Ui, PresetError> {
+        let ui = self.get(name)?.ui;
+        match ui.command.as_deref() {
+            Some([_, ..]) => Ok(ui),
+            Some([]) | None => {
+                Err(PresetError::NoCommand { name: name.to_owned(), field: "ui.command" })
+            }
+        }
+    }
+
     /// Every preset, by name.
     pub fn all(&self) -> BTreeMap<String, Preset> {
         let mut all = BUILT_IN.clone();
@@ -159,7 +181,11 @@ impl Preset {
         Self {
             acp: self.acp.or(base.acp),
             install: self.install.or(base.install),
-            ui: self.ui.or(base.ui),
+            ui: Ui {
+                command: self.ui.command.or(base.ui.command),
+                install: self.ui.install.or(base.ui.install),
+                status: self.ui.status.or(base.ui.status),
+            },
             known_as: self.known_as.or(base.known_as),
             ask_mode: self.ask_mode.or(base.ask_mode),
             ask_env: self.ask_env.or(base.ask_env),
