@@ -86,11 +86,11 @@ pub struct Abandonment {
 pub struct Dispatch {
     id: WorkerId,
     host: HostRef,
-    key: Option<Key>,
+    pub(crate) key: Option<Key>,
     labels: BTreeMap<String, String>,
     directory: Option<String>,
     #[serde(default)]
-    discards_output: bool,
+    pub(crate) discards_output: bool,
     revision: u32,
     state: State,
     /// Whether the host has ever shown that it started.
@@ -205,17 +205,9 @@ impl Dispatch {
         self.id.incarnation()
     }
 
-    pub(crate) fn discards_output(&self) -> bool {
-        self.discards_output
-    }
-
     /// Whether its host has said that it started.
     pub fn is_confirmed(&self) -> bool {
         self.confirmed
-    }
-
-    pub(crate) fn is_retried_by(&self, order: &Order) -> bool {
-        self.key.as_ref().is_some_and(|key| order.retries(key))
     }
 
     /// Whether the ledger already holds all that its host could tell.

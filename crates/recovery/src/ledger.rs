@@ -51,7 +51,7 @@ pub enum Selection {
 #[error("{fault}: {detail}")]
 pub struct LedgerError {
     fault: LedgerFault,
-    detail: String,
+    pub(crate) detail: String,
 }
 
 /// What is wrong with a ledger.
@@ -78,25 +78,22 @@ pub enum LedgerFault {
     Refused,
 }
 
+impl LedgerFault {
+    pub(crate) fn because(self, detail: impl Into<String>) -> LedgerError {
+        LedgerError { fault: self, detail: detail.into() }
+    }
+}
+
 impl LedgerError {
     /// That fault, with the text of its cause. The text must hold no secret.
     pub fn new(fault: LedgerFault, cause: &(dyn Error + 'static)) -> Self {
-        Self::with_detail(fault, describe(cause).to_string())
-    }
-
-    pub(crate) fn with_detail(fault: LedgerFault, detail: impl Into<String>) -> Self {
-        Self { fault, detail: detail.into() }
+        fault.because(describe(cause).to_string())
     }
 
     /// Says which ledger it was.
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
     pub(crate) fn at(self, place: impl std::fmt::Display) -> Self {
         Self { detail: format!("{place}: {}", self.detail), ..self }
-    }
-
-    #[cfg(feature = "postgres")]
-    pub(crate) fn into_detail(self) -> String {
-        self.detail
     }
 
     /// What is wrong.

@@ -6,7 +6,7 @@ use exeunt_exit_evidence::Name;
 use exeunt_sys::digest::sha256;
 use serde::{Deserialize, Serialize};
 
-use crate::HostName;
+use crate::{Dispatch, HostName};
 
 /// A request for a dispatch. The command itself is between the caller and the host.
 #[derive(Debug, Clone)]
@@ -54,9 +54,10 @@ impl Order {
         Self { former_request: Some(sha256(request)), ..self }
     }
 
-    pub(crate) fn retries(&self, earlier: &Key) -> bool {
+    pub(crate) fn retries(&self, earlier: &Dispatch) -> bool {
+        let (Some(key), Some(earlier)) = (&self.key, &earlier.key) else { return false };
         let is_former = self.former_request.as_ref() == Some(&earlier.request);
-        self.key.as_ref().is_some_and(|key| key == earlier || key.text == earlier.text && is_former)
+        key == earlier || key.text == earlier.text && is_former
     }
 
     /// Adds a label.

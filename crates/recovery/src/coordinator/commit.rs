@@ -45,9 +45,9 @@ impl Coordinator {
             // 2. Another sweep settles it, and consumes its receipt.
             // 3. We ask its host, which has no record.
             // So even a dispatch on which there is no evidence is read again.
-            let mut stored = self
-                .reread(pending.iter().map(|case| case.dispatch.incarnation()).collect())
-                .await?;
+            let these = pending.iter().map(|case| case.dispatch.incarnation()).collect();
+            let stored = self.ledger.select(Selection::These(these)).await?.into_iter();
+            let mut stored: HashMap<_, _> = stored.map(|it| (it.incarnation(), it)).collect();
             let mut revisions = Vec::with_capacity(pending.len());
             for case in &mut pending {
                 let stored = stored.remove(&case.dispatch.incarnation());
@@ -114,14 +114,6 @@ impl Coordinator {
         Err(too_many_races())
     }
 
-    async fn reread(
-        &self,
-        incarnations: Vec<Incarnation>,
-    ) -> Result<HashMap<Incarnation, Dispatch>, LedgerError> {
-        let stored = self.ledger.select(Selection::These(incarnations)).await?;
-        Ok(stored.into_iter().map(|dispatch| (dispatch.incarnation(), dispatch)).collect())
-    }
-
     pub(super) async fn replace(
         &self,
         next: &[Dispatch],
@@ -134,9 +126,9 @@ impl Coordinator {
 }
 
 pub(super) fn vanished(dispatch: &Dispatch) -> LedgerError {
-    LedgerError::with_detail(LedgerFault::Damaged, format!("it has lost {}", dispatch.id()))
+    LedgerFault::Damaged.because(format!("it has lost {}", dispatch.id()))
 }
 
 fn too_many_races() -> LedgerError {
-    LedgerError::with_detail(LedgerFault::Damaged, "it does not take a dispatch's next revision")
+    LedgerFault::Damaged.because("it does not take a dispatch's next revision")
 }

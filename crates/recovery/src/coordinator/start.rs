@@ -92,7 +92,19 @@ impl Coordinator {
                 return Ok(Dispatched { dispatch, retried });
             }
             // A retry sends the same id as the first order. A host starts an id at most once.
-            let (launch, dispatch, evidence) = self.launch(&order, dispatch, retried, &start).await;
+            let launch = match !retried || self.may_resume(&order, &dispatch).await {
+                true => within(self.timeout, start(&dispatch)).await,
+                false => Ok(Launch::Fenced),
+            };
+            let evidence = match launch {
+                Ok(Launch::Started) => Evidence::Started,
+                Ok(Launch::Fenced) | Err(_) => self.seal(&dispatch).await,
+            };
+            let mut case = [Case { dispatch, evidence: evidence.clone() }];
+            // The next sweep finds the same evidence, so this failure must not hide a running worker.
+            report(self.commit(&mut case).await, "note a start in the ledger");
+            let [Case { dispatch, .. }] = case;
+
             let was_sealed = matches!(launch, Ok(Launch::Fenced));
             let cause = || launch.err().unwrap_or_else(|| Failure::new("its host refused its id"));
             match evidence {
@@ -126,7 +138,7 @@ impl Coordinator {
                 && let Some(earlier) =
                     self.ledger.select(Selection::Holding(key.text.clone())).await?.pop()
             {
-                return match earlier.is_retried_by(order) {
+                return match order.retries(&earlier) {
                     true => Ok((earlier, true)),
                     false => Err(DispatchError::KeyConflict(Box::new(earlier))),
                 };
@@ -140,29 +152,6 @@ impl Coordinator {
             }
         }
         Err(DispatchError::Invalid("other orders with the same key keep failing".to_owned()))
-    }
-
-    /// Starts the worker, and writes down what is then proved of it.
-    async fn launch<F: Future<Output = Result<Launch, Failure>>>(
-        &self,
-        order: &Order,
-        dispatch: Dispatch,
-        retried: bool,
-        start: impl Fn(&Dispatch) -> F,
-    ) -> (Result<Launch, Failure>, Dispatch, Evidence) {
-        let launch = match !retried || self.may_resume(order, &dispatch).await {
-            true => within(self.timeout, start(&dispatch)).await,
-            false => Ok(Launch::Fenced),
-        };
-        let evidence = match launch {
-            Ok(Launch::Started) => Evidence::Started,
-            Ok(Launch::Fenced) | Err(_) => self.seal(&dispatch).await,
-        };
-        let mut case = [Case { dispatch, evidence: evidence.clone() }];
-        // The next sweep finds the same evidence, so this failure must not hide a running worker.
-        report(self.commit(&mut case).await, "note a start in the ledger");
-        let [Case { dispatch, .. }] = case;
-        (launch, dispatch, evidence)
     }
 
     /// Whether an earlier order's start is still wanted, and would go to the host that it names.

@@ -111,7 +111,7 @@ impl Coordinator {
                         route.inspect(dispatch.id()).await?,
                         Verdict::Unverifiable(Reason::NoRecord | Reason::NameReused)
                     );
-                if is_gone && dispatch.discards_output() {
+                if is_gone && dispatch.discards_output {
                     route.discard(dispatch.id()).await?;
                 }
                 Ok(is_gone)

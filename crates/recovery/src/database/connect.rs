@@ -21,7 +21,7 @@ pub(super) type Connection = Pin<Box<dyn Future<Output = Result<(), Error>> + Se
 const ROLE: &str = "SELECT pg_is_in_recovery(), current_setting('transaction_read_only') = 'on'";
 
 pub(super) struct Connector {
-    server: Server,
+    pub(super) server: Server,
     tls: Option<MakeRustlsConnect>,
     /// For each address, and for each lookup of a name.
     timeout: Duration,
@@ -58,12 +58,12 @@ impl Connector {
                     Err(ConnectError::Refused(error)) => return Err(error),
                     Err(ConnectError::Unavailable(error)) => {
                         let error = if endpoints.len() == 1 { error } else { error.at(endpoint) };
-                        failures.push(error.into_detail());
+                        failures.push(error.detail);
                     }
                 }
             }
         }
-        Err(LedgerError::with_detail(LedgerFault::Unreachable, failures.join("; ")))
+        Err(LedgerFault::Unreachable.because(failures.join("; ")))
     }
 
     async fn try_host(
@@ -72,8 +72,7 @@ impl Connector {
         role: Role,
         passfile: &Passfile,
     ) -> Result<(Client, Connection), ConnectError> {
-        let mut failure =
-            LedgerError::with_detail(LedgerFault::Unreachable, "its name has no address");
+        let mut failure = LedgerFault::Unreachable.because("its name has no address");
         for address in self.addresses(endpoint).await.map_err(ConnectError::Unavailable)? {
             let (config, password) = self.server.config_for(endpoint, address, passfile);
             match timeout(self.timeout, self.log_in(&config)).await {
@@ -102,12 +101,10 @@ impl Connector {
     }
 
     async fn log_in(&self, config: &Config) -> Result<(Client, Connection), Error> {
-        Ok(match self.tls.clone() {
-            Some(tls) => {
-                config.connect(tls).await.map(|(it, on)| (it, Box::pin(on) as Connection))?
-            }
-            None => config.connect(NoTls).await.map(|(it, on)| (it, Box::pin(on) as Connection))?,
-        })
+        match self.tls.clone() {
+            Some(tls) => config.connect(tls).await.map(|(it, on)| (it, Box::pin(on) as Connection)),
+            None => config.connect(NoTls).await.map(|(it, on)| (it, Box::pin(on) as Connection)),
+        }
     }
 
     async fn check(
@@ -128,7 +125,7 @@ impl Connector {
         };
         fits.then_some((client, connection)).ok_or_else(|| {
             let why = format!("it is {otherwise}, which target_session_attrs rules out");
-            LedgerError::with_detail(LedgerFault::Unreachable, why)
+            LedgerFault::Unreachable.because(why)
         })
     }
 
@@ -143,8 +140,7 @@ impl Connector {
 /// Adds advice to a connection error. The driver's own errors have no codes, so their text is matched.
 fn classify(error: Error, password: Password) -> ConnectError {
     let words = describe(&error).to_string();
-    let refused =
-        |why: String| ConnectError::Refused(LedgerError::with_detail(LedgerFault::Refused, why));
+    let refused = |why: String| ConnectError::Refused(LedgerFault::Refused.because(why));
     match (error.code(), password) {
         (Some(&SqlState::CANNOT_CONNECT_NOW), _) => ConnectError::Unavailable(fault(error)),
         (Some(_), _) if words.contains("no encryption") => {
@@ -169,7 +165,7 @@ fn classify(error: Error, password: Password) -> ConnectError {
                 ""
             };
             let why = words + advice;
-            ConnectError::Unavailable(LedgerError::with_detail(LedgerFault::Unreachable, why))
+            ConnectError::Unavailable(LedgerFault::Unreachable.because(why))
         }
     }
 }

@@ -41,7 +41,6 @@ type Params<'a> = [(&'a (dyn ToSql + Sync), Type)];
 type Rows = Vec<tokio_postgres::Row>;
 
 pub(super) struct Postgres {
-    server: Server,
     connector: Connector,
     timeout: Duration,
     /// A session is put back only after a commit, so an error or a dropped future closes the
@@ -60,8 +59,8 @@ impl Postgres {
     pub(super) async fn open(server: Server, timeout: Duration) -> Result<Self, LedgerError> {
         let connector = Connector::new(server.clone(), timeout).await;
         let connector = connector.map_err(|error| error.at(&server))?;
-        let ledger = Self { server, connector, timeout, idle: Mutex::new(None) };
-        let session = ledger.migrate().await.map_err(|error| error.at(&ledger.server))?;
+        let ledger = Self { connector, timeout, idle: Mutex::new(None) };
+        let session = ledger.migrate().await.map_err(|error| error.at(&server))?;
         Ok(Self { idle: Mutex::new(Some(session)), ..ledger })
     }
 
@@ -103,7 +102,7 @@ impl Postgres {
             *idle = Some(session);
             Ok(rows)
         };
-        transaction.await.map_err(|error: LedgerError| error.at(&self.server))
+        transaction.await.map_err(|error: LedgerError| error.at(&self.connector.server))
     }
 
     async fn begin(&self, idle: Option<Session>) -> Result<Session, LedgerError> {
@@ -148,9 +147,7 @@ impl Session {
     async fn version(&mut self) -> Result<i32, LedgerError> {
         match &self.query("SELECT version FROM exeunt_schema", &[]).await?[..] {
             [only] => only.try_get(0).map_err(damaged),
-            _ => {
-                Err(LedgerError::with_detail(LedgerFault::Damaged, "its schema has no one version"))
-            }
+            _ => Err(LedgerFault::Damaged.because("its schema has no one version")),
         }
     }
 
@@ -174,7 +171,7 @@ pub(super) async fn drive<T>(
         biased;
         answer = tokio::time::timeout(limit, request) => answer.map_err(|_| timed_out(limit))?.map_err(fault),
         ended = connection => Err(ended.map_or_else(fault, |()| {
-            LedgerError::with_detail(LedgerFault::Unreachable, "the server hung up")
+            LedgerFault::Unreachable.because("the server hung up")
         })),
     }
 }
@@ -241,7 +238,7 @@ impl Ledger for Postgres {
         };
         let dispatch = |row| texts(row).and_then(|(id, body)| schema::dispatch(id, body));
         let dispatches: Result<_, _> = rows?.iter().map(dispatch).collect();
-        dispatches.map_err(|error| error.at(&self.server))
+        dispatches.map_err(|error| error.at(&self.connector.server))
     }
 
     async fn due_hosts(&self) -> Result<Vec<HostRef>, LedgerError> {
@@ -278,5 +275,5 @@ fn damaged(error: Error) -> LedgerError {
 }
 
 pub(super) fn timed_out(limit: Duration) -> LedgerError {
-    LedgerError::with_detail(LedgerFault::Unreachable, format!("it was silent for {limit:?}"))
+    LedgerFault::Unreachable.because(format!("it was silent for {limit:?}"))
 }

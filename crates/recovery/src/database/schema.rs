@@ -63,10 +63,7 @@ pub(super) fn require_ours(version: i32) -> Result<(), LedgerError> {
 
 fn wrong_version(version: i32) -> LedgerError {
     let fault = if version > VERSION { LedgerFault::Newer } else { LedgerFault::Damaged };
-    LedgerError::with_detail(
-        fault,
-        format!("its schema has version {version}, and ours is {VERSION}"),
-    )
+    fault.because(format!("its schema has version {version}, and ours is {VERSION}"))
 }
 
 /// The columns of one dispatch.
@@ -125,5 +122,5 @@ pub(super) fn cursor(after: Option<Incarnation>) -> String {
 
 fn damaged_row(incarnation: &str, why: impl Display) -> LedgerError {
     let why = exeunt_detached::escaped(&why.to_string()).to_string();
-    LedgerError::with_detail(LedgerFault::Damaged, format!("the row of {incarnation:?}: {why}"))
+    LedgerFault::Damaged.because(format!("the row of {incarnation:?}: {why}"))
 }

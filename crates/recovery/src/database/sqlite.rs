@@ -34,7 +34,9 @@ pub(super) struct Sqlite {
 }
 
 /// Lets `?` take SQLite's errors without making them part of our interface.
-struct Fault(LedgerError);
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+struct Fault(#[from] LedgerError);
 
 impl Sqlite {
     pub(super) async fn open(path: PathBuf, timeout: Duration) -> Result<Self, LedgerError> {
@@ -153,10 +155,7 @@ fn connect(path: &Path, timeout: Duration) -> Result<Connection, Fault> {
 fn version(db: &rusqlite::Transaction<'_>) -> Result<i32, Fault> {
     match (pragma(db, "application_id")?, pragma(db, "schema_version")?) {
         (APPLICATION_ID, _) | (0, 0) => pragma(db, "user_version"),
-        _ => {
-            Err(LedgerError::with_detail(LedgerFault::Damaged, "it is another program's database")
-                .into())
-        }
+        _ => Err(LedgerFault::Damaged.because("it is another program's database").into()),
     }
 }
 
@@ -182,12 +181,6 @@ async fn off_thread<T: Send + 'static>(
     done.map_err(|Fault(error)| error.at(format_args!("{path:?}")))
 }
 
-impl From<LedgerError> for Fault {
-    fn from(error: LedgerError) -> Self {
-        Self(error)
-    }
-}
-
 impl From<rusqlite::Error> for Fault {
     fn from(error: rusqlite::Error) -> Self {
         let fault = match error.sqlite_error_code() {
@@ -206,6 +199,6 @@ impl From<rusqlite::Error> for Fault {
             // SQLite does not pass on which it was.
             words += " (for its permissions, its directory's, or the limit on open files)";
         }
-        Self(LedgerError::with_detail(fault, words))
+        Self(fault.because(words))
     }
 }
