@@ -100,6 +100,7 @@ pub(crate) fn inside(
         ensure!(broken.is_empty(), "the invariants are broken:\n{}", broken.join("\n"));
         eprintln!("{planned} workers, {:.0?}", began.elapsed());
     }
-    println!("{tally}");
+    tally.counts.iter().for_each(|(what, count)| println!("{count:>7} {what}"));
+    println!("Every invariant held.");
     Ok(())
 }

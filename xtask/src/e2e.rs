@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
-use crate::tools::Toolbox;
 use crate::workspace::Workspace;
 
 #[derive(Debug, Args)]
@@ -30,9 +29,7 @@ enum Part {
 
 pub(crate) fn run(workspace: &Workspace, options: Options) -> Result<()> {
     let program = workspace.program(options.program)?;
-    let mut toolbox = Toolbox::new(workspace)?;
-    let chosen = options.part.as_ref().map_or(Part::value_variants(), std::slice::from_ref);
-    chosen.iter().try_for_each(|part| match part {
-        Part::Agents => agents::run(workspace, &mut toolbox, &program, &options.filters),
-    })
+    match options.part {
+        Some(Part::Agents) | None => agents::run(workspace, &program, &options.filters),
+    }
 }

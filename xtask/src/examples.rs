@@ -18,13 +18,8 @@ pub(crate) fn run(workspace: &Workspace) -> Result<()> {
     let selection = ["--workspace", "--all-features", "--locked", "--examples"];
     let messages = cmd!(sh, "cargo build -q {selection...} --message-format=json").read()?;
     for message in Message::parse_stream(messages.as_bytes()) {
-        let Message::CompilerArtifact(Artifact {
-            package_id,
-            target,
-            executable: Some(example),
-            ..
-        }) = message?
-        else {
+        let Message::CompilerArtifact(built) = message? else { continue };
+        let Artifact { package_id, target, executable: Some(example), .. } = built else {
             continue;
         };
         let library = workspace.libraries().find(|package| package.id == package_id);

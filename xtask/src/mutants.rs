@@ -3,18 +3,17 @@
 //! Every named test first runs on the unmutated source, and then once against its mutant.
 
 mod catalog;
-mod panics;
 mod scratch;
 mod trial;
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use self::catalog::{Mutant, Test, Tier};
+use self::catalog::Tier;
 use self::scratch::Scratch;
-use self::trial::{Fault, Trial};
+use self::trial::Trial;
 use crate::workspace::Workspace;
 
 const DEFAULT_GRACE: Duration = Duration::from_secs(90);
@@ -37,17 +36,17 @@ pub(crate) fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     let mut trial = Trial::new(workspace, &scratch)?;
 
     // All of these come first, since they share one build.
-    let mut baselines: BTreeMap<&Test, Result<Duration, Fault>> = BTreeMap::new();
-    for Mutant { test, .. } in &mutants {
-        if !baselines.contains_key(test) {
-            baselines.insert(test, trial.unmutated(test)?);
+    let mut baselines = BTreeMap::new();
+    for mutant in &mutants {
+        if let Entry::Vacant(baseline) = baselines.entry(mutant.test_arguments()) {
+            baseline.insert(trial.unmutated(mutant)?);
         }
     }
 
     let mut faults = 0;
     for mutant in &mutants {
-        let started = Instant::now();
-        let verdict = match &baselines[&mutant.test] {
+        let (started, test) = (Instant::now(), mutant.test_arguments());
+        let verdict = match &baselines[&test] {
             Ok(usual) => trial.mutated(mutant, *usual * 5 + *options.grace)?,
             Err(fault) => Err(fault.clone()),
         };
@@ -58,7 +57,7 @@ pub(crate) fn run(workspace: &Workspace, options: &Options) -> Result<()> {
             }
             Err(fault) => {
                 faults += 1;
-                eprintln!("FAILED {} ({}): {fault}", mutant.name, mutant.test);
+                eprintln!("FAILED {} ({test}): {fault}", mutant.name);
             }
         }
     }

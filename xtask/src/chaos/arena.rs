@@ -33,7 +33,7 @@ pub(super) enum Site {
 
 #[derive(Debug)]
 pub(super) struct Arena {
-    dir: PathBuf,
+    pub dir: PathBuf,
     program: PathBuf,
     libfaketime: String,
     commands: AtomicU64,
@@ -104,10 +104,6 @@ impl Arena {
             sh.create_dir(dir.trim_end())?;
         }
         Ok(())
-    }
-
-    pub(super) fn dir(&self) -> &Path {
-        &self.dir
     }
 
     fn state(&self, site: Site) -> PathBuf {

@@ -1,7 +1,7 @@
 //! Once the faults have stopped: everything must settle, and all that was said must have been true.
 
 use std::collections::BTreeMap;
-use std::{fmt, fs};
+use std::fs;
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::Signal;
@@ -15,16 +15,9 @@ use super::play::{Heard, side_by_side};
 /// What a run has come to so far.
 #[derive(Debug, Default)]
 pub(super) struct Tally {
-    counts: BTreeMap<String, usize>,
+    pub counts: BTreeMap<String, usize>,
     /// How far each site's events have been audited.
     cursors: [Option<String>; 2],
-}
-
-impl fmt::Display for Tally {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.counts.iter().try_for_each(|(what, count)| writeln!(f, "{count:>7} {what}"))?;
-        write!(f, "Every invariant held.")
-    }
 }
 
 /// What the hosts, the ledger and the tasks hold in the end.
@@ -154,7 +147,7 @@ impl<'a> Books<'a> {
             bail!("never settled: {unsettled}");
         }
         ensure!(self.events.iter().all(|event| event["type"] != "gap"), "events were damaged");
-        let diagnostics = fs::read_to_string(self.arena.dir().join("diagnostics"));
+        let diagnostics = fs::read_to_string(self.arena.dir.join("diagnostics"));
         ensure!(!diagnostics.unwrap_or_default().contains("panic"), "the diagnostics have a panic");
         Ok(())
     }

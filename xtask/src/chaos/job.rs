@@ -188,7 +188,7 @@ impl Worker {
 
 /// The runs of the worker or turn of that name, by their own account.
 pub(super) fn runs(arena: &Arena, name: &str) -> Vec<Run> {
-    let notes = fs::read_to_string(arena.dir().join("truth").join(name)).unwrap_or_default();
+    let notes = fs::read_to_string(arena.dir.join("truth").join(name)).unwrap_or_default();
     let notes = notes.lines().filter_map(|line| line.split_once(' '));
     notes.map(|(id, pid)| Run { id: id.to_owned(), pid: pid.to_owned() }).collect()
 }
@@ -202,7 +202,7 @@ impl Run {
 }
 
 pub(super) fn reached_its_end(arena: &Arena, name: &str) -> bool {
-    arena.dir().join(format!("truth/{name}.ended")).exists()
+    arena.dir.join(format!("truth/{name}.ended")).exists()
 }
 
 /// The id in a line of JSON, without its host.

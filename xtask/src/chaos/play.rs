@@ -104,7 +104,7 @@ fn play_worker(arena: &Arena, name: &str, worker: &Worker) -> Result<Heard> {
             wait_for(|| Ok(has_ended(arena.attempt(Site::Near, &["wait", &id])?).then_some(())));
         ended?.with_context(|| format!("{id} never ends"))?;
     }
-    let start = worker.arguments(name, &arena.dir().to_string_lossy());
+    let start = worker.arguments(name, &arena.dir.to_string_lossy());
     let start = Vec::from_iter(start.iter().map(String::as_str));
     let mut heard = Heard::default();
     let id = if worker.keyed {

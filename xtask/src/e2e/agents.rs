@@ -70,14 +70,9 @@ impl Scenario {
     }
 }
 
-pub(crate) fn run(
-    workspace: &Workspace,
-    toolbox: &mut Toolbox,
-    program: &Path,
-    filters: &[String],
-) -> Result<()> {
+pub(crate) fn run(workspace: &Workspace, program: &Path, filters: &[String]) -> Result<()> {
     let (agents, scenarios) = select(filters)?;
-    let commands = install::provide(workspace, toolbox)?;
+    let commands = install::provide(workspace, &mut Toolbox::new(workspace)?)?;
     let mut table = vec![header(&agents), format!("|---|{}", "---|".repeat(agents.len()))];
     let mut failed = Vec::new();
     for scenario in scenarios {

@@ -1,23 +1,28 @@
 //! The mutants checked in as `xtask/mutants/*.toml`.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 /// An edit that breaks a promise, and the test that must notice.
 #[derive(Debug, Deserialize)]
-#[serde(from = "Row")]
+#[serde(deny_unknown_fields)]
 pub(super) struct Mutant {
     pub(super) name: String,
     /// From the workspace root.
     pub(super) file: PathBuf,
     pub(super) find: String,
     pub(super) replace: String,
-    pub(super) test: Test,
-    pub(super) tier: Tier,
+    pub(super) package: String,
+    /// `lib`, or the name of an integration test.
+    pub(super) target: String,
+    /// As the test harness lists it.
+    pub(super) test: String,
+    #[serde(default)]
+    tier: Tier,
 }
 
 /// Whether `cargo xtask check` runs a mutant, or only CI does.
@@ -31,26 +36,12 @@ pub(super) enum Tier {
     Other,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Test {
-    pub(super) package: String,
-    pub(super) target: Target,
-    /// As the test harness lists it.
-    pub(super) path: String,
-}
-
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Target {
-    Lib,
-    Integration(String),
-}
-
-impl fmt::Display for Test {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Test { package, target, path } = self;
-        match target {
-            Target::Lib => write!(f, "-p {package} --lib {path}"),
-            Target::Integration(name) => write!(f, "-p {package} --test {name} {path}"),
+impl Mutant {
+    /// The arguments with which `cargo test` runs its test.
+    pub(super) fn test_arguments(&self) -> String {
+        match self.target.as_str() {
+            "lib" => format!("-p {} --lib {}", self.package, self.test),
+            name => format!("-p {} --test {name} {}", self.package, self.test),
         }
     }
 }
@@ -59,28 +50,6 @@ impl fmt::Display for Test {
 #[serde(deny_unknown_fields)]
 struct Catalog {
     mutant: Vec<Mutant>,
-}
-
-/// A mutant as written. It is spelt out because serde cannot both flatten and refuse unknown keys.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Row {
-    name: String,
-    file: PathBuf,
-    find: String,
-    replace: String,
-    package: String,
-    target: String,
-    test: String,
-    #[serde(default)]
-    tier: Tier,
-}
-
-impl From<Row> for Mutant {
-    fn from(Row { name, file, find, replace, package, target, test, tier }: Row) -> Self {
-        let target = if target == "lib" { Target::Lib } else { Target::Integration(target) };
-        Self { name, file, find, replace, test: Test { package, target, path: test }, tier }
-    }
 }
 
 /// The mutants of `tier` that match `filter`, in the order written. Finding none is an error.
@@ -97,7 +66,7 @@ pub(super) fn load(root: &Path, filter: Option<&str>, tier: Option<Tier>) -> Res
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         for mutant in catalog.mutant {
             ensure!(names.insert(mutant.name.clone()), "two mutants are named {:?}", mutant.name);
-            let keys = [&*stem, &mutant.name, &mutant.test.package];
+            let keys = [&*stem, &mutant.name, &mutant.package];
             let is_in_tier = tier.is_none_or(|tier| tier == mutant.tier);
             if is_in_tier && keys.iter().any(|key| key.contains(filter)) {
                 chosen.push(mutant);
