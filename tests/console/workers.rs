@@ -81,6 +81,24 @@ fn attaching_lends_the_terminal_and_comes_back() {
     user.left(0);
 }
 
+#[test]
+fn a_ctrl_c_that_ends_an_attached_worker_does_not_change_the_consoles_exit() {
+    let home = Home::new();
+    let id = home.start_ready(&["--name", "job"], "echo ready; exec cat");
+    let mut user = User::at_overview(&home);
+    user.wait_text(r"a attach (^\ returns)");
+    user.type_in(b"a");
+    user.until("the worker's own screen", |it| {
+        !it.screen.snapshot().alternate
+            && !it.modes_are_as_at_start()
+            && it.text().contains("ready")
+    });
+    user.press(super::CTRL_C, "q quit");
+    user.wait_row(&[&id, "killed by"]);
+    user.type_in(b"q");
+    user.left(0);
+}
+
 fn dispatch(home: &Home, script: &str) -> String {
     home.run(&["dispatch", "--name", "job", "--", "sh", "-c", script]).passes().line()
 }

@@ -44,6 +44,7 @@ fn a_malformed_id_is_wrong_usage_and_an_unknown_one_is_named() {
     for verb in ["wait", "show", "cancel", "interrupt", "watch", "inbox", "turns", "rm"] {
         refused(&home, &format!("TASK {verb} ../../state"), 2, "usage");
         refused(&home, &format!("TASK {verb} {NOBODY}"), 1, "no_such_task");
+        refused(&home, &format!("EXEUNT_TASK_ID=.. TASK {verb} {NOBODY}"), 2, "usage");
     }
     refused(&home, &format!("TASK wait {NOBODY} --message ../m1"), 2, "usage");
 }

@@ -1,6 +1,5 @@
 //! What every command is given, and the steps of start-up and exit.
 
-use std::cell::Cell;
 use std::collections::HashSet;
 use std::convert::Infallible;
 use std::env;
@@ -20,13 +19,14 @@ use crate::session::Interrupt;
 /// The limit of each step of start-up and exit. A state directory on the network can hang.
 const STEP_TIMEOUT: Duration = Duration::from_secs(60);
 
+#[derive(Clone)]
 pub(crate) struct App {
     pub client: Client,
     pub out: Out,
     pub terminal: Arc<Terminal>,
     pub sink: SinkHandle,
     /// Set by a command that is to end by `SIGINT`, and not with its status.
-    pub interrupt: Cell<Option<Interrupt>>,
+    pub interrupt: Arc<Mutex<Option<Interrupt>>>,
 }
 
 impl App {
@@ -36,50 +36,44 @@ impl App {
         let prepared = prepare();
         let root = Root::start("exeunt");
         root.on_flush("standard output", STEP_TIMEOUT, async { out::flush() });
-        let app = async {
-            let ((settings, sink), terminal) = (prepared?, Arc::new(Terminal::default()));
-            let client = open_client(&root, settings, terminal.clone(), is_degradable).await?;
-            Ok(Self { client, out, terminal, sink, interrupt: Cell::default() })
-        };
-        let app = app.await;
+        let app = async { Self::open(&root, prepared?, out, is_degradable).await }.await;
         (root, app)
     }
+
+    async fn open(root: &Root, prepared: Prepared, out: Out, is_degradable: bool) -> Result<Self> {
+        // Each of many waits may meet the same trouble.
+        let said = Mutex::new(HashSet::new());
+        let warn = move |warning: &str| {
+            if said.lock().insert(warning.to_owned()) {
+                out::note(warning);
+            }
+        };
+        let (settings, sink) = prepared;
+        let (terminal, keepers) = (Arc::new(Terminal::default()), Owner::new("keepers"));
+        let program = env::current_exe().map_err(Error::cannot("find this program"))?;
+        let mut builder =
+            Client::builder().settings(settings).attendant(terminal.clone()).task_executor(program);
+        if is_degradable {
+            builder = builder.degraded(keepers.runner());
+        }
+        let open = on_thread("open the client", move || Ok::<_, Infallible>(builder.open()));
+        let client = root.step("open the client", STEP_TIMEOUT, open).await;
+        let client = client.map_err(Error::cannot("open the state directory"))??.on_warning(warn);
+
+        let closing = client.clone();
+        root.on_exit("close the client", STEP_TIMEOUT, async move { closing.close().await });
+        let join = async move { keepers.join(STEP_TIMEOUT).await };
+        root.on_exit("join the keepers", Duration::MAX, join);
+        Ok(Self { client, out, terminal, sink, interrupt: Arc::default() })
+    }
 }
+
+type Prepared = (Settings, SinkHandle);
 
 /// The settings come first, so that a command which they refuse makes no state directory.
-fn prepare() -> Result<(Settings, SinkHandle)> {
-    let settings = Settings::load()?;
-    let sink = diagnostics::install(&exeunt_client::make_state_dir()?, true);
-    Ok((settings, sink.map_err(|error| Error::new(ErrorCode::BadSettings, error.to_string()))?))
-}
-
-async fn open_client(
-    root: &Root,
-    settings: Settings,
-    terminal: Arc<Terminal>,
-    is_degradable: bool,
-) -> Result<Client> {
-    // Each of many waits may meet the same trouble.
-    let said = Mutex::new(HashSet::new());
-    let warn = move |warning: &str| {
-        if said.lock().insert(warning.to_owned()) {
-            out::note(warning);
-        }
-    };
-    let program = env::current_exe().map_err(Error::cannot("find this program"))?;
-    let mut builder =
-        Client::builder().settings(settings).attendant(terminal).task_executor(program);
-    let keepers = Owner::new("keepers");
-    if is_degradable {
-        builder = builder.degraded(keepers.runner());
-    }
-    let open = on_thread("open the client", move || Ok::<_, Infallible>(builder.open()));
-    let client = root.step("open the client", STEP_TIMEOUT, open).await;
-    let client = client.map_err(Error::cannot("open the state directory"))??.on_warning(warn);
-
-    let closing = client.clone();
-    root.on_exit("close the client", STEP_TIMEOUT, async move { closing.close().await });
-    let join = async move { keepers.join(STEP_TIMEOUT).await };
-    root.on_exit("join the keepers", Duration::MAX, join);
-    Ok(client)
+fn prepare() -> Result<Prepared> {
+    let (settings, state) = (Settings::load()?, exeunt_client::make_state_dir()?);
+    let sink = diagnostics::install(&state, true);
+    let sink = sink.map_err(|error| Error::new(ErrorCode::BadSettings, error.to_string()))?;
+    Ok((settings, sink))
 }

@@ -10,7 +10,6 @@ mod out;
 mod session;
 mod status;
 mod table;
-mod target;
 mod usage;
 mod words;
 
@@ -68,5 +67,5 @@ async fn run(command: Command, out: Out) -> (ExitCode, Option<Interrupt>) {
     };
     let status = out.conclude(ran, convention);
     let exit = root.bad_flush_status(convention.failed.0).exit(status.0).await;
-    (exit.into(), app.map_or(None, |app| app.interrupt.get()))
+    (exit.into(), app.map_or(None, |app| *app.interrupt.lock()))
 }

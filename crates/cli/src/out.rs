@@ -1,9 +1,9 @@
 //! Our standard output and error. A reader that has gone away is no error.
 
-use std::cell::Cell;
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use exeunt_client::{Error, ErrorReport, JsonLine, Result};
 use exeunt_detached::{blocking, escaped, ignore};
@@ -13,8 +13,8 @@ use crate::status::{Convention, Status};
 #[derive(Debug, Clone)]
 pub(crate) struct Out {
     pub is_json: bool,
-    closed: Rc<Cell<bool>>,
-    has_loss: Rc<Cell<bool>>,
+    closed: Arc<AtomicBool>,
+    has_loss: Arc<AtomicBool>,
 }
 
 /// One line on stderr, in which nobody's text can move the cursor.
@@ -33,12 +33,12 @@ pub(crate) fn flush() -> io::Result<()> {
 
 impl Out {
     pub(crate) fn new(is_json: bool) -> Self {
-        Self { is_json, closed: Rc::default(), has_loss: Rc::default() }
+        Self { is_json, closed: Arc::default(), has_loss: Arc::default() }
     }
 
     /// Whether there is no point in producing more.
     pub(crate) fn is_closed(&self) -> bool {
-        self.closed.get()
+        self.closed.load(Relaxed)
     }
 
     /// One line of JSON, or else the words and a newline. Colours in them reach only a terminal.
@@ -47,8 +47,7 @@ impl Out {
         json: &impl JsonLine,
         words: impl FnOnce() -> W,
     ) -> Result<Status> {
-        if self.is_json { self.json_lines([json]) } else { self.words(words()) }
-            .map(|()| Status::DONE)
+        if self.is_json { self.json(json) } else { self.words(words()) }.map(|()| Status::DONE)
     }
 
     /// A line of JSON for each, or else their table unless there are none.
@@ -58,7 +57,7 @@ impl Out {
         table: impl FnOnce(&[T]) -> String,
     ) -> Result<Status> {
         match rows {
-            _ if self.is_json => self.json_lines(rows)?,
+            _ if self.is_json => self.bytes(&encode(rows)?)?,
             [] => {}
             _ => self.words(table(rows))?,
         }
@@ -77,11 +76,7 @@ impl Out {
 
     /// One line of JSON, if that was asked for.
     pub(crate) fn json(&self, value: &impl JsonLine) -> Result<()> {
-        if self.is_json { self.json_lines([value]) } else { Ok(()) }
-    }
-
-    fn json_lines(&self, values: impl IntoIterator<Item: JsonLine>) -> Result<()> {
-        self.bytes(&encode(values)?)
+        if self.is_json { self.bytes(&encode([value])?) } else { Ok(()) }
     }
 
     pub(crate) fn bytes(&self, bytes: &[u8]) -> Result<()> {
@@ -96,12 +91,12 @@ impl Out {
 
     /// Says on stderr that some of a worker's output or input could not be passed on.
     pub(crate) fn note_loss(&self, words: impl Display) {
-        self.has_loss.set(true);
+        self.has_loss.store(true, Relaxed);
         note(words);
     }
 
     pub(crate) fn has_loss(&self) -> bool {
-        self.has_loss.get()
+        self.has_loss.load(Relaxed)
     }
 
     /// Prints an error, and gives its status.
@@ -136,7 +131,7 @@ impl Out {
     fn written(&self, result: io::Result<()>) -> Result<()> {
         match result {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
-                self.closed.set(true);
+                self.closed.store(true, Relaxed);
                 Ok(())
             }
             other => other.map_err(Error::cannot("write to standard output")),

@@ -1,6 +1,6 @@
 //! Aligned columns, in which anybody's text stays text.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::iter;
 
 use anstyle::Style;
@@ -26,7 +26,8 @@ impl From<String> for Cell {
 }
 
 /// One fact a line, each with its name.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, derive_more::Display)]
+#[display("{}", table(_0))]
 pub(crate) struct Page(Vec<Vec<Cell>>);
 
 impl Page {
@@ -37,12 +38,6 @@ impl Page {
 
     pub(crate) fn add_cell(&mut self, name: &str, value: Cell) {
         self.0.push(vec![name.to_owned().into(), value]);
-    }
-}
-
-impl Display for Page {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&table(&self.0))
     }
 }
 

@@ -4,11 +4,10 @@ use std::env;
 use std::io::Write;
 
 use clap::builder::StyledStr;
-use clap::error::{ContextKind, ContextValue};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use exeunt_client::{Error, ErrorReport};
 use exeunt_detached::{escaped, ignore};
 
-use crate::commands::task::hyphens;
 use crate::out::{Out, note};
 use crate::status::Status;
 
@@ -18,10 +17,9 @@ pub(crate) fn refuse(mut refusal: clap::Error) -> Status {
         ignore(refusal.print(), "a closed output is no error");
         return Status::DONE;
     }
-    hyphens::correct_advice(&mut refusal);
-    let arguments = Vec::from_iter(env::args_os().map(|it| it.to_string_lossy().into_owned()));
-    let is_plain = |argument: &String| escaped(argument).to_string() == *argument;
-    let message = if arguments.iter().all(is_plain) {
+    correct_advice(&mut refusal);
+    let is_plain = |argument: &str| escaped(argument).to_string() == argument;
+    let message = if env::args_os().all(|it| is_plain(&it.to_string_lossy())) {
         ignore(refusal.print(), "a closed output is no error");
         refusal.render().to_string()
     } else {
@@ -29,7 +27,7 @@ pub(crate) fn refuse(mut refusal: clap::Error) -> Status {
         ignore(std::io::stderr().write_all(message.as_bytes()), "a closed output is no error");
         message
     };
-    if arguments.iter().take_while(|argument| *argument != "--").any(|it| it == "--json") {
+    if own_arguments().any(|it| it == "--json") {
         let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
         Out::new(true).json(&ErrorReport { error: &Error::usage(cause) }).unwrap_or_else(note);
     }
@@ -55,4 +53,32 @@ fn render_escaped(refusal: &mut clap::Error) -> String {
     }
     // A value's own parser may quote it too.
     refusal.render().to_string().split_terminator('\n').map(|line| escape(line) + "\n").collect()
+}
+
+/// The arguments up to `--`.
+fn own_arguments() -> impl Iterator<Item = String> {
+    env::args_os().map(|it| it.to_string_lossy().into_owned()).take_while(|it| it != "--")
+}
+
+/// Whether an argument begins with a hyphen and cannot be an option, whose name has no white space.
+///
+/// Only then may a prompt or a message begin with one, as a list does. Otherwise a mistyped option
+/// would be sent to the agent.
+pub(crate) fn has_text_with_hyphen() -> bool {
+    let has_space = |name: &str| name.contains(char::is_whitespace);
+    own_arguments().any(|it| it.starts_with('-') && it.split('=').next().is_some_and(has_space))
+}
+
+/// The parser advises `--` for a prompt that looks like an option, but what follows that is CMD.
+fn correct_advice(refusal: &mut clap::Error) {
+    let mut verbs = own_arguments().skip(1).filter(|it| !it.starts_with('-'));
+    let takes_prompt = verbs.next().is_some_and(|verb| verb == "task")
+        && verbs.next().is_some_and(|verb| verb == "spawn" || verb == "run");
+    if takes_prompt
+        && refusal.kind() == ErrorKind::UnknownArgument
+        && refusal.get(ContextKind::Suggested).is_some()
+    {
+        let tip = StyledStr::from("if that is the prompt, give - in its place and pipe it in");
+        refusal.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
+    }
 }

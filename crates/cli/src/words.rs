@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
+use exeunt_client::words::quoted;
 use exeunt_client::{Exit, WorkerReport};
 use exeunt_detached::escaped;
 use exeunt_exit_evidence::{Timestamp, Verdict};
@@ -63,11 +64,6 @@ fn style(worker: &WorkerReport) -> Style {
         Some(Exit::StatusUnknown) | None => AnsiColor::Yellow,
     };
     colour.on_default()
-}
-
-/// A command as a shell would need it.
-pub(crate) fn quoted(words: &[String]) -> String {
-    shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" "))
 }
 
 pub(crate) fn pair((key, value): (&String, &String)) -> String {

@@ -14,14 +14,15 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use crate::ledger::LazyLedger;
-use crate::remotes::Links;
+use crate::remotes::{LinkMode, Links};
 use crate::{Error, ErrorCode, Hosts, Result, Settings, Target, settings};
 
 /// Workers, dispatches and tasks, on this machine and on the hosts in the settings.
 ///
 /// Clones are cheap, and share their links and their ledger. No link is made, and neither the ledger
 /// nor the tasks are opened, until a method needs them. Dropping a method's future affects no worker.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Client {{ hosts: {:?}, .. }}", self.hosts())]
 pub struct Client {
     pub(crate) links: Arc<Links>,
     pub(crate) ledger: Arc<LazyLedger>,
@@ -29,12 +30,11 @@ pub struct Client {
     pub(crate) on_warning: Option<Warn>,
 }
 
+#[derive(Default)]
 pub(crate) struct Shared {
     pub settings: Settings,
     /// Absent in a client that was [put together](Client::new) from its parts.
     pub state: Option<State>,
-    /// The hosts that the settings do not name.
-    pub given_hosts: Hosts,
     pub attendant: Option<Arc<dyn Attendant>>,
     pub tasks: OnceCell<Tasks>,
     pub task_executor: Option<PathBuf>,
@@ -51,12 +51,12 @@ pub(crate) struct State {
 type Warn = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// How to open a [`Client`]. By default it finds its state and its settings as the command does.
-#[derive(Default)]
+#[derive(Default, derive_more::Debug)]
+#[debug("Builder {{ state_dir: {state_dir:?}, .. }}")]
 #[must_use]
 pub struct Builder {
     state_dir: Option<PathBuf>,
     settings: Option<Settings>,
-    keepers: Option<Keepers>,
     degraded: Option<Runner>,
     hosts: Vec<(Name, Arc<dyn Host>)>,
     attendant: Option<Arc<dyn Attendant>>,
@@ -72,12 +72,6 @@ impl Builder {
     /// Uses these settings, and does not read the user's.
     pub fn settings(self, settings: Settings) -> Self {
         Self { settings: Some(settings), ..self }
-    }
-
-    /// Says what keeps new workers. The default is `exeunt-keeper` if that is beside this program,
-    /// and otherwise this program.
-    pub fn keepers(self, keepers: Keepers) -> Self {
-        Self { keepers: Some(keepers), ..self }
     }
 
     /// Turns degraded mode on: if no keeper can be started, a thread that `runner` owns keeps the worker.
@@ -104,13 +98,13 @@ impl Builder {
         Self { task_executor: Some(exeunt.into()), ..self }
     }
 
-    /// Reads the settings, and makes the state directory if there is none.
+    /// Reads the settings, and makes the state directory if there is none. New workers are kept by
+    /// `exeunt-keeper` if that is beside this program, and otherwise by this program.
     pub fn open(self) -> Result<Client> {
         let dir = self.state_dir.map_or_else(settings::state_dir, Ok)?;
         let settings = self.settings.map_or_else(Settings::load, Ok)?;
-        let usual_keepers = || keeper_program().map_or(Keepers::ThisProgram, Keepers::Program);
-        let host =
-            LocalHost::open(&dir, self.keepers.unwrap_or_else(usual_keepers), settings.limits())?;
+        let keepers = keeper_program().map_or(Keepers::ThisProgram, Keepers::Program);
+        let host = LocalHost::open(&dir, keepers, settings.limits())?;
         let mut given_hosts = match self.degraded {
             Some(runner) => Hosts::degradable(host.clone(), runner),
             None => Hosts::new(Arc::new(host.clone())),
@@ -123,24 +117,9 @@ impl Builder {
             state: Some(State { dir, host }),
             attendant: self.attendant,
             task_executor: self.task_executor,
-            ..Shared::of(given_hosts, None)
+            ..Shared::default()
         };
-        let links = Links::reconnecting(&shared)?.into();
-        Ok(Client { links, ledger: Arc::default(), shared: shared.into(), on_warning: None })
-    }
-}
-
-impl Shared {
-    fn of(given_hosts: Hosts, tasks: Option<Tasks>) -> Self {
-        Self {
-            settings: Settings::default(),
-            state: None,
-            given_hosts,
-            attendant: None,
-            tasks: OnceCell::new_with(tasks),
-            task_executor: None,
-            in_process: Mutex::default(),
-        }
+        Client::of(given_hosts, shared).with_new_links(LinkMode::Reconnecting)
     }
 }
 
@@ -153,13 +132,12 @@ impl Client {
     /// A client of hosts and tasks that you have opened yourself. It has no settings, no ledger and no
     /// state directory.
     pub fn new(hosts: Hosts, tasks: Tasks) -> Self {
-        let links = Links::of(hosts.clone()).into();
-        Self {
-            links,
-            ledger: Arc::default(),
-            shared: Shared::of(hosts, Some(tasks)).into(),
-            on_warning: None,
-        }
+        Self::of(hosts, Shared { tasks: tasks.into(), ..Shared::default() })
+    }
+
+    fn of(hosts: Hosts, shared: Shared) -> Self {
+        let (links, shared) = (Links::of(hosts).into(), shared.into());
+        Self { links, ledger: Arc::default(), shared, on_warning: None }
     }
 
     /// The settings that it was opened with.
@@ -217,16 +195,4 @@ impl Client {
 /// The small keeper program, if it is beside this one.
 pub(crate) fn keeper_program() -> Option<PathBuf> {
     Some(env::current_exe().ok()?.with_file_name("exeunt-keeper")).filter(|it| Path::is_file(it))
-}
-
-impl fmt::Debug for Client {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").field("hosts", self.hosts()).finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Builder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").field("state_dir", &self.state_dir).finish_non_exhaustive()
-    }
 }

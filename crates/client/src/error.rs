@@ -3,21 +3,24 @@
 use std::fmt;
 use std::ops::Range;
 
+use derive_more::Display;
 use exeunt_detached::describe;
 use exeunt_exit_evidence::{Name, Reason};
 use exeunt_host::{HostError, LinkFault};
 use exeunt_pty_supervisor::SignalError;
 use exeunt_recovery::LedgerError;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::de::value;
+use serde::{Deserialize, Serialize};
 
-use crate::{ErrorCode, Target};
+use crate::Target;
 
 /// The result of a call of the [`Client`](crate::Client).
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. Its text names the cause and, where there is one, the way out.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, JsonSchema, Display)]
+#[display("{}", _0.message)]
 #[serde(transparent)]
 #[schemars(inline)]
 pub struct Error(Box<Facts>);
@@ -52,6 +55,47 @@ enum Detail {
     Signal(SignalError),
     Input { written: usize, total: usize },
     Gap { gap: Range<u64> },
+}
+
+/// The kind of an [`Error`]. In JSON it is the name in snake case.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, Display)]
+#[display(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the manual's table of error codes says what each means")]
+#[rustfmt::skip]
+pub enum ErrorCode {
+    // The request or the settings.
+    Usage, Invalid, OverLimit, BadSettings,
+    // Starting a worker.
+    NotFound, CannotExecute, BadDirectory, LaunchFailed, NameInUse, KeyConflict, Fenced,
+    StartUnknown, NoKeeper, NotStarted,
+    // Using a worker.
+    Unverifiable, Live, Ended, Pinned, Orphaned, NoTerminal, NoScreen, SelfAttach, SignalRefused,
+    Blocked, Busy, InputIncomplete, LogGap, Unanswered, Detached,
+    // Hosts.
+    NoRoute, ForeignCursor, Unsupported, ConnectionRefused, Unauthenticated, NotInstalled,
+    Incompatible, HostUnreachable, HostChanged, HostExists, InstallFailed, Link,
+    // The ledger.
+    NoDispatch, Settled, LedgerLocked, LedgerFull, LedgerDamaged, LedgerUnreachable, LedgerNewer,
+    LedgerRefused,
+    // Tasks.
+    NoSuchTask, NoSuchMessage, NoSuchTurn, NoQuestion, NoRunningTurn, NotQueued, TaskFinished,
+    TaskSettling, TaskUnfinished, TaskAttached, TaskRemoved, SeveralQuestions, WouldDeadlock,
+    OutsideSubtree, BadWorkspace, NoExecutor, ExecutorRefused, UnmeasurableBudget, OtherExecutor,
+    BlankMessage, MessageTooLong, InboxFull, TooManyTasks, TreeTooDeep, Damaged, NewerFormat,
+    UnreadableChild, Unconfirmed,
+    // The machine.
+    Storage, Internal,
+}
+
+impl ErrorCode {
+    /// The code that a lower crate gives by name.
+    pub(crate) fn named(name: &str) -> Self {
+        let code = Self::deserialize(value::StrDeserializer::<value::Error>::new(name));
+        debug_assert!(code.is_ok(), "{name} is missing from ErrorCode");
+        code.unwrap_or(Self::Internal)
+    }
 }
 
 impl Error {
@@ -176,12 +220,6 @@ impl Error {
             Some(Detail::Gap { gap }) => Some(gap.clone()),
             _ => None,
         }
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)
     }
 }
 

@@ -35,7 +35,6 @@
 #![deny(missing_docs, unreachable_pub)]
 
 mod client;
-mod code;
 mod doctor;
 mod error;
 mod hosts;
@@ -46,12 +45,12 @@ mod schema;
 mod settings;
 mod target;
 mod tasks;
+pub mod words;
 mod workers;
 
 pub use client::{Builder, Client};
-pub use code::ErrorCode;
 pub use doctor::{Check, CheckOutcome, Finding, doctor};
-pub use error::{Error, ErrorReport, Result};
+pub use error::{Error, ErrorCode, ErrorReport, Result};
 pub use hosts::{Hosts, LOCAL};
 pub use ledger::{
     Abandoned, DispatchReport, DispatchStopped, Dispatched, Dispatcher, Examined, Observed,

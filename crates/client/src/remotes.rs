@@ -13,7 +13,7 @@ use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::client::{Shared, keeper_program};
+use crate::client::keeper_program;
 use crate::hosts::no_such_host;
 use crate::{Client, Error, ErrorCode, HostSettings, Hosts, Result, settings};
 
@@ -23,8 +23,19 @@ const INSTALL_BY_HAND: &str =
 /// Every host, with one set of links to those in the settings.
 pub(crate) struct Links {
     pub hosts: Hosts,
+    /// The hosts that the settings do not name.
+    given: Hosts,
     /// For each host whose link may prompt only during a [login](Client::log_in), that login.
     logins: BTreeMap<Name, SingleFlight>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum LinkMode {
+    Reconnecting,
+    /// A request fails as soon as its link is lost, for a caller that must hear of that.
+    FailingFast,
+    /// See [`Client::for_monitoring`].
+    Monitoring,
 }
 
 /// Passes on to the attendant only while a login is in flight.
@@ -66,34 +77,8 @@ pub struct HostInstalled {
 }
 
 impl Links {
-    pub(crate) fn of(hosts: Hosts) -> Self {
-        Self { hosts, logins: BTreeMap::new() }
-    }
-
-    pub(crate) fn reconnecting(shared: &Shared) -> Result<Self> {
-        Self::make(shared, None, false)
-    }
-
-    /// Links that fail as soon as they are lost, for a caller that must hear of that.
-    pub(crate) fn failing_fast(shared: &Shared) -> Result<Self> {
-        Self::make(shared, Some(Duration::ZERO), false)
-    }
-
-    fn make(shared: &Shared, reconnect_for: Option<Duration>, is_quiet: bool) -> Result<Self> {
-        let mut links = Self::of(shared.given_hosts.clone());
-        for (name, host) in &shared.settings.hosts {
-            let mut link = host.link(name, reconnect_for)?;
-            match shared.attendant.clone() {
-                Some(attendant) if is_quiet => {
-                    let login = links.logins.entry(name.clone()).or_default().clone();
-                    link = link.attendant(Arc::new(DuringLogin(attendant, login)));
-                }
-                Some(attendant) => link = link.attendant(attendant),
-                None => {}
-            }
-            links.hosts = links.hosts.with_remote(name.clone(), link.build())?;
-        }
-        Ok(links)
+    pub(crate) fn of(given: Hosts) -> Self {
+        Self { hosts: given.clone(), given, logins: BTreeMap::new() }
     }
 }
 
@@ -115,7 +100,23 @@ impl Client {
     ///
     /// A request fails as soon as its link is lost, and the attendant is used only by [`log_in`](Self::log_in).
     pub fn for_monitoring(&self) -> Result<Self> {
-        let links = Links::make(&self.shared, Some(Duration::ZERO), true)?;
+        self.with_new_links(LinkMode::Monitoring)
+    }
+
+    pub(crate) fn with_new_links(&self, mode: LinkMode) -> Result<Self> {
+        let reconnect_for = (mode != LinkMode::Reconnecting).then_some(Duration::ZERO);
+        let mut links = Links::of(self.links.given.clone());
+        for (name, host) in &self.settings().hosts {
+            let mut link = host.link(name, reconnect_for)?;
+            if let Some(mut attendant) = self.shared.attendant.clone() {
+                if mode == LinkMode::Monitoring {
+                    let login = links.logins.entry(name.clone()).or_default().clone();
+                    attendant = Arc::new(DuringLogin(attendant, login));
+                }
+                link = link.attendant(attendant);
+            }
+            links.hosts = links.hosts.with_remote(name.clone(), link.build())?;
+        }
         Ok(Self { links: links.into(), ..self.clone() })
     }
 

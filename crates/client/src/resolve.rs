@@ -8,7 +8,7 @@ use exeunt_host::{Host, HostError, Worker};
 use exeunt_recovery::{Coordinator, Dispatch};
 
 use crate::ledger::{host_name, id_of, pinned_host};
-use crate::remotes::Links;
+use crate::remotes::LinkMode;
 use crate::{Client, Error, ErrorCode, Result, Target, WorkerReport};
 
 /// How long a host gets to say which run a dispatch's name means.
@@ -106,8 +106,9 @@ impl Client {
         if dispatch.receipt().is_none() && !dispatch.is_confirmed() {
             return None;
         }
-        let hosts = Links::failing_fast(&self.shared).ok()?.hosts;
-        let host = pinned_host(&hosts, &dispatch.host().name, Some(&dispatch.host().identity))?;
+        let client = self.with_new_links(LinkMode::FailingFast).ok()?;
+        let stored = dispatch.host();
+        let host = pinned_host(client.hosts(), &stored.name, Some(&stored.identity))?;
         let ask = async {
             let is_its_host = is_host_of(&*host, dispatch).await;
             let newest = is_its_host.then(|| host.resolve(dispatch.id().name()))?.await.ok()?;

@@ -1,20 +1,22 @@
 //! Putting a console together, and running it.
 
+use std::io;
 use std::sync::Arc;
-use std::{fmt, io};
 
-use exeunt_attach::{TaskId, Tasks};
-use exeunt_client::{Client, Hosts};
-use exeunt_detached::{Failure, Owner, guarded};
+use async_trait::async_trait;
+use exeunt_attach::{Plan, TaskId, Tasks};
+use exeunt_client::{Client, Hosts, Target};
+use exeunt_detached::{BoxError, Owner, guarded};
 use exeunt_host::Host;
 
 use crate::event_loop::EventLoop;
 use crate::flows::{Services, Shell};
-use crate::surroundings::NoSurroundings;
 use crate::tty::SharedTty;
-use crate::{Editor, Farewell, Surroundings, exit, external_editor};
+use crate::{Editor, Farewell, editor, exit};
 
 /// A console that has yet to run.
+#[derive(derive_more::Debug)]
+#[debug("Console {{ client: {client:?}, .. }}")]
 #[must_use]
 pub struct Console {
     owner: Owner,
@@ -38,6 +40,34 @@ pub enum Error {
     #[error(transparent)]
     Client(#[from] exeunt_client::Error),
 }
+
+/// What only the program that runs a console can do for it.
+///
+/// Every method has a default, with which the console does without that part.
+#[async_trait]
+pub trait Surroundings: Send + Sync + 'static {
+    /// The key that ends an [`attach`](Self::attach), as a person would write it. Without one,
+    /// attaching is not offered.
+    fn detach_key(&self) -> Option<String> {
+        None
+    }
+
+    /// Joins a worker's terminal, and says in a few words how that ended. The console has left the
+    /// user's terminal as it found it, and neither reads nor writes it meanwhile.
+    async fn attach(&self, _worker: &Target) -> Result<String, BoxError> {
+        Err("this console cannot attach".into())
+    }
+
+    /// The plan for a new conversation, from the words after `/new`. With no words it is the
+    /// default, if there is one.
+    async fn plan(&self, _words: Vec<String>) -> Result<Option<Plan>, BoxError> {
+        Ok(None)
+    }
+}
+
+struct NoSurroundings;
+
+impl Surroundings for NoSurroundings {}
 
 impl Console {
     /// A console for the client's hosts, ledger and tasks.
@@ -65,7 +95,7 @@ impl Console {
 
     /// Has Ctrl-G open `$VISUAL`, `$EDITOR` or `vi`.
     pub fn users_editor(self) -> Self {
-        let editor = Editor::new(self.owner.runner(), external_editor::edit);
+        let editor = Editor::new(self.owner.runner(), editor::in_users_editor);
         self.editor(editor)
     }
 
@@ -87,15 +117,9 @@ impl Console {
         let shell = Shell::new(self.owner.runner(), services, tty);
         let ended = guarded("run the console", async {
             shell.start(self.opening);
-            event_loop.run(&shell).await.map_err(Failure::new)
+            event_loop.run(&shell).await
         });
         let ended = ended.await;
         Ok(exit::retire(shell, self.owner, ended).await)
-    }
-}
-
-impl fmt::Debug for Console {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Console").field("client", &self.client).finish_non_exhaustive()
     }
 }

@@ -38,20 +38,17 @@ mod console;
 mod editor;
 mod event_loop;
 mod exit;
-mod external_editor;
 mod flows;
 mod state;
-mod surroundings;
 mod text;
 mod tty;
 mod view;
 
 pub use async_trait::async_trait;
-pub use console::{Console, Error};
+pub use console::{Console, Error, Surroundings};
 pub use editor::Editor;
 use exeunt_client::LOCAL;
 pub use exit::Farewell;
-pub use surroundings::Surroundings;
 /// The crates whose types this one's interface is made of.
 pub use {
     exeunt_attach as attach, exeunt_client as client, exeunt_detached as detached,

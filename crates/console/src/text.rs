@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::path::Path;
 
+pub(crate) use exeunt_client::words::{checkbox, count, quoted};
 use exeunt_detached::escaped;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
@@ -66,12 +67,6 @@ pub(crate) fn headline(text: &str) -> &str {
     &line[..line.floor_char_boundary(512)]
 }
 
-/// `1 turn`, `2 turns`.
-pub(crate) fn count(number: impl ToString, noun: &str) -> String {
-    let number = number.to_string();
-    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
-}
-
 /// The first lines, or as much as they would hold on a narrow screen, and a word on what is left out.
 pub(crate) fn excerpt(text: &str, lines: usize) -> Cow<'_, str> {
     let text = text.trim_end();
@@ -89,11 +84,6 @@ pub(crate) fn from_home(path: &Path, home: Option<&Path>) -> String {
         Some(rest) => format!("~/{}", rest.display()),
         None => path.display().to_string(),
     }
-}
-
-/// A command, quoted as a shell would need it.
-pub(crate) fn quoted(words: &[String]) -> String {
-    shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" "))
 }
 
 #[cfg(test)]

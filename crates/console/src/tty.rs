@@ -33,10 +33,9 @@ const CLEAR: &[u8] = b"\x1b[m\x1b[2J";
 const READ: usize = 64 << 10;
 
 /// The terminal, which one party uses at a time: the console, or a program that it has started.
-#[derive(Clone)]
 pub(crate) struct SharedTty {
     tty: Arc<Mutex<Tty>>,
-    wanted: Arc<Notify>,
+    wanted: Notify,
 }
 
 /// Exclusive use of the terminal. When this is dropped, the console gets it back.
@@ -58,7 +57,7 @@ impl SharedTty {
             cursor: None,
             writing: None,
         };
-        Ok(Some(Self { tty: Arc::new(Mutex::new(tty)), wanted: Arc::default() }))
+        Ok(Some(Self { tty: Arc::new(Mutex::new(tty)), wanted: Notify::new() }))
     }
 
     /// Waits until the terminal is free.

@@ -83,6 +83,6 @@ fn words(Finding { check, outcome, message, fix, .. }: &Finding) -> String {
     };
     let fix =
         fix.as_ref().map(|fix| format!("\n{:>17}  {}", "fix", escaped(fix))).unwrap_or_default();
-    let style = colour.on_default();
+    let (style, outcome, check) = (colour.on_default(), outcome.to_string(), check.to_string());
     format!("{style}{outcome:<7}{style:#}  {check:<8}  {}{fix}", escaped(message))
 }

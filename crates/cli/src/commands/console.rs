@@ -1,19 +1,16 @@
 //! `exeunt console`
 
-use std::convert::Infallible;
-use std::future::pending;
 use std::io::{self, IsTerminal, Write};
 
 use async_trait::async_trait;
 use clap::{Args, Parser};
 use exeunt_client::attach::{Plan, TaskId};
-use exeunt_client::{Client, Error, ErrorCode, Result, Target};
+use exeunt_client::{Error, ErrorCode, Result, Target};
 use exeunt_console::{Farewell, Surroundings};
 use exeunt_detached::{BoxError, Owner, describe, escaped, ignore};
-use tokio::sync::{mpsc, oneshot};
 
-use super::attach;
 use super::task::PlanArgs;
+use super::terminal;
 use crate::app::App;
 use crate::out::note;
 use crate::session::End;
@@ -54,13 +51,9 @@ struct New {
     agent: Agent,
 }
 
-/// A worker to attach to, and where to say how that ended.
-type AttachRequest = (Target, oneshot::Sender<Result<String>>);
-
 struct Wiring {
-    client: Client,
+    app: App,
     agent: Agent,
-    attach: mpsc::Sender<AttachRequest>,
 }
 
 impl Console {
@@ -69,17 +62,13 @@ impl Console {
             let error = Error::new(ErrorCode::NoTerminal, "the console needs a terminal");
             return Err(error.and("`exeunt ls` and `exeunt task ls` need none"));
         }
-        let ((attach, requests), owner) = (mpsc::channel(1), Owner::new("console"));
-        let mut console = exeunt_console::Console::of_client(owner, &app.client)
-            .surroundings(Wiring { client: app.client.clone(), agent: self.agent, attach });
+        let mut console = exeunt_console::Console::of_client(Owner::new("console"), &app.client)
+            .surroundings(Wiring { app: app.clone(), agent: self.agent });
         if let Some(id) = self.task {
             console = console.open(app.client.task(id).await?.status.id);
         }
         app.sink.mute_stderr(true);
-        let farewell = tokio::select! {
-            farewell = console.users_editor().run() => farewell,
-            never = serve_attaches(app, requests) => match never {},
-        };
+        let farewell = console.users_editor().run().await;
         app.sink.mute_stderr(false);
         Ok(summarise(&farewell.map_err(|error| match error {
             exeunt_console::Error::Client(error) => error,
@@ -91,13 +80,19 @@ impl Console {
 #[async_trait]
 impl Surroundings for Wiring {
     fn detach_key(&self) -> Option<String> {
-        Some(self.client.settings().detach_key.to_string())
+        Some(self.app.client.settings().detach_key.to_string())
     }
 
     async fn attach(&self, worker: &Target) -> Result<String, BoxError> {
-        let (end, ended) = oneshot::channel();
-        self.attach.send((worker.clone(), end)).await?;
-        Ok(ended.await??)
+        let end = terminal::join(&self.app, worker, false).await;
+        // A session lets diagnostics back on the terminal as it ends.
+        self.app.sink.mute_stderr(true);
+        // A Ctrl-C that ended the worker must not end this command, which goes on.
+        *self.app.interrupt.lock() = None;
+        Ok(match end? {
+            End::Exited(ended) => ended.to_string(),
+            End::Left(why) => why.error(worker).to_string(),
+        })
     }
 
     async fn plan(&self, words: Vec<String>) -> Result<Option<Plan>, BoxError> {
@@ -109,22 +104,8 @@ impl Surroundings for Wiring {
             true => self.agent.clone(),
             false => New::try_parse_from(words).map_err(first_line)?.agent,
         };
-        Ok(self.client.attended_plan(&plan.into_options(command)).await?)
+        Ok(self.app.client.attended_plan(&plan.into_options(command)).await?)
     }
-}
-
-/// A session borrows the [`App`], so it runs beside the console, on the command's own task.
-async fn serve_attaches(app: &App, mut requests: mpsc::Receiver<AttachRequest>) -> Infallible {
-    while let Some((id, end)) = requests.recv().await {
-        let ended = attach::join(app, &id, false).await.map(|end| match end {
-            End::Exited(worker) => worker.to_string(),
-            End::Left(why) => why.error(&id).to_string(),
-        });
-        // A session lets diagnostics back on the terminal as it ends.
-        app.sink.mute_stderr(true);
-        ignore(end.send(ended).map_err(|_| "nobody waits"), "the console is leaving");
-    }
-    pending().await
 }
 
 fn summarise(farewell: &Farewell) -> Status {

@@ -5,10 +5,10 @@ use exeunt_client::{LogPiece, Result};
 use exeunt_host::{LogQuery, Missing, Stream};
 use futures_util::TryStreamExt;
 
+use super::WorkerArg;
 use crate::app::App;
 use crate::out;
 use crate::status::Status;
-use crate::target::WorkerArg;
 
 /// Write what a worker wrote, byte for byte
 ///

@@ -1,7 +1,6 @@
 //! The verbs. Each has its arguments, its help and its printing in one place.
 
 mod aids;
-mod attach;
 mod console;
 mod host;
 mod launch;
@@ -12,11 +11,13 @@ mod relay;
 mod run;
 mod send;
 mod stop;
-pub(crate) mod task;
+mod task;
+mod terminal;
 mod wait;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use exeunt_client::{Error, Result};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use exeunt_client::{Error, Result, Target};
+use exeunt_exit_evidence::Name;
 
 use self::aids::Aid;
 use crate::app::App;
@@ -73,12 +74,12 @@ impl Verb {
     }
 }
 
-/// Declares an enum of verbs, whose `run` is that of the verb's arguments.
+/// Declares an enum of verbs, whose `run` is that of the verb's arguments or of its group.
 macro_rules! verbs {
-    ($(#[$attribute:meta])* $name:ident { $($verb:ident($arguments:ty),)* }) => {
+    ($(#[$attribute:meta])* $name:ident { $($(#[$flat:meta])? $verb:ident($arguments:ty),)* }) => {
         #[derive(Debug, clap::Subcommand)]
         $(#[$attribute])*
-        pub(crate) enum $name { $($verb($arguments),)* }
+        pub(crate) enum $name { $($(#[$flat])? $verb($arguments),)* }
 
         impl $name {
             pub(crate) async fn run(self, app: &App) -> Result<Status> {
@@ -97,12 +98,10 @@ verbs! {
         Status(read::Inspect),
         Ls(read::List),
         Logs(logs::Logs),
-        Stop(stop::Stop),
-        Signal(stop::Kill),
-        Rm(stop::Remove),
-        Attach(attach::Attach),
-        Screen(read::Screen),
-        Resize(attach::Resize),
+        #[command(flatten)]
+        Stopping(stop::Verb),
+        #[command(flatten)]
+        Terminal(terminal::Verb),
         Send(send::Text),
         Keys(send::Keys),
         Events(read::Events),
@@ -121,7 +120,7 @@ impl Command {
         match self {
             Self::Run(run) if !run.detach => Convention::SHELL,
             Self::Wait(wait) => wait.convention(),
-            Self::Attach(_) => Convention::SHELL,
+            Self::Terminal(terminal::Verb::Attach { .. }) => Convention::SHELL,
             Self::Send(send::Text { wait: true, .. })
             | Self::Keys(send::Keys { wait: true, .. }) => Convention::MATCH,
             _ => Convention::PLAIN,
@@ -135,6 +134,21 @@ impl Command {
     /// The error to end with where the settings or the state directory cannot be used.
     pub(crate) fn refuse(&self, out: &Out, error: Error) -> Error {
         if let Self::Relay(_) = self { relay::refuse(out, error) } else { error }
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct WorkerArg {
+    /// A name, HOST/NAME, or an id
+    worker: Target,
+    /// The host that it is on
+    #[arg(long, value_name = "HOST")]
+    on: Option<Name>,
+}
+
+impl WorkerArg {
+    fn target(&self) -> Result<Target> {
+        self.worker.clone().on(self.on.as_ref())
     }
 }
 

@@ -1,4 +1,4 @@
-//! `exeunt status`, `ls`, `screen` and `events`
+//! `exeunt status`, `ls` and `events`
 
 use clap::Args;
 use exeunt_client::{EventKind, Result, WorkerFilter};
@@ -7,11 +7,10 @@ use exeunt_exit_evidence::{Name, Verdict};
 use exeunt_host::Cursor;
 use futures_util::TryStreamExt;
 
-use super::label;
+use super::{WorkerArg, label};
 use crate::app::App;
 use crate::out::note;
 use crate::status::Status;
-use crate::target::WorkerArg;
 use crate::words;
 
 /// Say whether a worker is live, how it ended, or why that cannot be told
@@ -63,28 +62,6 @@ impl List {
         app.out.list(&listing.workers, words::listing)?;
         listing.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
         Ok(app.out.partial(&listing.errors))
-    }
-}
-
-/// Show a worker's screen as it is now, or as it was at the exit
-#[derive(Debug, Args)]
-#[command(after_help = "Example:\n  exeunt screen agent --json | jq .cursor")]
-pub(crate) struct Screen {
-    #[command(flatten)]
-    worker: WorkerArg,
-    /// Keep the colours
-    #[arg(long)]
-    ansi: bool,
-}
-
-impl Screen {
-    pub(super) async fn run(self, app: &App) -> Result<Status> {
-        let screen = app.client.screen(&self.worker.target()?, self.ansi).await?;
-        match app.out.is_json {
-            true => app.out.json(&screen)?,
-            false => app.out.bytes(screen.ansi.unwrap_or(screen.text).as_bytes())?,
-        }
-        Ok(Status::DONE)
     }
 }
 

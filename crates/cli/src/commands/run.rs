@@ -144,7 +144,7 @@ impl Run {
             ));
         }
         app.client.collect(&launch, &ended, retried).await.unwrap_or_else(note);
-        app.interrupt.set(Interrupt::after(&ended, signals.interrupt_typed));
+        *app.interrupt.lock() = Interrupt::after(&ended, signals.interrupt_typed);
         match Status::on_behalf_of(&ended) {
             Status::DONE if app.out.has_loss() => {
                 note(format_args!(

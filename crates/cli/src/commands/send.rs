@@ -10,12 +10,11 @@ use exeunt_client::{PromptOutcome, Result, Target};
 use exeunt_host::Input;
 use exeunt_screen::Key;
 
-use super::duration;
+use super::{WorkerArg, duration};
 use crate::app::App;
 use crate::os;
 use crate::out::note;
 use crate::status::Status;
-use crate::target::WorkerArg;
 
 /// Type text into a worker, and print the offset of the log past which its response lies
 ///

@@ -39,7 +39,8 @@ pub(crate) async fn filter(
         loop {
             match output.try_next().await.and_then(|shown| shown.ok_or_else(cut_short)) {
                 Ok(Shown::Output(stream, bytes)) => {
-                    if outputs.write(stream, &bytes).await? == Reader::JustLeft {
+                    let reader_has_left = outputs.write(stream, &bytes).await?;
+                    if reader_has_left {
                         note_unless_ended(app.client.close_output(worker, stream).await);
                     }
                 }
@@ -125,26 +126,21 @@ struct Outputs {
     stderr: Option<File>,
 }
 
-#[derive(PartialEq)]
-enum Reader {
-    Unchanged,
-    JustLeft,
-}
-
 impl Outputs {
     fn open(app: &App) -> Result<Self> {
         Ok(Self { stdout: Some(open(output(app))?), stderr: Some(open(io::stderr())?) })
     }
 
-    async fn write(&mut self, stream: Stream, bytes: &[u8]) -> Result<Reader> {
+    /// Says whether this very write found that its reader had gone.
+    async fn write(&mut self, stream: Stream, bytes: &[u8]) -> Result<bool> {
         let slot = if stream == Stream::Stdout { &mut self.stdout } else { &mut self.stderr };
-        let Some(file) = slot else { return Ok(Reader::Unchanged) };
+        let Some(file) = slot else { return Ok(false) };
         // Each write is seen through, so that the two streams keep their order on one terminal.
         match async { file.write_all(bytes).await.and(file.flush().await) }.await {
-            Ok(()) => Ok(Reader::Unchanged),
+            Ok(()) => Ok(false),
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
                 *slot = None;
-                Ok(Reader::JustLeft)
+                Ok(true)
             }
             Err(error) => Err(Error::cannot("pass the worker's output on")(error)),
         }

@@ -1,7 +1,6 @@
 //! A worker in the foreground: its output on ours, and our input on its own.
 
 mod filter;
-mod interrupt;
 mod keys;
 mod prompts;
 mod signals;
@@ -9,15 +8,13 @@ mod streams;
 mod terminal;
 mod tty;
 
-use std::fmt;
 use std::ops::Range;
 
 use exeunt_client::{Error, ErrorCode, Result, Target, WorkerReport};
 use exeunt_host::{HostError, Missing, Worker};
 
 pub(crate) use filter::{filter, replay};
-pub(crate) use interrupt::Interrupt;
-pub(crate) use signals::Signals;
+pub(crate) use signals::{Interrupt, Signals};
 pub(crate) use terminal::{Role, terminal};
 
 use crate::app::App;
@@ -30,13 +27,17 @@ pub(crate) enum End {
     Left(Leaving),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 pub(crate) enum Leaving {
+    #[display("detached")]
     Key,
+    #[display("hung up")]
     HungUp,
     Terminated,
     Interrupted,
     /// Whoever read our output has gone.
+    #[display("detached")]
     Unread,
 }
 
@@ -52,24 +53,11 @@ impl Leaving {
     }
 }
 
-impl fmt::Display for Leaving {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Key | Self::Unread => "detached",
-            Self::HungUp => "hung up",
-            Self::Terminated => "terminated",
-            Self::Interrupted => "interrupted",
-        })
-    }
-}
-
 fn note_gap(app: &App, gap: &Range<u64>) {
-    match gap.is_empty() {
-        true => app.out.note_loss(Missing(gap)),
-        false => {
-            app.out.note_loss(format!("bytes {} to {} of the output were lost", gap.start, gap.end))
-        }
-    }
+    app.out.note_loss(match gap.is_empty() {
+        true => Missing(gap).to_string(),
+        false => format!("bytes {} to {} of the output were lost", gap.start, gap.end),
+    });
 }
 
 /// Says why a request on the side failed, unless that is because the session is about to end.

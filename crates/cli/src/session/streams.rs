@@ -27,7 +27,7 @@ pub(super) fn output(app: &App) -> BorrowedFd<'static> {
 }
 
 /// As [`open`] for our input, where that brings keys.
-pub(super) fn keyboard() -> io::Result<Box<dyn AsyncRead + Unpin>> {
+pub(super) fn keyboard() -> io::Result<Box<dyn AsyncRead + Send + Unpin>> {
     let shared = share(io::stdin())?;
     Ok(match own_terminal(&shared, OFlags::RDONLY).and_then(Receiver::from_owned_fd_unchecked) {
         Ok(terminal) => Box::new(terminal),
@@ -36,7 +36,7 @@ pub(super) fn keyboard() -> io::Result<Box<dyn AsyncRead + Unpin>> {
 }
 
 /// As [`open`] for an output, where that shows the echo of keys.
-pub(super) fn display(stream: impl AsFd) -> io::Result<Box<dyn AsyncWrite + Unpin>> {
+pub(super) fn display(stream: impl AsFd) -> io::Result<Box<dyn AsyncWrite + Send + Unpin>> {
     let shared = share(stream)?;
     Ok(match own_terminal(&shared, OFlags::WRONLY).and_then(Sender::from_owned_fd_unchecked) {
         Ok(terminal) => Box::new(terminal),

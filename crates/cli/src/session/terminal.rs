@@ -1,9 +1,9 @@
 //! A worker's terminal on the user's own.
 
-use std::cell::Cell;
 use std::convert::Infallible;
 use std::io;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use exeunt_client::{Error, Result, Target};
@@ -56,11 +56,11 @@ pub(crate) async fn terminal(
     let detach =
         (raw.is_some() || role == Role::Viewer).then(|| app.client.settings().detach_key.watch());
     let (typed, mut queue) = mpsc::channel(TYPED_AHEAD);
-    let typed_ctrl_c = Cell::new(false);
+    let typed_ctrl_c = AtomicBool::new(false);
     let mut pass_on = std::pin::pin!(async {
         while let Some(typed) = queue.recv().await {
             if matches!(&typed, Typed::Keys(keys) if keys.contains(&CTRL_C)) {
-                typed_ctrl_c.set(true);
+                typed_ctrl_c.store(true, Relaxed);
             }
             input.send(typed).await?;
         }
@@ -79,7 +79,7 @@ pub(crate) async fn terminal(
         why = signals.leaving(app, (role != Role::Viewer).then_some(worker)) => Ok(End::Left(why)),
         end = show(app, worker, output, &mut writer, prompts, &mut gaps, role) => end,
     };
-    signals.interrupt_typed = raw.is_some() && typed_ctrl_c.get();
+    signals.interrupt_typed = raw.is_some() && typed_ctrl_c.load(Relaxed);
     drop(typed);
     if let Ok(End::Left(Leaving::Key)) = end {
         ignore(tokio::time::timeout(LAST_KEYS, pass_on).await, "the user has asked to leave");

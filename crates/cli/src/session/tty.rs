@@ -80,7 +80,7 @@ impl Drop for RawMode {
 
 /// Our output, and what it would take to undo what has been written to it.
 pub(super) struct TerminalWriter {
-    file: Box<dyn AsyncWrite + Unpin>,
+    file: Box<dyn AsyncWrite + Send + Unpin>,
     /// Absent if it is no terminal.
     leave: Option<Leave>,
     at_line_start: bool,

@@ -1,6 +1,6 @@
 //! What one check found.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -20,7 +20,8 @@ pub struct Finding {
 }
 
 /// What [`doctor`](crate::doctor) checks.
-#[derive(Debug, Clone, Copy, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Serialize, JsonSchema, derive_more::Display)]
+#[display(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "a finding's message says what was checked")]
@@ -40,7 +41,8 @@ pub enum Check {
 }
 
 /// How a check came out.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema, derive_more::Display)]
+#[display(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum CheckOutcome {
     /// All is well.
@@ -66,17 +68,5 @@ impl Finding {
 
     pub(super) fn failed(check: Check, message: impl Display, fix: impl Display) -> Self {
         Self { outcome: CheckOutcome::Failed, ..Self::warning(check, message, fix) }
-    }
-}
-
-impl Display for Check {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl Display for CheckOutcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }

@@ -1,6 +1,5 @@
 //! Checking that workers can be run and kept here.
 
-mod agents;
 mod finding;
 mod machine;
 mod os;
@@ -37,7 +36,7 @@ pub async fn doctor(opened: Result<&Client, &Error>, mut each: impl FnMut(Findin
     each(machine::reboots(&state.dir));
     each(receipts(client, state).await);
     each(trial(state).await);
-    agents::found(&client.settings().agents).into_iter().for_each(&mut each);
+    machine::agents(&client.settings().agents).into_iter().for_each(&mut each);
     each(ledger(client).await);
     let mut hosts =
         FuturesUnordered::from_iter(client.hosts().names().skip(1).map(|it| host(client, it)));

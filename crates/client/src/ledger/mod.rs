@@ -22,8 +22,8 @@ pub use self::report::{
 pub use self::routes::Dispatcher;
 use self::routes::HostRoutes;
 pub(crate) use self::routes::pinned_host;
-use crate::remotes::Links;
-use crate::{Client, Error, ErrorCode, Hosts, LOCAL, Result, Target};
+use crate::remotes::LinkMode;
+use crate::{Client, Error, ErrorCode, LOCAL, Result, Target};
 
 const VARIABLE: &str = "EXEUNT_LEDGER";
 
@@ -83,18 +83,14 @@ impl Client {
     }
 
     pub(crate) async fn coordinator(&self) -> Result<Coordinator> {
-        self.coordinator_over(self.hosts().clone()).await
-    }
-
-    async fn coordinator_over(&self, hosts: Hosts) -> Result<Coordinator> {
-        let routes = Arc::new(HostRoutes(hosts));
+        let routes = Arc::new(HostRoutes(self.hosts().clone()));
         let coordinator = Coordinator::new(self.ledger.open(self.database()?).await?, routes);
         Ok(coordinator.with_timeout(self.ledger.timeout.unwrap_or(Coordinator::DEFAULT_TIMEOUT)))
     }
 
     /// A sweep must hear that a link is lost, in order to defer what is behind it.
     async fn sweeper(&self) -> Result<Coordinator> {
-        self.coordinator_over(Links::failing_fast(&self.shared)?.hosts).await
+        self.with_new_links(LinkMode::FailingFast)?.coordinator().await
     }
 
     /// Settles each dispatch that is proved to have ended, adopts each that lives, and defers the rest.
@@ -147,16 +143,16 @@ impl Client {
     pub async fn abandon(&self, target: &Target, reason: Option<String>) -> Result<Abandoned> {
         use exeunt_recovery::Abandoned::{Already, Now, Settled};
         let (coordinator, dispatch) = self.locate_dispatch(target).await?;
-        match coordinator.abandon(&dispatch, operator(), reason).await? {
-            Now(dispatch) => Ok(Abandoned { dispatch: DispatchReport(dispatch), already: false }),
-            Already(dispatch) => {
-                Ok(Abandoned { dispatch: DispatchReport(dispatch), already: true })
-            }
+        let (dispatch, already) = match coordinator.abandon(&dispatch, operator(), reason).await? {
+            Now(dispatch) => (dispatch, false),
+            Already(dispatch) => (dispatch, true),
             Settled(dispatch) => {
                 let (id, state) = (id_of(&dispatch), DispatchReport(dispatch).state());
-                Err(Error::new(ErrorCode::Settled, format!("{id} is settled: {state}")).about(id))
+                let message = format!("{id} is settled: {state}");
+                return Err(Error::new(ErrorCode::Settled, message).about(id));
             }
-        }
+        };
+        Ok(Abandoned { dispatch: DispatchReport(dispatch), already })
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fmt;
 
+use derive_more::Display;
 use exeunt_detached::{Failure, escaped};
 use exeunt_exit_evidence::{Incarnation, Name, ProcessId, Reason, Receipt, Timestamp, Verdict};
 use exeunt_recovery::{Abandonment, Deferral, Dispatch, Look, Outcome, Remedy, State};
@@ -30,7 +30,8 @@ pub struct Dispatched {
 }
 
 /// From `recover` and `ledger stop`.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, JsonSchema, Display)]
+#[display("{}: {outcome}: {}", dispatch.id(), self.detail())]
 #[non_exhaustive]
 pub struct Swept {
     /// The dispatch, as the sweep left it.
@@ -43,7 +44,8 @@ pub struct Swept {
 }
 
 /// What a sweep did with a dispatch.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema, Display)]
+#[display(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
 pub enum SweepOutcome {
@@ -97,7 +99,8 @@ pub struct Examined {
 }
 
 /// What a dispatch's host says of it. It displays as words.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, JsonSchema, Display)]
+#[display("{words}")]
 pub struct Observed {
     verdict: &'static str,
     exit: Option<Exit>,
@@ -197,10 +200,8 @@ impl Observed {
         let unverifiable =
             |why: &Deferral, words| Self { why: why.into(), ..known("unverifiable", None, words) };
         match &look.observed {
-            Ok(Verdict::Live { orphaned: false }) => known("live", None, "live".to_owned()),
-            Ok(Verdict::Live { orphaned: true }) => {
-                known("live", None, "live (orphaned)".to_owned())
-            }
+            Ok(Verdict::Live { orphaned: false }) => known("live", None, "live".into()),
+            Ok(Verdict::Live { orphaned: true }) => known("live", None, "live (orphaned)".into()),
             Ok(Verdict::Exited(receipt)) => {
                 let exit = Exit::from(receipt.exit().ending());
                 known("exited", Some(exit.clone()), exit.to_string())
@@ -216,24 +217,6 @@ impl Observed {
             }
             Err(silence) => unverifiable(silence, format!("unverifiable: {silence}")),
         }
-    }
-}
-
-impl fmt::Display for Observed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.words)
-    }
-}
-
-impl fmt::Display for SweepOutcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl fmt::Display for Swept {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}: {}", self.dispatch.id(), self.outcome, self.detail())
     }
 }
 

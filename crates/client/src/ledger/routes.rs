@@ -90,7 +90,7 @@ pub(super) struct HostRoutes(pub(super) Hosts);
 
 impl Routes for HostRoutes {
     fn route(&self, name: &HostName, sought: Option<&HostIdentity>) -> Option<Arc<dyn Route>> {
-        Some(Arc::new(HostRoute { host: pinned_host(&self.0, name, sought)? }))
+        Some(Arc::new(HostRoute(pinned_host(&self.0, name, sought)?)))
     }
 
     fn others(&self, name: &HostName) -> Vec<HostName> {
@@ -99,31 +99,29 @@ impl Routes for HostRoutes {
     }
 }
 
-struct HostRoute {
-    host: Arc<dyn Host>,
-}
+struct HostRoute(Arc<dyn Host>);
 
 #[async_trait]
 impl ExitSource for HostRoute {
     type Error = Failure;
 
     async fn inspect(&self, id: &WorkerId) -> Result<Verdict, Failure> {
-        self.host.inspect(id).await.map_err(Failure::new)
+        self.0.inspect(id).await.map_err(Failure::new)
     }
 
     async fn seal(&self, id: &WorkerId) -> Result<Seal, Failure> {
-        self.host.seal(id).await.map_err(Failure::new)
+        self.0.seal(id).await.map_err(Failure::new)
     }
 
     async fn consume(&self, id: &WorkerId) -> Result<bool, Failure> {
-        self.host.consume(id).await.map_err(Failure::new)
+        self.0.consume(id).await.map_err(Failure::new)
     }
 }
 
 #[async_trait]
 impl Route for HostRoute {
     async fn identity(&self) -> Result<HostIdentity, Failure> {
-        match self.host.identity().await {
+        match self.0.identity().await {
             Ok(found) | Err(HostError::HostChanged { found, .. }) => {
                 Ok(HostIdentity::new(found.to_string()))
             }
@@ -132,7 +130,7 @@ impl Route for HostRoute {
     }
 
     async fn stop(&self, id: &WorkerId, grace: Duration) -> Result<(), Failure> {
-        let answer = self.host.stop(id, grace).await;
+        let answer = self.0.stop(id, grace).await;
         let worker = WorkerReport::new(None, answer.map_err(Failure::new)?);
         match &Vec::from_iter(worker.survivors_in_words())[..] {
             [] => Ok(()),
@@ -141,7 +139,7 @@ impl Route for HostRoute {
     }
 
     async fn discard(&self, id: &WorkerId) -> Result<(), Failure> {
-        self.host.remove(id, false).await.map(drop).map_err(Failure::new)
+        self.0.remove(id, false).await.map(drop).map_err(Failure::new)
     }
 
     async fn news(&self) -> Result<NewsFeed, Failure> {
@@ -152,7 +150,7 @@ impl Route for HostRoute {
                 None => Some(News::Gap),
             })
         };
-        let events = self.host.events(None, true).await.map_err(Failure::new)?;
+        let events = self.0.events(None, true).await.map_err(Failure::new)?;
         Ok(events.map_err(Failure::new).try_filter_map(news).boxed())
     }
 }

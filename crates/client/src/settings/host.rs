@@ -9,7 +9,7 @@ use exeunt_relay::{Builder, RemoteHost, Transport};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::{Error, LOCAL, Result};
+use crate::{Error, LOCAL, Result, words};
 
 /// How to reach another machine. Either `ssh` or `command` is set.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -60,10 +60,7 @@ impl fmt::Display for HostSettings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.ssh, self.command.as_deref().unwrap_or_default()) {
             (Some(destination), _) => write!(f, "ssh {destination}"),
-            (None, words) => {
-                let quoted = shlex::try_join(words.iter().map(String::as_str));
-                f.write_str(&quoted.unwrap_or_else(|_| words.join(" ")))
-            }
+            (None, command) => f.write_str(&words::quoted(command)),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use exeunt_attach::{Error as TaskError, Event, Fork, ForkOutcome, MessageId, State, TaskId, Wait};
 use exeunt_detached::describe;
 use schemars::JsonSchema;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use super::about;
 use crate::{Client, Result, TaskReport};
@@ -31,14 +31,20 @@ pub struct TaskRemoved {
 }
 
 /// From `task fork` and `task rewind`.
-#[derive(Debug, JsonSchema)]
-#[schemars(with = "ForkJson")]
+#[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Forked {
+    /// Whether the copy exists.
+    #[serde(skip)]
+    pub outcome: ForkOutcome<TaskId>,
+    #[serde(rename = "outcome")]
+    outcome_name: &'static str,
+    /// The fork's id, or the one to look for.
+    pub id: Option<TaskId>,
     /// The task whose conversation was to be copied.
     pub source: TaskId,
-    /// Whether the copy exists.
-    pub outcome: ForkOutcome<TaskId>,
+    /// What went wrong.
+    pub reason: Option<String>,
 }
 
 impl Client {
@@ -95,7 +101,15 @@ impl Client {
 
     /// Copies a conversation into a new, finished task. There is one attempt, and the source never changes.
     pub async fn fork(&self, fork: Fork) -> Result<Forked> {
-        Ok(Forked { source: fork.source(), outcome: self.tasks().await?.fork(fork).await })
+        let (source, outcome) = (fork.source(), self.tasks().await?.fork(fork).await);
+        let (id, error) = match &outcome {
+            ForkOutcome::Forked { child } => (Some(*child), None),
+            ForkOutcome::Rejected { reason } => (None, Some(reason)),
+            ForkOutcome::PublishedWithError { child: id, error }
+            | ForkOutcome::Indeterminate { proposed: id, error } => (Some(*id), Some(error)),
+        };
+        let reason = error.map(|error| describe(error).to_string());
+        Ok(Forked { outcome_name: outcome.name(), outcome, id, source, reason })
     }
 
     /// Removes a finished task. With `force` it may be unreadable or unfinished, and what runs for it is ended.
@@ -109,43 +123,5 @@ impl Client {
             }
             Err(error) => Err(about(id)(error)),
         }
-    }
-}
-
-impl Forked {
-    /// The fork's id, or the one to look for.
-    pub fn id(&self) -> Option<TaskId> {
-        match self.outcome {
-            ForkOutcome::Rejected { .. } => None,
-            ForkOutcome::Forked { child: id }
-            | ForkOutcome::PublishedWithError { child: id, .. }
-            | ForkOutcome::Indeterminate { proposed: id, .. } => Some(id),
-        }
-    }
-
-    /// What went wrong.
-    pub fn reason(&self) -> Option<String> {
-        match &self.outcome {
-            ForkOutcome::Forked { .. } => None,
-            ForkOutcome::Rejected { reason: error }
-            | ForkOutcome::PublishedWithError { error, .. }
-            | ForkOutcome::Indeterminate { error, .. } => Some(describe(error).to_string()),
-        }
-    }
-}
-
-#[derive(Serialize, JsonSchema)]
-#[schemars(inline)]
-struct ForkJson {
-    outcome: &'static str,
-    id: Option<TaskId>,
-    source: TaskId,
-    reason: Option<String>,
-}
-
-impl Serialize for Forked {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let (outcome, source) = (self.outcome.name(), self.source);
-        ForkJson { outcome, id: self.id(), source, reason: self.reason() }.serialize(to)
     }
 }

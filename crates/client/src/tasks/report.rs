@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use exeunt_attach::{
-    Allow, Approve, Audit, ConversationId, Ending, Holder, MessageId, MessageState, Outcome,
+    Allow, Approve, Audit, ConversationId, Ending, Holder, MessageId, MessageState, Outcome, Plan,
     Question, Retry, State, Status, StoppedBy, TaskId, TurnRecord, Usage,
 };
 use exeunt_exit_evidence::Timestamp;
@@ -13,17 +13,20 @@ use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 /// From `task spawn`, `wait`, `show`, `ls` and `cancel`. It displays as a sentence.
-#[derive(Debug, Clone, JsonSchema)]
-#[schemars(with = "TaskJson")]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TaskReport {
     /// Where it stands.
+    #[serde(flatten, with = "StatusJson")]
     pub status: Status,
     /// From [`show_task`](crate::Client::show_task), its children.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub children: Option<Vec<TaskId>>,
     /// From the same, what its tools did.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub audit: Option<Audit>,
     /// From a wait whose time ran out.
+    #[serde(flatten)]
     pub timed_out: Option<TimedOut>,
 }
 
@@ -128,98 +131,72 @@ fn write_outcome(f: &mut fmt::Formatter<'_>, id: TaskId, outcome: &Outcome) -> f
 }
 
 #[derive(Serialize, JsonSchema)]
-#[schemars(inline)]
-struct TaskJson<'a> {
+#[serde(remote = "Status")]
+struct StatusJson {
     id: TaskId,
     state: State,
-    result: Option<&'a str>,
-    error: Option<&'a str>,
-    stopped_by: Option<StoppedBy>,
-    truncated: bool,
+    #[serde(flatten, getter = "ResultAndTimes::of")]
+    result_and_times: ResultAndTimes,
     usage: Usage,
     turns: u32,
     inherited_turns: u32,
     pending_messages: u32,
     in_flight: Option<MessageId>,
-    questions: &'a [Question],
-    retry: Option<&'a Retry>,
+    questions: Vec<Question>,
+    retry: Option<Retry>,
     cancel_requested: bool,
     settling: bool,
-    holder: Option<&'a Holder>,
-    prompt: &'a str,
-    executor: &'a str,
-    command: &'a [String],
-    options: &'a BTreeMap<String, String>,
-    agent: Option<&'a str>,
-    auth: Option<&'a str>,
-    mcp: &'a [PathBuf],
-    approve: Approve,
-    allow: &'a [Allow],
-    tool_budget: Option<u64>,
-    token_budget: Option<u64>,
-    workspace: &'a Path,
+    holder: Option<Holder>,
+    prompt: String,
+    #[serde(flatten, with = "PlanJson")]
+    plan: Plan,
+    workspace: PathBuf,
     parent: Option<TaskId>,
     detached: bool,
     conversation: ConversationId,
     continues: Option<TaskId>,
     forked_from: Option<TaskId>,
+}
+
+/// Unlike a stored plan, this leaves out no field that is empty.
+#[derive(Serialize, JsonSchema)]
+#[serde(remote = "Plan")]
+struct PlanJson {
+    executor: String,
+    command: Vec<String>,
+    options: BTreeMap<String, String>,
+    agent: Option<String>,
+    auth: Option<String>,
+    mcp: Vec<PathBuf>,
+    approve: Approve,
+    allow: Vec<Allow>,
+    tool_budget: Option<u64>,
+    token_budget: Option<u64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ResultAndTimes {
+    result: Option<String>,
+    error: Option<String>,
+    stopped_by: Option<StoppedBy>,
+    truncated: bool,
     spawned_at: Timestamp,
     deadline: Option<Timestamp>,
     finished_at: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    children: Option<&'a [TaskId]>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    audit: Option<&'a Audit>,
-    #[serde(flatten)]
-    timeout: Option<TimedOut>,
 }
 
-impl Serialize for TaskReport {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let (status, plan) = (&self.status, &self.status.plan);
+impl ResultAndTimes {
+    fn of(status: &Status) -> Self {
         let outcome = status.outcome.as_ref();
-        let json = TaskJson {
-            id: status.id,
-            state: status.state,
-            result: outcome.and_then(|outcome| outcome.result.as_deref()),
-            error: outcome.and_then(|outcome| outcome.error.as_deref()),
+        Self {
+            result: outcome.and_then(|outcome| outcome.result.clone()),
+            error: outcome.and_then(|outcome| outcome.error.clone()),
             stopped_by: outcome.and_then(|outcome| outcome.stopped_by),
             truncated: outcome.is_some_and(|outcome| outcome.truncated),
-            usage: status.usage,
-            turns: status.turns,
-            inherited_turns: status.inherited_turns,
-            pending_messages: status.pending_messages,
-            in_flight: status.in_flight,
-            questions: &status.questions,
-            retry: status.retry.as_ref(),
-            cancel_requested: status.cancel_requested,
-            settling: status.settling,
-            holder: status.holder.as_ref(),
-            prompt: &status.prompt,
-            executor: &plan.executor,
-            command: &plan.command,
-            options: &plan.options,
-            agent: plan.agent.as_deref(),
-            auth: plan.auth.as_deref(),
-            mcp: &plan.mcp,
-            approve: plan.approve,
-            allow: &plan.allow,
-            tool_budget: plan.tool_budget,
-            token_budget: plan.token_budget,
-            workspace: &status.workspace,
-            parent: status.parent,
-            detached: status.detached,
-            conversation: status.conversation,
-            continues: status.continues,
-            forked_from: status.forked_from,
             spawned_at: status.spawned_at.into(),
             deadline: status.deadline.map(Timestamp::from),
             finished_at: outcome.map(|outcome| outcome.at.into()),
-            children: self.children.as_deref(),
-            audit: self.audit.as_ref(),
-            timeout: self.timed_out,
-        };
-        json.serialize(to)
+        }
     }
 }
 

@@ -55,8 +55,13 @@ pub struct PlanOptions {
 }
 
 impl PlanOptions {
+    /// Refuses an agent that no preset can run, as a spawn would.
+    pub fn check(&self, presets: &Presets) -> Result<()> {
+        self.bare_plan(presets).map(drop)
+    }
+
     /// The plan that runs the agent or the command, before any other option. `None` if neither is given.
-    pub fn base(&self, presets: &Presets) -> Result<Option<Plan>> {
+    fn bare_plan(&self, presets: &Presets) -> Result<Option<Plan>> {
         Ok(match &self.agent {
             Some(name) => Some(presets.plan(name, &self.command)?),
             None if self.command.is_empty() => None,
@@ -104,7 +109,8 @@ impl Client {
     ///
     /// After [`Unconfirmed`](crate::ErrorCode::Unconfirmed) the task in the error's id exists.
     pub async fn spawn_task(&self, request: &TaskRequest) -> Result<TaskId> {
-        let (tasks, given) = (self.tasks().await?, request.plan.base(&self.settings().agents)?);
+        let (tasks, given) =
+            (self.tasks().await?, request.plan.bare_plan(&self.settings().agents)?);
         let Some(id) = request.continues else {
             let plan = given.ok_or_else(|| Error::usage("give an agent or a command"))?;
             return Ok(tasks.spawn(request.to_spawn(plan, ".".into())).await?);
@@ -133,7 +139,7 @@ impl Client {
     /// Unless the options say otherwise it asks for permission, and has the model that was
     /// [last chosen](Self::remember_model) for that agent.
     pub async fn attended_plan(&self, options: &PlanOptions) -> Result<Option<Plan>> {
-        let Some(mut plan) = options.base(&self.settings().agents)? else { return Ok(None) };
+        let Some(mut plan) = options.bare_plan(&self.settings().agents)? else { return Ok(None) };
         plan.approve = Approve::Prompt;
         plan.options.extend(self.remembered_model(&plan).await?.map(|it| (Plan::MODEL.into(), it)));
         Ok(Some(options.over(plan)))

@@ -1,7 +1,6 @@
 //! What has happened on a host.
 
-use std::fmt;
-
+use derive_more::Display;
 use exeunt_exit_evidence::{Name, Timestamp};
 use exeunt_host::{Change, Cursor, Event};
 use exeunt_screen::ProgramStatus;
@@ -29,13 +28,15 @@ pub struct HostEvent {
 }
 
 /// What happened to a worker.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema, Display)]
+#[display(rename_all = "snake_case")]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum EventKind {
     /// It started.
     Started,
     /// Its status changed.
+    #[display("status {}", status.as_ref().map_or("cleared".into(), ToString::to_string))]
     Status {
         /// The new one, if it has one.
         status: Option<ProgramStatus>,
@@ -48,12 +49,15 @@ pub enum EventKind {
     /// Its receipt made way for newer ones.
     Evicted,
     /// Its log made way for newer ones.
+    #[display("log dropped")]
     LogDropped,
     /// Its receipt was released.
     Removed,
     /// Events expired here before they were read.
+    #[display("gap: events were lost here")]
     Gap,
     /// Something that this build does not know.
+    #[display("changed")]
     Other,
 }
 
@@ -91,21 +95,5 @@ impl HostEvent {
             _ => EventKind::Other,
         };
         Self { cursor, kind, id: Some(Target::of(on, &entry.id)), at: Some(entry.at) }
-    }
-}
-
-impl fmt::Display for EventKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Started => f.write_str("started"),
-            Self::Status { status: Some(status) } => write!(f, "status {status}"),
-            Self::Status { status: None } => f.write_str("status cleared"),
-            Self::Exited { exit } => exit.fmt(f),
-            Self::Evicted => f.write_str("evicted"),
-            Self::LogDropped => f.write_str("log dropped"),
-            Self::Removed => f.write_str("removed"),
-            Self::Gap => f.write_str("gap: events were lost here"),
-            Self::Other => f.write_str("changed"),
-        }
     }
 }

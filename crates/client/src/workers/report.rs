@@ -1,8 +1,8 @@
 //! What is known of one worker, as words and as JSON. Fields of the JSON are only ever added.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
+use derive_more::Display;
 use exeunt_exit_evidence::{Ending, Incarnation, Name, Reason, Receipt, Timestamp, Verdict};
 use exeunt_host::{Run, Worker};
 use exeunt_pty_supervisor::{Signal, SignalError};
@@ -13,7 +13,8 @@ use serde::{Serialize, Serializer};
 use crate::{Error, ErrorCode, LOCAL, Result, Target};
 
 /// What is known of one worker. It displays as its id and its [state](Self::state).
-#[derive(Debug, Clone, JsonSchema)]
+#[derive(Debug, Clone, JsonSchema, Display)]
+#[display("{target}: {}", self.state())]
 #[schemars(with = "Json")]
 #[non_exhaustive]
 pub struct WorkerReport {
@@ -111,12 +112,6 @@ impl WorkerReport {
     }
 }
 
-impl fmt::Display for WorkerReport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.target, self.state())
-    }
-}
-
 #[derive(Serialize, JsonSchema)]
 #[schemars(inline)]
 struct Json<'a> {
@@ -162,12 +157,15 @@ enum VerdictKind {
 }
 
 /// How a process ended.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema, Display)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[expect(missing_docs, reason = "the names say it all")]
 pub enum Exit {
+    #[display("exited with code {code}")]
     Code { code: u8 },
+    #[display("killed by {name}")]
     Signal { signal: u8, name: String },
+    #[display("exited, status unknown")]
     StatusUnknown,
 }
 
@@ -179,16 +177,6 @@ impl From<Ending> for Exit {
                 Self::Signal { signal: signal.get(), name: Signal::name_of(signal.get().into()) }
             }
             Ending::StatusUnknown => Self::StatusUnknown,
-        }
-    }
-}
-
-impl fmt::Display for Exit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Code { code } => write!(f, "exited with code {code}"),
-            Self::Signal { name, .. } => write!(f, "killed by {name}"),
-            Self::StatusUnknown => f.write_str("exited, status unknown"),
         }
     }
 }

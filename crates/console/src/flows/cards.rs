@@ -3,7 +3,7 @@
 use std::env;
 
 use exeunt_client::{Io, Launch};
-use exeunt_detached::{Failure, OperationId, describe};
+use exeunt_detached::{BoxError, Failure, OperationId, describe};
 use exeunt_host::Worker;
 use exeunt_recovery::HostName;
 use exeunt_sys::failpoint;
@@ -22,19 +22,15 @@ enum CardRun {
 
 impl Shell {
     pub(super) fn run_card(&self, id: OperationId) {
-        let shell = self.clone();
-        self.run_cancellable(
-            "run a command",
-            async move { shell.run_to_exit(id).await },
-            move |state, ran| match ran {
-                Ok(CardRun::Not(fault)) => state.not_run(id, &fault),
-                Ok(CardRun::To(worker)) => state.ran(id, Ok(*worker)),
-                Err(fault) => state.ran(id, Err(fault)),
-            },
-        );
+        let running = async move |shell: Shell| shell.run_to_exit(id).await;
+        self.run_cancellable("run a command", running, move |state, ran| match ran {
+            Ok(CardRun::Not(fault)) => state.not_run(id, &fault),
+            Ok(CardRun::To(worker)) => state.ran(id, Ok(*worker)),
+            Err(fault) => state.ran(id, Err(fault)),
+        });
     }
 
-    async fn run_to_exit(&self, card: OperationId) -> Result<CardRun, Failure> {
+    async fn run_to_exit(&self, card: OperationId) -> Result<CardRun, BoxError> {
         let host = &*self.host(&HostName::new(LOCAL))?;
         let asked = self
             .update(|state| state.card(card).map(|it| (it.command.clone(), it.directory.clone())));
@@ -46,17 +42,15 @@ impl Shell {
         let launch = Launch::new([program, "-c".into(), command.into()]);
         let launch = Launch { cwd: Some(directory), io: Io::Pipes, ..launch };
         let id = match self.services.client.start(&launch, None).await {
-            Ok(started) => {
-                started.worker.target.id().ok_or_else(|| Failure::new("it has no id"))?
-            }
+            Ok(started) => started.worker.target.id().ok_or("it has no id")?,
             Err(error) => match error.id().filter(|_| error.is_in_doubt()) {
-                Some(id) => id.parse().map_err(Failure::new)?,
+                Some(id) => id.parse()?,
                 None => return Ok(CardRun::Not(Failure::new(error))),
             },
         };
 
         let look = || async {
-            failpoint::reach_async("card").await.map_err(Failure::new)?;
+            failpoint::reach_async("card").await?;
             let LogTail { text, is_whole } = tail(host, &id, OUTPUT).await?;
             self.update(|state| {
                 state.card(card).map(|it| (it.output, it.is_whole) = (text, is_whole))
@@ -69,9 +63,9 @@ impl Shell {
             _ = while_it_writes(host, &id, look) => host.wait(&id).await,
         };
         if let Err(fault) = look().await {
-            let output = format!("[its output cannot be read: {}]", describe(&fault));
+            let output = format!("[its output cannot be read: {}]", describe(&*fault));
             self.update(|state| state.card(card).map(|it| it.output = output));
         }
-        worker.map(|worker| CardRun::To(worker.into())).map_err(Failure::new)
+        Ok(CardRun::To(worker?.into()))
     }
 }

@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use exeunt_attach::{ConversationHold, ConversationId, TaskId, Wait};
 use exeunt_detached::{
-    Failure, Fork, ForkOutcome, Navigation, OwnerPool, Phase, Placement, Retire, Retirement, Work,
+    BoxError, Failure, Fork, ForkOutcome, Navigation, OwnerPool, Phase, Placement, Retire,
+    Retirement, Work,
 };
 use exeunt_sys::failpoint;
 use parking_lot::Mutex;
@@ -106,10 +107,13 @@ impl Conversations {
 }
 
 impl Shell {
-    pub(super) async fn open_fork(&self, fork: Option<&Task>) -> Result<OpenConversation, Failure> {
-        failpoint::reach_async("seat").await.map_err(Failure::new)?;
-        let fork = fork.ok_or_else(|| Failure::new("it cannot be read"))?;
-        let hold = self.services.tasks.try_hold(fork.id).await.map_err(Failure::new)?;
+    pub(super) async fn open_fork(
+        &self,
+        fork: Option<&Task>,
+    ) -> Result<OpenConversation, BoxError> {
+        failpoint::reach_async("seat").await?;
+        let fork = fork.ok_or("it cannot be read")?;
+        let hold = self.services.tasks.try_hold(fork.id).await?;
         Ok(OpenConversation::new(fork.conversation, hold))
     }
 
@@ -148,11 +152,11 @@ impl Shell {
                 let tasks = &shell.services.tasks;
                 let mut hold = hold.lock().await;
                 if hold.is_none() {
-                    *hold = tasks.try_hold(task).await.map_err(Failure::new)?;
+                    *hold = tasks.try_hold(task).await?;
                 }
                 let wait = hold.iter().cloned().fold(Wait::new(), Wait::holding);
                 drop(hold);
-                tasks.wait(task, wait).await.map_err(Failure::new)?.done();
+                tasks.wait(task, wait).await?.done();
                 shell.task(task).await
             };
             let shell = self.clone();

@@ -5,15 +5,15 @@ use std::convert::Infallible;
 use std::pin::pin;
 use std::time::Duration;
 
-use exeunt_detached::{Failure, describe, ignore};
+use exeunt_detached::{BoxError, describe, ignore};
 use exeunt_host::evidence::WorkerId;
 use exeunt_host::{Change, Event, Host, HostError, LinkFault};
-use exeunt_recovery::{Filter, HostName};
+use exeunt_recovery::{Coordinator, Dispatch, Filter, HostName};
 use exeunt_sys::{Backoff, failpoint};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::sleep;
 
-use super::Shell;
+use super::{Job, Shell};
 use crate::state::Connection;
 
 /// The waits between attempts to reach a host.
@@ -28,8 +28,7 @@ const CLOSED_DISPATCHES: usize = 200;
 impl Shell {
     pub(super) fn follow_hosts(&self) {
         for name in self.read(|state| Vec::from_iter(state.fleet.connections.keys().cloned())) {
-            let shell = self.clone();
-            self.detach("follow a host", async move {
+            self.detach("follow a host", async move |shell: Shell| {
                 shell.keep_following(&name, &*shell.host(&name)?).await
             });
         }
@@ -43,11 +42,9 @@ impl Shell {
 
     pub(super) fn log_in(&self, host: HostName) {
         let Some(flight) = self.tty_in_use.try_launch() else { return };
-        let shell = self.clone();
-        let logging_in = async move {
-            let tty_guard = shell.tty.lend().await.map_err(Failure::new)?;
-            let name = host.as_str().parse().map_err(Failure::new)?;
-            shell.services.client.log_in(Some(&name)).await.map_err(Failure::new)?;
+        let logging_in = async move |shell: Shell| {
+            let tty_guard = shell.tty.lend().await?;
+            shell.services.client.log_in(Some(&host.as_str().parse()?)).await?;
             drop((tty_guard, flight));
             shell.refresh();
             Ok(())
@@ -57,14 +54,14 @@ impl Shell {
         });
     }
 
-    async fn keep_following(&self, name: &HostName, host: &dyn Host) -> Result<(), Failure> {
+    async fn keep_following(&self, name: &HostName, host: &dyn Host) -> Result<(), BoxError> {
         let (mut refreshes, mut backoff) = (self.refreshes.subscribe(), RETRY);
         loop {
             let lost = tokio::select! {
                 Err(lost) = self.follow(name, host) => lost,
                 _ = refreshes.changed() => continue,
             };
-            let down = match (lost.downcast_ref(), describe(&lost).into()) {
+            let down = match (lost.downcast_ref(), describe(&*lost).into()) {
                 (Some(HostError::Unreachable { fault: LinkFault::Unauthenticated, .. }), why) => {
                     Connection::NeedsLogin(why)
                 }
@@ -82,22 +79,22 @@ impl Shell {
     }
 
     /// The cursor is taken before the listing, so that no change can fall between the two.
-    async fn follow(&self, name: &HostName, host: &dyn Host) -> Result<Infallible, Failure> {
-        let past = host.events(None, false).await.map_err(Failure::new)?;
+    async fn follow(&self, name: &HostName, host: &dyn Host) -> Result<Infallible, BoxError> {
+        let past = host.events(None, false).await?;
         let cursor = past.try_fold(None, async |_, event| Ok(Some(event.cursor))).await;
-        let feed = host.events(cursor.map_err(Failure::new)?, true).await.map_err(Failure::new)?;
+        let feed = host.events(cursor?, true).await?;
         self.list(name, host).await?;
 
         let mut batches = feed.ready_chunks(BATCH);
         while let Some(batch) = batches.next().await {
-            self.apply_events(name, host, Result::from_iter(batch).map_err(Failure::new)?).await?;
+            self.apply_events(name, host, Result::<_, HostError>::from_iter(batch)?).await?;
             sleep(GATHER).await;
         }
-        Err(Failure::new("its events have ended"))
+        Err("its events have ended".into())
     }
 
-    async fn list(&self, name: &HostName, host: &dyn Host) -> Result<(), Failure> {
-        let workers = host.list().await.map_err(Failure::new)?;
+    async fn list(&self, name: &HostName, host: &dyn Host) -> Result<(), BoxError> {
+        let workers = host.list().await?;
         let missing = self.update(|state| state.change_fleet(|fleet| fleet.listed(name, workers)));
         self.ask(name, host, &missing).await?;
         self.look_up(missing);
@@ -110,7 +107,7 @@ impl Shell {
         name: &HostName,
         host: &dyn Host,
         events: Vec<Event>,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), BoxError> {
         let has_gap = events.iter().any(|event| event.entry.is_none());
         let (mut is_held, mut in_ledger) = (HashMap::new(), Vec::new());
         for entry in events.into_iter().filter_map(|event| event.entry) {
@@ -132,10 +129,15 @@ impl Shell {
         Ok(())
     }
 
-    async fn ask(&self, name: &HostName, host: &dyn Host, ids: &[WorkerId]) -> Result<(), Failure> {
+    async fn ask(
+        &self,
+        name: &HostName,
+        host: &dyn Host,
+        ids: &[WorkerId],
+    ) -> Result<(), BoxError> {
         let questions = Vec::from_iter(ids.iter().map(|id| host.status(id)));
         let answers = stream::iter(questions).buffer_unordered(QUESTIONS_AT_ONCE);
-        let workers: Vec<_> = answers.try_collect().await.map_err(Failure::new)?;
+        let workers: Vec<_> = answers.try_collect().await?;
         self.update(|state| {
             state.change_fleet(|fleet| workers.into_iter().for_each(|it| fleet.seen(name, it)));
         });
@@ -144,11 +146,10 @@ impl Shell {
 
     /// A ledger sends no events. It is read whole at the start and on request.
     fn read_ledger(&self) {
-        self.consult_ledger(async |shell: Shell| {
-            let Some(coordinator) = shell.coordinator().await? else { return Ok(Vec::new()) };
+        self.consult_ledger(async |coordinator: Coordinator| {
             let (mut open, mut closed) = (Vec::new(), VecDeque::new());
             let mut all = pin!(coordinator.list(Filter::default()));
-            while let Some(dispatch) = all.try_next().await.map_err(Failure::new)? {
+            while let Some(dispatch) = all.try_next().await? {
                 match dispatch.state().is_open() {
                     true => open.push(dispatch),
                     false => closed.push_back(dispatch),
@@ -168,25 +169,28 @@ impl Shell {
         if ids.is_empty() {
             return;
         }
-        self.consult_ledger(async move |shell: Shell| {
-            let Some(coordinator) = shell.coordinator().await? else { return Ok(Vec::new()) };
+        self.consult_ledger(async move |coordinator: Coordinator| {
             let mut found = Vec::new();
             for id in &ids {
-                found.extend(coordinator.find(id).await.map_err(Failure::new)?);
+                found.extend(coordinator.find(id).await?);
             }
             Ok(found)
         });
     }
 
     /// A ledger that fails is a row of the overview, and delays no host's events.
-    fn consult_ledger<F>(&self, read: impl FnOnce(Self) -> F)
-    where
-        F: Future<Output = Result<Vec<exeunt_recovery::Dispatch>, Failure>> + Send + 'static,
-    {
-        let (shell, read) = (self.clone(), read(self.clone()));
-        self.detach("refresh the dispatches", async move {
-            failpoint::reach_async("refresh").await.map_err(Failure::new)?;
-            let read = read.await.map_err(|fault| describe(&fault).to_string());
+    fn consult_ledger<J: Job<Vec<Dispatch>>>(
+        &self,
+        read: impl FnOnce(Coordinator) -> J + Send + 'static,
+    ) {
+        self.detach("refresh the dispatches", async move |shell: Shell| {
+            failpoint::reach_async("refresh").await?;
+            let read = match shell.services.client.coordinator_if_any().await {
+                Ok(Some(coordinator)) => read(coordinator).await,
+                Ok(None) => Ok(Vec::new()),
+                Err(error) => Err(error.into()),
+            };
+            let read = read.map_err(|fault| describe(&*fault).to_string());
             shell.update(|state| {
                 state.change_fleet(|fleet| {
                     fleet.ledger_fault = read.as_ref().err().cloned();

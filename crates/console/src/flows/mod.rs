@@ -14,9 +14,9 @@ use std::sync::Arc;
 
 use exeunt_attach::{TaskId, Tasks};
 use exeunt_client::Client;
-use exeunt_detached::{Cancel, Cancelled, Failure, Handlers, Runner, SingleFlight, Work};
+use exeunt_detached::{BoxError, Cancel, Cancelled, Failure, Handlers, Runner, SingleFlight};
 use exeunt_host::Host;
-use exeunt_recovery::{Coordinator, HostName};
+use exeunt_recovery::HostName;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -150,6 +150,7 @@ impl Shell {
             Effect::Forget(tasks) => self.forget(tasks),
             Effect::Drive(task, conversation) => self.drive(task, conversation),
             Effect::ParkOthers => self.park_others(),
+            Effect::Close => self.update(State::close),
             Effect::SaveModel => {
                 self.runner.run_detached("save the model", |_| self.clone().save_models());
             }
@@ -157,29 +158,29 @@ impl Shell {
     }
 
     /// Starts work that has no result, and that the exit cuts short. The user is told if it fails.
-    fn detach(&self, label: &'static str, work: impl Job<()>) {
-        self.runner.run_detached(label, |cancel| unless_cancelled(cancel, work));
+    fn detach<J: Job<()>>(&self, label: &'static str, work: impl FnOnce(Self) -> J) {
+        self.runner.run_detached(label, |cancel| unless_cancelled(cancel, work(self.clone())));
     }
 
     /// Starts work that the exit cuts short. `on_outcome` gets its outcome, whatever that is.
-    fn run_cancellable<T: 'static>(
+    fn run_cancellable<T: 'static, J: Job<T>>(
         &self,
         label: &'static str,
-        work: impl Job<T>,
+        work: impl FnOnce(Self) -> J,
         on_outcome: impl Callback<T>,
-    ) -> Work {
-        let handlers = self.handlers(label, on_outcome);
-        self.runner.run_owned(label, |cancel| unless_cancelled(cancel, work), handlers)
+    ) {
+        let (work, handlers) = (work(self.clone()), self.handlers(label, on_outcome));
+        self.runner.run_owned(label, |cancel| unless_cancelled(cancel, work), handlers);
     }
 
     /// Like [`run_cancellable`](Self::run_cancellable), for work that the exit waits for: cut short, its outcome would be unknown.
-    fn run_to_completion<T: 'static>(
+    fn run_to_completion<T: 'static, J: Job<T>>(
         &self,
         label: &'static str,
-        work: impl Job<T>,
+        work: impl FnOnce(Self) -> J,
         on_outcome: impl Callback<T>,
     ) {
-        self.runner.run_owned(label, |_| work, self.handlers(label, on_outcome));
+        self.runner.run_owned(label, |_| work(self.clone()), self.handlers(label, on_outcome));
     }
 
     pub(crate) fn handlers<T: 'static>(
@@ -203,18 +204,13 @@ impl Shell {
             .on_error(move |fault| report(Err(fault)))
     }
 
-    fn host(&self, name: &HostName) -> Result<Arc<dyn Host>, Failure> {
-        let name = name.as_str().parse().map_err(Failure::new)?;
-        self.services.client.hosts().get(Some(&name)).map_err(Failure::new)
-    }
-
-    async fn coordinator(&self) -> Result<Option<Coordinator>, Failure> {
-        self.services.client.coordinator_if_any().await.map_err(Failure::new)
+    fn host(&self, name: &HostName) -> Result<Arc<dyn Host>, BoxError> {
+        Ok(self.services.client.hosts().get(Some(&name.as_str().parse()?))?)
     }
 }
 
-trait Job<T>: Future<Output = Result<T, Failure>> + Send + 'static {}
-impl<T, F: Future<Output = Result<T, Failure>> + Send + 'static> Job<T> for F {}
+trait Job<T>: Future<Output = Result<T, BoxError>> + Send + 'static {}
+impl<T, F: Future<Output = Result<T, BoxError>> + Send + 'static> Job<T> for F {}
 
 pub(crate) trait Callback<T>:
     FnOnce(&mut State, Result<T, Failure>) + Send + 'static
@@ -222,10 +218,10 @@ pub(crate) trait Callback<T>:
 }
 impl<T, F: FnOnce(&mut State, Result<T, Failure>) + Send + 'static> Callback<T> for F {}
 
-async fn unless_cancelled<T>(cancel: Cancel, work: impl Job<T>) -> Result<T, Failure> {
+async fn unless_cancelled<T>(cancel: Cancel, work: impl Job<T>) -> Result<T, BoxError> {
     tokio::select! {
         biased;
-        () = cancel.cancelled() => Err(Failure::new(Cancelled)),
+        () = cancel.cancelled() => Err(Cancelled.into()),
         outcome = work => outcome,
     }
 }

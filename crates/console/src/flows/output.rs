@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use exeunt_detached::{Failure, blocking, describe};
+use exeunt_detached::{BoxError, blocking, describe};
 use exeunt_host::evidence::WorkerId;
 use exeunt_host::screen::PlainText;
 use exeunt_host::{Host, HostError, LogQuery, Piece};
@@ -38,28 +38,28 @@ pub(super) struct LogTail {
 impl Shell {
     /// Keeps the preview or the pane filled with whatever the state wants to see.
     pub(super) fn follow_output(&self) {
-        let (shell, mut wanted) = (self.clone(), self.watched.subscribe());
-        self.detach("refresh the output", async move {
+        self.detach("refresh the output", async |shell: Shell| {
+            let mut wanted = shell.watched.subscribe();
             loop {
                 let watch = wanted.borrow_and_update().clone();
                 let filling = async {
                     if let Some(watch) = &watch
                         && let Err(fault) = shell.fill(watch).await
                     {
-                        let fault = describe(&fault).to_string();
+                        let fault = describe(&*fault).to_string();
                         shell.update(|state| state.output(watch, Err(fault)));
                     }
                     std::future::pending().await
                 };
                 tokio::select! {
                     () = filling => {}
-                    changed = wanted.changed() => changed.map_err(Failure::new)?,
+                    changed = wanted.changed() => changed?,
                 }
             }
         });
     }
 
-    async fn fill(&self, watch: &Watch) -> Result<(), Failure> {
+    async fn fill(&self, watch: &Watch) -> Result<(), BoxError> {
         sleep(SETTLE).await;
         let (host, id) = (&*self.host(&watch.at.host)?, &watch.at.id);
         let look = || async {
@@ -69,7 +69,7 @@ impl Shell {
                     Err(HostError::NoScreen(_) | HostError::Orphaned(_)) => {
                         Page::plain(&tail(host, id, PREVIEW).await?.text)
                     }
-                    Err(error) => return Err(Failure::new(error)),
+                    Err(error) => return Err(error.into()),
                 },
                 Extent::Tail => Page::plain(&tail(host, id, PREVIEW).await?.text),
                 Extent::Log => {
@@ -86,29 +86,29 @@ impl Shell {
 }
 
 /// Calls `look` now, whenever the worker has written more, and once more when it has ended.
-pub(super) async fn while_it_writes<F: Future<Output = Result<(), Failure>>>(
+pub(super) async fn while_it_writes<F: Future<Output = Result<(), BoxError>>>(
     host: &dyn Host,
     id: &WorkerId,
     look: impl Fn() -> F,
-) -> Result<(), Failure> {
+) -> Result<(), BoxError> {
     loop {
         let began = Instant::now();
         // Opened before the look, so that nothing written after that can go unnoticed.
         let more = host.log(id, LogQuery::default().tail(0).follow(true)).await;
         look().await?;
         sleep(BETWEEN_LOOKS.max(began.elapsed() * 4)).await;
-        let next = more.map_err(Failure::new)?.next().await.transpose().map_err(Failure::new)?;
+        let next = more?.next().await.transpose()?;
         if next.is_none_or(|piece| piece.range().is_empty()) {
             return look().await;
         }
     }
 }
 
-pub(super) async fn tail(host: &dyn Host, id: &WorkerId, tail: Tail) -> Result<LogTail, Failure> {
+pub(super) async fn tail(host: &dyn Host, id: &WorkerId, tail: Tail) -> Result<LogTail, BoxError> {
     let query = LogQuery::default().tail(tail.lines);
-    let mut pieces = host.log(id, query).await.map_err(Failure::new)?;
+    let mut pieces = host.log(id, query).await?;
     let (mut kept, mut end) = (Vec::new(), 0);
-    while let Some(piece) = pieces.try_next().await.map_err(Failure::new)? {
+    while let Some(piece) = pieces.try_next().await? {
         end = piece.range().end;
         match piece {
             Piece::Output { bytes, .. } => kept.extend(bytes),
@@ -120,10 +120,10 @@ pub(super) async fn tail(host: &dyn Host, id: &WorkerId, tail: Tail) -> Result<L
             kept.drain(..kept.len() - tail.bytes);
         }
     }
-    blocking("read a log as text", move || {
+    let as_text = move || {
         let (kept, mut text) = (&kept[kept.len().saturating_sub(tail.bytes)..], Vec::new());
         PlainText::new().feed(kept, &mut text);
         LogTail { text: String::from_utf8_lossy(&text).into(), is_whole: kept.len() as u64 == end }
-    })
-    .await
+    };
+    Ok(blocking("read a log as text", as_text).await?)
 }

@@ -1,7 +1,7 @@
 //! What the user asks of tasks, other than a message.
 
 use exeunt_attach::{Fork, Question, Response, TaskId};
-use exeunt_detached::{Failure, ForkOutcome, Handlers, describe, report};
+use exeunt_detached::{BoxError, Failure, ForkOutcome, Handlers, describe, report};
 use exeunt_sys::failpoint;
 
 use super::Shell;
@@ -11,17 +11,16 @@ use crate::text::count;
 
 impl Shell {
     pub(super) fn request(&self, operation: Operation, request: Request) {
-        let shell = self.clone();
         match request {
             Request::New(words) => {
-                let planning = async move { shell.plan(words).await };
+                let planning = async move |shell: Shell| shell.plan(words).await;
                 self.run_cancellable("name an agent", planning, move |state, it| {
                     state.planned(&operation, it)
                 });
             }
             Request::Switch(task) => {
-                let opening = async move {
-                    failpoint::reach_async("switch").await.map_err(Failure::new)?;
+                let opening = async move |shell: Shell| {
+                    failpoint::reach_async("switch").await?;
                     shell.task(task).await
                 };
                 self.run_cancellable("open a task", opening, move |state, it| {
@@ -29,7 +28,7 @@ impl Shell {
                 });
             }
             Request::Model(setup) => {
-                let checking = async move { shell.checked(*setup).await };
+                let checking = async move |shell: Shell| shell.checked(*setup).await;
                 self.run_cancellable("choose a model", checking, move |state, it| {
                     state.chose(&operation, it)
                 });
@@ -38,19 +37,17 @@ impl Shell {
         }
     }
 
-    pub(super) async fn task(&self, id: TaskId) -> Result<Task, Failure> {
-        self.services.tasks.status(id).await.map(Task::from).map_err(Failure::new)
+    pub(super) async fn task(&self, id: TaskId) -> Result<Task, BoxError> {
+        Ok(self.services.tasks.status(id).await?.into())
     }
 
-    async fn plan(&self, words: Vec<String>) -> Result<Option<Setup>, Failure> {
-        let plan = self.services.surroundings.plan(words).await.map_err(Failure::new)?;
-        let Some(plan) = plan else { return Ok(None) };
-        let workspace = std::env::current_dir().map_err(Failure::new)?;
-        self.checked(Setup { plan, workspace }).await.map(Some)
+    async fn plan(&self, words: Vec<String>) -> Result<Option<Setup>, BoxError> {
+        let Some(plan) = self.services.surroundings.plan(words).await? else { return Ok(None) };
+        self.checked(Setup { plan, workspace: std::env::current_dir()? }).await.map(Some)
     }
 
-    async fn checked(&self, setup: Setup) -> Result<Setup, Failure> {
-        self.services.tasks.check(&setup.plan, &setup.workspace).await.map_err(Failure::new)?;
+    async fn checked(&self, setup: Setup) -> Result<Setup, BoxError> {
+        self.services.tasks.check(&setup.plan, &setup.workspace).await?;
         Ok(setup)
     }
 
@@ -66,8 +63,8 @@ impl Shell {
         };
         let (shell, proposed) = (self.clone(), fork.child());
         let forking = async move {
-            failpoint::reach_async("fork").await.map_err(Failure::new)?;
-            let outcome = shell.services.client.fork(fork).await.map_err(Failure::new)?.outcome;
+            failpoint::reach_async("fork").await?;
+            let outcome = shell.services.client.fork(fork).await?.outcome;
             let child = match outcome.child() {
                 Some(&child) => report(shell.task(child).await, "read a fork"),
                 None => None,
@@ -75,7 +72,7 @@ impl Shell {
             let seated = outcome
                 .open("hold a fork", OpenConversation::LIMIT, |_| shell.open_fork(child.as_ref()));
             let seated = seated.await;
-            Ok::<_, Failure>((seated, child))
+            Ok::<_, BoxError>((seated, child))
         };
 
         let (shell, asked) = (self.clone(), operation.clone());
@@ -97,10 +94,9 @@ impl Shell {
     }
 
     pub(super) fn answer(&self, question: Question, response: Response) {
-        let client = self.services.client.clone();
-        let answering = async move {
-            failpoint::reach_async("answer").await.map_err(Failure::new)?;
-            client.answer(question.task, Some(question.id), response).await.map_err(Failure::new)
+        let answering = async move |shell: Shell| {
+            failpoint::reach_async("answer").await?;
+            Ok(shell.services.client.answer(question.task, Some(question.id), response).await?)
         };
         self.run_to_completion("answer a question", answering, |state, answered| {
             answered.err().inspect(|fault| state.failed("the answer was not taken", fault));
@@ -108,16 +104,16 @@ impl Shell {
     }
 
     pub(super) fn interrupt(&self, task: TaskId) {
-        let client = self.services.client.clone();
-        let interrupting = async move { client.interrupt(task, None).await.map_err(Failure::new) };
+        let interrupting =
+            async move |shell: Shell| Ok(shell.services.client.interrupt(task, None).await?);
         self.run_to_completion("interrupt a turn", interrupting, |state, interrupted| {
             interrupted.err().inspect(|fault| state.failed("cannot interrupt", fault));
         });
     }
 
     pub(super) fn cancel(&self, task: TaskId) {
-        let client = self.services.client.clone();
-        let cancelling = async move { client.cancel_task(task).await.map_err(Failure::new) };
+        let cancelling =
+            async move |shell: Shell| Ok(shell.services.client.cancel_task(task).await?);
         self.run_to_completion("cancel a task", cancelling, move |state, outcome| match outcome {
             Ok(_) => state.drive(task),
             Err(fault) => state.failed("cannot cancel the task", &fault),
@@ -125,10 +121,9 @@ impl Shell {
     }
 
     pub(super) fn forget(&self, ids: Vec<TaskId>) {
-        let client = self.services.client.clone();
-        let removing = async move {
+        let removing = async move |shell: Shell| {
             for &id in &ids {
-                client.remove_task(id, false).await.map_err(Failure::new)?;
+                shell.services.client.remove_task(id, false).await?;
             }
             Ok(ids.len())
         };
@@ -139,22 +134,18 @@ impl Shell {
     }
 
     /// A choice stays unsaved until it has been written, so the exit tries a failed one again.
-    pub(crate) async fn save_models(self) -> Result<(), Failure> {
+    pub(crate) async fn save_models(self) -> Result<(), String> {
         let _turn_guard = self.saving.lock().await;
         while let Some(setup) = self.read(|state| state.unsaved.front().cloned()) {
             let saved = self.services.client.remember_model(&setup.plan).await;
-            saved.map_err(|fault| {
-                Failure::new(format!("the choice of model is not saved: {}", describe(&fault)))
-            })?;
+            saved.map_err(|why| format!("the choice of model is not saved: {}", describe(&why)))?;
             self.update(|state| state.unsaved.pop_front());
         }
         Ok(())
     }
 
     pub(super) fn recall_draft(&self) {
-        let shell = self.clone();
-        let recalling =
-            async move { shell.services.client.take_draft().await.map_err(Failure::new) };
+        let recalling = async |shell: Shell| Ok(shell.services.client.take_draft().await?);
         self.run_to_completion("recall the draft", recalling, |state, draft| match draft {
             Ok(draft) => state.draft.change(|typed| typed.insert_str(0, &draft)),
             Err(fault) => state.failed("cannot recall the last draft", &fault),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use exeunt_attach::{
     ConversationId, Cursor, Entry, Error, Event, State as TaskState, TaskId, TurnRecord,
 };
-use exeunt_detached::{Failure, describe};
+use exeunt_detached::describe;
 use tokio::sync::watch::Receiver;
 use tokio::task::yield_now;
 use tokio::time::sleep;
@@ -50,8 +50,7 @@ impl Followed {
 
 impl Shell {
     pub(super) fn follow_tasks(&self) {
-        let shell = self.clone();
-        self.detach("follow the tasks", async move {
+        self.detach("follow the tasks", async |shell: Shell| {
             loop {
                 let Err(fault) = shell.mirror_tasks().await;
                 let fault = Some(describe(&fault).into());
@@ -80,8 +79,8 @@ impl Shell {
     }
 
     pub(super) fn follow_transcript(&self) {
-        let (shell, mut wanted) = (self.clone(), self.followed.subscribe());
-        self.detach("refresh the transcript", async move {
+        self.detach("refresh the transcript", async |shell: Shell| {
+            let mut wanted = shell.followed.subscribe();
             loop {
                 let of = wanted.borrow_and_update().as_ref().map(|it| it.conversation);
                 let reader = of.map(|conversation| Reader {
@@ -100,7 +99,7 @@ impl Shell {
                 tokio::select! {
                     biased;
                     moved = wanted.wait_for(|now| now.as_ref().map(|it| it.conversation) != of) => {
-                        moved.map_err(Failure::new)?;
+                        moved?;
                     }
                     () = reading => {}
                 }

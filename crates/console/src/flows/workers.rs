@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use exeunt_client::{Stopped, SweepOutcome, Swept};
-use exeunt_detached::Failure;
+use exeunt_detached::{BoxError, Failure};
 use exeunt_host::DEFAULT_GRACE;
 use exeunt_host::evidence::Incarnation;
 use exeunt_recovery::{Dispatch, View};
@@ -17,13 +17,11 @@ use crate::state::{Action, Entry, Located, Pane, State, Tone};
 impl Shell {
     /// `entry` is what was on the screen when the user was asked.
     pub(super) fn act(&self, action: Action, entry: Entry) {
-        let (shell, name) = (self.clone(), entry.at.id.name().clone());
-        let doing = async move {
-            match action {
-                Action::Stop => shell.stop(&entry).await,
-                Action::Remove => shell.remove(&entry).await,
-                Action::Abandon => shell.abandon(&entry).await,
-            }
+        let name = entry.at.id.name().clone();
+        let doing = async move |shell: Shell| match action {
+            Action::Stop => shell.stop(&entry).await,
+            Action::Remove => shell.remove(&entry).await,
+            Action::Abandon => shell.abandon(&entry).await,
         };
         self.run_cancellable(action.verb(), doing, move |state, done| match done {
             Ok(words) => state.notify(Tone::Good, format!("{name}: {words}")),
@@ -31,34 +29,33 @@ impl Shell {
         });
     }
 
-    async fn stop(&self, Entry { at, .. }: &Entry) -> Result<&'static str, Failure> {
-        let stopped = self.services.client.stop(&at.target(), DEFAULT_GRACE).await;
-        let Stopped { worker, dispatch, .. } = stopped.map_err(Failure::new)?;
+    async fn stop(&self, Entry { at, .. }: &Entry) -> Result<&'static str, BoxError> {
+        let Stopped { worker, dispatch, .. } =
+            self.services.client.stop(&at.target(), DEFAULT_GRACE).await?;
         let is_settled = dispatch.map(|swept| self.settled(swept)).transpose()?.is_some();
         match (worker.exit(), worker.survivors.len()) {
             (None, _) if !is_settled => {
-                Err(Failure::new(format!("it is not known to have ended: {}", worker.state())))
+                Err(format!("it is not known to have ended: {}", worker.state()).into())
             }
             (_, 0) if !worker.survivors_unlisted => Ok("stopped"),
-            (_, 0) => Err(Failure::new("it has ended, and may have left something running")),
-            (_, left) => Err(Failure::new(format!("it has ended, and left {left} running"))),
+            (_, 0) => Err("it has ended, and may have left something running".into()),
+            (_, left) => Err(format!("it has ended, and left {left} running").into()),
         }
     }
 
     /// A dispatch is settled first, so that its receipt is never lost to the ledger.
-    async fn remove(&self, entry: &Entry) -> Result<&'static str, Failure> {
+    async fn remove(&self, entry: &Entry) -> Result<&'static str, BoxError> {
         let (client, target) = (&self.services.client, entry.at.target());
         if entry.open_dispatch().is_some() {
-            self.settled(client.recover_one(&target).await.map_err(Failure::new)?)?;
+            self.settled(client.recover_one(&target).await?)?;
         }
-        client.remove(&target, false).await.map_err(Failure::new)?;
+        client.remove(&target, false).await?;
         self.update(|state| state.change_fleet(|fleet| fleet.dismiss(&entry.at.id)));
         Ok("removed")
     }
 
-    async fn abandon(&self, Entry { at, .. }: &Entry) -> Result<&'static str, Failure> {
-        let abandoned =
-            self.services.client.abandon(&at.target(), None).await.map_err(Failure::new)?;
+    async fn abandon(&self, Entry { at, .. }: &Entry) -> Result<&'static str, BoxError> {
+        let abandoned = self.services.client.abandon(&at.target(), None).await?;
         self.update(|state| state.change_fleet(|fleet| fleet.stored(abandoned.dispatch.0)));
         Ok(if abandoned.already {
             "it was abandoned already"
@@ -67,24 +64,23 @@ impl Shell {
         })
     }
 
-    fn settled(&self, swept: Swept) -> Result<(), Failure> {
+    fn settled(&self, swept: Swept) -> Result<(), BoxError> {
         let (outcome, detail) = (swept.outcome, swept.detail());
         self.update(|state| state.change_fleet(|fleet| fleet.stored(swept.dispatch.0)));
         match outcome {
             SweepOutcome::Settled => Ok(()),
-            SweepOutcome::Adopted => Err(Failure::new("it is live")),
-            SweepOutcome::Deferred => Err(Failure::new(detail)),
+            SweepOutcome::Adopted => Err("it is live".into()),
+            SweepOutcome::Deferred => Err(detail.into()),
         }
     }
 
     /// Lends the terminal to a worker, until the user detaches or the worker ends.
     pub(super) fn attach(&self, at: Located) {
         let Some(flight) = self.tty_in_use.try_launch() else { return };
-        let (shell, name) = (self.clone(), at.id.name().clone());
-        let attaching = async move {
-            let tty_guard = shell.tty.lend().await.map_err(Failure::new)?;
-            let parting =
-                shell.services.surroundings.attach(&at.target()).await.map_err(Failure::new);
+        let name = at.id.name().clone();
+        let attaching = async move |shell: Shell| {
+            let tty_guard = shell.tty.lend().await?;
+            let parting = shell.services.surroundings.attach(&at.target()).await;
             drop((tty_guard, flight));
             parting
         };
@@ -97,10 +93,9 @@ impl Shell {
     /// Does what Ctrl-Z would on a terminal that was not raw.
     pub(super) fn suspend(&self) {
         let Some(flight) = self.tty_in_use.try_launch() else { return };
-        let tty = self.tty.clone();
-        self.detach("suspend", async move {
-            let tty_guard = tty.lend().await.map_err(Failure::new)?;
-            kill_current_process_group(Signal::TSTP).map_err(Failure::new)?;
+        self.detach("suspend", async move |shell: Shell| {
+            let tty_guard = shell.tty.lend().await?;
+            kill_current_process_group(Signal::TSTP)?;
             drop((tty_guard, flight));
             Ok(())
         });
@@ -108,10 +103,10 @@ impl Shell {
 
     /// Has recovery prove the dispatch that a pane was opened for, and bind or settle that pane.
     pub(super) fn sweep(&self, dispatch: Dispatch) {
-        let (shell, asked) = (self.clone(), dispatch.clone());
-        let sweeping = async move {
-            let coordinator =
-                shell.coordinator().await?.ok_or_else(|| Failure::new("there is no ledger"))?;
+        let asked = dispatch.clone();
+        let sweeping = async move |shell: Shell| {
+            let coordinator = shell.services.client.coordinator_if_any().await?;
+            let coordinator = coordinator.ok_or("there is no ledger")?;
             Ok(coordinator.with_view(Arc::new(Panes(shell))).sweep_one(&dispatch).await)
         };
         self.run_cancellable("open a pane", sweeping, move |state, swept| {

@@ -11,14 +11,13 @@ use crate::state::{Outgoing, WriteOutcome};
 impl Shell {
     /// The work fails only if it is unknown whether the message was written. A refusal is a result.
     pub(super) fn write(&self, id: OperationId) {
-        let shell = self.clone();
-        let writing = async move {
+        let writing = async move |shell: Shell| {
             let task = match shell.deliver(id).await {
                 Ok(task) => task,
-                Err(error) if error.is_in_doubt() => return Err(Failure::new(error)),
+                Err(error) if error.is_in_doubt() => return Err(error.into()),
                 Err(error) => return Ok(WriteOutcome::Refused(error.to_string())),
             };
-            failpoint::reach_async("written").await.map_err(Failure::new)?;
+            failpoint::reach_async("written").await?;
             Ok(WriteOutcome::Delivered(shell.task(task).await?.into()))
         };
         self.run_to_completion("send a message", writing, move |state, outcome| {

@@ -3,7 +3,7 @@
 use exeunt_attach::{Plan, TaskId};
 use exeunt_detached::{Failure, ForkOutcome, Navigation, describe};
 
-use super::{Confirmation, Dialog, Effect, Operation, Setup, State, Task, Tone};
+use super::{Dialog, Effect, Operation, Setup, State, Task, Tone};
 
 /// How each is written, and what it does.
 pub(crate) const COMMANDS: &[(&str, &str)] = &[
@@ -101,7 +101,7 @@ impl State {
                 return Ok(Some(Request::Model(setup.into())));
             }
             ("/cancel", "") if head?.is_finished() => return Err("the task has finished".into()),
-            ("/cancel", "") => self.dialog = Some(Dialog::Confirm(Confirmation::Cancel(head?.id))),
+            ("/cancel", "") => self.confirm_cancel(head?.id),
             ("/sessions", "") => self.list_sessions(),
             ("/help", "") => self.dialog = Some(Dialog::help()),
             ("/quit", "") => self.quit(),

@@ -3,9 +3,11 @@
 use exeunt_attach::{ConversationId, Decision, Question, Response, TaskId};
 
 use super::{Action, COMMANDS, Effect, Entry, Key, Page, Request, State, Tone};
+use crate::text::count;
 
 pub(crate) enum Dialog {
-    Confirm(Confirmation),
+    /// Something that cannot be undone. Its effect is aimed at what was on the screen when it was asked for.
+    Confirm(Page, Effect),
     /// The question as it was when the user turned to it, and its particulars.
     Question(Question, Page),
     /// The list keeps its order while it is open.
@@ -14,15 +16,6 @@ pub(crate) enum Dialog {
         cursor: usize,
     },
     Help(Page),
-}
-
-/// Something that cannot be undone, aimed at what was on the screen when it was asked for.
-pub(crate) enum Confirmation {
-    Act(Action, Box<Entry>),
-    Cancel(TaskId),
-    Forget(Vec<TaskId>),
-    /// With this many unfinished tasks that it waits for.
-    Quit(usize),
 }
 
 const OVERVIEW_KEYS: &[(&str, &str)] = &[
@@ -110,21 +103,58 @@ impl State {
                 };
                 return self.effects.push(Effect::Answer(question.clone(), response));
             }
-            (Dialog::Confirm(_), Key::Char('y'), _) => return self.confirm(dialog),
-            (Dialog::Confirm(_), Key::Char('n'), _) | (Dialog::Help(_), _, _) => return,
-            (Dialog::Confirm(_) | Dialog::Question(..) | Dialog::Sessions { .. }, _, _) => {}
+            (Dialog::Confirm(_, it), Key::Char('y'), _) => return self.effects.push(it.clone()),
+            (Dialog::Confirm(..), Key::Char('n'), _) | (Dialog::Help(_), _, _) => return,
+            (Dialog::Confirm(..) | Dialog::Question(..) | Dialog::Sessions { .. }, _, _) => {}
         }
         self.dialog = Some(dialog);
     }
 
-    fn confirm(&mut self, confirmed: Dialog) {
-        let Dialog::Confirm(step) = confirmed else { return };
-        match step {
-            Confirmation::Act(action, entry) => self.effects.push(Effect::Act(action, entry)),
-            Confirmation::Cancel(task) => self.effects.push(Effect::Cancel(task)),
-            Confirmation::Forget(tasks) => self.effects.push(Effect::Forget(tasks)),
-            Confirmation::Quit(_) => self.close(),
+    pub(super) fn confirm_action(&mut self, action: Action, entry: Entry) {
+        let (verb, consequence) = match action {
+            Action::Stop => ("Stop", "It is asked to end, then killed, with all that it started."),
+            Action::Remove => ("Remove", "Its host forgets its exit, and deletes its log."),
+            Action::Abandon => (
+                "Abandon",
+                "The ledger stops answering for it. No signal is sent, and it may go on running.",
+            ),
+        };
+        let question = format!("{verb} {}?", entry.at);
+        self.confirm(&question, None, consequence, Effect::Act(action, entry.into()));
+    }
+
+    pub(super) fn confirm_cancel(&mut self, id: TaskId) {
+        let consequence = "Its turn is ended, and its children are cancelled too.";
+        self.confirm(&format!("Cancel task {id}?"), Some(id), consequence, Effect::Cancel(id));
+    }
+
+    pub(super) fn confirm_forget(&mut self, ids: Vec<TaskId>) {
+        let question = format!("Remove this conversation's {}?", count(ids.len(), "task"));
+        let first = ids.first().copied();
+        self.confirm(&question, first, "Its transcript is deleted.", Effect::Forget(ids));
+    }
+
+    /// Asks first if a task that the console waits for is unfinished.
+    pub(super) fn quit(&mut self) {
+        if self.driven.is_empty() {
+            return self.close();
         }
+        let question = format!("Quit with {} unfinished?", count(self.driven.len(), "task"));
+        let consequence = match self.turns_outlive_exit {
+            true => "A running turn goes on, and its questions wait. Ctrl-S or /cancel ends it.",
+            false => "An agent's turn ends here, and is asked again on resuming.",
+        };
+        self.confirm(&question, None, consequence, Effect::Close);
+    }
+
+    fn confirm(&mut self, question: &str, about: Option<TaskId>, consequence: &str, yes: Effect) {
+        let mut page = Page::default();
+        page.push(' ', Tone::Strong, question);
+        if let Some(task) = about.and_then(|id| self.forest.task(id)) {
+            page.push(' ', Tone::Plain, &task.title);
+        }
+        page.push(' ', Tone::Plain, consequence);
+        self.dialog = Some(Dialog::Confirm(page.at_start(), yes));
     }
 
     /// The next question never takes its place, or a key meant for one could answer the other.

@@ -29,7 +29,7 @@ use exeunt_recovery::{Dispatch, HostName};
 pub(crate) use self::card::Card;
 pub(crate) use self::chat::{Chat, Setup};
 pub(crate) use self::command::{COMMANDS, ForkPoint, Request};
-pub(crate) use self::dialog::{Confirmation, Dialog};
+pub(crate) use self::dialog::Dialog;
 pub(crate) use self::draft::{Draft, Layout};
 pub(crate) use self::fleet::{Connection, Entry, Fleet, Located};
 pub(crate) use self::forest::{Forest, Task};
@@ -47,7 +47,7 @@ const MAX_NOTICES: usize = 3;
 pub(crate) type Operation = exeunt_detached::Operation<Option<TaskId>>;
 
 /// Work for the shell. Each one's outcome comes back as a call on the state.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) enum Effect {
     Act(Action, Box<Entry>),
     Attach(Located),
@@ -67,6 +67,7 @@ pub(crate) enum Effect {
     /// Another conversation is on the screen, or none.
     ParkOthers,
     SaveModel,
+    Close,
 }
 
 /// The sizes in the last frame, which decide how far a key moves.
@@ -212,13 +213,6 @@ impl State {
         if !mem::replace(&mut self.is_closing, true) {
             self.hand_over_queue();
             self.focus.move_to(None);
-        }
-    }
-
-    fn quit(&mut self) {
-        match self.driven.len() {
-            0 => self.close(),
-            tasks => self.dialog = Some(Dialog::Confirm(Confirmation::Quit(tasks))),
         }
     }
 

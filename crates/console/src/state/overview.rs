@@ -8,8 +8,8 @@ use exeunt_recovery::{Dispatch, Outcome, Swept};
 
 use super::rows::{self, Row, Subject};
 use super::{
-    Binding, Confirmation, Connection, Dialog, Effect, Entry, Fleet, Forest, Key, Located, Page,
-    Pane, Request, State,
+    Binding, Connection, Dialog, Effect, Entry, Fleet, Forest, Key, Located, Page, Pane, Request,
+    State,
 };
 use crate::text::headline;
 
@@ -179,10 +179,7 @@ impl State {
         let Some(entry) = self.fleet.entry(&at.id) else { return };
         let Key::Char(pressed) = key else { return };
         match Action::ALL.into_iter().find(|(letter, _)| letter.starts_with(pressed)) {
-            Some((_, action)) if action.applies_to(entry) => {
-                self.dialog =
-                    Some(Dialog::Confirm(Confirmation::Act(action, entry.clone().into())));
-            }
+            Some((_, it)) if it.applies_to(entry) => self.confirm_action(it, entry.clone()),
             None if pressed == 'a' => self.effects.push(Effect::Attach(at)),
             Some(_) | None => {}
         }
@@ -192,12 +189,9 @@ impl State {
         let Some(head) = self.forest.head(id) else { return };
         match key {
             Key::Enter | Key::Char('l' | 'a') => self.request(Request::Switch(head.id)),
-            Key::Char('s') if !head.is_finished() => {
-                self.dialog = Some(Dialog::Confirm(Confirmation::Cancel(head.id)));
-            }
+            Key::Char('s') if !head.is_finished() => self.confirm_cancel(head.id),
             Key::Char('d') if self.forest.members(id).all(|task| task.is_finished()) => {
-                let tasks = self.forest.members(id).map(|task| task.id).collect();
-                self.dialog = Some(Dialog::Confirm(Confirmation::Forget(tasks)));
+                self.confirm_forget(self.forest.members(id).map(|task| task.id).collect());
             }
             Key::Ctrl('r') if head.state == TaskState::Resumable => self.drive(head.id),
             _ => {}

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use exeunt_attach::{
-    ConversationId, DecidedBy, Decision, Event, State as TaskState, Step, StepState, StoppedBy,
-    ToolCall, ToolOutcome, ToolState, TurnRecord, Usage,
+    ConversationId, DecidedBy, Decision, Event, State as TaskState, Step, StoppedBy, ToolCall,
+    ToolOutcome, ToolState, TurnRecord, Usage,
 };
 
 use super::{Page, Task, Tone};
-use crate::text::{count, excerpt, headline};
+use crate::text::{checkbox, count, excerpt, headline};
 
 /// How many lines are shown of what the user wrote, of what a tool put out, and of its diff.
 const MESSAGE_LINES: usize = 12;
@@ -198,12 +198,8 @@ impl Transcript {
     fn update_plan(&mut self, steps: Vec<Step>) {
         let earlier = std::mem::take(&mut self.plan);
         for step in steps.iter().filter(|step| !earlier.contains(step)) {
-            let mark = match step.state {
-                StepState::Pending => ' ',
-                StepState::InProgress => '>',
-                StepState::Completed => 'x',
-            };
-            self.note(' ', Tone::Quiet, &format!("[{mark}] {}", headline(&step.text)));
+            let line = format!("{} {}", checkbox(step.state), headline(&step.text));
+            self.note(' ', Tone::Quiet, &line);
         }
         self.plan = steps;
     }

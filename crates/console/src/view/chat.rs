@@ -1,15 +1,11 @@
 //! A conversation: its transcript, then all that waits on the user, then the draft.
 
 use exeunt_attach::ConversationId;
-use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
 use super::DrawContext;
-use super::overview::{facts, heading};
-use super::paint::{self, RowWriter, boxed, cut_bottom, cut_top, narrow};
-use crate::state::{
-    Card, Category, Layout, Page, Row, Setup, State, Tone, Viewport, usage_in_words,
-};
+use super::paint::{self, Canvas, cut_bottom, cut_top, narrow};
+use crate::state::{Card, Category, Layout, Page, Row, Setup, State, Tone, usage_in_words};
 use crate::text::{count, from_home, headline};
 
 const DRAFT_ROWS: usize = 10;
@@ -23,44 +19,41 @@ Name the agent to talk to:
   /new --acp AGENT…   any that speaks the Agent Client Protocol
   /new COMMAND…       any command: it reads a message, and prints the reply";
 
-pub(super) fn draw(
-    state: &State,
-    context: &DrawContext<'_>,
-    mut area: Rect,
-    frame: &mut Buffer,
-    viewport: &mut Viewport,
-) -> Option<Position> {
+pub(super) fn draw(state: &State, mut area: Rect, canvas: &mut Canvas<'_>) -> Option<Position> {
     let most = usize::from(area.height) / 3;
-    let cursor = draft(state, &mut area, frame, viewport);
-    super::notices(state, &mut area, frame);
-    title(state, context, &mut area, frame);
-    completions(state, &mut area, frame);
-    question(state, &mut area, frame);
-    outbox(state, &mut area, frame);
+    let cursor = draft(state, &mut area, canvas);
+    super::notices(state, &mut area, canvas);
+    title(state, &mut area, canvas);
+    completions(state, &mut area, canvas);
+    question(state, &mut area, canvas);
+    outbox(state, &mut area, canvas);
     for (place, card) in state.cards.iter().rev().enumerate() {
-        self::card(state, card, (place == 0).then_some(most.min(CARD_ROWS)), &mut area, frame);
+        self::card(state, card, (place == 0).then_some(most.min(CARD_ROWS)), &mut area, canvas);
     }
-    viewport.window = paint::window(area);
+    canvas.viewport.window = paint::window(area);
     match (state.conversation(), state.setup()) {
-        (Some(id), _) => transcript(state, id, area, frame),
+        (Some(id), _) => transcript(state, id, area, canvas),
         (None, Some(_)) => {}
-        (None, None) => paint::page(frame, area, &Page::plain(NO_AGENT).at_start()),
+        (None, None) => canvas.page(area, &Page::plain(NO_AGENT).at_start()),
     }
     cursor
 }
 
-pub(super) fn transcript(state: &State, of: ConversationId, mut area: Rect, frame: &mut Buffer) {
+pub(super) fn transcript(
+    state: &State,
+    of: ConversationId,
+    mut area: Rect,
+    canvas: &mut Canvas<'_>,
+) {
     if state.transcript.of != Some(of) {
         return;
     }
-    paint::page(frame, area, &state.transcript.page);
+    canvas.page(area, &state.transcript.page);
     if let (Some(head), []) = (state.forest.head(of), state.transcript.page.lines()) {
-        RowWriter::new(frame, cut_top(&mut area, 1))
-            .gap(1)
-            .mark(('›', Tone::Quiet))
-            .put(&head.title, Tone::Quiet);
+        let mut writer = canvas.row(cut_top(&mut area, 1));
+        writer.gap(1).mark(('›', Tone::Quiet)).put(&head.title, Tone::Quiet);
     } else if !state.transcript.page.follows() {
-        RowWriter::new(frame, cut_bottom(&mut area, 1)).end(" ↓ more below ", Tone::Busy);
+        canvas.row(cut_bottom(&mut area, 1)).end(" ↓ more below ", Tone::Busy);
     }
 }
 
@@ -69,45 +62,40 @@ pub(super) fn setup_in_words(setup: &Setup, context: &DrawContext<'_>) -> String
     format!("{model}$ {} · in {}", setup.agent(), from_home(&setup.workspace, context.home))
 }
 
-fn title(state: &State, context: &DrawContext<'_>, area: &mut Rect, frame: &mut Buffer) {
+fn title(state: &State, area: &mut Rect, canvas: &mut Canvas<'_>) {
     let row =
         state.conversation().and_then(|id| Row::of_conversation(&state.forest, id, &state.driven));
     match (row, state.conversation()) {
-        (Some(row), _) => heading(frame, area, &row.name, row.category, &row.words),
+        (Some(row), _) => canvas.heading(area, &row.name, row.category, &row.words),
         (None, Some(_)) => {
-            heading(frame, area, "This conversation", Category::Unverifiable, "cannot be read")
+            canvas.heading(area, "This conversation", Category::Unverifiable, "cannot be read")
         }
-        (None, None) => heading(frame, area, "A new conversation", Category::Idle, "not begun"),
+        (None, None) => canvas.heading(area, "A new conversation", Category::Idle, "not begun"),
     }
     let mut row = cut_top(area, 1);
     if let Some(id) = state.conversation() {
         let live = Some(state.transcript.usage).filter(|_| state.is_busy()).unwrap_or_default();
         let usage = state.forest.members(id).fold(live, |sum, task| sum + task.usage);
         let usage = String::from_iter(usage_in_words(usage).map(|words| format!("  {words}")));
-        let mut writer = RowWriter::new(frame, row);
+        let mut writer = canvas.row(row);
         row.width = narrow(writer.end(&format!("{usage} "), Tone::Quiet).left());
     }
-    let setup = state.setup().map(|it| setup_in_words(it, context)).unwrap_or_default();
-    facts(frame, &mut row, &setup, Tone::Quiet);
+    let setup = state.setup().map(|it| setup_in_words(it, canvas.context)).unwrap_or_default();
+    canvas.facts(&mut row, &setup, Tone::Quiet);
 }
 
-fn draft(
-    state: &State,
-    area: &mut Rect,
-    frame: &mut Buffer,
-    viewport: &mut Viewport,
-) -> Option<Position> {
-    viewport.draft_columns = usize::from(area.width).saturating_sub(6).max(1);
+fn draft(state: &State, area: &mut Rect, canvas: &mut Canvas<'_>) -> Option<Position> {
+    canvas.viewport.draft_columns = usize::from(area.width).saturating_sub(6).max(1);
     let (text, Layout { rows, row, column }) =
-        (state.draft.text(), state.draft.layout(viewport.draft_columns));
+        (state.draft.text(), state.draft.layout(canvas.viewport.draft_columns));
     let height = rows.len().min(DRAFT_ROWS).min(usize::from(area.height) / 3).max(1);
     let first = (row + 1).saturating_sub(height);
     let size = (rows.len() > height).then(|| {
         format!("{}, {} KiB", count(text.split('\n').count(), "line"), text.len().div_ceil(1024))
     });
-    let inside = boxed(frame, cut_bottom(area, height + 2), &size.unwrap_or_default(), Tone::Quiet);
+    let inside = canvas.boxed(cut_bottom(area, height + 2), &size.unwrap_or_default(), Tone::Quiet);
     for (part, line) in rows[first..].iter().zip(inside.rows()) {
-        let mut writer = RowWriter::new(frame, line);
+        let mut writer = canvas.row(line);
         writer.gap(1).mark((if part.start == 0 { '›' } else { ' ' }, Tone::Busy));
         match text.is_empty() {
             true => writer.put("Write a message, / for a command, or ! for the shell", Tone::Quiet),
@@ -119,24 +107,24 @@ fn draft(
     Some(cursor).filter(|_| !inside.is_empty())
 }
 
-fn completions(state: &State, area: &mut Rect, frame: &mut Buffer) {
+fn completions(state: &State, area: &mut Rect, canvas: &mut Canvas<'_>) {
     let rows = cut_bottom(area, state.completions().count());
     for ((usage, meaning), row) in state.completions().zip(rows.rows()) {
-        RowWriter::new(frame, row).gap(4).cell(usage, 15, Tone::Busy).put(meaning, Tone::Quiet);
+        canvas.row(row).gap(4).cell(usage, 15, Tone::Busy).put(meaning, Tone::Quiet);
     }
 }
 
-fn question(state: &State, area: &mut Rect, frame: &mut Buffer) {
+fn question(state: &State, area: &mut Rect, canvas: &mut Canvas<'_>) {
     if let Some(question) = state.question() {
-        let mut writer = RowWriter::new(frame, cut_bottom(area, 1));
+        let mut writer = canvas.row(cut_bottom(area, 1));
         writer.end("  Tab answers ", Tone::Strong).gap(1).mark(Category::Blocked.look());
         writer.put(headline(&question.title), Tone::Urgent);
     }
 }
 
-fn outbox(state: &State, area: &mut Rect, frame: &mut Buffer) {
+fn outbox(state: &State, area: &mut Rect, canvas: &mut Canvas<'_>) {
     let mut line = |look: (char, Tone), label: &str, text: &str, keys: &str| {
-        let mut writer = RowWriter::new(frame, cut_bottom(area, 1));
+        let mut writer = canvas.row(cut_bottom(area, 1));
         writer.end(keys, Tone::Quiet).gap(1).mark(look);
         writer.put(label, look.1).gap(1).put(headline(text), Tone::Plain);
     };
@@ -159,7 +147,7 @@ fn outbox(state: &State, area: &mut Rect, frame: &mut Buffer) {
 }
 
 /// Only the newest card has a body, of at most `rows`.
-fn card(state: &State, card: &Card, rows: Option<usize>, area: &mut Rect, frame: &mut Buffer) {
+fn card(state: &State, card: &Card, rows: Option<usize>, area: &mut Rect, canvas: &mut Canvas<'_>) {
     let (category, words) = card.reading();
     let why = card.ending.as_ref().filter(|_| category == Category::Unverifiable);
     let why = why.and_then(|it| it.why.as_deref()).unwrap_or_default();
@@ -171,11 +159,11 @@ fn card(state: &State, card: &Card, rows: Option<usize>, area: &mut Rect, frame:
         Some(_) => "^O send as context  ^X dismiss ",
     };
     if rows.is_some() {
-        RowWriter::new(frame, cut_bottom(area, 1)).end(keys, Tone::Quiet);
+        canvas.row(cut_bottom(area, 1)).end(keys, Tone::Quiet);
     }
     for line in lines {
-        RowWriter::new(frame, cut_bottom(area, 1)).gap(3).put(line, Tone::Plain);
+        canvas.row(cut_bottom(area, 1)).gap(3).put(line, Tone::Plain);
     }
     let title = format!("$ {}", headline(&card.command));
-    heading(frame, &mut cut_bottom(area, 1), &title, category, words);
+    canvas.heading(&mut cut_bottom(area, 1), &title, category, words);
 }

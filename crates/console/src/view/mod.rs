@@ -13,7 +13,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use ratatui::style::Color;
 
-use self::paint::{RowWriter, cut_bottom, cut_top};
+use self::paint::{Canvas, cut_bottom, cut_top};
 use crate::state::{Category, State, Tone};
 use crate::text::{width, wrap};
 
@@ -33,33 +33,34 @@ pub(crate) fn draw(
     context: &DrawContext<'_>,
     frame: &mut Buffer,
 ) -> Option<Position> {
-    let (mut area, mut viewport) = (frame.area, state.viewport);
-    header(state, cut_top(&mut area, 1), frame);
-    let filter = hints::draw(state, context, cut_bottom(&mut area, 1), frame);
+    let mut area = frame.area;
+    let canvas = &mut Canvas { context, frame, viewport: state.viewport };
+    header(state, cut_top(&mut area, 1), canvas);
+    let filter = hints::draw(state, cut_bottom(&mut area, 1), canvas);
     let cursor = match (&state.chat, &state.pane) {
-        (Some(_), _) => chat::draw(state, context, area, frame, &mut viewport),
+        (Some(_), _) => chat::draw(state, area, canvas),
         (None, pane) => {
-            notices(state, &mut area, frame);
+            notices(state, &mut area, canvas);
             match pane {
-                Some(pane) => overview::pane(state, context, pane, area, frame, &mut viewport),
-                None => overview::draw(state, context, area, frame, &mut viewport),
+                Some(pane) => overview::pane(state, pane, area, canvas),
+                None => overview::draw(state, area, canvas),
             }
             filter
         }
     };
     if let Some(dialog) = &state.dialog {
-        dialog::draw(state, dialog, context, frame, &mut viewport);
+        dialog::draw(state, dialog, canvas);
     }
+    state.viewport = canvas.viewport;
     if !context.has_colour {
         // Left to crossterm, a colour would become a reset, and take bold and reverse with it.
         frame.content.iter_mut().for_each(|cell| cell.fg = Color::Reset);
     }
-    state.viewport = viewport;
     cursor.filter(|&cursor| state.dialog.is_none() && frame.area.contains(cursor))
 }
 
 /// The tally is on every screen, so that nothing waits unseen behind a conversation.
-fn header(state: &State, area: Rect, frame: &mut Buffer) {
+fn header(state: &State, area: Rect, canvas: &mut Canvas<'_>) {
     use Category::{Blocked, Done, Ended, Failed, Idle, Unverifiable, Working};
     let kinds = [
         (Blocked, "blocked"),
@@ -76,7 +77,7 @@ fn header(state: &State, area: Rect, frame: &mut Buffer) {
         let ((mark, tone), rows) = (category.look(), rows.count());
         (rows > 0).then(|| (format!("{mark} {rows} {word}"), tone))
     });
-    let mut writer = RowWriter::new(frame, area);
+    let mut writer = canvas.row(area);
     writer.put(" exeunt ", Tone::Strong);
     for (words, tone) in tally {
         if width(&words) + 2 <= writer.left() {
@@ -85,7 +86,7 @@ fn header(state: &State, area: Rect, frame: &mut Buffer) {
     }
 }
 
-fn notices(state: &State, area: &mut Rect, frame: &mut Buffer) {
+fn notices(state: &State, area: &mut Rect, canvas: &mut Canvas<'_>) {
     for (tone, words) in state.notices.iter().rev() {
         let mut rows = wrap(words, usize::from(area.width).saturating_sub(2).max(1));
         rows.truncate(NOTICE_ROWS);
@@ -93,7 +94,7 @@ fn notices(state: &State, area: &mut Rect, frame: &mut Buffer) {
             last.end = words.len();
         }
         for (part, row) in rows.iter().zip(cut_bottom(area, rows.len()).rows()) {
-            RowWriter::new(frame, row).gap(1).put(&words[part.clone()], *tone);
+            canvas.row(row).gap(1).put(&words[part.clone()], *tone);
         }
     }
 }

@@ -1,15 +1,12 @@
 //! The list, the preview of its selected row, and a worker's pane.
 
-use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::DrawContext;
-use super::paint::{self, RowWriter, age, cut_bottom, cut_top};
+use super::paint::{self, Canvas, RowWriter, age, cut_bottom, cut_top};
 use crate::LOCAL;
-use crate::state::{
-    Binding, Category, Entry, Located, Page, Pane, Row, State, Subject, Tone, Viewport,
-};
+use crate::state::{Binding, Category, Entry, Located, Page, Pane, Row, State, Subject, Tone};
 use crate::text::{from_home, width};
 
 /// From this width on, the preview is beside the list.
@@ -22,27 +19,21 @@ Nothing is running, and no exit is held.
 Press n to begin a conversation with an agent.
 Workers and tasks appear here as they start.";
 
-pub(super) fn draw(
-    state: &State,
-    context: &DrawContext<'_>,
-    mut area: Rect,
-    frame: &mut Buffer,
-    viewport: &mut Viewport,
-) {
+pub(super) fn draw(state: &State, mut area: Rect, canvas: &mut Canvas<'_>) {
     let Some(selected) = state.overview.selected() else {
         let words = if state.overview.rows.is_empty() {
             NOTHING_YET
         } else {
             "\nNothing matches the filter."
         };
-        return paint::page(frame, area, &Page::plain(words).at_start());
+        return canvas.page(area, &Page::plain(words).at_start());
     };
     let beside = if area.width >= WIDE {
         let width = area.width * 9 / 20;
         area.width -= width + 1;
         let rail = Rect { x: area.right(), width: 1, ..area };
         for row in rail.rows() {
-            RowWriter::new(frame, row).put("│", Tone::Quiet);
+            canvas.row(row).put("│", Tone::Quiet);
         }
         Rect { x: rail.right(), width, ..area }
     } else {
@@ -50,24 +41,18 @@ pub(super) fn draw(
         let for_list = (state.overview.rows.len() + 2).clamp(height / 3, height * 3 / 5);
         cut_bottom(&mut area, if height < 10 { 0 } else { height - for_list })
     };
-    list(state, context, area, frame, viewport);
-    preview(state, context, selected, beside, frame);
+    list(state, area, canvas);
+    preview(state, selected, beside, canvas);
 }
 
-fn list(
-    state: &State,
-    context: &DrawContext<'_>,
-    mut area: Rect,
-    frame: &mut Buffer,
-    viewport: &mut Viewport,
-) {
+fn list(state: &State, mut area: Rect, canvas: &mut Canvas<'_>) {
     let overview = &state.overview;
     let heading = cut_top(&mut area, 1);
     let (height, cursor) = (usize::from(area.height).max(1), overview.cursor);
     let last_page = overview.shown.len().saturating_sub(height);
-    viewport.first_row =
-        viewport.first_row.min(last_page).clamp((cursor + 1).saturating_sub(height), cursor);
-    viewport.window = paint::window(area);
+    let first = canvas.viewport.first_row.min(last_page);
+    let first = first.clamp((cursor + 1).saturating_sub(height), cursor);
+    (canvas.viewport.first_row, canvas.viewport.window) = (first, paint::window(area));
 
     let hosts = state.fleet.connections.keys().map(|host| width(host.as_str()));
     let host = (state.fleet.connections.len() > 1).then(|| hosts.max().unwrap_or(0).min(12));
@@ -80,7 +65,7 @@ fn list(
         writer.put(detail, detail_tone);
     };
 
-    let mut writer = RowWriter::new(frame, heading);
+    let mut writer = canvas.row(heading);
     if overview.shown.len() > height || !overview.filter.is_empty() {
         writer.end(&format!(" {}/{} ", cursor + 1, overview.shown.len()), Tone::Quiet);
     }
@@ -88,11 +73,12 @@ fn list(
     columns(&mut writer, ["HOST", "KIND", "AGE", "DETAIL"], Tone::Quiet);
 
     let shown = overview.shown.iter().map(|&row| &overview.rows[row]).enumerate();
-    for ((place, row), line) in shown.skip(viewport.first_row).zip(area.rows()) {
+    for ((place, row), line) in shown.skip(first).zip(area.rows()) {
         let (look, is_selected) = (row.category.look(), place == cursor);
         let branches = if overview.filter.is_empty() { &row.branches } else { "" };
         let name_style = if is_selected { Style::new().bold().reversed() } else { Style::new() };
-        let mut writer = RowWriter::new(frame, line);
+        let age = age(row.since, canvas.context.now);
+        let mut writer = canvas.row(line);
         writer.gap(1).mark((if is_selected { '›' } else { ' ' }, Tone::Strong));
         writer.mark(look).cell(&row.words, STATE_COLUMNS, look.1);
         let indent = width(branches).min(name / 2);
@@ -100,81 +86,61 @@ fn list(
             .put(&String::from_iter(branches.chars().skip(width(branches) - indent)), Tone::Quiet);
         writer.cell(&row.name, name - indent, name_style);
         let tone = if row.category == Category::Blocked { Tone::Urgent } else { Tone::Quiet };
-        let age = age(row.since, context.now);
         columns(&mut writer, [&row.host, row.kind, &age, &row.detail], tone);
     }
 }
 
-fn preview(
-    state: &State,
-    context: &DrawContext<'_>,
-    row: &Row,
-    mut area: Rect,
-    frame: &mut Buffer,
-) {
+fn preview(state: &State, row: &Row, mut area: Rect, canvas: &mut Canvas<'_>) {
     match &row.subject {
         Subject::Worker(at) => {
-            worker_heading(state, context, at, &mut area, frame);
+            worker_heading(state, at, &mut area, canvas);
             match state.overview.glimpse.as_ref().filter(|(of, _)| of == at) {
                 Some((_, Ok(page))) => {
                     let lines =
                         &page.lines()[page.lines().len().saturating_sub(area.height.into())..];
                     for (line, row) in lines.iter().zip(area.rows()) {
-                        RowWriter::new(frame, row).gap(3).put(&line.text, Tone::Plain);
+                        canvas.row(row).gap(3).put(&line.text, Tone::Plain);
                     }
                 }
-                Some((_, Err(why))) => facts(frame, &mut area, why, Tone::Doubt),
+                Some((_, Err(why))) => canvas.facts(&mut area, why, Tone::Doubt),
                 None => {}
             }
         }
         &Subject::Conversation(id) => {
             let Some(head) = state.forest.head(id) else { return };
-            heading(frame, &mut area, &format!("task {}", head.id), row.category, &row.words);
-            let setup = super::chat::setup_in_words(&head.setup, context);
-            facts(frame, &mut area, &setup, Tone::Quiet);
-            super::chat::transcript(state, id, area, frame);
+            canvas.heading(&mut area, &format!("task {}", head.id), row.category, &row.words);
+            let setup = super::chat::setup_in_words(&head.setup, canvas.context);
+            canvas.facts(&mut area, &setup, Tone::Quiet);
+            super::chat::transcript(state, id, area, canvas);
         }
         Subject::Unreadable(_) | Subject::Host(_) | Subject::Ledger | Subject::Tasks => {
-            heading(frame, &mut area, &row.name, row.category, &row.words);
-            paint::page(frame, area, &Page::plain(&row.detail).at_start());
+            canvas.heading(&mut area, &row.name, row.category, &row.words);
+            canvas.page(area, &Page::plain(&row.detail).at_start());
         }
     }
 }
 
-pub(super) fn pane(
-    state: &State,
-    context: &DrawContext<'_>,
-    pane: &Pane,
-    mut area: Rect,
-    frame: &mut Buffer,
-    viewport: &mut Viewport,
-) {
-    worker_heading(state, context, &pane.at, &mut area, frame);
-    viewport.window = paint::window(area);
+pub(super) fn pane(state: &State, pane: &Pane, mut area: Rect, canvas: &mut Canvas<'_>) {
+    worker_heading(state, &pane.at, &mut area, canvas);
+    canvas.viewport.window = paint::window(area);
     match &pane.binding {
-        Binding::Bound => paint::page(frame, area, &pane.page),
-        Binding::Pending => facts(frame, &mut area, "asking its host…", Tone::Quiet),
+        Binding::Bound => canvas.page(area, &pane.page),
+        Binding::Pending => canvas.facts(&mut area, "asking its host…", Tone::Quiet),
         Binding::Deferred(why) => {
-            facts(frame, &mut area, &format!("not shown: {why}"), Tone::Doubt)
+            canvas.facts(&mut area, &format!("not shown: {why}"), Tone::Doubt)
         }
     }
 }
 
-fn worker_heading(
-    state: &State,
-    context: &DrawContext<'_>,
-    at: &Located,
-    area: &mut Rect,
-    frame: &mut Buffer,
-) {
+fn worker_heading(state: &State, at: &Located, area: &mut Rect, canvas: &mut Canvas<'_>) {
     let Some(entry) = state.fleet.entry(&at.id) else {
-        return heading(frame, area, &at.to_string(), Category::Ended, "no longer held");
+        return canvas.heading(area, &at.to_string(), Category::Ended, "no longer held");
     };
     let reading = state.fleet.read(entry);
-    heading(frame, area, &at.to_string(), reading.category, &reading.words);
-    facts(frame, area, &worker_in_words(entry, context), Tone::Quiet);
+    canvas.heading(area, &at.to_string(), reading.category, &reading.words);
+    canvas.facts(area, &worker_in_words(entry, canvas.context), Tone::Quiet);
     if let Some(why) = reading.why {
-        facts(frame, area, &why, reading.category.look().1);
+        canvas.facts(area, &why, reading.category.look().1);
     }
 }
 
@@ -188,23 +154,4 @@ fn worker_in_words(entry: &Entry, context: &DrawContext<'_>) -> String {
         entry.run().map(|run| format!("in {}", from_home(run.notes.cwd.as_ref(), home))),
     ];
     Vec::from_iter(facts.into_iter().flatten()).join(" · ")
-}
-
-pub(super) fn heading(
-    frame: &mut Buffer,
-    area: &mut Rect,
-    title: &str,
-    category: Category,
-    words: &str,
-) {
-    let (mark, tone) = category.look();
-    let mut writer = RowWriter::new(frame, cut_top(area, 1));
-    writer.end("─", Tone::Quiet).end(&format!(" {mark} {words} "), tone);
-    writer.put("──", Tone::Quiet).gap(1).put(title, Tone::Strong).gap(1).rule();
-}
-
-pub(super) fn facts(frame: &mut Buffer, area: &mut Rect, words: &str, tone: Tone) {
-    if !words.is_empty() {
-        RowWriter::new(frame, cut_top(area, 1)).gap(3).put(words, tone);
-    }
 }

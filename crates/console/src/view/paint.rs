@@ -7,7 +7,8 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::widgets::{Block, BorderType, Clear, Widget};
 
-use crate::state::{Page, Tone};
+use super::DrawContext;
+use crate::state::{Category, Page, Tone, Viewport};
 use crate::text::{clip, width};
 
 /// The columns before a page's text, where its marks go.
@@ -29,18 +30,62 @@ impl From<Tone> for Style {
     }
 }
 
+/// A frame that is being drawn, and the sizes that it has had room for.
+pub(super) struct Canvas<'a> {
+    pub context: &'a DrawContext<'a>,
+    pub frame: &'a mut Buffer,
+    pub viewport: Viewport,
+}
+
+impl Canvas<'_> {
+    pub(super) fn row(&mut self, row: Rect) -> RowWriter<'_> {
+        let rest = row.intersection(self.frame.area);
+        RowWriter { frame: self.frame, rest: if rest.is_empty() { Rect::ZERO } else { rest } }
+    }
+
+    /// Draws an empty box, and gives what is inside it.
+    pub(super) fn boxed(&mut self, area: Rect, title: &str, tone: Tone) -> Rect {
+        let block = Block::bordered().border_type(BorderType::Rounded).border_style(tone);
+        let inside = block.inner(area);
+        Clear.render(area, self.frame);
+        block.render(area, self.frame);
+        if !title.is_empty() {
+            let top = Rect { y: area.y, height: area.height.min(1), ..inside };
+            self.row(top).gap(1).put(&format!(" {title} "), Style::from(tone).bold());
+        }
+        inside
+    }
+
+    pub(super) fn page(&mut self, area: Rect, page: &Page) {
+        for ((line, part), row) in page.window(window(area)).zip(area.rows()) {
+            let mark = if part.start == 0 { line.mark } else { ' ' };
+            let tone =
+                if matches!(line.tone, Tone::Busy | Tone::Good) { Tone::Plain } else { line.tone };
+            self.row(row).gap(1).mark((mark, line.tone)).put(&line.text[part], tone);
+        }
+    }
+
+    pub(super) fn heading(&mut self, area: &mut Rect, title: &str, of: Category, words: &str) {
+        let ((mark, tone), mut writer) = (of.look(), self.row(cut_top(area, 1)));
+        writer.end("─", Tone::Quiet).end(&format!(" {mark} {words} "), tone);
+        writer.put("──", Tone::Quiet).gap(1).put(title, Tone::Strong).gap(1);
+        writer.put(&"─".repeat(writer.left()), Tone::Quiet);
+    }
+
+    pub(super) fn facts(&mut self, area: &mut Rect, words: &str, tone: Tone) {
+        if !words.is_empty() {
+            self.row(cut_top(area, 1)).gap(3).put(words, tone);
+        }
+    }
+}
+
 /// Writes along one row, and never past its end.
 pub(super) struct RowWriter<'a> {
     frame: &'a mut Buffer,
     rest: Rect,
 }
 
-impl<'a> RowWriter<'a> {
-    pub(super) fn new(frame: &'a mut Buffer, row: Rect) -> Self {
-        let rest = row.intersection(frame.area);
-        Self { frame, rest: if rest.is_empty() { Rect::ZERO } else { rest } }
-    }
-
+impl RowWriter<'_> {
     pub(super) fn left(&self) -> usize {
         self.rest.width.into()
     }
@@ -70,8 +115,8 @@ impl<'a> RowWriter<'a> {
     pub(super) fn end(&mut self, text: &str, style: impl Into<Style>) -> &mut Self {
         let columns = narrow(width(text)).min(self.rest.width);
         self.rest.width -= columns;
-        RowWriter::new(self.frame, Rect { x: self.rest.right(), width: columns, ..self.rest })
-            .put(text, style);
+        let rest = Rect { x: self.rest.right(), width: columns, ..self.rest };
+        RowWriter { frame: self.frame, rest }.put(text, style);
         self
     }
 
@@ -79,11 +124,6 @@ impl<'a> RowWriter<'a> {
         let columns = narrow(columns).min(self.rest.width);
         (self.rest.x, self.rest.width) = (self.rest.x + columns, self.rest.width - columns);
         self
-    }
-
-    /// Fills what is free with a line.
-    pub(super) fn rule(&mut self) {
-        self.put(&"─".repeat(self.left()), Tone::Quiet);
     }
 }
 
@@ -103,31 +143,9 @@ pub(super) fn cut_bottom(area: &mut Rect, rows: usize) -> Rect {
     Rect { y: area.bottom(), height, ..*area }
 }
 
-/// Draws an empty box, and gives what is inside it.
-pub(super) fn boxed(frame: &mut Buffer, area: Rect, title: &str, tone: Tone) -> Rect {
-    let block = Block::bordered().border_type(BorderType::Rounded).border_style(tone);
-    let inside = block.inner(area);
-    Clear.render(area, frame);
-    block.render(area, frame);
-    if !title.is_empty() {
-        let top = Rect { y: area.y, height: area.height.min(1), ..inside };
-        RowWriter::new(frame, top).gap(1).put(&format!(" {title} "), Style::from(tone).bold());
-    }
-    inside
-}
-
 /// The window that a page has in that area.
 pub(super) fn window(area: Rect) -> (usize, usize) {
     (usize::from(area.width).saturating_sub(MARGIN + 1).max(1), area.height.into())
-}
-
-pub(super) fn page(frame: &mut Buffer, area: Rect, page: &Page) {
-    for ((line, part), row) in page.window(window(area)).zip(area.rows()) {
-        let mark = if part.start == 0 { line.mark } else { ' ' };
-        let tone =
-            if matches!(line.tone, Tone::Busy | Tone::Good) { Tone::Plain } else { line.tone };
-        RowWriter::new(frame, row).gap(1).mark((mark, line.tone)).put(&line.text[part], tone);
-    }
 }
 
 pub(super) fn age(since: Option<SystemTime>, now: SystemTime) -> String {

@@ -1,7 +1,6 @@
 //! `exeunt task`
 
 mod control;
-pub(crate) mod hyphens;
 mod plan;
 mod read;
 mod spawn;
@@ -40,19 +39,12 @@ verbs! {
         Run(Box<spawn::Run>),
         Spawn(Box<spawn::Spawn>),
         Wait(wait::Wait),
-        Send(control::Send),
-        Ask(control::Ask),
-        Answer(control::Answer),
-        Interrupt(control::Interrupt),
-        Cancel(control::Cancel),
-        Watch(read::Watch),
-        Inbox(read::Inbox),
-        Turns(read::Turns),
-        Show(read::Show),
-        Ls(read::List),
-        Fork(control::Fork),
-        Rewind(control::Rewind),
-        Rm(control::Remove),
+        #[command(flatten)]
+        Steering(control::Steering),
+        #[command(flatten)]
+        Reading(read::Reading),
+        #[command(flatten)]
+        History(control::History),
     }
 }
 
@@ -63,7 +55,7 @@ impl Task {
 }
 
 #[derive(Debug, Clone, Copy, Args)]
-struct TaskArg {
+pub(crate) struct TaskArg {
     /// The task's id
     #[arg(value_name = "TASK")]
     id: TaskId,

@@ -9,13 +9,13 @@ use clap::builder::NonEmptyStringValueParser;
 use exeunt_client::attach::{State, TaskId};
 use exeunt_client::{Error, Result, TaskRequest};
 
-use super::hyphens::has_text_with_hyphen;
 use super::wait::{Results, WaitArgs};
 use super::{PlanArgs, text_or_stdin};
 use crate::app::App;
 use crate::commands::duration;
 use crate::out::note;
 use crate::status::Status;
+use crate::usage::has_text_with_hyphen;
 
 /// Spawn a task, wait for it, and print its result
 ///
@@ -121,8 +121,10 @@ impl Request {
     async fn spawn(self, app: &App) -> Result<TaskId> {
         let Self { key, cwd, detached, continues, deadline, .. } = self;
         let plan = self.plan.into_options(self.command);
-        // An unknown agent is refused before anybody has typed a prompt for it.
-        plan.base(&app.client.settings().agents)?;
+        if self.prompt == "-" {
+            // An unknown agent is refused before anybody has typed a prompt for it.
+            plan.check(&app.client.settings().agents)?;
+        }
         let prompt = text_or_stdin(self.prompt).await?;
         let request = TaskRequest { prompt, plan, key, cwd, detached, continues, deadline };
         app.client.spawn_task(&request).await

@@ -50,7 +50,7 @@ impl Wait {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Args)]
-pub(super) struct WaitArgs {
+pub(crate) struct WaitArgs {
     /// Give up after that long. A turn that is running goes on
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     timeout: Option<Duration>,

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use anstyle::AnsiColor;
 use exeunt_client::attach::{
-    Audit, AuditedCall, DecidedBy, State, Status, Step, StepState, StoppedBy, ToolOutcome,
-    TurnRecord, Usage,
+    Audit, AuditedCall, DecidedBy, State, Status, Step, StoppedBy, ToolOutcome, TurnRecord, Usage,
 };
+use exeunt_client::words::{checkbox, count, quoted};
 use exeunt_client::{MessageReport, TaskReport, TurnReport};
 use exeunt_exit_evidence::Timestamp;
 
 use crate::table::{Cell, Page, headed};
-use crate::words::{age, brief, dated, quoted};
+use crate::words::{age, brief, dated};
 
 /// How many of its tool calls and of its changed files a task's page lists. The JSON has all.
 const ROWS_SHOWN: usize = 20;
@@ -143,12 +143,7 @@ fn outcome(outcome: ToolOutcome) -> &'static str {
 }
 
 pub(super) fn step(Step { text, state }: &Step) -> String {
-    let mark = match state {
-        StepState::Pending => ' ',
-        StepState::InProgress => '>',
-        StepState::Completed => 'x',
-    };
-    format!("[{mark}] {}", brief(text))
+    format!("{} {}", checkbox(*state), brief(text))
 }
 
 pub(super) fn listing(tasks: &[TaskReport]) -> String {
@@ -180,11 +175,4 @@ pub(super) fn turns(turns: &[TurnReport]) -> String {
 fn reply(turn: &TurnRecord) -> String {
     let stopped = turn.stopped_by.map(|by| format!(" (ended by {})", bound(by)));
     brief(&turn.result) + &stopped.unwrap_or_default()
-}
-
-fn count(number: impl Into<u64>, of: &str) -> String {
-    match number.into() {
-        1 => format!("1 {of}"),
-        number => format!("{number} {of}s"),
-    }
 }
