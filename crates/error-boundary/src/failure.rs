@@ -6,6 +6,7 @@ use std::{fmt, mem};
 
 use parking_lot::Mutex;
 
+use crate::cast::as_anyhow;
 use crate::{Description, catch, describe};
 
 /// Any error that can cross threads. Strings and `anyhow::Error` convert into it too.
@@ -30,6 +31,8 @@ pub struct Failure(Box<Cause>);
 
 enum Cause {
     Error(BoxError),
+    /// Kept as it is, since its `BoxError` has a private type that nothing can be downcast from.
+    Anyhow(anyhow::Error),
     /// A payload need not be `Sync`. The lock makes it so.
     Panic {
         payload: Mutex<Payload>,
@@ -42,6 +45,21 @@ enum Cause {
 impl Failure {
     /// Carries an error. Given a `Failure`, it returns that one, so a panic stays a panic.
     pub fn new(error: impl Into<BoxError>) -> Self {
+        match as_anyhow(error) {
+            Ok(error) => Self::from_anyhow(error),
+            Err(error) => Self::from_error(error),
+        }
+    }
+
+    fn from_anyhow(error: anyhow::Error) -> Self {
+        // This asks about the outermost error alone. `anyhow`'s own `is` looks under a context too.
+        if (*error).is::<Self>() {
+            return Self::from_error(error.reallocate_into_boxed_dyn_error_without_backtrace());
+        }
+        Self(Box::new(Cause::Anyhow(error)))
+    }
+
+    fn from_error(error: impl Into<BoxError>) -> Self {
         match catch(|| error.into()).map(|error| error.downcast::<Self>()) {
             Ok(Ok(failure)) => *failure,
             Ok(Err(error)) => Self(Box::new(Cause::Error(error))),
@@ -67,24 +85,40 @@ impl Failure {
     pub fn error(&self) -> Option<&(dyn Error + 'static)> {
         match &*self.0 {
             Cause::Error(error) => Some(&**error),
+            Cause::Anyhow(error) => Some(&**error),
             Cause::Panic { .. } | Cause::Taken => None,
         }
     }
 
-    /// The original error, if it is an `E`. Its sources are not searched.
-    pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
-        self.error()?.downcast_ref()
+    /// The original error, if it is an `E`. Its sources are not searched, but an `anyhow::Error`
+    /// is searched as `anyhow` does it: the `E` may be under any number of contexts.
+    pub fn downcast_ref<E: Error + Send + Sync + 'static>(&self) -> Option<&E> {
+        match &*self.0 {
+            Cause::Anyhow(error) => {
+                error.downcast_ref().or_else(|| error.downcast_ref::<Self>()?.downcast_ref())
+            }
+            Cause::Error(_) | Cause::Panic { .. } | Cause::Taken => self.error()?.downcast_ref(),
+        }
     }
 
-    /// Takes out the original error if it is an `E`, or gives the failure back.
-    pub fn downcast<E: Error + 'static>(self) -> Result<E, Self> {
-        self.into_error()?.downcast().map(|error| *error).map_err(Self::new)
+    /// Takes out the error that [`downcast_ref`](Self::downcast_ref) finds, or gives the failure back.
+    pub fn downcast<E: Error + Send + Sync + 'static>(mut self) -> Result<E, Self> {
+        if self.downcast_ref::<E>().is_none() {
+            return Err(self);
+        }
+        match self.take() {
+            Cause::Error(error) => error.downcast().map(|error| *error).map_err(Self::new),
+            Cause::Anyhow(error) => (error.downcast())
+                .or_else(|error| error.downcast::<Self>().map_err(Self::new)?.downcast()),
+            other => Err(Self(Box::new(other))),
+        }
     }
 
-    /// Takes out the original error, or gives a panic back.
+    /// Takes out the original error, or gives a panic back. An `anyhow::Error` loses its backtrace.
     pub fn into_error(mut self) -> Result<BoxError, Self> {
         match self.take() {
             Cause::Error(error) => Ok(error),
+            Cause::Anyhow(error) => Ok(error.reallocate_into_boxed_dyn_error_without_backtrace()),
             other => Err(Self(Box::new(other))),
         }
     }

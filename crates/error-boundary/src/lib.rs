@@ -32,6 +32,7 @@
 //!   `any_chain_gives_one_bounded_line`).
 //! - The original is carried unchanged (`the_original_error_survives_being_described`), and is safe
 //!   to drop (`a_destructor_that_always_panics_again_is_given_up_on`).
+//! - An error that came through `anyhow` can be downcast (`an_error_keeps_its_type_through_anyhow`).
 //! - No value can forge a line of the log (`no_value_can_forge_a_line`).
 //! - A failing sink says so once and never fails the work (`a_failing_sink_says_so_once`).
 //!
@@ -44,14 +45,14 @@
 //!
 //! # Layer
 //! Uses no other crate of this project. Knows nothing of tasks or child processes.
-#![forbid(unsafe_code)]
 #![deny(missing_docs, unreachable_pub)]
 
+mod cast;
 mod catch;
 mod chain;
 mod describe;
 mod failure;
-#[cfg(feature = "sink")]
+#[cfg(all(feature = "sink", unix))]
 mod sink;
 mod text;
 
@@ -59,6 +60,13 @@ pub use catch::{capture_panics, catch};
 pub use chain::find_cause;
 pub use describe::{Description, describe, describe_panic};
 pub use failure::{BoxError, Failure};
-#[cfg(feature = "sink")]
+#[cfg(all(feature = "sink", unix))]
 pub use sink::{Sink, SinkError, SinkHandle, SinkLayer};
 pub use text::{Escaped, escaped};
+
+#[cfg(all(feature = "sink", not(unix)))]
+compile_error!("the feature `sink` of exeunt-error-boundary needs Unix");
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -155,7 +155,9 @@ impl LogFile {
         let named = fs::symlink_metadata(&self.path);
         let full = named.is_ok_and(|named| named.is_file() && named.len() >= FILE_BYTES);
         if full {
-            fs::rename(&self.path, self.path.with_added_extension("old"))?;
+            let mut old = self.path.clone().into_os_string();
+            old.push(".old");
+            fs::rename(&self.path, old)?;
         }
         file.unlock().map(|()| full)
     }

@@ -47,8 +47,14 @@ impl Outputs {
     }
 
     /// The least severe level that some output wants.
-    pub(super) fn most_verbose(&self) -> LevelFilter {
+    fn most_verbose(&self) -> LevelFilter {
         if self.file.is_some() { self.level } else { self.level.min(LevelFilter::WARN) }
+    }
+
+    /// The least severe level that is read. Warnings are read even if no output wants them: a logger
+    /// may print what nobody read on stderr, and the sink's user has said what goes there.
+    pub(super) fn read_level(&self) -> LevelFilter {
+        self.most_verbose().max(LevelFilter::WARN)
     }
 
     pub(super) fn mute_stderr(&self, muted: bool) {
@@ -61,11 +67,9 @@ impl Outputs {
 
     fn write(&self, event: &Event<'_>) {
         let (level, target) = (*event.metadata().level(), event.metadata().target());
-        if level > self.most_verbose() {
-            return;
-        }
         // Formatting runs the program's code, which may log, so it comes before any lock.
-        let body = line::body(event);
+        let body = (level <= self.read_level()).then(|| line::body(event));
+        let Some(body) = body.filter(|_| level <= self.most_verbose()) else { return };
         let written = self.file.as_ref().map_or(Ok(()), |file| {
             file.lock().append(level, &line::for_file(SystemTime::now(), level, target, &body))
         });

@@ -77,7 +77,7 @@ impl Sink {
     /// [`into_layer`](Self::into_layer).
     pub fn install(self) -> Result<SinkHandle, SinkError> {
         let (layer, handle) = self.into_layer()?;
-        let events = EventsOnly(handle.0.most_verbose());
+        let events = EventsOnly(handle.0.read_level());
         tracing::subscriber::set_global_default(layer.with_subscriber(events))
             .map_err(|_| SinkError::AlreadyInstalled)?;
         Ok(handle)

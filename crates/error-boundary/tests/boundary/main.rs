@@ -12,3 +12,4 @@ mod sink_bounds;
 mod sink_faults;
 #[cfg(feature = "sink")]
 mod sink_lines;
+mod through_anyhow;
