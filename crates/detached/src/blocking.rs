@@ -5,8 +5,9 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use crate::contain::attempt;
-use crate::guarded::log_failure;
-use crate::log::Subject;
+use crate::delivery::Delivery;
+use crate::guarded::log_unread;
+use crate::log::{StartSpan, Subject};
 use crate::{Cancelled, Label, landing};
 
 /// Runs `job` on the runtime's blocking pool, and returns its result or its panic.
@@ -45,34 +46,16 @@ pub async fn on_thread<T: Send + 'static, E: Into<BoxError>>(
 #[error("the runtime shut down before the work began")]
 struct NeverRan(#[source] Cancelled);
 
-/// A result in transit to its caller. If either side drops it unread, a failure is logged.
-struct PendingResult<T> {
+fn result_channel<T: 'static>(
     label: Label,
-    result: Option<Result<T, Failure>>,
+) -> (impl FnOnce(Result<T, Failure>), oneshot::Receiver<Delivery<T>>) {
+    let span = StartSpan::current();
+    Delivery::channel(Box::new(move |result| {
+        log_unread(Subject::new(&label).within(&span), result);
+    }))
 }
 
-impl<T> Drop for PendingResult<T> {
-    fn drop(&mut self) {
-        let subject = Subject::new(&self.label);
-        match self.result.take() {
-            None => {}
-            Some(Ok(value)) => subject.clean_up(|| drop(value)),
-            Some(Err(failure)) => log_failure(subject, &failure),
-        }
-    }
-}
-
-fn result_channel<T>(
-    label: Label,
-) -> (impl FnOnce(Result<T, Failure>), oneshot::Receiver<PendingResult<T>>) {
-    let (sender, receiver) = oneshot::channel();
-    (
-        |result| sender.send(PendingResult { label, result: Some(result) }).unwrap_or_else(drop),
-        receiver,
-    )
-}
-
-async fn collect<T>(receiver: oneshot::Receiver<PendingResult<T>>) -> Result<T, Failure> {
-    let result = receiver.await.map_or(None, |mut pending| pending.result.take());
+async fn collect<T>(receiver: oneshot::Receiver<Delivery<T>>) -> Result<T, Failure> {
+    let result = receiver.await.map_or(None, Delivery::read);
     result.unwrap_or_else(|| Err(Failure::new(NeverRan(Cancelled))))
 }

@@ -60,10 +60,9 @@ struct Requested;
 ///
 /// Only types count, never text, and a panic is never a cancellation.
 ///
-/// Some wrappers stand in for their content instead of giving it as a source:
-/// `#[error(transparent)]`, `Arc`, and an `anyhow::Error` with no context. [`Cancelled`] is found
-/// through those too. A `JoinError` or a [`Failure`](crate::Failure) directly inside one is not, and
-/// counts as a failure.
+/// Some wrappers stand in for their content instead of giving it as a source, as
+/// `#[error(transparent)]` and `Arc` do. [`Cancelled`] is found through those too. A `JoinError` or a
+/// [`Failure`](crate::Failure) directly inside one is not, and counts as a failure.
 pub fn is_cancellation(error: &(dyn Error + 'static)) -> bool {
     find_cause::<Requested>(error).is_some()
         || find_cause::<JoinError>(error).is_some_and(JoinError::is_cancelled)

@@ -83,7 +83,14 @@ pub(crate) async fn with_timeout<T, E: Into<BoxError>>(
     timed.await.flatten().inspect_err(|failure| subject.failed(failure))
 }
 
-pub(crate) fn log_failure(subject: Subject<'_>, failure: &Failure) {
+/// Disposes of a result that nobody has read. Returns its failure, unless that is a cancellation.
+pub(crate) fn log_unread<T>(subject: Subject<'_>, result: Result<T, Failure>) -> Option<Failure> {
+    let failure = result.map(|value| subject.clean_up(|| drop(value))).err()?;
+    log_failure(subject, &failure);
+    Some(failure).filter(|failure| !is_cancellation(failure))
+}
+
+fn log_failure(subject: Subject<'_>, failure: &Failure) {
     if is_cancellation(failure) { subject.cancelled(failure) } else { subject.failed(failure) }
 }
 

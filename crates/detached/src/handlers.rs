@@ -12,7 +12,9 @@ use self::sealed::{Answer, Checked, Later, Plain, Ready};
 pub(crate) type Callback<In> = SmallBox<dyn FnMut(In) -> Answer<()> + Send, S2>;
 pub(crate) type Predicate = Box<dyn FnOnce(&Failure) -> Answer<bool> + Send>;
 
-fn callback<In>(handler: impl FnOnce(In) -> Answer<()> + Send + 'static) -> Option<Callback<In>> {
+pub(crate) fn callback<In>(
+    handler: impl FnOnce(In) -> Answer<()> + Send + 'static,
+) -> Option<Callback<In>> {
     // Only the standard `Box` can call a `dyn FnOnce`.
     let mut once = Some(handler);
     Some(smallbox!(move |input| once.take().map_or(Answer::Now(Ok(())), |handler| handler(input))))

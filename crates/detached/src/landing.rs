@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::{io, thread};
 
-use exeunt_error_boundary::{BoxError, Failure, catch, escaped};
+use exeunt_error_boundary::{BoxError, Failure, catch, describe_panic, escaped};
 use parking_lot::Mutex;
 use pin_project_lite::pin_project;
 use tokio::runtime::{Handle, TryCurrentError};
@@ -31,17 +31,27 @@ where
     F: Future<Output = Result<T, E>> + Send + 'static,
     E: Into<BoxError>,
 {
-    let (task, start_failure) = match task {
-        Ok(task) => (Some(task), None),
-        Err(panic) => (None, Some(panic)),
-    };
-    let mut owned = OwnedTask { task, start_failure, outcome };
+    let owned = OwnedTask::new(task, outcome);
     match runtime {
         Ok(runtime) => return Some(runtime.spawn(owned)),
-        // The factory's own panic, if there was one, is the more useful failure.
-        Err(none) => owned.start_failure = owned.start_failure.take().or(Some(Failure::new(none))),
+        Err(none) => owned.refuse(Failure::new(none)),
     }
     None
+}
+
+/// As [`on_runtime`], on this thread's `LocalSet` or `LocalRuntime`.
+pub(crate) fn on_local_set<T, F, E>(task: Result<F, Failure>, outcome: Outcome<T>)
+where
+    T: 'static,
+    F: Future<Output = Result<T, E>> + 'static,
+    E: Into<BoxError>,
+{
+    let owned = OwnedTask::new(task, outcome);
+    // Only its panic shows that there is none, and that would drop the task as a shutdown does.
+    match catch(|| drop(tokio::task::spawn_local(async {}))) {
+        Ok(()) => drop(tokio::task::spawn_local(owned)),
+        Err(refusal) => owned.refuse(as_error(refusal)),
+    }
 }
 
 /// Boxed, because tokio's code for a task is compiled again for each type of closure.
@@ -68,11 +78,11 @@ pub(crate) fn on_pool(runtime: Result<Handle, TryCurrentError>, job: PoolJob) {
     }
 }
 
-/// Tokio panics when the system refuses it a thread. That is an ordinary error, not a bug.
+/// Tokio panics when it has no thread or no `LocalSet` for the work. That is the work's error.
 fn as_error(refusal: Failure) -> Failure {
     match refusal.into_panic().map(|payload| payload.downcast::<String>()) {
         Ok(Ok(message)) => Failure::new(*message),
-        Ok(Err(other)) => Failure::from_panic(other),
+        Ok(Err(other)) => Failure::new(String::from(describe_panic(&*other))),
         Err(error) => error,
     }
 }
@@ -96,12 +106,26 @@ pin_project! {
         fn drop(this: Pin<&mut Self>) {
             let mut this = this.project();
             if this.task.is_some() {
-                this.outcome.work().subject().clean_up(|| this.task.set(None));
+                this.outcome.subject().clean_up(|| this.task.set(None));
             }
             if let Some(failure) = this.start_failure.take() {
                 this.outcome.task_ended(Err(failure));
             }
         }
+    }
+}
+
+impl<F, T> OwnedTask<F, T> {
+    fn new(task: Result<F, Failure>, outcome: Outcome<T>) -> Self {
+        match task {
+            Ok(task) => Self { task: Some(task), start_failure: None, outcome },
+            Err(panic) => Self { task: None, start_failure: Some(panic), outcome },
+        }
+    }
+
+    /// Fails it without a poll. The factory's own panic, if there was one, is the more useful failure.
+    fn refuse(mut self, why: Failure) {
+        self.start_failure.get_or_insert(why);
     }
 }
 
@@ -128,7 +152,7 @@ where
                 }
             };
             // What the task held is free again by the time a handler runs.
-            this.outcome.work().subject().clean_up(|| this.task.set(None));
+            this.outcome.subject().clean_up(|| this.task.set(None));
             this.outcome.task_ended(result);
         }
         this.outcome.poll_handlers(cx)

@@ -34,7 +34,9 @@
 //! |---|---|
 //! | start work whose result nobody consumes | [`Runner::run_detached`], [`run_blocking`](Runner::run_blocking), [`run_thread`](Runner::run_thread) |
 //! | start work and act on its outcome | [`Runner::run_owned`] with [`Handlers`] |
-//! | wait for work yourself | [`guarded`], [`blocking`], [`on_thread`] |
+//! | start work and await its value, as in a `select!` loop | [`Runner::run_awaitable`] |
+//! | start work that is not `Send` | [`Runner::run_local`] with [`LocalHandlers`], [`run_local_detached`](Runner::run_local_detached) |
+//! | wait for work in place | [`guarded`], [`blocking`], [`on_thread`] |
 //! | let an error go, on purpose | [`ignore`], [`report`] |
 //! | start and end a process | [`Root`], [`install_panic_hook`] |
 //! | take something out of service | [`Retirement`] |
@@ -50,7 +52,10 @@
 //! - A cancellation is known by its type (`text_never_makes_a_cancellation`), and a failure of
 //!   `on_result` is never one (`an_on_result_failure_is_never_a_cancellation`).
 //! - Work that a runtime drops is accounted for (`a_runtime_shutdown_reaches_on_cancel`).
-//! - With no `tracing` subscriber, failures go to stderr (`with_no_subscriber_failures_go_to_stderr`).
+//! - A failure that no `tracing` subscriber takes goes to stderr
+//!   (`with_no_subscriber_failures_go_to_stderr`, `a_failure_that_a_filter_drops_goes_to_stderr`).
+//! - Its line is in the span in which the work was started (`a_failure_is_logged_in_its_starters_span`).
+//! - A failure that nobody awaits is logged (`a_failure_that_nobody_awaits_is_logged_and_notified`).
 //! - No step of an exit or a retirement can skip the next (`no_exit_step_can_skip_the_rest`,
 //!   `a_failed_phase_does_not_skip_the_rest`).
 //!
@@ -65,9 +70,11 @@
 #![deny(unsafe_code)]
 #![deny(missing_docs, unreachable_pub)]
 
+mod awaitable;
 mod blocking;
 mod cancel;
 mod contain;
+mod delivery;
 #[cfg(feature = "drafts")]
 mod drafts;
 #[cfg(feature = "forks")]
@@ -75,6 +82,7 @@ mod fork;
 mod guarded;
 mod handlers;
 mod landing;
+mod local;
 mod log;
 #[cfg(any(feature = "drafts", feature = "forks"))]
 mod operation;
@@ -90,6 +98,7 @@ mod sequence;
 mod single_flight;
 mod work;
 
+pub use awaitable::Awaitable;
 pub use blocking::{blocking, on_thread};
 pub use cancel::{Cancel, Cancelled, is_cancellation};
 #[cfg(feature = "drafts")]
@@ -99,6 +108,7 @@ pub use exeunt_error_boundary::{BoxError, Description, Failure, describe, escape
 pub use fork::{Fork, ForkOutcome, Navigation, Placement, Settlement};
 pub use guarded::{TimedOut, guarded, ignore, report};
 pub use handlers::{Handlers, Reply};
+pub use local::{LocalHandlers, LocalReply};
 pub use log::{Label, install_panic_hook};
 #[cfg(any(feature = "drafts", feature = "forks"))]
 pub use operation::{Focus, Operation, OperationId, Stale};
@@ -110,3 +120,7 @@ pub use root::{Exit, Flush, Root};
 pub use runner::Runner;
 pub use single_flight::{Flight, SingleFlight};
 pub use work::Work;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

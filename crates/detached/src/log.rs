@@ -1,12 +1,12 @@
-//! The lines that this crate writes, and where they go when nobody is subscribed.
+//! The lines that this crate writes, and where they go when no subscriber takes them.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::fmt;
 use std::io::{self, Write};
 
 use exeunt_error_boundary::{Failure, capture_panics, catch, describe, escaped};
-use tracing::subscriber::NoSubscriber;
-use tracing::{Level, dispatcher};
+use tracing::{Level, Span};
 
 const TARGET: &str = "exeunt_detached";
 
@@ -21,15 +21,30 @@ pub(crate) struct Subject<'a> {
     pub(crate) label: &'a str,
     pub(crate) owner: Option<&'a str>,
     pub(crate) context: Option<&'a str>,
+    pub(crate) span: Option<&'a Span>,
+}
+
+/// The span in which work was started. It is boxed, since most work has none and should stay small.
+#[derive(Clone)]
+pub(crate) struct StartSpan(Option<Box<Span>>);
+
+impl StartSpan {
+    pub(crate) fn current() -> Self {
+        Self(Some(Span::current()).filter(|span| !span.is_disabled()).map(Box::new))
+    }
 }
 
 impl<'a> Subject<'a> {
     pub(crate) fn new(label: &'a str) -> Self {
-        Self { label, owner: None, context: None }
+        Self { label, owner: None, context: None, span: None }
     }
 
     pub(crate) fn of(self, owner: &'a str) -> Self {
         Self { owner: Some(owner), ..self }
+    }
+
+    pub(crate) fn within(self, span: &'a StartSpan) -> Self {
+        Self { span: span.0.as_deref(), ..self }
     }
 
     pub(crate) fn failed(self, failure: &Failure) {
@@ -51,17 +66,20 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// Logs the label followed by `rest`.
+    /// Logs the label followed by `rest`. A warning or an error that no subscriber takes is printed.
     pub(crate) fn log(self, level: Level, rest: fmt::Arguments<'_>) {
-        let has_subscriber = catch(|| self.dispatch(level, rest)).unwrap_or(false);
-        if !has_subscriber && level <= Level::WARN {
+        let is_taken = catch(|| self.dispatch(level, rest)).unwrap_or(false);
+        if !is_taken && level <= Level::WARN {
             self.print(level, rest);
         }
     }
 
-    /// Returns whether there is a subscriber.
+    /// Returns whether a subscriber read the message. Asking `tracing` whether the event is enabled
+    /// would miss a layer that drops it later, and a registry that has no layer.
     fn dispatch(self, level: Level, rest: fmt::Arguments<'_>) -> bool {
         let (label, owner, context) = (escaped(self.label), self.owner, self.context);
+        let rest = Observed { text: rest, is_read: Cell::new(false) };
+        let _entered = self.span.map(Span::enter);
         // An event's level is part of its static call site.
         macro_rules! event_at {
             ($level:expr) => {
@@ -74,7 +92,7 @@ impl<'a> Subject<'a> {
             Level::INFO => event_at!(Level::INFO),
             _ => event_at!(Level::DEBUG),
         }
-        !dispatcher::get_default(|current| current.is::<NoSubscriber>())
+        rest.is_read.get()
     }
 
     fn print(self, level: Level, rest: fmt::Arguments<'_>) {
@@ -87,6 +105,19 @@ impl<'a> Subject<'a> {
             // With no subscriber and no stderr there is nobody left to tell, and the work goes on.
             Ok(()) | Err(_) => {}
         }
+    }
+}
+
+/// Text that notes whether it has been formatted.
+struct Observed<'a> {
+    text: fmt::Arguments<'a>,
+    is_read: Cell<bool>,
+}
+
+impl fmt::Display for Observed<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.is_read.set(true);
+        self.text.fmt(f)
     }
 }
 

@@ -9,6 +9,7 @@ use tracing::Level;
 use crate::contain::{BoxFuture, poll_caught};
 use crate::handlers::Callback;
 use crate::handlers::sealed::Answer;
+use crate::log::Subject;
 use crate::work::{FinishGuard, Flag};
 use crate::{Cancelled, Handlers, Work, is_cancellation};
 
@@ -18,6 +19,8 @@ use crate::{Cancelled, Handlers, Work, is_cancellation};
 pub(crate) struct Outcome<T> {
     handlers: Handlers<T>,
     stage: Stage,
+    /// Whether the task's failure is logged here, and not left to `on_error`.
+    logs_failure: bool,
     /// Last, so that the work is finished only when everything it held has been released.
     guard: FinishGuard,
 }
@@ -43,7 +46,16 @@ struct NoRuntime;
 
 impl<T> Outcome<T> {
     pub(crate) fn new(guard: FinishGuard, handlers: Handlers<T>) -> Self {
-        Self { handlers, stage: Stage::Task, guard }
+        Self { handlers, stage: Stage::Task, logs_failure: true, guard }
+    }
+
+    /// For handlers that see to it themselves that a failure is reported.
+    pub(crate) fn unlogged(guard: FinishGuard, handlers: Handlers<T>) -> Self {
+        Self { handlers, stage: Stage::Task, logs_failure: false, guard }
+    }
+
+    pub(crate) fn subject(&self) -> Subject<'_> {
+        self.guard.subject()
     }
 
     pub(crate) fn work(&self) -> &Work {
@@ -74,7 +86,7 @@ impl<T> Outcome<T> {
             Ok(true) => self.cancelled(&error),
             Ok(false) => self.failed(error),
             Err(failure) => {
-                self.work().subject().handler_failed("is_cancellation", &failure);
+                self.subject().handler_failed("is_cancellation", &failure);
                 self.failed(error);
             }
         }
@@ -85,18 +97,20 @@ impl<T> Outcome<T> {
         match handler {
             // The result was lost, so this is a failure even if the error is a cancellation.
             Handler::Result => self.failed(failure),
-            Handler::Cancel => self.work().subject().handler_failed("on_cancel", &failure),
-            Handler::Error => self.work().subject().handler_failed("on_error", &failure),
+            Handler::Cancel => self.subject().handler_failed("on_cancel", &failure),
+            Handler::Error => self.subject().handler_failed("on_error", &failure),
         }
     }
 
     fn cancelled(&mut self, cause: &Failure) {
-        self.work().subject().cancelled(cause);
+        self.subject().cancelled(cause);
         self.call(Handler::Cancel, |all| all.on_cancel.take(), ());
     }
 
     fn failed(&mut self, failure: Failure) {
-        self.work().subject().failed(&failure);
+        if self.logs_failure {
+            self.subject().failed(&failure);
+        }
         self.call(Handler::Error, |all| all.on_error.take(), failure);
     }
 
@@ -155,7 +169,7 @@ impl<T> Outcome<T> {
     }
 
     fn release(&self, value: impl Sized) {
-        self.work().subject().clean_up(|| drop(value));
+        self.subject().clean_up(|| drop(value));
     }
 
     /// The runtime dropped the task before it ended.
@@ -163,7 +177,7 @@ impl<T> Outcome<T> {
     fn shut_down(&mut self) {
         if !self.work().has(Flag::Cancelled) {
             let rest = format_args!(" had not finished when its runtime shut down");
-            self.work().subject().log(Level::WARN, rest);
+            self.subject().log(Level::WARN, rest);
         }
         self.task_ended(Err(Failure::new(Cancelled)));
     }
@@ -180,7 +194,7 @@ impl<T> Drop for Outcome<T> {
 
         // One at a time: a second panic while the first unwinds would abort the process.
         let Self { handlers, guard, .. } = self;
-        let subject = guard.work.subject();
+        let subject = guard.subject();
         subject.clean_up(|| handlers.on_result = None);
         subject.clean_up(|| handlers.on_cancel = None);
         subject.clean_up(|| handlers.on_error = None);

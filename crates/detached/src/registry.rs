@@ -7,13 +7,17 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use crate::work::LogContext;
 use crate::{Label, Work};
 
 /// What an owner shares with its runners.
 #[derive(Default)]
-pub(crate) struct Registry(Mutex<State>);
+pub(crate) struct Registry {
+    state: Mutex<State>,
+    request_made: Notify,
+}
 
 #[derive(Default)]
 struct State {
@@ -43,7 +47,7 @@ impl StopRequest {
 
 impl Registry {
     pub(crate) fn register(&self, label: Label, log_context: &Arc<LogContext>) -> Work {
-        let state = &mut *self.0.lock();
+        let state = &mut *self.state.lock();
         if state.spare.is_empty() && state.started.len() >= state.sweep_at {
             state.spare.extend(state.started.extract_if(.., |work| work.is_finished()));
             state.sweep_at = 2 * state.started.len();
@@ -59,15 +63,28 @@ impl Registry {
 
     /// Work cannot start more work and finish unseen, because starting takes this same lock.
     pub(crate) fn unfinished(&self) -> Vec<Work> {
-        self.0.lock().started.iter().filter(|work| !work.is_finished()).cloned().collect()
+        self.state.lock().started.iter().filter(|work| !work.is_finished()).cloned().collect()
     }
 
     pub(crate) fn request(&self, request: StopRequest) {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.requested = state.requested.max(Some(request));
         // The request wakes tasks, and a waker must not run under our lock.
         drop(state);
         self.unfinished().iter().for_each(|work| request.apply(work));
+        self.request_made.notify_waiters();
+    }
+
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.state.lock().requested.is_some()
+    }
+
+    pub(crate) async fn cancelled(&self) {
+        // A `Notified` receives `notify_waiters` from its creation, so no request is missed.
+        let request_made = self.request_made.notified();
+        if !self.is_cancelled() {
+            request_made.await;
+        }
     }
 }
 
@@ -87,7 +104,7 @@ mod tests {
         let (mut running, mut sweeps) = (Vec::new(), Vec::new());
         for _ in 0..100 {
             running.push(start(&registry));
-            sweeps.push(registry.0.lock().sweep_at);
+            sweeps.push(registry.state.lock().sweep_at);
         }
         sweeps.dedup();
         assert_eq!(sweeps, [0, 2, 4, 8, 16, 32, 64, 128]);
@@ -101,7 +118,7 @@ mod tests {
             drop([(); 3].map(|()| start(&registry)));
         }
         assert_eq!(registry.unfinished().len(), lasting.len());
-        let state = registry.0.lock();
+        let state = registry.state.lock();
         assert!(state.started.len() + state.spare.len() <= 2 * (10 + 3));
     }
 }

@@ -13,7 +13,7 @@ use crate::registry::Registry;
 use crate::work::{FinishGuard, LogContext};
 use crate::{Cancel, Handlers, Label, Work};
 
-type Notifier = dyn Fn(&str, &Failure) + Send + Sync;
+pub(crate) type Notifier = dyn Fn(&str, &Failure) + Send + Sync;
 
 /// Starts work for an [`Owner`](crate::Owner). Cloning one costs a reference count.
 ///
@@ -56,6 +56,16 @@ impl Runner {
     #[must_use]
     pub fn with_notifier(&self, notify: impl Fn(&str, &Failure) + Send + Sync + 'static) -> Self {
         Self(Arc::new(Settings { notifier: Some(Arc::new(notify)), ..Settings::clone(&self.0) }))
+    }
+
+    /// Whether the owner has been cancelled, aborted or dropped. That is never taken back.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.registry.is_cancelled()
+    }
+
+    /// Completes once the owner [is cancelled](Self::is_cancelled). Safe to use in `select!`.
+    pub async fn cancelled(&self) {
+        self.0.registry.cancelled().await;
     }
 
     /// Starts work whose result nobody consumes.
@@ -129,11 +139,15 @@ impl Runner {
         Ok(work)
     }
 
-    fn register(&self, label: impl Into<Label>) -> FinishGuard {
+    pub(crate) fn register(&self, label: impl Into<Label>) -> FinishGuard {
         FinishGuard::new(self.0.registry.register(label.into(), &self.0.log_context))
     }
 
-    fn start<T, F, E>(&self, outcome: Outcome<T>, factory: impl FnOnce(Cancel) -> F) -> Work
+    pub(crate) fn start<T, F, E>(
+        &self,
+        outcome: Outcome<T>,
+        factory: impl FnOnce(Cancel) -> F,
+    ) -> Work
     where
         T: 'static,
         F: Future<Output = Result<T, E>> + Send + 'static,
@@ -161,13 +175,17 @@ impl Runner {
     }
 
     /// The outcome of work that has no handlers of its own.
-    fn detached_outcome(&self, guard: FinishGuard) -> Outcome<()> {
+    pub(crate) fn detached_outcome(&self, guard: FinishGuard) -> Outcome<()> {
         let mut handlers = Handlers::on_result(|()| ());
-        if let Some(notify) = self.0.notifier.clone() {
+        if let Some(notify) = self.notifier() {
             let work = guard.work.clone();
             handlers = handlers.on_error(move |failure| notify(work.label(), &failure));
         }
         Outcome::new(guard, handlers)
+    }
+
+    pub(crate) fn notifier(&self) -> Option<Arc<Notifier>> {
+        self.0.notifier.clone()
     }
 
     pub(crate) fn registry(&self) -> &Registry {

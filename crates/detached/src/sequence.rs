@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use exeunt_error_boundary::{BoxError, Failure};
 use tokio::sync::watch;
-use tracing::Level;
+use tracing::{Instrument, Level};
 
 use crate::contain::{BoxFuture, boxed};
 use crate::guarded::with_timeout;
@@ -60,6 +60,7 @@ impl<R: Clone + Send + Sync + 'static> Running<R> {
         sequence: impl Future<Output = R> + Send + 'static,
     ) -> Self {
         let (done, report) = watch::channel(None);
+        let sequence = sequence.in_current_span();
         runner.run_detached(label, |_| async move {
             done.send_replace(Some(sequence.await));
             Ok::<(), Infallible>(())

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 use crate::Label;
-use crate::log::Subject;
+use crate::log::{StartSpan, Subject};
 
 /// A flag on a piece of work. Once set, it is never cleared.
 #[derive(Debug, Clone, Copy)]
@@ -108,7 +108,7 @@ impl Work {
 
     pub(crate) fn subject(&self) -> Subject<'_> {
         let LogContext { owner, context } = &*self.record.log_context;
-        Subject { label: self.label(), owner: Some(owner), context: context.as_deref() }
+        Subject { context: context.as_deref(), ..Subject::new(self.label()).of(owner) }
     }
 
     pub(crate) fn has(&self, flag: Flag) -> bool {
@@ -153,12 +153,18 @@ impl fmt::Debug for Work {
 /// Held by the work's own task or thread. Dropping it marks the work as finished.
 pub(crate) struct FinishGuard {
     pub(crate) work: Work,
+    /// Not in the record, which outlives the work and would keep the span open.
+    span: StartSpan,
     has_stored_waker: bool,
 }
 
 impl FinishGuard {
     pub(crate) fn new(work: Work) -> Self {
-        Self { work, has_stored_waker: false }
+        Self { work, span: StartSpan::current(), has_stored_waker: false }
+    }
+
+    pub(crate) fn subject(&self) -> Subject<'_> {
+        self.work.subject().within(&self.span)
     }
 
     /// Ready once the work has been aborted.

@@ -55,13 +55,14 @@ fn a_cancellation_is_found_inside_any_wrapper() {
 async fn an_aborted_task_is_a_cancellation_and_one_that_panicked_is_not() {
     assert!(counts(join_error(true).await));
     assert!(counts(Wrapper::Source(join_error(true).await)));
+    assert!(counts(anyhow::Error::new(join_error(true).await)));
     assert!(counts(anyhow::Error::new(join_error(true).await).context("while saving")));
     assert!(!counts(join_error(false).await));
 }
 
 #[tokio::test]
 async fn a_wrapper_that_hides_a_type_errs_towards_failure() {
-    assert!(!counts(anyhow::Error::new(join_error(true).await)));
+    assert!(!counts(Arc::new(join_error(true).await)));
     assert!(!counts(Wrapper::Transparent(Failure::new(Cancelled))));
 }
 

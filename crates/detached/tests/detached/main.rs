@@ -1,6 +1,7 @@
 //! The crate's promises, through its public API.
 #![cfg(test)]
 
+mod awaiting;
 mod cancellation;
 #[cfg(feature = "drafts")]
 mod drafts;
@@ -8,6 +9,7 @@ mod drafts;
 mod forks;
 mod hostile;
 mod in_place;
+mod local;
 mod owners;
 #[cfg(feature = "pool")]
 mod pool;
@@ -16,6 +18,7 @@ mod retirement;
 mod roots;
 mod runtimes;
 mod single_flight;
+mod spans;
 mod starting;
 mod support;
 mod table;

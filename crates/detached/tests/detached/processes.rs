@@ -6,7 +6,8 @@ use std::{env, fs, thread};
 use exeunt_detached::{Handlers, Owner, Root, ignore, install_panic_hook, report};
 use exeunt_error_boundary::Sink;
 use tempfile::TempDir;
-use tracing::{Event, Subscriber};
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use crate::hostile::Fault;
@@ -30,6 +31,7 @@ fn run(main: impl Future<Output = u8>) -> Ran {
     let mut command = Command::new(env::current_exe().unwrap());
     command.args(["--exact", "--nocapture", thread::current().name().unwrap()]);
     command.env(IS_CHILD, "1").env_remove("RUST_BACKTRACE").current_dir(&directory);
+    command.env("QUIET_LOG_LEVEL", "off");
     let output = command.output().unwrap();
     let stderr = String::from_utf8(output.stderr).unwrap().lines().map(str::to_owned).collect();
     Ran { status: output.status.code().unwrap(), stderr, directory }
@@ -50,6 +52,44 @@ fn with_no_subscriber_failures_go_to_stderr() {
     let failed = r#"ERROR save\nit failed: boom owner="server" context="worker\n7""#;
     assert_eq!(ran.stderr, [failed, "WARN tidying failed: boom"]);
     assert_eq!(ran.status, 9);
+}
+
+#[test]
+fn a_failure_that_a_filter_drops_goes_to_stderr() {
+    struct Printer;
+    impl<S: Subscriber> Layer<S> for Printer {
+        fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+            event.record(&mut |_: &_, value: &dyn std::fmt::Debug| eprintln!("taken: {value:?}"));
+        }
+    }
+    async fn fail_under(subscriber: impl Subscriber + Send + Sync, label: &'static str) {
+        let _default = tracing::subscriber::set_default(subscriber);
+        let owner = Owner::new("app");
+        owner.runner().run_detached(label, |_| Fault::Plain.later()).finished().await;
+    }
+    let ran = run(async {
+        let registry = tracing_subscriber::registry;
+        let only = |target| Targets::new().with_target(target, Level::INFO);
+        fail_under(registry().with(Printer).with(only("myapp")), "global").await;
+        fail_under(registry().with(Printer.with_filter(only("myapp"))), "per layer").await;
+        fail_under(registry(), "no layer").await;
+        fail_under(registry().with(Printer).with(only("exeunt_detached")), "wanted").await;
+        0
+    });
+    let printed = ["global", "per layer", "no layer"];
+    let printed = printed.map(|label| format!(r#"ERROR {label} failed: boom owner="app""#));
+    assert_eq!(ran.stderr[..3], printed);
+    assert_eq!(ran.stderr[3..], ["taken: wanted failed: boom", r#"taken: "app""#]);
+}
+
+#[test]
+fn a_sink_that_is_turned_off_keeps_failures_off_stderr() {
+    let ran = run(async {
+        Sink::new("quiet").install().unwrap();
+        report(Fault::Plain.trigger::<()>(), "tidying");
+        5
+    });
+    assert_eq!((ran.status, ran.stderr), (5, vec![]));
 }
 
 #[test]

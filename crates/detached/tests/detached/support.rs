@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use tracing::field::Field;
 use tracing::{Event, Subscriber};
 use tracing_subscriber::layer::{self, Layer, SubscriberExt};
+use tracing_subscriber::registry::LookupSpan;
 
 /// A limit that only a hang reaches.
 pub(crate) const LONG: Duration = Duration::from_secs(60);
@@ -72,7 +73,8 @@ impl Calls {
     }
 }
 
-/// The log, as `LEVEL message`. One subscriber serves every test, and each takes its own lines.
+/// The log, as `LEVEL message` or `LEVEL in SPAN: message`.
+/// One subscriber serves every test, and each takes its own lines.
 ///
 /// Every test that can log starts it first. `tracing` caches whether a call site is wanted, and a
 /// site first reached while the subscriber is being set could be cached as unwanted for good.
@@ -116,9 +118,12 @@ fn take(wanted: impl FnMut(&mut LogLine) -> bool) -> impl Iterator<Item = LogLin
     LINES.lock().extract_if(.., wanted).collect::<Vec<_>>().into_iter()
 }
 
-impl<S: Subscriber> Layer<S> for Log {
-    fn on_event(&self, event: &Event<'_>, _: layer::Context<'_, S>) {
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Log {
+    fn on_event(&self, event: &Event<'_>, context: layer::Context<'_, S>) {
         let (mut text, mut fields) = (event.metadata().level().to_string(), String::new());
+        if let Some(span) = context.event_span(event) {
+            write!(text, " in {}:", span.name()).unwrap();
+        }
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| match field.name() {
             "message" => write!(text, " {value:?}").unwrap(),
             name => write!(fields, " {name}={value:?}").unwrap(),
