@@ -23,20 +23,28 @@
 //! Uses `exeunt-detached`. Knows nothing of workers or tasks, and starts no thread or task.
 #![deny(missing_docs)]
 
+// Every crate of ours that needs these systems depends on this one, so a build gives only this error.
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+compile_error!("this crate of exeunt's needs Linux or macOS; on Windows, build it in WSL");
+
 mod backoff;
 #[cfg(feature = "digest")]
 pub mod digest;
 pub mod failpoint;
-#[cfg(feature = "fs")]
+#[cfg(all(feature = "fs", any(target_os = "linux", target_os = "macos")))]
 pub mod fs;
-#[cfg(feature = "process")]
+#[cfg(all(feature = "process", any(target_os = "linux", target_os = "macos")))]
 pub mod process;
 #[cfg(feature = "record")]
 pub mod record;
 mod text;
-#[cfg(feature = "time")]
+#[cfg(all(feature = "time", any(target_os = "linux", target_os = "macos")))]
 pub mod time;
-#[cfg(feature = "watch")]
+#[cfg(all(feature = "watch", any(target_os = "linux", target_os = "macos")))]
 pub mod watch;
 
 pub use backoff::Backoff;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 
-use procfs::{FromRead, process::Stat};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, PidfdFlags, WaitId, WaitIdOptions};
@@ -37,22 +36,32 @@ fn read_stat(pid: Pid) -> io::Result<ProcessInfo> {
     // The kernel returns the whole line to one read that has room for it. `fs::read` takes six.
     let (pid, mut line) = (pid.as_raw_pid().cast_unsigned(), [0; 2048]);
     let len = File::open(format!("/proc/{pid}/stat"))?.read(&mut line)?;
-    let stat = Stat::from_read(&line[..len]).map_err(|_| Errno::BADMSG)?;
+    Ok(parse_stat(pid, &line[..len]).ok_or(Errno::BADMSG)?)
+}
+
+/// Reads a line of `/proc/PID/stat`. Fields are numbered as in proc_pid_stat(5).
+fn parse_stat(pid: u32, line: &[u8]) -> Option<ProcessInfo> {
+    // Field 2 is the program's name in parentheses, and may hold any byte.
+    let rest = line.rsplit(|&byte| byte == b')').next()?;
+    let fields = Vec::from_iter(str::from_utf8(rest).ok()?.split_ascii_whitespace());
+    let field = |number: usize| fields.get(number - 3).copied();
+    let count = |number| field(number)?.parse::<u64>().ok();
     // A process that is being reaped shows -1 for its ids.
-    let id = |number: i32| number.max(0).cast_unsigned();
+    let id = |number| Some(field(number)?.parse::<i32>().ok()?.max(0).cast_unsigned());
     let in_mask = |mask: u64, signal: i32| mask >> (signal - 1) & 1 == 1;
-    Ok(ProcessInfo {
+    let (state, threads, ignored, caught) = (field(3)?, count(20)?, count(33)?, count(34)?);
+    Some(ProcessInfo {
         pid,
-        start: stat.starttime,
-        parent: id(stat.ppid),
-        group: id(stat.pgrp),
-        session: id(stat.session),
-        foreground: (stat.tpgid > 0).then(|| id(stat.tpgid)),
+        start: count(22)?,
+        parent: id(4)?,
+        group: id(5)?,
+        session: id(6)?,
+        foreground: Some(id(8)?).filter(|&group| group > 0),
         // The state is the main thread's, which can be a zombie while the others run.
-        ended: matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1,
-        suspended: stat.state == 'T',
-        handles_only_term: in_mask(stat.sigcatch, libc::SIGTERM)
-            && !in_mask(stat.sigcatch | stat.sigignore, libc::SIGHUP),
+        ended: matches!(state, "Z" | "X") && threads <= 1,
+        suspended: state == "T",
+        handles_only_term: in_mask(caught, libc::SIGTERM)
+            && !in_mask(caught | ignored, libc::SIGHUP),
         hidden: false,
     })
 }
