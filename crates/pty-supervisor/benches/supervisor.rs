@@ -7,14 +7,22 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use exeunt_detached::{Owner, Runner};
 use exeunt_pty_supervisor::supervisor::{News, Restart};
-use exeunt_pty_supervisor::{Event, Mode, Size, Spec, StopOptions, Supervisor};
-use portable_pty::{CommandBuilder, PtySize, native_pty_system};
+use exeunt_pty_supervisor::{Event, Mode, Size, Spec, StopOptions, Supervisor, portable};
+use portable_pty::{CommandBuilder, PtySize, PtySystem, native_pty_system};
 
 const BUFFER: usize = 16 * 1024;
 const FLOOD: usize = 16 << 20;
 const CROWD: usize = 1000;
 const GRACE: Duration = Duration::from_millis(500);
 const ALLOWED_PAST_GRACE: Duration = Duration::from_secs(1);
+
+/// Which of our interfaces is measured.
+#[derive(Debug, Clone, Copy)]
+enum Api {
+    Async,
+    Sync,
+    Portable,
+}
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<ExitCode> {
@@ -26,12 +34,15 @@ async fn main() -> Result<ExitCode> {
         all_met &= met;
     };
 
-    let (ours, theirs, ratio) = race(&runner, &["true"], 0, 1001).await?;
-    let figures = format!("{ours:.2?} against portable-pty's {theirs:.2?}");
-    show(ratio <= 1.0, format!("spawn to exit: {figures}; {ratio:.2} of its time (at most 1)"));
+    for api in [Api::Async, Api::Sync, Api::Portable] {
+        let (ours, theirs, ratio) = race(api, &runner, &["true"], 0, 1001).await?;
+        let figures = format!("{ours:.2?} against portable-pty's {theirs:.2?}");
+        let line = format!("spawn to exit, {api:?}: {figures}; {ratio:.2} of its time (at most 1)");
+        show(ratio <= 1.0, line);
+    }
 
     let flood = ["head", "-c", &FLOOD.to_string(), "/dev/zero"];
-    let (ours, theirs, ratio) = race(&runner, &flood, FLOOD, 31).await?;
+    let (ours, theirs, ratio) = race(Api::Async, &runner, &flood, FLOOD, 31).await?;
     let [ours, theirs] = [ours, theirs].map(|time| FLOOD as f64 / 1e6 / time.as_secs_f64());
     let (figures, rate) = (format!("{ours:.0} MB/s against a bare PTY's {theirs:.0}"), 1.0 / ratio);
     show(rate >= 0.9, format!("drain: {figures}; {rate:.2} of its rate (at least 0.9)"));
@@ -50,6 +61,7 @@ async fn main() -> Result<ExitCode> {
 
 /// Runs a command both ways in turn. Returns the median of our time, of theirs, and of the ratio.
 async fn race(
+    api: Api,
     runner: &Runner,
     argv: &[&str],
     bytes: usize,
@@ -58,9 +70,14 @@ async fn race(
     let mut times = Vec::new();
     for _ in 0..rounds {
         let began = Instant::now();
-        ensure!(run_ours(runner, argv).await? == bytes);
+        let read = match api {
+            Api::Async => run_async(runner, argv).await?,
+            Api::Sync => run_sync(argv)?,
+            Api::Portable => run_portable(&*portable::native_pty_system(), argv)?,
+        };
+        ensure!(read == bytes);
         let ours = began.elapsed();
-        ensure!(run_theirs(argv)? == bytes);
+        ensure!(run_portable(&*native_pty_system(), argv)? == bytes);
         times.push((ours.as_secs_f64(), (began.elapsed() - ours).as_secs_f64()));
     }
     let median = |of: fn(&(f64, f64)) -> f64| {
@@ -73,9 +90,24 @@ async fn race(
     Ok((ours, theirs, median(|(ours, theirs)| ours / theirs)))
 }
 
-async fn run_ours(runner: &Runner, argv: &[&str]) -> Result<usize> {
-    let spec = Spec::new(argv[0]).args(&argv[1..]).pty(Size::default(), Mode::Canonical);
-    let (mut process, mut buffer, mut total) = (spec.spawn(runner)?, [0; BUFFER], 0);
+fn spec_of(argv: &[&str]) -> Spec {
+    Spec::new(argv[0]).args(&argv[1..]).pty(Size::default(), Mode::Canonical)
+}
+
+fn run_sync(argv: &[&str]) -> Result<usize> {
+    let (mut process, mut buffer, mut total) = (spec_of(argv).spawn_sync()?, [0; BUFFER], 0);
+    loop {
+        match process.try_next(&mut buffer)? {
+            Some(Event::Output { len, .. }) => total += len,
+            Some(Event::Exited(exit)) => break ensure!(exit.status.success()),
+            None => process.wait_until_ready(Duration::MAX)?,
+        }
+    }
+    Ok(total)
+}
+
+async fn run_async(runner: &Runner, argv: &[&str]) -> Result<usize> {
+    let (mut process, mut buffer, mut total) = (spec_of(argv).spawn(runner)?, [0; BUFFER], 0);
     while let Some(Event::Output { len, .. }) = process.next(&mut buffer).await? {
         total += len;
     }
@@ -84,8 +116,8 @@ async fn run_ours(runner: &Runner, argv: &[&str]) -> Result<usize> {
 }
 
 /// Its reader is a plain blocking `read` of the master.
-fn run_theirs(argv: &[&str]) -> Result<usize> {
-    let pair = native_pty_system().openpty(PtySize::default())?;
+fn run_portable(system: &dyn PtySystem, argv: &[&str]) -> Result<usize> {
+    let pair = system.openpty(PtySize::default())?;
     let command = CommandBuilder::from_argv(argv.iter().map(Into::into).collect());
     let mut child = pair.slave.spawn_command(command)?;
     drop(pair.slave);

@@ -1,7 +1,7 @@
 //! A non-blocking descriptor that several handles share, and that any of them can close.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -17,21 +17,22 @@ pub(crate) struct Channel(Mutex<Option<Open>>);
 #[derive(Debug)]
 struct Open {
     fd: AsyncFd<OwnedFd>,
-    /// Tokio forgets a waiting writer when the descriptor closes, so we wake it ourselves.
+    /// Tokio forgets those who wait when the descriptor closes, so we wake them ourselves.
+    reader: Option<Waker>,
     writer: Option<Waker>,
 }
 
 impl Channel {
     pub(crate) fn new(fd: OwnedFd, interest: Interest) -> Result<Self, Errno> {
         rustix::io::ioctl_fionbio(&fd, true).map_err(Errno::of)?;
-        Ok(Self(Mutex::new(Some(Open { fd: os::register(fd, interest)?, writer: None }))))
+        let open = Open { fd: os::register(fd, interest)?, reader: None, writer: None };
+        Ok(Self(Mutex::new(Some(open))))
     }
 
     pub(crate) fn close(&self) {
         let closed = self.0.lock().take();
-        if let Some(writer) = closed.and_then(|open| open.writer) {
-            writer.wake();
-        }
+        let waiting = closed.map(|open| [open.reader, open.writer]).unwrap_or_default();
+        waiting.into_iter().flatten().for_each(Waker::wake);
     }
 
     /// Makes a call on the descriptor, unless it is closed.
@@ -58,10 +59,14 @@ impl Channel {
         cx: &mut Context<'_>,
         buffer: &mut [u8],
     ) -> Poll<Result<usize, Errno>> {
-        let state = self.0.lock();
-        let Some(open) = state.as_ref() else { return Poll::Ready(Ok(0)) };
+        let mut state = self.0.lock();
+        let Some(open) = state.as_mut() else { return Poll::Ready(Ok(0)) };
         loop {
-            let mut readiness = ready!(open.fd.poll_read_ready(cx))?;
+            let Poll::Ready(readiness) = open.fd.poll_read_ready(cx) else {
+                open.reader = Some(cx.waker().clone());
+                return Poll::Pending;
+            };
+            let mut readiness = readiness?;
             let (len, short_read) = fill(open.fd.as_fd(), buffer);
             if short_read == Some(ShortRead::Empty) {
                 readiness.clear_ready();
@@ -82,6 +87,12 @@ impl Channel {
             Some((len, _)) => Ok(len),
             None => Ok(0),
         }
+    }
+
+    /// Writes if there is room now, even if the reactor has not reported it yet.
+    pub(crate) fn write_now(&self, bytes: &[u8]) -> Option<Result<usize, Errno>> {
+        let written = self.call(|fd| retry_on_intr(|| rustix::io::write(fd, bytes)));
+        written.filter(|written| *written != Err(Errno::of(E::AGAIN)))
     }
 
     pub(crate) fn poll_write(

@@ -7,12 +7,11 @@ use parking_lot::Mutex;
 
 use crate::exit::ExitWatch;
 use crate::leader::Leader;
-use crate::stdio::Stdio;
 use crate::stop::{Batch, Stoppable};
 use crate::terminal::Terminal;
 use crate::{
-    Errno, Exit, LeaderState, Mode, ProcessError, ProcessId, Sent, Signal, SignalError, Size,
-    StopOptions, StopReport, Stopping, os,
+    Errno, Exit, LeaderState, Mode, ProcessError, ProcessId, Sent, Signal, SignalError,
+    StopOptions, StopReport, Stopping, WindowSize, os,
 };
 
 /// Signals, resizes, checks and stops one process. Clones are cheap, and dropping one does nothing.
@@ -124,8 +123,8 @@ impl Control {
     ///
     /// # Errors
     /// If there is no terminal, or it has been closed.
-    pub fn resize(&self, size: Size) -> Result<(), ControlError> {
-        Ok(self.terminal()?.resize(size)?)
+    pub fn resize(&self, size: impl Into<WindowSize>) -> Result<(), ControlError> {
+        Ok(self.terminal()?.resize(size.into())?)
     }
 
     /// How the terminal treats its input now. Programs change that as they run.
@@ -133,7 +132,7 @@ impl Control {
     /// # Errors
     /// If there is no terminal, or it has been closed.
     pub fn mode(&self) -> Result<Mode, ControlError> {
-        Ok(self.terminal()?.mode()?)
+        Ok(self.terminal()?.editing()?.mode)
     }
 
     /// How many bytes of input the process could read now. A canonical terminal counts only
@@ -142,13 +141,12 @@ impl Control {
     /// # Errors
     /// If there is no terminal and no open input pipe.
     pub fn unread_input(&self) -> Result<u64, ControlError> {
-        Ok(match self.0.leader.stdio() {
-            Stdio::Terminal(terminal) => terminal.unread_input()?,
-            Stdio::Pipes { stdin, .. } => {
-                let unread = stdin.as_ref().and_then(|pipe| pipe.call(os::unread_in_pipe));
-                unread.ok_or(ControlError::NoInput)??
-            }
-        })
+        let stdio = self.0.leader.stdio();
+        let unread = match stdio.terminal() {
+            Some(terminal) => Some(terminal.unread_input()),
+            None => stdio.input().and_then(|pipe| pipe.call(os::unread_in_pipe)),
+        };
+        Ok(unread.ok_or(ControlError::NoInput)??)
     }
 
     /// Lets `after` kills through, and makes the next one fail with `errno`. The choice of target,

@@ -111,7 +111,7 @@ pub(crate) fn end_session(leader: &Leader) {
 }
 
 fn foreground_group(leader: &Leader) -> Option<u32> {
-    leader.job().and(leader.stdio().terminal())?.foreground_group().ok()
+    leader.job().and_then(|_| leader.stdio().foreground_group())?.ok()
 }
 
 fn hang_up_group(group: u32) {

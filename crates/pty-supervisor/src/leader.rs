@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use crate::adoption::Adoption;
-use crate::job::Job;
+use crate::job::{self, Job};
 use crate::kill::{KillRequest, KillSeam, kill_foreground};
 use crate::os::{self, ProcessInfo};
 use crate::scanner::{Scan, Scanner, Spare};
@@ -17,7 +17,8 @@ use crate::stdio::Stdio;
 use crate::stop::Stoppable;
 use crate::table::LazyTable;
 use crate::{
-    Errno, Grouping, LeaderState, ProcessId, Sent, Signal, SignalError, Target, TargetSource,
+    Errno, Grouping, LeaderState, ProcessId, Sent, Signal, SignalError, Stream, Target,
+    TargetSource,
 };
 
 #[derive(Debug)]
@@ -65,6 +66,13 @@ impl Leader {
         &self.stdio
     }
 
+    pub(crate) fn close_output(&self, stream: Stream) {
+        if stream == Stream::Terminal {
+            job::forward_hang_up(self);
+        }
+        self.stdio.close_output(stream);
+    }
+
     /// The exit status, if it has exited.
     pub(crate) fn status(&self) -> Result<Option<ExitStatus>, Errno> {
         let reaped = self.reaped.lock();
@@ -82,6 +90,11 @@ impl Leader {
             adoption.note_leader_reaped();
         }
         Ok(status)
+    }
+
+    /// Blocks until it has exited, and leaves it unreaped.
+    pub(crate) fn block_until_exit(&self) -> Result<(), Errno> {
+        if self.is_reaped() { Ok(()) } else { os::wait_for_exit(self.id.pid) }
     }
 
     /// The signal that has suspended it since the last call, if any has.
@@ -106,7 +119,7 @@ impl Leader {
 
     fn foreground(&self) -> (TargetSource, Target) {
         let itself = Target::Process(self.id.pid);
-        match (self.stdio.terminal().map(|terminal| terminal.foreground_group()), self.grouping) {
+        match (self.stdio.foreground_group(), self.grouping) {
             (Some(Ok(group)), _) => (TargetSource::ForegroundGroup, Target::Group(group)),
             (Some(Err((stage, errno))), _) => {
                 (TargetSource::LeaderFallback { stage, errno }, itself)
@@ -260,7 +273,7 @@ impl Stoppable for Leader {
 
     fn has_terminal(&self) -> bool {
         // What outlives the reap has already had a `HUP`, and a daemon may take another for "reload".
-        self.stdio.terminal().is_some() && !self.is_reaped()
+        !matches!(self.stdio, Stdio::Pipes { .. }) && !self.is_reaped()
     }
 
     fn send(&self, to: ProcessId, signal: Signal) -> Result<Sent, SignalError> {

@@ -2,7 +2,8 @@
 //!
 //! Start at [`Spec`], which spawns a [`Process`]. Read that for output and the exit, write to its
 //! [`Input`], and signal or stop it through its [`Control`]. A [`Supervisor`] runs many of them,
-//! with restarts. A [`Tree`] reaches processes that are not our children.
+//! with restarts. A [`Tree`] reaches processes that are not our children. A program with no async
+//! runtime starts at [`sync`].
 //!
 //! ```
 //! use exeunt_pty_supervisor::detached::Owner;
@@ -28,6 +29,8 @@
 //!
 //! # Promises
 //! - One exit comes, after the last output (`the_tail_of_the_output_is_never_lost`).
+//! - A supervisor's child has one exit, however it ends (`each_child_has_one_exit_however_it_ends`).
+//! - One thread can write and read any amount (`one_thread_sends_two_megabytes_through_cat`).
 //! - A program that never ran is an error, not an exit (`a_missing_interpreter_is_no_exit_127`).
 //! - A process starts clean (`no_signal_is_ignored_or_blocked`).
 //! - A failed signal is always an error, and explains itself
@@ -45,11 +48,12 @@
 //! before 5.3) a descendant's identity is checked just before its signal, not atomically with it.
 //!
 //! # Features
+//! - `portable-pty`: the module `portable`, which implements that crate's traits.
 //! - `serde`: `Serialize` and `Deserialize` for signals, ids, launch and signal errors, and reports.
 //! - `fault-injection`: for tests, `fail_kill` on [`Control`] and [`Tree`].
 //!
 //! # Layer
-//! Knows nothing of names, receipts or sockets. It needs a Tokio runtime with IO and timers.
+//! Knows nothing of names, receipts or sockets. Its async parts need a Tokio runtime with IO and timers.
 #![deny(missing_docs, unreachable_pub)]
 
 mod adoption;
@@ -65,14 +69,19 @@ mod launch;
 mod leader;
 mod os;
 mod output;
+#[cfg(feature = "portable-pty")]
+pub mod portable;
 mod process;
+mod reader;
 mod scanner;
 mod signal;
 mod signal_error;
+mod size;
 mod spec;
 mod stdio;
 mod stop;
 pub mod supervisor;
+pub mod sync;
 mod table;
 mod terminal;
 mod tree;
@@ -90,9 +99,15 @@ pub use input::Input;
 pub use launch::{GateError, LaunchError, Misuse, Resource};
 pub use output::Stream;
 pub use process::{Event, Process, ProcessError};
+pub use reader::Output;
 pub use signal::{Signal, UnknownSignal};
 pub use signal_error::{LeaderState, LookupStage, Sent, SignalError, Target, TargetSource};
-pub use spec::{Grouping, Mode, Size, Spec, Stdin};
+pub use size::{Size, WindowSize};
+pub use spec::{Grouping, Mode, Spec, Stdin};
 pub use stop::{StopOptions, StopReport, Stopping, Survivor};
 pub use supervisor::Supervisor;
 pub use tree::Tree;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

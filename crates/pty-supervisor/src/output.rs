@@ -25,6 +25,10 @@ pub enum Stream {
     Stderr,
 }
 
+impl Stream {
+    pub(crate) const ALL: [Self; 3] = [Self::Terminal, Self::Stdout, Self::Stderr];
+}
+
 impl fmt::Display for Stream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -36,7 +40,7 @@ impl fmt::Display for Stream {
 }
 
 #[derive(Debug)]
-pub(crate) struct Output {
+pub(crate) struct Multiplexer {
     /// The streams that have not ended. The one that has waited longest is first.
     open: Vec<Source>,
     read_this_turn: usize,
@@ -49,12 +53,16 @@ struct Source {
     allowance: Option<usize>,
 }
 
-impl Output {
+impl Multiplexer {
     pub(crate) fn new(stdio: &Stdio) -> Self {
-        let streams = [Stream::Terminal, Stream::Stdout, Stream::Stderr].into_iter();
-        let present = streams.filter(|&stream| stdio.output(stream).is_some());
+        let present = Stream::ALL.into_iter().filter(|&stream| stdio.output(stream).is_some());
         let open = present.map(|stream| Source { stream, allowance: None }).collect();
         Self { open, read_this_turn: 0 }
+    }
+
+    /// Reads that stream no further.
+    pub(crate) fn forget(&mut self, stream: Stream) {
+        self.open.retain(|source| source.stream != stream);
     }
 
     /// Yields to the runtime after much output. Otherwise no read would ever wait, and the reactor

@@ -1,6 +1,7 @@
 //! The owner's handle on a running process.
 
 mod after_exit;
+mod forced;
 
 use std::fmt;
 use std::future::poll_fn;
@@ -9,30 +10,27 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use exeunt_detached::report;
-
 use crate::adoption::Adoption;
-use crate::leader::Leader;
-use crate::output::Output;
-use crate::stop::Batch;
-use crate::{Control, Errno, Exit, Input, ProcessId, Stream, job, os};
+use crate::output::Multiplexer;
+use crate::{Control, Errno, Exit, Input, Output, ProcessId, Stream};
 
 /// A process that has been started and not yet reaped. Until then its pid cannot be reused.
 ///
-/// **Dropping it** closes its streams and reaps it. A leader that is still running is first killed
-/// with its whole tree, at once, and a short-lived thread does the waiting. What a leader that has
-/// exited left running is sent nothing.
+/// **Dropping it** reaps it, and closes the streams that have not been [taken](Self::take_output). A
+/// leader that is still running is first killed with its whole tree, at once, and a short-lived thread
+/// does the waiting. What a leader that has exited left running is sent nothing.
 pub struct Process {
     control: Control,
     input: Option<Input>,
-    output: Output,
+    output: Multiplexer,
+    taken: Vec<Stream>,
     stage: Stage,
     adoption: Option<Arc<Adoption>>,
 }
 
 enum Stage {
     /// The future is kept between calls, so that a read does not call `waitid`.
-    Running(Pin<Box<dyn Future<Output = Result<Exit, ProcessError>> + Send + Sync>>),
+    Running(ExitFuture),
     Draining(Result<Exit, ProcessError>),
     Over,
 }
@@ -67,19 +65,20 @@ pub enum ProcessError {
     EmptyBuffer,
 }
 
-impl Stage {
-    fn running(control: &Control) -> Self {
-        let control = control.clone();
-        Self::Running(Box::pin(async move { control.wait().await }))
-    }
+pub(crate) type ExitFuture =
+    Pin<Box<dyn Future<Output = Result<Exit, ProcessError>> + Send + Sync>>;
+
+pub(crate) fn exit_of(control: &Control) -> ExitFuture {
+    let control = control.clone();
+    Box::pin(async move { control.wait().await })
 }
 
 impl Process {
     pub(crate) fn new(control: Control, adoption: Option<Arc<Adoption>>) -> Self {
         let leader = control.leader();
-        let input = leader.stdio().input().map(|_| Input { leader: Arc::clone(leader) });
-        let (output, stage) = (Output::new(leader.stdio()), Stage::running(&control));
-        Self { control, input, output, stage, adoption }
+        let input = leader.stdio().input().map(|_| Input::new(Arc::clone(leader)));
+        let (output, stage) = (Multiplexer::new(leader.stdio()), Stage::Running(exit_of(&control)));
+        Self { control, input, output, taken: Vec::new(), stage, adoption }
     }
 
     /// The leader's pid.
@@ -102,6 +101,17 @@ impl Process {
         self.input.take()
     }
 
+    /// One of its streams as an `AsyncRead`, once, if it has that stream.
+    ///
+    /// [`next`](Self::next) then delivers only the others and the exit, and does not wait for this
+    /// one to be read. Read every stream one way or the other, or the process may block in a write.
+    pub fn take_output(&mut self, stream: Stream) -> Option<Output> {
+        self.control.leader().stdio().output(stream).filter(|_| !self.taken.contains(&stream))?;
+        self.taken.push(stream);
+        self.output.forget(stream);
+        Some(Output::new(self.control(), stream))
+    }
+
     /// Waits for output, which it puts in `buffer`, or for the exit. After the exit: `None`.
     ///
     /// The exit comes once, after the leader's last output. It does not wait for descendants that
@@ -113,18 +123,18 @@ impl Process {
     /// # Errors
     /// See [`ProcessError`]. It is sound to call this again after any of them.
     pub async fn next(&mut self, buffer: &mut [u8]) -> Result<Option<Event>, ProcessError> {
-        if buffer.is_empty() {
-            return Err(ProcessError::EmptyBuffer);
-        }
         self.output.yield_if_due().await;
         poll_fn(|cx| self.poll_next(cx, buffer)).await.transpose()
     }
 
-    fn poll_next(
+    pub(crate) fn poll_next(
         &mut self,
         cx: &mut Context<'_>,
         buffer: &mut [u8],
     ) -> Poll<Option<Result<Event, ProcessError>>> {
+        if buffer.is_empty() {
+            return Poll::Ready(Some(Err(ProcessError::EmptyBuffer)));
+        }
         let stdio = self.control.leader().stdio();
         loop {
             match &mut self.stage {
@@ -137,7 +147,7 @@ impl Process {
                 },
                 Stage::Draining(Ok(exit)) if !self.control.last_stop_is(exit.stop.as_ref()) => {
                     self.output.restart_drain();
-                    self.stage = Stage::running(&self.control);
+                    self.stage = Stage::Running(exit_of(&self.control));
                 }
                 Stage::Draining(exit) => {
                     if let Some(output) = self.output.drain(stdio, buffer) {
@@ -155,10 +165,7 @@ impl Process {
     /// Closes our end of a stream, and loses what is unread in it. The next write to a pipe gets
     /// `SIGPIPE`; a terminal is hung up. A stream that the process does not have is left at that.
     pub fn close_output(&mut self, stream: Stream) {
-        if stream == Stream::Terminal {
-            job::forward_hang_up(self.control.leader());
-        }
-        self.control.leader().stdio().close_output(stream);
+        self.control.leader().close_output(stream);
     }
 
     /// Waits for the exit without reading. See [`Control::wait`].
@@ -181,7 +188,8 @@ impl Process {
         self.control.leader().survivors(&spare)
     }
 
-    /// Waits for the exit, frees the pid and closes the streams. Unread output is lost.
+    /// Waits for the exit, frees the pid and closes the streams. Unread output is lost, except in
+    /// a stream that has been [taken](Self::take_output).
     ///
     /// # Errors
     /// If the leader cannot be observed.
@@ -189,25 +197,6 @@ impl Process {
         let Exit { status, .. } = self.wait().await?;
         self.control.leader().try_reap().map_err(ProcessError::Unobservable)?;
         Ok(status)
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let leader = self.control.leader();
-        // If the reap fails, the pid may have been reused, so nothing is killed.
-        if leader.try_reap() == Ok(None) {
-            let mut batch = Batch::default();
-            batch.begin_by_force(Arc::<Leader>::clone(leader));
-            let (leader, adoption) = (Arc::clone(leader), self.adoption.take());
-            let reap = move || {
-                os::wait_for_exit(leader.id().pid)?;
-                leader.try_reap().map(|_| drop(adoption))
-            };
-            let reaping = batch.run_without_runtime(self.control.runner(), reap);
-            report(reaping, "reap a dropped process");
-        }
-        leader.stdio().close();
     }
 }
 

@@ -36,6 +36,56 @@ impl Signal {
     pub const STOP: Self = Self(libc::SIGSTOP);
     /// Resumes a suspended process.
     pub const CONT: Self = Self(libc::SIGCONT);
+    /// An illegal instruction.
+    pub const ILL: Self = Self(libc::SIGILL);
+    /// A breakpoint.
+    pub const TRAP: Self = Self(libc::SIGTRAP);
+    /// What `abort` raises.
+    pub const ABRT: Self = Self(libc::SIGABRT);
+    /// A bad access to memory, such as past the end of a mapped file.
+    pub const BUS: Self = Self(libc::SIGBUS);
+    /// An arithmetic fault.
+    pub const FPE: Self = Self(libc::SIGFPE);
+    /// An access to memory that is not mapped, or not allowed.
+    pub const SEGV: Self = Self(libc::SIGSEGV);
+    /// A system call that is unknown or forbidden.
+    pub const SYS: Self = Self(libc::SIGSYS);
+    /// For the program to give a meaning to.
+    pub const USR1: Self = Self(libc::SIGUSR1);
+    /// The same.
+    pub const USR2: Self = Self(libc::SIGUSR2);
+    /// A write to a pipe that has no reader.
+    pub const PIPE: Self = Self(libc::SIGPIPE);
+    /// A timer on the wall clock has run out.
+    pub const ALRM: Self = Self(libc::SIGALRM);
+    /// A timer on the CPU time in user mode has run out.
+    pub const VTALRM: Self = Self(libc::SIGVTALRM);
+    /// A timer on all CPU time has run out.
+    pub const PROF: Self = Self(libc::SIGPROF);
+    /// A child has ended or been suspended.
+    pub const CHLD: Self = Self(libc::SIGCHLD);
+    /// What Ctrl-Z sends.
+    pub const TSTP: Self = Self(libc::SIGTSTP);
+    /// A background job read its terminal.
+    pub const TTIN: Self = Self(libc::SIGTTIN);
+    /// A background job wrote to its terminal.
+    pub const TTOU: Self = Self(libc::SIGTTOU);
+    /// The terminal's size has changed.
+    pub const WINCH: Self = Self(libc::SIGWINCH);
+    /// Urgent data has come on a socket.
+    pub const URG: Self = Self(libc::SIGURG);
+    /// A descriptor is ready.
+    pub const IO: Self = Self(libc::SIGIO);
+    /// The limit on CPU time has been passed.
+    pub const XCPU: Self = Self(libc::SIGXCPU);
+    /// The limit on a file's size has been passed.
+    pub const XFSZ: Self = Self(libc::SIGXFSZ);
+    /// The power is failing. Linux only.
+    #[cfg(target_os = "linux")]
+    pub const PWR: Self = Self(libc::SIGPWR);
+    /// What Ctrl-T sends. macOS only.
+    #[cfg(target_os = "macos")]
+    pub const INFO: Self = Self(libc::SIGINFO);
 
     /// The signal with this number, if there is one. Zero is a probe, not a signal.
     pub fn new(number: i32) -> Option<Self> {

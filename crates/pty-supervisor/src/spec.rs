@@ -10,7 +10,7 @@ use std::sync::Arc;
 use exeunt_detached::Runner;
 
 use crate::launch::{self, Gate};
-use crate::{GateError, LaunchError, Process};
+use crate::{GateError, LaunchError, Process, WindowSize};
 
 /// A description of a process to start. It can be spawned any number of times.
 ///
@@ -21,7 +21,9 @@ use crate::{GateError, LaunchError, Process};
 #[must_use]
 pub struct Spec {
     pub(crate) program: OsString,
+    pub(crate) arg0: Option<OsString>,
     pub(crate) arguments: Vec<OsString>,
+    pub(crate) inherits_variables: bool,
     /// Changes to the inherited environment. `None` removes the variable.
     pub(crate) variables: BTreeMap<OsString, Option<OsString>>,
     pub(crate) directory: Option<PathBuf>,
@@ -35,24 +37,8 @@ pub struct Spec {
 /// A PTY has no [`Grouping`] to set, since only a session of its own can take a terminal.
 #[derive(Debug, Clone)]
 pub(crate) enum Streams {
-    Pty(Size, Mode),
+    Pty(WindowSize, Mode),
     Pipes(Stdin, Grouping),
-}
-
-/// The size of a terminal, in characters.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Size {
-    /// The width.
-    pub cols: u16,
-    /// The height.
-    pub rows: u16,
-}
-
-/// 80 columns by 24 rows.
-impl Default for Size {
-    fn default() -> Self {
-        Self { cols: 80, rows: 24 }
-    }
 }
 
 /// How a terminal treats its input.
@@ -102,7 +88,9 @@ impl Spec {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         Self {
             program: program.as_ref().to_owned(),
+            arg0: None,
             arguments: Vec::new(),
+            inherits_variables: true,
             variables: BTreeMap::new(),
             directory: None,
             umask: None,
@@ -111,6 +99,17 @@ impl Spec {
             adopt_orphans: false,
             lead_session: false,
         }
+    }
+
+    /// Sets the name that the process sees itself under. It is the program as given, by default.
+    pub fn arg0(mut self, name: impl AsRef<OsStr>) -> Self {
+        self.arg0 = Some(name.as_ref().to_owned());
+        self
+    }
+
+    /// Adds an argument.
+    pub fn arg(self, argument: impl AsRef<OsStr>) -> Self {
+        self.args([argument])
     }
 
     /// Adds arguments.
@@ -125,6 +124,24 @@ impl Spec {
         self
     }
 
+    /// Sets variables over the inherited environment.
+    pub fn envs(
+        mut self,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Self {
+        for (name, value) in variables {
+            self = self.env(name, value);
+        }
+        self
+    }
+
+    /// Leaves out every variable that is inherited, or has been set so far.
+    pub fn env_clear(mut self) -> Self {
+        self.variables.clear();
+        self.inherits_variables = false;
+        self
+    }
+
     /// Leaves a variable out of the inherited environment.
     pub fn env_remove(mut self, name: impl AsRef<OsStr>) -> Self {
         self.variables.insert(name.as_ref().to_owned(), None);
@@ -132,6 +149,7 @@ impl Spec {
     }
 
     /// Sets the working directory. One that cannot be entered is a [`LaunchError`].
+    #[doc(alias = "current_dir")]
     pub fn cwd(mut self, directory: impl AsRef<OsStr>) -> Self {
         self.directory = Some(directory.as_ref().into());
         self
@@ -147,9 +165,9 @@ impl Spec {
     /// [leads it](Self::lead_session).
     ///
     /// An inherited `TERM` that is unset, `dumb` or unknown to terminfo becomes `xterm-256color`.
-    /// One that was set or removed in this spec is left as given.
-    pub fn pty(mut self, size: Size, mode: Mode) -> Self {
-        self.streams = Streams::Pty(size, mode);
+    /// One that was set, removed or cleared in this spec is left as given.
+    pub fn pty(mut self, size: impl Into<WindowSize>, mode: Mode) -> Self {
+        self.streams = Streams::Pty(size.into(), mode);
         self
     }
 

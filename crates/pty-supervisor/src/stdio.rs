@@ -3,20 +3,28 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use rustix::termios::tcgetpgrp;
 use tokio::io::Interest;
 
 use crate::channel::Channel;
 use crate::spec::Streams;
-use crate::terminal::Terminal;
-use crate::{Errno, LaunchError, Resource, Stdin, Stream};
+use crate::terminal::{HUNG_UP, Terminal};
+use crate::{Errno, LaunchError, LookupStage, Resource, Stdin, Stream};
 
 /// The supervisor's ends.
 #[derive(Debug)]
 pub(crate) enum Stdio {
     Terminal(Terminal),
-    Pipes { stdin: Option<Channel>, stdout: Channel, stderr: Channel },
+    Pipes {
+        stdin: Option<Channel>,
+        stdout: Channel,
+        stderr: Channel,
+    },
+    /// The master of a terminal that the caller reads, writes and closes itself.
+    #[cfg_attr(not(feature = "portable-pty"), expect(dead_code, reason = "only that makes one"))]
+    External(Weak<OwnedFd>),
 }
 
 /// The child's ends. We must drop our copies, or a pipe never reaches its end of file.
@@ -71,14 +79,29 @@ impl Stdio {
     pub(crate) fn terminal(&self) -> Option<&Terminal> {
         match self {
             Self::Terminal(terminal) => Some(terminal),
-            Self::Pipes { .. } => None,
+            Self::Pipes { .. } | Self::External(_) => None,
         }
+    }
+
+    /// The foreground group of its terminal, unless it runs on pipes.
+    pub(crate) fn foreground_group(&self) -> Option<Result<u32, (LookupStage, Errno)>> {
+        let found = match self {
+            Self::Terminal(terminal) => terminal.master().call(|fd| tcgetpgrp(fd)),
+            Self::External(master) => master.upgrade().map(|fd| tcgetpgrp(fd).map_err(Errno::of)),
+            Self::Pipes { .. } => return None,
+        };
+        Some(match found {
+            Some(Ok(group)) => Ok(group.as_raw_pid().cast_unsigned()),
+            Some(Err(errno)) => Err((LookupStage::ForegroundGroup, errno)),
+            None => Err((LookupStage::Terminal, HUNG_UP)),
+        })
     }
 
     pub(crate) fn input(&self) -> Option<&Channel> {
         match self {
             Self::Terminal(terminal) => Some(terminal.master()),
             Self::Pipes { stdin, .. } => stdin.as_ref(),
+            Self::External(_) => None,
         }
     }
 
@@ -89,7 +112,8 @@ impl Stdio {
             (Self::Pipes { stdout, .. }, Stream::Stdout) => Some(stdout),
             (Self::Pipes { stderr, .. }, Stream::Stderr) => Some(stderr),
             (Self::Terminal(_), Stream::Stdout | Stream::Stderr)
-            | (Self::Pipes { .. }, Stream::Terminal) => None,
+            | (Self::Pipes { .. }, Stream::Terminal)
+            | (Self::External(_), _) => None,
         }
     }
 
@@ -102,10 +126,7 @@ impl Stdio {
 
     pub(crate) fn output_is_held(&self) -> bool {
         self.release_child_end();
-        match self {
-            Self::Terminal(terminal) => terminal.master().has_writer(),
-            Self::Pipes { stdout, stderr, .. } => stdout.has_writer() || stderr.has_writer(),
-        }
+        Stream::ALL.into_iter().filter_map(|stream| self.output(stream)).any(Channel::has_writer)
     }
 
     /// A terminal has no input of its own to close.
@@ -123,9 +144,10 @@ impl Stdio {
         }
     }
 
-    pub(crate) fn close(&self) {
+    /// Closes all but the outputs in `kept`.
+    pub(crate) fn close(&self, kept: &[Stream]) {
         self.close_input();
-        for stream in [Stream::Terminal, Stream::Stdout, Stream::Stderr] {
+        for stream in Stream::ALL.into_iter().filter(|stream| !kept.contains(stream)) {
             self.close_output(stream);
         }
     }

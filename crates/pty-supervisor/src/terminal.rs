@@ -1,17 +1,19 @@
 //! A pseudo-terminal, seen from the master's side.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::ioctl_tiocsctty;
-use rustix::termios::{self, InputModes, LocalModes, OptionalActions, SpecialCodeIndex, Winsize};
+use rustix::termios::{self, InputModes, LocalModes, OptionalActions, SpecialCodeIndex};
+use rustix_openpty::Pty;
 use tokio::io::Interest;
 
 use crate::channel::Channel;
-use crate::{Errno, LookupStage, Mode, Size, os};
+use crate::{Errno, Mode, WindowSize, os};
 
-const HUNG_UP: Errno = Errno::new(libc::EBADF);
+pub(crate) const HUNG_UP: Errno = Errno::new(libc::EBADF);
 
 #[derive(Debug)]
 pub(crate) struct Terminal {
@@ -23,16 +25,8 @@ pub(crate) struct Terminal {
 
 impl Terminal {
     /// Also returns a descriptor of the slave for the child.
-    pub(crate) fn open(size: Size, mode: Mode) -> Result<(Self, OwnedFd), Errno> {
-        let pty = rustix_openpty::openpty(None, Some(&winsize(size))).map_err(Errno::of)?;
-        let mut settings = termios::tcgetattr(&pty.user).map_err(Errno::of)?;
-        if mode == Mode::Raw {
-            settings.make_raw();
-        }
-        // Without it, a backspace erases one byte of a character.
-        settings.input_modes |= InputModes::IUTF8;
-        termios::tcsetattr(&pty.user, OptionalActions::Now, &settings).map_err(Errno::of)?;
-
+    pub(crate) fn open(size: WindowSize, mode: Mode) -> Result<(Self, OwnedFd), Errno> {
+        let pty = open_pty(size, mode).map_err(Errno::of)?;
         let master = Channel::new(pty.controller, Interest::READABLE | Interest::WRITABLE)?;
         Ok((Self { master, slave: Mutex::new(Some(pty.user.try_clone()?)) }, pty.user))
     }
@@ -60,29 +54,12 @@ impl Terminal {
         os::set_foreground(self.slave.lock().as_ref().ok_or(HUNG_UP)?.as_fd(), group)
     }
 
-    pub(crate) fn resize(&self, size: Size) -> Result<(), Errno> {
-        self.master.call(|fd| termios::tcsetwinsize(fd, winsize(size))).unwrap_or(Err(HUNG_UP))
+    pub(crate) fn resize(&self, size: WindowSize) -> Result<(), Errno> {
+        self.master.call(|fd| termios::tcsetwinsize(fd, size.to_winsize())).unwrap_or(Err(HUNG_UP))
     }
 
-    pub(crate) fn mode(&self) -> Result<Mode, Errno> {
-        let settings = self.master.call(|fd| termios::tcgetattr(fd)).unwrap_or(Err(HUNG_UP))?;
-        let by_line = settings.local_modes.contains(LocalModes::ICANON);
-        Ok(if by_line { Mode::Canonical } else { Mode::Raw })
-    }
-
-    /// The key that a canonical terminal takes for an end of file. A raw one has none.
-    pub(crate) fn end_of_file_key(&self) -> Option<u8> {
-        let settings = self.master.call(|fd| termios::tcgetattr(fd))?.ok()?;
-        let by_line = settings.local_modes.contains(LocalModes::ICANON);
-        by_line.then(|| settings.special_codes[SpecialCodeIndex::VEOF])
-    }
-
-    pub(crate) fn foreground_group(&self) -> Result<u32, (LookupStage, Errno)> {
-        match self.master.call(|fd| termios::tcgetpgrp(fd)) {
-            Some(Ok(group)) => Ok(group.as_raw_pid().cast_unsigned()),
-            Some(Err(errno)) => Err((LookupStage::ForegroundGroup, errno)),
-            None => Err((LookupStage::Terminal, HUNG_UP)),
-        }
+    pub(crate) fn editing(&self) -> Result<Editing, Errno> {
+        self.master.call(Editing::of).unwrap_or(Err(HUNG_UP))
     }
 
     pub(crate) fn unread_input(&self) -> Result<u64, Errno> {
@@ -96,6 +73,40 @@ impl Terminal {
     }
 }
 
-fn winsize(size: Size) -> Winsize {
-    Winsize { ws_col: size.cols, ws_row: size.rows, ws_xpixel: 0, ws_ypixel: 0 }
+pub(crate) fn open_pty(size: WindowSize, mode: Mode) -> rustix::io::Result<Pty> {
+    let pty = rustix_openpty::openpty(None, Some(&size.to_winsize()))?;
+    let mut settings = termios::tcgetattr(&pty.user)?;
+    if mode == Mode::Raw {
+        settings.make_raw();
+    }
+    // Without it, a backspace erases one byte of a character.
+    settings.input_modes |= InputModes::IUTF8;
+    termios::tcsetattr(&pty.user, OptionalActions::Now, &settings).map(|()| pty)
+}
+
+/// How a terminal treats what is typed, at one moment.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Editing {
+    pub(crate) mode: Mode,
+    end_of_file_key: u8,
+}
+
+impl Editing {
+    pub(crate) fn of(master: BorrowedFd<'_>) -> rustix::io::Result<Self> {
+        let settings = termios::tcgetattr(master)?;
+        let by_line = settings.local_modes.contains(LocalModes::ICANON);
+        let mode = if by_line { Mode::Canonical } else { Mode::Raw };
+        Ok(Self { mode, end_of_file_key: settings.special_codes[SpecialCodeIndex::VEOF] })
+    }
+
+    /// What to type for an end of file, when `last` is the last byte that was typed. In the middle
+    /// of a line the key only flushes the line, and a second one ends the file.
+    pub(crate) fn end_of_file(self, last: Option<u8>) -> io::Result<Vec<u8>> {
+        let key = self.end_of_file_key;
+        if key == libc::_POSIX_VDISABLE {
+            return Err(io::Error::new(ErrorKind::Unsupported, "the terminal has no key for that"));
+        }
+        let is_mid_line = last.is_some_and(|last| ![b'\n', b'\r', key].contains(&last));
+        Ok(vec![key; 1 + usize::from(is_mid_line && self.mode == Mode::Canonical)])
+    }
 }

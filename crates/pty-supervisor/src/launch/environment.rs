@@ -5,7 +5,7 @@ use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::c_string;
+use super::command::c_string;
 use crate::spec::Streams;
 use crate::{LaunchError, Misuse, Spec};
 
@@ -25,13 +25,15 @@ impl Environment {
         if spec.variables.keys().any(|name| name.is_empty() || name.as_bytes().contains(&b'=')) {
             return Err(Misuse::VariableName.into());
         }
-        let inherited = env::vars_os().filter(|(name, _)| !spec.variables.contains_key(name));
+        let is_inherited =
+            |name: &OsStr| spec.inherits_variables && !spec.variables.contains_key(name);
+        let inherited = env::vars_os().filter(|(name, _)| is_inherited(name));
         let given = spec.variables.iter();
         let given = given.filter_map(|(name, value)| Some((name.clone(), value.clone()?)));
         let mut environment = Self(inherited.chain(given).collect());
 
         if matches!(spec.streams, Streams::Pty(..))
-            && !spec.variables.contains_key(OsStr::new("TERM"))
+            && is_inherited(OsStr::new("TERM"))
             && !environment.has_working_term()
         {
             environment.0.retain(|(name, _)| name != "TERM");

@@ -1,27 +1,23 @@
 //! From a [`Spec`] to a [`Process`]. Whatever can fail is tried before the program runs.
 
+mod command;
 mod environment;
 mod error;
 mod program;
 
-use std::ffi::CString;
-use std::iter;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::Arc;
 
 use exeunt_detached::Runner;
 
-use self::environment::Environment;
+use self::command::Command;
 pub use self::error::{GateError, LaunchError, Misuse, Resource};
-use self::program::Program;
 use crate::adoption::Adoption;
 use crate::exit::ExitWatch;
 use crate::leader::Leader;
-use crate::os::fork::{ExecPlan, Failure, ForkedChild, Step};
+use crate::os::fork::ForkedChild;
 use crate::spec::Streams;
 use crate::stdio::Stdio;
-use crate::{Control, Errno, Grouping, Process, ProcessId, Spec, job, os};
+use crate::{Control, Grouping, Process, Spec, job, os};
 
 /// Who holds the child before its exec.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,9 +32,8 @@ pub(crate) enum Gate {
 /// A child that has not passed the gate. Dropping it kills the child, which has run nothing.
 pub(crate) struct GatedChild<'a> {
     forked_child: ForkedChild,
-    spec: &'a Spec,
+    command: Command<'a>,
     runner: &'a Runner,
-    program: Program,
     leader: Leader,
     watch: ExitWatch,
     adoption: Option<Arc<Adoption>>,
@@ -49,11 +44,11 @@ pub(crate) fn hold<'a>(
     runner: &'a Runner,
     gate: Gate,
 ) -> Result<GatedChild<'a>, LaunchError> {
+    if tokio::runtime::Handle::try_current().is_err() {
+        return Err(Misuse::NoRuntime.into());
+    }
     let adoption = prepare_caller(spec)?;
-    let directory = spec.directory.as_deref();
-    let (environment, program) = locate(spec)?;
-    let arguments = iter::once(&spec.program).chain(&spec.arguments);
-    let arguments: Vec<_> = arguments.map(|a| c_string(a.as_bytes())).collect::<Result<_, _>>()?;
+    let command = Command::new(spec)?;
     let grouping = match spec.streams {
         Streams::Pty(..) if spec.lead_session => Grouping::OwnGroup,
         Streams::Pty(..) => Grouping::OwnSession,
@@ -64,30 +59,31 @@ pub(crate) fn hold<'a>(
     if let Some(terminal) = stdio.terminal().filter(|_| spec.lead_session) {
         terminal.take_control().map_err(Resource::Terminal.denied())?;
     }
-    let c_path = |path: &Path| c_string(path.as_os_str().as_bytes());
-    let forked = ForkedChild::fork(&ExecPlan {
-        program: &c_path(&program.path)?,
-        arguments: &arguments,
-        environment: &environment.into_c_strings()?,
-        directory: directory.map(c_path).transpose()?.as_deref(),
-        umask: spec.umask,
-        stdio: child_stdio.stdio(),
-        grouping,
-        on_terminal: stdio.terminal().is_some(),
-        die_with_thread: spec.die_with_thread,
-        reports_at_gate: gate == Gate::Caller,
-    });
+    let on_terminal = stdio.terminal().is_some();
+    let (mut forked_child, id) = command.fork(child_stdio.stdio(), grouping, on_terminal, gate)?;
     drop(child_stdio);
-    let mut forked_child = forked.map_err(|failure| explain(failure, spec, &program))?;
 
-    let watch = ExitWatch::new(forked_child.pid()).map_err(Resource::Observation.denied())?;
-    let id = ProcessId::of(forked_child.pid()).map_err(Resource::Observation.denied())?;
-    let id = id.ok_or(Errno::NOENT).map_err(Resource::Observation.denied())?;
+    let watch = ExitWatch::new(id.pid).map_err(Resource::Observation.denied())?;
     if gate == Gate::Caller {
-        forked_child.wait_at_gate().map_err(|failure| explain(failure, spec, &program))?;
+        forked_child.wait_at_gate().map_err(|failure| command.explain(failure))?;
     }
     let leader = Leader::new(id, grouping, stdio, adoption.as_ref());
-    Ok(GatedChild { forked_child, spec, runner, program, leader, watch, adoption })
+    Ok(GatedChild { forked_child, command, runner, leader, watch, adoption })
+}
+
+/// Starts a session on a terminal that the caller reads and writes itself. This needs no runtime.
+#[cfg(feature = "portable-pty")]
+pub(crate) fn on_open_terminal(
+    spec: &Spec,
+    master: std::sync::Weak<std::os::fd::OwnedFd>,
+    slave: std::os::fd::BorrowedFd<'_>,
+    is_controlling: bool,
+) -> Result<Leader, LaunchError> {
+    let (adoption, grouping) = (prepare_caller(spec)?, Grouping::OwnSession);
+    let command = Command::new(spec)?;
+    let (child, id) = command.fork([slave; 3], grouping, is_controlling, Gate::Internal)?;
+    child.release().map_err(|failure| command.explain(failure))?;
+    Ok(Leader::new(id, grouping, Stdio::External(master), adoption.as_ref()))
 }
 
 impl GatedChild<'_> {
@@ -96,9 +92,9 @@ impl GatedChild<'_> {
     }
 
     pub(crate) fn release(self) -> Result<Process, LaunchError> {
-        let Self { forked_child, spec, runner, program, leader, watch, adoption } = self;
+        let Self { forked_child, command, runner, leader, watch, adoption } = self;
         let pid = forked_child.pid();
-        forked_child.release().map_err(|failure| explain(failure, spec, &program))?;
+        forked_child.release().map_err(|failure| command.explain(failure))?;
         if let Some(adoption) = &adoption {
             adoption.reap_orphans_of(pid, runner);
         }
@@ -117,52 +113,14 @@ impl GatedChild<'_> {
 }
 
 pub(crate) fn check(spec: &Spec) -> Result<(), LaunchError> {
-    locate(spec).map(drop)
-}
-
-fn locate(spec: &Spec) -> Result<(Environment, Program), LaunchError> {
-    let directory = spec.directory.as_deref();
-    // Checked first, or a missing directory would be reported as a missing relative program.
-    directory.map(check_directory).transpose()?;
-    let environment = Environment::of(spec)?;
-    let program = Program::find(&spec.program, environment.get("PATH"), directory)?;
-    Ok((environment, program))
+    Command::new(spec).map(drop)
 }
 
 /// Makes sure that this process can see its child's exit.
 fn prepare_caller(spec: &Spec) -> Result<Option<Arc<Adoption>>, LaunchError> {
-    if tokio::runtime::Handle::try_current().is_err() {
-        return Err(Misuse::NoRuntime.into());
-    }
     let adoption = Adoption::claim(spec.adopt_orphans)?;
     if os::discards_exits().map_err(Resource::Observation.denied())? {
         return Err(Misuse::ExitsDiscarded.into());
     }
     Ok(adoption)
-}
-
-fn check_directory(path: &Path) -> Result<(), LaunchError> {
-    // Resolving the final dot needs what `chdir` needs: a directory with search permission.
-    let entered = path.metadata().and_then(|_| path.join(".").metadata());
-    entered
-        .map(drop)
-        .map_err(|error| LaunchError::WorkingDirectory { path: path.into(), errno: error.into() })
-}
-
-fn explain(Failure { step, errno }: Failure, spec: &Spec, program: &Program) -> LaunchError {
-    match step {
-        Step::Exec => program.explain(errno),
-        Step::Directory => LaunchError::WorkingDirectory {
-            path: spec.directory.clone().unwrap_or_default(),
-            errno,
-        },
-        Step::Descriptors => Resource::Descriptors.denied()(errno),
-        Step::Fork | Step::Grouping | Step::Signals | Step::Gate => {
-            Resource::Process.denied()(errno)
-        }
-    }
-}
-
-fn c_string(bytes: impl Into<Vec<u8>>) -> Result<CString, LaunchError> {
-    CString::new(bytes).map_err(|_| Misuse::NulByte.into())
 }

@@ -8,7 +8,7 @@ use exeunt_detached::report;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 
-use super::Stage;
+use super::{Stage, exit_of};
 use crate::{Control, Errno, Event, Process, ProcessError, ProcessId, job};
 
 /// How often the tree is scanned when no `SIGCHLD` will report its end.
@@ -46,7 +46,7 @@ impl Process {
     /// If a stop is running, that includes all that is written until it is over.
     pub fn drain_again(&mut self) {
         self.output.restart_drain();
-        self.stage = Stage::running(&self.control);
+        self.stage = Stage::Running(exit_of(&self.control));
     }
 
     /// With [`Spec::lead_session`](crate::Spec::lead_session), hangs up the foreground group and any

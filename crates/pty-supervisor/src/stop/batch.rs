@@ -33,9 +33,9 @@ impl Batch {
     }
 
     /// Adds a stop that sends `KILL` without a `TERM` first.
-    pub(crate) fn begin_by_force(&mut self, tree: Arc<dyn Stoppable>) {
+    pub(crate) fn begin_by_force(&mut self, tree: Arc<dyn Stoppable>) -> Stopping {
         let options = StopOptions::new().grace(Duration::ZERO);
-        self.add(Stop::new(tree, options, &self.snapshot).without_term());
+        self.add(Stop::new(tree, options, &self.snapshot).without_term())
     }
 
     fn add(&mut self, stop: Stop) -> Stopping {
@@ -66,15 +66,20 @@ impl Batch {
         runner: &Runner,
         then: impl FnOnce() -> Result<(), E> + Send + 'static,
     ) -> io::Result<()> {
-        let mut next = self.advance();
+        let pause = self.advance().unwrap_or_default();
         let rest = runner.run_thread("stop a dropped process tree", move |_| {
-            while let Some(pause) = next {
-                thread::sleep(pause);
-                next = self.advance();
-            }
+            thread::sleep(pause);
+            self.run_blocking();
             then()
         });
         rest.map(drop)
+    }
+
+    /// Runs the stops to their end on this thread.
+    pub(crate) fn run_blocking(mut self) {
+        while let Some(pause) = self.advance() {
+            thread::sleep(pause);
+        }
     }
 
     /// Returns the pause before the next call, or `None` once every stop is over.

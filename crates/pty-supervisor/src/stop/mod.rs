@@ -94,7 +94,7 @@ impl Stopping {
     }
 
     /// Its task was aborted, or its runtime has shut down.
-    fn cut_short(&self) -> StopReport {
+    pub(crate) fn cut_short(&self) -> StopReport {
         let unverified = Some(Errno::new(libc::ECANCELED));
         StopReport { unverified, ..StopReport::new(self.leader_had_ended) }
     }

@@ -24,6 +24,7 @@
 //! ```
 
 mod child;
+mod generation;
 mod ledger;
 mod notice;
 mod restart;
@@ -37,17 +38,18 @@ use std::sync::Arc;
 
 use exeunt_detached::{Runner, report};
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Semaphore, mpsc, watch};
 
 pub use self::child::Child;
+use self::generation::Generation;
 use self::ledger::Ledger;
 pub use self::ledger::{MAX_REMNANTS, Remnant};
-use self::notice::Outbox;
 pub use self::notice::{ChildId, MAX_OUTPUT_CHUNK, MAX_QUEUED_NOTICES, News, Notice, Notices};
+use self::notice::{Outbox, Queued};
 pub use self::restart::Restart;
 pub use self::stdin::{InputError, MAX_QUEUED_INPUT};
 pub use self::stopping::{StopError, StopFailure};
-use self::task::{ChildTask, Generation};
+use self::task::ChildTask;
 use crate::leader::Leader;
 use crate::stop::Batch;
 use crate::{Control, LaunchError, LeaderState, Spec, StopOptions};
@@ -55,8 +57,9 @@ use crate::{Control, LaunchError, LeaderState, Spec, StopOptions};
 /// Runs any number of children, each on a task of its runner.
 ///
 /// **Dropping it** kills the tree of every leader that is still running, at once, and restarts
-/// nothing. Cancelling the runner's owner does the same. What is in the ledger is sent nothing; a
-/// [`shutdown`](Self::shutdown) ends that too.
+/// nothing. Cancelling, aborting or dropping the runner's owner does the same. Each child's last
+/// output and exit are still delivered, and then the notices end. What is in the ledger is sent
+/// nothing; a [`shutdown`](Self::shutdown) ends that too.
 #[derive(Debug)]
 pub struct Supervisor {
     shared: Arc<Shared>,
@@ -65,14 +68,16 @@ pub struct Supervisor {
 #[derive(Debug)]
 struct Shared {
     runner: Runner,
+    /// The places in the queue of notices.
+    room: Arc<Semaphore>,
     state: Mutex<State>,
 }
 
 #[derive(Debug)]
 struct State {
     /// Keeps the notices from ending, until the shutdown.
-    open: Option<mpsc::Sender<Notice>>,
-    notices: mpsc::WeakSender<Notice>,
+    open: Option<mpsc::UnboundedSender<Queued>>,
+    notices: mpsc::WeakUnboundedSender<Queued>,
     started: u64,
     /// Those whose tasks have not ended.
     children: BTreeMap<ChildId, Slot>,
@@ -110,41 +115,46 @@ pub enum StartError {
     /// A shutdown has begun.
     #[error("the supervisor has been shut down")]
     ShutDown,
+    /// The owner of its runner has been cancelled or dropped.
+    #[error("the supervisor's owner has been cancelled or dropped")]
+    OwnerGone,
 }
 
 impl Supervisor {
     /// A supervisor with no children, and the notices of those to come.
     pub fn new(runner: Runner) -> (Self, Notices) {
-        let (sender, receiver) = mpsc::channel(MAX_QUEUED_NOTICES);
+        let (sender, receiver) = mpsc::unbounded_channel();
         let (notices, open) = (sender.downgrade(), Some(sender));
         let (children, ledger) = Default::default();
         let state = Mutex::new(State { open, notices, started: 0, children, ledger });
-        (Self { shared: Arc::new(Shared { runner, state }) }, Notices(receiver))
+        let room = Arc::new(Semaphore::new(MAX_QUEUED_NOTICES));
+        let shared = Arc::new(Shared { runner: runner.clone(), room, state });
+        let notices = Notices { receiver, runner, supervisor: Arc::downgrade(&shared) };
+        (Self { shared }, notices)
     }
 
     /// Starts a child. As with [`Spec::spawn`], its program has been loaded when this returns.
     ///
     /// # Errors
-    /// If the program did not start, or a shutdown has begun. There is then no child and no notice.
+    /// If the program did not start, a shutdown has begun or the owner has gone. There is then no
+    /// child and no notice.
     pub fn start(&self, spec: Spec, restart: Restart) -> Result<Child, StartError> {
-        let shared = Arc::clone(&self.shared);
+        let shared = &self.shared;
         // Held across the spawn, so that a shutdown either refuses this child or finds it.
-        let mut state = self.shared.state.lock();
-        let outbox = Outbox::new(state.open.clone().ok_or(StartError::ShutDown)?);
+        let mut state = shared.state.lock();
+        if shared.runner.is_cancelled() {
+            return Err(StartError::OwnerGone);
+        }
+        let outbox = Outbox::new(state.open.clone().ok_or(StartError::ShutDown)?, &shared.room);
         let (first, running) = Generation::new(spec.spawn(&shared.runner)?, 0);
         let (id, (stop, stopped)) = (ChildId(state.started), watch::channel(false));
         state.started += 1;
         state.children.insert(id, Slot { running: Some(running), stopped: stop });
         drop(state);
 
-        let task = ChildTask { id, generation: 0, spec, restart, shared, outbox, stopped };
-        self.shared.runner.run_detached(format!("supervise {id}"), |cancel| async move {
-            tokio::select! {
-                () = task.run(first) => Ok(()),
-                () = cancel.cancelled() => cancel.check(),
-            }
-        });
-        Ok(Child { id, shared: Arc::clone(&self.shared) })
+        let child = Child { id, shared: Arc::clone(shared) };
+        ChildTask::new(child.clone(), outbox, spec, restart, stopped).start(first);
+        Ok(child)
     }
 
     /// Probes and lists what exited leaders have left running, oldest first.

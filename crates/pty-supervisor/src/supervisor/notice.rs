@@ -2,11 +2,13 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use tokio::sync::mpsc;
+use exeunt_detached::Runner;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::Remnant;
+use super::{Remnant, Shared};
 use crate::{Exit, LaunchError, ProcessError, ProcessId, StopReport, Stream};
 
 /// How many notices wait for the consumer before the children have to.
@@ -74,26 +76,46 @@ pub enum News {
 /// While these are not read, the children block in their writes and are not restarted. Stops and a
 /// shutdown go ahead regardless. Once this is dropped, notices are thrown away as they come.
 #[derive(Debug)]
-pub struct Notices(pub(super) mpsc::Receiver<Notice>);
+pub struct Notices {
+    pub(super) receiver: mpsc::UnboundedReceiver<Queued>,
+    pub(super) runner: Runner,
+    pub(super) supervisor: Weak<Shared>,
+}
+
+/// A notice, and its place in the queue if it waited for one.
+pub(super) type Queued = (Notice, Option<OwnedSemaphorePermit>);
 
 impl Notices {
-    /// The next notice. `None` once the supervisor has been shut down or dropped, and every notice
-    /// has been read. Cancel-safe.
+    /// The next notice. `None` once the supervisor has been shut down or dropped or its owner has
+    /// been cancelled, and every notice has been read. Cancel-safe.
     pub async fn next(&mut self) -> Option<Notice> {
-        self.0.recv().await
+        tokio::select! {
+            biased;
+            queued = self.receiver.recv() => return Some(queued?.0),
+            () = self.runner.cancelled() => {}
+        }
+        if let Some(supervisor) = self.supervisor.upgrade() {
+            supervisor.state.lock().open = None;
+        }
+        Some(self.receiver.recv().await?.0)
     }
 }
 
 /// One sender's notices, on their way to the consumer.
+///
+/// Dropping it queues its backlog, past the limit if need be: a task that is cancelled cannot wait,
+/// and must lose no exit. A backlog holds no more than the kernel's buffers did.
 #[derive(Debug)]
 pub(super) struct Outbox {
-    sender: mpsc::Sender<Notice>,
+    sender: mpsc::UnboundedSender<Queued>,
+    /// The places in the queue, which all senders share.
+    room: Arc<Semaphore>,
     backlog: VecDeque<Notice>,
 }
 
 impl Outbox {
-    pub(super) fn new(sender: mpsc::Sender<Notice>) -> Self {
-        Self { sender, backlog: VecDeque::new() }
+    pub(super) fn new(sender: mpsc::UnboundedSender<Queued>, room: &Arc<Semaphore>) -> Self {
+        Self { sender, room: Arc::clone(room), backlog: VecDeque::new() }
     }
 
     pub(super) fn push(&mut self, child: ChildId, generation: u64, news: News) {
@@ -103,11 +125,24 @@ impl Outbox {
     /// Waits until the backlog has been handed over. Cancel-safe.
     pub(super) async fn flush(&mut self) {
         while !self.backlog.is_empty() {
-            match (self.sender.reserve().await, self.backlog.pop_front()) {
-                (Ok(room), Some(notice)) => room.send(notice),
-                // The consumer has dropped the receiver, so the notices are discarded.
-                (Err(_), _) | (_, None) => self.backlog.clear(),
-            }
+            let place = Arc::clone(&self.room).acquire_owned().await;
+            self.send_oldest(place.ok());
+        }
+    }
+
+    fn send_oldest(&mut self, place: Option<OwnedSemaphorePermit>) {
+        let Some(notice) = self.backlog.pop_front() else { return };
+        // The consumer has dropped the receiver, so the notices are discarded.
+        if self.sender.send((notice, place)).is_err() {
+            self.backlog.clear();
+        }
+    }
+}
+
+impl Drop for Outbox {
+    fn drop(&mut self) {
+        while !self.backlog.is_empty() {
+            self.send_oldest(None);
         }
     }
 }

@@ -6,7 +6,7 @@ use std::io;
 use exeunt_detached::ignore;
 use tokio::sync::mpsc;
 
-use crate::{Control, Input};
+use crate::{Control, Input, Mode};
 
 /// The most that one write queues. A pipe takes this much whole.
 pub(super) const MAX_INPUT_CHUNK: usize = 4096;
@@ -53,15 +53,13 @@ impl InputWriter {
     }
 
     async fn feed(&mut self, control: &Control) -> io::Result<()> {
-        let mut mid_line = false;
         while let Some(chunk) = self.queue.recv().await {
-            mid_line = !matches!(chunk.last(), Some(b'\n' | b'\r'));
             self.write(chunk).await?;
         }
-        // In the middle of a line the key only flushes the line, and a second one ends the file.
-        match control.leader().stdio().terminal().and_then(|terminal| terminal.end_of_file_key()) {
-            Some(key) => self.write(vec![key; 1 + usize::from(mid_line)]).await,
-            None => Ok(()),
+        // A raw terminal would pass the key on as data. A pipe is closed when the input is dropped.
+        match (&mut self.input, control.mode()) {
+            (Some(input), Ok(Mode::Canonical)) => input.send_eof().await,
+            _ => Ok(()),
         }
     }
 

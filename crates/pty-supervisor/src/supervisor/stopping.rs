@@ -70,7 +70,7 @@ impl Shared {
         let chosen = |child| range.contains(&child) && !refused.contains(&child);
         let remnants = state.ledger.arm(chosen, &mut batch, options);
         attempts.extend(remnants.into_iter().map(|attempt| (attempt, None)));
-        let outbox = state.notices.upgrade().map(Outbox::new);
+        let outbox = state.notices.upgrade().map(|sender| Outbox::new(sender, &self.room));
         drop(state);
 
         batch.run(&self.runner);

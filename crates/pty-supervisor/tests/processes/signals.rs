@@ -89,11 +89,44 @@ async fn a_failure_on_a_group_gives_all_five_facts() {
 #[tokio::test]
 async fn a_failure_on_the_leader_says_why_it_fell_back() {
     let run = hung_up().await;
-    let error = refusal(&run.control, Errno::PERM);
-    let (stage, errno) = (LookupStage::Terminal, Errno::new(libc::EBADF));
-    assert_eq!(error.source, TargetSource::LeaderFallback { stage, errno });
-    assert_eq!(error.target, Target::Process(run.process.pid()));
-    assert!(error.to_string().contains("because reaching the terminal failed with EBADF"));
+    let (error, leader) = (refusal(&run.control, Errno::PERM), run.process.pid());
+    let message = format!(
+        "cannot send SIGTERM to {leader} (the leader, because reaching the terminal failed with \
+         EBADF): Operation not permitted (EPERM); leader {leader} (group {leader} at spawn, \
+         {leader} before the kill) is live"
+    );
+    assert_eq!(error.to_string(), message);
+    let lookup_errno = json!({"number": 9, "name": "EBADF"});
+    let facts = json!({
+        "signal": {"number": 15, "name": "SIGTERM"},
+        "source": {"kind": "leader_fallback", "stage": "terminal", "errno": lookup_errno},
+        "target": {"kind": "process", "value": leader},
+        "leader": leader,
+        "spawn_group": leader,
+        "leader_group": leader,
+        "errno": {"number": 1, "name": "EPERM"},
+        "leader_state": {"state": "live"},
+    });
+    assert_eq!(serde_json::to_value(&error).unwrap(), facts);
+}
+
+#[test]
+fn every_standard_signal_has_its_constant() {
+    macro_rules! named {
+        ($($name:ident)+) => { [$((Signal::$name, concat!("SIG", stringify!($name)))),+] };
+    }
+    let constants = named!(
+        HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM CHLD CONT STOP TSTP TTIN
+        TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS
+    );
+    assert_eq!(constants.map(|(signal, _)| signal.name()), constants.map(|(_, name)| name));
+    // Linux never sends `SIGSTKFLT`, and some of its ports lack it.
+    let mut others =
+        (1..32).filter(|&it| constants.iter().all(|(signal, _)| signal.number() != it));
+    assert_eq!(
+        (others.next().map(Signal::name_of), others.next()),
+        (Some("SIGSTKFLT".into()), None)
+    );
 }
 
 #[tokio::test]
