@@ -11,6 +11,9 @@ use crate::workspace::Workspace;
 
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(120);
 
+/// The list of the examples that need a person, and so are only built.
+pub(crate) const INTERACTIVE: &str = "interactive-examples";
+
 /// Runs each with no arguments, no input and a state directory of its own.
 pub(crate) fn run(workspace: &Workspace) -> Result<()> {
     let sh = workspace.shell()?;
@@ -25,7 +28,7 @@ pub(crate) fn run(workspace: &Workspace) -> Result<()> {
         let library = workspace.libraries().find(|package| package.id == package_id);
         let Some(package) = library.filter(|_| target.is_example()) else { continue };
         let name = format!("example {} of {}", target.name, package.name);
-        if is_interactive(package, &target.name) {
+        if is_listed(package, INTERACTIVE, &target.name) {
             eprintln!("{name}: interactive, so only built");
             continue;
         }
@@ -41,8 +44,8 @@ pub(crate) fn run(workspace: &Workspace) -> Result<()> {
     Ok(())
 }
 
-/// Whether `interactive-examples` under `[package.metadata.xtask]` lists it.
-pub(crate) fn is_interactive(package: &Package, example: &str) -> bool {
-    let listed = package.metadata["xtask"]["interactive-examples"].as_array();
+/// Whether that list under `[package.metadata.xtask]` has the example.
+pub(crate) fn is_listed(package: &Package, list: &str, example: &str) -> bool {
+    let listed = package.metadata["xtask"][list].as_array();
     listed.is_some_and(|names| names.iter().any(|name| name == example))
 }

@@ -14,6 +14,8 @@ mod layers;
 mod macos;
 mod mutants;
 mod outside;
+mod platforms;
+mod readme;
 mod scripts;
 mod tools;
 mod workspace;
@@ -58,6 +60,8 @@ enum Task {
     McpServer,
     /// Build and run each packaged library in an outside project that has no other crate of ours
     CherryPick,
+    /// Build each package with its minimum Rust, and type-check for Windows
+    Platforms,
     /// Install the command from its package and from the last commit, and run the main job with each
     Install,
     /// Run the benchmarks, one at a time, against the release binary
@@ -88,6 +92,7 @@ impl Task {
             Task::Mutants(options) => mutants::run(&workspace()?, &options),
             Task::Examples => examples::run(&workspace()?),
             Task::CherryPick => cherry_pick::run(&workspace()?, cherry_pick::Depth::Run),
+            Task::Platforms => platforms::run(&workspace()?),
             Task::Install => install::run(&workspace()?),
             Task::Bench { names } => bench::run(&workspace()?, &names),
         }

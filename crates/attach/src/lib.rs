@@ -123,3 +123,7 @@ pub use tool::{DecidedBy, ToolCall, ToolKind, ToolOutcome};
 pub use turn::{Assignment, Note, Stop, Turn};
 pub use usage::{Cost, Usage};
 pub use wait::{Background, Reply, Wait, Waited};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

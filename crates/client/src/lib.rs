@@ -74,3 +74,7 @@ pub use {
     exeunt_attach as attach, exeunt_detached as detached, exeunt_executors as executors,
     exeunt_host as host, exeunt_recovery as recovery, exeunt_relay as relay,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -54,3 +54,7 @@ pub use {
     exeunt_attach as attach, exeunt_client as client, exeunt_detached as detached,
     exeunt_host as host, exeunt_recovery as recovery,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -78,3 +78,7 @@ pub use exeunt_host as host;
 pub use exeunt_host_api as host;
 #[cfg(feature = "acp")]
 pub use presets::{Preset, PresetError, Presets, Ui};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

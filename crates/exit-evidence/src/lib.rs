@@ -57,3 +57,7 @@ pub use record::{Detail, Record};
 pub use source::ExitSource;
 pub use store::{Claim, ClaimError, Finding, Limits, Store};
 pub use verdict::{Reason, Seal, Verdict};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

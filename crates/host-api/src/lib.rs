@@ -69,3 +69,7 @@ pub mod backend {
 
 /// The variable in which every worker finds its own id.
 pub const WORKER_ID_VARIABLE: &str = "EXEUNT_WORKER_ID";
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -63,3 +63,7 @@ pub use local::{Keepers, LocalHost};
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/embedding.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -70,3 +70,7 @@ pub use ledger::{Ledger, LedgerError, LedgerFault, Selection};
 pub use order::Order;
 pub use outcome::{Deferral, Outcome, Swept, Tally};
 pub use view::View;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

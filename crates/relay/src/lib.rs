@@ -53,3 +53,7 @@ pub use router::Router;
 pub use serve::{Relay, ServeError};
 pub use transport::{InstallError, InvalidDestination, Transport};
 pub use wire::greeting::Peer;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

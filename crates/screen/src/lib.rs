@@ -53,3 +53,7 @@ pub use plain::PlainText;
 pub use size::{Size, SizeError};
 pub use snapshot::{Cursor, Snapshot};
 pub use status::{ProgramStatus, State, StateError};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

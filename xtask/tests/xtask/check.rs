@@ -9,6 +9,31 @@ fn library(manifest: &str, source: &str) -> Fixture {
     fixture
 }
 
+const README: &str =
+    "```toml\nexeunt-screen = { git = 'URL' }\n```\n```rust\n```\nIt needs Rust 1.88.";
+
+/// A library with all that its package and the manual must have.
+fn packaged(manifest: &str, source: &str) -> Fixture {
+    let fixture = library(&format!("version = '0.1.0'\nrust-version = '1.88'\n{manifest}"), source);
+    for file in ["LICENSE-MIT", "LICENSE-APACHE", "examples/first.rs"] {
+        fixture.write(&format!("crates/screen/{file}"), "fn main() {}");
+    }
+    fixture.write("crates/screen/README.md", README);
+    fixture.write("docs/embedding.md", "| `exeunt-screen` | 1 | 1 |");
+    fixture.write("rust-toolchain.toml", include_str!("../../../rust-toolchain.toml"));
+    fixture
+}
+
+#[test]
+fn a_stale_minimum_rust_or_count_of_packages_fails() {
+    let fixture = packaged("", "");
+    passes(fixture.xtask("check packages"), &["exeunt-screen: ok"]);
+    fixture.write("docs/embedding.md", "| `exeunt-screen` | 2 | 1 |");
+    fails(fixture.xtask("check packages"), &["should be: | `exeunt-screen` | 1 | 1 |"]);
+    fixture.write("crates/screen/README.md", &README.replace("1.88", "1.87"));
+    fails(fixture.xtask("check packages"), &["does not say: It needs Rust 1.88."]);
+}
+
 #[test]
 fn a_run_goes_on_after_a_failed_step() {
     let printed = fails(
@@ -33,13 +58,7 @@ fn a_feature_that_leans_on_another_fails() {
     let with_b = |needs| {
         let source =
             r#"#[cfg(feature = "a")] pub fn a() {} #[cfg(feature = "b")] pub fn b() { a() }"#;
-        let fixture =
-            library(&format!("version = '0.1.0'\n[features]\na = []\nb = {needs}"), source);
-        for file in ["README.md", "LICENSE-MIT", "LICENSE-APACHE", "examples/first.rs"] {
-            fixture.write(&format!("crates/screen/{file}"), "fn main() {}");
-        }
-        fixture.write("rust-toolchain.toml", include_str!("../../../rust-toolchain.toml"));
-        fixture
+        packaged(&format!("[features]\na = []\nb = {needs}"), source)
     };
     fails(with_b("[]").xtask("cherry-pick"), &["with only the feature `b`"]);
     passes(with_b("['a']").xtask("cherry-pick"), &["exeunt-screen: ok"]);
