@@ -41,7 +41,7 @@ enum Task {
     },
     /// Find tasks that nobody joins and results that are thrown away
     Guard {
-        /// The tree to check [default: the workspace]
+        /// The directory or file to check [default: the workspace]
         dir: Option<PathBuf>,
     },
     /// Break a copy of the source in known ways, and require a test to notice each

@@ -3,7 +3,7 @@
 //! A line holds no position, so code can move and be reformatted without upsetting it.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::finding::Position;
 use crate::syntax::Offence;
@@ -17,7 +17,8 @@ pub(crate) struct Baseline(BTreeMap<String, Vec<usize>>);
 impl Baseline {
     pub(crate) fn parse(text: &str) -> Self {
         let mut baseline = Self::default();
-        for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim))
+        {
             if !line.is_empty() && !line.starts_with('#') {
                 baseline.0.entry(line.to_owned()).or_default().push(number);
             }
@@ -25,7 +26,7 @@ impl Baseline {
         baseline
     }
 
-    pub(crate) fn render(offences: &[(PathBuf, Offence)]) -> String {
+    pub(crate) fn render(offences: &[(&Path, &Offence)]) -> String {
         let mut lines: Vec<_> =
             offences.iter().map(|(file, offence)| entry(file, offence) + "\n").collect();
         lines.sort();
@@ -37,9 +38,12 @@ impl Baseline {
         self.0.get_mut(&entry(file, offence)).and_then(Vec::pop).is_some()
     }
 
-    /// The lines that were never spent.
-    pub(crate) fn into_left_over(self) -> impl Iterator<Item = Position> {
-        self.0.into_values().flatten().map(|line| Position { line, column: 1 })
+    /// The lines that were never spent, each with the file that it names.
+    pub(crate) fn left_over(&self) -> impl Iterator<Item = (&Path, Position)> {
+        self.0.iter().flat_map(|(entry, lines)| {
+            let file = Path::new(entry.split_once(": ").map_or("", |(file, _)| file));
+            lines.iter().map(move |&line| (file, Position { line, column: 1 }))
+        })
     }
 }
 

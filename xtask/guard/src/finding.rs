@@ -11,7 +11,7 @@ use proc_macro2::Span;
 pub enum Rule {
     /// A task or thread is spawned and never joined.
     UnjoinedSpawn,
-    /// A result is thrown away by `let _ =`, `_ =`, `.ok();` or `.err();`.
+    /// A result is thrown away, as by `let _ =`, `drop` or `.ok();`.
     DiscardedResult,
     /// A call's result is bound to a `_name` that is never read, and nothing shows it is a guard.
     UnreadResult,
@@ -24,6 +24,15 @@ pub enum Rule {
 }
 
 impl Rule {
+    pub(crate) const ALL: [Self; 6] = [
+        Rule::UnjoinedSpawn,
+        Rule::DiscardedResult,
+        Rule::UnreadResult,
+        Rule::StaleExemption,
+        Rule::BadMarker,
+        Rule::Unparsable,
+    ];
+
     /// The name that reports and baselines use.
     pub fn name(self) -> &'static str {
         match self {
@@ -33,6 +42,17 @@ impl Rule {
             Rule::StaleExemption => "stale-exemption",
             Rule::BadMarker => "bad-marker",
             Rule::Unparsable => "unparsable",
+        }
+    }
+
+    pub(crate) fn summary(self) -> &'static str {
+        match self {
+            Rule::UnjoinedSpawn => "A task or thread is spawned and never joined.",
+            Rule::DiscardedResult => "A result is thrown away.",
+            Rule::UnreadResult => "A result is bound to a name that is never read.",
+            Rule::StaleExemption => "An exemption excuses nothing.",
+            Rule::BadMarker => "A marker is malformed, or names a place that it may not.",
+            Rule::Unparsable => "A file does not parse as Rust.",
         }
     }
 
@@ -91,8 +111,16 @@ pub struct Finding {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { file, position: Position { line, column }, rule, message, fix } = self;
-        write!(f, "{}:{line}:{column}: {}: {message}\n    fix: {fix}", file.display(), rule.name())
+        let (file, message) = (printable(&file.to_string_lossy()), printable(message));
+        write!(f, "{file}:{line}:{column}: {}: {message}\n    fix: {fix}", rule.name())
     }
+}
+
+/// Escapes control characters, so that a name cannot start a line or drive the terminal.
+fn printable(text: &str) -> String {
+    let escape =
+        |it: char| if it.is_control() { it.escape_debug().to_string() } else { it.to_string() };
+    text.chars().map(escape).collect()
 }
 
 /// The outcome of a check. It displays as the findings and a count.
@@ -101,6 +129,8 @@ impl fmt::Display for Finding {
 pub struct Report {
     pub(crate) findings: Vec<Finding>,
     pub(crate) files: usize,
+    /// The files of tests, and those that the globs leave out.
+    pub(crate) skipped: usize,
 }
 
 impl Report {
@@ -113,6 +143,14 @@ impl Report {
     pub fn is_clean(&self) -> bool {
         self.findings.is_empty()
     }
+
+    pub(crate) fn counts(&self) -> String {
+        let counts = format!("findings: {}, files read: {}", self.findings.len(), self.files);
+        match self.skipped {
+            0 => counts,
+            skipped => format!("{counts}, files skipped: {skipped}"),
+        }
+    }
 }
 
 impl fmt::Display for Report {
@@ -120,6 +158,6 @@ impl fmt::Display for Report {
         for finding in &self.findings {
             writeln!(f, "{finding}")?;
         }
-        write!(f, "findings: {}, files read: {}", self.findings.len(), self.files)
+        f.write_str(&self.counts())
     }
 }

@@ -3,10 +3,20 @@
 #![deny(missing_docs)]
 
 mod baseline;
+mod error;
 mod finding;
+mod format;
 mod guard;
+mod index;
+mod manifest;
 mod markers;
+mod setup;
+mod sources;
+mod survey;
 mod syntax;
+mod test_code;
 
+pub use error::Error;
 pub use finding::{Finding, Position, Report, Rule};
-pub use guard::{Error, Guard};
+pub use format::Format;
+pub use guard::Guard;

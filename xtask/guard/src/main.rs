@@ -8,18 +8,27 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use exeunt_guard::{Guard, Rule};
+use exeunt_guard::{Format, Guard, Rule};
 
 /// Finds Rust code that loses a failure: unjoined tasks and discarded results.
+///
+/// The set-up is read from `workspace.metadata.exeunt-guard` and `package.metadata.exeunt-guard`
+/// in Cargo.toml.
 ///
 /// Exits with 0 if the tree is clean, 1 on a finding, and 2 if it could not be checked.
 #[derive(Debug, Parser)]
 #[command(version)]
 struct Arguments {
-    /// The tree to check
-    #[arg(default_value = ".")]
-    dir: PathBuf,
-    /// Exempt a whole file, by its path from DIR (repeatable)
+    /// The directories and files to check
+    #[arg(default_value = ".", value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// How to print the findings
+    #[arg(long, value_enum, default_value_t, conflicts_with = "write_baseline")]
+    format: Format,
+    /// Check tests, benchmarks and examples too
+    #[arg(long)]
+    tests: bool,
+    /// Exempt a whole file, by its path from PATH if that is one directory (repeatable)
     #[arg(long, value_name = "FILE")]
     exempt: Vec<PathBuf>,
     /// Let markers name only these places, each once
@@ -40,7 +49,16 @@ struct Arguments {
 }
 
 fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
-    let mut guard = arguments.exempt.iter().fold(Guard::new(arguments.dir), Guard::exempt_file);
+    let mut guard = match &arguments.paths[..] {
+        [dir] if dir.is_dir() => Guard::new(dir),
+        paths => Guard::new(".").only(paths),
+    };
+    for file in arguments.exempt {
+        guard = guard.exempt_file(file);
+    }
+    if arguments.tests {
+        guard = guard.tests(true);
+    }
     if let Some(places) = arguments.places {
         guard = guard.places(places);
     }
@@ -59,7 +77,8 @@ fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
         (format!("findings recorded in {}: {count}", file.display()), ExitCode::SUCCESS)
     } else {
         let report = guard.check()?;
-        (report.to_string(), if report.is_clean() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        let code = if report.is_clean() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+        (report.render(arguments.format), code)
     };
     match writeln!(io::stdout(), "{text}") {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),

@@ -10,15 +10,15 @@ use crate::finding::Position;
 const OPENING: &str = "// guard-exempt";
 
 #[derive(Debug)]
-pub(crate) struct Marker<'a> {
+pub(crate) struct Marker {
     pub(crate) position: Position,
     /// The line that it exempts: its own, or the next if it stands alone.
     pub(crate) covers: usize,
     /// `None` unless it has both a place and a reason.
-    pub(crate) place: Option<&'a str>,
+    pub(crate) place: Option<String>,
 }
 
-pub(crate) fn find<'a>(text: &'a str, tree: &syn::File) -> Vec<Marker<'a>> {
+pub(crate) fn find(text: &str, tree: &syn::File) -> Vec<Marker> {
     if !text.contains(OPENING) {
         return Vec::new();
     }
@@ -37,9 +37,9 @@ pub(crate) fn find<'a>(text: &'a str, tree: &syn::File) -> Vec<Marker<'a>> {
     markers.collect()
 }
 
-fn place_with_reason(rest: &str) -> Option<&str> {
+fn place_with_reason(rest: &str) -> Option<String> {
     let (place, reason) = rest.strip_prefix('(')?.split_once("):")?;
-    (!place.is_empty() && !reason.trim().is_empty()).then_some(place)
+    (!place.is_empty() && !reason.trim().is_empty()).then(|| place.to_owned())
 }
 
 fn literals(tokens: TokenStream) -> Vec<Range<Position>> {

@@ -3,9 +3,17 @@ use crate::fixture::{Fixture, fails, passes};
 const LANDING: &str = "crates/detached/src/landing.rs";
 const LIB: &str = "crates/screen/src/lib.rs";
 
+/// The guard's table in this workspace's own manifest, which ends at an empty line.
+fn set_up() -> &'static str {
+    let manifest = include_str!("../../../Cargo.toml");
+    let table = &manifest[manifest.find("[workspace.metadata.exeunt-guard]").unwrap()..];
+    table.split("\n\n").next().unwrap()
+}
+
 /// A workspace in which the exempt file spawns, beside a library whose one function has this body.
 fn with_body(body: &str) -> Fixture {
     let fixture = Fixture::new();
+    fixture.write("Cargo.toml", &format!("{}{}\n", fixture.read("Cargo.toml"), set_up()));
     fixture.member("detached", "exeunt-detached", "");
     fixture.write(LANDING, "fn land() { tokio::spawn(work()); }");
     fixture.member("screen", "exeunt-screen", "");
@@ -17,6 +25,13 @@ fn with_body(body: &str) -> Fixture {
 fn a_finding_fails_the_check_and_names_this_workspace_s_fix() {
     let finding = format!("{LIB}:2:5: discarded-result");
     fails(with_body("a().ok();").xtask("check guard"), &[&finding, "exeunt_detached::ignore"]);
+}
+
+#[test]
+fn tests_are_checked_too() {
+    let fixture = with_body("");
+    fixture.write("crates/screen/tests/a.rs", "#[test] fn f() { a().ok(); }");
+    fails(fixture.xtask("guard"), &["crates/screen/tests/a.rs:1:18: discarded-result"]);
 }
 
 #[test]

@@ -22,9 +22,26 @@ pub(super) fn fragments(call: &Macro) -> Vec<Fragment> {
     within(without_dollars(call.tokens.clone()))
 }
 
-/// Whether `call` is one of the standard assertions, whose arguments are plain expressions.
-pub(super) fn is_assertion(call: &Macro) -> bool {
-    ["assert", "assert_eq", "assert_ne"].contains(&last_name(&call.path).as_str())
+/// Whether `call` is a standard assertion or print, whose arguments are plain expressions.
+pub(super) fn is_plain(call: &Macro) -> bool {
+    ["assert", "assert_eq", "assert_ne", "eprintln", "format", "println"]
+        .contains(&last_name(&call.path).as_str())
+}
+
+/// The arguments of `call`, if they are a list of expressions.
+pub(super) fn arguments(call: &Macro) -> Vec<Expr> {
+    let list = call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated);
+    list.into_iter().flatten().collect()
+}
+
+/// Every identifier in `tokens`, at any depth.
+pub(crate) fn words(tokens: TokenStream) -> Vec<String> {
+    let within = |token| match token {
+        TokenTree::Ident(name) => vec![name.to_string()],
+        TokenTree::Group(group) => words(group.stream()),
+        TokenTree::Punct(_) | TokenTree::Literal(_) => Vec::new(),
+    };
+    tokens.into_iter().flat_map(within).collect()
 }
 
 fn within(tokens: TokenStream) -> Vec<Fragment> {

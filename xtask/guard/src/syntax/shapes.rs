@@ -1,6 +1,8 @@
 //! What can be told of an expression from its shape alone.
 
-use syn::{Block, Expr, ExprMethodCall, Ident, Pat, Path, Stmt, Type};
+use syn::{Block, Expr, ExprMethodCall, Ident, Member, Pat, Path, Stmt, Type};
+
+use crate::index::known::{COLLECTIONS, WRAPPERS};
 
 /// Each takes the value out of a `Result`, and does not lose the error.
 const UNWRAPPERS: &[&str] = &["unwrap", "expect", "unwrap_or_else"];
@@ -60,9 +62,54 @@ pub(super) fn is_call(value: &Expr) -> bool {
     )
 }
 
-/// Whether `value` is a `Result` made into an `Option`, which may be dropped without a warning.
+/// Whether `value` is a `Result` made into something that holds no error.
 pub(super) fn is_silenced(value: &Expr) -> bool {
-    matches!(value, Expr::MethodCall(call) if call.args.is_empty() && among(&call.method, &["ok", "err"]))
+    let Expr::MethodCall(call) = value else { return false };
+    match call.args.first() {
+        None => among(&call.method, &["ok", "err", "is_ok", "is_err", "unwrap_or_default"]),
+        Some(fallback) => {
+            call.method == "unwrap_or" || call.method == "unwrap_or_else" && does_nothing(fallback)
+        }
+    }
+}
+
+/// Whether `function` is `drop`, `|_| ()` or `|_| {}`.
+pub(super) fn does_nothing(function: &Expr) -> bool {
+    drops_its_input(function)
+        && match function {
+            Expr::Closure(closure) => match &*closure.body {
+                Expr::Tuple(unit) => unit.elems.is_empty(),
+                Expr::Block(body) => body.block.stmts.is_empty(),
+                _ => false,
+            },
+            _ => true,
+        }
+}
+
+/// Whether `value` makes an empty collection.
+pub(super) fn is_new_collection(value: &Expr) -> bool {
+    match value {
+        Expr::Macro(call) => last_name(&call.mac.path) == "vec",
+        Expr::Call(call) => matches!(&*call.func, Expr::Path(function)
+            if ["new", "with_capacity", "default"].contains(&last_name(&function.path).as_str())
+                && owning_type(&function.path).is_some_and(|it| COLLECTIONS.contains(&it.as_str()))),
+        _ => false,
+    }
+}
+
+/// The name of the variable or the field that `value` is.
+pub(super) fn place_name(value: &Expr) -> Option<&Ident> {
+    match value {
+        Expr::Path(variable) => variable.path.get_ident(),
+        Expr::Field(syn::ExprField { member: Member::Named(name), .. }) => Some(name),
+        _ => None,
+    }
+}
+
+/// The `Type` of `Type::function`.
+pub(super) fn owning_type(function: &Path) -> Option<String> {
+    let owner = function.segments.iter().rev().nth(1)?.ident.to_string();
+    owner.starts_with(char::is_uppercase).then_some(owner)
 }
 
 pub(super) fn leaves_unjoined(call: &ExprMethodCall) -> bool {
@@ -98,7 +145,7 @@ pub(super) fn is_guard(name: &str, ty: Option<&Type>, value: &Expr) -> bool {
     }
 }
 
-fn makes_guard(value: &Expr) -> bool {
+pub(super) fn makes_guard(value: &Expr) -> bool {
     match value {
         Expr::Await(future) => makes_guard(&future.base),
         Expr::Macro(call) => has_guard_word(&last_name(&call.mac.path)),
@@ -111,13 +158,7 @@ fn makes_guard(value: &Expr) -> bool {
         Expr::Call(call) => {
             let Expr::Path(function) = &*call.func else { return false };
             let name = last_name(&function.path);
-            let of_a_type = function
-                .path
-                .segments
-                .iter()
-                .rev()
-                .nth(1)
-                .is_some_and(|owner| owner.ident.to_string().starts_with(char::is_uppercase));
+            let of_a_type = owning_type(&function.path).is_some();
             // A type's function that is given nothing to act on can only be making a value.
             let constructs = name == "new"
                 || name.starts_with(char::is_uppercase)
@@ -129,7 +170,12 @@ fn makes_guard(value: &Expr) -> bool {
 }
 
 fn has_guard_word(name: &str) -> bool {
-    name.split('_').any(|word| GUARD_WORDS.contains(&word))
+    has_word(name, GUARD_WORDS)
+}
+
+/// Whether one of `words` is a part of the snake-case `name`.
+pub(super) fn has_word(name: &str, words: &[&str]) -> bool {
+    name.split('_').any(|word| words.contains(&word))
 }
 
 /// A pattern, and the type that it is annotated with.
@@ -140,10 +186,35 @@ pub(super) fn untyped(pattern: &Pat) -> (&Pat, Option<&Type>) {
     }
 }
 
-pub(super) fn last_name(path: &Path) -> String {
+pub(crate) fn last_name(path: &Path) -> String {
     path.segments.last().map(|segment| segment.ident.to_string()).unwrap_or_default()
 }
 
 pub(super) fn among(name: &Ident, names: &[&str]) -> bool {
     names.iter().any(|candidate| name == candidate)
+}
+
+/// The path of `ty`, or of what it points to or wraps: `Store` for `&Arc<Mutex<Store>>`.
+pub(crate) fn core_of(ty: &Type) -> Option<&Path> {
+    let bounds = match ty {
+        Type::Reference(inner) => return core_of(&inner.elem),
+        Type::Paren(inner) => return core_of(&inner.elem),
+        Type::Path(ty) => {
+            let last = ty.path.segments.last()?;
+            if among(&last.ident, WRAPPERS)
+                && let syn::PathArguments::AngleBracketed(arguments) = &last.arguments
+                && let Some(syn::GenericArgument::Type(inner)) = arguments.args.last()
+            {
+                return core_of(inner);
+            }
+            return Some(&ty.path);
+        }
+        Type::TraitObject(ty) => &ty.bounds,
+        Type::ImplTrait(ty) => &ty.bounds,
+        _ => return None,
+    };
+    bounds.iter().find_map(|bound| match bound {
+        syn::TypeParamBound::Trait(bound) => Some(&bound.path),
+        _ => None,
+    })
 }

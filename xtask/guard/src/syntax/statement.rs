@@ -4,27 +4,38 @@ use proc_macro2::{Delimiter, TokenTree};
 use quote::ToTokens;
 
 use crate::finding::Position;
+use crate::test_code;
 
 /// A statement's tokens, without its leading attributes.
-pub(super) struct Statement(Vec<TokenTree>);
+pub(super) struct Statement {
+    tokens: Vec<TokenTree>,
+    /// Whether one of those attributes keeps it to tests.
+    pub(super) is_test: bool,
+}
 
 impl Statement {
     pub(super) fn new(node: &impl ToTokens) -> Self {
         let mut tokens: Vec<_> = node.to_token_stream().into_iter().collect();
-        while matches!(&tokens[..], [TokenTree::Punct(mark), _, ..] if mark.as_char() == '#') {
+        let mut is_test = false;
+        while let [TokenTree::Punct(mark), attribute, ..] = &tokens[..]
+            && mark.as_char() == '#'
+        {
+            if let TokenTree::Group(attribute) = attribute {
+                is_test |= syn::parse2(attribute.stream()).is_ok_and(|it| test_code::marks(&it));
+            }
             tokens.drain(..2);
         }
-        Self(tokens)
+        Self { tokens, is_test }
     }
 
     pub(super) fn position(&self) -> Position {
-        self.0.first().map_or(Position::TOP, |token| Position::start_of(token.span()))
+        self.tokens.first().map_or(Position::TOP, |token| Position::start_of(token.span()))
     }
 
     /// Such as `let _ = file.write_all(..);`. Baselines hold these, so the form must not change.
     pub(super) fn outline(&self) -> String {
         let mut outline = String::new();
-        for token in &self.0 {
+        for token in &self.tokens {
             let text = match token {
                 TokenTree::Group(group) => match group.delimiter() {
                     Delimiter::Parenthesis if outline == "let" => " (..)".to_owned(),
