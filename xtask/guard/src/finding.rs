@@ -129,7 +129,7 @@ fn printable(text: &str) -> String {
 pub struct Report {
     pub(crate) findings: Vec<Finding>,
     pub(crate) files: usize,
-    /// The files of tests, and those that the globs leave out.
+    /// Tests, templates, and the files that the globs leave out.
     pub(crate) skipped: usize,
 }
 

@@ -90,6 +90,12 @@ struct Function {
     output: Option<Vec<String>>,
 }
 
+impl Function {
+    fn returns_value(&self) -> bool {
+        self.output.as_ref().is_none_or(|words| !words.is_empty())
+    }
+}
+
 #[derive(Debug)]
 struct Field {
     owner: String,
@@ -144,13 +150,12 @@ impl Index {
             });
             fitting.map(|function| self.chance_of_output(function, call.awaited)).reduce(agreed)
         };
-        let of_type = |ty: &str| declared(&|function| function.owner.as_deref() == Some(ty));
         // With only a name to go by, a function that returns nothing is not the one that is meant.
-        let by_name = || {
-            declared(&|function| {
-                function.owner.is_some() == is_method
-                    && function.output.as_ref().is_none_or(|words| !words.is_empty())
-            })
+        let by_name = || declared(&|it| it.owner.is_some() == is_method && it.returns_value());
+        let of_type = |ty: &str| {
+            // A project's own `Child` may have a `kill` that calls that of the standard `Child`.
+            let is_standard = known::method(call) == Some(Chance::Certain);
+            declared(&|it| it.owner.as_deref() == Some(ty) && (it.returns_value() || !is_standard))
         };
         let chance = match &call.callee {
             Callee::Local => declared(&|it| it.file == file && it.owner.is_none()),
@@ -171,13 +176,11 @@ impl Index {
     fn chance_of_output(&self, function: &Function, awaited: bool) -> Chance {
         let Some(words) = &function.output else { return Chance::Unknown };
         if self.holds_failure(words, MAX_ALIASES) {
-            Chance::Certain
-        } else if awaited == (function.is_async || words.iter().any(|it| it.ends_with("Future"))) {
-            Chance::None
-        } else {
-            // A future that is not run, or one whose output is not in the signature.
-            Chance::Unknown
+            return Chance::Certain;
         }
+        let is_future = function.is_async || words.iter().any(|word| word.ends_with("Future"));
+        // What any other type gives when it is awaited is not in the signature.
+        if awaited && !is_future { Chance::Unknown } else { Chance::None }
     }
 
     fn holds_failure(&self, words: &[String], depth: usize) -> bool {

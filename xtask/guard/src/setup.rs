@@ -19,6 +19,8 @@ pub(crate) struct Setup {
     /// An `include` does not match it, so only its declarations count.
     pub(crate) not_included: bool,
     pub(crate) in_test_dir: bool,
+    /// It is in a package, but not where Cargo looks for sources, so it may be a template.
+    pub(crate) outside_source_dirs: bool,
     pub(crate) tests: bool,
     pub(crate) spawns: Vec<OwnSpawn>,
     pub(crate) ignore_calls: BTreeSet<String>,
@@ -56,7 +58,9 @@ impl Setup {
         let is_test_dir = |name: &std::ffi::OsStr| TEST_DIRS.iter().any(|dir| name == *dir);
         if let Some((dir, package)) = package {
             setup.apply(package.table(), dir, source);
-            setup.in_test_dir = source.path_from(dir).iter().take(1).any(is_test_dir);
+            let top = source.path_from(dir).parent().and_then(|dirs| dirs.iter().next());
+            setup.in_test_dir = top.is_some_and(is_test_dir);
+            setup.outside_source_dirs = top.is_some_and(|top| top != "src" && !is_test_dir(top));
         } else {
             setup.in_test_dir = source.path_from(&source.project).iter().any(is_test_dir);
         }

@@ -80,9 +80,13 @@ impl Survey {
             parsed.push((number, file, outcome));
         }
 
-        let test_files = modules.into_test_files();
+        let test_files = modules.test_files();
         for (number, mut file, outcome) in parsed {
-            let skipped = !file.setup.tests && test_files.contains(&file.source.path);
+            let is_template = matches!(outcome, Parsed::Broken(..))
+                && file.setup.outside_source_dirs
+                && !modules.is_declared(&file.source.path);
+            let skipped =
+                is_template || !file.setup.tests && test_files.contains(&file.source.path);
             *(if skipped { &mut survey.skipped } else { &mut survey.checked }) += 1;
             match outcome {
                 Parsed::Rust(offences, _) if skipped => file.tolerated = offences,

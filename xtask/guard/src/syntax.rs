@@ -360,8 +360,10 @@ impl Visit<'_> for Finder {
     }
 
     fn visit_expr_method_call(&mut self, call: &syn::ExprMethodCall) {
+        // Some executors' `detach` gives a handle that can still be joined.
+        let is_kept = self.statements.last().is_some_and(Statement::binds);
         if shapes::leaves_unjoined(call) && self.names.is_spawn(&call.receiver)
-            || self.names.detaches_task(call)
+            || !is_kept && self.names.detaches_task(call)
         {
             self.report(Loss::Handle, vec![Evidence::Plain]);
         } else if self.names.collects_handle(call) {

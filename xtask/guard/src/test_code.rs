@@ -85,12 +85,16 @@ impl Modules {
         }
     }
 
+    pub(crate) fn is_declared(&self, file: &Path) -> bool {
+        self.parents.contains_key(file)
+    }
+
     /// The files of tests, with each module that only tests declare.
-    pub(crate) fn into_test_files(self) -> HashSet<PathBuf> {
-        let Self { parents, mut tests } = self;
+    pub(crate) fn test_files(&self) -> HashSet<PathBuf> {
+        let mut tests = self.tests.clone();
         loop {
             let known = tests.len();
-            for (child, parents) in &parents {
+            for (child, parents) in &self.parents {
                 if parents.iter().all(|(parent, in_test)| *in_test || tests.contains(parent)) {
                     tests.insert(child.clone());
                 }

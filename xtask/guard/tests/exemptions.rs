@@ -1,34 +1,14 @@
 //! Exempt files, markers and the baseline.
 #![cfg(test)]
 
+mod support;
+
 use std::fs;
 
 use exeunt_guard::{Error, Guard};
-use tempfile::TempDir;
+use support::{LOSSY, check, tree};
 
 const CLEAN: &str = "fn f() {}";
-const LOSSY: &str = "fn f() { save(a).ok(); }";
-
-fn tree(files: &[(&str, &str)]) -> TempDir {
-    let dir = tempfile::tempdir().unwrap();
-    for (name, text) in files {
-        let path = dir.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text).unwrap();
-    }
-    dir
-}
-
-/// Each finding as `file:line rule`.
-#[track_caller]
-fn check(dir: &TempDir, configure: impl FnOnce(Guard) -> Guard, expected: &[&str]) {
-    let report = configure(Guard::new(dir.path())).check().unwrap();
-    let found = report.findings().iter().map(|finding| {
-        let file = finding.file.strip_prefix(dir.path()).unwrap().display();
-        format!("{file}:{} {}", finding.position.line, finding.rule.name())
-    });
-    assert_eq!(found.collect::<Vec<_>>(), expected, "{report}");
-}
 
 #[track_caller]
 fn check_markers(body: &str, expected: &[&str]) {
@@ -56,7 +36,7 @@ fn the_walk_covers_tests_and_leaves_out_what_is_built_or_ignored() {
         ("out/CACHEDIR.TAG", ""),
         ("out/a.rs", LOSSY),
     ]);
-    check(&dir, |guard| guard, &["deep/tests/a.rs:1 discarded-result"]);
+    check(&dir, |guard| guard.tests(true), &["deep/tests/a.rs:1 discarded-result"]);
 }
 
 #[test]
@@ -135,4 +115,41 @@ fn a_baseline_excuses_no_more_than_it_recorded() {
 #[test]
 fn a_mended_finding_makes_its_line_of_the_baseline_stale() {
     check_baseline(LOSSY, CLEAN, &["baseline:2 stale-exemption"]);
+}
+
+#[test]
+fn an_exemption_of_a_statement_that_is_not_reported_is_not_stale() {
+    let in_test = format!("#[test] {LOSSY}");
+    check_baseline(LOSSY, &in_test, &[]);
+    let baseline = "tests/a.rs: f: discarded-result: save(..).ok();";
+    let dir = tree(&[("a.rs", CLEAN), ("tests/a.rs", LOSSY), ("known", baseline)]);
+    check(&dir, |guard| guard.baseline(dir.path().join("known")), &[]);
+    check_baseline("fn f() { let _ = g(); }", "fn f() { let _ = g(); } fn g() -> u8 {}", &[]);
+    check_markers("let _ = save()?; // guard-exempt(exit): why", &[]);
+    check(&tree(&[("a.rs", &in_test)]), |guard| guard.exempt_file("a.rs"), &[]);
+}
+
+#[test]
+fn a_line_of_the_baseline_goes_to_a_reported_statement_first() {
+    check_baseline(LOSSY, &format!("#[cfg(test)] {LOSSY}\n{LOSSY}"), &[]);
+}
+
+#[test]
+fn a_baseline_may_be_saved_with_a_byte_order_mark_and_carriage_returns() {
+    let baseline = "\u{feff}# Known.\r\na.rs: f: discarded-result: save(..).ok();\r\n";
+    let dir = tree(&[("a.rs", LOSSY), ("known", baseline)]);
+    check(&dir, |guard| guard.baseline(dir.path().join("known")), &[]);
+}
+
+#[test]
+fn exemptions_of_files_that_are_not_checked_are_not_stale() {
+    let baseline =
+        "a.rs: f: discarded-result: save(..).ok();\nb.rs: f: discarded-result: b().ok();";
+    let dir = tree(&[("a.rs", LOSSY), ("b.rs", CLEAN), ("known", baseline)]);
+    let only = |file| {
+        let (known, file) = (dir.path().join("known"), dir.path().join(file));
+        move |guard: Guard| guard.baseline(known).exempt_file("b.rs").only([file])
+    };
+    check(&dir, only("a.rs"), &[]);
+    check(&dir, only("b.rs"), &["b.rs:1 stale-exemption", "known:2 stale-exemption"]);
 }

@@ -32,6 +32,36 @@ fn no_allowed_form_is_found() {
 }
 
 #[test]
+fn a_failure_that_is_handled_is_not_found() {
+    check(include_str!("fixtures/handled.rs.txt"));
+}
+
+#[test]
+fn a_result_is_found_however_it_is_discarded() {
+    check(include_str!("fixtures/discards.rs.txt"));
+}
+
+#[test]
+fn a_call_is_only_found_if_it_may_fail() {
+    check(include_str!("fixtures/declarations.rs.txt"));
+}
+
+#[test]
+fn handles_that_are_collected_or_detached_are_found_unless_joined() {
+    check(include_str!("fixtures/handles.rs.txt"));
+}
+
+#[test]
+fn code_that_only_tests_compile_is_skipped() {
+    check(include_str!("fixtures/tests.rs.txt"));
+}
+
+#[test]
+fn aliases_of_types_that_go_in_a_circle_end_the_search() {
+    check("type A = B; type B = A; fn f() -> A { let _ = f(); }");
+}
+
+#[test]
 fn a_shebang_and_carriage_returns_shift_no_position() {
     check("#!/usr/bin/env cargo\r\nfn main() {\r\n\tsave().ok(); //~ discarded-result\r\n}\r\n");
 }

@@ -32,6 +32,12 @@ impl Statement {
         self.tokens.first().map_or(Position::TOP, |token| Position::start_of(token.span()))
     }
 
+    /// Whether it is a `let` with any pattern but `_`.
+    pub(super) fn binds(&self) -> bool {
+        let is = |token: &TokenTree, word| matches!(token, TokenTree::Ident(name) if name == word);
+        matches!(&self.tokens[..], [first, second, ..] if is(first, "let") && !is(second, "_"))
+    }
+
     /// Such as `let _ = file.write_all(..);`. Baselines hold these, so the form must not change.
     pub(super) fn outline(&self) -> String {
         let mut outline = String::new();
