@@ -69,11 +69,12 @@ fn sarif(report: &Report) -> Value {
         })
     });
     let results = report.findings.iter().map(|finding| {
+        let text = sarif_text(&format!("{}. Fix: {}", finding.message, finding.fix));
         json!({
             "ruleId": finding.rule.name(),
             "ruleIndex": Rule::ALL.iter().position(|rule| *rule == finding.rule),
             "level": "error",
-            "message": { "text": sarif_text(&format!("{}. Fix: {}", finding.message, finding.fix)) },
+            "message": { "text": text },
             "locations": [{ "physicalLocation": {
                 "artifactLocation": { "uri": uri(&finding.file) },
                 "region": {

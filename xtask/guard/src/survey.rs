@@ -160,7 +160,7 @@ impl Survey {
 }
 
 impl File {
-    /// Sorts `offences` into those that count and those that do not, and keeps one for each statement.
+    /// Keeps one of `offences` for each statement, to be reported or tolerated.
     fn weigh(&mut self, offences: Vec<Offence>, index: &Index, number: usize) {
         let setup = &self.setup;
         let counts = |offence: &Offence| {

@@ -12,13 +12,13 @@ pub(crate) const WRAPPERS: &[&str] =
 
 /// Methods that return no error, unless they are awaited.
 const INFALLIBLE: &str = "as_deref as_deref_mut as_mut as_ref as_slice as_str borrow \
-    borrow_and_update borrow_mut by_ref clone cloned contains contains_key copied count deref drain \
-    enter entered entry fetch_add fetch_and fetch_max fetch_min fetch_or fetch_sub filter find first \
-    get get_mut get_or_init get_or_insert get_or_insert_with insert into into_iter is_empty is_none \
-    is_some iter iter_mut keys last len next next_back next_if nth or_default or_insert \
-    or_insert_with peek pop pop_back pop_first pop_front pop_last remove remove_entry replace \
-    send_if_modified send_replace shift_remove splice split_off split_to subscribe swap swap_remove \
-    take to_owned to_string to_vec upgrade values values_mut";
+    borrow_and_update borrow_mut by_ref clone cloned contains contains_key copied count deref \
+    drain enter entered entry fetch_add fetch_and fetch_max fetch_min fetch_or fetch_sub filter \
+    find first get get_mut get_or_init get_or_insert get_or_insert_with insert into into_iter \
+    is_empty is_none is_some iter iter_mut keys last len next next_back next_if nth or_default \
+    or_insert or_insert_with peek pop pop_back pop_first pop_front pop_last remove remove_entry \
+    replace send_if_modified send_replace shift_remove splice split_off split_to subscribe swap \
+    swap_remove take to_owned to_string to_vec upgrade values values_mut";
 
 /// Methods that take no argument and only wait: for a lock, a time, or the next item or the end.
 const WAITS: &str = "cancelled closed lock lock_owned next notified read recv tick write";
@@ -34,7 +34,8 @@ const FALLIBLE: [&str; 2] = [
 /// Modules and types whose functions return no error.
 const INFALLIBLE_OWNERS: &str = "Arc Box Instant ManuallyDrop Rc Vec Weak hint mem ptr";
 
-const INFALLIBLE_FUNCTIONS: &str = "Some black_box clone default from from_raw from_raw_fd from_raw_parts sleep sleep_until yield_now";
+const INFALLIBLE_FUNCTIONS: &str = "Some black_box clone default from from_raw from_raw_fd \
+    from_raw_parts sleep sleep_until yield_now";
 
 const FALLIBLE_OWNERS: &str = "File TcpListener TcpStream UdpSocket UnixListener UnixStream fs";
 

@@ -90,9 +90,11 @@ pub(super) fn does_nothing(function: &Expr) -> bool {
 pub(super) fn is_new_collection(value: &Expr) -> bool {
     match value {
         Expr::Macro(call) => last_name(&call.mac.path) == "vec",
-        Expr::Call(call) => matches!(&*call.func, Expr::Path(function)
-            if ["new", "with_capacity", "default"].contains(&last_name(&function.path).as_str())
-                && owning_type(&function.path).is_some_and(|it| COLLECTIONS.contains(&it.as_str()))),
+        Expr::Call(call) => {
+            let Expr::Path(function) = &*call.func else { return false };
+            ["new", "with_capacity", "default"].contains(&last_name(&function.path).as_str())
+                && owning_type(&function.path).is_some_and(|ty| COLLECTIONS.contains(&ty.as_str()))
+        }
         _ => false,
     }
 }
