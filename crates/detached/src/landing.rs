@@ -40,6 +40,7 @@ where
 }
 
 /// As [`on_runtime`], on this thread's `LocalSet` or `LocalRuntime`.
+#[cfg(feature = "local")]
 pub(crate) fn on_local_set<T, F, E>(task: Result<F, Failure>, outcome: Outcome<T>)
 where
     T: 'static,

@@ -35,7 +35,7 @@
 //! | start work whose result nobody consumes | [`Runner::run_detached`], [`run_blocking`](Runner::run_blocking), [`run_thread`](Runner::run_thread) |
 //! | start work and act on its outcome | [`Runner::run_owned`] with [`Handlers`] |
 //! | start work and await its value, as in a `select!` loop | [`Runner::run_awaitable`] |
-//! | start work that is not `Send` | [`Runner::run_local`] with [`LocalHandlers`], [`run_local_detached`](Runner::run_local_detached) |
+//! | start work that is not `Send`, with the default feature `local` | [`Runner::run_local`] with [`LocalHandlers`], [`run_local_detached`](Runner::run_local_detached) |
 //! | wait for work in place | [`guarded`], [`blocking`], [`on_thread`] |
 //! | let an error go, on purpose | [`ignore`], [`report`] |
 //! | start and end a process | [`Root`], [`install_panic_hook`] |
@@ -82,6 +82,7 @@ mod fork;
 mod guarded;
 mod handlers;
 mod landing;
+#[cfg(feature = "local")]
 mod local;
 mod log;
 #[cfg(any(feature = "drafts", feature = "forks"))]
@@ -108,6 +109,7 @@ pub use exeunt_error_boundary::{BoxError, Description, Failure, describe, escape
 pub use fork::{Fork, ForkOutcome, Navigation, Placement, Settlement};
 pub use guarded::{TimedOut, guarded, ignore, report};
 pub use handlers::{Handlers, Reply};
+#[cfg(feature = "local")]
 pub use local::{LocalHandlers, LocalReply};
 pub use log::{Label, install_panic_hook};
 #[cfg(any(feature = "drafts", feature = "forks"))]

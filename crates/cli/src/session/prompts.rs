@@ -5,6 +5,7 @@ use std::future::pending;
 use std::io::{self, IsTerminal};
 
 use exeunt_client::relay::Notice;
+use exeunt_detached::ignore;
 use futures_util::future::OptionFuture;
 use tokio::sync::oneshot;
 
@@ -61,8 +62,8 @@ impl<'a> Prompts<'a> {
                 self.raw.iter().for_each(|raw| raw.lend(true));
                 let (guard, given_back) = oneshot::channel();
                 self.prompt = Some(given_back);
-                // A link that has given up drops the guard, which gives the terminal back.
-                link.send(guard).unwrap_or_else(drop);
+                let sent = link.send(guard).map_err(|_| "the link has given up");
+                ignore(sent, "dropping the guard gives the terminal back");
             }
         }
         Ok(())

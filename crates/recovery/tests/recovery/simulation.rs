@@ -66,7 +66,7 @@ impl World {
                 }
             };
             let crash_after = Duration::from_millis(self.roll(400) as u64);
-            timeout(crash_after, job).await.unwrap_or_default();
+            exeunt_detached::ignore(timeout(crash_after, job).await, "a timeout is the crash");
             self.check().await;
         }
     }

@@ -220,7 +220,8 @@ impl Raw {
         let relay = Relay::new(machine.host.clone());
         machine.owner.runner().run_detached("relay", |_| async move {
             let (input, output) = split(theirs);
-            drop(done.send(relay.serve(input, output).await));
+            let told = done.send(relay.serve(input, output).await);
+            ignore(told.map_err(|_| "nobody waits"), "not every test asks how the relay ended");
             io::Result::Ok(())
         });
         let mut stream = BufReader::new(ours);
