@@ -9,6 +9,7 @@ mod drafts;
 mod forks;
 mod hostile;
 mod in_place;
+#[cfg(feature = "local")]
 mod local;
 mod owners;
 #[cfg(feature = "pool")]

@@ -69,10 +69,11 @@ fn an_event_with_a_flipped_digit_is_a_gap() {
         let id = run(host, sh("exit 7")).await;
         host.remove(&id, false).await.unwrap();
         let journal = dir.join("events/00000000000000000000.jsonl");
-        let at = fs::read_to_string(&journal).unwrap().find(r#""code":7"#).unwrap() + 7;
-        File::options().write(true).open(journal).unwrap().write_all_at(b"0", at as u64).unwrap();
+        // The start's line, since racing writers may have appended the exit's twice.
+        let at = fs::read_to_string(&journal).unwrap().find(r#""at":""#).unwrap() + 6;
+        File::options().write(true).open(journal).unwrap().write_all_at(b"3", at as u64).unwrap();
 
         let events = host.events(None, false).await.unwrap().map_ok(|it| it.entry.is_some());
-        assert_eq!(events.try_collect::<Vec<_>>().await.unwrap(), [true, false, true]);
+        assert_eq!(events.try_collect::<Vec<_>>().await.unwrap(), [false, true, true]);
     });
 }

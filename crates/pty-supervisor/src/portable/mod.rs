@@ -15,7 +15,7 @@
 //! # }
 //! ```
 //!
-//! A [`Spec`](crate::Spec) can also be made from a `CommandBuilder`, and takes a `PtySize`.
+//! A [`Spec`] can also be made from a `CommandBuilder`, and takes a `PtySize`.
 
 mod child;
 mod command;
