@@ -139,10 +139,11 @@ impl Prompt<'_, '_> {
         let mut questions = FuturesUnordered::<BoxFuture<'_, _>>::new();
         loop {
             self.write_notices().await;
-            while let Some((request, _)) = unasked.pop_front_if(|(request, until)| {
+            while unasked.front().is_some_and(|(request, until)| {
                 let call = self.transcript.running.get(&request.call);
                 !call.is_some_and(|call| call.awaits_input()) || *until <= Instant::now()
-            }) {
+            }) && let Some((request, _)) = unasked.pop_front()
+            {
                 let known =
                     self.transcript.running.get(&request.call).map(|call| call.known.clone());
                 let call = known.unwrap_or_else(|| ToolCall::new(&request.call, &request.call));
