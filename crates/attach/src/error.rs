@@ -8,7 +8,7 @@ use exeunt_sys::fs::StorageError;
 use rustix::io::Errno;
 
 use crate::limits::{DEPTH, MESSAGE_BYTES, PENDING_MESSAGES, UNFINISHED_TASKS};
-use crate::{Budget, MessageId, TaskId};
+use crate::{Budget, MessageId, Name, TaskId};
 
 /// The failure of a call. It is never the failure of a task, which is an [`Outcome`](crate::Outcome):
 /// a task that was unfinished is still resumable.
@@ -18,6 +18,24 @@ use crate::{Budget, MessageId, TaskId};
 pub enum Error {
     #[error("there is no task {0}")]
     NotFound(TaskId),
+    #[error("no task is called {0:?}, and no task's id begins with that")]
+    NoMatch(String),
+    #[error("the ids of {tasks} tasks begin with {prefix:?}; give more of the id")]
+    Ambiguous { prefix: String, tasks: usize },
+    #[error("there is no group {0}")]
+    NoGroup(Name),
+    #[error("the group {group} still has unfinished tasks: {tasks}")]
+    GroupInUse { group: Name, tasks: usize },
+    #[error("task {task} is needed by task {by}, which has not finished")]
+    Needed { task: TaskId, by: TaskId },
+    #[error("task {0} succeeded, so there is nothing to retry")]
+    Succeeded(TaskId),
+    #[error("task {task} did not run because of task {need}, so retry that one")]
+    UnmetNeed { task: TaskId, need: TaskId },
+    #[error("a task has at most {limit} {what}")]
+    OverLimit { what: &'static str, limit: usize },
+    #[error("this program cannot execute a task in the background")]
+    NoBackground,
     #[error("task {task} has no message {message}")]
     NoMessage { task: TaskId, message: MessageId },
     #[error("message {message} of task {task} is no longer waiting for its turn")]
@@ -107,7 +125,13 @@ impl Error {
     /// A stable name for the kind of error, such as `inbox_full`.
     pub fn code(&self) -> &'static str {
         match self {
-            Self::NotFound(_) => "no_such_task",
+            Self::NotFound(_) | Self::NoMatch(_) => "no_such_task",
+            Self::Ambiguous { .. } => "ambiguous_task",
+            Self::NoGroup(_) => "no_such_group",
+            Self::GroupInUse { .. } => "group_in_use",
+            Self::Needed { .. } => "task_needed",
+            Self::Succeeded(_) | Self::UnmetNeed { .. } => "not_retryable",
+            Self::OverLimit { .. } => "over_limit",
             Self::NoMessage { .. } => "no_such_message",
             Self::NotQueued { .. } => "not_queued",
             Self::NoQuestion(_) => "no_question",
@@ -125,7 +149,7 @@ impl Error {
             Self::Workspace { .. } => "bad_workspace",
             Self::KeyConflict(_) => "key_conflict",
             Self::Removed(_) => "task_removed",
-            Self::NoExecutor(_) => "no_executor",
+            Self::NoExecutor(_) | Self::NoBackground => "no_executor",
             Self::OtherExecutor { .. } => "other_executor",
             Self::Unmeasurable { .. } => "unmeasurable_budget",
             Self::Refused { .. } => "executor_refused",

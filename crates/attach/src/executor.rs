@@ -64,6 +64,15 @@ pub trait Executor: Send + Sync + 'static {
         Ok(None)
     }
 
+    /// Waits for the result of a turn that an earlier executor left running, and starts nothing.
+    ///
+    /// It is how a task's slot in its group is freed by a process that must not start its turns. There
+    /// may have been no `open`. `None` says that nothing of the turn runs, and that it has no result. So
+    /// an executor whose [turns outlive it](Self::turns_outlive_attach) must write this.
+    async fn adopt(&self, _turn: &Turn) -> Result<Option<Answer>, Fault> {
+        Ok(None)
+    }
+
     /// Ends and frees whatever a [turn's note](Turn::note) names. The turn will never run again: it
     /// is committed, or the task's outcome is saved. It may have been a dead executor's, and so may
     /// still be running. The [task's note](Assignment::note) comes last, once its children are done.

@@ -50,6 +50,8 @@
 //! - A cancel that is accepted wins (`a_cancel_overrides_any_pending_outcome`).
 //! - A turn that ended by the deadline counts (`a_turn_that_ended_in_time_counts_after_the_deadline`),
 //!   and a timeout costs none (`a_timeout_costs_no_turn_without_a_background`).
+//! - A group runs no more tasks than its limit (`a_group_runs_no_more_than_its_limit`), and a task runs only
+//!   after its needs have succeeded (`a_task_fails_without_running_when_a_need_fails`).
 //! - A wait shows each line once, whoever executes its task
 //!   (`a_watcher_that_takes_over_is_shown_each_line_once`).
 //! - A suspended process holds up only the tasks that it executes
@@ -81,13 +83,17 @@ mod fork;
 mod id;
 mod journal;
 pub mod limits;
+mod name;
+mod observer;
 mod off_thread;
 mod outcome;
 mod overview;
 mod permission;
 mod plan;
 mod question;
+mod queue;
 mod remove;
+mod rerun;
 mod retry;
 mod spawn;
 mod status;
@@ -108,13 +114,17 @@ pub use error::Error;
 pub use event::{Event, Step, StepState, ToolState};
 pub use executor::{Answer, Branch, Executor, Fault, Session};
 pub use exeunt_detached::{BoxError, ForkOutcome};
+pub use exeunt_sys::standby::Standby;
 pub use fork::Fork;
 pub use id::{ConversationId, InvalidId, MessageId, QuestionId, TaskId};
 pub use journal::{Cursor, Entry, Journal};
+pub use name::Name;
+pub use observer::{Milestone, Observer};
 pub use outcome::{Ending, Outcome, StoppedBy, TurnRecord};
 pub use overview::{Changes, Overview};
 pub use plan::{Approve, Budget, Plan};
 pub use question::{Approver, Decision, Question, Response};
+pub use queue::{Group, Loan, Schedule};
 pub use retry::Retry;
 pub use spawn::Spawn;
 pub use status::{Holder, Listing, Message, MessageState, State, Status};

@@ -18,7 +18,19 @@ pub const EVENT_ITEMS: usize = 128;
 pub const JOURNAL_BYTES: u64 = 32 << 20;
 
 /// A spawn is refused in a workspace that has this many unfinished tasks.
-pub const UNFINISHED_TASKS: usize = 1024;
+pub const UNFINISHED_TASKS: usize = 10_000;
+
+/// A task needs at most this many others.
+pub const NEEDS: usize = 1024;
+
+/// A task's failed turns are run again at most this many times.
+pub const RETRIES: usize = 100;
+
+/// A task has at most this many labels.
+pub const LABELS: usize = 32;
+
+/// A label's key and value have at most this many bytes together.
+pub const LABEL_BYTES: usize = 1024;
 
 /// A message is refused by a task that has this many still to answer.
 pub const PENDING_MESSAGES: u32 = 1024;

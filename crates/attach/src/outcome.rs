@@ -27,6 +27,9 @@ pub struct Outcome {
     pub truncated: bool,
     /// What its own turns used.
     pub usage: Usage,
+    /// The task that it needed, if it failed without running because of that one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unmet_need: Option<TaskId>,
     /// When the record was made.
     #[serde(with = "crate::time")]
     #[cfg_attr(feature = "schemars", schemars(with = "String"))]
@@ -35,8 +38,9 @@ pub struct Outcome {
 
 impl Outcome {
     pub(crate) fn bare(ending: Ending, usage: Usage) -> Self {
-        let at = crate::time::now();
-        Self { ending, result: None, error: None, stopped_by: None, truncated: false, usage, at }
+        let (at, (result, error, stopped_by, unmet_need)) =
+            (crate::time::now(), Default::default());
+        Self { ending, result, error, stopped_by, truncated: false, usage, unmet_need, at }
     }
 
     /// The outcome of a task whose every message has had its turn.

@@ -71,7 +71,7 @@ impl Turn {
         digest: String,
     ) -> Result<(Question, Decision, DecidedBy), Error> {
         let (task, message) = (self.task(), self.message());
-        let watcher = task.attached()?.watcher.clone();
+        let watcher = task.attached()?.tasks.watcher.clone();
         let watch = Watch::of(&watcher, [task.task.dir.path().to_owned()]);
         let create_question = move |at: &Attachment| {
             let (question, lock) = at.task.create_question(message, title, detail, digest)?;

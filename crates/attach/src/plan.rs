@@ -37,6 +37,9 @@ pub struct Plan {
     /// Files that list MCP servers for the agent. Only the paths are stored, since the files hold secrets.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mcp: Vec<PathBuf>,
+    /// Whether its [standby](crate::Background::stand_by) gets the variables of a login shell.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub login: bool,
 }
 
 impl Plan {

@@ -55,6 +55,16 @@ impl Response {
         self.decision
     }
 
+    /// Whether it holds for the same call [in future](Self::always).
+    pub fn is_always(&self) -> bool {
+        self.always
+    }
+
+    /// The message that [goes with it](Self::saying).
+    pub fn message(&self) -> Option<&str> {
+        self.message.as_deref()
+    }
+
     /// Also [sends](Tasks::send) the task a message. With a denial that interrupts the turn too, so
     /// that the agent reads the message before it tries something else.
     pub fn saying(self, text: impl Into<String>) -> Self {
@@ -89,6 +99,17 @@ pub trait Approver: Send + Sync + 'static {
     /// What a wait calls. Override it to offer more than a decision, such as [`Response::always`].
     async fn respond(&self, question: &Question) -> Option<Response> {
         self.ask(question).await.map(Response::from)
+    }
+}
+
+#[async_trait]
+impl Approver for std::sync::Arc<dyn Approver> {
+    async fn ask(&self, question: &Question) -> Option<Decision> {
+        (**self).ask(question).await
+    }
+
+    async fn respond(&self, question: &Question) -> Option<Response> {
+        (**self).respond(question).await
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use exeunt_detached::report;
 
 use crate::executor::hook;
+use crate::name::NameIndex;
 use crate::off_thread::OffThread;
 use crate::store::task::{ATTACH_LOCK, JOURNAL, REMOVED, SCRATCH, SPEC};
 use crate::store::{ABORTED, Store, Task};
@@ -17,17 +18,21 @@ use crate::{ConversationId, Error, TaskId, Tasks};
 const ABANDONED: Duration = Duration::from_secs(3600);
 
 impl Tasks {
-    /// Removes a finished task, and its conversation unless another task shares that.
+    /// Removes a finished task that no unfinished one needs, and its conversation unless another task
+    /// shares that.
     pub async fn remove(&self, id: TaskId) -> Result<(), Error> {
         let store = self.store.clone();
-        self.on_task(id, move |task| match task.outcome()? {
-            Some(_) => store.remove(id, Some(task)),
-            None => Err(Error::Unfinished(id)),
+        self.on_task(id, move |task| {
+            match (task.outcome()?, &store.unfinished_dependents(id)?[..]) {
+                (None, _) => Err(Error::Unfinished(id)),
+                (Some(_), &[by, ..]) => Err(Error::Needed { task: id, by }),
+                (Some(_), []) => store.remove(id, Some(task)),
+            }
         })
         .await
     }
 
-    /// Removes a task even if it is unreadable or unfinished, unless it is being executed.
+    /// Removes a task even if it is unreadable, unfinished or needed, unless it is being executed.
     ///
     /// What runs for it is ended and freed first, as by a cancel. Its children stay.
     pub async fn remove_by_force(&self, id: TaskId) -> Result<(), Error> {
@@ -74,6 +79,10 @@ impl Store {
             }
             kept => kept?,
         }
+        if let Some(task) = task {
+            task.spec.name.iter().try_for_each(|name| NameIndex::of(self, name).remove(id))?;
+            report(task.dismiss_standby(), "wake a task's standby");
+        }
         match dir.move_to(&scrap) {
             Ok(()) => self.all.sync()?,
             // An overlay cannot rename a directory of its lower layer, but can a file.
@@ -92,7 +101,10 @@ impl Store {
 
         if let Some(task) = task {
             self.workspace_index(&task.spec.workspace).remove(&id.to_string())?;
+            report(task.slots().map_or(Ok(()), |slots| slots.release(task)), "free a slot");
         }
+        self.advance_dependents(id)?;
+        self.dependents(id).remove_all()?;
         self.drop_if_unused(task.map_or(ConversationId(id), |task| task.conversation.id))?;
         scrap.remove_all()?;
         report(self.sweep_scrap(), "clear away what a crash left");

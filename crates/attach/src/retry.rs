@@ -1,4 +1,4 @@
-//! A turn's wait for a temporary fault to pass.
+//! A turn's wait for a temporary fault to pass, or before it is run again after a failure.
 
 use std::time::{Duration, SystemTime};
 
@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::limits::cut;
 use crate::store::Task;
-use crate::{Error, Event, Turn};
+use crate::{Error, Event, MessageId, Turn, Usage};
 
 const RETRY: &str = "retry";
+pub(crate) const FAILURES: &str = "failures";
 const CAUSE_BYTES: usize = 1024;
 
 /// A wait before the running turn tries again.
@@ -26,16 +27,31 @@ pub struct Retry {
     pub until: SystemTime,
 }
 
+/// The failed attempts that a task's [retries](crate::Schedule::retries) have been spent on.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Failures {
+    pub count: u32,
+    /// The message whose turn failed last.
+    pub message: MessageId,
+    /// What the task had used by then.
+    pub usage: Usage,
+    /// The pause after that. Until this is cleared, the turn's note is the failed attempt's.
+    pub pending: Option<Retry>,
+}
+
+impl Retry {
+    pub(crate) fn after(mut cause: String, delay: Duration) -> Self {
+        let now = SystemTime::now();
+        cut(&mut cause, CAUSE_BYTES);
+        Self { cause, until: Timestamp::from(crate::time::after(now, delay).unwrap_or(now)).into() }
+    }
+}
+
 impl Turn {
     /// Waits for `delay`, or until the turn is told to stop. The wait and its cause show in the journal
     /// and in [`Status::retry`](crate::Status::retry).
     pub async fn back_off(&self, cause: impl Into<String>, delay: Duration) -> Result<(), Error> {
-        let (mut cause, now) = (cause.into(), SystemTime::now());
-        cut(&mut cause, CAUSE_BYTES);
-        let retry = Retry {
-            cause,
-            until: Timestamp::from(crate::time::after(now, delay).unwrap_or(now)).into(),
-        };
+        let retry = Retry::after(cause.into(), delay);
         let record = (self.message(), self.attempt(), retry.clone());
         let attached = self.task().attached()?;
         let written = attached.with(move |at| at.task.dir.write_unsynced(RETRY, &record)).await;
@@ -51,8 +67,15 @@ impl Turn {
 }
 
 impl Task {
+    pub(crate) fn failures(&self) -> Result<Option<Failures>, Error> {
+        if self.spec.schedule.retries == 0 { Ok(None) } else { self.dir.read(FAILURES) }
+    }
+
     /// The wait of the attempt that is being executed, if it has not ended.
     pub(crate) fn retry(&self) -> Result<Option<Retry>, Error> {
+        if let Some(Failures { pending: Some(retry), .. }) = self.failures()? {
+            return Ok(Some(retry));
+        }
         let Some((message, attempt, retry)) = self.read_unsynced::<(_, _, Retry)>(RETRY) else {
             return Ok(None);
         };

@@ -1,5 +1,6 @@
 //! Recording a new task.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
@@ -10,10 +11,15 @@ use exeunt_sys::time::Timestamp;
 
 use crate::control::check_text;
 use crate::executor::hook;
-use crate::limits::{DEPTH, UNFINISHED_TASKS};
-use crate::store::task::{CHILDREN, DETACHED, OUTCOME};
-use crate::store::{Dir, Spec, Store, Transaction};
-use crate::{Budget, ConversationId, Error, Plan, TaskId, Tasks, time};
+use crate::limits::{DEPTH, LABEL_BYTES, LABELS};
+use crate::name::NameIndex;
+use crate::off_thread::OffThread;
+use crate::queue::{STANDBY_LOCK, Slots};
+use crate::store::task::{CHILDREN, DETACHED};
+use crate::store::{Dir, Spec, Store, Task, Transaction};
+use crate::{
+    Budget, ConversationId, Error, MessageId, Milestone, Name, Plan, Schedule, TaskId, Tasks, time,
+};
 
 /// The most tries of a spawn. Another process may abort its staged task while it is suspended.
 const ATTEMPTS: usize = 8;
@@ -22,20 +28,97 @@ const ATTEMPTS: usize = 8;
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Spawn {
-    prompt: String,
-    plan: Plan,
-    workspace: PathBuf,
-    key: Option<String>,
-    detached: bool,
-    continues: Option<TaskId>,
-    allowed: Option<Duration>,
+    pub(crate) prompt: Option<String>,
+    pub(crate) plan: Plan,
+    pub(crate) workspace: PathBuf,
+    pub(crate) key: Option<String>,
+    pub(crate) detached: bool,
+    pub(crate) continues: Option<TaskId>,
+    pub(crate) allowed: Option<Duration>,
+    pub(crate) name: Option<Name>,
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) schedule: Schedule,
+    pub(crate) in_background: bool,
+    pub(crate) retry_of: Option<TaskId>,
+    /// What its inbox begins with.
+    pub(crate) messages: Vec<String>,
 }
 
 impl Spawn {
     /// A task whose first turn answers `prompt`, and whose turns run in `workspace`.
     pub fn new(prompt: impl Into<String>, plan: Plan, workspace: impl Into<PathBuf>) -> Self {
-        let (prompt, workspace) = (prompt.into(), workspace.into());
-        Self { prompt, plan, workspace, key: None, detached: false, continues: None, allowed: None }
+        Self { prompt: Some(prompt.into()), ..Self::without_prompt(plan, workspace) }
+    }
+
+    /// A task whose first turn has an empty input, as for a command that reads none.
+    pub fn without_prompt(plan: Plan, workspace: impl Into<PathBuf>) -> Self {
+        Self {
+            prompt: None,
+            plan,
+            workspace: workspace.into(),
+            key: None,
+            detached: false,
+            continues: None,
+            allowed: None,
+            name: None,
+            labels: BTreeMap::new(),
+            schedule: Schedule::default(),
+            in_background: false,
+            retry_of: None,
+            messages: Vec::new(),
+        }
+    }
+
+    /// A copy of that task, for the background.
+    pub(crate) fn like(task: &Task) -> Self {
+        let spec = task.spec.clone();
+        Self {
+            prompt: Some(spec.prompt).filter(|prompt| !prompt.is_empty()),
+            continues: spec.continues,
+            allowed: spec.allowed,
+            name: spec.name,
+            labels: spec.labels,
+            schedule: spec.schedule,
+            retry_of: Some(task.id),
+            ..Self::without_prompt(spec.plan, spec.workspace).in_background()
+        }
+    }
+
+    /// Names it. From now on [`Tasks::find`] takes the name to mean this task.
+    pub fn name(self, name: Name) -> Self {
+        Self { name: Some(name), ..self }
+    }
+
+    /// Adds a label.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Has it wait for a slot in that [group](Tasks::set_group). A higher priority goes first.
+    pub fn in_group(mut self, group: Name, priority: i32) -> Self {
+        (self.schedule.group, self.schedule.priority) = (Some(group), priority);
+        self
+    }
+
+    /// Has it wait until those tasks have succeeded. If one does not, it fails without running.
+    pub fn needs(mut self, tasks: impl IntoIterator<Item = TaskId>) -> Self {
+        self.schedule.needs.extend(tasks);
+        self.schedule.needs.sort_unstable();
+        self.schedule.needs.dedup();
+        self
+    }
+
+    /// Runs a failed turn again, up to so many times in all, after a pause that doubles from 1 s to 60 s.
+    pub fn retries(mut self, retries: u32) -> Self {
+        self.schedule.retries = retries;
+        self
+    }
+
+    /// Leaves it to the [`Background`](crate::Background), with this process's environment. If that
+    /// fails with [`Error::Lack`], the task exists, and can be [resumed](Tasks::resume).
+    pub fn in_background(self) -> Self {
+        Self { in_background: true, ..self }
     }
 
     /// Makes the spawn safe to repeat. With the same key, workspace and parent it gives the same task,
@@ -62,7 +145,9 @@ impl Spawn {
 
     /// What was asked for. [`Spec::complete`] adds what depends on other tasks.
     pub(crate) fn to_spec(&self, id: TaskId, workspace: PathBuf, parent: Option<TaskId>) -> Spec {
-        let Self { prompt, plan, key, detached, continues, allowed, workspace: _ } = self.clone();
+        let Self {
+            prompt, plan, key, detached, continues, allowed, name, labels, schedule, ..
+        } = self.clone();
         let spawned_at = SystemTime::now();
         let key = key.map(|key| {
             let parent = parent.map(String::from).unwrap_or_default();
@@ -73,7 +158,7 @@ impl Spawn {
             ])
         });
         Spec {
-            prompt,
+            prompt: prompt.unwrap_or_default(),
             plan,
             workspace,
             ancestors: parent.into_iter().collect(),
@@ -86,7 +171,21 @@ impl Spawn {
             allowed,
             deadline: allowed.and_then(|span| time::after(spawned_at, span)).map(Timestamp::exact),
             key,
+            name,
+            labels,
+            schedule,
+            retry_of: self.retry_of,
         }
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        self.prompt.as_deref().map_or(Ok(()), check_text)?;
+        if self.labels.len() > LABELS {
+            return Err(Error::OverLimit { what: "labels", limit: LABELS });
+        } else if self.labels.iter().any(|(key, value)| key.len() + value.len() > LABEL_BYTES) {
+            return Err(Error::OverLimit { what: "bytes in a label", limit: LABEL_BYTES });
+        }
+        self.schedule.check()
     }
 
     /// Looks the key up first, so that a retry gets its task even if the workspace, the program or
@@ -129,6 +228,17 @@ impl Spec {
             }
             self.deadline = self.deadline.into_iter().chain(parent.spec.deadline).min();
         }
+        for &need in &self.schedule.needs {
+            // An ancestor finishes only after its children.
+            if let Some(&caller) = self.ancestors.last()
+                && !self.detached
+                && self.ancestors.contains(&need)
+            {
+                return Err(Error::WouldDeadlock { caller, task: need });
+            } else if !store.has(need)? {
+                return Err(Error::NotFound(need));
+            }
+        }
         if let Some(source) = self.continues {
             let source = store.task(source)?;
             if !source.is_finished()? {
@@ -147,7 +257,10 @@ impl Spec {
 impl Tasks {
     /// Records a task, durably, and runs nothing. [`wait`](Self::wait) executes it.
     pub async fn spawn(&self, spawn: Spawn) -> Result<TaskId, Error> {
-        check_text(&spawn.prompt)?;
+        spawn.check()?;
+        if spawn.in_background && self.background.is_none() {
+            return Err(Error::NoBackground);
+        }
         for _ in 1..ATTEMPTS {
             match self.try_spawn(spawn.clone()).await {
                 Err(error) if error.is_io(io::ErrorKind::NotFound) => {}
@@ -159,23 +272,45 @@ impl Tasks {
 
     async fn try_spawn(&self, spawn: Spawn) -> Result<TaskId, Error> {
         let (id, parent) = (TaskId::mint()?, self.caller);
+        let (in_background, messages) = (spawn.in_background, spawn.messages.clone());
+        let earlier = async |id| match in_background {
+            true => self.resume(id).await.map(|_| id),
+            false => Ok(id),
+        };
         let spec = match self.on_store(move |store| spawn.prepare(store, id, parent)).await? {
-            Prepared::Retry(earlier) => return Ok(earlier),
+            Prepared::Retry(id) => return earlier(id).await,
             Prepared::New(spec) => spec,
         };
         self.check(&spec.plan, &spec.workspace).await?;
 
-        self.on_store(move |store| {
-            let admitted = store
-                .stage(id, &spec)
-                .and_then(|staged| store.transact(|keys| admit(store, keys, id, &spec, &staged)));
+        let record = self.on_store(move |store| {
+            let mut standby = None;
+            let admitted = store.stage(id, &spec).and_then(|staged| {
+                for (number, text) in (1..).zip(&messages) {
+                    staged.write(&Task::message_name(MessageId(number)), text)?;
+                }
+                if in_background {
+                    standby = Some(OffThread::new(staged.lock_shared(STANDBY_LOCK)?));
+                }
+                store.transact(|keys| admit(store, keys, id, &spec, &staged))
+            });
             if !admitted.as_ref().is_ok_and(|&admitted| admitted == id) {
                 let discarded = store.discard_unpublished(id, spec.conversation);
                 report(discarded, "clear away a task that was not spawned");
             }
-            admitted
+            Ok((admitted?, store.task_with(id, *spec), standby))
+        });
+        let (admitted, task, standby) = record.await?;
+        if admitted != id {
+            return earlier(admitted).await;
+        }
+        self.announce(&task, Milestone::Spawned).await;
+        let Some(lock) = standby else { return Ok(id) };
+        self.start_standby(&task, lock).await.map(|()| id).map_err(|error| match error {
+            Error::Lack { .. } => error,
+            // Any other error of a spawn says that there is no task.
+            other => Error::lack(id, other),
         })
-        .await
     }
 
     /// Rejects a plan that its executor cannot run in that workspace, as a spawn would.
@@ -209,16 +344,19 @@ fn admit(
     if let Some(earlier) = store.holder_of_key(spec, |earlier| store.has_or_abort(earlier))? {
         return Ok(earlier);
     }
+    if let Some(group) = &spec.schedule.group {
+        Slots::of(&store.root, group).settings()?;
+    }
     match spec.ancestors.last() {
         // A parent saves its outcome in a transaction too, and lists its children only afterwards.
         Some(&parent) => store.with_task(parent, |parent| {
             parent.transact_if_open(|inbox| {
-                register(store, id, &spec.workspace)?;
+                store.register(id, &spec.workspace)?;
                 let name = format!("{id}{}", if spec.detached { DETACHED } else { "" });
                 inbox.mark(&parent.dir.sub(CHILDREN), &name)
             })
         })?,
-        None => register(store, id, &spec.workspace)?,
+        None => store.register(id, &spec.workspace)?,
     }
 
     let conversation = store.conversation(spec.conversation);
@@ -233,34 +371,14 @@ fn admit(
         }
         None => conversation.dir.create().and_then(|()| store.conversations.sync())?,
     }
+    store.subscribe(id, &spec.schedule.needs)?;
+    if let Some(name) = &spec.name {
+        NameIndex::of(store, name).add(store, id)?;
+    }
     if let Some(key) = &spec.key {
         keys.write(&store.keys, key, &id)?;
     }
     store.publish(id, staged).map(|()| id)
-}
-
-/// Counts the task against its workspace's limit. Nothing is written after a terminal record, so
-/// finished tasks are removed from the index here, once it is full.
-fn register(store: &Store, id: TaskId, workspace: &Path) -> Result<(), Error> {
-    let workspace_index = store.workspace_index(workspace);
-    let mut registered = workspace_index.ids()?;
-    registered.retain(|&other| other != id);
-    if registered.len() >= UNFINISHED_TASKS {
-        let mut unfinished = registered.len();
-        for other in registered {
-            // An unreadable task still counts, and does not fail this spawn.
-            if !store.has_or_abort(other)? || store.dir_of(other).has(OUTCOME).is_ok_and(|has| has)
-            {
-                workspace_index.remove(&other.to_string())?;
-                unfinished -= 1;
-            }
-        }
-        if unfinished >= UNFINISHED_TASKS {
-            return Err(Error::TooManyTasks(workspace.to_owned()));
-        }
-    }
-    workspace_index.create()?;
-    workspace_index.mark(&id.to_string())
 }
 
 pub(crate) fn canonical(workspace: &Path) -> Result<PathBuf, Error> {

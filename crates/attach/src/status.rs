@@ -1,15 +1,17 @@
 //! Reading tasks' state. Nothing here takes a lock or writes.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use crate::queue::Needs;
 use crate::store::Task;
-use crate::store::task::{COMPLETION, HOLDER, UNANSWERED};
+use crate::store::task::{COMPLETION, HOLDER, LAST_ERROR, UNANSWERED};
 use crate::{
-    ConversationId, Ending, Error, MessageId, Outcome, Plan, Question, Retry, TaskId, Tasks,
-    TurnRecord, Usage,
+    ConversationId, Ending, Error, MessageId, Name, Outcome, Plan, Question, Retry, Schedule,
+    TaskId, Tasks, TurnRecord, Usage,
 };
 
 /// A task as it was found.
@@ -18,8 +20,26 @@ use crate::{
 pub struct Status {
     /// Its id.
     pub id: TaskId,
+    /// Its name, which a newer task may have taken.
+    pub name: Option<Name>,
+    /// Its labels.
+    pub labels: BTreeMap<String, String>,
     /// Where it stands.
     pub state: State,
+    /// When it may run, and how often.
+    pub schedule: Schedule,
+    /// Those of its needs that have not finished.
+    pub waits_for: Vec<TaskId>,
+    /// How many of its retries it has spent.
+    pub retried: u32,
+    /// The task that it is a [copy](Tasks::retry) of.
+    pub retry_of: Option<TaskId>,
+    /// Whether a process waits in order to execute it, as its standby does.
+    pub is_awaited: bool,
+    /// Whether it was queued or left to the background, and no process has it any more.
+    pub is_lost: bool,
+    /// The error with which its last executor left it, if no process has it now.
+    pub last_error: Option<String>,
     /// Its terminal record, if it has finished.
     pub outcome: Option<Outcome>,
     /// Its prompt. A fork has its source's.
@@ -65,10 +85,12 @@ pub struct Status {
 }
 
 /// Where a task stands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(rename = "TaskState"))]
 #[serde(rename_all = "snake_case")]
 pub enum State {
+    /// It waits for the tasks that it needs, or for a slot in its group.
+    Queued,
     /// It is unfinished, and nobody holds its attach lock.
     Resumable,
     /// It is unfinished, and somebody does.
@@ -85,6 +107,7 @@ impl State {
     /// Its name in lower case.
     pub fn name(self) -> &'static str {
         match self {
+            Self::Queued => "queued",
             Self::Resumable => "resumable",
             Self::Running => "running",
             Self::Succeeded => "succeeded",
@@ -238,12 +261,22 @@ impl Task {
     }
 
     pub(crate) fn status(&self) -> Result<Status, Error> {
-        // In this order, or a task that finished between the two reads would seem resumable.
-        let (attached, outcome) = (self.is_attached()?, self.outcome()?);
+        // In this order, or a task that finished between the reads would seem resumable.
+        let (awaited, attached, outcome) =
+            (self.is_awaited()?, self.is_attached()?, self.outcome()?);
         let (spec, queue) = (&self.spec, self.queue()?);
         let mut status = Status {
             id: self.id,
             state: if attached { State::Running } else { State::Resumable },
+            name: spec.name.clone(),
+            labels: spec.labels.clone(),
+            schedule: spec.schedule.clone(),
+            waits_for: Vec::new(),
+            retried: self.failures()?.map_or(0, |failures| failures.count),
+            retry_of: spec.retry_of,
+            is_awaited: awaited && outcome.is_none(),
+            is_lost: false,
+            last_error: None,
             outcome: None,
             prompt: spec.prompt.clone(),
             plan: spec.plan.clone(),
@@ -275,6 +308,16 @@ impl Task {
         status.cancel_requested = self.is_cancelled()?;
         status.settling = self.dir.has(COMPLETION)?;
         status.holder = self.read_unsynced(HOLDER).filter(|_| attached);
+        if !attached && !awaited {
+            status.is_lost = spec.schedule.is_queued() || self.has_had_standby()?;
+            status.last_error = self.read_unsynced(LAST_ERROR);
+        }
+        if !attached && spec.schedule.is_queued() && !(self.has_begun()? && self.is_admitted()?) {
+            status.state = State::Queued;
+            if let Needs::Pending(needs) = self.needs()? {
+                status.waits_for = needs;
+            }
+        }
         if !status.settling {
             status.in_flight = self.in_flight()?.map(|running| running.message);
             status.questions = self.open_questions()?;

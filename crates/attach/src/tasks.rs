@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use exeunt_detached::Owner;
 
 use crate::off_thread::{OffThread, on_disk};
+use crate::store::task::SCRATCH;
 use crate::store::{Store, Task};
 use crate::watch::Watcher;
-use crate::{Background, Error, Executor, TaskId};
+use crate::{Background, Error, Executor, Observer, TaskId};
 
 /// The tasks in one state directory, and the executors that this process can run them with.
 ///
@@ -18,10 +19,11 @@ use crate::{Background, Error, Executor, TaskId};
 ///
 /// | To | Use |
 /// |---|---|
-/// | make a task | [`spawn`](Self::spawn), [`fork`](Self::fork) |
-/// | execute it, or wait for whoever does | [`wait`](Self::wait), [`reply`](Self::reply) |
+/// | make a task | [`spawn`](Self::spawn), [`fork`](Self::fork), [`retry`](Self::retry) |
+/// | limit how many run at once | [`set_group`](Self::set_group), [`pause_group`](Self::pause_group) |
+/// | execute it, or wait for whoever does | [`wait`](Self::wait), [`reply`](Self::reply), [`resume`](Self::resume) |
 /// | talk to it | [`send`](Self::send), [`withdraw`](Self::withdraw), [`answer`](Self::answer), [`interrupt`](Self::interrupt), [`cancel`](Self::cancel) |
-/// | look at it | [`status`](Self::status), [`inbox`](Self::inbox), [`turns`](Self::turns), [`journal`](Self::journal), [`audit`](Self::audit), [`children`](Self::children) |
+/// | look at it | [`find`](Self::find), [`status`](Self::status), [`inbox`](Self::inbox), [`turns`](Self::turns), [`journal`](Self::journal), [`audit`](Self::audit), [`children`](Self::children) |
 /// | look at all | [`list`](Self::list), [`overview`](Self::overview) |
 /// | keep a conversation to yourself | [`try_hold`](Self::try_hold) |
 /// | be rid of it | [`remove`](Self::remove) |
@@ -31,6 +33,7 @@ pub struct Tasks {
     pub(crate) watcher: OffThread<Watcher>,
     pub(crate) executors: Arc<BTreeMap<String, Arc<dyn Executor>>>,
     pub(crate) background: Option<Arc<dyn Background>>,
+    pub(crate) observer: Option<Arc<dyn Observer>>,
     pub(crate) caller: Option<TaskId>,
     /// Owns the turns that go on after their wait has timed out.
     pub(crate) overdue: Arc<Owner>,
@@ -45,6 +48,7 @@ impl Tasks {
             watcher: OffThread::new(Watcher::default()),
             executors: Arc::default(),
             background: None,
+            observer: None,
             caller: None,
             overdue: Arc::new(Owner::new("tasks")),
         })
@@ -61,6 +65,17 @@ impl Tasks {
     #[must_use]
     pub fn with_background(self, background: impl Background) -> Self {
         Self { background: Some(Arc::new(background)), ..self }
+    }
+
+    /// Says who hears when this process spawns, starts or finishes a task, or finds that it needs its user.
+    #[must_use]
+    pub fn with_observer(self, observer: impl Observer) -> Self {
+        Self { observer: Some(Arc::new(observer)), ..self }
+    }
+
+    /// The task's [`scratch_dir`](crate::Assignment::scratch_dir), for reading what its executor keeps there.
+    pub fn scratch_dir(&self, id: TaskId) -> PathBuf {
+        self.store.dir_of(id).join(SCRATCH)
     }
 
     /// Acts from inside a turn of `caller`. A spawn then makes its child; waiting for it or an

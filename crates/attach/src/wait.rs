@@ -12,7 +12,8 @@ use tokio::time::Instant;
 use crate::drive::{Drain, Drive, Goal};
 use crate::store::Task;
 use crate::{
-    Approver, ConversationHold, Entry, Error, MessageId, Outcome, TaskId, Tasks, TurnRecord,
+    Approver, ConversationHold, Entry, Error, MessageId, Outcome, Plan, Standby, TaskId, Tasks,
+    TurnRecord,
 };
 
 /// A timeout of this much, or more, is none.
@@ -39,6 +40,7 @@ pub(crate) async fn show_all(display: Display, entries: Vec<Entry>) -> bool {
 pub struct Wait {
     pub(crate) timeout: Option<Duration>,
     pub(crate) passive: bool,
+    pub(crate) is_background: bool,
     pub(crate) display: Option<Display>,
     pub(crate) approver: Option<Arc<dyn Approver>>,
     pub(crate) hold: Option<ConversationHold>,
@@ -62,6 +64,12 @@ impl Wait {
     /// Only watches, and never executes.
     pub fn passive(self) -> Self {
         Self { passive: true, ..self }
+    }
+
+    /// Says that this is the wait which a [`Background`] has started, and so the one to execute a task
+    /// that was left to that.
+    pub fn in_background(self) -> Self {
+        Self { is_background: true, ..self }
     }
 
     /// Shows each event of the task asked about, but not of its children, as it is journalled. A turn
@@ -145,6 +153,20 @@ pub trait Background: Send + Sync + 'static {
     /// Dropping this future must not stop it.
     async fn drive(&self, task: TaskId, message: Option<MessageId>) -> Result<(), BoxError>;
 
+    /// Starts a process that holds this one's environment, behaves as `standby` says, and then waits
+    /// for `task` [in the background](Wait::in_background). Returns once that shows its presence.
+    ///
+    /// The standby's paths are relative to the directory that the tasks were [opened](Tasks::open) in. If
+    /// it is the queue's lock that wakes the process, the wait must have that file as its standard input.
+    async fn stand_by(
+        &self,
+        _task: TaskId,
+        _plan: &Plan,
+        _standby: Standby,
+    ) -> Result<(), BoxError> {
+        Err(Error::NoBackground.into())
+    }
+
     /// Whether a wait with no timeout uses it too, so that killing the waiter ends no turn.
     ///
     /// This must be false for the wait that [`drive`](Self::drive) starts, which would start another.
@@ -205,6 +227,8 @@ impl Tasks {
             return Ok(Waited::Done(found));
         }
 
+        // A background executor is no part of the turn whose environment it has.
+        let loan = if wait.is_background { None } else { Some(self.lend_slot().await?) };
         let (token, mut tokens) = mpsc::channel(1);
         let expiry = async {
             match give_up {
@@ -233,6 +257,9 @@ impl Tasks {
             let released = tokio::time::timeout(RELEASE_TIMEOUT, tokens.recv()).await;
             ignore(released, "a hung write keeps its lock, so the task really is attached");
             driven.transpose()?;
+        }
+        if let Some(loan) = loan {
+            loan.reclaim(self, give_up).await?;
         }
 
         self.on_task(id, move |task| {

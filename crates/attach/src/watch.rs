@@ -7,6 +7,8 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{future, mem};
@@ -70,16 +72,23 @@ pub(crate) struct Watch {
     subscriber: Arc<Subscriber>,
     ids: Mutex<HashSet<i32>>,
     deferred: Mutex<Vec<PathBuf>>,
+    /// One of those could not be watched.
+    is_partial: AtomicBool,
 }
 
 impl OffThread<Watch> {
     /// Returns when something may have changed. Cancel-safe.
     pub(crate) async fn changed(&self) {
+        self.changed_or(POLL).await;
+    }
+
+    /// As [`changed`](Self::changed), with that pause between polls if every path is watched.
+    pub(crate) async fn changed_or(&self, poll: Duration) {
         if !self.deferred.lock().is_empty() {
             let begin = self.with(|watch| {
                 let paths = mem::take(&mut *watch.deferred.lock());
-                for path in paths {
-                    watch.add(&path);
+                if paths.iter().filter(|path| watch.add(path).is_none()).count() > 0 {
+                    watch.is_partial.store(true, Relaxed);
                 }
                 // Whatever changed since the waiter's last look had no event.
                 watch.subscriber.notify.notify_one();
@@ -87,7 +96,7 @@ impl OffThread<Watch> {
             });
             ignore(begin.await, "changes are polled for instead");
         }
-        self.changed_within(POLL).await;
+        self.changed_within(if self.is_partial.load(Relaxed) { POLL } else { poll }).await;
     }
 }
 
@@ -102,7 +111,13 @@ impl Watch {
             subscriber: Arc::default(),
             ids: Mutex::default(),
             deferred: Mutex::new(paths.into()),
+            is_partial: AtomicBool::default(),
         })
+    }
+
+    /// Has the next wait for a change add this path too.
+    pub(crate) fn add_later(&self, path: PathBuf) {
+        self.deferred.lock().push(path);
     }
 
     /// Watches a path and returns its watch id, or `None` if it must be polled. This blocks.

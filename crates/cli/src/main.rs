@@ -54,7 +54,8 @@ fn main() -> ExitCode {
 }
 
 /// Gives the status, and the signal that we are to die of instead.
-async fn run(command: Command, out: Out) -> (ExitCode, Option<Interrupt>) {
+async fn run(command: Command, mut out: Out) -> (ExitCode, Option<Interrupt>) {
+    out.task_verb = command.for_tasks();
     let convention = command.convention();
     let (root, app) = App::start(out.clone(), command.allows_degraded_mode()).await;
     let ran = match &app {

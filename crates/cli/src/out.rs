@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use exeunt_client::{Error, ErrorReport, JsonLine, Result};
+use exeunt_client::{Error, ErrorCode, ErrorReport, JsonLine, Result};
 use exeunt_detached::{blocking, escaped, ignore};
 
 use crate::status::{Convention, Status};
@@ -13,6 +13,8 @@ use crate::status::{Convention, Status};
 #[derive(Debug, Clone)]
 pub(crate) struct Out {
     pub is_json: bool,
+    /// The verb to advise if this one, which is for workers, is given a task.
+    pub task_verb: &'static str,
     closed: Arc<AtomicBool>,
     has_loss: Arc<AtomicBool>,
 }
@@ -33,7 +35,7 @@ pub(crate) fn flush() -> io::Result<()> {
 
 impl Out {
     pub(crate) fn new(is_json: bool) -> Self {
-        Self { is_json, closed: Arc::default(), has_loss: Arc::default() }
+        Self { is_json, task_verb: "show", closed: Arc::default(), has_loss: Arc::default() }
     }
 
     /// Whether there is no point in producing more.
@@ -101,6 +103,12 @@ impl Out {
 
     /// Prints an error, and gives its status.
     pub(crate) fn error(&self, error: &Error, convention: Convention) -> Status {
+        let error = &match error.id().filter(|_| error.code() == ErrorCode::NotAWorker) {
+            Some(task) => {
+                error.clone().and(format_args!("use `exeunt task {} {task}`", self.task_verb))
+            }
+            None => error.clone(),
+        };
         note(error);
         self.json(&ErrorReport { error }).unwrap_or_else(note);
         convention.status_of(error)

@@ -63,7 +63,7 @@ impl Convention {
 
     pub(crate) fn status_of(self, error: &Error) -> Status {
         match error.code() {
-            ErrorCode::Usage => Status::USAGE,
+            ErrorCode::Usage | ErrorCode::NotAWorker => Status::USAGE,
             ErrorCode::NotFound => Status::NOT_FOUND,
             ErrorCode::BadDirectory => Status::CANNOT_EXECUTE,
             // Without an errno, it is a task that this process cannot execute.

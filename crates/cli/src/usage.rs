@@ -18,6 +18,7 @@ pub(crate) fn refuse(mut refusal: clap::Error) -> Status {
         return Status::DONE;
     }
     correct_advice(&mut refusal);
+    suggest_our_verb(&mut refusal);
     let is_plain = |argument: &str| escaped(argument).to_string() == argument;
     let message = if env::args_os().all(|it| is_plain(&it.to_string_lossy())) {
         ignore(refusal.print(), "a closed output is no error");
@@ -67,6 +68,23 @@ fn own_arguments() -> impl Iterator<Item = String> {
 pub(crate) fn has_text_with_hyphen() -> bool {
     let has_space = |name: &str| name.contains(char::is_whitespace);
     own_arguments().any(|it| it.starts_with('-') && it.split('=').next().is_some_and(has_space))
+}
+
+/// Names our verb for one that other tools have.
+fn suggest_our_verb(refusal: &mut clap::Error) {
+    let Some(ContextValue::String(given)) = refusal.get(ContextKind::InvalidSubcommand) else {
+        return;
+    };
+    let first = own_arguments().skip(1).find(|it| !it.starts_with('-')).unwrap_or_default();
+    let ours: &[&str] = match (first.as_str(), given.as_str()) {
+        ("list", _) => &["ps", "ls"],
+        ("kill", _) => &["stop", "signal"],
+        (_, "list") => &["ls"],
+        ("task", "kill" | "stop") => &["cancel"],
+        _ => return,
+    };
+    let ours = ours.iter().map(ToString::to_string).collect();
+    refusal.insert(ContextKind::SuggestedSubcommand, ContextValue::Strings(ours));
 }
 
 /// The parser advises `--` for a prompt that looks like an option, but what follows that is CMD.

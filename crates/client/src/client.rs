@@ -2,19 +2,21 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{env, fmt};
 
 use exeunt_attach::Tasks;
-use exeunt_detached::Runner;
+use exeunt_detached::{Owner, Runner};
 use exeunt_exit_evidence::Name;
 use exeunt_host::{DEFAULT_GRACE, Host, Keepers, LocalHost};
 use exeunt_relay::Attendant;
 use parking_lot::Mutex;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, mpsc};
 
 use crate::ledger::LazyLedger;
 use crate::remotes::{LinkMode, Links};
+use crate::rpc::Note;
 use crate::{Error, ErrorCode, Hosts, Result, Settings, Target, settings};
 
 /// Workers, dispatches and tasks, on this machine and on the hosts in the settings.
@@ -28,10 +30,17 @@ pub struct Client {
     pub(crate) ledger: Arc<LazyLedger>,
     pub(crate) shared: Arc<Shared>,
     pub(crate) on_warning: Option<Warn>,
+    /// Where the call that is being made or served sends its notes.
+    pub(crate) notes: Option<mpsc::Sender<Note>>,
+    /// In a relay, what its client calls this machine.
+    pub(crate) called: Option<Name>,
 }
 
-#[derive(Default)]
 pub(crate) struct Shared {
+    /// Whether it serves a client on another machine, whose directory and task it does not share.
+    pub is_relay: AtomicBool,
+    /// Owns the calls that go on when that client has left.
+    pub calls: Owner,
     pub settings: Settings,
     /// Absent in a client that was [put together](Client::new) from its parts.
     pub state: Option<State>,
@@ -40,6 +49,15 @@ pub(crate) struct Shared {
     pub task_executor: Option<PathBuf>,
     /// The workers whose keepers are threads of this process.
     pub in_process: Mutex<Vec<Target>>,
+}
+
+impl Default for Shared {
+    fn default() -> Self {
+        let (is_relay, settings, state, attendant, tasks, task_executor, in_process) =
+            Default::default();
+        let calls = Owner::new("calls");
+        Self { is_relay, calls, settings, state, attendant, tasks, task_executor, in_process }
+    }
 }
 
 /// The state directory, and the host that it holds.
@@ -92,8 +110,8 @@ impl Builder {
         Self { attendant: Some(attendant), ..self }
     }
 
-    /// Has that `exeunt` command execute agents' turns in the background, so that they outlive this
-    /// program. By default they run in whichever process waits for them.
+    /// Has that `exeunt` command execute queued tasks and agents' turns in the background, so that they
+    /// outlive this program, and run `notify`. By default turns run in whichever process waits for them.
     pub fn task_executor(self, exeunt: impl Into<PathBuf>) -> Self {
         Self { task_executor: Some(exeunt.into()), ..self }
     }
@@ -104,7 +122,13 @@ impl Builder {
         let dir = self.state_dir.map_or_else(settings::state_dir, Ok)?;
         let settings = self.settings.map_or_else(Settings::load, Ok)?;
         let keepers = keeper_program().map_or(Keepers::ThisProgram, Keepers::Program);
-        let host = LocalHost::open(&dir, keepers, settings.limits())?;
+        let mut host = LocalHost::open(&dir, keepers, settings.limits())?;
+        if let (Some(exeunt), [_, ..]) = (&self.task_executor, &*settings.notify) {
+            let words =
+                ["notify", "--"].into_iter().chain(settings.notify.iter().map(String::as_str));
+            host =
+                host.with_alert([exeunt.as_os_str()].into_iter().chain(words.map(AsRef::as_ref)));
+        }
         let mut given_hosts = match self.degraded {
             Some(runner) => Hosts::degradable(host.clone(), runner),
             None => Hosts::new(Arc::new(host.clone())),
@@ -137,7 +161,7 @@ impl Client {
 
     fn of(hosts: Hosts, shared: Shared) -> Self {
         let (links, shared) = (Links::of(hosts).into(), shared.into());
-        Self { links, ledger: Arc::default(), shared, on_warning: None }
+        Self { links, ledger: Arc::default(), shared, on_warning: None, notes: None, called: None }
     }
 
     /// The settings that it was opened with.
@@ -184,12 +208,33 @@ impl Client {
         self.shared.state.as_ref().ok_or_else(lacking)
     }
 
+    pub(crate) fn is_relay(&self) -> bool {
+        self.shared.is_relay.load(Ordering::Relaxed)
+    }
+
+    /// A path of a request, made absolute. The default, and the start of a relative one, is this
+    /// process's directory, or in a relay the home.
+    pub(crate) fn local_path(&self, path: Option<&Path>) -> Result<PathBuf> {
+        let path = path.unwrap_or(Path::new("."));
+        let resolved = match home().filter(|_| self.is_relay()) {
+            Some(home) => Ok(home.join(path.strip_prefix("~").unwrap_or(path))),
+            None => std::path::absolute(path),
+        };
+        let unusable = |source| exeunt_attach::Error::Workspace { path: path.to_owned(), source };
+        Ok(resolved.map_err(unusable)?)
+    }
+
     pub(crate) fn warn(&self, warning: impl fmt::Display) {
         match &self.on_warning {
             Some(warn) => warn(&warning.to_string()),
             None => tracing::warn!("{warning}"),
         }
     }
+}
+
+/// Containers often name a home that they do not have.
+pub(crate) fn home() -> Option<PathBuf> {
+    env::home_dir().filter(|home| home.is_dir())
 }
 
 /// The small keeper program, if it is beside this one.

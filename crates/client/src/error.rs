@@ -11,7 +11,7 @@ use exeunt_pty_supervisor::SignalError;
 use exeunt_recovery::LedgerError;
 use schemars::JsonSchema;
 use serde::de::value;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::Target;
 
@@ -72,7 +72,7 @@ pub enum ErrorCode {
     StartUnknown, NoKeeper, NotStarted,
     // Using a worker.
     Unverifiable, Live, Ended, Pinned, Orphaned, NoTerminal, NoScreen, SelfAttach, SignalRefused,
-    Blocked, Busy, InputIncomplete, LogGap, Unanswered, Detached,
+    Blocked, Busy, InputIncomplete, LogGap, Unanswered, Detached, NotAWorker,
     // Hosts.
     NoRoute, ForeignCursor, Unsupported, ConnectionRefused, Unauthenticated, NotInstalled,
     Incompatible, HostUnreachable, HostChanged, HostExists, InstallFailed, Link,
@@ -84,7 +84,9 @@ pub enum ErrorCode {
     TaskSettling, TaskUnfinished, TaskAttached, TaskRemoved, SeveralQuestions, WouldDeadlock,
     OutsideSubtree, BadWorkspace, NoExecutor, ExecutorRefused, UnmeasurableBudget, OtherExecutor,
     BlankMessage, MessageTooLong, InboxFull, TooManyTasks, TreeTooDeep, Damaged, NewerFormat,
-    UnreadableChild, Unconfirmed,
+    UnreadableChild, Unconfirmed, AmbiguousTask, TaskNeeded, NotRetryable, NoSuchGroup, GroupInUse,
+    // Worktrees and hooks.
+    NoRepository, BranchExists, NoWorktree, WorktreeInUse, UnsavedWork, GitFailed, HookFailed,
     // The machine.
     Storage, Internal,
 }
@@ -169,6 +171,15 @@ impl Error {
         self
     }
 
+    /// An error that the host called `on` gave for a call.
+    pub(crate) fn given_by(mut self, on: &Name) -> Self {
+        self.0.message = format!("{on}: {}", self.0.message);
+        self.0.id =
+            self.0.id.take().map(|id| if id.contains('/') { id } else { format!("{on}/{id}") });
+        self.0.host = Some(on.clone());
+        self
+    }
+
     /// Names the worker or the task, unless the error has named one.
     #[must_use]
     pub fn about(mut self, id: impl fmt::Display) -> Self {
@@ -224,6 +235,30 @@ impl Error {
 }
 
 impl std::error::Error for Error {}
+
+/// Reads what another machine has sent. A code of a later release becomes `internal`.
+impl<'de> Deserialize<'de> for Error {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Sent {
+            code: String,
+            message: String,
+            id: Option<String>,
+            errno: Option<i32>,
+            errno_name: Option<String>,
+            #[serde(default)]
+            in_doubt: bool,
+        }
+
+        let sent = Sent::deserialize(from)?;
+        let code = ErrorCode::deserialize(value::StrDeserializer::<value::Error>::new(&sent.code));
+        let mut error = Self::new(code.unwrap_or(ErrorCode::Internal), sent.message);
+        let launch = sent.errno.zip(sent.errno_name);
+        error.0.detail = launch.map(|(errno, errno_name)| Detail::Launch { errno, errno_name });
+        (error.0.id, error.0.is_in_doubt) = (sent.id, sent.in_doubt);
+        Ok(error)
+    }
+}
 
 impl From<HostError> for Error {
     fn from(error: HostError) -> Self {

@@ -8,7 +8,7 @@ use exeunt_exit_evidence::Name;
 use exeunt_host::{Host, HostId, LocalHost};
 use exeunt_relay::{RemoteHost, Router};
 
-use crate::{Error, ErrorCode, Result};
+use crate::{Client, Error, ErrorCode, Result};
 
 /// What this machine's own host is called.
 pub const LOCAL: &str = "local";
@@ -19,6 +19,41 @@ pub const LOCAL: &str = "local";
 pub struct Hosts {
     pub(crate) router: Router,
     remotes: BTreeMap<Name, RemoteHost>,
+}
+
+/// Which hosts a verb is about.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Scope {
+    /// That one. `None` is this machine.
+    On(Option<Name>),
+    /// All. One that fails does not fail the verb.
+    AllHosts,
+}
+
+impl Scope {
+    /// One host's answer. Its error is added to `errors` if there are other hosts.
+    pub(crate) fn tolerate<T>(
+        &self,
+        answer: Result<T>,
+        errors: &mut Vec<Error>,
+    ) -> Result<Option<T>> {
+        match answer {
+            Err(error) if *self == Self::AllHosts => errors.push(error),
+            answer => return answer.map(Some),
+        }
+        Ok(None)
+    }
+}
+
+impl Client {
+    pub(crate) fn hosts_in(&self, scope: &Scope) -> Vec<Option<Name>> {
+        match scope {
+            Scope::On(on) => vec![unless_local(on.as_ref()).cloned()],
+            Scope::AllHosts => {
+                self.hosts().names().map(|on| unless_local(Some(on)).cloned()).collect()
+            }
+        }
+    }
 }
 
 impl Hosts {

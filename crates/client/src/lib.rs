@@ -25,7 +25,7 @@
 //!
 //! # Not promised
 //! Requests such as [`Launch`] will gain fields, so end a literal with `..Default::default()`.
-//! Tasks run on this machine only. An agent's turn outlives this program only with
+//! An agent's turn outlives this program, a task is queued, and `notify` is run, only with
 //! [`Builder::task_executor`].
 //!
 //! # Layer
@@ -34,41 +34,58 @@
 #![forbid(unsafe_code)]
 #![deny(missing_docs, unreachable_pub)]
 
+mod attention;
 mod client;
 mod doctor;
 mod error;
+mod events;
+mod files;
 mod hosts;
 mod ledger;
+mod notify;
+mod program;
+mod prune;
 mod remotes;
 mod resolve;
+mod resume;
+mod rpc;
 mod schema;
 mod settings;
 mod target;
 mod tasks;
 pub mod words;
+mod work;
 mod workers;
+mod worktrees;
 
+pub use attention::{Attention, Need, Succession};
 pub use client::{Builder, Client};
 pub use doctor::{Check, CheckOutcome, Finding, doctor};
 pub use error::{Error, ErrorCode, ErrorReport, Result};
-pub use hosts::{Hosts, LOCAL};
+pub use events::{EventKind, Happened, HostEvent, Since, Subject, TaskEvent};
+pub use hosts::{Hosts, LOCAL, Scope};
 pub use ledger::{
     Abandoned, DispatchReport, DispatchStopped, Dispatched, Dispatcher, Examined, Observed,
     SweepOutcome, Swept,
 };
+pub use prune::{PruneFilter, Pruned};
 pub use remotes::{HostInstalled, HostRemoved, HostReport};
+pub use resume::Resumed;
 pub use schema::{JsonLine, schema};
 pub use settings::{HostSettings, Settings, make_state_dir};
 pub use target::Target;
 pub use tasks::{
-    Answered, Forked, Interrupted, MessageReport, PlanOptions, TaskFilter, TaskListing,
-    TaskRemoved, TaskReport, TaskRequest, TimedOut, TurnReport, Update,
+    Answered, Fate, ForkPoint, ForkResult, Forked, GroupChange, GroupReport, Interrupted,
+    MessageReport, PlanOptions, TaskChanges, TaskFilter, TaskJournal, TaskListing, TaskOutput,
+    TaskRef, TaskRemoved, TaskReport, TaskRequest, TaskTarget, TaskWait, TimedOut, TurnReport,
 };
+pub use work::{Work, WorkFilter, WorkKind, WorkListing};
 pub use workers::{
-    Delivered, EventKind, Exit, HostEvent, Io, Launch, Listing, LogPiece, PromptOutcome, Prompted,
-    Removed, Resized, Screen, Signalled, Started, Stopped, Until, WaitOptions, WaitOutcome, Waited,
-    WorkerFilter, WorkerReport,
+    Delivered, Exit, Io, Launch, Listing, LogPiece, PromptOutcome, Prompted, Removed, Resized,
+    Screen, Signalled, Started, Stopped, Until, WaitOptions, WaitOutcome, Waited, WorkerFilter,
+    WorkerReport, is_helper,
 };
+pub use worktrees::{Diff, WorktreeRequest};
 /// The crates whose types this one's interface is made of.
 pub use {
     exeunt_attach as attach, exeunt_detached as detached, exeunt_executors as executors,

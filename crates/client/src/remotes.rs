@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -13,8 +14,9 @@ use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::client::keeper_program;
+use crate::client::{home, keeper_program};
 use crate::hosts::no_such_host;
+use crate::rpc::Server;
 use crate::{Client, Error, ErrorCode, HostSettings, Hosts, Result, settings};
 
 const INSTALL_BY_HAND: &str =
@@ -165,17 +167,23 @@ impl Client {
         Ok(HostInstalled { name: name.clone(), directory, version })
     }
 
-    /// The relay that serves this machine's workers to a client on another.
+    /// The relay that serves this machine's workers and tasks to a client on another. After it has
+    /// ended, call [`finish_calls`](Self::finish_calls).
     pub fn relay(&self) -> Result<Relay> {
-        let mut relay = Relay::new(self.hosts().get(None)?);
-        // Containers often name a home that they do not have.
-        if let Some(home) = env::home_dir().filter(|home| home.is_dir()) {
+        self.shared.is_relay.store(true, Ordering::Relaxed);
+        let mut relay = Relay::new(self.hosts().get(None)?).service(Server(self.clone()));
+        if let Some(home) = home() {
             relay = relay.home(home);
         }
         if let Some(socket) = env::var_os("SSH_AUTH_SOCK").filter(|socket| !socket.is_empty()) {
             relay = relay.ssh_agent(socket);
         }
         Ok(relay)
+    }
+
+    /// Waits for what the relay's client had begun when it left, so that it finds the reply on its next link.
+    pub async fn finish_calls(&self) -> Result<()> {
+        self.shared.calls.join(Duration::MAX).await.map_err(Error::cannot("finish a call"))
     }
 }
 

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use exeunt_exit_evidence::{Reason, WorkerId};
-use exeunt_host::{Host, HostError, Worker};
+use exeunt_host::{Host, HostError, Run, Worker};
 use exeunt_recovery::{Coordinator, Dispatch};
 
 use crate::ledger::{host_name, id_of, pinned_host};
 use crate::remotes::LinkMode;
+use crate::rpc::calls::HasTask;
 use crate::{Client, Error, ErrorCode, Result, Target, WorkerReport};
 
 /// How long a host gets to say which run a dispatch's name means.
@@ -61,8 +62,26 @@ impl Client {
             let settled = self.recall(target).await.filter(|it| it.receipt().is_some());
             id = settled.map(|dispatch| dispatch.id().clone());
         }
-        let id = id.ok_or_else(|| Error::unverifiable(target, Reason::NoRecord))?;
-        Ok(Located { target: Target::of(on, &id), id, host })
+        match id {
+            Some(id) => Ok(Located { target: Target::of(on, &id), id, host }),
+            None if matches!(
+                self.call(on, HasTask { text: target.name.to_string() }).await,
+                Ok(true)
+            ) =>
+            {
+                let message = format!("{target} is a task, and not a worker");
+                Err(Error::new(ErrorCode::NotAWorker, message).about(target))
+            }
+            None => Err(Error::unverifiable(target, Reason::NoRecord)),
+        }
+    }
+
+    /// The record of the run that a target means, if its host has one.
+    pub(crate) async fn find_run(&self, target: &Target) -> Result<Option<Run>> {
+        match self.status(target).await {
+            Err(error) if error.code() == ErrorCode::NotAWorker => Ok(None),
+            worker => Ok(worker?.run),
+        }
     }
 
     /// What the ledger has of a worker, for a verb that can do without. One that fails is a warning.

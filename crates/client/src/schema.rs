@@ -24,7 +24,7 @@ macro_rules! lines {
 
 lines! {
     error: crate::ErrorReport<'_> = "any verb that fails",
-    worker: crate::WorkerReport = "`run`, `status`, `ls`, `stop` and `attach`",
+    worker: crate::WorkerReport = "`run`, `status`, `ls`, `stop`, `attach`, `restart` and `resume`",
     wait: crate::Waited = "`wait`",
     logs: crate::LogPiece = "`logs`",
     signal: crate::Signalled = "`signal`",
@@ -38,11 +38,11 @@ lines! {
     host_rm: crate::HostRemoved = "`host rm`",
     host_install: crate::HostInstalled = "`host install`",
     dispatch: crate::Dispatched = "`dispatch`",
-    recover: crate::Swept = "`recover` and `ledger stop`",
+    recover: crate::Swept = "`recover`, `ledger stop` and `resume`",
     ledger_ls: crate::DispatchReport = "`ledger ls`",
     ledger_show: crate::Examined = "`ledger show`",
     ledger_abandon: crate::Abandoned = "`ledger abandon`",
-    task: crate::TaskReport = "`task run`, `spawn`, `wait`, `show`, `ls` and `cancel`",
+    task: crate::TaskReport = "`task run`, `spawn`, `wait`, `show`, `ls`, `cancel`, `retry` and `resume`, and `resume`",
     task_message: crate::MessageReport = "`task send`, `ask`, `inbox` and `wait --message`",
     task_turn: crate::TurnReport = "`task turns`",
     task_watch: exeunt_attach::Entry = "`task watch`",
@@ -50,6 +50,11 @@ lines! {
     task_interrupt: crate::Interrupted = "`task interrupt`",
     task_fork: crate::Forked = "`task fork` and `task rewind`",
     task_rm: crate::TaskRemoved = "`task rm`",
+    task_logs: crate::TaskOutput = "`task logs`",
+    group: crate::GroupReport = "every verb of `group`",
+    ps: crate::Work = "`ps` and `wait --needs-me`",
+    diff: crate::Diff = "`diff`",
+    prune: crate::Pruned = "`prune`",
     doctor: crate::Finding = "`doctor`",
 }
 

@@ -1,5 +1,7 @@
 //! Wording that the fronts share.
 
+use std::path::Path;
+
 use exeunt_attach::StepState;
 
 /// A command, quoted as a shell would need it.
@@ -20,4 +22,24 @@ pub fn checkbox(state: StepState) -> &'static str {
         StepState::InProgress => "[>]",
         StepState::Completed => "[x]",
     }
+}
+
+/// A path of this machine, with `~` for the home directory.
+pub fn from_home(path: &Path, home: Option<&Path>) -> String {
+    match home.and_then(|home| path.strip_prefix(home).ok()) {
+        Some(rest) if rest.as_os_str().is_empty() => "~".to_owned(),
+        Some(rest) => format!("~/{}", rest.display()),
+        None => path.display().to_string(),
+    }
+}
+
+/// What to call the project of a directory: the repository if it is in one of our worktrees, and
+/// otherwise its own name.
+pub fn project_of(dir: &Path) -> String {
+    let parts = Vec::from_iter(dir.iter().map(|part| part.to_string_lossy()));
+    let repository = parts.windows(3).find_map(|parts| {
+        let (name, digest) = parts[1].rsplit_once('-').filter(|_| parts[0] == "worktrees")?;
+        (digest.len() == 8 && digest.bytes().all(|it| it.is_ascii_hexdigit())).then_some(name)
+    });
+    repository.or(parts.last().map(|last| &**last)).unwrap_or_default().to_owned()
 }

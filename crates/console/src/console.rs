@@ -4,8 +4,8 @@ use std::io;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use exeunt_attach::{Plan, TaskId, Tasks};
-use exeunt_client::{Client, Hosts, Target};
+use exeunt_attach::{Plan, Tasks};
+use exeunt_client::{Client, Hosts, Launch, Target, TaskRef, TaskRequest};
 use exeunt_detached::{BoxError, Owner, guarded};
 use exeunt_host::Host;
 
@@ -23,7 +23,7 @@ pub struct Console {
     client: Client,
     surroundings: Box<dyn Surroundings>,
     editor: Option<Editor>,
-    opening: Option<TaskId>,
+    opening: Option<TaskRef>,
 }
 
 /// The console did not start, and the terminal is untouched.
@@ -63,6 +63,16 @@ pub trait Surroundings: Send + Sync + 'static {
     async fn plan(&self, _words: Vec<String>) -> Result<Option<Plan>, BoxError> {
         Ok(None)
     }
+
+    /// As [`plan`](Self::plan), with the name, host, directory, worktree and group of the first task.
+    async fn task(&self, words: Vec<String>) -> Result<Option<(Plan, TaskRequest)>, BoxError> {
+        Ok(self.plan(words).await?.map(|plan| (plan, TaskRequest::default())))
+    }
+
+    /// The worker to start for the words after `/run`. By default they are its command.
+    async fn launch(&self, words: Vec<String>) -> Result<Launch, BoxError> {
+        Ok(Launch::new(words))
+    }
 }
 
 struct NoSurroundings;
@@ -100,8 +110,8 @@ impl Console {
     }
 
     /// Begins in that task's conversation, instead of the overview.
-    pub fn open(self, task: TaskId) -> Self {
-        Self { opening: Some(task), ..self }
+    pub fn open(self, task: impl Into<TaskRef>) -> Self {
+        Self { opening: Some(task.into()), ..self }
     }
 
     /// Runs until the user leaves, a signal comes, or the console fails or panics. Whichever it is,

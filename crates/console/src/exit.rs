@@ -21,7 +21,7 @@ const FLUSH: Duration = Duration::from_secs(5);
 pub struct Farewell {
     /// The signal that ended it.
     pub signal: Option<i32>,
-    /// The task that was on the screen.
+    /// The task that was on the screen, if it is this machine's.
     pub shown: Option<TaskId>,
     /// The tasks that it was to execute, and has left unfinished.
     pub resumable: Vec<TaskId>,
@@ -58,7 +58,7 @@ pub(crate) async fn retire(
         let draft = (!state.draft.is_blank()).then(|| state.draft.text().to_owned());
         Farewell {
             signal,
-            shown: state.head().map(|head| head.id),
+            shown: state.head().filter(|head| head.setup.on.is_none()).map(|head| head.id),
             resumable: state.left_unfinished(),
             unsent: state.outbox.unconfirmed.iter().cloned().chain(draft).collect(),
             notices: state.exit_notices.clone(),

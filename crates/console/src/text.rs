@@ -2,9 +2,8 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::path::Path;
 
-pub(crate) use exeunt_client::words::{checkbox, count, quoted};
+pub(crate) use exeunt_client::words::{checkbox, count, from_home, project_of, quoted};
 use exeunt_detached::escaped;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
@@ -74,15 +73,6 @@ pub(crate) fn excerpt(text: &str, lines: usize) -> Cow<'_, str> {
     match text.split_at(by_lines.min(text.floor_char_boundary(lines * 160))) {
         (whole, "") => whole.into(),
         (head, _) => format!("{head}\n… the rest is not shown").into(),
-    }
-}
-
-/// A path of this machine, with `~` for the home directory.
-pub(crate) fn from_home(path: &Path, home: Option<&Path>) -> String {
-    match home.and_then(|home| path.strip_prefix(home).ok()) {
-        Some(rest) if rest.as_os_str().is_empty() => "~".to_owned(),
-        Some(rest) => format!("~/{}", rest.display()),
-        None => path.display().to_string(),
     }
 }
 

@@ -22,10 +22,10 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{Mutex, Notify, OwnedMutexGuard};
 
-/// The alternate screen and bracketed paste. Without autowrap, a character that the terminal thinks
+/// Saves the title, and sets the alternate screen and bracketed paste. Without autowrap, a character that the terminal thinks
 /// wider than we do cannot scroll the screen.
-const ENTER: &[u8] = b"\x1b[?1049h\x1b[?2004h\x1b[?7l";
-const LEAVE: &[u8] = b"\x1b[m\x1b[?7h\x1b[?2004l\x1b[?1049l\x1b[?25h";
+const ENTER: &[u8] = b"\x1b[22;2t\x1b[?1049h\x1b[?2004h\x1b[?7l";
+const LEAVE: &[u8] = b"\x1b[m\x1b[?7h\x1b[?2004l\x1b[?1049l\x1b[?25h\x1b[23;2t";
 /// A frame is a synchronized update, drawn with the cursor hidden.
 const BEGIN_FRAME: &[u8] = b"\x1b[?2026h\x1b[?25l";
 const END_FRAME: &[u8] = b"\x1b[?2026l";
@@ -132,6 +132,11 @@ impl Tty {
     /// Has the next frame drawn in full.
     pub(crate) fn forget_frame(&mut self) {
         self.shown = Buffer::default();
+    }
+
+    /// Sets the window's title, which must be our own words, and rings the bell if asked to.
+    pub(crate) fn alert(&mut self, title: &str, rings: bool) {
+        self.write(format!("\x1b]2;{title}\x1b\\{}", if rings { "\x07" } else { "" }).into_bytes());
     }
 
     fn size(&self) -> Size {

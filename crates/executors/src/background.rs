@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::failure::{Tail, ended};
 use crate::workers::LABEL;
 
-/// Holds the id of a background worker. What that starts inherits it, but has an id of its own.
+/// Holds the name of a background worker. What that starts inherits it, but has a name of its own.
 const BACKGROUND_ID: &str = "EXEUNT_BACKGROUND_ID";
 
 /// The most of a worker's standard output that is kept. An error's description is far shorter.
@@ -47,22 +47,24 @@ impl InWorker {
 
     /// Whether this process is such a worker, and so executes its tasks itself.
     pub fn is_this_process() -> bool {
-        env::var_os(BACKGROUND_ID).is_some_and(|id| Some(id) == env::var_os(WORKER_ID_VARIABLE))
+        let name = |variable| Some(env::var(variable).ok()?.split('@').next()?.to_owned());
+        name(BACKGROUND_ID).is_some_and(|ours| Some(ours) == name(WORKER_ID_VARIABLE))
     }
 
     /// Starts a worker that executes the task to its end, and does not wait for it.
     pub async fn start(&self, task: TaskId) -> Result<WorkerId, HostError> {
-        Ok(self.host.start(self.waiter(task, None)?).await?.worker.id)
+        Ok(self.host.start(self.request(task, None)?).await?.worker.id)
     }
 
-    fn waiter(&self, task: TaskId, message: Option<MessageId>) -> Result<Start, HostError> {
+    /// The request for a worker that executes the task to its end, or until that message has its reply.
+    pub fn request(&self, task: TaskId, message: Option<MessageId>) -> Result<Start, HostError> {
         let start = Start::new(&self.program)?.args((self.arguments)(task, message));
         // Several may wait for one task, so its id cannot be the name.
         let suffix = start.id().name().as_str().rsplit('-').next().unwrap_or_default();
         let name = format!("executor-{suffix}").parse();
         let start = start.name(name.map_err(|why| HostError::Invalid(format!("{why}")))?);
-        let id = start.id().to_string();
-        Ok(start.env(BACKGROUND_ID, id).pipes().label(LABEL, task).remove_at_exit(true))
+        let name = start.id().name().to_string();
+        Ok(start.env(BACKGROUND_ID, name).pipes().label(LABEL, task).remove_at_exit(true))
     }
 }
 
@@ -70,7 +72,7 @@ impl InWorker {
 impl Background for InWorker {
     async fn drive(&self, task: TaskId, message: Option<MessageId>) -> Result<(), BoxError> {
         // The worker leaves no receipt, so we attach from the start to be sure to see its exit.
-        let start = self.waiter(task, message)?.attached(View::default().read_only(true));
+        let start = self.request(task, message)?.attached(View::default().read_only(true));
         // Its keeper may die, or it may be killed. The task's lock says whether it still runs.
         let Some(attachment) = self.host.start(start).await?.attachment else { return Ok(()) };
         let mut shown = attachment.output;

@@ -78,6 +78,7 @@ pub use exeunt_host as host;
 pub use exeunt_host_api as host;
 #[cfg(feature = "acp")]
 pub use presets::{Preset, PresetError, Presets, Ui};
+pub use workers::served_task;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

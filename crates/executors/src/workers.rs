@@ -1,5 +1,6 @@
 //! A plan's command as a worker: checking it, and starting it.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -11,6 +12,12 @@ use exeunt_host_api::{DEFAULT_GRACE, HostError, Start};
 
 /// The label under which each of our workers names its task.
 pub(crate) const LABEL: &str = "task";
+
+/// The task that a worker was started for, if an executor of this crate started it.
+pub fn served_task(name: &Name, labels: &BTreeMap<String, String>) -> Option<TaskId> {
+    let (role, _) = name.as_str().split_once('-')?;
+    labels.get(LABEL)?.parse().ok().filter(|_| ["turn", "agent", "executor"].contains(&role))
+}
 
 pub(crate) fn plan(executor: &str, command: impl IntoIterator<Item: Into<String>>) -> Plan {
     let mut plan = Plan::new(executor);

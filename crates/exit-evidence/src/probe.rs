@@ -129,6 +129,11 @@ impl Probe {
         }
     }
 
+    /// Whether `place` is this machine, in a boot that is known to be over.
+    pub(crate) fn is_earlier_boot(&self, place: &PidScope) -> bool {
+        self.presence_from_scope(place) == Some(Presence::Gone)
+    }
+
     fn proves_reboots(&self) -> bool {
         self.here.machine.is_some() && !self.here.boot.is_empty() && self.disk_is_local
     }

@@ -128,4 +128,6 @@ pub enum Change {
     LogDropped,
     /// Its record was consumed or removed.
     Removed,
+    /// Something happened to a task, which a higher layer describes. The id is then that task's.
+    Task(serde_json::Value),
 }

@@ -78,6 +78,9 @@ pub struct Run {
     ///
     /// `working`, `blocked` and any inferred state are given only while the worker is live.
     pub status: Option<ProgramStatus>,
+    /// Whether its machine is known to have been rebooted since it started.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub before_reboot: bool,
     /// What its keeper noted.
     pub notes: Notes,
 }
@@ -92,6 +95,7 @@ impl Run {
             pinned: record.pinned(),
             stop_requested: record.stop_requested(),
             status,
+            before_reboot: false,
             notes: record.detail,
         }
     }

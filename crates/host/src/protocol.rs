@@ -10,6 +10,7 @@ use std::time::Duration;
 use exeunt_exit_evidence::WorkerId;
 use exeunt_pty_supervisor::{Sent, Signal};
 use exeunt_screen::Size;
+use exeunt_sys::standby::Standby;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::OsText;
@@ -25,6 +26,12 @@ pub(crate) struct Launch {
     pub home: OsText,
     pub limits: Limits,
     pub start: Start,
+    /// What to wait for first. A keeper that does wait answers [`Reply::Done`] at once.
+    #[serde(default)]
+    pub standby: Option<Standby>,
+    /// The command to start whenever the worker becomes blocked, unless it is empty.
+    #[serde(default)]
+    pub alert: Vec<OsText>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -48,9 +48,9 @@ pub use exeunt_host as host;
 /// The types of this crate's interface. The feature `local` adds the local host.
 #[cfg(not(feature = "local"))]
 pub use exeunt_host_api as host;
-pub use remote::{Builder, RemoteHost};
+pub use remote::{Builder, RemoteHost, Served, ServiceCall};
 pub use router::Router;
-pub use serve::{Relay, ServeError};
+pub use serve::{Relay, ServeError, Service};
 pub use transport::{InstallError, InvalidDestination, Transport};
 pub use wire::greeting::Peer;
 

@@ -37,6 +37,8 @@ pub mod fs;
 pub mod process;
 #[cfg(feature = "record")]
 pub mod record;
+#[cfg(all(feature = "standby", any(target_os = "linux", target_os = "macos")))]
+pub mod standby;
 mod text;
 #[cfg(all(feature = "time", any(target_os = "linux", target_os = "macos")))]
 pub mod time;

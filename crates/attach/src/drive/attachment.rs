@@ -14,18 +14,15 @@ use super::{Attempt, Drive, Goal, LockToken, TurnLock};
 use crate::journal::Writer;
 use crate::off_thread::{OffThread, on_disk};
 use crate::store::Task;
-use crate::store::task::{ATTACH_LOCK, HOLDER, JOURNAL};
+use crate::store::task::{ATTACH_LOCK, HOLDER, JOURNAL, LAST_ERROR};
 use crate::wait::{Display, show_all};
-use crate::watch::{Watch, Watcher};
-use crate::{Assignment, Entry, Error, Event, Holder, Outcome, Tasks};
-
-/// The file with the last error that left the task resumable, as the journal shows it.
-pub(super) const LAST_ERROR: &str = "last-error";
+use crate::watch::Watch;
+use crate::{Assignment, Entry, Error, Event, Holder, Milestone, Outcome, Tasks};
 
 /// The right to execute a task. Fields drop in order, so the lock goes after the journal.
 pub(crate) struct Attachment {
     pub task: Arc<Task>,
-    pub watcher: OffThread<Watcher>,
+    pub tasks: Tasks,
     pub(super) journal: Mutex<Writer>,
     /// Locked for a whole event, so that the file and the display get events in one order.
     display: tokio::sync::Mutex<Option<Display>>,
@@ -48,7 +45,7 @@ impl Attachment {
             journal: Mutex::new(Writer::Unopened(task.dir.join(JOURNAL))),
             display: display.into(),
             task,
-            watcher: tasks.watcher.clone(),
+            tasks: tasks.clone(),
             asked,
             _lock: lock,
             _token: token,
@@ -58,8 +55,10 @@ impl Attachment {
 
 impl OffThread<Attachment> {
     pub(crate) async fn emit(&self, event: Event) {
-        if let Event::Asked { question: Some(_), .. } = event {
+        if let Event::Asked { question: Some(question), title } = &event {
             self.asked.notify_one();
+            let (question, title) = (*question, title.clone());
+            self.tasks.announce(&self.task, Milestone::Asked { question, title }).await;
         }
         let mut display = self.display.lock().await;
         let append = self.with(|attachment| {
@@ -116,7 +115,10 @@ impl Drive {
             let recorded =
                 attachment.with(move |at| at.task.dir.write_unsynced(LAST_ERROR, &record));
             ignore(recorded.await, "a waiter then shows the notice as well as the error");
-            attachment.emit(Event::Notice { text }).await;
+            attachment.emit(Event::Notice { text: text.clone() }).await;
+            if goal != Goal::Adoption {
+                self.tasks.announce(task, Milestone::Stalled(text)).await;
+            }
         }
         executed
     }
@@ -135,9 +137,22 @@ impl Drive {
             if goal.is_reached(&task)? {
                 return Ok(Acquired::Refused(Attempt::Reached));
             }
+            if goal == Goal::Adoption {
+                if task.is_awaited()? {
+                    return Ok(Acquired::Refused(Attempt::Reached));
+                }
+            // Only the holder of the attach lock frees a slot, so this stays true.
+            } else if !task.is_admitted()? && task.may_run_turns()? {
+                return Ok(Acquired::Refused(Attempt::Yielded));
+            } else if task.dir.has(LAST_ERROR)? {
+                task.dir.remove(LAST_ERROR)?;
+            }
             let turn_lock = TurnLock::try_take(&task, token.clone())?;
             let saved = task.pending_outcome(turn_lock.is_some())?;
             if saved.is_none() && turn_lock.is_none() {
+                if goal == Goal::Adoption && task.must_start_turn(true)? {
+                    task.slots().map_or(Ok(()), |slots| slots.release(&task))?;
+                }
                 return Ok(Acquired::Refused(Attempt::Yielded));
             }
             report(task.dir.write_unsynced(HOLDER, &current_holder()), "record who is attached");
@@ -167,6 +182,10 @@ impl Execution<'_> {
             (saved, _) => saved,
         };
         let Some(completion) = completion else {
+            if self.goal == Goal::Adoption {
+                drive.tasks.clean_up(assignment, turn_lock).await?;
+                self.release_slot().await?;
+            }
             return Ok(if drive.drain.is_draining() { Attempt::Yielded } else { Attempt::Reached });
         };
 

@@ -6,10 +6,9 @@ use std::time::Duration;
 use exeunt_detached::{ignore, report};
 use tokio::sync::{Mutex, Notify, watch};
 
-use super::attachment::LAST_ERROR;
 use super::{Drain, Goal};
 use crate::store::Task;
-use crate::store::task::JOURNAL;
+use crate::store::task::{JOURNAL, LAST_ERROR};
 use crate::wait::{Display, show_all};
 use crate::{Cursor, Entry, Error, Event, Journal, Question, TaskId, Tasks, Wait};
 

@@ -6,7 +6,9 @@ mod follow;
 mod hold;
 mod next;
 mod questions;
+mod queue;
 mod release;
+mod retries;
 mod settle;
 mod turns;
 
@@ -27,6 +29,7 @@ use self::attachment::Execution;
 use self::delegate::LostExecutors;
 use self::follow::Follower;
 use crate::limits::{CHILDREN_AT_ONCE, POLL};
+use crate::queue::STANDBY_LOCK;
 use crate::store::Task;
 use crate::watch::Watch;
 use crate::{Error, MessageId, TaskId, Tasks, Wait};
@@ -94,19 +97,21 @@ pub(crate) enum Goal {
     Outcome,
     /// The reply, or else the outcome.
     Reply(MessageId),
+    /// The end of what a lost executor left running, so that the task needs no slot. No turn is started.
+    Adoption,
 }
 
 impl Goal {
     fn message(self) -> Option<MessageId> {
         match self {
-            Self::Outcome => None,
+            Self::Outcome | Self::Adoption => None,
             Self::Reply(message) => Some(message),
         }
     }
 
     fn is_reached(self, task: &Task) -> Result<bool, Error> {
         let is_decided = match self {
-            Self::Outcome => false,
+            Self::Outcome | Self::Adoption => false,
             Self::Reply(message) => {
                 task.is_answered(message)? || task.withdrawn()?.contains(&message)
             }
@@ -119,8 +124,10 @@ impl Goal {
 #[derive(Debug, Clone, Copy)]
 enum Availability {
     Reached,
-    /// Another holds the task, or the conversation that it needs.
+    /// Another holds the task or the conversation that it needs, or is its standby.
     Busy,
+    /// It is to begin with the environment of a standby that is gone.
+    Lost,
     Free {
         has_turns: bool,
     },
@@ -204,21 +211,38 @@ impl Drive {
         let task = self.tasks.on_store(move |store| store.task(id)).await?;
         let paths = [&task.dir, &task.conversation.dir].map(|dir| dir.path().to_owned());
         let watch = Watch::of(&self.tasks.watcher, paths);
-        let mut losses = LostExecutors::default();
+        if goal == Goal::Adoption {
+            return self.attach(&task, goal, &watch).await.map(drop);
+        }
+        let (mut losses, mut waiter_lock, mut has_warned) = (LostExecutors::default(), None, false);
         loop {
             match self.availability(&task, goal).await? {
                 Availability::Reached => return Ok(()),
-                Availability::Busy => self.follower.during(id, watch.changed()).await,
+                Availability::Busy => {
+                    self.leave_queue(&task).await;
+                    self.follower.during(id, watch.changed()).await
+                }
+                Availability::Lost => {
+                    if !std::mem::replace(&mut has_warned, true) {
+                        self.warn_of_lost_standby(id).await;
+                    }
+                    self.follower.during(id, watch.changed()).await
+                }
                 Availability::Free { .. } if self.wait.passive || self.drain.is_draining() => {
                     self.follower.during(id, watch.changed()).await
                 }
                 Availability::Free { has_turns } => {
+                    let background = self.background_for(&task).filter(|_| has_turns);
+                    if has_turns && background.is_none() && task.spec.schedule.is_queued() {
+                        waiter_lock.replace(self.wait_in_queue(&task).await?);
+                    }
+                    self.leave_queue(&task).await;
                     let permit = tokio::select! {
                         biased;
                         permit = parent_permit.acquire() => permit,
                         permit = self.shared_permits.acquire() => permit,
                     };
-                    let attempt = match self.background_for(&task).filter(|_| has_turns) {
+                    let attempt = match background {
                         Some(other) => {
                             let delegated = self.delegate(other, &task, goal, &watch, &mut losses);
                             self.follower.during(id, delegated).await?
@@ -238,9 +262,11 @@ impl Drive {
     }
 
     async fn availability(&self, task: &Arc<Task>, goal: Goal) -> Result<Availability, Error> {
-        let task = task.clone();
+        let (task, is_standby) = (task.clone(), self.wait.is_background && task.id == self.asked);
         self.tasks
             .on_store(move |store| {
+                // First, so that a standby which has finished its task is not taken for lost.
+                let has_standby = task.dir.is_locked(STANDBY_LOCK)?;
                 if goal.is_reached(&task)? {
                     return Ok(Availability::Reached);
                 } else if task.is_attached()? {
@@ -251,6 +277,13 @@ impl Drive {
                 let has_turns = task.may_run_turns()?;
                 if has_turns && task.is_conversation_busy()? {
                     return Ok(Availability::Busy);
+                }
+                if has_turns && !is_standby && task.has_had_standby()? {
+                    if has_standby || task.is_awaited()? && !task.has_begun()? {
+                        return Ok(Availability::Busy);
+                    } else if task.spec.schedule.is_queued() && !task.has_begun()? {
+                        return Ok(Availability::Lost);
+                    }
                 }
                 Ok(Availability::Free { has_turns })
             })

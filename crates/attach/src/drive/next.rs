@@ -3,6 +3,7 @@
 use exeunt_detached::Failure;
 
 use crate::limits::TURN_ATTEMPTS;
+use crate::queue::Needs;
 use crate::spawn::canonical;
 use crate::store::task::{COMPLETION, RUNNING};
 use crate::store::{Running, Task, Transaction};
@@ -89,6 +90,14 @@ impl Task {
         self.dir.has(&Note::name(message))
     }
 
+    /// Whether it has a turn to run that no earlier executor has left running.
+    pub(super) fn must_start_turn(&self, adopts: bool) -> Result<bool, Error> {
+        let head = self.queue()?.head();
+        Ok(self.may_run_turns()?
+            && self.text(head)?.is_some()
+            && !(adopts && self.has_note(head)?))
+    }
+
     /// Whether its own turns are known not to have ended by its deadline. For a turn that left a
     /// note only the executor knows, so that gives false.
     pub(super) fn has_missed_deadline(&self) -> Result<bool, Error> {
@@ -104,11 +113,14 @@ impl Task {
     }
 
     /// Whether it may still run turns, and so needs its conversation's lock.
-    pub(super) fn may_run_turns(&self) -> Result<bool, Error> {
-        Ok(!(self.dir.has(COMPLETION)? || self.is_cancelled()? || self.has_missed_deadline()?))
+    pub(crate) fn may_run_turns(&self) -> Result<bool, Error> {
+        Ok(!(self.dir.has(COMPLETION)?
+            || self.is_cancelled()?
+            || self.has_missed_deadline()?
+            || matches!(self.needs()?, Needs::Unmet(_))))
     }
 
-    /// The pending completion, which is saved first if a cancel or the deadline has decided it.
+    /// The pending completion, which is saved first if a cancel, the deadline or a need has decided it.
     ///
     /// A cancel does not need the conversation's lock. With the lock, a turn that left a note is
     /// recovered first.
@@ -120,7 +132,10 @@ impl Task {
             true if has_conversation && self.has_note(self.queue()?.head())? => return Ok(None),
             true => Outcome::cancelled(self.usage()?),
             false if self.has_missed_deadline()? => Outcome::late(self.usage()?),
-            false => return Ok(None),
+            false => match self.needs()? {
+                Needs::Unmet(need) => self.outcome_without(need),
+                Needs::Met | Needs::Pending(_) => return Ok(None),
+            },
         };
         self.save_completion(outcome).map(Some)
     }

@@ -40,7 +40,7 @@ impl Tasks {
         }
     }
 
-    async fn release(&self, assignment: &Assignment, note: Note) -> Result<(), Error> {
+    pub(super) async fn release(&self, assignment: &Assignment, note: Note) -> Result<(), Error> {
         let executor = self.executor(&assignment.plan().executor)?;
         let released = hook(executor.release(assignment, &note)).await;
         released.map_err(|source| Error::Lack { task: assignment.id(), source })?;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use exeunt_detached::report;
 use exeunt_sys::failpoint::reach;
 use futures_util::{StreamExt, stream};
 use tokio::sync::Semaphore;
@@ -11,7 +12,7 @@ use crate::journal::Writer;
 use crate::limits::CHILDREN_AT_ONCE;
 use crate::store::task::{OUTCOME, UNANSWERED};
 use crate::store::{Store, Task};
-use crate::{Ending, Error, Event, Outcome, StoppedBy, TaskId};
+use crate::{Ending, Error, Event, Milestone, Outcome, StoppedBy, TaskId};
 
 impl Execution<'_> {
     /// The order is fixed: look for a cancel; settle the children; release the task's note; mark what
@@ -23,12 +24,24 @@ impl Execution<'_> {
         let children = self.assignment.with(move |at| unfinished_children(&store, &at.task));
         let children = children.await?;
         if !children.is_empty() {
+            // They may be waiting for this very slot.
+            self.release_slot().await?;
+            if self.goal == Goal::Adoption {
+                return Ok(());
+            }
             outcome = self.settle_children(children, outcome).await?;
         }
         // A child that missed the deadline which it inherited fails its parent too.
         let outcome = self.revise(outcome).await?;
         self.drive.tasks.release_task_note(self.assignment).await?;
-        self.assignment.with(|attachment| finish(attachment, outcome)).await
+        let outcome = self.assignment.with(|attachment| finish(attachment, outcome)).await?;
+        self.drive.tasks.announce(&self.assignment.task, Milestone::Finished(outcome)).await;
+        Ok(())
+    }
+
+    pub(super) async fn release_slot(&self) -> Result<(), Error> {
+        let Some(slots) = self.assignment.task.slots() else { return Ok(()) };
+        self.assignment.with(move |at| slots.release(&at.task)).await
     }
 
     /// Replaces the outcome if the task was cancelled, or if it succeeded but a child missed the
@@ -138,19 +151,26 @@ fn cancel_all(store: &Store, children: &[TaskId], is_late: bool) -> Result<(), E
     })
 }
 
-fn finish(attachment: &Attachment, outcome: Outcome) -> Result<(), Error> {
+fn finish(attachment: &Attachment, outcome: Outcome) -> Result<Outcome, Error> {
     let task = &attachment.task;
     *attachment.journal.lock() = Writer::Closed;
     reach("task-settled").map_err(Error::cannot("write", task.dir.path()))?;
 
     mark_unanswered(task)?;
+    task.begin_finishing()?;
     // A cancel is marked in a transaction too, so one that was accepted cannot be missed.
-    task.transact(|inbox| {
+    let outcome = task.transact(|inbox| {
         let outcome = outcome.clone();
         let outcome =
             if task.is_cancelled()? { Outcome::cancelled(outcome.usage) } else { outcome };
-        inbox.write(&task.dir, OUTCOME, &Outcome { at: crate::time::now(), ..outcome })
-    })
+        let outcome = Outcome { at: crate::time::now(), ..outcome };
+        inbox.write(&task.dir, OUTCOME, &outcome).map(|()| outcome)
+    })?;
+    // The task has finished whatever happens here, and a waiter that is awake does what is left.
+    report(task.slots().map_or(Ok(()), |slots| slots.release(task)), "free a slot");
+    report(attachment.tasks.store.advance_dependents(task.id), "wake the tasks that needed one");
+    report(task.dismiss_standby(), "wake a task's standby");
+    Ok(outcome)
 }
 
 fn mark_unanswered(task: &Task) -> Result<(), Error> {

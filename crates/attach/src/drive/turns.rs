@@ -6,7 +6,7 @@ use exeunt_detached::{Failure, ignore, report};
 use parking_lot::Mutex;
 
 use super::next::Next;
-use super::{Execution, TurnLock};
+use super::{Execution, Goal, TurnLock};
 use crate::executor::{End, caught};
 use crate::limits::{POLL, RESULT_BYTES, cut};
 use crate::off_thread::OffThread;
@@ -14,8 +14,8 @@ use crate::store::Running;
 use crate::store::task::RUNNING;
 use crate::turn::Shared;
 use crate::{
-    Answer, Budget, Error, Event, Executor, Fault, Outcome, Session, Stop, StoppedBy, Turn,
-    TurnRecord, Usage,
+    Answer, Budget, Error, Event, Executor, Fault, MessageId, Milestone, Outcome, Session, Stop,
+    StoppedBy, Turn, TurnRecord, Usage,
 };
 
 pub(super) struct Turns<'a> {
@@ -26,6 +26,15 @@ pub(super) struct Turns<'a> {
     history: Arc<Vec<TurnRecord>>,
     /// What this task's committed turns used.
     usage: Usage,
+}
+
+/// What came of one attempt at a turn.
+enum Taken {
+    /// It was committed, or is to be retried.
+    Again,
+    /// It was to be adopted, and nothing of it runs.
+    Left,
+    Ended(Outcome),
 }
 
 impl<'a> Turns<'a> {
@@ -42,13 +51,17 @@ impl<'a> Turns<'a> {
         let history = Arc::new(history);
         let mut turns = Self { execution, turn_lock, executor, session: None, history, usage };
         let ended = turns.until_goal().await;
-        if let Some(session) = turns.session {
-            let closed = tokio::time::timeout(turns.executor.stop_grace(), caught(session.close()));
+        turns.close_session().await;
+        ended
+    }
+
+    async fn close_session(&mut self) {
+        if let Some(session) = self.session.take() {
+            let closed = tokio::time::timeout(self.executor.stop_grace(), caught(session.close()));
             if let Some(closed) = report(closed.await, "close an executor's session") {
                 ignore(closed, "the panic has been logged");
             }
         }
-        ended
     }
 
     async fn until_goal(&mut self) -> Result<Option<Outcome>, Error> {
@@ -61,13 +74,25 @@ impl<'a> Turns<'a> {
                 return Ok(None);
             }
             let repeats = !self.executor.turns_outlive_attach();
+            let failed = self.execution.release_failed_attempt().await?;
+            if goal == Goal::Adoption {
+                if assignment.with(move |at| at.task.must_start_turn(!repeats)).await? {
+                    return Ok(None);
+                }
+            } else if let Some(failures) = failed {
+                self.execution.pause_before_retry(failures).await?;
+            }
             let next = assignment.with(move |at| at.task.next(repeats));
             let (running, input, stop) = match next.await? {
                 Next::Turn { running, input, stop } => (running, input, stop),
                 Next::Completion(outcome) => return Ok(Some(outcome)),
             };
-            if let Some(outcome) = self.take(running, input, stop).await? {
-                return assignment.with(|at| at.task.save_completion(outcome)).await.map(Some);
+            match self.take(running, input, stop).await? {
+                Taken::Again => {}
+                Taken::Left => return Ok(None),
+                Taken::Ended(outcome) => {
+                    return assignment.with(|at| at.task.save_completion(outcome)).await.map(Some);
+                }
             }
         }
     }
@@ -78,7 +103,7 @@ impl<'a> Turns<'a> {
         running: Running,
         input: String,
         stop: Option<Stop>,
-    ) -> Result<Option<Outcome>, Error> {
+    ) -> Result<Taken, Error> {
         let (Running { message, attempt, .. }, assignment) = (running, self.execution.assignment);
         let turn = Turn(Arc::new(Shared {
             task: assignment.clone(),
@@ -91,6 +116,9 @@ impl<'a> Turns<'a> {
         }));
         let number = turn.number();
         turn.emit(Event::TurnStarted { turn: number, message, attempt, text: input.clone() }).await;
+        if (message, attempt) == (MessageId::PROMPT, 1) {
+            self.execution.drive.tasks.announce(&assignment.task, Milestone::Started).await;
+        }
         // A turn that was told to stop while nobody was attached is not asked again.
         let answer = match stop {
             Some(_) => self.recover(&turn).await?,
@@ -103,7 +131,9 @@ impl<'a> Turns<'a> {
                     self.session = None;
                     self.recover(&turn).await?
                 }
-                answer => answer,
+                Err(fault) => Err(fault),
+                Ok(Some(answer)) => Ok(answer),
+                Ok(None) => return Ok(Taken::Left),
             },
         };
 
@@ -123,14 +153,22 @@ impl<'a> Turns<'a> {
                 return Err(Error::lack(assignment.id(), cause));
             }
             Err(Fault::Failed(cause)) => {
-                return Ok(Some(Outcome::failed(&Failure::new(cause), task_usage)));
+                let cause = Failure::new(cause);
+                if told.is_some()
+                    || !self.execution.schedule_retry(running, &cause, task_usage).await?
+                {
+                    return Ok(Taken::Ended(Outcome::failed(&cause, task_usage)));
+                }
+                self.usage = task_usage;
+                self.close_session().await;
+                return Ok(Taken::Again);
             }
         };
         let stopped_by = match (end, told) {
             (End::Complete, _) => None,
-            (_, Some(Stop::Cancel)) => return Ok(Some(Outcome::cancelled(task_usage))),
+            (_, Some(Stop::Cancel)) => return Ok(Taken::Ended(Outcome::cancelled(task_usage))),
             (_, Some(Stop::Deadline)) | (End::By(StoppedBy::Deadline), _) => {
-                return Ok(Some(Outcome::late(task_usage)));
+                return Ok(Taken::Ended(Outcome::late(task_usage)));
             }
             (End::By(bound), _) => Some(bound),
             (End::AsTold, Some(Stop::Interrupt)) => Some(StoppedBy::Interrupt),
@@ -163,7 +201,7 @@ impl<'a> Turns<'a> {
         Arc::make_mut(&mut self.history).push(record);
         self.usage = task_usage;
         assignment.emit(Event::TurnEnded { turn: number, message, stopped_by }).await;
-        Ok(None)
+        Ok(Taken::Again)
     }
 
     /// Asks the executor for the result of a turn that was told to stop, if it left a note.
@@ -177,8 +215,8 @@ impl<'a> Turns<'a> {
         Ok(recovered.map(|answer| answer.unwrap_or_else(|| Answer::stopped("").truncated(true))))
     }
 
-    /// Has the executor run the turn, and tells it when to stop.
-    async fn supervise(&mut self, turn: &Turn) -> Result<Result<Answer, Fault>, Error> {
+    /// Has the executor run or adopt the turn, and tells it when to stop.
+    async fn supervise(&mut self, turn: &Turn) -> Result<Result<Option<Answer>, Fault>, Error> {
         let Self { execution, executor, session, .. } = self;
         let message = turn.message();
         let stop_requested = async {
@@ -201,17 +239,20 @@ impl<'a> Turns<'a> {
         };
         // The session is put back only by a turn that returns.
         let work = async {
+            if execution.goal == Goal::Adoption {
+                return executor.adopt(turn).await;
+            }
             let mut open = match session.take() {
                 Some(open) => open,
                 None => tokio::select! {
                     biased;
-                    _ = turn.stopped() => return Ok(Answer::stopped("")),
+                    _ = turn.stopped() => return Ok(Some(Answer::stopped(""))),
                     open = executor.open(turn.task()) => open?,
                 },
             };
             let answer = open.run(turn).await;
             *session = Some(open);
-            answer
+            answer.map(Some)
         };
         tokio::select! {
             biased;

@@ -88,7 +88,8 @@ impl Entry {
         }
     }
 
-    fn parse(line: &[u8]) -> Option<Self> {
+    /// Reads a line that [`json`](Self::json) gave.
+    pub fn parse(line: &[u8]) -> Option<Self> {
         let json = str::from_utf8(line).ok()?;
         Some(Self { json: json.to_owned(), ..serde_json::from_str(json).ok()? })
     }

@@ -135,6 +135,11 @@ impl Dir {
         Ok(self.0.try_lock_as(name, LockKind::Ofd)?)
     }
 
+    /// Takes a lock that any number may hold, to show that this process lives.
+    pub(crate) fn lock_shared(&self, name: &str) -> Result<DirLock, Error> {
+        Ok(self.0.lock_as(name, LockKind::Shared, DirLock::TIMEOUT)?)
+    }
+
     pub(crate) fn is_locked(&self, name: &str) -> Result<bool, Error> {
         Ok(self.0.is_locked(name)?)
     }

@@ -65,6 +65,7 @@ impl Spec {
             agent,
             auth,
             mcp,
+            login,
         } = &self.plan;
         let plan = (executor, command, options, approve, tool_budget, token_budget);
         let request = (&self.prompt, plan, self.detached, self.continues, self.allowed);
@@ -73,7 +74,13 @@ impl Spec {
             true => serde_json::to_vec(&request),
             false => serde_json::to_vec(&(request, allow, agent, auth, mcp)),
         };
-        Ok(sha256_of_parts(&[&encoded.map_err(Error::internal)?]))
+        let mut encoded = encoded.map_err(Error::internal)?;
+        let Self { name, labels, schedule, .. } = self;
+        if *login || name.is_some() || !labels.is_empty() || !schedule.is_default() {
+            let more = (login, name, labels, schedule);
+            serde_json::to_writer(&mut encoded, &more).map_err(Error::internal)?;
+        }
+        Ok(sha256_of_parts(&[&encoded]))
     }
 }
 

@@ -6,12 +6,12 @@ mod keys;
 mod queue;
 pub(crate) mod task;
 mod transaction;
+mod workspace;
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use exeunt_sys::digest::sha256_of_parts;
 use exeunt_sys::failpoint::reach;
 use exeunt_sys::fs::PrivateDir;
 
@@ -28,7 +28,7 @@ pub(crate) const ABORTED: &str = ".aborted";
 #[derive(Debug)]
 pub(crate) struct Store {
     pub home: PathBuf,
-    root: Dir,
+    pub root: Dir,
     /// A task exists if, and only if, its directory is here and not marked as removed.
     pub all: Dir,
     pub conversations: Dir,
@@ -117,16 +117,17 @@ impl Store {
         id: TaskId,
         job: impl FnOnce(&Arc<Task>) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let run = || {
-            let dir = self.dir_of(id);
-            let spec: Spec = dir.require(task::SPEC)?;
-            let conversation = self.conversation(spec.conversation);
-            job(&Arc::new(Task { id, dir, spec, conversation }))
-        };
+        let run = || job(&self.task_with(id, self.dir_of(id).require(task::SPEC)?));
         run().map_err(|error| match self.has(id) {
             Ok(false) => Error::NotFound(id),
             Ok(true) | Err(_) => error,
         })
+    }
+
+    /// The task that has this spec. Nothing is read.
+    pub(crate) fn task_with(&self, id: TaskId, spec: Spec) -> Arc<Task> {
+        let conversation = self.conversation(spec.conversation);
+        Arc::new(Task { id, dir: self.dir_of(id), root: self.root.clone(), spec, conversation })
     }
 
     pub(crate) fn task(&self, id: TaskId) -> Result<Arc<Task>, Error> {
@@ -135,13 +136,6 @@ impl Store {
 
     pub(crate) fn conversation(&self, id: ConversationId) -> Conversation {
         Conversation { id, dir: self.conversations.sub(&id.to_string()) }
-    }
-
-    /// A directory with an entry for each unfinished task of a workspace, and some that have finished.
-    pub(crate) fn workspace_index(&self, workspace: &Path) -> Dir {
-        self.root
-            .sub("workspaces")
-            .sub(&sha256_of_parts(&[workspace.as_os_str().as_encoded_bytes()]))
     }
 
     /// Creates a task's files in `scrap/`. [`publish`](Self::publish) makes the task exist.

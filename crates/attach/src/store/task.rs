@@ -3,6 +3,7 @@
 //! The holder of the attach lock writes its progress. Anyone may write a message, a child, a cancel,
 //! an interrupt or an answer, in a transaction on the inbox, as the terminal record is written in one.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -13,7 +14,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Conversation, Dir, Transaction};
 use crate::outcome::StoredOutcome;
-use crate::{ConversationId, Error, MessageId, Outcome, Plan, TaskId, TurnRecord, Usage};
+use crate::{
+    ConversationId, Error, MessageId, Name, Outcome, Plan, Schedule, TaskId, TurnRecord, Usage,
+};
 
 pub(crate) const SPEC: &str = "task";
 /// What [`SPEC`] is renamed to, where the directory itself cannot be.
@@ -29,6 +32,8 @@ pub(crate) const COMPLETION: &str = "completion";
 pub(crate) const UNANSWERED: &str = "unanswered";
 pub(crate) const OUTCOME: &str = "outcome";
 pub(crate) const JOURNAL: &str = "journal";
+/// The last error that left the task resumable, as the journal shows it.
+pub(crate) const LAST_ERROR: &str = "last-error";
 pub(crate) const CHILDREN: &str = "children";
 pub(crate) const SCRATCH: &str = "scratch";
 /// Ends the name of a child that its parent does not wait for.
@@ -55,6 +60,15 @@ pub(crate) struct Spec {
     pub deadline: Option<Timestamp>,
     /// The digest of its key.
     pub key: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<Name>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Schedule::is_default")]
+    pub schedule: Schedule,
+    /// The task that it is a copy of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_of: Option<TaskId>,
 }
 
 /// The turn that was begun last. It is in flight until it is committed.
@@ -73,6 +87,8 @@ pub(crate) struct Running {
 pub(crate) struct Task {
     pub id: TaskId,
     pub dir: Dir,
+    /// The directory of its store.
+    pub root: Dir,
     pub spec: Spec,
     pub conversation: Conversation,
 }
@@ -80,6 +96,19 @@ pub(crate) struct Task {
 impl Task {
     pub(crate) fn parent(&self) -> Option<TaskId> {
         self.spec.ancestors.last().copied()
+    }
+
+    /// The directory of another task of the same store.
+    pub(crate) fn sibling(&self, other: TaskId) -> Dir {
+        self.root.sub("all").sub(&other.to_string())
+    }
+
+    /// Whether any executor has begun its first turn.
+    pub(crate) fn has_begun(&self) -> Result<bool, Error> {
+        // The first of these is not synced.
+        Ok(self.dir.has(RUNNING)?
+            || self.has_note(MessageId::PROMPT)?
+            || self.is_answered(MessageId::PROMPT)?)
     }
 
     /// The ids listed as its children, detached ones included. Some may not exist.
@@ -175,8 +204,12 @@ impl Task {
         last.map(|last| self.conversation.turn(self.id, last)).transpose()
     }
 
+    /// What its committed turns used, and the failed attempts at any turn.
     pub(crate) fn usage(&self) -> Result<Usage, Error> {
-        Ok(self.last_turn()?.map(|last| last.task_usage).unwrap_or_default())
+        match self.failures()? {
+            Some(failures) if !self.is_answered(failures.message)? => Ok(failures.usage),
+            Some(_) | None => Ok(self.last_turn()?.map(|last| last.task_usage).unwrap_or_default()),
+        }
     }
 
     /// The turn that was begun and not committed, by an executor that may be gone.

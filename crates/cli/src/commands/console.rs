@@ -4,12 +4,13 @@ use std::io::{self, IsTerminal, Write};
 
 use async_trait::async_trait;
 use clap::{Args, Parser};
-use exeunt_client::attach::{Plan, TaskId};
-use exeunt_client::{Error, ErrorCode, Result, Target};
+use exeunt_client::attach::Plan;
+use exeunt_client::{Error, ErrorCode, Launch, Result, Target, TaskRequest, TaskTarget};
 use exeunt_console::{Farewell, Surroundings};
 use exeunt_detached::{BoxError, Owner, describe, escaped, ignore};
 
-use super::task::PlanArgs;
+use super::launch::LaunchArgs;
+use super::task::{PlacementArgs, PlanArgs};
 use super::terminal;
 use crate::app::App;
 use crate::out::note;
@@ -28,7 +29,7 @@ Examples:
 pub(crate) struct Console {
     /// Begin in that task's conversation
     #[arg(long, value_name = "TASK")]
-    task: Option<TaskId>,
+    task: Option<TaskTarget>,
     #[command(flatten)]
     agent: Agent,
 }
@@ -48,7 +49,17 @@ struct Agent {
 #[command(no_binary_name = true, disable_help_flag = true)]
 struct New {
     #[command(flatten)]
+    placement: PlacementArgs,
+    #[command(flatten)]
     agent: Agent,
+}
+
+/// The words after `/run`.
+#[derive(Debug, Parser)]
+#[command(no_binary_name = true, disable_help_flag = true)]
+struct Run {
+    #[command(flatten)]
+    launch: LaunchArgs,
 }
 
 struct Wiring {
@@ -64,8 +75,9 @@ impl Console {
         }
         let mut console = exeunt_console::Console::of_client(Owner::new("console"), &app.client)
             .surroundings(Wiring { app: app.clone(), agent: self.agent });
-        if let Some(id) = self.task {
-            console = console.open(app.client.task(id).await?.status.id);
+        if let Some(target) = &self.task {
+            console =
+                console.open(app.client.task(&app.client.resolve_task(target).await?).await?.id);
         }
         app.sink.mute_stderr(true);
         let farewell = console.users_editor().run().await;
@@ -95,17 +107,37 @@ impl Surroundings for Wiring {
         })
     }
 
-    async fn plan(&self, words: Vec<String>) -> Result<Option<Plan>, BoxError> {
-        let first_line = |refusal: clap::Error| {
-            let words = refusal.render().to_string();
-            words.lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned()
-        };
-        let Agent { plan, command } = match words.is_empty() {
-            true => self.agent.clone(),
-            false => New::try_parse_from(words).map_err(first_line)?.agent,
-        };
-        Ok(self.app.client.attended_plan(&plan.into_options(command)).await?)
+    async fn task(&self, words: Vec<String>) -> Result<Option<(Plan, TaskRequest)>, BoxError> {
+        let New { placement, agent } = New::try_parse_from(words).map_err(first_line)?;
+        let mut options = agent.plan.into_options(agent.command);
+        if options.agent.is_none() && options.command.is_empty() {
+            let Agent { plan, command } = self.agent.clone();
+            options.base = self.app.client.attended_plan(&plan.into_options(command)).await?;
+            options.approve = options.approve.or(options.base.as_ref().map(|plan| plan.approve));
+            options.options = options
+                .base
+                .iter()
+                .flat_map(|plan| plan.options.clone())
+                .chain(options.options)
+                .collect();
+        }
+        Ok(self
+            .app
+            .client
+            .attended_plan(&options)
+            .await?
+            .map(|plan| (plan, placement.into_request())))
     }
+
+    async fn launch(&self, words: Vec<String>) -> Result<Launch, BoxError> {
+        Ok(Run::try_parse_from(words).map_err(first_line)?.launch.into_launch(false))
+    }
+}
+
+fn first_line(refusal: clap::Error) -> String {
+    let words = refusal.render().to_string();
+    let cause = words.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    Vec::from_iter(cause.split_whitespace()).join(" ")
 }
 
 fn summarise(farewell: &Farewell) -> Status {

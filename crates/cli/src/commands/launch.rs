@@ -13,11 +13,11 @@ use exeunt_exit_evidence::Name;
 use exeunt_host::{HostError, StatusRule};
 use exeunt_screen::{Size, State};
 
-use super::{duration, label};
+use super::{WorktreeArgs, duration, label};
 use crate::os;
 
 #[derive(Debug, Args)]
-pub(super) struct LaunchArgs {
+pub(crate) struct LaunchArgs {
     /// Run that agent's terminal UI: claude, codex, gemini, opencode, or one from the settings
     #[arg(long, value_name = "NAME", conflicts_with_all = ["pipe", "stdin", "stdin_file"])]
     agent: Option<String>,
@@ -36,6 +36,8 @@ pub(super) struct LaunchArgs {
     /// Its working directory [default: this one, or the home on another host]
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
+    #[command(flatten)]
+    worktree: WorktreeArgs,
     /// Set a variable for it
     #[arg(long, value_name = "K=V", value_parser = OsStringValueParser::new().try_map(variable))]
     env: Vec<(OsString, OsString)>,
@@ -99,6 +101,7 @@ impl LaunchArgs {
             on: self.on,
             login: self.login,
             cwd: self.cwd,
+            worktree: self.worktree.into_request(),
             env: self.env,
             labels: self.label,
             io,

@@ -2,24 +2,28 @@
 
 mod aids;
 mod console;
+mod group;
 mod host;
 mod launch;
 mod ledger;
 mod logs;
+mod notify;
 mod read;
 mod relay;
 mod run;
 mod send;
 mod stop;
+mod targets;
 mod task;
 mod terminal;
 mod wait;
+mod work;
 
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use exeunt_client::{Error, Result, Target};
-use exeunt_exit_evidence::Name;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use exeunt_client::{Error, Result};
 
 use self::aids::Aid;
+use self::targets::{LabelArgs, ScopeArgs, WorkerArg, WorkersArg, WorktreeArgs, combine};
 use crate::app::App;
 use crate::out::Out;
 use crate::status::{Convention, Status};
@@ -31,7 +35,8 @@ use crate::status::{Convention, Status};
     max_term_width = 100,
     after_help = "\
 A WORKER is a name, which stands for its newest run, or an id as `run -d` prints it.
-One on another machine has HOST/ in front.
+A TASK is a name, which stands for its newest task, an id, or the start of one.
+Either has HOST/ in front if it is on another machine.
 
 Example:
   id=$(exeunt run -d --name build -- cargo build)
@@ -111,6 +116,11 @@ verbs! {
         Recover(ledger::Recover),
         Ledger(ledger::Ledger),
         Task(task::Task),
+        Group(group::Group),
+        #[command(flatten)]
+        Work(work::Verb),
+        #[command(hide = true)]
+        Notify(notify::Notify),
         Console(Box<console::Console>),
     }
 }
@@ -127,6 +137,21 @@ impl Command {
         }
     }
 
+    /// The verb of `exeunt task` that does for a task what this does for a worker.
+    pub(crate) fn for_tasks(&self) -> &'static str {
+        match self {
+            Self::Wait(_) => "wait",
+            Self::Logs(_) => "logs",
+            Self::Send(_) | Self::Keys(_) => "send",
+            Self::Stopping(stop::Verb::Stop { .. }) => "cancel",
+            Self::Stopping(stop::Verb::Signal { .. }) => "interrupt",
+            Self::Stopping(stop::Verb::Rm { .. }) => "rm",
+            Self::Terminal(_) => "watch",
+            Self::Work(_) => "retry",
+            _ => "show",
+        }
+    }
+
     pub(crate) fn allows_degraded_mode(&self) -> bool {
         matches!(self, Self::Run(run) if run.degraded)
     }
@@ -134,21 +159,6 @@ impl Command {
     /// The error to end with where the settings or the state directory cannot be used.
     pub(crate) fn refuse(&self, out: &Out, error: Error) -> Error {
         if let Self::Relay(_) = self { relay::refuse(out, error) } else { error }
-    }
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct WorkerArg {
-    /// A name, HOST/NAME, or an id
-    worker: Target,
-    /// The host that it is on
-    #[arg(long, value_name = "HOST")]
-    on: Option<Name>,
-}
-
-impl WorkerArg {
-    fn target(&self) -> Result<Target> {
-        self.worker.clone().on(self.on.as_ref())
     }
 }
 

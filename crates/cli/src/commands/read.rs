@@ -1,13 +1,13 @@
 //! `exeunt status`, `ls` and `events`
 
 use clap::Args;
-use exeunt_client::{EventKind, Result, WorkerFilter};
+use exeunt_client::{EventKind, Result, Scope, Since, Subject, WorkerFilter};
 use exeunt_detached::escaped;
 use exeunt_exit_evidence::{Name, Verdict};
 use exeunt_host::Cursor;
-use futures_util::TryStreamExt;
+use futures_util::StreamExt;
 
-use super::{WorkerArg, label};
+use super::{ScopeArgs, WorkersArg, combine, label};
 use crate::app::App;
 use crate::out::note;
 use crate::status::Status;
@@ -20,18 +20,23 @@ use crate::words;
 #[command(after_help = "Example:\n  exeunt status --json build | jq .exit")]
 pub(crate) struct Inspect {
     #[command(flatten)]
-    worker: WorkerArg,
+    workers: WorkersArg,
 }
 
 impl Inspect {
     pub(super) async fn run(self, app: &App) -> Result<Status> {
-        let worker = app.client.status(&self.worker.target()?).await?;
-        app.out.say(&worker, || words::page(&worker))?;
-        if let Verdict::Unverifiable(_) = worker.verdict {
-            note(&worker);
-            return Ok(Status::UNSURE);
+        let mut results = Vec::new();
+        for target in self.workers.targets(&app.client).await? {
+            results.push(app.client.status(&target).await.and_then(|worker| {
+                app.out.say(&worker, || words::page(&worker))?;
+                if let Verdict::Unverifiable(_) = worker.verdict {
+                    note(&worker);
+                    return Ok(Status::UNSURE);
+                }
+                Ok(Status::DONE)
+            }));
         }
-        Ok(Status::DONE)
+        Ok(combine(&app.out, results))
     }
 }
 
@@ -65,40 +70,64 @@ impl List {
     }
 }
 
-/// Show what has happened on a host: started, status, exited, evicted, log_dropped, removed
+/// Show what has happened to workers and tasks
 ///
 /// Each event comes with a cursor from which to resume. Events that expired before they were read are
-/// shown as a gap, and the status is then 3.
+/// shown as a gap, and the status is then 3. While it follows, `notify` is run for other hosts too.
 #[derive(Debug, Args)]
-#[command(after_help = "Example:\n  exeunt events --json -f --after \"$cursor\"")]
+#[command(after_help = "\
+Examples:
+  exeunt events --json -f --after \"$cursor\"
+  exeunt events -f --all-hosts --from-now")]
 pub(crate) struct Events {
-    /// Begin after that event [default: at the oldest that is held]
+    /// Begin after that event. With --all-hosts, give one for each [default: at the oldest that is held]
     #[arg(long, value_name = "CURSOR")]
-    after: Option<Cursor>,
+    after: Vec<Cursor>,
+    /// Leave out what has happened so far
+    #[arg(long)]
+    from_now: bool,
     /// Go on, and show each event as it happens
     #[arg(short, long)]
     follow: bool,
-    /// Show that host's
-    #[arg(long, value_name = "HOST")]
-    on: Option<Name>,
+    #[command(flatten)]
+    scope: ScopeArgs,
 }
 
 impl Events {
     pub(super) async fn run(self, app: &App) -> Result<Status> {
-        let mut events = app.client.events(self.on.as_ref(), self.after, self.follow).await?;
-        let mut status = Status::DONE;
-        while !app.out.is_closed()
-            && let Some(event) = events.try_next().await?
-        {
-            if event.kind == EventKind::Gap {
-                status = Status::UNSURE;
-            }
-            app.out.say(&event, || {
-                let about = event.at.zip(event.id.as_ref()).map(|(at, id)| format!("{at}  {id}: "));
-                let (cursor, kind) = (event.cursor.to_string(), event.kind.to_string());
-                format!("{cursor:<36}  {}{}", about.unwrap_or_default(), escaped(&kind))
-            })?;
+        let (scope, since) = (self.scope.into(), Since { cursors: self.after, now: self.from_now });
+        tokio::select! {
+            printed = print_events(app, &scope, &since, self.follow) => printed,
+            never = app.client.notify_for_remote_hosts(), if self.follow => match never {},
         }
-        Ok(status)
     }
+}
+
+async fn print_events(app: &App, scope: &Scope, since: &Since, follow: bool) -> Result<Status> {
+    let mut events = app.client.events(scope, since, follow).await?;
+    let mut status = Status::DONE;
+    while !app.out.is_closed()
+        && let Some(event) = events.next().await
+    {
+        let event = match event {
+            Err(error) if *scope == Scope::AllHosts => {
+                status = app.out.partial(&[error]);
+                continue;
+            }
+            event => event?,
+        };
+        let happened = &event.happened;
+        if happened.kind == EventKind::Gap {
+            status = Status::UNSURE;
+        }
+        app.out.say(&event, || {
+            let what = match &happened.id {
+                Some(Subject::Worker(id)) => format!("{id}: {}", happened.kind),
+                Some(Subject::Task(_)) | None => happened.sentence(),
+            };
+            let at = happened.at.map(|at| format!("{at}  ")).unwrap_or_default();
+            format!("{:<36}  {at}{}", event.cursor.to_string(), escaped(&what))
+        })?;
+    }
+    Ok(status)
 }

@@ -14,7 +14,7 @@ use crate::app::App;
 use crate::out::{Out, note};
 use crate::status::Status;
 
-/// Serve this machine's workers on stdin and stdout. This is what `--on` runs at the far end
+/// Serve this machine's workers and tasks on stdin and stdout. This is what `--on` runs at the far end
 ///
 /// It holds no state: its end, or its client's, changes nothing.
 #[derive(Debug, Args)]
@@ -37,7 +37,9 @@ impl Serve {
         }
         let streams = input().and_then(|input| Ok((input, output()?)));
         let (input, output) = streams.map_err(Error::cannot("use a standard stream"))?;
-        match app.client.relay()?.serve(input, output).await {
+        let served = app.client.relay()?.serve(input, output).await;
+        app.client.finish_calls().await?;
+        match served {
             Ok(()) => Ok(Status::DONE),
             Err(ServeError::Host(error)) => Err(refuse(&app.out, error.into())),
             Err(error) => Err(Error::new(ErrorCode::Link, describe(&error).to_string())),

@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use clap::Subcommand;
-use exeunt_client::{Result, Target};
+use exeunt_client::words::count;
+use exeunt_client::{Result, WorkerReport};
 use exeunt_host::DEFAULT_GRACE;
 use exeunt_host::supervisor::Signal;
+use futures_util::future::join_all;
 use humantime::format_duration;
 
-use super::{WorkerArg, duration};
+use super::{WorkerArg, WorkersArg, combine, duration};
 use crate::app::App;
 use crate::out::note;
 use crate::status::Status;
@@ -25,7 +27,7 @@ pub(crate) enum Verb {
     #[command(after_help = "Example:\n  exeunt stop server --grace 30s --rm")]
     Stop {
         #[command(flatten)]
-        worker: WorkerArg,
+        workers: WorkersArg,
         /// The time between asking and killing [default: 5s]
         #[arg(long, value_name = "DURATION", value_parser = duration)]
         grace: Option<Duration>,
@@ -45,8 +47,11 @@ pub(crate) enum Verb {
     #[command(after_help = "Example:\n  exeunt rm build")]
     Rm {
         #[command(flatten)]
-        worker: WorkerArg,
-        /// Also if the receipt is pinned, or the record unverifiable. That claims no death
+        workers: WorkersArg,
+        /// Also remove its worktree and branch, unless they hold uncommitted or unmerged work
+        #[arg(long)]
+        worktree: bool,
+        /// Also if the receipt is pinned, the record unverifiable, or the worktree unsaved. That claims no death
         #[arg(long)]
         force: bool,
     },
@@ -55,7 +60,22 @@ pub(crate) enum Verb {
 impl Verb {
     pub(super) async fn run(self, app @ App { client, out, .. }: &App) -> Result<Status> {
         match self {
-            Self::Stop { worker, grace, rm } => stop(app, &worker.target()?, grace, rm).await,
+            Self::Stop { workers, grace, rm } => {
+                let (targets, grace) =
+                    (workers.targets(client).await?, grace.unwrap_or(DEFAULT_GRACE));
+                let what = if let [only] = &targets[..] {
+                    only.to_string()
+                } else {
+                    count(targets.len(), "worker")
+                };
+                let step = format!("stopping {what}, with a grace of {}", format_duration(grace));
+                let stops = join_all(targets.iter().map(|target| client.stop(target, grace)));
+                let mut results = Vec::new();
+                for stopped in app.terminal.progress(step, stops).await {
+                    results.push(async { after_stop(app, stopped?.worker, rm).await }.await);
+                }
+                Ok(combine(out, results))
+            }
             Self::Signal { worker, signal } => {
                 let done = client.signal(&worker.target()?, signal).await?;
                 let (id, sent) = (&done.id, done.sent);
@@ -63,19 +83,25 @@ impl Verb {
                     format!("{id}: sent {signal} to {} ({})", sent.target, sent.source)
                 })
             }
-            Self::Rm { worker, force } => {
-                let done = client.remove(&worker.target()?, force).await?;
-                let words = if done.removed { "removed" } else { "nothing of it is held" };
-                out.say(&done, || format!("{}: {words}", done.id))
+            Self::Rm { workers, worktree, force } => {
+                let mut results = Vec::new();
+                for target in workers.targets(client).await? {
+                    let removed = match worktree {
+                        true => client.remove_with_worktree(&target, force).await,
+                        false => client.remove(&target, force).await,
+                    };
+                    results.push(removed.and_then(|done| {
+                        let words = if done.removed { "removed" } else { "nothing of it is held" };
+                        out.say(&done, || format!("{}: {words}", done.id))
+                    }));
+                }
+                Ok(combine(out, results))
             }
         }
     }
 }
 
-async fn stop(app: &App, target: &Target, grace: Option<Duration>, rm: bool) -> Result<Status> {
-    let grace = grace.unwrap_or(DEFAULT_GRACE);
-    let step = format!("stopping {target}, with a grace of {}", format_duration(grace));
-    let worker = app.terminal.progress(step, app.client.stop(target, grace)).await?.worker;
+async fn after_stop(app: &App, worker: WorkerReport, rm: bool) -> Result<Status> {
     app.out.say(&worker, || words::line(&worker))?;
     if !worker.left_nothing() {
         note(&worker);

@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use clap::{ArgGroup, Args};
-use exeunt_client::{Result, Target, Until, WaitOptions, WaitOutcome, Waited};
+use exeunt_client::{Error, Result, Scope, Until, WaitOptions, WaitOutcome, Waited};
 use exeunt_detached::{escaped, ignore};
-use exeunt_exit_evidence::Name;
 use exeunt_host::{Condition, Match};
 use exeunt_screen::State;
 use futures_util::{StreamExt, stream};
 
-use super::duration;
+use super::{WorkersArg, duration, work};
 use crate::app::App;
 use crate::out::note;
 use crate::status::{Convention, Status};
@@ -23,17 +22,21 @@ use crate::{os, words};
 /// is 124. Either becomes 3 if output that could have matched is missing from the log. Of several
 /// workers, the first in the arguments whose status is not 0 decides.
 #[derive(Debug, Args)]
-#[command(group = ArgGroup::new("condition"), after_help = "\
+#[command(group = ArgGroup::new("condition"), mut_arg("workers", |it| it.required_unless_present("needs_me")), after_help = "\
 Examples:
   exeunt wait build test --timeout 1h
   exeunt wait repl --text '^>>> $' --after \"$(exeunt send repl 'print(6 * 7)' --submit)\"
-  exeunt wait agent --status blocked,done")]
+  exeunt wait agent --status blocked,done
+  exeunt wait --needs-me --all-hosts")]
 pub(crate) struct Wait {
-    #[arg(value_name = "WORKER", required = true)]
-    workers: Vec<Target>,
-    /// The host that they are on
-    #[arg(long, value_name = "HOST")]
-    on: Option<Name>,
+    #[command(flatten)]
+    workers: WorkersArg,
+    /// Wait until anything needs you, and list it as `ps --needs-me` does
+    #[arg(long, conflicts_with_all = ["workers", "any", "condition"])]
+    needs_me: bool,
+    /// With --needs-me, on any host
+    #[arg(long, requires = "needs_me", conflicts_with = "on")]
+    all_hosts: bool,
     /// Return with the first that ends, or matches
     #[arg(long)]
     any: bool,
@@ -69,8 +72,16 @@ impl Wait {
     }
 
     pub(super) async fn run(self, app: &App) -> Result<Status> {
-        let targets = self.workers.iter().map(|target| target.clone().on(self.on.as_ref()));
-        let targets = targets.collect::<Result<Vec<_>>>()?;
+        if self.needs_me {
+            return self.until_needed(app).await;
+        }
+        let targets = self.workers.targets(&app.client).await?;
+        if targets.is_empty() {
+            return Err(Error::new(
+                exeunt_client::ErrorCode::Invalid,
+                "there is nothing to wait for",
+            ));
+        }
         let options = WaitOptions { until: self.until(), after: self.after, timeout: self.timeout };
         ignore(os::allow_more_descriptors(2 * targets.len() as u64), "most waits need few");
         let mut waits = match self.any {
@@ -87,6 +98,18 @@ impl Wait {
         }
         let first_bad = statuses.into_iter().find(|&status| status != Status::DONE);
         Ok(if timed_out { Status::TIMED_OUT } else { first_bad.unwrap_or(Status::DONE) })
+    }
+
+    async fn until_needed(self, app: &App) -> Result<Status> {
+        let scope = if self.all_hosts { Scope::AllHosts } else { Scope::On(self.workers.on) };
+        let needed = app.client.wait_until_needed(&scope, &self.workers.label);
+        match tokio::time::timeout(self.timeout.unwrap_or(Duration::MAX), needed).await {
+            Ok(needed) => app.out.list(&needed?, work::needs),
+            Err(_) => {
+                note("timed out; nothing was found to need you");
+                Ok(Status::TIMED_OUT)
+            }
+        }
     }
 
     fn print(&self, app: &App, waited @ Waited { worker, outcome, .. }: &Waited) -> Result<Status> {

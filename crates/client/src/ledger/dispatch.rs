@@ -20,6 +20,12 @@ impl Client {
     ///
     /// After [`StartUnknown`](ErrorCode::StartUnknown), which has the id, a sweep will find out.
     pub async fn dispatch(&self, launch: &Launch) -> Result<Dispatched> {
+        let (launch, new_worktree) = self.in_its_worktree(launch).await?;
+        let dispatched = self.dispatch_in_place(&launch).await;
+        self.unless_unused(launch.on.as_ref(), new_worktree, dispatched).await
+    }
+
+    async fn dispatch_in_place(&self, launch: &Launch) -> Result<Dispatched> {
         let on = unless_local(launch.on.as_ref());
         self.hosts().get(on)?;
         let start = launch.request(self.settings())?;

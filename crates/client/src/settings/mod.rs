@@ -35,6 +35,14 @@ pub struct Settings {
     pub agents: Presets,
     /// The ledger's path or URL. It is parsed only when the ledger is needed.
     pub ledger: Option<String>,
+    /// The program and arguments to run for each thing that needs the user, and each task that ends.
+    pub notify: Vec<String>,
+    /// The program and arguments to run in each new worktree.
+    pub worktree_setup: Vec<String>,
+    #[serde(with = "humantime_serde")]
+    worktree_timeout: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    hook_timeout: Option<Duration>,
     pub(crate) log_limit: Option<ByteSize>,
     #[serde(with = "humantime_serde")]
     pub(crate) agent_patience: Option<Duration>,
@@ -70,6 +78,16 @@ impl Settings {
             let cause = [error.message()].into_iter().chain(hint).collect::<Vec<_>>().join("; ");
             unusable(path, &line.unwrap_or_default(), cause)
         })
+    }
+
+    /// How long one run of git, or the set-up of a worktree, may take.
+    pub(crate) fn worktree_timeout(&self) -> Duration {
+        self.worktree_timeout.unwrap_or(Duration::from_secs(600))
+    }
+
+    /// How long `notify`, or a hook of git's, may take.
+    pub(crate) fn hook_timeout(&self) -> Duration {
+        self.hook_timeout.unwrap_or(Duration::from_secs(30))
     }
 
     pub(crate) fn limits(&self) -> Limits {

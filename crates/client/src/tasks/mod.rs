@@ -1,25 +1,36 @@
 //! The verbs on tasks.
 
+mod background;
 mod control;
+mod groups;
+mod journal;
 mod memory;
 mod read;
 mod report;
 mod spawn;
 mod talk;
+mod target;
+mod wait;
 
-use std::env;
-use std::ffi::OsString;
+use std::{env, fmt};
 
-use exeunt_attach::{Error as TaskError, MessageId, TaskId, Tasks};
+use exeunt_attach::{Error as TaskError, TaskId, Tasks};
 use exeunt_detached::describe;
-use exeunt_executors::{AcpExecutor, CommandExecutor, InWorker, NotInstalled};
+use exeunt_executors::{AcpExecutor, CommandExecutor, NotInstalled};
 use exeunt_host::HostError;
 
-pub use self::control::{Forked, Interrupted, TaskRemoved};
-pub use self::read::{TaskFilter, TaskListing};
-pub use self::report::{MessageReport, TaskReport, TimedOut, TurnReport};
+use self::background::{Announcer, Executors};
+pub use self::control::{ForkPoint, ForkResult, Forked, Interrupted, TaskRemoved};
+pub use self::groups::{GroupChange, GroupReport};
+pub(crate) use self::journal::JournalBatch;
+pub use self::journal::{TaskJournal, TaskOutput};
+pub use self::read::{TaskChanges, TaskFilter, TaskListing};
+pub use self::report::{Fate, MessageReport, TaskReport, TimedOut, TurnReport};
 pub use self::spawn::{PlanOptions, TaskRequest};
-pub use self::talk::{Answered, Update};
+pub use self::talk::Answered;
+pub use self::target::{TaskRef, TaskTarget};
+pub use self::wait::TaskWait;
+pub(crate) use self::wait::Watching;
 use crate::{Client, Error, ErrorCode, Result};
 
 /// Names the task from inside which this program is run.
@@ -44,33 +55,15 @@ impl Client {
         let mut tasks = Tasks::open(&state.dir)
             .await?
             .with_executor(CommandExecutor::NAME, CommandExecutor::new(state.host.clone()))
-            .with_executor(AcpExecutor::NAME, agents);
-        if let Some(background) = self.background() {
-            tasks = tasks.with_background(background);
+            .with_executor(AcpExecutor::NAME, agents)
+            .with_observer(Announcer(state.host.clone()));
+        if let Some(exeunt) = &self.shared.task_executor {
+            tasks = tasks.with_background(Executors::new(state.host.clone(), exeunt));
         }
-        Ok(match caller()? {
+        Ok(match caller()?.filter(|_| !self.is_relay()) {
             Some(caller) => tasks.inside(caller),
             None => tasks,
         })
-    }
-
-    fn background(&self) -> Option<InWorker> {
-        fn arguments(task: TaskId, message: Option<MessageId>) -> Vec<OsString> {
-            let words = ["task", "wait", "--json"].map(String::from).into_iter();
-            let message = message.map(|message| format!("--message={message}"));
-            words.chain([task.into()]).chain(message).map(Into::into).collect()
-        }
-        let (state, program) =
-            self.shared.state.as_ref().zip(self.shared.task_executor.as_ref())?;
-        Some(InWorker::new(state.host.clone(), program, arguments))
-    }
-
-    /// Has a worker execute the task to its end, and does not wait for that.
-    ///
-    /// This needs a [`task_executor`](crate::Builder::task_executor).
-    pub async fn execute_in_background(&self, id: TaskId) -> Result<()> {
-        let lacking = || Error::new(ErrorCode::NoExecutor, "this client has no task executor");
-        self.background().ok_or_else(lacking)?.start(id).await.map(drop).map_err(about(id))
     }
 }
 
@@ -81,7 +74,7 @@ fn caller() -> Result<Option<TaskId>> {
 }
 
 /// For `map_err`: names the task that was asked about, unless the error has named one.
-fn about<E: Into<Error>>(id: TaskId) -> impl FnOnce(E) -> Error {
+pub(crate) fn about<E: Into<Error>>(id: impl fmt::Display) -> impl FnOnce(E) -> Error {
     move |error| error.into().about(id)
 }
 
@@ -114,7 +107,11 @@ impl From<TaskError> for Error {
             TaskError::Unconfirmed { task, message: Some(message), .. } => {
                 ours.and(format_args!("it is message {message}")).about(task)
             }
-            TaskError::KeyConflict(id)
+            TaskError::NoGroup(name) => {
+                ours.and(format_args!("`exeunt group set {name} --parallel N` makes it"))
+            }
+            TaskError::Lack { task: id, .. }
+            | TaskError::KeyConflict(id)
             | TaskError::Removed(id)
             | TaskError::Unconfirmed { task: id, .. } => ours.about(id),
             _ => ours,

@@ -4,21 +4,69 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
+use derive_more::Display;
 use exeunt_attach::{
-    Allow, Approve, Audit, ConversationId, Ending, Holder, MessageId, MessageState, Outcome, Plan,
-    Question, Retry, State, Status, StoppedBy, TaskId, TurnRecord, Usage,
+    Allow, Approve, Audit, ConversationId, Ending, Holder, MessageId, MessageState, Name, Outcome,
+    Plan, Question, Retry, State, Status, StoppedBy, TaskId, TurnRecord, Usage,
 };
 use exeunt_exit_evidence::Timestamp;
 use schemars::JsonSchema;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
+
+use crate::TaskRef;
 
 /// From `task spawn`, `wait`, `show`, `ls` and `cancel`. It displays as a sentence.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+///
+/// Each field is that of the same name in [`Status`], its [`Outcome`] or its
+/// [`Schedule`](exeunt_attach::Schedule). The other tasks that it names are on its own host.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
+#[expect(missing_docs, reason = "the fields are described where they come from")]
 pub struct TaskReport {
-    /// Where it stands.
-    #[serde(flatten, with = "StatusJson")]
-    pub status: Status,
+    pub id: TaskRef,
+    pub host: String,
+    pub name: Option<Name>,
+    pub labels: BTreeMap<String, String>,
+    pub state: State,
+    pub result: Option<String>,
+    pub error: Option<String>,
+    pub stopped_by: Option<StoppedBy>,
+    pub truncated: bool,
+    pub spawned_at: Timestamp,
+    pub deadline: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    pub usage: Usage,
+    pub turns: u32,
+    pub inherited_turns: u32,
+    pub pending_messages: u32,
+    pub in_flight: Option<MessageId>,
+    pub questions: Vec<Question>,
+    pub retry: Option<Retry>,
+    pub cancel_requested: bool,
+    pub settling: bool,
+    pub holder: Option<Holder>,
+    pub prompt: String,
+    #[serde(flatten, serialize_with = "PlanJson::serialize")]
+    #[schemars(with = "PlanJson")]
+    pub plan: Plan,
+    pub workspace: PathBuf,
+    pub parent: Option<TaskId>,
+    pub detached: bool,
+    pub conversation: ConversationId,
+    pub continues: Option<TaskId>,
+    pub forked_from: Option<TaskId>,
+    pub group: Option<Name>,
+    pub priority: i32,
+    pub needs: Vec<TaskId>,
+    pub waits_for: Vec<TaskId>,
+    pub unmet_need: Option<TaskId>,
+    pub retries: u32,
+    pub retried: u32,
+    pub retry_of: Option<TaskId>,
+    #[serde(rename = "awaited")]
+    pub is_awaited: bool,
+    pub lost: bool,
+    pub last_error: Option<String>,
     /// From [`show_task`](crate::Client::show_task), its children.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub children: Option<Vec<TaskId>>,
@@ -31,31 +79,68 @@ pub struct TaskReport {
 }
 
 /// From `task send`, `ask`, `inbox` and `wait --message`.
-#[derive(Debug, Clone, JsonSchema)]
-#[schemars(with = "MessageJson")]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct MessageReport {
     /// The message.
     pub id: MessageId,
     /// The task that it was sent to.
-    pub task: TaskId,
+    pub task: TaskRef,
     /// What has become of it.
-    pub state: MessageState,
+    pub state: Fate,
+    /// Its reply, if it is answered.
+    pub result: Option<String>,
+    /// What ended that turn early.
+    pub stopped_by: Option<StoppedBy>,
+    /// Whether the reply may not be whole.
+    pub truncated: bool,
+    /// That turn's number.
+    pub turn: Option<u32>,
+    /// What it used.
+    pub usage: Option<Usage>,
     /// From [`inbox`](crate::Client::inbox), its text.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
     /// From a wait that ends unanswered, the task's terminal record.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
     /// From a wait whose time ran out.
+    #[serde(flatten)]
     pub timed_out: Option<TimedOut>,
 }
 
-/// From `task turns`.
-#[derive(Debug, Clone, JsonSchema)]
-#[schemars(with = "TurnJson")]
-pub struct TurnReport(pub TurnRecord);
+/// What has become of a message. See [`MessageState`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
+#[display(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+#[expect(missing_docs, reason = "the variants are described where they come from")]
+pub enum Fate {
+    Pending,
+    InFlight,
+    Answered,
+    Unanswered,
+    Withdrawn,
+}
+
+/// From `task turns`. See [`TurnRecord`].
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the fields are described where they come from")]
+pub struct TurnReport {
+    pub turn: u32,
+    pub task: TaskId,
+    pub message: MessageId,
+    pub input: String,
+    pub result: String,
+    pub stopped_by: Option<StoppedBy>,
+    pub truncated: bool,
+    pub usage: Usage,
+    pub at: Timestamp,
+}
 
 /// What a wait adds if its time ran out.
-#[derive(Debug, Clone, Copy, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TimedOut {
     timed_out: bool,
     /// Whether the task is still being executed.
@@ -68,94 +153,147 @@ impl TimedOut {
     }
 }
 
-impl From<Status> for TaskReport {
-    fn from(status: Status) -> Self {
-        Self { status, children: None, audit: None, timed_out: None }
+impl TaskReport {
+    /// What the host called `on`, or the local one, has said.
+    pub fn new(on: Option<&exeunt_exit_evidence::Name>, status: Status) -> Self {
+        let (id, outcome) = (TaskRef::of(on, status.id), status.outcome.as_ref());
+        Self {
+            host: id.host().to_owned(),
+            id,
+            name: status.name,
+            labels: status.labels,
+            state: status.state,
+            result: outcome.and_then(|outcome| outcome.result.clone()),
+            error: outcome.and_then(|outcome| outcome.error.clone()),
+            stopped_by: outcome.and_then(|outcome| outcome.stopped_by),
+            truncated: outcome.is_some_and(|outcome| outcome.truncated),
+            spawned_at: status.spawned_at.into(),
+            deadline: status.deadline.map(Timestamp::from),
+            finished_at: outcome.map(|outcome| outcome.at.into()),
+            usage: status.usage,
+            turns: status.turns,
+            inherited_turns: status.inherited_turns,
+            pending_messages: status.pending_messages,
+            in_flight: status.in_flight,
+            questions: status.questions,
+            retry: status.retry,
+            cancel_requested: status.cancel_requested,
+            settling: status.settling,
+            holder: status.holder,
+            prompt: status.prompt,
+            plan: status.plan,
+            workspace: status.workspace,
+            parent: status.parent,
+            detached: status.detached,
+            conversation: status.conversation,
+            continues: status.continues,
+            forked_from: status.forked_from,
+            group: status.schedule.group,
+            priority: status.schedule.priority,
+            needs: status.schedule.needs,
+            waits_for: status.waits_for,
+            unmet_need: outcome.and_then(|outcome| outcome.unmet_need),
+            retries: status.schedule.retries,
+            retried: status.retried,
+            retry_of: status.retry_of,
+            is_awaited: status.is_awaited,
+            lost: status.is_lost,
+            last_error: status.last_error,
+            children: None,
+            audit: None,
+            timed_out: None,
+        }
+    }
+
+    /// Whether it has its terminal record.
+    pub fn is_finished(&self) -> bool {
+        self.finished_at.is_some()
+    }
+
+    /// Its name with its id, or else its id.
+    pub fn title(&self) -> String {
+        self.name.as_ref().map_or(self.id.to_string(), |name| format!("{name} ({})", self.id))
+    }
+
+    /// The agent that it runs, if it runs one.
+    pub fn agent(&self) -> Option<&str> {
+        let program = self.plan.command.first().and_then(|program| program.rsplit('/').next());
+        let is_agent = self.plan.executor == exeunt_executors::AcpExecutor::NAME;
+        self.plan.agent.as_deref().or(program.filter(|_| is_agent))
     }
 }
 
 impl MessageReport {
-    pub(super) fn pending(task: TaskId, id: MessageId) -> Self {
-        Self { id, task, state: MessageState::Pending, text: None, outcome: None, timed_out: None }
-    }
-
-    /// Its turn, if it is answered.
-    pub fn turn(&self) -> Option<&TurnRecord> {
-        match &self.state {
-            MessageState::Answered(turn) => Some(turn),
-            _ => None,
+    pub(super) fn new(task: TaskRef, id: MessageId, state: MessageState) -> Self {
+        let (state, turn) = match state {
+            MessageState::Pending => (Fate::Pending, None),
+            MessageState::InFlight => (Fate::InFlight, None),
+            MessageState::Answered(turn) => (Fate::Answered, Some(turn)),
+            MessageState::Unanswered => (Fate::Unanswered, None),
+            MessageState::Withdrawn => (Fate::Withdrawn, None),
+        };
+        Self {
+            id,
+            task,
+            state,
+            stopped_by: turn.as_ref().and_then(|turn| turn.stopped_by),
+            truncated: turn.as_ref().is_some_and(|turn| turn.truncated),
+            turn: turn.as_ref().map(|turn| turn.number),
+            usage: turn.as_ref().map(|turn| turn.usage),
+            result: turn.map(|turn| turn.result),
+            text: None,
+            outcome: None,
+            timed_out: None,
         }
     }
+}
 
-    /// The name of its state.
-    pub fn state_name(&self) -> &'static str {
-        match self.state {
-            MessageState::Pending => "pending",
-            MessageState::InFlight => "in_flight",
-            MessageState::Answered(_) => "answered",
-            MessageState::Unanswered => "unanswered",
-            MessageState::Withdrawn => "withdrawn",
-        }
+impl From<TurnRecord> for TurnReport {
+    fn from(record: TurnRecord) -> Self {
+        let TurnRecord {
+            number, task, message, input, result, stopped_by, truncated, usage, ..
+        } = record;
+        let at = record.at.into();
+        Self { turn: number, task, message, input, result, stopped_by, truncated, usage, at }
     }
 }
 
 impl fmt::Display for TaskReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.status.outcome {
-            Some(outcome) => write_outcome(f, self.status.id, outcome),
-            None => write!(f, "task {} is {}", self.status.id, self.status.state.name()),
-        }
+        write_state(f, &self.title(), self.state, self.error.as_deref())
     }
 }
 
 impl fmt::Display for MessageReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let state = match self.state {
-            MessageState::Pending | MessageState::InFlight => "has no reply yet",
-            MessageState::Answered(_) => "is answered",
-            MessageState::Unanswered => "is unanswered",
-            MessageState::Withdrawn => "was withdrawn",
+            Fate::Pending | Fate::InFlight => "has no reply yet",
+            Fate::Answered => "is answered",
+            Fate::Unanswered => "is unanswered",
+            Fate::Withdrawn => "was withdrawn",
         };
         write!(f, "message {} {state}", self.id)?;
-        let Some(outcome) = &self.outcome else { return Ok(()) };
-        f.write_str(": ").and_then(|()| write_outcome(f, self.task, outcome))
+        let Some(Outcome { ending, error, .. }) = &self.outcome else { return Ok(()) };
+        f.write_str(": ")?;
+        write_state(f, &self.task.to_string(), Ending::into(*ending), error.as_deref())
     }
 }
 
-fn write_outcome(f: &mut fmt::Formatter<'_>, id: TaskId, outcome: &Outcome) -> fmt::Result {
-    match outcome.ending {
-        Ending::Succeeded => write!(f, "task {id} succeeded"),
-        Ending::Cancelled => write!(f, "task {id} was cancelled"),
-        Ending::Failed => write!(f, "task {id} failed: {}", outcome.error.as_deref().unwrap_or("")),
-    }
-}
-
-#[derive(Serialize, JsonSchema)]
-#[serde(remote = "Status")]
-struct StatusJson {
-    id: TaskId,
+/// Says how a task stands, as a sentence.
+fn write_state(
+    f: &mut fmt::Formatter<'_>,
+    task: &str,
     state: State,
-    #[serde(flatten, getter = "ResultAndTimes::of")]
-    result_and_times: ResultAndTimes,
-    usage: Usage,
-    turns: u32,
-    inherited_turns: u32,
-    pending_messages: u32,
-    in_flight: Option<MessageId>,
-    questions: Vec<Question>,
-    retry: Option<Retry>,
-    cancel_requested: bool,
-    settling: bool,
-    holder: Option<Holder>,
-    prompt: String,
-    #[serde(flatten, with = "PlanJson")]
-    plan: Plan,
-    workspace: PathBuf,
-    parent: Option<TaskId>,
-    detached: bool,
-    conversation: ConversationId,
-    continues: Option<TaskId>,
-    forked_from: Option<TaskId>,
+    error: Option<&str>,
+) -> fmt::Result {
+    match state {
+        State::Succeeded => write!(f, "task {task} succeeded"),
+        State::Cancelled => write!(f, "task {task} was cancelled"),
+        State::Failed => write!(f, "task {task} failed: {}", error.unwrap_or("")),
+        State::Queued | State::Resumable | State::Running => {
+            write!(f, "task {task} is {}", state.name())
+        }
+    }
 }
 
 /// Unlike a stored plan, this leaves out no field that is empty.
@@ -168,97 +306,9 @@ struct PlanJson {
     agent: Option<String>,
     auth: Option<String>,
     mcp: Vec<PathBuf>,
+    login: bool,
     approve: Approve,
     allow: Vec<Allow>,
     tool_budget: Option<u64>,
     token_budget: Option<u64>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct ResultAndTimes {
-    result: Option<String>,
-    error: Option<String>,
-    stopped_by: Option<StoppedBy>,
-    truncated: bool,
-    spawned_at: Timestamp,
-    deadline: Option<Timestamp>,
-    finished_at: Option<Timestamp>,
-}
-
-impl ResultAndTimes {
-    fn of(status: &Status) -> Self {
-        let outcome = status.outcome.as_ref();
-        Self {
-            result: outcome.and_then(|outcome| outcome.result.clone()),
-            error: outcome.and_then(|outcome| outcome.error.clone()),
-            stopped_by: outcome.and_then(|outcome| outcome.stopped_by),
-            truncated: outcome.is_some_and(|outcome| outcome.truncated),
-            spawned_at: status.spawned_at.into(),
-            deadline: status.deadline.map(Timestamp::from),
-            finished_at: outcome.map(|outcome| outcome.at.into()),
-        }
-    }
-}
-
-#[derive(Serialize, JsonSchema)]
-#[schemars(inline)]
-struct MessageJson<'a> {
-    id: MessageId,
-    task: TaskId,
-    state: &'static str,
-    result: Option<&'a str>,
-    stopped_by: Option<StoppedBy>,
-    truncated: bool,
-    turn: Option<u32>,
-    usage: Option<Usage>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    text: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    outcome: Option<&'a Outcome>,
-    #[serde(flatten)]
-    timeout: Option<TimedOut>,
-}
-
-impl Serialize for MessageReport {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let turn = self.turn();
-        let json = MessageJson {
-            id: self.id,
-            task: self.task,
-            state: self.state_name(),
-            result: turn.map(|turn| &*turn.result),
-            stopped_by: turn.and_then(|turn| turn.stopped_by),
-            truncated: turn.is_some_and(|turn| turn.truncated),
-            turn: turn.map(|turn| turn.number),
-            usage: turn.map(|turn| turn.usage),
-            text: self.text.as_deref(),
-            outcome: self.outcome.as_ref(),
-            timeout: self.timed_out,
-        };
-        json.serialize(to)
-    }
-}
-
-#[derive(Serialize, JsonSchema)]
-#[schemars(inline)]
-struct TurnJson<'a> {
-    turn: u32,
-    task: TaskId,
-    message: MessageId,
-    input: &'a str,
-    result: &'a str,
-    stopped_by: Option<StoppedBy>,
-    truncated: bool,
-    usage: Usage,
-    at: Timestamp,
-}
-
-impl Serialize for TurnReport {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let TurnRecord { number: turn, task, message, stopped_by, truncated, usage, at, .. } =
-            self.0;
-        let (input, result, at) = (&*self.0.input, &*self.0.result, at.into());
-        TurnJson { turn, task, message, input, result, stopped_by, truncated, usage, at }
-            .serialize(to)
-    }
 }

@@ -12,7 +12,8 @@ use exeunt_host::{Attachment, DEFAULT_GRACE, HostError, Start, StatusRule, View}
 use exeunt_screen::{Size, State};
 
 use crate::hosts::unless_local;
-use crate::{Client, Error, ErrorCode, Result, Settings, Target, WorkerReport};
+use crate::rpc::calls::{AddWorktree, RemoveWorktree};
+use crate::{Client, Error, ErrorCode, Result, Settings, Target, WorkerReport, WorktreeRequest};
 
 /// How long a host gets to note that an exit was delivered.
 const MARK_TIMEOUT: Duration = Duration::from_secs(2);
@@ -34,6 +35,8 @@ pub struct Launch {
     pub login: bool,
     /// Its working directory. The default is ours, or the home on another host.
     pub cwd: Option<PathBuf>,
+    /// Runs it in a new worktree of the repository that that directory is in.
+    pub worktree: Option<WorktreeRequest>,
     /// Variables to set for it.
     pub env: Vec<(OsString, OsString)>,
     /// Keys and values to find it by.
@@ -168,6 +171,45 @@ impl Client {
     /// After any error but [`StartUnknown`](ErrorCode::StartUnknown), which has the id to ask about,
     /// nothing ran.
     pub async fn start(&self, launch: &Launch, view: Option<View>) -> Result<Started> {
+        let (launch, new_worktree) = self.in_its_worktree(launch).await?;
+        let started = self.start_in_place(&launch, view).await;
+        self.unless_unused(launch.on.as_ref(), new_worktree, started).await
+    }
+
+    /// Makes the worktree that a launch asks for. Gives the launch with its directory there, and that
+    /// directory again if the worktree is new.
+    pub(crate) async fn in_its_worktree(
+        &self,
+        launch: &Launch,
+    ) -> Result<(Launch, Option<PathBuf>)> {
+        let mut launch = launch.clone();
+        let Some(request) = launch.worktree.take() else { return Ok((launch, None)) };
+        launch.request(self.settings()).map(drop)?;
+        let key = launch.key.as_ref().map(|key| key.to_string_lossy().into_owned());
+        let add = AddWorktree { cwd: launch.cwd.take(), request, key };
+        let (dir, is_new) = self.call(launch.on.as_ref(), add).await?;
+        Ok((Launch { cwd: Some(dir.clone()), ..launch }, is_new.then_some(dir)))
+    }
+
+    /// Removes a new worktree if what it was made for is known not to exist.
+    pub(crate) async fn unless_unused<T>(
+        &self,
+        on: Option<&Name>,
+        worktree: Option<PathBuf>,
+        made: Result<T>,
+    ) -> Result<T> {
+        match (made, worktree) {
+            (Err(error), Some(dir)) if !error.is_in_doubt() => {
+                match self.call(on, RemoveWorktree { dir, force: true }).await {
+                    Ok(()) => Err(error),
+                    Err(stuck) => Err(error.and(format_args!("its worktree is left: {stuck}"))),
+                }
+            }
+            (made, _) => made,
+        }
+    }
+
+    async fn start_in_place(&self, launch: &Launch, view: Option<View>) -> Result<Started> {
         let on = unless_local(launch.on.as_ref());
         let (host, mut start) = (self.hosts().get(on)?, launch.request(self.settings())?);
         if let Some(key) = &launch.key {

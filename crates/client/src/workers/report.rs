@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use derive_more::Display;
 use exeunt_exit_evidence::{Ending, Incarnation, Name, Reason, Receipt, Timestamp, Verdict};
-use exeunt_host::{Run, Worker};
+use exeunt_host::{LocalHost, Run, Worker};
 use exeunt_pty_supervisor::{Signal, SignalError};
 use exeunt_screen::ProgramStatus;
 use schemars::JsonSchema;
@@ -73,6 +73,11 @@ impl WorkerReport {
         self.exit().is_some() && self.survivors.is_empty() && !self.survivors_unlisted
     }
 
+    /// Whether we started it ourselves, for a task or for `notify`.
+    pub fn is_helper(&self) -> bool {
+        self.has(|run| is_helper(&self.target.name, run))
+    }
+
     /// Whether it has a record, and that holds of it.
     pub fn has(&self, fact: impl FnOnce(&Run) -> bool) -> bool {
         self.run.as_ref().is_some_and(fact)
@@ -110,6 +115,13 @@ impl WorkerReport {
             self.survivors_unlisted.then_some("perhaps others, which could not be listed");
         listed.chain(unlisted.map(str::to_owned))
     }
+}
+
+/// Whether we started the worker of that name and record ourselves, for a task or for `notify`.
+pub fn is_helper(name: &Name, run: &Run) -> bool {
+    let labels = &run.notes.labels;
+    exeunt_executors::served_task(name, labels).is_some()
+        || labels.contains_key(LocalHost::ALERT_LABEL)
 }
 
 #[derive(Serialize, JsonSchema)]

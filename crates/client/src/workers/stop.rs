@@ -1,5 +1,6 @@
 //! Stopping, signalling and removing a worker.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use exeunt_exit_evidence::Reason;
@@ -7,6 +8,7 @@ use exeunt_pty_supervisor::{Sent, Signal};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::rpc::calls::{CheckWorktree, RemoveWorktree};
 use crate::{Client, Error, Result, Swept, Target, WorkerReport};
 
 /// What came of a stop.
@@ -91,5 +93,21 @@ impl Client {
             return Err(Error::unverifiable(target, Reason::NoRecord));
         }
         Ok(Removed { id: worker.target, removed })
+    }
+
+    /// As [`remove`](Self::remove), and removes the worker's worktree and branch. If those hold unsaved
+    /// work, nothing is removed without `force`.
+    pub async fn remove_with_worktree(&self, target: &Target, force: bool) -> Result<Removed> {
+        let worker = self.locate(target).await?.status().await?;
+        let no_record = || Error::unverifiable(target, Reason::NoRecord);
+        let (on, dir) =
+            (worker.target.on.as_ref(), PathBuf::from(worker.run.ok_or_else(no_record)?.notes.cwd));
+        if !force {
+            self.call(on, CheckWorktree { dir: dir.clone() }).await?;
+        }
+        let removed = self.remove(&worker.target, force).await?;
+        let gone = self.call(on, RemoveWorktree { dir, force }).await;
+        gone.map_err(|error| error.and(format_args!("{} is removed", removed.id)))?;
+        Ok(removed)
     }
 }

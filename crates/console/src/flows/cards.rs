@@ -1,16 +1,14 @@
-//! Running a card's command as a worker of this machine.
+//! Running a card's command as a worker, on its conversation's host.
 
 use std::env;
 
-use exeunt_client::{Io, Launch};
+use exeunt_client::{Io, Launch, Target};
 use exeunt_detached::{BoxError, Failure, OperationId, describe};
 use exeunt_host::Worker;
-use exeunt_recovery::HostName;
 use exeunt_sys::failpoint;
 
 use super::Shell;
 use super::output::{LogTail, Tail, tail, while_it_writes};
-use crate::LOCAL;
 
 /// What a card keeps. Made valid UTF-8, it still fits a message.
 const OUTPUT: Tail = Tail { lines: 2000, bytes: 64 << 10 };
@@ -31,20 +29,22 @@ impl Shell {
     }
 
     async fn run_to_exit(&self, card: OperationId) -> Result<CardRun, BoxError> {
-        let host = &*self.host(&HostName::new(LOCAL))?;
-        let asked = self
-            .update(|state| state.card(card).map(|it| (it.command.clone(), it.directory.clone())));
-        let Some((command, directory)) = asked else {
+        let asked = self.update(|state| {
+            state.card(card).map(|it| (it.command.clone(), it.directory.clone(), it.on.clone()))
+        });
+        let Some((command, directory, on)) = asked else {
             return Ok(CardRun::Not(Failure::new("its card was put away first")));
         };
-        let program =
-            env::var_os("SHELL").filter(|it| !it.is_empty()).unwrap_or_else(|| "sh".into());
+        let host = &*self.services.client.hosts().get(on.as_ref())?;
+        let program = env::var_os("SHELL")
+            .filter(|it| !it.is_empty() && on.is_none())
+            .unwrap_or_else(|| "sh".into());
         let launch = Launch::new([program, "-c".into(), command.into()]);
-        let launch = Launch { cwd: Some(directory), io: Io::Pipes, ..launch };
+        let launch = Launch { cwd: Some(directory), io: Io::Pipes, on, ..launch };
         let id = match self.services.client.start(&launch, None).await {
             Ok(started) => started.worker.target.id().ok_or("it has no id")?,
             Err(error) => match error.id().filter(|_| error.is_in_doubt()) {
-                Some(id) => id.parse()?,
+                Some(id) => id.parse::<Target>()?.id().ok_or("it has no id")?,
                 None => return Ok(CardRun::Not(Failure::new(error))),
             },
         };

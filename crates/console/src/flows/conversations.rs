@@ -8,9 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use exeunt_attach::{ConversationHold, ConversationId, TaskId, Wait};
+use exeunt_client::TaskWait;
 use exeunt_detached::{
-    BoxError, Failure, Fork, ForkOutcome, Navigation, OwnerPool, Phase, Placement, Retire,
-    Retirement, Work,
+    BoxError, Cancelled, Failure, Fork, ForkOutcome, Navigation, OwnerPool, Phase, Placement,
+    Retire, Retirement, Work,
 };
 use exeunt_sys::failpoint;
 use parking_lot::Mutex;
@@ -149,7 +150,19 @@ impl Shell {
         self.conversations.with(conversation, |open| {
             let (shell, hold) = (self.clone(), Arc::clone(&open.hold));
             let driving = async move {
-                let tasks = &shell.services.tasks;
+                let (tasks, located) = (&shell.services.tasks, shell.locate(task));
+                if located.on.is_some() {
+                    return match shell
+                        .services
+                        .client
+                        .wait_for_task(&located, TaskWait::default())
+                        .await
+                    {
+                        // It goes on there, and its host's row says why that is out of reach.
+                        Err(error) if error.is_in_doubt() => Err(Cancelled.into()),
+                        waited => Ok(waited?.into()),
+                    };
+                }
                 let mut hold = hold.lock().await;
                 if hold.is_none() {
                     *hold = tasks.try_hold(task).await?;

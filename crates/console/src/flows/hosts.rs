@@ -110,7 +110,8 @@ impl Shell {
     ) -> Result<(), BoxError> {
         let has_gap = events.iter().any(|event| event.entry.is_none());
         let (mut is_held, mut in_ledger) = (HashMap::new(), Vec::new());
-        for entry in events.into_iter().filter_map(|event| event.entry) {
+        let entries = events.into_iter().filter_map(|event| event.entry);
+        for entry in entries.filter(|entry| !matches!(entry.change, Change::Task(_))) {
             if !matches!(entry.change, Change::Status(_)) {
                 in_ledger.push(entry.id.clone());
             }

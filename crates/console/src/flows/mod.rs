@@ -13,19 +13,24 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use exeunt_attach::{TaskId, Tasks};
-use exeunt_client::Client;
+use exeunt_client::{Client, TaskRef};
 use exeunt_detached::{BoxError, Cancel, Cancelled, Failure, Handlers, Runner, SingleFlight};
-use exeunt_host::Host;
+use exeunt_host::{Host, Input};
 use exeunt_recovery::HostName;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, mpsc, watch};
 
 use self::conversations::Conversations;
 use self::tasks::Followed;
-use crate::state::{Effect, Request, State, Tone, Watch};
+use crate::state::{Effect, Located, Request, State, Tone, Watch};
 use crate::tty::SharedTty;
 use crate::{Editor, Surroundings};
+
+/// The most keys that wait for a slow host.
+const MAX_TYPED: usize = 4096;
+
+type Typed = (Located, Input);
 
 pub(crate) struct Services {
     pub client: Client,
@@ -49,6 +54,8 @@ pub(crate) struct Shared {
     watched: watch::Sender<Option<Watch>>,
     followed: watch::Sender<Option<Followed>>,
     refreshes: watch::Sender<()>,
+    /// What is typed into previews, in order. The receiver is taken at the start.
+    typed: (mpsc::Sender<Typed>, Mutex<Option<mpsc::Receiver<Typed>>>),
     tty_in_use: SingleFlight,
     saving: tokio::sync::Mutex<()>,
 }
@@ -78,7 +85,10 @@ impl Shell {
             let hosts = services.client.hosts().names().map(|name| HostName::new(name.as_str()));
             let mut state = State::new(hosts);
             state.turns_outlive_exit = services.tasks.turns_outlive_waits();
+            state.can_attach = services.surroundings.detach_key().is_some();
+            let (typed, untaken) = mpsc::channel(MAX_TYPED);
             Shared {
+                typed: (typed, Mutex::new(Some(untaken))),
                 state: Mutex::new(state),
                 runner: runner.with_notifier(tell_user),
                 services,
@@ -94,13 +104,30 @@ impl Shell {
         }))
     }
 
-    pub(crate) fn start(&self, opening: Option<TaskId>) {
+    pub(crate) fn start(&self, opening: Option<TaskRef>) {
+        self.detach("run `notify`", async |shell: Shell| {
+            match shell.services.client.notify_for_remote_hosts().await {}
+        });
+        self.pass_on_typing();
         self.follow_hosts();
         self.follow_output();
         self.follow_tasks();
         self.follow_transcript();
         self.recall_draft();
-        self.update(|state| opening.map(|task| state.request(Request::Switch(task))));
+        self.update(|state| {
+            state.forest.opening.clone_from(&opening);
+            opening.map(|task| state.request(Request::Switch(task.id)))
+        });
+    }
+
+    /// How many rows need the user, and whether one has come to since this was last asked.
+    pub(crate) fn alert(&self) -> (usize, bool) {
+        let overview = &mut self.state.lock().overview;
+        (overview.needy.len(), std::mem::take(&mut overview.rings))
+    }
+
+    fn locate(&self, task: TaskId) -> TaskRef {
+        self.read(|state| state.forest.locate(task))
     }
 
     pub(crate) fn read<T>(&self, read: impl FnOnce(&State) -> T) -> T {
@@ -147,6 +174,21 @@ impl Shell {
             Effect::Answer(question, response) => self.answer(question, response),
             Effect::Interrupt(task) => self.interrupt(task),
             Effect::Cancel(task) => self.cancel(task),
+            Effect::Retry(task) => self.retry(task),
+            Effect::Resume(task) => self.resume(task),
+            Effect::Diff(of) => {
+                let reading =
+                    async move |shell: Shell| Ok(shell.services.client.diff(&of, false).await?);
+                self.run_cancellable("read a diff", reading, State::show_diff);
+            }
+            Effect::Type(at, input) => {
+                if self.typed.0.try_send((at, input)).is_err() {
+                    self.update(|state| {
+                        state.notify(Tone::Bad, "the worker is not taking keys, and one was lost")
+                    });
+                }
+            }
+            Effect::All(effects) => effects.into_iter().for_each(|effect| self.perform(effect)),
             Effect::Forget(tasks) => self.forget(tasks),
             Effect::Drive(task, conversation) => self.drive(task, conversation),
             Effect::ParkOthers => self.park_others(),

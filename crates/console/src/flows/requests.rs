@@ -1,6 +1,7 @@
 //! What the user asks of tasks, other than a message.
 
 use exeunt_attach::{Fork, Question, Response, TaskId};
+use exeunt_client::{ForkResult, TaskRequest};
 use exeunt_detached::{BoxError, Failure, ForkOutcome, Handlers, describe, report};
 use exeunt_sys::failpoint;
 
@@ -18,6 +19,15 @@ impl Shell {
                     state.planned(&operation, it)
                 });
             }
+            Request::Run(words) => {
+                let starting = async move |shell: Shell| {
+                    let launch = shell.services.surroundings.launch(words).await?;
+                    Ok(shell.services.client.start(&launch, None).await?.worker)
+                };
+                self.run_to_completion("start a worker", starting, move |state, it| {
+                    state.started(&operation, it)
+                });
+            }
             Request::Switch(task) => {
                 let opening = async move |shell: Shell| {
                     failpoint::reach_async("switch").await?;
@@ -33,22 +43,50 @@ impl Shell {
                     state.chose(&operation, it)
                 });
             }
+            Request::Fork(source, cut) if self.locate(source).on.is_some() => {
+                self.fork_remotely(operation, source, cut)
+            }
             Request::Fork(source, cut) => self.fork(operation, source, cut),
         }
     }
 
     pub(super) async fn task(&self, id: TaskId) -> Result<Task, BoxError> {
-        Ok(self.services.tasks.status(id).await?.into())
+        Ok(self.services.client.task(&self.locate(id)).await?.into())
     }
 
     async fn plan(&self, words: Vec<String>) -> Result<Option<Setup>, BoxError> {
-        let Some(plan) = self.services.surroundings.plan(words).await? else { return Ok(None) };
-        self.checked(Setup { plan, workspace: std::env::current_dir()? }).await.map(Some)
+        let Some((plan, request)) = self.services.surroundings.task(words).await? else {
+            return Ok(None);
+        };
+        let (on, workspace) = (request.on.clone(), request.cwd.clone().unwrap_or(".".into()));
+        let first = (request != TaskRequest::default()).then(|| request.into());
+        let on = on.filter(|on| on.as_str() != crate::LOCAL);
+        self.checked(Setup { plan, workspace, on, first }).await.map(Some)
     }
 
     async fn checked(&self, setup: Setup) -> Result<Setup, BoxError> {
-        self.services.tasks.check(&setup.plan, &setup.workspace).await?;
-        Ok(setup)
+        let Setup { plan, workspace, on, .. } = setup.clone();
+        Ok(Setup {
+            workspace: self.services.client.check_plan(on.as_ref(), plan, workspace).await?,
+            ..setup
+        })
+    }
+
+    /// Another machine's conversation cannot be held, so its fork is only opened.
+    fn fork_remotely(&self, operation: Operation, source: TaskId, cut: ForkPoint) {
+        let forking = async move |shell: Shell| {
+            let forked = shell.services.client.fork(&shell.locate(source), cut).await?;
+            match forked.id.filter(|_| forked.outcome == ForkResult::Forked) {
+                Some(child) => Ok(shell.services.client.task(&child).await?.into()),
+                None => Err(format!(
+                    "the fork is {}: {}",
+                    forked.outcome,
+                    forked.reason.unwrap_or_default()
+                )
+                .into()),
+            }
+        };
+        self.run_to_completion("fork", forking, move |state, it| state.switched(&operation, it));
     }
 
     /// There is one attempt, and where the user goes meanwhile changes nothing about it.
@@ -64,7 +102,7 @@ impl Shell {
         let (shell, proposed) = (self.clone(), fork.child());
         let forking = async move {
             failpoint::reach_async("fork").await?;
-            let outcome = shell.services.client.fork(fork).await?.outcome;
+            let outcome = shell.services.tasks.fork(fork).await;
             let child = match outcome.child() {
                 Some(&child) => report(shell.task(child).await, "read a fork"),
                 None => None,
@@ -96,7 +134,11 @@ impl Shell {
     pub(super) fn answer(&self, question: Question, response: Response) {
         let answering = async move |shell: Shell| {
             failpoint::reach_async("answer").await?;
-            Ok(shell.services.client.answer(question.task, Some(question.id), response).await?)
+            Ok(shell
+                .services
+                .client
+                .answer(&shell.locate(question.task), Some(question.id), response)
+                .await?)
         };
         self.run_to_completion("answer a question", answering, |state, answered| {
             answered.err().inspect(|fault| state.failed("the answer was not taken", fault));
@@ -104,26 +146,50 @@ impl Shell {
     }
 
     pub(super) fn interrupt(&self, task: TaskId) {
-        let interrupting =
-            async move |shell: Shell| Ok(shell.services.client.interrupt(task, None).await?);
+        let interrupting = async move |shell: Shell| {
+            Ok(shell.services.client.interrupt(&shell.locate(task), None).await?)
+        };
         self.run_to_completion("interrupt a turn", interrupting, |state, interrupted| {
             interrupted.err().inspect(|fault| state.failed("cannot interrupt", fault));
         });
     }
 
     pub(super) fn cancel(&self, task: TaskId) {
-        let cancelling =
-            async move |shell: Shell| Ok(shell.services.client.cancel_task(task).await?);
+        let cancelling = async move |shell: Shell| {
+            Ok(shell.services.client.cancel_task(&shell.locate(task)).await?)
+        };
         self.run_to_completion("cancel a task", cancelling, move |state, outcome| match outcome {
             Ok(_) => state.drive(task),
             Err(fault) => state.failed("cannot cancel the task", &fault),
         });
     }
 
+    pub(super) fn retry(&self, task: TaskId) {
+        let retrying = async move |shell: Shell| {
+            Ok(shell.services.client.retry_task(&shell.locate(task)).await?)
+        };
+        self.run_to_completion("retry a task", retrying, |state, copies| match copies {
+            Ok(copies) => {
+                state.notify(Tone::Good, format!("spawned {} again", count(copies.len(), "task")))
+            }
+            Err(fault) => state.failed("cannot retry the task", &fault),
+        });
+    }
+
+    pub(super) fn resume(&self, task: TaskId) {
+        let resuming = async move |shell: Shell| {
+            Ok(shell.services.client.resume_task(&shell.locate(task)).await?)
+        };
+        self.run_to_completion("resume a task", resuming, |state, resumed| match resumed {
+            Ok(_) => state.notify(Tone::Good, "resumed, with the console's environment"),
+            Err(fault) => state.failed("cannot resume the task", &fault),
+        });
+    }
+
     pub(super) fn forget(&self, ids: Vec<TaskId>) {
         let removing = async move |shell: Shell| {
             for &id in &ids {
-                shell.services.client.remove_task(id, false).await?;
+                shell.services.client.remove_task(&shell.locate(id), false, false).await?;
             }
             Ok(ids.len())
         };

@@ -1,22 +1,27 @@
 //! Keeping the task trees, and the transcript on the screen, in step with the files.
 
-use std::convert::Infallible;
+use std::collections::BTreeSet;
 use std::future::pending;
+use std::mem;
 use std::time::Duration;
 
-use exeunt_attach::{
-    ConversationId, Cursor, Entry, Error, Event, State as TaskState, TaskId, TurnRecord,
-};
+use exeunt_attach::{ConversationId, Entry, Event, State as TaskState, TaskId};
+use exeunt_client::{Error, TaskChanges, TurnReport};
 use exeunt_detached::describe;
+use exeunt_host::evidence::Name;
+use exeunt_recovery::HostName;
 use tokio::sync::watch::Receiver;
 use tokio::task::yield_now;
 use tokio::time::sleep;
 
 use super::Shell;
 use super::output::SETTLE;
-use crate::state::{State, Tone, Transcript};
+use crate::LOCAL;
+use crate::state::{Connection, State, Tone, Transcript};
 
 const RETRY: Duration = Duration::from_secs(5);
+/// The same for another machine, whose link is tried only once its workers are being followed.
+const RETRY_REMOTE: Duration = Duration::from_millis(250);
 /// The most events that are taken in between two chances for a key.
 const BATCH: usize = 256;
 
@@ -40,7 +45,7 @@ impl Followed {
         let conversation = state.followed()?;
         let members = state.forest.members(conversation).map(|task| Member {
             id: task.id,
-            state: task.state,
+            state: if task.state == TaskState::Queued { TaskState::Resumable } else { task.state },
             inherited: task.inherited,
             turns: task.turns,
         });
@@ -50,32 +55,60 @@ impl Followed {
 
 impl Shell {
     pub(super) fn follow_tasks(&self) {
-        self.detach("follow the tasks", async |shell: Shell| {
-            loop {
-                let Err(fault) = shell.mirror_tasks().await;
-                let fault = Some(describe(&fault).into());
-                shell.update(|state| state.change_forest(|forest| forest.fault = fault));
-                sleep(RETRY).await;
-            }
-        });
+        for name in Vec::from_iter(self.services.client.hosts().names().cloned()) {
+            self.detach("follow the tasks", async move |shell: Shell| {
+                let (on, host) =
+                    (Some(&name).filter(|it| it.as_str() != LOCAL), HostName::new(name.as_str()));
+                loop {
+                    while on.is_some()
+                        && shell.read(|state| {
+                            state.fleet.connections.get(&host) != Some(&Connection::Up)
+                        })
+                    {
+                        sleep(RETRY_REMOTE).await;
+                    }
+                    match (shell.mirror_tasks(on).await, on) {
+                        (Err(fault), None) => {
+                            let fault = Some(fault.to_string());
+                            shell
+                                .update(|state| state.change_forest(|forest| forest.fault = fault));
+                        }
+                        (Err(fault), Some(_)) if !fault.is_in_doubt() => {
+                            let words = format!("tasks are not shown: {fault}");
+                            shell.update(|state| state.notify(Tone::Doubt, words));
+                            shell.refreshes.subscribe().changed().await?;
+                            continue;
+                        }
+                        (Ok(()) | Err(_), _) => {}
+                    }
+                    sleep(if on.is_some() { RETRY_REMOTE } else { RETRY }).await;
+                }
+            });
+        }
     }
 
-    async fn mirror_tasks(&self) -> Result<Infallible, Error> {
-        let mut overview = self.services.tasks.overview().await?;
-        loop {
-            let changes = overview.next().await?;
+    async fn mirror_tasks(&self, on: Option<&Name>) -> Result<(), Error> {
+        let mut is_first = true;
+        let take = |TaskChanges { tasks, removed, unreadable, .. }| {
             self.update(|state| {
                 state.change_forest(|forest| {
-                    forest.fault = None;
-                    changes.tasks.into_iter().for_each(|status| forest.seen(status.into()));
-                    changes.removed.into_iter().for_each(|id| forest.removed(id));
-                    for (id, why) in changes.unreadable {
+                    forest.fault.take_if(|_| on.is_none());
+                    if mem::take(&mut is_first) && on.is_some() {
+                        forest.keep_only(
+                            on,
+                            &BTreeSet::from_iter(tasks.iter().map(|task| task.id.id)),
+                        );
+                    }
+                    tasks.into_iter().for_each(|task| forest.seen(task.into()));
+                    removed.into_iter().for_each(|id| forest.removed(id));
+                    for (id, why) in unreadable {
                         forest.removed(id);
-                        forest.unreadable.insert(id, describe(&why).into());
+                        forest.unreadable.insert(id, why);
                     }
                 });
             });
-        }
+        };
+        self.services.client.follow_tasks(on, take).await
     }
 
     pub(super) fn follow_transcript(&self) {
@@ -115,7 +148,7 @@ struct Reader<'a> {
     conversation: ConversationId,
     wanted: Receiver<Option<Followed>>,
     done: Vec<TaskId>,
-    records: Vec<TurnRecord>,
+    records: Vec<TurnReport>,
 }
 
 impl Reader<'_> {
@@ -139,9 +172,12 @@ impl Reader<'_> {
     }
 
     async fn read_task(&mut self, Member { id, inherited, .. }: Member) -> Result<(), Error> {
+        self.shell.update(|state| {
+            state.transcript.is_markdown = state.forest.task(id).is_some_and(|it| it.is_agent)
+        });
         self.recall(id, inherited).await?;
-        let mut journal = self.shell.services.tasks.journal(id, Cursor::default()).await?;
-        let mut first = None;
+        let mut journal = self.shell.services.client.journal(&self.shell.locate(id)).await?;
+        let (mut first, mut is_begun) = (None, false);
         loop {
             // Looked at first: the journal is complete by the time that its task has finished.
             let unread = self.unread();
@@ -152,6 +188,7 @@ impl Reader<'_> {
             {
                 batch.push(entry);
             }
+            is_begun |= !batch.is_empty();
             let is_overtaken = unread.iter().any(|other| other.state != TaskState::Resumable);
             match now.state {
                 _ if !batch.is_empty() => self.apply(id, batch).await?,
@@ -161,10 +198,11 @@ impl Reader<'_> {
                     () = self.changed() => {}
                 },
                 TaskState::Resumable if !is_overtaken => self.changed().await,
-                TaskState::Resumable if journal.cursor() == Cursor::default() && now.turns == 0 => {
+                TaskState::Resumable if !is_begun && now.turns == 0 => {
                     return Ok(());
                 }
-                TaskState::Resumable
+                TaskState::Queued
+                | TaskState::Resumable
                 | TaskState::Succeeded
                 | TaskState::Failed
                 | TaskState::Cancelled => {
@@ -211,9 +249,9 @@ impl Reader<'_> {
         Ok(())
     }
 
-    async fn records(&mut self, id: TaskId, last: u32) -> Result<&[TurnRecord], Error> {
+    async fn records(&mut self, id: TaskId, last: u32) -> Result<&[TurnReport], Error> {
         if self.records.len() < last as usize {
-            self.records = self.shell.services.tasks.turns(id).await?;
+            self.records = self.shell.services.client.turns(&self.shell.locate(id)).await?;
         }
         Ok(&self.records[..self.records.len().min(last as usize)])
     }

@@ -90,6 +90,21 @@ impl Shell {
         });
     }
 
+    /// Sends what is typed into previews, each key after the one before.
+    pub(super) fn pass_on_typing(&self) {
+        let Some(mut typed) = self.typed.1.lock().take() else { return };
+        self.detach("pass on keys", async move |shell: Shell| {
+            while let Some((at, input)) = typed.recv().await {
+                if let Err(error) = shell.host(&at.host)?.send(&at.id, input).await {
+                    // The keys after a lost one could mean something else.
+                    while typed.try_recv().is_ok() {}
+                    shell.update(|state| state.failed("a key may be lost", &Failure::new(error)));
+                }
+            }
+            Ok(())
+        });
+    }
+
     /// Does what Ctrl-Z would on a terminal that was not raw.
     pub(super) fn suspend(&self) {
         let Some(flight) = self.tty_in_use.try_launch() else { return };

@@ -1,7 +1,7 @@
 //! Writing a message: in a task's inbox, or as the prompt of a new task.
 
-use exeunt_attach::{Spawn, TaskId};
-use exeunt_client::{Error, ErrorCode, Update};
+use exeunt_attach::MessageId;
+use exeunt_client::{Error, ErrorCode, PlanOptions, TaskRef, TaskRequest};
 use exeunt_detached::{Failure, OperationId, describe};
 use exeunt_sys::failpoint;
 
@@ -18,7 +18,7 @@ impl Shell {
                 Err(error) => return Ok(WriteOutcome::Refused(error.to_string())),
             };
             failpoint::reach_async("written").await?;
-            Ok(WriteOutcome::Delivered(shell.task(task).await?.into()))
+            Ok(WriteOutcome::Delivered(Box::new(shell.services.client.task(&task).await?.into())))
         };
         self.run_to_completion("send a message", writing, move |state, outcome| {
             let unknown = |fault: Failure| WriteOutcome::Unknown(describe(&fault).into());
@@ -26,26 +26,38 @@ impl Shell {
         });
     }
 
-    async fn deliver(&self, id: OperationId) -> Result<TaskId, Error> {
+    async fn deliver(&self, id: OperationId) -> Result<TaskRef, Error> {
         let client = &self.services.client;
         let refused = |why: String| Error::new(ErrorCode::Invalid, why);
         let checked = || self.read(|state| state.outgoing(id)).map_err(|why| refused(why.into()));
         failpoint::reach_async("write").await.map_err(|fault| refused(fault.to_string()))?;
 
         let Outgoing { text, task, setup, interrupts } = checked()?;
-        let spawn = Spawn::new(text.clone(), setup.plan, setup.workspace);
-        let Some(task) = task else { return Ok(self.services.tasks.spawn(spawn).await?) };
-        match client.send_or_continue(task, text, || checked().map(|_| spawn)).await? {
-            Update::Continued(sequel) => return Ok(sequel),
-            Update::Sent(message) if interrupts => {
-                if let Err(error) = client.interrupt_before(task, message).await {
-                    self.update(|state| {
-                        state.failed("sent, but the turn goes on", &Failure::new(error))
-                    });
-                }
-            }
-            Update::Sent(_) => {}
+        let plan = PlanOptions { base: Some(setup.plan), ..PlanOptions::default() };
+        let request = TaskRequest {
+            plan,
+            on: setup.on,
+            cwd: Some(setup.workspace),
+            ..TaskRequest::default()
+        };
+        let Some(task) = task.map(|task| self.locate(task)) else {
+            let TaskRequest { plan, on, cwd, .. } = request;
+            let first = TaskRequest {
+                prompt: Some(text),
+                plan,
+                on,
+                cwd,
+                ..*setup.first.unwrap_or_default()
+            };
+            return Ok(client.spawn_task(&first).await?.id);
+        };
+        let sent = client.send_or_continue(&task, text, || checked().map(|_| request)).await?;
+        if interrupts
+            && sent.id != MessageId::PROMPT
+            && let Err(error) = client.interrupt_before(&task, sent.id).await
+        {
+            self.update(|state| state.failed("sent, but the turn goes on", &Failure::new(error)));
         }
-        Ok(task)
+        Ok(sent.task)
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use exeunt_detached::{Failure, OperationId, describe};
 use exeunt_host::Worker;
-use exeunt_host::evidence::Verdict;
+use exeunt_host::evidence::{Name, Verdict};
 
 use super::fleet::{Summary, read_exit, unverifiable};
 use super::{Category, Effect, State, Tone};
@@ -16,6 +16,7 @@ pub(crate) struct Card {
     pub command: String,
     /// The conversation's workspace, or else the console's own directory.
     pub directory: PathBuf,
+    pub on: Option<Name>,
     /// `None` while it runs. If no exit was seen, it is unverifiable.
     pub ending: Option<Summary>,
     /// The end of what it wrote, as plain text.
@@ -51,6 +52,7 @@ impl State {
                     id,
                     command: command.to_owned(),
                     directory: self.setup().map_or(".".into(), |setup| setup.workspace.clone()),
+                    on: self.setup().and_then(|setup| setup.on.clone()),
                     ending: None,
                     output: String::new(),
                     is_whole: true,

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use exeunt_attach::limits::MESSAGE_BYTES;
 use exeunt_attach::{ConversationId, Plan, Question, State as TaskState, TaskId};
+use exeunt_client::TaskRequest;
 use exeunt_detached::Failure;
+use exeunt_host::evidence::Name;
 
 use super::command::{for_agent, is_ours};
 use super::{Dialog, Effect, Key, State, Subject, Task, Tone};
@@ -15,6 +17,10 @@ use crate::text::quoted;
 pub(crate) struct Setup {
     pub plan: Plan,
     pub workspace: PathBuf,
+    /// `None` is this machine.
+    pub on: Option<Name>,
+    /// What only the first task of a new conversation is given: a name, a worktree, a group.
+    pub first: Option<Box<TaskRequest>>,
 }
 
 impl Setup {
@@ -59,6 +65,7 @@ impl State {
     pub(crate) fn is_busy(&self) -> bool {
         self.head().is_some_and(|head| match head.state {
             TaskState::Running => true,
+            TaskState::Queued => head.stalled.is_none(),
             TaskState::Resumable => self.driven.contains(&head.id),
             TaskState::Succeeded | TaskState::Failed | TaskState::Cancelled => false,
         })
@@ -73,7 +80,7 @@ impl State {
             (Key::Ctrl('o'), _) => self.submit_card(),
             (Key::Ctrl('x'), _) => self.dismiss(),
             (Key::Ctrl('g'), _) => self.effects.push(Effect::Edit),
-            (Key::Ctrl('r'), Some((task, TaskState::Resumable))) => self.drive(task),
+            (Key::Ctrl('r'), Some((task, _))) => self.resume(task),
             (Key::Ctrl('c' | 'd'), _) if is_empty => self.quit(),
             (Key::Ctrl('c'), _) => self.draft.clear(),
             (Key::Esc, _) => self.go(None, None),
@@ -136,7 +143,7 @@ impl State {
         self.dialog = self.question().filter(|_| is_to_answer).map(Dialog::question);
     }
 
-    fn go(&mut self, chat: Option<Chat>, task: Option<TaskId>) {
+    pub(super) fn go(&mut self, chat: Option<Chat>, task: Option<TaskId>) {
         self.hand_over_queue();
         if let Some(left) = self.conversation() {
             self.overview.choose(Subject::Conversation(left));
@@ -145,6 +152,18 @@ impl State {
         (self.chat, self.pane, self.dialog) = (chat, None, None);
         self.transcript.page.follow();
         self.effects.push(Effect::ParkOthers);
+    }
+
+    /// Puts a task back to work, or retries one that has not succeeded.
+    pub(super) fn resume(&mut self, id: TaskId) {
+        match self.forest.task(id).map(|task| (task.state, task.stalled.is_some())) {
+            Some((TaskState::Failed | TaskState::Cancelled, _)) => {
+                self.effects.push(Effect::Retry(id))
+            }
+            Some((_, true)) => self.effects.push(Effect::Resume(id)),
+            Some((TaskState::Resumable, false)) => self.drive(id),
+            Some(_) | None => {}
+        }
     }
 
     /// Has this console execute the task, whenever nobody else does.
@@ -177,7 +196,9 @@ impl State {
     }
 
     pub(crate) fn left_unfinished(&self) -> Vec<TaskId> {
-        let is_unfinished = |&id: &TaskId| self.forest.task(id).is_some_and(|it| !it.is_finished());
+        let is_unfinished = |&id: &TaskId| {
+            self.forest.task(id).is_some_and(|it| !it.is_finished() && it.setup.on.is_none())
+        };
         self.driven.iter().copied().filter(is_unfinished).collect()
     }
 

@@ -1,13 +1,16 @@
 //! The commands that begin with a slash.
 
 use exeunt_attach::{Plan, TaskId};
+use exeunt_client::{ForkPoint, WorkerReport};
 use exeunt_detached::{Failure, ForkOutcome, Navigation, describe};
+use exeunt_recovery::HostName;
 
-use super::{Dialog, Effect, Operation, Setup, State, Task, Tone};
+use super::{Dialog, Effect, Located, Operation, Setup, State, Subject, Task, Tone};
 
 /// How each is written, and what it does.
 pub(crate) const COMMANDS: &[(&str, &str)] = &[
     ("/new [AGENT]", "begin a new conversation"),
+    ("/run COMMAND", "start a worker, as `exeunt run -d` does"),
     ("/sessions", "switch to another conversation"),
     ("/fork [TURN]", "go on in a copy of this conversation"),
     ("/rewind [N]", "go on in a copy without the last N turns"),
@@ -36,16 +39,11 @@ pub(super) fn for_agent(mut text: String) -> String {
 pub(crate) enum Request {
     /// With the words that name its agent.
     New(Vec<String>),
+    /// With the words that describe the worker.
+    Run(Vec<String>),
     Switch(TaskId),
     Fork(TaskId, ForkPoint),
     Model(Box<Setup>),
-}
-
-/// Where a fork leaves its source.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum ForkPoint {
-    At(u32),
-    Back(u32),
 }
 
 impl State {
@@ -83,6 +81,9 @@ impl State {
             ("/new", "") if self.setup().is_some() => self.begin(self.setup().cloned()),
             ("/new", _) => {
                 return Ok(Some(Request::New(shlex::split(rest).ok_or("a quote is not closed")?)));
+            }
+            ("/run", _) => {
+                return Ok(Some(Request::Run(shlex::split(rest).ok_or("a quote is not closed")?)));
             }
             ("/fork", "") => return Ok(Some(Request::Fork(head?.id, ForkPoint::Back(0)))),
             ("/fork", _) => return Ok(Some(Request::Fork(head?.id, ForkPoint::At(number()?)))),
@@ -129,6 +130,18 @@ impl State {
         if let Some(setup) = self.conclude(operation, "cannot begin a conversation", setup) {
             self.begin(setup);
         }
+    }
+
+    pub(crate) fn started(&mut self, operation: &Operation, worker: Result<WorkerReport, Failure>) {
+        let Some(worker) = self.conclude(operation, "cannot start the worker", worker) else {
+            return;
+        };
+        self.go(None, None);
+        let host = HostName::new(worker.target.on.as_ref().map_or(crate::LOCAL, |on| on.as_str()));
+        if let Some(id) = worker.target.id() {
+            self.overview.choose(Subject::Worker(Located { host, id }));
+        }
+        self.notify(Tone::Good, format!("started {}", worker.target));
     }
 
     pub(crate) fn switched(&mut self, operation: &Operation, task: Result<Task, Failure>) {

@@ -16,14 +16,22 @@ pub(crate) enum Dialog {
         cursor: usize,
     },
     Help(Page),
+    Diff(Page),
 }
 
 const OVERVIEW_KEYS: &[(&str, &str)] = &[
     ("↑ ↓  j k", "move; also PgUp, PgDn, Home and End"),
-    ("Enter", "open a task, or a worker's log"),
+    ("Enter", "open a task or a log; attach to a blocked worker"),
     ("/", "filter by name, host, state, label or id"),
     ("n", "begin a new conversation"),
+    ("w", "begin one in a new worktree of the row's project"),
+    ("t", "start an agent's terminal in the row's directory"),
     ("a", "attach to a worker's terminal"),
+    ("i", "type into a worker's preview, until Ctrl-Q"),
+    ("v", "view a worktree's diff"),
+    ("Space", "mark a row, for s or d"),
+    ("f", "show or fold all that has finished"),
+    ("Ctrl-R", "resume a task, or retry one that failed"),
     ("s", "stop a worker, or cancel a task"),
     ("d", "remove what has ended"),
     ("x", "abandon a dispatch"),
@@ -85,7 +93,7 @@ impl State {
         let (Some(mut dialog), window) = (self.dialog.take(), self.viewport.window) else { return };
         match (&mut dialog, key, key.rows(window.1)) {
             (_, Key::Esc | Key::Ctrl('c') | Key::Char('q'), _) => return,
-            (Dialog::Question(_, page) | Dialog::Help(page), _, Some(by)) => {
+            (Dialog::Question(_, page) | Dialog::Help(page) | Dialog::Diff(page), _, Some(by)) => {
                 page.scroll(by, window)
             }
             (Dialog::Sessions { all, cursor }, _, Some(by)) => {
@@ -103,9 +111,19 @@ impl State {
                 };
                 return self.effects.push(Effect::Answer(question.clone(), response));
             }
-            (Dialog::Confirm(_, it), Key::Char('y'), _) => return self.effects.push(it.clone()),
+            (Dialog::Confirm(_, it), Key::Char('y'), _) => {
+                self.overview.marked.clear();
+                return self.effects.push(it.clone());
+            }
             (Dialog::Confirm(..), Key::Char('n'), _) | (Dialog::Help(_), _, _) => return,
-            (Dialog::Confirm(..) | Dialog::Question(..) | Dialog::Sessions { .. }, _, _) => {}
+            (
+                Dialog::Confirm(..)
+                | Dialog::Question(..)
+                | Dialog::Diff(_)
+                | Dialog::Sessions { .. },
+                _,
+                _,
+            ) => {}
         }
         self.dialog = Some(dialog);
     }
@@ -147,7 +165,13 @@ impl State {
         self.confirm(&question, None, consequence, Effect::Close);
     }
 
-    fn confirm(&mut self, question: &str, about: Option<TaskId>, consequence: &str, yes: Effect) {
+    pub(super) fn confirm(
+        &mut self,
+        question: &str,
+        about: Option<TaskId>,
+        consequence: &str,
+        yes: Effect,
+    ) {
         let mut page = Page::default();
         page.push(' ', Tone::Strong, question);
         if let Some(task) = about.and_then(|id| self.forest.task(id)) {

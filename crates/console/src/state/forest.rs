@@ -1,14 +1,14 @@
-//! What is known of this machine's tasks.
+//! What is known of the tasks on every host.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::SystemTime;
 
-use exeunt_attach::{
-    ConversationId, MessageId, Question, State as TaskState, Status, TaskId, Usage,
-};
+use exeunt_attach::{ConversationId, MessageId, Question, State as TaskState, TaskId, Usage};
+use exeunt_client::{Need, Succession, TaskRef, TaskReport};
+use exeunt_host::evidence::Name;
 
 use super::chat::Setup;
-use crate::text::headline;
+use crate::text::{count, headline, quoted};
 
 /// As much of a task's status as is ever shown or acted on.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,7 +17,11 @@ pub(crate) struct Task {
     pub conversation: ConversationId,
     pub parent: Option<TaskId>,
     pub state: TaskState,
+    pub name: Option<String>,
     pub title: String,
+    /// Its labels and its group, for the filter.
+    pub keywords: String,
+    pub is_agent: bool,
     pub setup: Setup,
     pub continues: Option<TaskId>,
     pub forked_from: Option<TaskId>,
@@ -35,30 +39,56 @@ pub(crate) struct Task {
     /// It is cancelled or settling, and will run no more turns.
     pub is_ending: bool,
     pub error: Option<String>,
+    /// What it is queued for.
+    pub waits_for: String,
+    /// Why it cannot go on until the user resumes it.
+    pub stalled: Option<(Need, String)>,
+    pub retry_of: Option<TaskId>,
 }
 
-impl From<Status> for Task {
-    fn from(status: Status) -> Self {
-        let is_begun = status.in_flight.is_some_and(|message| message != MessageId::PROMPT);
+impl From<TaskReport> for Task {
+    fn from(task: TaskReport) -> Self {
+        let is_begun = task.in_flight.is_some_and(|message| message != MessageId::PROMPT);
+        let stalled = Succession::default().attention(&task).map(|it| (it.reason, it.detail));
+        let labels = task.labels.iter().map(|(key, value)| format!("{key}={value} "));
+        let waits_for = match (task.waits_for.len(), &task.group) {
+            (0, Some(group)) => format!("waits for a slot in {group}"),
+            (needs, _) => format!("waits for {}", count(needs, "task")),
+        };
         Self {
-            id: status.id,
-            conversation: status.conversation,
-            parent: status.parent,
-            state: status.state,
-            title: headline(&status.prompt).to_owned(),
-            setup: Setup { plan: status.plan, workspace: status.workspace },
-            continues: status.continues,
-            forked_from: status.forked_from,
-            spawned_at: status.spawned_at,
-            inherited: status.inherited_turns,
-            turns: status.turns,
-            usage: status.usage,
-            pending: status.pending_messages,
-            waiting: status.pending_messages.saturating_sub(is_begun.into()),
-            questions: status.questions,
-            retry_cause: status.retry.map(|retry| retry.cause),
-            is_ending: status.settling || status.cancel_requested,
-            error: status.outcome.and_then(|outcome| outcome.error),
+            id: task.id.id,
+            conversation: task.conversation,
+            parent: task.parent,
+            state: task.state,
+            name: task.name.as_ref().map(ToString::to_string),
+            title: if task.prompt.is_empty() {
+                quoted(&task.plan.command)
+            } else {
+                headline(&task.prompt).to_owned()
+            },
+            keywords: labels.chain(task.group.as_ref().map(ToString::to_string)).collect(),
+            is_agent: task.agent().is_some(),
+            setup: Setup {
+                plan: task.plan,
+                workspace: task.workspace,
+                on: task.id.on,
+                first: None,
+            },
+            continues: task.continues,
+            forked_from: task.forked_from,
+            spawned_at: task.spawned_at.into(),
+            inherited: task.inherited_turns,
+            turns: task.turns,
+            usage: task.usage,
+            pending: task.pending_messages,
+            waiting: task.pending_messages.saturating_sub(is_begun.into()),
+            questions: task.questions,
+            retry_cause: task.retry.map(|retry| retry.cause),
+            is_ending: task.settling || task.cancel_requested,
+            error: task.error,
+            waits_for,
+            stalled: stalled.filter(|(need, _)| !matches!(need, Need::Question | Need::Failed)),
+            retry_of: task.retry_of,
         }
     }
 }
@@ -69,7 +99,7 @@ impl Task {
     }
 
     pub(crate) fn is_finished(&self) -> bool {
-        !matches!(self.state, TaskState::Resumable | TaskState::Running)
+        !matches!(self.state, TaskState::Queued | TaskState::Resumable | TaskState::Running)
     }
 }
 
@@ -81,6 +111,8 @@ pub(crate) struct Forest {
     pub unreadable: BTreeMap<TaskId, String>,
     /// Why the tasks cannot be followed.
     pub fault: Option<String>,
+    /// The task that the console was opened for, which may not have been read yet.
+    pub opening: Option<TaskRef>,
     tasks: HashMap<TaskId, Task>,
     members: HashMap<ConversationId, BTreeSet<(SortKey, TaskId)>>,
     asking: BTreeSet<TaskId>,
@@ -89,6 +121,23 @@ pub(crate) struct Forest {
 impl Forest {
     pub(crate) fn task(&self, id: TaskId) -> Option<&Task> {
         self.tasks.get(&id)
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Task> {
+        self.tasks.values()
+    }
+
+    /// The task with its host.
+    pub(crate) fn locate(&self, id: TaskId) -> TaskRef {
+        let known = self.task(id).map(|task| TaskRef::of(task.setup.on.as_ref(), id));
+        known.or(self.opening.clone().filter(|it| it.id == id)).unwrap_or(id.into())
+    }
+
+    /// Forgets the tasks of a host that are not among all those that it has just listed.
+    pub(crate) fn keep_only(&mut self, on: Option<&Name>, listed: &BTreeSet<TaskId>) {
+        let gone =
+            self.all().filter(|task| task.setup.on.as_ref() == on && !listed.contains(&task.id));
+        Vec::from_iter(gone.map(|task| task.id)).into_iter().for_each(|id| self.removed(id));
     }
 
     pub(crate) fn conversations(&self) -> impl Iterator<Item = ConversationId> {

@@ -10,25 +10,32 @@ mod draft;
 mod fleet;
 mod forest;
 mod key;
+mod markdown;
 mod outbox;
 mod overview;
 mod page;
 mod pane;
+mod projects;
 mod rows;
+mod selection;
 #[cfg(test)]
 mod tests;
 mod transcript;
+mod typing;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::mem;
 
 use exeunt_attach::{ConversationId, Question, Response, TaskId};
+pub(crate) use exeunt_client::ForkPoint;
+use exeunt_client::TaskTarget;
 use exeunt_detached::{Drafts, Failure, Focus, OperationId, describe, is_cancellation};
+use exeunt_host::Input;
 use exeunt_recovery::{Dispatch, HostName};
 
 pub(crate) use self::card::Card;
 pub(crate) use self::chat::{Chat, Setup};
-pub(crate) use self::command::{COMMANDS, ForkPoint, Request};
+pub(crate) use self::command::{COMMANDS, Request};
 pub(crate) use self::dialog::Dialog;
 pub(crate) use self::draft::{Draft, Layout};
 pub(crate) use self::fleet::{Connection, Entry, Fleet, Located};
@@ -36,7 +43,7 @@ pub(crate) use self::forest::{Forest, Task};
 pub(crate) use self::key::Key;
 pub(crate) use self::outbox::{Outbox, Outgoing, WriteOutcome};
 pub(crate) use self::overview::{Action, Extent, Overview, Watch};
-pub(crate) use self::page::{Page, Tone};
+pub(crate) use self::page::{Emphasis, Page, Tone};
 pub(crate) use self::pane::{Binding, Pane};
 pub(crate) use self::rows::{Category, Row, Subject};
 pub(crate) use self::transcript::{Transcript, usage_in_words};
@@ -62,6 +69,12 @@ pub(crate) enum Effect {
     Answer(Question, Response),
     Interrupt(TaskId),
     Cancel(TaskId),
+    Retry(TaskId),
+    Resume(TaskId),
+    Diff(TaskTarget),
+    Type(Located, Input),
+    /// What the user has confirmed for several rows at once.
+    All(Vec<Self>),
     Forget(Vec<TaskId>),
     Drive(TaskId, ConversationId),
     /// Another conversation is on the screen, or none.
@@ -96,6 +109,8 @@ pub(crate) struct State {
     pub driven: BTreeSet<TaskId>,
     /// Whether their running turns go on without it.
     pub turns_outlive_exit: bool,
+    /// Whether it has a way to attach to a worker.
+    pub can_attach: bool,
     /// The first task of each conversation that is parked.
     pub parked: Vec<TaskId>,
     /// The choices of model that have yet to be saved, oldest first.
@@ -127,6 +142,7 @@ impl State {
             cards: Vec::new(),
             driven: BTreeSet::new(),
             turns_outlive_exit: false,
+            can_attach: false,
             parked: Vec::new(),
             unsaved: VecDeque::new(),
             notices: VecDeque::new(),
@@ -147,6 +163,7 @@ impl State {
         }
         match key {
             _ if self.is_closing => {}
+            _ if self.overview.typing_into.is_some() => self.press_in_preview(key),
             Key::Ctrl('z') => self.effects.push(Effect::Suspend),
             _ if self.dialog.is_some() => self.press_in_dialog(key),
             Key::Help => self.dialog = Some(Dialog::help()),
@@ -159,6 +176,9 @@ impl State {
     /// Pasted text is never taken for keys.
     pub(crate) fn paste(&mut self, text: &str) {
         match self.dialog {
+            None if self.overview.typing_into.is_some() => {
+                self.type_into_preview(Input::text(text))
+            }
             None if self.chat.is_some() => self.paste_in_draft(text),
             None if self.overview.is_typing => self.overview.extend_filter(text),
             None | Some(_) => {}
@@ -169,6 +189,7 @@ impl State {
     pub(crate) fn settle(&mut self) -> Vec<Effect> {
         self.overview.arrange(&self.fleet, &self.forest, &self.driven);
         self.close_answered_question();
+        self.stop_typing_if_ended();
         self.send_from_queue();
         mem::take(&mut self.effects)
     }

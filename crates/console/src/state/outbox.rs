@@ -250,6 +250,9 @@ impl State {
         let (id, conversation) = (task.id, Some(task.conversation));
         if let Some(chat) = self.chat.as_mut().filter(|_| is_current) {
             chat.conversation = conversation;
+            if let Some(chosen) = chat.chosen.as_mut().filter(|it| it.first.is_some()) {
+                (chosen.first, chosen.workspace) = (None, task.setup.workspace.clone());
+            }
             self.outbox.behind = Some((id, task.turns));
         }
         self.change_forest(|forest| forest.seen_directly(task));

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use exeunt_attach::{ConversationId, State as TaskState, TaskId};
+use exeunt_attach::{ConversationId, TaskId};
 use exeunt_detached::{Failure, describe};
 use exeunt_recovery::{Dispatch, Outcome, Swept};
 
-use super::rows::{self, Row, Subject};
+use super::rows::{self, Category, Row, Subject};
 use super::{
     Binding, Connection, Dialog, Effect, Entry, Fleet, Forest, Key, Located, Page, Pane, Request,
     State,
@@ -24,6 +24,16 @@ pub(crate) struct Overview {
     pub is_typing: bool,
     /// The last output that was read for a preview, and whose it is.
     pub glimpse: Option<(Located, Result<Page, String>)>,
+    /// The rows that `s` and `d` act on, if there are any.
+    pub marked: Vec<Subject>,
+    /// The worker that gets the keys.
+    pub typing_into: Option<Located>,
+    /// The projects whose finished rows are all shown.
+    pub unfolded: BTreeSet<String>,
+    /// What needs the user, and why.
+    pub needy: BTreeSet<String>,
+    /// Something has come to need the user since the bell last rang.
+    pub rings: bool,
     pub(super) is_stale: bool,
     /// What the cursor follows as the rows move. Until a key is pressed it stays at the top.
     chosen: Option<Subject>,
@@ -82,6 +92,12 @@ impl Overview {
     pub(super) fn arrange(&mut self, fleet: &Fleet, forest: &Forest, driven: &BTreeSet<TaskId>) {
         if std::mem::take(&mut self.is_stale) {
             self.rows = rows::all(fleet, forest, driven);
+            let needy = self.rows.iter().filter(|row| row.needs_user);
+            let needy =
+                BTreeSet::from_iter(needy.map(|row| format!("{:?} {}", row.subject, row.detail)));
+            self.rings |= !needy.is_subset(&self.needy);
+            self.needy = needy;
+            self.marked.retain(|marked| self.rows.iter().any(|row| row.subject == *marked));
             self.apply_filter();
         }
     }
@@ -103,15 +119,49 @@ impl Overview {
 
     fn apply_filter(&mut self) {
         let filter = self.filter.to_lowercase();
-        let passes = |row: &Row| filter.split_whitespace().all(|word| row.haystack.contains(word));
+        let passes = |row: &Row| match &row.fold {
+            _ if !filter.trim().is_empty() => {
+                filter.split_whitespace().all(|word| row.haystack.contains(word))
+            }
+            Some(project) => {
+                self.unfolded.contains(project) || Some(&row.subject) == self.chosen.as_ref()
+            }
+            None => true,
+        };
         self.shown = (0..self.rows.len()).filter(|&row| passes(&self.rows[row])).collect();
         let is_chosen = |&row: &usize| Some(&self.rows[row].subject) == self.chosen.as_ref();
         let nearest = self.cursor.min(self.shown.len().saturating_sub(1));
         self.cursor = self.shown.iter().position(is_chosen).unwrap_or(nearest);
+        self.leave_heading(1);
+    }
+
+    /// Every heading has a row below it, and all but the first have one above.
+    fn leave_heading(&mut self, direction: isize) {
+        if self.selected().is_some_and(|row| row.subject == Subject::Project) {
+            self.cursor =
+                if direction < 0 && self.cursor > 0 { self.cursor - 1 } else { self.cursor + 1 };
+        }
+    }
+
+    /// Shows the folded rows of those projects, or folds them if all are shown.
+    fn toggle_folds(&mut self, projects: BTreeSet<String>) {
+        match projects.is_subset(&self.unfolded) {
+            true => self.unfolded.retain(|project| !projects.contains(project)),
+            false => self.unfolded.extend(projects),
+        }
+        self.apply_filter();
+    }
+
+    fn toggle_mark(&mut self, subject: Subject) {
+        if self.marked.extract_if(.., |marked| *marked == subject).count() == 0 {
+            self.marked.push(subject);
+        }
+        self.step(1);
     }
 
     fn step(&mut self, by: isize) {
         self.cursor = self.cursor.saturating_add_signed(by).min(self.shown.len().saturating_sub(1));
+        self.leave_heading(by);
         self.chosen = self.selected().map(|row| row.subject.clone());
     }
 
@@ -139,7 +189,25 @@ impl State {
             return;
         }
         overview.step(key.rows(self.viewport.window.1).unwrap_or(0));
+        let is_blocked = overview.selected().is_some_and(|row| row.category == Category::Blocked);
+        let has_marks = !overview.marked.is_empty();
         match (key, overview.chosen.clone()) {
+            (Key::Esc, _) if has_marks => overview.marked.clear(),
+            (Key::Char('s'), _) if has_marks => self.confirm_marked(Action::Stop),
+            (Key::Char('d'), _) if has_marks => self.confirm_marked(Action::Remove),
+            (Key::Char(' '), Some(it @ (Subject::Worker(_) | Subject::Conversation(_)))) => {
+                overview.toggle_mark(it)
+            }
+            (Key::Enter, Some(Subject::Fold(project))) => overview.toggle_folds([project].into()),
+            (Key::Char('f'), _) => overview
+                .toggle_folds(overview.rows.iter().filter_map(|row| row.fold.clone()).collect()),
+            (Key::Char('w'), _) => self.prefill("/new", "--worktree"),
+            (Key::Char('t'), _) => self.prefill("/run", "--agent"),
+            (Key::Char('v'), Some(subject)) => self.ask_for_diff(&subject),
+            (Key::Char('i'), Some(Subject::Worker(at))) => self.begin_typing(at),
+            (Key::Enter, Some(Subject::Worker(at))) if is_blocked && self.can_attach => {
+                self.effects.push(Effect::Attach(at))
+            }
             (Key::Esc, _) => {
                 (overview.filter, overview.is_typing) = (String::new(), false);
                 overview.apply_filter();
@@ -193,7 +261,7 @@ impl State {
             Key::Char('d') if self.forest.members(id).all(|task| task.is_finished()) => {
                 self.confirm_forget(self.forest.members(id).map(|task| task.id).collect());
             }
-            Key::Ctrl('r') if head.state == TaskState::Resumable => self.drive(head.id),
+            Key::Ctrl('r') => self.resume(head.id),
             _ => {}
         }
     }

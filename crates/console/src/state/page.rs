@@ -36,6 +36,16 @@ pub(crate) struct PageLine {
     pub mark: char,
     pub tone: Tone,
     pub text: String,
+    /// The parts of the text that stand out, in order.
+    pub spans: Vec<(Range<usize>, Emphasis)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Emphasis {
+    Strong,
+    Italic,
+    Struck,
+    Code,
 }
 
 /// One row of one line, as the text wraps at some width.
@@ -82,7 +92,7 @@ impl Page {
     /// Adds text on a new line, and gives that line's number, which never changes.
     pub(crate) fn push(&mut self, mark: char, tone: Tone, text: &str) -> usize {
         let number = self.dropped + self.lines.len();
-        self.lines.push(PageLine { mark, tone, text: String::new() });
+        self.lines.push(PageLine { mark, tone, text: String::new(), spans: Vec::new() });
         self.append(text);
         number
     }
@@ -107,16 +117,27 @@ impl Page {
     }
 
     /// Adds text to the last line.
-    pub(crate) fn append(&mut self, mut text: &str) {
+    pub(crate) fn append(&mut self, text: &str) {
+        self.append_with(text, None);
+    }
+
+    /// Removes that line, and all after it. Returns false, and removes nothing, if it has been dropped.
+    pub(crate) fn truncate(&mut self, number: usize) -> bool {
+        number.checked_sub(self.dropped).map(|kept| self.lines.truncate(kept)).is_some()
+    }
+
+    pub(crate) fn append_with(&mut self, mut text: &str, emphasis: Option<Emphasis>) {
         while let Some(last) = self.lines.last_mut() {
             let fits = text.floor_char_boundary(LONGEST_LINE.saturating_sub(last.text.len()));
             let (line, rest) = match text[..fits].find('\n') {
                 Some(end) => (text[..end].trim_end_matches('\r'), Some(&text[end + 1..])),
                 None => (&text[..fits], Some(&text[fits..]).filter(|rest| !rest.is_empty())),
             };
+            last.spans
+                .extend(emphasis.map(|it| (last.text.len()..last.text.len() + line.len(), it)));
             last.text.push_str(line);
             let (Some(rest), tone) = (rest, last.tone) else { break };
-            self.lines.push(PageLine { mark: ' ', tone, text: String::new() });
+            self.lines.push(PageLine { mark: ' ', tone, text: String::new(), spans: Vec::new() });
             text = rest;
         }
         if self.lines.len() > MAX_LINES {
@@ -196,7 +217,7 @@ impl Page {
         self.dropped += lines;
         self.top = self.top.map(|top| RowPosition { line: top.line.saturating_sub(lines), ..top });
         let text = "Earlier lines are not shown.".to_owned();
-        self.lines[0] = PageLine { mark: '…', tone: Tone::Doubt, text };
+        self.lines[0] = PageLine { mark: '…', tone: Tone::Doubt, text, spans: Vec::new() };
     }
 }
 

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use exeunt_attach::{
     ConversationId, DecidedBy, Decision, Event, State as TaskState, Step, StoppedBy, ToolCall,
-    ToolOutcome, ToolState, TurnRecord, Usage,
+    ToolOutcome, ToolState, Usage,
 };
+use exeunt_client::TurnReport;
 
-use super::{Page, Task, Tone};
+use super::{Page, Task, Tone, markdown};
 use crate::text::{checkbox, count, excerpt, headline};
 
 /// How many lines are shown of what the user wrote, of what a tool put out, and of its diff.
@@ -25,6 +26,10 @@ pub(crate) struct Transcript {
     pub turns: u32,
     /// What the turn that is not yet committed has used.
     pub usage: Usage,
+    /// Whether replies are Markdown, as an agent's are.
+    pub is_markdown: bool,
+    /// The first line and the text of the reply that is coming. It is rendered once it pauses.
+    unrendered: Option<(usize, String)>,
     has_reply: bool,
     /// The kind of text that the last line is in the middle of.
     streaming: Option<Tone>,
@@ -94,11 +99,11 @@ impl Transcript {
     }
 
     /// Shows a turn whose events are not to be had.
-    pub(crate) fn recall(&mut self, turn: &TurnRecord) {
+    pub(crate) fn recall(&mut self, turn: &TurnReport) {
         self.begin_turn(&turn.input);
         self.stream(Tone::Plain, &turn.result);
         self.usage = turn.usage;
-        self.end_turn(turn.number, turn.stopped_by);
+        self.end_turn(turn.turn, turn.stopped_by);
     }
 
     pub(crate) fn conclude(&mut self, task: &Task) {
@@ -207,13 +212,21 @@ impl Transcript {
     fn stream(&mut self, tone: Tone, text: &str) {
         if self.streaming == Some(tone) {
             self.page.append(text);
+            self.unrendered.iter_mut().for_each(|(_, reply)| reply.push_str(text));
         } else if !text.is_empty() {
-            self.note(' ', tone, text.trim_start_matches('\n'));
+            let line = self.note(' ', tone, text.trim_start_matches('\n'));
+            self.unrendered =
+                (self.is_markdown && tone == Tone::Plain).then(|| (line, text.to_owned()));
             self.streaming = Some(tone);
         }
     }
 
     fn end_stream(&mut self) {
+        if let Some((_, reply)) =
+            self.unrendered.take().filter(|(line, _)| self.page.truncate(*line))
+        {
+            markdown::render(&mut self.page, &reply);
+        }
         if self.streaming.take().is_some() {
             self.page.trim_end();
         }

@@ -17,7 +17,9 @@ Name the agent to talk to:
 
   /new --agent NAME   claude, codex, gemini or opencode
   /new --acp AGENT…   any that speaks the Agent Client Protocol
-  /new COMMAND…       any command: it reads a message, and prints the reply";
+  /new COMMAND…       any command: it reads a message, and prints the reply
+
+It also takes --on HOST, --cwd DIR, --worktree NAME, --name and --group.";
 
 pub(super) fn draw(state: &State, mut area: Rect, canvas: &mut Canvas<'_>) -> Option<Position> {
     let most = usize::from(area.height) / 3;
@@ -59,7 +61,14 @@ pub(super) fn transcript(
 
 pub(super) fn setup_in_words(setup: &Setup, context: &DrawContext<'_>) -> String {
     let model = setup.model().map(|model| format!("{model} · ")).unwrap_or_default();
-    format!("{model}$ {} · in {}", setup.agent(), from_home(&setup.workspace, context.home))
+    let dir = match &setup.on {
+        Some(on) => format!("{on}:{}", setup.workspace.display()),
+        None => from_home(&setup.workspace, context.home),
+    };
+    let worktree = setup.first.as_ref().and_then(|first| first.worktree.as_ref());
+    let worktree =
+        worktree.map(|it| format!("the new worktree {} of ", it.name)).unwrap_or_default();
+    format!("{model}$ {} · in {worktree}{dir}", setup.agent())
 }
 
 fn title(state: &State, area: &mut Rect, canvas: &mut Canvas<'_>) {

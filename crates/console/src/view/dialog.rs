@@ -5,7 +5,7 @@ use ratatui::layout::{Constraint, Rect};
 use ratatui::style::Style;
 
 use super::paint::{self, Canvas, age, cut_bottom, narrow};
-use crate::state::{Dialog, Row, State, Tone};
+use crate::state::{Dialog, Page, Row, State, Tone};
 use crate::text::{count, wrap};
 
 const COLUMNS: u16 = 76;
@@ -17,6 +17,7 @@ const CONFIRMATIONS: &[(&str, &str)] = &[("y ", "yes"), ("n ", "no")];
 pub(super) fn draw(state: &State, dialog: &Dialog, canvas: &mut Canvas<'_>) {
     let (title, tone, page, keys) = match dialog {
         Dialog::Sessions { all, cursor } => return sessions(state, all, *cursor, canvas),
+        Dialog::Diff(page) => return diff(page, canvas),
         Dialog::Help(page) => ("Keys", Tone::Busy, page, None),
         Dialog::Question(_, page) => ("The agent asks", Tone::Urgent, page, Some(ANSWERS)),
         Dialog::Confirm(page, _) => ("Are you sure?", Tone::Bad, page, Some(CONFIRMATIONS)),
@@ -42,6 +43,17 @@ pub(super) fn draw(state: &State, dialog: &Dialog, canvas: &mut Canvas<'_>) {
             Rect { y: inside.bottom() + if keys.is_some() { 2 } else { 0 }, height: 1, ..inside };
         canvas.row(border).end(" ↓ more below ", tone);
     }
+}
+
+fn diff(page: &Page, canvas: &mut Canvas<'_>) {
+    let screen = canvas.frame.area;
+    let inside = canvas.boxed(
+        Rect { y: 1, height: screen.height.saturating_sub(2), ..screen },
+        "Diff",
+        Tone::Busy,
+    );
+    canvas.viewport.window = paint::window(inside);
+    canvas.page(inside, page);
 }
 
 /// A sliver of what is behind would be only clutter.

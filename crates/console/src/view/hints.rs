@@ -47,12 +47,19 @@ fn hints<'a>(state: &State, attach: Option<&'a str>) -> (Vec<Hint<'a>>, Vec<Hint
         (Some(Dialog::Sessions { .. }), ..) => {
             (vec![("↑↓", "move"), ("Enter", "switch")], vec![("Esc", "close")])
         }
-        (Some(Dialog::Help(_)), ..) => (vec![scroll], vec![("Esc", "close")]),
+        (Some(Dialog::Help(_) | Dialog::Diff(_)), ..) => (vec![scroll], vec![("Esc", "close")]),
         (None, Some(_), _) => (in_chat(state), vec![("Esc", "back"), ("F1", "help")]),
         (None, None, Some(pane)) => {
             let hints = [vec![scroll], on_worker(state, attach, &pane.at)].concat();
             (hints, vec![("Esc", "back"), ("?", "help")])
         }
+        (None, None, None) if state.overview.typing_into.is_some() => {
+            (vec![], vec![("^Q", "stop typing into the worker")])
+        }
+        (None, None, None) if !state.overview.marked.is_empty() => (
+            vec![("Space", "mark"), ("s", "stop the marked"), ("d", "remove the marked")],
+            vec![("Esc", "unmark")],
+        ),
         (None, None, None) if state.overview.is_typing => {
             (vec![("↑↓", "move")], vec![("Enter", "keep"), ("Esc", "clear")])
         }
@@ -64,26 +71,39 @@ fn in_overview<'a>(state: &State, attach: Option<&'a str>) -> Vec<Hint<'a>> {
     let mut hints = Vec::from_iter((!state.overview.filter.is_empty()).then_some(("Esc", "clear")));
     match state.overview.selected().map(|row| &row.subject) {
         Some(Subject::Worker(at)) => {
-            hints.push(("Enter", "log"));
+            let is_blocked = state.overview.selected().is_some_and(|row| row.needs_user);
+            hints.push(("Enter", if is_blocked && attach.is_some() { "attach" } else { "log" }));
             hints.extend(on_worker(state, attach, at));
+            hints.extend(state.takes_keys(at).then_some(("i", "type")));
         }
         Some(&Subject::Conversation(id)) => {
             let asks = state.forest.questions(id).next().is_some();
             hints.push(("Enter", if asks { "answer" } else { "open" }));
             let head = state.forest.head(id).filter(|head| !head.is_finished());
             let is_idle = head.is_some_and(|it| {
-                it.state == TaskState::Resumable && !state.driven.contains(&it.id)
+                (it.state == TaskState::Resumable || it.stalled.is_some())
+                    && !state.driven.contains(&it.id)
             });
             hints.extend(is_idle.then_some(("^R", "resume")));
             hints.push(if head.is_some() { ("s", "cancel") } else { ("d", "remove") });
+            let has_failed = state.forest.head(id).is_some_and(|it| it.state == TaskState::Failed);
+            hints.extend(has_failed.then_some(("^R", "retry")));
         }
         Some(Subject::Host(host)) if state.fleet.needs_login(host) => {
             hints.push(("Enter", "log in"))
         }
         Some(Subject::Host(_) | Subject::Ledger) => hints.push(("Enter", "try again")),
-        Some(Subject::Unreadable(_) | Subject::Tasks) | None => {}
+        Some(Subject::Fold(_)) => hints.push(("Enter", "show or fold")),
+        Some(Subject::Unreadable(_) | Subject::Tasks | Subject::Project) | None => {}
     }
-    hints.extend([("n", "new"), ("/", "filter"), ("↑↓", "move"), ("r", "refresh")]);
+    hints.extend([
+        ("n", "new"),
+        ("/", "filter"),
+        ("v", "diff"),
+        ("w", "worktree"),
+        ("t", "terminal"),
+    ]);
+    hints.extend([("Space", "mark"), ("↑↓", "move"), ("r", "refresh")]);
     hints
 }
 

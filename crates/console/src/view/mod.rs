@@ -61,12 +61,13 @@ pub(crate) fn draw(
 
 /// The tally is on every screen, so that nothing waits unseen behind a conversation.
 fn header(state: &State, area: Rect, canvas: &mut Canvas<'_>) {
-    use Category::{Blocked, Done, Ended, Failed, Idle, Unverifiable, Working};
+    use Category::{Blocked, Done, Ended, Failed, Idle, Queued, Unverifiable, Working};
     let kinds = [
         (Blocked, "blocked"),
         (Failed, "failed"),
         (Unverifiable, "unverifiable"),
         (Working, "working"),
+        (Queued, "queued"),
         (Idle, "idle"),
         (Done, "done"),
         (Ended, "ended"),

@@ -51,26 +51,42 @@ fn list(state: &State, mut area: Rect, canvas: &mut Canvas<'_>) {
     let (height, cursor) = (usize::from(area.height).max(1), overview.cursor);
     let last_page = overview.shown.len().saturating_sub(height);
     let first = canvas.viewport.first_row.min(last_page);
-    let first = first.clamp((cursor + 1).saturating_sub(height), cursor);
+    // The heading of the selected row's project comes into view with it.
+    let has_heading = cursor
+        .checked_sub(1)
+        .is_some_and(|above| overview.rows[overview.shown[above]].subject == Subject::Project);
+    let first =
+        first.min(cursor - usize::from(has_heading)).max((cursor + 1).saturating_sub(height));
     (canvas.viewport.first_row, canvas.viewport.window) = (first, paint::window(area));
 
     let hosts = state.fleet.connections.keys().map(|host| width(host.as_str()));
     let host = (state.fleet.connections.len() > 1).then(|| hosts.max().unwrap_or(0).min(12));
-    let name = (usize::from(area.width) * 3 / 10).clamp(8, 36);
+    // Each column is as wide as it needs to be, and the detail gets the rest.
+    let work = || overview.rows.iter().filter(|row| !row.words.is_empty());
+    let widest = |of: fn(&Row) -> usize| work().map(of).max().unwrap_or(0);
+    let name = widest(|row| row.name.len() + width(&row.branches))
+        .min(usize::from(area.width) * 2 / 5)
+        .max(8);
     let kind = (area.width >= 100).then_some(8);
-    let columns = |writer: &mut RowWriter<'_>, [on, what, age, detail]: [&str; 4], detail_tone| {
-        for (text, columns) in [(on, host), (what, kind), (&format!("{age:>3}"), Some(4))] {
-            columns.map(|columns| writer.cell(text, columns, Tone::Quiet));
-        }
-        writer.put(detail, detail_tone);
-    };
+    let cost = Some(widest(|row| row.cost.len()))
+        .filter(|&it| it > 0 && area.width >= 100)
+        .map(|it| it.max(4));
+    let columns =
+        |writer: &mut RowWriter<'_>, [on, what, age, spent, detail]: [&str; 5], detail_tone| {
+            for (text, columns) in
+                [(on, host), (what, kind), (&format!("{age:>3}"), Some(4)), (spent, cost)]
+            {
+                columns.map(|columns| writer.cell(text, columns, Tone::Quiet));
+            }
+            writer.put(detail, detail_tone);
+        };
 
     let mut writer = canvas.row(heading);
     if overview.shown.len() > height || !overview.filter.is_empty() {
         writer.end(&format!(" {}/{} ", cursor + 1, overview.shown.len()), Tone::Quiet);
     }
     writer.gap(3).cell("STATE", STATE_COLUMNS + 2, Tone::Quiet).cell("NAME", name, Tone::Quiet);
-    columns(&mut writer, ["HOST", "KIND", "AGE", "DETAIL"], Tone::Quiet);
+    columns(&mut writer, ["HOST", "KIND", "AGE", "COST", "DETAIL"], Tone::Quiet);
 
     let shown = overview.shown.iter().map(|&row| &overview.rows[row]).enumerate();
     for ((place, row), line) in shown.skip(first).zip(area.rows()) {
@@ -79,14 +95,24 @@ fn list(state: &State, mut area: Rect, canvas: &mut Canvas<'_>) {
         let name_style = if is_selected { Style::new().bold().reversed() } else { Style::new() };
         let age = age(row.since, canvas.context.now);
         let mut writer = canvas.row(line);
-        writer.gap(1).mark((if is_selected { '›' } else { ' ' }, Tone::Strong));
+        if row.subject == Subject::Project {
+            writer.gap(1).put(&row.name, Tone::Strong);
+            continue;
+        }
+        writer.put(if overview.marked.contains(&row.subject) { "*" } else { " " }, Tone::Busy);
+        writer.mark((if is_selected { '›' } else { ' ' }, Tone::Strong));
+        if let Subject::Fold(project) = &row.subject {
+            let mark = if overview.unfolded.contains(project) { '▾' } else { '▸' };
+            writer.mark((mark, Tone::Quiet)).put(&row.name, name_style.dim());
+            continue;
+        }
         writer.mark(look).cell(&row.words, STATE_COLUMNS, look.1);
         let indent = width(branches).min(name / 2);
         writer
             .put(&String::from_iter(branches.chars().skip(width(branches) - indent)), Tone::Quiet);
         writer.cell(&row.name, name - indent, name_style);
         let tone = if row.category == Category::Blocked { Tone::Urgent } else { Tone::Quiet };
-        columns(&mut writer, [&row.host, row.kind, &age, &row.detail], tone);
+        columns(&mut writer, [&row.host, row.kind, &age, &row.cost, &row.detail], tone);
     }
 }
 
@@ -108,11 +134,17 @@ fn preview(state: &State, row: &Row, mut area: Rect, canvas: &mut Canvas<'_>) {
         }
         &Subject::Conversation(id) => {
             let Some(head) = state.forest.head(id) else { return };
-            canvas.heading(&mut area, &format!("task {}", head.id), row.category, &row.words);
+            canvas.heading(
+                &mut area,
+                &format!("task {}", state.forest.locate(head.id)),
+                row.category,
+                &row.words,
+            );
             let setup = super::chat::setup_in_words(&head.setup, canvas.context);
             canvas.facts(&mut area, &setup, Tone::Quiet);
             super::chat::transcript(state, id, area, canvas);
         }
+        Subject::Project | Subject::Fold(_) => {}
         Subject::Unreadable(_) | Subject::Host(_) | Subject::Ledger | Subject::Tasks => {
             canvas.heading(&mut area, &row.name, row.category, &row.words);
             canvas.page(area, &Page::plain(&row.detail).at_start());

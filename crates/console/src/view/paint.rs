@@ -8,7 +8,7 @@ use ratatui::style::Style;
 use ratatui::widgets::{Block, BorderType, Clear, Widget};
 
 use super::DrawContext;
-use crate::state::{Category, Page, Tone, Viewport};
+use crate::state::{Category, Emphasis, Page, Tone, Viewport};
 use crate::text::{clip, width};
 
 /// The columns before a page's text, where its marks go.
@@ -26,6 +26,17 @@ impl From<Tone> for Style {
             Tone::Doubt => Self::new().magenta(),
             Tone::Bad => Self::new().red().bold(),
             Tone::Urgent => Self::new().yellow().bold(),
+        }
+    }
+}
+
+impl From<Emphasis> for Style {
+    fn from(emphasis: Emphasis) -> Self {
+        match emphasis {
+            Emphasis::Strong => Self::new().bold(),
+            Emphasis::Italic => Self::new().italic(),
+            Emphasis::Struck => Self::new().crossed_out(),
+            Emphasis::Code => Self::new().cyan(),
         }
     }
 }
@@ -59,9 +70,21 @@ impl Canvas<'_> {
     pub(super) fn page(&mut self, area: Rect, page: &Page) {
         for ((line, part), row) in page.window(window(area)).zip(area.rows()) {
             let mark = if part.start == 0 { line.mark } else { ' ' };
-            let tone =
-                if matches!(line.tone, Tone::Busy | Tone::Good) { Tone::Plain } else { line.tone };
-            self.row(row).gap(1).mark((mark, line.tone)).put(&line.text[part], tone);
+            // Where a mark shows the tone, a quiet one need not colour the text too.
+            let is_marked = line.mark != ' ' && matches!(line.tone, Tone::Busy | Tone::Good);
+            let tone = if is_marked { Tone::Plain } else { line.tone };
+            let (mut writer, mut at) = (self.row(row), part.start);
+            writer.gap(1).mark((mark, line.tone));
+            for (span, emphasis) in
+                line.spans.iter().filter(|(span, _)| span.end > part.start && span.start < part.end)
+            {
+                let span = span.start.max(part.start)..span.end.min(part.end);
+                writer
+                    .put(&line.text[at..span.start], tone)
+                    .put(&line.text[span.clone()], *emphasis);
+                at = span.end;
+            }
+            writer.put(&line.text[at..part.end], tone);
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod exit;
 mod files;
+mod kept;
 mod output;
 
 use std::path::Path;
@@ -9,11 +10,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use exeunt_attach::{
-    Answer, Assignment, BoxError, Event, Executor, Fault, Note, Plan, Session, TaskId, Turn,
+    Answer, Assignment, BoxError, Event, Executor, Fault, Note, Plan, Session, TaskId, Tasks, Turn,
     async_trait,
 };
+use exeunt_detached::describe;
 use exeunt_host_api::evidence::{Ending, Reason, Seal, Verdict, WorkerId};
-use exeunt_host_api::{DEFAULT_GRACE, Host, HostError};
+use exeunt_host_api::{DEFAULT_GRACE, Feed, Host, HostError, Piece};
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +61,13 @@ impl CommandExecutor {
         workers::plan(Self::NAME, command)
     }
 
+    /// What every run of the task's command has written so far, in order. Offsets count within a run.
+    ///
+    /// Each run keeps as much as a worker's log does, until the task is removed.
+    pub async fn output(&self, tasks: &Tasks, id: TaskId) -> Result<Feed<Piece>, BoxError> {
+        kept::read(&*self.host, id, &tasks.scratch_dir(id)).await
+    }
+
     /// Whether the worker has ended, and something of its tree has not.
     async fn has_daemons(&self, id: &WorkerId) -> Result<bool, HostError> {
         let worker = self.host.status(id).await?;
@@ -68,6 +77,12 @@ impl CommandExecutor {
 
     /// Retires a turn's workers. One whose daemons later turns may use goes into the task's note.
     async fn release_turn(&self, task: &Assignment, runs: Runs) -> Result<(), BoxError> {
+        for id in &runs.workers {
+            if let Err(error) = kept::keep(&*self.host, id, task.scratch_dir()).await {
+                let text = format!("the output of {id} is not kept: {}", describe(&*error));
+                task.emit(Event::Notice { text }).await;
+            }
+        }
         let noted = task.note().get::<Runs>().await?.unwrap_or_default().workers;
         let mut workers = Vec::new();
         for id in noted.iter().chain(runs.workers.iter().filter(|id| !noted.contains(id))) {
@@ -125,6 +140,16 @@ impl Executor for CommandExecutor {
         }
     }
 
+    async fn adopt(&self, turn: &Turn) -> Result<Option<Answer>, Fault> {
+        let mut runs: Runs = turn.note().get().await?.unwrap_or_default();
+        let Some(id) = adopt(&*self.host, turn, &mut runs).await? else { return Ok(None) };
+        let answer = follow(&*self.host, turn, &id).await?;
+        if answer.is_none() {
+            retire::require_gone(&*self.host, turn.task().id(), &id).await.map_err(Fault::Lack)?;
+        }
+        Ok(answer)
+    }
+
     async fn release(&self, task: &Assignment, note: &Note) -> Result<(), BoxError> {
         let runs: Runs = note.get().await?.unwrap_or_default();
         if note.message().is_some() {
@@ -148,7 +173,7 @@ struct Runner {
 impl Session for Runner {
     async fn run(&mut self, turn: &Turn) -> Result<Answer, Fault> {
         let mut runs: Runs = turn.note().get().await?.unwrap_or_default();
-        let mut adopted = self.adopt(turn, &mut runs).await?;
+        let mut adopted = adopt(&*self.host, turn, &mut runs).await?;
         loop {
             let id = match adopted.take() {
                 Some(id) => id,
@@ -174,29 +199,6 @@ impl Session for Runner {
 }
 
 impl Runner {
-    /// The worker that an earlier executor started for this turn, unless it provably started none.
-    async fn adopt(&self, turn: &Turn, runs: &mut Runs) -> Result<Option<WorkerId>, Fault> {
-        let Some(id) = runs.workers.last().cloned() else { return Ok(None) };
-        match self.host.seal(&id).await.map_err(Fault::lack)? {
-            Seal::Started(Verdict::Unverifiable(reason)) if reason != Reason::AwaitingReceipt => {
-                let error = HostError::Unverifiable { id, reason };
-                Err(Fault::Lack(retire::with_advice(turn.task().id(), error)))
-            }
-            Seal::Started(_) => {
-                turn.emit(Event::Notice { text: format!("adopted {id}") }).await;
-                Ok(Some(id))
-            }
-            Seal::Forbidden => {
-                runs.workers.pop();
-                Ok(None)
-            }
-            Seal::Unprovable => Err(Fault::lack(format!(
-                "{id} may have run this turn, and there is no longer a record of it; \
-                 interrupt the turn to go on without it, or cancel the task"
-            ))),
-        }
-    }
-
     async fn start(&mut self, turn: &Turn, runs: &mut Runs) -> Result<WorkerId, Fault> {
         self.files.prepare(turn).await.map_err(Fault::Lack)?;
         let start = workers::for_task(ROLE, turn.task(), Duration::ZERO)
@@ -208,6 +210,29 @@ impl Runner {
         runs.workers.push(start.id().clone());
         turn.note().set(runs).await?;
         Ok(self.host.start(start).await.map_err(workers::start_fault)?.worker.id)
+    }
+}
+
+/// The worker that an earlier executor started for this turn, unless it provably started none.
+async fn adopt(host: &dyn Host, turn: &Turn, runs: &mut Runs) -> Result<Option<WorkerId>, Fault> {
+    let Some(id) = runs.workers.last().cloned() else { return Ok(None) };
+    match host.seal(&id).await.map_err(Fault::lack)? {
+        Seal::Started(Verdict::Unverifiable(reason)) if reason != Reason::AwaitingReceipt => {
+            let error = HostError::Unverifiable { id, reason };
+            Err(Fault::Lack(retire::with_advice(turn.task().id(), error)))
+        }
+        Seal::Started(_) => {
+            turn.emit(Event::Notice { text: format!("adopted {id}") }).await;
+            Ok(Some(id))
+        }
+        Seal::Forbidden => {
+            runs.workers.pop();
+            Ok(None)
+        }
+        Seal::Unprovable => Err(Fault::lack(format!(
+            "{id} may have run this turn, and there is no longer a record of it; \
+                 interrupt the turn to go on without it, or cancel the task"
+        ))),
     }
 }
 

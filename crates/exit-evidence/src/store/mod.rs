@@ -114,6 +114,11 @@ impl<D: Detail> Store<D> {
         self.probe.disk_is_local()
     }
 
+    /// Whether the machine is known to have been rebooted since that run started.
+    pub fn predates_reboot(&self, record: &Record<D>) -> bool {
+        self.probe.is_earlier_boot(&record.place)
+    }
+
     fn records_dir(&self, pinned: bool) -> &PrivateDir {
         if pinned { &self.pinned } else { &self.unpinned }
     }

@@ -15,6 +15,7 @@ mod journal;
 mod log_end;
 mod release;
 mod reports;
+mod starts;
 mod survivors;
 
 use std::fs::File;
@@ -178,7 +179,8 @@ impl Home {
         let reports = record.detail.pty.then(|| report(self.reports(&worker.id), "read a status"));
         let is_live = matches!(worker.verdict, Verdict::Live { .. });
         let status = reports.flatten().and_then(|reports| reports.current(is_live).cloned());
-        worker.run = Some(Run::new(record, status));
+        let before_reboot = self.store().predates_reboot(&record);
+        worker.run.insert(Run::new(record, status)).before_reboot = before_reboot;
         worker
     }
 

@@ -10,7 +10,7 @@ use exeunt_detached::{Root, guarded, report};
 use exeunt_pty_supervisor::ProcessId;
 use tokio::runtime::Builder;
 
-use super::{KeeperMode, keep};
+use super::{KeeperMode, keep, standby};
 use crate::connection::Connection;
 use crate::protocol::Launch;
 use crate::{HostError, os};
@@ -68,11 +68,12 @@ fn run(socket: UnixStream, mode: KeeperMode, set_up: impl FnOnce(&Path)) -> io::
         let mut connection = Connection::from_std(socket)?;
         let request =
             tokio::time::timeout(LAUNCH_TIMEOUT, connection.reader.message::<Launch>()).await??;
-        let Some(request) = request else { return Ok(0) };
+        let Some(mut request) = request else { return Ok(0) };
         // The request says where the diagnostics go, so the root cannot start any earlier.
         set_up(Path::new(&request.home));
+        let (_presence_lock, input) = standby::wait(&mut request, &mut connection).await?;
         let root = Root::start(format!("keeper of {}", request.start.id));
-        let kept = guarded("keeper", Box::pin(keep(&root, request, connection, mode))).await;
+        let kept = guarded("keeper", Box::pin(keep(&root, request, input, connection, mode))).await;
         Ok(root.exit(u8::from(kept.is_err())).await.status())
     })
 }

@@ -29,10 +29,11 @@ impl<E: Into<HostError>> From<E> for Reply {
 /// The error is the reply that refuses the start.
 pub(super) fn launch(
     request: &Launch,
+    input: Option<File>,
     mode: KeeperMode,
     runner: &Runner,
 ) -> Result<(Keeper, Process, Listener), Reply> {
-    let Launch { version, home, limits, start } = request;
+    let Launch { version, home, limits, start, .. } = request;
     if *version != VERSION {
         let versions = format!("the keeper speaks protocol {VERSION}, and its client {version}");
         return Err(HostError::Unsupported(versions).into());
@@ -44,6 +45,9 @@ pub(super) fn launch(
     }
     let agent = ssh_agent::wanted(start, &home);
     let mut spec = spec(start, mode)?;
+    if let Some(input) = input {
+        spec = spec.pipes(input, Grouping::OwnSession);
+    }
     if agent.is_some() {
         spec = spec.env(ssh_agent::VARIABLE, home.agent_link(start.id.incarnation()));
     }
@@ -98,6 +102,15 @@ pub(super) fn launch(
         tree_gone: Default::default(),
     };
     Ok((keeper, process, listener.sized_for(mode)))
+}
+
+/// Stores the request, if the worker is one that could be started again.
+pub(super) fn save(keeper: &Keeper, start: Start) {
+    if !start.pinned && !start.remove_at_exit {
+        let is_recorded =
+            start.command().eq(keeper.record.lock().detail.command.iter().map(OsStr::new));
+        report(keeper.home.save_start(start, !is_recorded), "store a worker's request");
+    }
 }
 
 fn spec(start: &Start, mode: KeeperMode) -> Result<Spec, HostError> {

@@ -14,6 +14,7 @@ mod reporter;
 mod serve;
 mod shutdown;
 mod ssh_agent;
+mod standby;
 mod status;
 pub(crate) mod stopping;
 #[cfg_attr(not(feature = "emulator"), path = "no_terminal.rs")]
@@ -21,6 +22,7 @@ mod terminal;
 mod viewing;
 
 use std::convert::Infallible;
+use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -123,16 +125,19 @@ fn terminal_size(size: Size) -> exeunt_pty_supervisor::Size {
 }
 
 /// Starts the worker, replies on `connection`, and supervises the worker until it has ended.
+///
+/// `input` takes the place of the standard input that the request names.
 async fn keep(
     root: &Root,
     request: Launch,
+    input: Option<File>,
     mut connection: Connection,
     mode: KeeperMode,
 ) -> Result<(), HostError> {
     let (clients, background) = (Owner::new("clients"), Owner::new("keeper"));
     // A refusal is no failure of the keeper's. After a panic no answer is sent, so the client seals.
     let launch =
-        async { Ok::<_, Infallible>(launch::launch(&request, mode, &background.runner())) };
+        async { Ok::<_, Infallible>(launch::launch(&request, input, mode, &background.runner())) };
     let (keeper, mut process, listener) =
         match root.step("start the worker", STEP_TIMEOUT, launch).await? {
             Ok(launched) => launched,
@@ -143,7 +148,7 @@ async fn keep(
         };
     let keeper = Arc::new(keeper);
     shutdown::register(root, &keeper);
-    let Launch { start, .. } = request;
+    let Launch { start, home, limits, alert, .. } = request;
     tracing::info!(id = %keeper.id, pid = process.pid(), "worker started");
     let announce = async {
         failpoint::reach("announce");
@@ -167,8 +172,9 @@ async fn keep(
     let spawner = background.runner().with_context(keeper.id.to_string());
     let accept_loop = spawner
         .run_detached("listener", |closing| listener.serve(Arc::clone(&keeper), runner, closing));
-    let reporter =
-        spawner.run_detached("status reports", |last| reporter::run(Arc::clone(&keeper), last));
+    let alert = reporter::Alert { home, limits, command: alert };
+    let reporter = spawner
+        .run_detached("status reports", |last| reporter::run(Arc::clone(&keeper), alert, last));
     let answerer =
         spawner.run_detached("terminal answers", |_| input::answer_queries(Arc::clone(&keeper)));
     let inference = (!start.status_rules.is_empty())
@@ -180,7 +186,7 @@ async fn keep(
     });
     let time_limit = start.max_time.and_then(|limit| Instant::now().checked_add(limit));
     let (kill_rest, remove_at_exit) = (start.kill_rest, start.remove_at_exit);
-    drop(start);
+    launch::save(&keeper, start);
 
     let mut pump = Pump::new();
     let exit = pump.until_exit(&keeper, &mut process).await?;

@@ -2,25 +2,43 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use exeunt_detached::{Cancel, Failure, blocking, report};
+use exeunt_screen::{ProgramStatus, State};
 use tokio::time::{Instant, sleep_until};
 
 use super::Keeper;
 use super::status::MAX_PENDING_CHANGES;
-use crate::Change;
+use crate::backend::OsText;
+use crate::{Change, Entry, HostError, Keepers, Limits, LocalHost, os};
 
 /// The pause after each event, so that one worker cannot push all others out of the journal.
 const EVENT_PACE: Duration = Duration::from_millis(100);
 /// The status itself is stored no more often than this, and never waits for its event.
 const STORE_PACE: Duration = Duration::from_millis(20);
 
+/// The command to start when the worker becomes blocked, and the host to start it on.
+pub(super) struct Alert {
+    pub home: OsText,
+    pub limits: Limits,
+    pub command: Vec<OsText>,
+}
+
+impl Alert {
+    async fn raise(&self, entry: Entry) -> Result<(), HostError> {
+        let program = os::this_program().map_err(HostError::cannot("find this program"))?;
+        let host = LocalHost::open(Path::new(&self.home), Keepers::Program(program), self.limits)?;
+        host.with_alert(&self.command).alert(&entry).await
+    }
+}
+
 /// Once cancelled, it stores what is left and returns.
-pub(super) async fn run(keeper: Arc<Keeper>, cancel: Cancel) -> Result<(), Failure> {
+pub(super) async fn run(keeper: Arc<Keeper>, alert: Alert, cancel: Cancel) -> Result<(), Failure> {
     let (mut next_store, mut next_events) = (Instant::now(), Instant::now());
-    let mut waiting = VecDeque::new();
+    let (mut waiting, mut was_blocked) = (VecDeque::new(), false);
     loop {
         let is_last = tokio::select! {
             biased;
@@ -37,6 +55,14 @@ pub(super) async fn run(keeper: Arc<Keeper>, cancel: Cancel) -> Result<(), Failu
             next_events = now + EVENT_PACE * due.len() as u32;
         }
         next_store = now + STORE_PACE;
+        let mut newly_blocked = None;
+        for status in &due {
+            let is_blocked =
+                status.as_ref().is_some_and(|it: &ProgramStatus| it.state == State::Blocked);
+            if !mem::replace(&mut was_blocked, is_blocked) && is_blocked {
+                newly_blocked = Some(Entry::now(keeper.id.clone(), Change::Status(status.clone())));
+            }
+        }
         if reports.is_some() || !due.is_empty() {
             let (home, id) = (keeper.home.clone(), keeper.id.clone());
             // This can block on the journal, and the output must not wait for it.
@@ -49,6 +75,9 @@ pub(super) async fn run(keeper: Arc<Keeper>, cancel: Cancel) -> Result<(), Failu
         }
         if is_last {
             return Ok(());
+        }
+        if let Some(entry) = newly_blocked.filter(|_| !alert.command.is_empty()) {
+            report(Box::pin(alert.raise(entry)).await, "start the alert's command");
         }
     }
 }

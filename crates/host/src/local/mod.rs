@@ -1,5 +1,6 @@
 //! The host on this machine: a state directory, and the keepers that are found through it.
 
+mod alert;
 mod attach;
 mod conditions;
 mod dial;
@@ -10,7 +11,9 @@ mod start;
 mod stop;
 mod watch;
 
+use std::ffi::OsString;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -18,10 +21,12 @@ use exeunt_detached::blocking;
 use exeunt_exit_evidence::{ExitSource, Name, Reason, Seal, Verdict, WorkerId};
 use exeunt_pty_supervisor::{Sent, Signal};
 use exeunt_screen::{Size, Snapshot};
+use exeunt_sys::standby::Standby;
 use futures_util::{StreamExt, stream};
 
 pub use self::start::Keepers;
 use self::watch::Watch;
+use crate::backend::OsText;
 use crate::home::Home;
 use crate::protocol::{Reply, Request};
 use crate::{
@@ -39,6 +44,7 @@ const ASKED_AT_ONCE: usize = 64;
 pub struct LocalHost {
     home: Home,
     keepers: Keepers,
+    alert: Arc<[OsText]>,
 }
 
 impl LocalHost {
@@ -48,12 +54,42 @@ impl LocalHost {
         keepers: Keepers,
         limits: Limits,
     ) -> Result<Self, HostError> {
-        Ok(Self { home: Home::open(dir.as_ref(), limits)?, keepers })
+        Ok(Self { home: Home::open(dir.as_ref(), limits)?, keepers, alert: Arc::default() })
+    }
+
+    /// Its state directory.
+    pub fn dir(&self) -> &Path {
+        self.home.path()
     }
 
     /// The same host, whose new workers get their keepers from elsewhere.
     pub fn with_keepers(&self, keepers: Keepers) -> Self {
         Self { keepers, ..self.clone() }
+    }
+
+    /// Has a keeper hold the request and this process's environment, in memory, and start the worker
+    /// once it is woken. The standby's paths are relative to the state directory.
+    ///
+    /// The worker has no record until then, and gets a new incarnation. If it was the queue's lock that
+    /// woke the keeper, the locked file is the worker's standard input.
+    pub async fn start_on_standby(&self, start: Start, standby: Standby) -> Result<(), HostError> {
+        if let Keepers::InProcess(_) = self.keepers {
+            return Err(HostError::Unsupported("a standby needs a process of its own".to_owned()));
+        }
+        start::unattended(self, start, Some(standby)).await
+    }
+
+    /// The request that started a worker, with an empty value for each of its variables.
+    ///
+    /// It goes with the log. A worker that is pinned, or removed at its exit, has none.
+    pub async fn stored_start(&self, id: &WorkerId) -> Result<Option<Start>, HostError> {
+        self.on_disk(id, Home::stored_start).await
+    }
+
+    /// The `PATH` that a start with [`login`](Start::login()) gets, if that differs from this process's.
+    pub async fn login_path(&self) -> Result<Option<OsString>, HostError> {
+        let mut exported = start::login::environment().await?.into_iter();
+        Ok(exported.find(|(name, _)| name.0 == "PATH").map(|(_, path)| path.0))
     }
 
     /// How many receipts count against [`Limits::receipts`].

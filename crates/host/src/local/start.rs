@@ -1,6 +1,6 @@
 //! Starting a keeper, sending it the launch request, and learning the outcome.
 
-mod login;
+pub(super) mod login;
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -11,6 +11,7 @@ use std::process::{Command, Stdio};
 
 use exeunt_detached::{Runner, describe, ignore};
 use exeunt_exit_evidence::{ExitSource, Seal, WorkerId};
+use exeunt_sys::standby::Standby;
 
 use super::dial::{KEEPER_TIMEOUT, KeeperClient, reply_error};
 use super::{LocalHost, attach, run_blocking};
@@ -37,28 +38,12 @@ pub enum Keepers {
     InProcess(Runner),
 }
 
-pub(super) async fn start(host: &LocalHost, mut start: Start) -> Result<Started, HostError> {
-    start.check()?;
-    make_paths_absolute(&mut start)?;
-    if start.login {
-        let exported = login::environment().await?;
-        start.inherited = exported.len();
-        start.env.splice(..0, exported);
-    }
+pub(super) async fn start(host: &LocalHost, start: Start) -> Result<Started, HostError> {
     let (id, view) = (start.id.clone(), start.view.clone());
-    let (home, limits) = (OsText::new(host.home.path()), host.home.limits());
-    let mut request = Frames::default();
-    let encoded = request.message(&Launch { version: VERSION, home, limits, start });
-    encoded.map_err(|error| HostError::OverLimit(error.to_string()))?;
-
+    let request = launch_request(host, start, None).await?;
     for _ in 0..KEY_ATTEMPTS {
         let mut connection = new_keeper(&host.keepers, &id).await?;
-        let asked = async {
-            connection.writer.write(&request).await?;
-            let reply = connection.reader.message().await?;
-            reply.ok_or(io::Error::other("its keeper ended without an answer"))
-        };
-        match asked.await {
+        match ask(&mut connection, &request).await {
             Ok(Reply::Worker(worker)) => {
                 let attachment = view.map(|view| {
                     attach::from_connection(host, KeeperClient { id, connection }, &view)
@@ -75,6 +60,46 @@ pub(super) async fn start(host: &LocalHost, mut start: Start) -> Result<Started,
         }
     }
     Err(HostError::Internal("other starts with the same key keep failing to launch".to_owned()))
+}
+
+/// Starts a worker that nobody will ask about, or leaves that to a keeper on standby.
+pub(super) async fn unattended(
+    host: &LocalHost,
+    start: Start,
+    standby: Option<Standby>,
+) -> Result<(), HostError> {
+    let id = start.id.clone();
+    let request = launch_request(host, start, standby).await?;
+    let reply = ask(&mut new_keeper(&host.keepers, &id).await?, &request).await;
+    match reply.map_err(HostError::cannot("start a worker"))? {
+        Reply::Worker(_) | Reply::Done => Ok(()),
+        other => Err(reply_error(other)),
+    }
+}
+
+async fn launch_request(
+    host: &LocalHost,
+    mut start: Start,
+    standby: Option<Standby>,
+) -> Result<Frames, HostError> {
+    start.check()?;
+    make_paths_absolute(&mut start)?;
+    if start.login {
+        let exported = login::environment().await?;
+        start.inherited = exported.len();
+        start.env.splice(..0, exported);
+    }
+    let (home, limits) = (OsText::new(host.home.path()), host.home.limits());
+    let launch =
+        Launch { version: VERSION, home, limits, start, standby, alert: host.alert.to_vec() };
+    let mut request = Frames::default();
+    request.message(&launch).map_err(|error| HostError::OverLimit(error.to_string()))?;
+    Ok(request)
+}
+
+async fn ask(keeper: &mut Connection, request: &Frames) -> io::Result<Reply> {
+    keeper.writer.write(request).await?;
+    keeper.reader.message().await?.ok_or(io::Error::other("its keeper ended without an answer"))
 }
 
 /// Paths are taken from where the caller is. The keeper has none of the caller's descriptors, so a

@@ -8,9 +8,9 @@ mod native;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, RawFd};
-use std::os::unix::net::{SocketAddr, UnixStream};
-use std::path::{Path, PathBuf};
+use std::os::unix::net::UnixStream;
 
+pub(crate) use exeunt_sys::fs::SocketPath;
 use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, setsid, umask};
 
@@ -84,6 +84,15 @@ fn reset_signals() -> io::Result<()> {
     }
 }
 
+/// Has `SIGTERM` end this process, or else be ignored.
+pub(crate) fn end_on_sigterm(ends: bool) -> io::Result<()> {
+    // SAFETY: Neither action is a handler, so no code of ours runs on a signal.
+    match unsafe { libc::signal(libc::SIGTERM, if ends { libc::SIG_DFL } else { libc::SIG_IGN }) } {
+        libc::SIG_ERR => Err(io::Error::last_os_error()),
+        _ => Ok(()),
+    }
+}
+
 /// rustix's `getsid` panics where the session's leader is outside our pid namespace.
 pub(crate) fn is_in_session(pid: u32, session: u32) -> bool {
     // SAFETY: It takes any number, and touches no memory.
@@ -103,30 +112,4 @@ pub(crate) fn allow_descriptors(wanted: u64) -> io::Result<u64> {
 /// The worker that this process runs in, if any.
 pub(crate) fn enclosing_worker() -> Option<crate::evidence::WorkerId> {
     std::env::var(crate::WORKER_ID_VARIABLE).ok()?.parse().ok()
-}
-
-/// A path to a socket that fits in an address. On macOS its directory's path must be short anyway.
-#[derive(Debug)]
-pub(crate) struct SocketPath {
-    path: PathBuf,
-    _dir: Option<File>,
-}
-
-impl SocketPath {
-    pub(crate) fn new(path: &Path) -> io::Result<Self> {
-        if SocketAddr::from_pathname(path).is_err()
-            && let (Some(dir), Some(name)) = (path.parent(), path.file_name())
-            && let dir = File::open(dir)?
-            && let Some(short) = path_through(&dir)
-        {
-            return Ok(Self { path: short.join(name), _dir: Some(dir) });
-        }
-        Ok(Self { path: path.to_owned(), _dir: None })
-    }
-}
-
-impl AsRef<Path> for SocketPath {
-    fn as_ref(&self) -> &Path {
-        &self.path
-    }
 }

@@ -135,7 +135,8 @@ async fn slot_for(request: &Request, link: &Link) -> Result<OwnedSemaphorePermit
         Request::WaitUntilGap { .. }
         | Request::Log { .. }
         | Request::Attach { .. }
-        | Request::Events { .. } => true,
+        | Request::Events { .. }
+        | Request::Service {} => true,
         _ => false,
     };
     match is_long {

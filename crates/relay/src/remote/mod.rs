@@ -5,6 +5,7 @@ mod builder;
 mod exchange;
 mod feeds;
 mod link;
+mod service;
 mod start;
 
 use std::path::{Path, PathBuf};
@@ -21,6 +22,7 @@ use exeunt_host_api::{
 
 pub use self::builder::Builder;
 use self::link::Connector;
+pub use self::service::{Served, ServiceCall};
 use crate::wire::message::Request;
 use crate::{InstallError, Peer, Transport};
 

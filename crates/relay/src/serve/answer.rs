@@ -14,6 +14,9 @@ use super::viewing::{self, ServedAttachment};
 use crate::wire::channel::{Channel, Closed, Message, Sender};
 use crate::wire::message::{LogItem, Reply, Request, StartReply};
 
+/// The most of a service's answer that goes in one message.
+const SERVICE_PIECE: usize = 1 << 20;
+
 /// Why a request could not be answered in full.
 pub(super) enum AnswerError {
     Failed(HostError),
@@ -94,6 +97,16 @@ impl Relay {
             Request::Log { id, query } => {
                 let from = self.first_offset(&id, &query).await?;
                 to.stream(from, host.log(&id, query.resumed_at(from)).await?, logged).await
+            }
+            Request::Service {} => {
+                let lacking = || HostError::Unsupported("this relay serves only workers".into());
+                let pieces =
+                    self.service.as_ref().ok_or_else(lacking)?.call(bytes).flat_map(|it| {
+                        stream::iter(Vec::from_iter(
+                            it.chunks(SERVICE_PIECE).map(|it| Ok(it.to_vec())),
+                        ))
+                    });
+                to.stream((), pieces.boxed(), |bytes| ((), bytes)).await
             }
             Request::Start(start) => return self.start(*start, to).await,
             Request::Attach { id, mut view, resume } => {

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use exeunt_detached::{Owner, ignore};
 use exeunt_host_api::{Host, HostError};
+use futures_util::stream::BoxStream;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 
@@ -32,6 +33,15 @@ pub struct Relay {
     host: Arc<dyn Host>,
     home: Option<Arc<Path>>,
     agent: Option<Arc<Path>>,
+    service: Option<Arc<dyn Service>>,
+}
+
+/// Requests of a higher layer, which a relay carries beside its host's and knows nothing about.
+///
+/// The other end is [`RemoteHost::call_service`](crate::RemoteHost::call_service).
+pub trait Service: std::fmt::Debug + Send + Sync + 'static {
+    /// The answer to one request, as a stream of bytes. It is dropped if the client leaves.
+    fn call(&self, request: Vec<u8>) -> BoxStream<'static, Vec<u8>>;
 }
 
 /// Why a relay stopped serving, other than that its client left.
@@ -55,7 +65,7 @@ pub enum ServeError {
 impl Relay {
     /// A relay for that host.
     pub fn new(host: Arc<dyn Host>) -> Self {
-        Self { host, home: None, agent: None }
+        Self { host, home: None, agent: None, service: None }
     }
 
     /// Starts workers in `dir`, and resolves their relative and `~` paths against it.
@@ -66,6 +76,11 @@ impl Relay {
     /// Points the SSH agent of each worker that a client attaches to at this socket.
     pub fn ssh_agent(self, socket: impl Into<PathBuf>) -> Self {
         Self { agent: Some(socket.into().into()), ..self }
+    }
+
+    /// Also carries the requests of that service.
+    pub fn service(self, service: impl Service) -> Self {
+        Self { service: Some(Arc::new(service)), ..self }
     }
 
     /// Serves one client until it leaves. It needs a Tokio runtime with IO and timers.

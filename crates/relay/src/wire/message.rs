@@ -98,6 +98,7 @@ requests! {
     "consume" Consume { id: WorkerId }
     "attach" Attach { id: WorkerId, view: View, resume: Option<Resume> }
     "events" Events { after: Option<Cursor>, follow: bool }
+    "service" Service {}
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! Exclusive file locks, which the kernel releases when their holder dies.
+//! File locks, which the kernel releases when their holder dies.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -22,6 +22,8 @@ pub enum LockKind {
     Temporary,
     /// An open-file-description lock, which [`PrivateDir::is_locked`] can test without taking it.
     Ofd,
+    /// The same, which any number may hold at once.
+    Shared,
 }
 
 /// A held lock on a file of a [`PrivateDir`]. Dropping it releases the lock.
@@ -40,9 +42,10 @@ impl DirLock {
 
     /// Locks an open file, or returns the file if somebody else holds its lock.
     pub fn try_new(file: File, kind: LockKind) -> io::Result<Result<Self, File>> {
+        let mode = if kind == LockKind::Shared { libc::F_RDLCK } else { libc::F_WRLCK };
         let locked = match kind {
             LockKind::Flock | LockKind::Temporary => file.try_lock(),
-            LockKind::Ofd => match ofd(&file, libc::F_OFD_SETLK, libc::F_WRLCK as _) {
+            LockKind::Ofd | LockKind::Shared => match ofd(&file, libc::F_OFD_SETLK, mode as _) {
                 Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => {
                     Err(TryLockError::WouldBlock)
                 }
@@ -70,7 +73,9 @@ impl Drop for DirLock {
         // Closing is not enough: a child that another thread has forked shares the lock until it execs.
         let unlocked = match self.kind {
             LockKind::Flock | LockKind::Temporary => self.file.unlock(),
-            LockKind::Ofd => ofd(&self.file, libc::F_OFD_SETLK, libc::F_UNLCK as _).map(drop),
+            LockKind::Ofd | LockKind::Shared => {
+                ofd(&self.file, libc::F_OFD_SETLK, libc::F_UNLCK as _).map(drop)
+            }
         };
         report(unlocked, "release a lock");
     }
@@ -134,8 +139,8 @@ impl PrivateDir {
         take().map_err(StorageError::of("lock", &path))
     }
 
-    /// Whether somebody holds that file's [`LockKind::Ofd`] lock. This takes no lock, and causes no
-    /// file event.
+    /// Whether somebody holds that file's [`LockKind::Ofd`] or [`LockKind::Shared`] lock. This takes no
+    /// lock, and causes no file event.
     pub fn is_locked(&self, name: &str) -> Result<bool, StorageError> {
         let path = self.join(name);
         let found =

@@ -1,6 +1,7 @@
 //! Private directories, atomic writes and file locks. Every call blocks.
 
 mod lock;
+mod socket;
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Read, Write};
@@ -8,6 +9,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 pub use lock::{DirLock, LockKind, is_same_file};
+pub use socket::SocketPath;
 use tempfile::NamedTempFile;
 
 /// The start of a [`Staged`] file's name. A crash can leave such files behind.

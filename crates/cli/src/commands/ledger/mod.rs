@@ -1,6 +1,6 @@
 //! `exeunt recover` and `exeunt ledger`
 
-mod words;
+pub(super) mod words;
 
 use std::cell::Cell;
 use std::time::Duration;

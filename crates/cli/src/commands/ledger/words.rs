@@ -9,7 +9,7 @@ use exeunt_exit_evidence::Receipt;
 use crate::table::{Cell, Page, headed};
 use crate::words::{age, dated, or_dash, pair};
 
-pub(super) fn swept(swept: &Swept) -> String {
+pub(crate) fn swept(swept: &Swept) -> String {
     let style = match swept.outcome {
         SweepOutcome::Adopted => AnsiColor::Cyan.on_default(),
         SweepOutcome::Settled => Style::new(),

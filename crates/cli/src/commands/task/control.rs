@@ -1,19 +1,23 @@
 //! The verbs that change a task.
 
 use clap::{Args, Subcommand, ValueEnum};
-use exeunt_client::attach::{Decision, Fork, ForkOutcome, MessageId, QuestionId, Response, TaskId};
-use exeunt_client::{Error, MessageReport, Result};
+use exeunt_client::attach::{Decision, MessageId, QuestionId, Response};
+use exeunt_client::{Error, ForkPoint, ForkResult, MessageReport, Result, TaskRef};
 use exeunt_detached::escaped;
+use futures_util::future::join_all;
 
 use super::wait::WaitArgs;
-use super::{TaskArg, text_or_stdin, words};
+use super::{TaskArg, TasksArg, note_environment, text_or_stdin, words};
 use crate::app::App;
+use crate::commands::combine;
 use crate::out::note;
-use crate::status::{Convention, Status};
+use crate::status::Status;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Steering {
     /// Put a message in a task's inbox, and print the message's id. Each gets a turn of its own, in order
+    ///
+    /// If TASK is the name of one that has finished, a new task of that name continues its conversation.
     #[command(after_help = "\
 Example:
   m=$(exeunt task send \"$id\" 'and the docs'); exeunt task wait \"$id\" --message \"$m\"")]
@@ -63,7 +67,15 @@ Example, to steer:
     ///
     /// Its executor ends the running turn and settles it. If it has none, this command does.
     #[command(after_help = "Example:\n  exeunt task cancel \"$id\"; exeunt task wait \"$id\"")]
-    Cancel(TaskArg),
+    Cancel(TasksArg),
+    /// Spawn new tasks, under the same names, for one that failed and for those that it held up
+    ///
+    /// They run in the background, with this command's environment. Their ids are printed.
+    #[command(after_help = "Example:\n  exeunt task retry auth")]
+    Retry(TasksArg),
+    /// Put a task that no process attends to back to work, or in its queue, with this command's environment
+    #[command(after_help = "Example:\n  exeunt task resume auth")]
+    Resume(TasksArg),
 }
 
 impl Steering {
@@ -75,7 +87,7 @@ impl Steering {
             }
             Self::Ask { message, waiting } => {
                 let sent = message.send(app).await?;
-                waiting.reply(app, sent.task, sent.id).await.map_err(was_sent(sent.id))
+                waiting.reply(app, &sent.task, sent.id).await.map_err(was_sent(sent.id))
             }
             Self::Answer { task, decision, always, say, question } => {
                 let (mut response, done) = match (decision, always) {
@@ -89,20 +101,59 @@ impl Steering {
                 if let Some(text) = say {
                     response = response.saying(text_or_stdin(text).await?);
                 }
-                let answered = client.answer(task.id, question, response).await?;
+                let answered =
+                    client.answer(&task.resolve(client).await?, question, response).await?;
                 let asked = &answered.question;
                 out.say(&answered, || format!("{done} {}: {}", asked.id, escaped(&asked.title)))
             }
             Self::Interrupt { task, message } => {
-                let done = client.interrupt(task.id, message).await?;
+                let done = client.interrupt(&task.resolve(client).await?, message).await?;
                 out.say(&done, || format!("interrupted the turn of message {}", done.message))
             }
-            Self::Cancel(TaskArg { id }) => {
-                let task = client.cancel_task(id).await?;
-                out.say(&task, || format!("{id}: {}", words::state(&task.status)))
+            Self::Cancel(tasks) => {
+                let cancel = async |task: Result<TaskRef>| {
+                    let task = client.cancel_task(&task?).await?;
+                    out.say(&task, || format!("{}: {}", task.id, words::state(&task)))
+                };
+                Ok(combine(
+                    out,
+                    join_all(tasks.resolve(client).await?.into_iter().map(cancel)).await,
+                ))
             }
+            Self::Retry(tasks) => each(app, &tasks, retry).await,
+            Self::Resume(tasks) => each(app, &tasks, resume).await,
         }
     }
+}
+
+/// Does `verb` to one task after another, whatever becomes of each.
+async fn each(
+    app: &App,
+    tasks: &TasksArg,
+    verb: impl AsyncFn(&App, TaskRef) -> Result<Status>,
+) -> Result<Status> {
+    let mut results = Vec::new();
+    for task in tasks.resolve(&app.client).await? {
+        results.push(async { verb(app, task?).await }.await);
+    }
+    Ok(combine(&app.out, results))
+}
+
+async fn retry(App { client, out, .. }: &App, task: TaskRef) -> Result<Status> {
+    client
+        .retry_task(&task)
+        .await?
+        .iter()
+        .try_fold(Status::DONE, |_, copy| out.say(copy, || &copy.id))
+}
+
+async fn resume(App { client, out, .. }: &App, task: TaskRef) -> Result<Status> {
+    let Some(resumed) = client.resume_task(&task).await? else {
+        note(format_args!("there is nothing to resume: {}", client.task(&task).await?));
+        return Ok(Status::DONE);
+    };
+    note_environment(&format!("task {}", resumed.title()), task.on.as_ref());
+    out.json(&resumed).map(|()| Status::DONE)
 }
 
 #[derive(Debug, Args)]
@@ -116,7 +167,15 @@ pub(crate) struct Message {
 
 impl Message {
     async fn send(self, app: &App) -> Result<MessageReport> {
-        app.client.send_to_task(self.task.id, text_or_stdin(self.text).await?).await
+        let sent =
+            app.client.write_to_task(&self.task.target()?, text_or_stdin(self.text).await?).await?;
+        if sent.id == MessageId::PROMPT {
+            note(format_args!(
+                "{} had finished, so task {} continues it",
+                self.task.task, sent.task
+            ));
+        }
+        Ok(sent)
     }
 }
 
@@ -160,56 +219,52 @@ Example:
     /// Remove finished tasks. A conversation goes with the last task that shares it
     #[command(after_help = "Example:\n  exeunt task rm \"$id\"")]
     Rm {
-        /// Their ids
-        #[arg(value_name = "TASK", required = true)]
-        ids: Vec<TaskId>,
-        /// Even one that is unreadable or unfinished, unless it is being executed. What runs for it is ended
+        #[command(flatten)]
+        tasks: TasksArg,
+        /// Also remove its worktree and branch, unless they hold uncommitted or unmerged work
+        #[arg(long)]
+        worktree: bool,
+        /// Even one that is unreadable, needed or unfinished, unless it is being executed, and even unsaved work
         #[arg(long)]
         force: bool,
     },
 }
 
 impl History {
-    pub(super) async fn run(self, app @ App { client, out, .. }: &App) -> Result<Status> {
+    pub(super) async fn run(self, app: &App) -> Result<Status> {
         match self {
-            Self::Fork { task, at: Some(turn) } => fork(app, Fork::of(task.id)?.at(turn)).await,
-            Self::Fork { task, at: None } => fork(app, Fork::of(task.id)?).await,
-            Self::Rewind { task, turns } => fork(app, Fork::of(task.id)?.rewound(turns)).await,
-            Self::Rm { ids, force } => {
+            Self::Fork { task, at } => {
+                fork(app, &task, at.map_or(ForkPoint::Back(0), ForkPoint::At)).await
+            }
+            Self::Rewind { task, turns } => fork(app, &task, ForkPoint::Back(turns)).await,
+            Self::Rm { tasks, worktree, force } => {
                 // What keeps the store from opening is the whole command's error, and not each task's.
-                client.tasks().await?;
-                let mut removed = 0;
-                for &id in &ids {
-                    match client.remove_task(id, force).await {
-                        Ok(done) => removed += out.json(&done).map(|()| 1)?,
-                        Err(error) => drop(out.error(&error, Convention::PLAIN)),
-                    }
-                }
-                Ok(match removed {
-                    0 => Status::FAILED,
-                    all if all == ids.len() => Status::DONE,
-                    _ => Status::UNSURE,
-                })
+                app.client.tasks().await?;
+                let remove = async |app: &App, task: TaskRef| {
+                    app.out
+                        .json(&app.client.remove_task(&task, force, worktree).await?)
+                        .map(|()| Status::DONE)
+                };
+                each(app, &tasks, remove).await
             }
         }
     }
 }
 
-async fn fork(app: &App, fork: Fork) -> Result<Status> {
-    let forked = app.terminal.progress("forking", app.client.fork(fork)).await?;
+async fn fork(app: &App, source: &TaskArg, point: ForkPoint) -> Result<Status> {
+    let source = source.resolve(&app.client).await?;
+    let forked = app.terminal.progress("forking", app.client.fork(&source, point)).await?;
     // Said first, so that the id survives a failure to print it.
-    let id = forked.id.map(|id| format!(": task {id}")).unwrap_or_default();
+    let id = forked.id.as_ref().map(|id| format!(": task {id}")).unwrap_or_default();
     let reason = forked.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-    note(format_args!("{}{id}{reason}", forked.outcome.name()));
-    match forked.id {
+    note(format_args!("{}{id}{reason}", forked.outcome));
+    match &forked.id {
         Some(id) if !app.out.is_json => app.out.words(id)?,
         _ => app.out.json(&forked)?,
     }
     Ok(match forked.outcome {
-        ForkOutcome::Forked { .. } => Status::DONE,
-        ForkOutcome::Rejected { .. } => Status::FAILED,
-        ForkOutcome::PublishedWithError { .. } | ForkOutcome::Indeterminate { .. } => {
-            Status::UNSURE
-        }
+        ForkResult::Forked => Status::DONE,
+        ForkResult::Rejected => Status::FAILED,
+        ForkResult::PublishedWithError | ForkResult::Indeterminate => Status::UNSURE,
     })
 }

@@ -10,14 +10,17 @@ mod wait;
 mod words;
 
 use clap::Args;
-use exeunt_client::attach::TaskId;
 use exeunt_client::attach::limits::MESSAGE_BYTES;
-use exeunt_client::{Error, ErrorCode, Result};
+use exeunt_client::{Client, Error, ErrorCode, Result, Scope, TaskFilter, TaskRef, TaskTarget};
+use exeunt_exit_evidence::Name;
 
 pub(super) use self::plan::PlanArgs;
-use super::verbs;
+pub(super) use self::spawn::PlacementArgs;
+pub(super) use self::transcript::printable;
+use super::{label, verbs};
 use crate::app::App;
 use crate::os;
+use crate::out::note;
 use crate::status::Status;
 
 /// Durable work in turns, run by a command or an agent, which any process can resume
@@ -54,11 +57,62 @@ impl Task {
     }
 }
 
-#[derive(Debug, Clone, Copy, Args)]
+#[derive(Debug, Args)]
 pub(crate) struct TaskArg {
-    /// The task's id
+    /// A name, an id or the start of one, with HOST/ in front if it is on another machine
     #[arg(value_name = "TASK")]
-    id: TaskId,
+    task: TaskTarget,
+    /// The host that it is on
+    #[arg(long, value_name = "HOST")]
+    on: Option<Name>,
+}
+
+impl TaskArg {
+    fn target(&self) -> Result<TaskTarget> {
+        self.task.clone().on(self.on.as_ref())
+    }
+
+    async fn resolve(&self, client: &Client) -> Result<TaskRef> {
+        client.resolve_task(&self.target()?).await
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct TasksArg {
+    /// Names, ids or the starts of ids, with HOST/ in front if they are on another machine
+    #[arg(value_name = "TASK", required_unless_present = "label")]
+    tasks: Vec<TaskTarget>,
+    /// In their place, every task that has this label
+    #[arg(long, value_name = "K=V", value_parser = label, conflicts_with = "tasks")]
+    label: Vec<(String, String)>,
+    /// The host that they are on
+    #[arg(long, value_name = "HOST")]
+    on: Option<Name>,
+}
+
+impl TasksArg {
+    /// All are resolved before any is acted on, which could change what a name means.
+    async fn resolve(&self, client: &Client) -> Result<Vec<Result<TaskRef>>> {
+        if !self.label.is_empty() {
+            let filter = TaskFilter { labels: self.label.clone(), ..TaskFilter::default() };
+            let listing = client.list_tasks(&Scope::On(self.on.clone()), &filter).await?;
+            if listing.tasks.is_empty() {
+                note("no task has that label");
+            }
+            return Ok(listing.tasks.into_iter().map(|task| Ok(task.id)).collect());
+        }
+        let mut resolved = Vec::new();
+        for target in &self.tasks {
+            resolved.push(client.resolve_task(&target.clone().on(self.on.as_ref())?).await);
+        }
+        Ok(resolved)
+    }
+}
+
+/// Says whose environment something gets that is started again.
+pub(super) fn note_environment(what: &str, on: Option<&Name>) {
+    let whose = on.map_or("this command".to_owned(), |on| format!("the relay on {on}"));
+    note(format_args!("{what} will run with the environment of {whose}, and not the original one"));
 }
 
 /// The text itself, or standard input for `-`.

@@ -1,8 +1,8 @@
 //! The options that make a task's plan, for every verb that spawns one.
 
-use std::path::{self, PathBuf};
+use std::path::PathBuf;
 
-use clap::builder::{NonEmptyStringValueParser, PathBufValueParser, TypedValueParser};
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, ValueEnum};
 use exeunt_client::PlanOptions;
 use exeunt_client::attach::{Allow, Approve, Plan};
@@ -17,6 +17,9 @@ pub(crate) struct PlanArgs {
     /// CMD is an agent that speaks the Agent Client Protocol on stdin and stdout
     #[arg(long, requires = "command", conflicts_with = "agent")]
     acp: bool,
+    /// Give it the variables, PATH among them, that your shell's start-up files export. This implies --background
+    #[arg(long)]
+    login: bool,
     /// Who answers an agent's requests for permission [default: never]
     #[arg(long, value_name = "MODE")]
     approve: Option<Approving>,
@@ -27,7 +30,7 @@ pub(crate) struct PlanArgs {
     #[arg(long, value_name = "METHOD", value_parser = NonEmptyStringValueParser::new())]
     auth: Option<String>,
     /// Give the agent the MCP servers in this JSON file, which is read whenever the agent starts
-    #[arg(long, value_name = "FILE", value_parser = PathBufValueParser::new().try_map(path::absolute::<PathBuf>))]
+    #[arg(long, value_name = "FILE")]
     mcp: Vec<PathBuf>,
     /// End a turn that makes more tool calls than this
     #[arg(long, value_name = "N")]
@@ -75,6 +78,8 @@ impl PlanArgs {
         let named = named.filter_map(|(key, value)| Some((key.to_owned(), value?)));
         let options = self.option.into_iter().chain(named).collect();
         PlanOptions {
+            base: None,
+            login: self.login,
             command,
             agent,
             acp,

@@ -6,7 +6,8 @@ use std::mem;
 use std::sync::Arc;
 
 use anstyle::{AnsiColor, Style};
-use exeunt_client::attach::{Decision, Entry, Event, ToolState, Wait};
+use exeunt_client::TaskWait;
+use exeunt_client::attach::{Decision, Entry, Event, ToolState};
 use exeunt_detached::{escaped, ignore};
 use parking_lot::Mutex;
 
@@ -17,7 +18,7 @@ const ASIDE: Style = Style::new().dimmed();
 const PROMPT: Style = Style::new().bold();
 
 /// The text with its lines and tabs, and every other control made visible.
-pub(super) fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     let piece = |piece: &str| match piece.strip_suffix(['\n', '\t']) {
         Some(start) => {
             format!("{}{}", escaped(start.trim_end_matches('\r')), &piece[start.len()..])
@@ -136,16 +137,17 @@ impl Live {
     }
 
     /// Has `wait` show its warnings, and its turns too if `turns` is set.
-    pub(super) fn showing(&self, wait: Wait, turns: bool) -> Wait {
+    pub(super) fn showing(&self, wait: TaskWait, turns: bool) -> TaskWait {
         let live = self.clone();
-        wait.show(move |entry| {
+        let show = move |entry: &Entry| {
             if !turns && !entry.event.is_warning() {
                 return Ok(());
             }
             // The lock is not held for a write, which may block for as long as its reader likes.
             let told = live.0.lock().tell(entry);
             to_stderr(&told)
-        })
+        };
+        TaskWait { show: Some(Arc::new(show)), ..wait }
     }
 
     /// Adds text that is already [printable].

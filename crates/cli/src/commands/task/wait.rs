@@ -1,33 +1,38 @@
 //! `exeunt task wait`, and the waiting that `spawn --wait` and `ask` share with it.
 
 use std::io::{self, IsTerminal};
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use exeunt_client::attach::{self, Ending, MessageId, StoppedBy, TaskId, Usage};
-use exeunt_client::executors::InWorker;
-use exeunt_client::{Error, ErrorCode, Result, TimedOut};
-use exeunt_detached::ignore;
+use exeunt_client::attach::{MessageId, State, StoppedBy, Usage};
+use exeunt_client::{Error, ErrorCode, Result, TaskRef, TaskReport, TaskWait, TimedOut};
+use exeunt_detached::{escaped, ignore};
 
 use super::transcript::{Live, printable};
 use super::user::User;
-use super::{TaskArg, words};
+use super::{TasksArg, words};
 use crate::app::App;
 use crate::commands::duration;
 use crate::out::note;
 use crate::session::Signals;
-use crate::status::Status;
+use crate::status::{Convention, Status};
 
 /// Have a task executed, unless it already is, and print its result
 ///
 /// The turns are shown on stderr, and on a terminal you are asked their questions. Exits with 0 if it
 /// succeeded, 1 if it failed or was cancelled, and 124 at the timeout. Leaving, by that or by Ctrl-C,
 /// ends no turn: `task interrupt` and `task cancel` do.
+///
+/// Of several tasks, a line says how each has ended, and no turn or result is shown.
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  exeunt task wait \"$id\" --timeout 10m > answer.md")]
 pub(crate) struct Wait {
     #[command(flatten)]
-    task: TaskArg,
+    tasks: TasksArg,
+    /// Return with the first that finishes
+    #[arg(long, conflicts_with = "message")]
+    any: bool,
     /// Wait only for the reply to this message, as `task send` named it
     #[arg(long)]
     message: Option<MessageId>,
@@ -37,15 +42,19 @@ pub(crate) struct Wait {
 
 impl Wait {
     pub(super) async fn run(self, app: &App) -> Result<Status> {
-        let (id, wait) = (self.task.id, attach::Wait::new());
-        match (self.message, InWorker::is_this_process()) {
-            (Some(message), false) => return self.waiting.reply(app, id, message).await,
-            (None, false) => return self.waiting.outcome(app, id, Results::Stdout).await,
+        let tasks = Result::<Vec<_>>::from_iter(self.tasks.resolve(&app.client).await?)?;
+        let is_one = self.tasks.label.is_empty() && !self.any;
+        match (&tasks[..], self.message) {
+            ([], _) => Err(Error::new(ErrorCode::NoSuchTask, "there is nothing to wait for")),
             // A background worker has no user. Its waiters read the task's files.
-            (Some(message), true) => drop(app.client.wait_for_reply(id, message, wait).await?),
-            (None, true) => drop(app.client.wait_for_task(id, wait).await?),
+            ([task], message) if app.client.execute_if_asked(task, message).await? => {
+                Ok(Status::DONE)
+            }
+            ([task], Some(message)) => self.waiting.reply(app, task, message).await,
+            ([task], None) if is_one => self.waiting.outcome(app, task, Results::Stdout).await,
+            (_, Some(_)) => Err(Error::usage("--message goes with one task")),
+            (_, None) => self.waiting.outcomes(app, &tasks, self.any).await,
         }
-        Ok(Status::DONE)
     }
 }
 
@@ -68,20 +77,21 @@ pub(super) enum Results {
 }
 
 impl WaitArgs {
-    pub(super) async fn outcome(self, app: &App, id: TaskId, results: Results) -> Result<Status> {
+    pub(super) async fn outcome(self, app: &App, id: &TaskRef, results: Results) -> Result<Status> {
         let live = Live::new(app.out.is_json);
         let wait = app.client.wait_for_task(id, self.wait(&live, true));
         let task = until_signalled(app, id, &live, wait).await?;
         app.out.json(&task)?;
-        let Some(outcome) = &task.status.outcome else { return Ok(timed_out(id, task.timed_out)) };
-        if outcome.ending != Ending::Succeeded {
-            note_denials(outcome.usage);
+        if !task.is_finished() {
+            return Ok(timed_out(id, task.timed_out));
+        } else if task.state != State::Succeeded {
+            note_denials(task.usage);
             note(&task);
             return Ok(Status::FAILED);
         }
-        let result = outcome.result.as_deref().unwrap_or_default();
+        let result = task.result.as_deref().unwrap_or_default();
         // A journal that is full, or a timeout, can end the transcript before the last turn.
-        let was_shown = live.ended_turn() == Some(task.status.inherited_turns + task.status.turns);
+        let was_shown = live.ended_turn() == Some(task.inherited_turns + task.turns);
         match results {
             Results::Stdout if !(was_shown && is_one_screen()) => print(app, result)?,
             Results::Stderr if !(was_shown || self.quiet || app.out.is_json) => {
@@ -90,34 +100,59 @@ impl WaitArgs {
             }
             Results::Stdout | Results::Stderr => {}
         }
-        Ok(qualified(outcome.stopped_by, outcome.truncated, outcome.usage))
+        Ok(qualified(task.stopped_by, task.truncated, task.usage))
     }
 
-    pub(super) async fn reply(self, app: &App, id: TaskId, message: MessageId) -> Result<Status> {
+    /// A timeout decides the status, and then the first task that has not succeeded.
+    async fn outcomes(self, app: &App, tasks: &[TaskRef], any: bool) -> Result<Status> {
+        let (live, mut statuses) = (Live::new(app.out.is_json), vec![Status::DONE; tasks.len()]);
+        let print = |task: TaskReport| {
+            app.out.say(&task, || {
+                format!("{}: {}", task.title(), escaped(&words::state_and_error(&task)))
+            })?;
+            Ok(match task.state {
+                State::Succeeded => Status::DONE,
+                State::Failed | State::Cancelled => Status::FAILED,
+                State::Queued | State::Resumable | State::Running => Status::TIMED_OUT,
+            })
+        };
+        let each = |index: usize, waited: Result<TaskReport>| {
+            statuses[index] = app.out.conclude(waited.and_then(print), Convention::PLAIN);
+        };
+        let wait = self.wait(&live, false);
+        until_signalled(app, &tasks[0], &live, app.client.wait_for_tasks(tasks, &wait, any, each))
+            .await?;
+        let is_late = statuses.contains(&Status::TIMED_OUT);
+        let first_bad = statuses.into_iter().find(|&status| status != Status::DONE);
+        Ok(if is_late { Status::TIMED_OUT } else { first_bad.unwrap_or(Status::DONE) })
+    }
+
+    pub(super) async fn reply(self, app: &App, id: &TaskRef, message: MessageId) -> Result<Status> {
         let live = Live::new(app.out.is_json);
         let wait = self.wait(&live, !app.out.is_json && io::stderr().is_terminal());
         let reply =
             until_signalled(app, id, &live, app.client.wait_for_reply(id, message, wait)).await?;
         app.out.json(&reply)?;
-        let Some(turn) = reply.turn() else {
+        let Some(result) = &reply.result else {
             note(&reply);
             return Ok(reply.timed_out.map_or(Status::FAILED, |it| timed_out(id, Some(it))));
         };
-        if !(live.ended_turn() == Some(turn.number) && is_one_screen()) {
-            print(app, &turn.result)?;
+        if !(live.ended_turn() == reply.turn && is_one_screen()) {
+            print(app, result)?;
         }
-        Ok(qualified(turn.stopped_by, turn.truncated, turn.usage))
+        Ok(qualified(reply.stopped_by, reply.truncated, reply.usage.unwrap_or_default()))
     }
 
-    fn wait(self, live: &Live, shows_turns: bool) -> attach::Wait {
-        let wait = attach::Wait::new().timeout(self.timeout.unwrap_or(Duration::MAX));
-        live.showing(wait.approver(User::new(live.clone())), shows_turns && !self.quiet)
+    fn wait(self, live: &Live, shows_turns: bool) -> TaskWait {
+        let approver = Some(Arc::new(User::new(live.clone())) as _);
+        let wait = TaskWait { timeout: self.timeout, approver, ..TaskWait::default() };
+        live.showing(wait, shows_turns && !self.quiet)
     }
 }
 
 async fn until_signalled<T>(
     app: &App,
-    id: TaskId,
+    id: &TaskRef,
     live: &Live,
     wait: impl Future<Output = Result<T>>,
 ) -> Result<T> {
@@ -172,7 +207,7 @@ fn note_denials(usage: Usage) {
     }
 }
 
-fn timed_out(id: TaskId, timed_out: Option<TimedOut>) -> Status {
+fn timed_out(id: &TaskRef, timed_out: Option<TimedOut>) -> Status {
     let who =
         if timed_out.is_some_and(|it| it.attached) { "an executor is" } else { "no executor is" };
     note(format_args!("timed out; {who} attached to task {id}"));

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use anstyle::AnsiColor;
 use exeunt_client::attach::{
-    Audit, AuditedCall, DecidedBy, State, Status, Step, StoppedBy, ToolOutcome, TurnRecord, Usage,
+    Audit, AuditedCall, DecidedBy, State, Step, StoppedBy, ToolOutcome, Usage,
 };
-use exeunt_client::words::{checkbox, count, quoted};
+use exeunt_client::words::{checkbox, count, from_home, quoted};
 use exeunt_client::{MessageReport, TaskReport, TurnReport};
 use exeunt_exit_evidence::Timestamp;
 
 use crate::table::{Cell, Page, headed};
-use crate::words::{age, brief, dated};
+use crate::words::{age, brief, dated, or_dash, pair};
 
 /// How many of its tool calls and of its changed files a task's page lists. The JSON has all.
 const ROWS_SHOWN: usize = 20;
@@ -27,15 +27,14 @@ pub(super) fn bound(bound: StoppedBy) -> &'static str {
     }
 }
 
-pub(super) fn state(status: &Status) -> String {
-    let outcome = status.outcome.as_ref();
-    let stopped = outcome.and_then(|outcome| outcome.stopped_by);
+pub(super) fn state(status: &TaskReport) -> String {
     let remarks = [
-        stopped.map(|by| format!("ended by {}", bound(by))),
-        outcome.is_some_and(|outcome| outcome.truncated).then(|| "truncated".to_owned()),
+        status.stopped_by.map(|by| format!("ended by {}", bound(by))),
+        status.truncated.then(|| "truncated".to_owned()),
         (status.usage.denials > 0).then(|| count(status.usage.denials, "denial")),
         status.retry.is_some().then(|| "waiting to retry".to_owned()),
         (!status.questions.is_empty()).then(|| "needs an answer".to_owned()),
+        status.lost.then(|| "needs a resume".to_owned()),
         status.cancel_requested.then(|| "cancel requested".to_owned()),
         status.settling.then(|| "settling".to_owned()),
     ];
@@ -45,19 +44,25 @@ pub(super) fn state(status: &Status) -> String {
     }
 }
 
-fn coloured_state(status: &Status) -> Cell {
+pub(super) fn state_and_error(task: &TaskReport) -> String {
+    task.error.as_ref().map_or(state(task), |error| format!("{}: {error}", state(task)))
+}
+
+fn coloured_state(status: &TaskReport) -> Cell {
     let colour = match status.state {
         State::Running if status.questions.is_empty() => AnsiColor::Cyan,
-        State::Running | State::Resumable | State::Cancelled => AnsiColor::Yellow,
+        State::Queued if !status.lost => AnsiColor::Blue,
+        State::Queued | State::Running | State::Resumable | State::Cancelled => AnsiColor::Yellow,
         State::Succeeded => AnsiColor::Green,
         State::Failed => AnsiColor::Red,
     };
     Cell::new(state(status), colour.on_default())
 }
 
-pub(super) fn page(TaskReport { status, children, audit, .. }: &TaskReport) -> Page {
-    let (outcome, plan, mut page) = (status.outcome.as_ref(), &status.plan, Page::default());
-    page.add("id", [status.id]);
+pub(super) fn page(status @ TaskReport { plan, children, audit, .. }: &TaskReport) -> Page {
+    let mut page = Page::default();
+    page.add("id", [&status.id]);
+    page.add("name", &status.name);
     page.add_cell("state", coloured_state(status));
     for question in &status.questions {
         page.add("question", [format!("{}: {}", question.id, question.title)]);
@@ -65,15 +70,27 @@ pub(super) fn page(TaskReport { status, children, audit, .. }: &TaskReport) -> P
     }
     let retry = status.retry.as_ref();
     page.add("retry", retry.map(|it| format!("at {}: {}", Timestamp::from(it.until), it.cause)));
-    page.add("error", outcome.and_then(|outcome| outcome.error.as_ref()));
-    page.add("result", outcome.and_then(|outcome| outcome.result.as_deref().map(brief)));
-    page.add("prompt", [brief(&status.prompt)]);
+    page.add("error", status.error.iter().chain(&status.last_error));
+    page.add("result", status.result.as_deref().map(brief));
+    page.add("prompt", Some(brief(&status.prompt)).filter(|prompt| !prompt.is_empty()));
     page.add("agent", &plan.agent);
     page.add("command", [format!("{} ({})", quoted(&plan.command), plan.executor)]);
     page.add("option", plan.options.iter().map(|(key, value)| format!("{key}={}", brief(value))));
     page.add("allow", &plan.allow);
     page.add("mcp", plan.mcp.iter().map(|file| file.display()));
     page.add("workspace", [status.workspace.display()]);
+    page.add("label", status.labels.iter().map(pair));
+    page.add(
+        "group",
+        status.group.as_ref().map(|it| format!("{it} (priority {})", status.priority)),
+    );
+    let need =
+        |id| format!("{id}{}", if status.waits_for.contains(id) { " (unfinished)" } else { "" });
+    page.add("needs", status.needs.iter().map(need));
+    page.add(
+        "retries",
+        (status.retries > 0).then(|| format!("{} of {}", status.retried, status.retries)),
+    );
     let inherited = Some(status.inherited_turns).filter(|&turns| turns > 0);
     let inherited = inherited.map(|turns| format!(", after {turns} inherited")).unwrap_or_default();
     page.add("turns", [format!("{}{inherited}", status.turns)]);
@@ -84,10 +101,11 @@ pub(super) fn page(TaskReport { status, children, audit, .. }: &TaskReport) -> P
     audit.iter().for_each(|audit| add_audit(&mut page, audit));
     let holder = status.holder.as_ref();
     page.add("executor", holder.map(|it| format!("pid {} on {}", it.pid, it.machine)));
-    page.add("spawned", [dated(status.spawned_at.into())]);
-    page.add("deadline", status.deadline.map(Timestamp::from));
-    page.add("finished", outcome.map(|outcome| dated(outcome.at.into())));
+    page.add("spawned", [dated(status.spawned_at)]);
+    page.add("deadline", status.deadline);
+    page.add("finished", status.finished_at.map(dated));
     page.add("continues", status.continues);
+    page.add("retry of", status.retry_of);
     page.add("fork of", status.forked_from);
     let scope = if status.detached { " (detached)" } else { "" };
     page.add("parent", status.parent.map(|parent| format!("{parent}{scope}")));
@@ -147,32 +165,44 @@ pub(super) fn step(Step { text, state }: &Step) -> String {
 }
 
 pub(super) fn listing(tasks: &[TaskReport]) -> String {
-    let row = |TaskReport { status: task, .. }: &TaskReport| {
-        let (id, age) = (task.id.to_string(), age(task.spawned_at.into()));
-        let turns = (task.inherited_turns + task.turns).to_string();
-        [id.into(), coloured_state(task), age.into(), turns.into(), brief(&task.prompt).into()]
+    let row = |task: &TaskReport| {
+        let what =
+            if task.prompt.is_empty() { quoted(&task.plan.command) } else { task.prompt.clone() };
+        let home = std::env::home_dir().filter(|_| task.id.on.is_none());
+        [
+            task.id.to_string().into(),
+            or_dash(task.name.as_ref().map(ToString::to_string)),
+            coloured_state(task),
+            age(task.spawned_at).into(),
+            (task.inherited_turns + task.turns).to_string().into(),
+            or_dash(task.agent().map(str::to_owned)),
+            or_dash(task.usage.cost.map(|cost| cost.to_string())),
+            from_home(&task.workspace, home.as_deref()).into(),
+            brief(&what).into(),
+        ]
     };
-    headed(&["ID", "STATE", "AGE", "TURNS", "PROMPT"], tasks.iter().map(row))
+    let heading = ["ID", "NAME", "STATE", "AGE", "TURNS", "AGENT", "COST", "DIRECTORY", "PROMPT"];
+    headed(&heading, tasks.iter().map(row))
 }
 
 pub(super) fn inbox(messages: &[MessageReport]) -> String {
     let row = |message: &MessageReport| {
-        let (text, reply) =
-            (message.text.as_deref().unwrap_or_default(), message.turn().map(reply));
-        let state = message.state_name().replace('_', " ");
-        [message.id.to_string(), state, brief(text), reply.unwrap_or("-".into())].map(Cell::from)
+        let text = message.text.as_deref().unwrap_or_default();
+        let reply = message.result.as_ref().map_or("-".into(), |it| reply(it, message.stopped_by));
+        let state = message.state.to_string().replace('_', " ");
+        [message.id.to_string(), state, brief(text), reply].map(Cell::from)
     };
     headed(&["ID", "STATE", "MESSAGE", "REPLY"], messages.iter().map(row))
 }
 
 pub(super) fn turns(turns: &[TurnReport]) -> String {
-    let row = |TurnReport(turn): &TurnReport| {
-        [turn.number.to_string(), brief(&turn.input), reply(turn)].map(Cell::from)
+    let row = |turn: &TurnReport| {
+        [turn.turn.to_string(), brief(&turn.input), reply(&turn.result, turn.stopped_by)]
+            .map(Cell::from)
     };
     headed(&["TURN", "MESSAGE", "REPLY"], turns.iter().map(row))
 }
 
-fn reply(turn: &TurnRecord) -> String {
-    let stopped = turn.stopped_by.map(|by| format!(" (ended by {})", bound(by)));
-    brief(&turn.result) + &stopped.unwrap_or_default()
+fn reply(result: &str, stopped_by: Option<StoppedBy>) -> String {
+    brief(result) + &stopped_by.map(|by| format!(" (ended by {})", bound(by))).unwrap_or_default()
 }

@@ -36,7 +36,7 @@ const CLOSING: &[u8] = b"\0</exeunt-env>";
 const SHELL_VARIABLES: [&str; 4] = ["_", "OLDPWD", "PWD", "SHLVL"];
 
 /// The variables that a login changes or adds.
-pub(super) async fn environment() -> Result<Vec<(OsText, OsText)>, HostError> {
+pub(crate) async fn environment() -> Result<Vec<(OsText, OsText)>, HostError> {
     let shell = env::var_os("SHELL").filter(|shell| !shell.is_empty());
     let shell = shell.unwrap_or_else(|| OsString::from("/bin/sh"));
     let failed = |why: String| HostError::Invalid(format!("the login shell {shell:?} {why}"));
