@@ -21,6 +21,7 @@ const PROGRAMS: &[(Program, &[Purpose])] = &[
     (Program::new("tput", &[Apt("ncurses-bin")]), &[Tests]),
     (Program::new("python3", &[Apt("python3")]), &[Tests]),
     (Program::new("bash", &[Apt("bash")]), &[Tests, Benchmarks]),
+    (Program::new("git", &[Apt("git")]), &[Tests]),
     (Program::new("strace", &[Apt("strace")]), &[Tests]),
     (UNSHARE, &[Tests]),
     (Program::new("mkfs.ext4", &[Apt("e2fsprogs")]), &[Tests]),
@@ -36,6 +37,8 @@ const PROGRAMS: &[(Program, &[Purpose])] = &[
     (Program::new("openssl", &[Apt("openssl")]), &[Tests]),
     (Program::new("python-acp", &[PyPi("agent-client-protocol==1.1.0")]), &[Tests]),
     (Program::new("dtach", &[Apt("dtach")]), &[Benchmarks]),
+    (Program::new("pueue", &[CondaForge("pueue=4")]), &[Benchmarks]),
+    (Program::new("pueued", &[CondaForge("pueue=4")]), &[Benchmarks]),
 ];
 
 const TMUX: Program = Program {

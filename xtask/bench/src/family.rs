@@ -3,7 +3,7 @@
 //! It adopts its orphaned descendants, so every keeper, server and client of the tool whose turn
 //! it is comes to be its child, and no worker does. They are measured and ended as such.
 
-use std::fs;
+use std::{fs, io};
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
@@ -22,9 +22,18 @@ pub(crate) fn adopt_orphans() -> Result<()> {
 
 /// The user and system time, in seconds, that the children have used so far.
 pub fn cpu_seconds() -> Result<f64> {
+    cpu_seconds_of(children()?)
+}
+
+/// The same of all descendants, which must be at rest.
+pub fn cpu_seconds_of_all() -> Result<f64> {
+    cpu_seconds_of(descendants()?)
+}
+
+fn cpu_seconds_of(processes: Vec<Pid>) -> Result<f64> {
     let mut ticks = 0;
-    for child in children()? {
-        for field in stat(child)?.iter().skip(11).take(2) {
+    for process in processes {
+        for field in stat(process)?.iter().skip(11).take(2) {
             ticks += field.parse::<u64>()?;
         }
     }
@@ -33,10 +42,19 @@ pub fn cpu_seconds() -> Result<f64> {
 
 /// The proportional set size, in bytes, of each child that has not ended.
 pub fn memory() -> Result<Vec<f64>> {
+    memory_of(children()?)
+}
+
+/// The same of all descendants, which must be at rest.
+pub fn memory_of_all() -> Result<Vec<f64>> {
+    memory_of(descendants()?)
+}
+
+fn memory_of(processes: Vec<Pid>) -> Result<Vec<f64>> {
     let mut sizes = Vec::new();
-    for child in children()? {
-        if stat(child)?[0] != "Z" {
-            let rollup = fs::read_to_string(format!("/proc/{child}/smaps_rollup"))?;
+    for process in processes {
+        if stat(process)?[0] != "Z" {
+            let rollup = fs::read_to_string(format!("/proc/{process}/smaps_rollup"))?;
             let kib = rollup.split_whitespace().skip_while(|&word| word != "Pss:").nth(1);
             sizes.push(kib.context("smaps_rollup has no Pss")?.parse::<f64>()? * 1024.0);
         }
@@ -78,7 +96,26 @@ pub(crate) fn end() -> Result<()> {
 
 /// A benchmark has one thread, and a pid listed here stays ours until that thread reaps it.
 fn children() -> Result<Vec<Pid>> {
-    let listed = fs::read_to_string("/proc/thread-self/children")?;
+    pids(&fs::read_to_string("/proc/thread-self/children")?)
+}
+
+/// Only for measuring: another process reaps a grandchild, after which its pid is anyone's.
+fn descendants() -> Result<Vec<Pid>> {
+    let (mut found, mut unvisited) = (Vec::new(), children()?);
+    while let Some(parent) = unvisited.pop() {
+        found.push(parent);
+        for thread in fs::read_dir(format!("/proc/{parent}/task"))? {
+            match fs::read_to_string(thread?.path().join("children")) {
+                // A pool's threads end when they have been idle for a while.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                listed => unvisited.extend(pids(&listed?)?),
+            }
+        }
+    }
+    Ok(found)
+}
+
+fn pids(listed: &str) -> Result<Vec<Pid>> {
     listed.split_whitespace().map(|pid| Pid::from_raw(pid.parse()?).context("pid 0")).collect()
 }
 

@@ -1,6 +1,7 @@
 //! The contestants, and how each one is told to do the same thing.
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::{env, fmt};
 
 use anyhow::{Context, Result};
@@ -13,7 +14,20 @@ set -g remain-on-exit on
 set-hook -g pane-died 'wait-for -S died'
 ";
 
-/// A way to run a program on a terminal.
+/// pueue has its defaults, but for where it keeps its state and its socket.
+pub(crate) fn pueue_settings(dir: &Path) -> String {
+    let dir = dir.display();
+    format!(
+        "shared:
+  pueue_directory: {dir}/pueue
+  runtime_directory: {dir}
+  use_unix_socket: true
+  unix_socket_path: {dir}/pueue.socket
+"
+    )
+}
+
+/// A way to run a program.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tool {
     /// No tool: the benchmark reads the program's PTY itself.
@@ -21,6 +35,8 @@ pub enum Tool {
     Exeunt,
     Tmux,
     Dtach,
+    /// A queue, which has no terminals.
+    Pueue,
 }
 
 impl Tool {
@@ -34,13 +50,14 @@ impl Tool {
             }
             Self::Tmux => words(&["tmux", "-S", "tmux.socket", "-f", "tmux.conf"]),
             Self::Dtach => words(&["dtach"]),
+            Self::Pueue => words(&["pueue", "--config", "pueue.yml"]),
         })
     }
 
     /// The arguments that run the command after them in the background, if it can do that.
     pub(crate) fn start(self, name: &str) -> Option<Vec<&str>> {
         match self {
-            Self::Bare => None,
+            Self::Bare | Self::Pueue => None,
             Self::Exeunt => Some(vec!["run", "-d", "--size", "80x24", "--name", name, "--"]),
             Self::Tmux => Some(vec!["new-session", "-d", "-x", "80", "-y", "24", "-s", name]),
             Self::Dtach => Some(vec!["-n", name]),
@@ -49,7 +66,7 @@ impl Tool {
 
     pub(crate) fn attach(self, name: &str) -> Option<Vec<&str>> {
         match self {
-            Self::Bare => None,
+            Self::Bare | Self::Pueue => None,
             Self::Exeunt => Some(vec!["attach", name]),
             Self::Tmux => Some(vec!["attach-session", "-t", name]),
             Self::Dtach => Some(vec!["-a", name, "-r", "none"]),
@@ -59,7 +76,7 @@ impl Tool {
     /// The arguments that print a worker's screen, if it keeps one.
     pub(crate) fn screen(self, name: &str) -> Option<Vec<&str>> {
         match self {
-            Self::Bare | Self::Dtach => None,
+            Self::Bare | Self::Dtach | Self::Pueue => None,
             Self::Exeunt => Some(vec!["screen", name]),
             Self::Tmux => Some(vec!["capture-pane", "-p", "-t", name]),
         }
@@ -73,6 +90,7 @@ impl fmt::Display for Tool {
             Self::Exeunt => "exeunt",
             Self::Tmux => "tmux",
             Self::Dtach => "dtach",
+            Self::Pueue => "pueue",
         })
     }
 }

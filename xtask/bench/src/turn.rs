@@ -4,13 +4,13 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use crate::corpus::{Corpus, END};
-use crate::tool::TMUX_SETTINGS;
+use crate::tool::{TMUX_SETTINGS, pueue_settings};
 use crate::{Terminal, Tool, family, wait_readable, wait_until};
 
 /// What a worker's script may use. `cue` also ends it if the benchmark is killed, which closes
@@ -39,7 +39,11 @@ impl Turn {
         fs::write(dir.path().join("tmux.conf"), TMUX_SETTINGS)?;
         output(Command::new("mkfifo").args(["cue", "call"]).current_dir(&dir))?;
         let open = |name| File::options().read(true).write(true).open(dir.path().join(name));
-        Ok(Self { tool, cues: open("cue")?, calls: open("call")?, dir })
+        let turn = Self { tool, cues: open("cue")?, calls: open("call")?, dir };
+        if tool == Tool::Pueue {
+            turn.start_pueued()?;
+        }
+        Ok(turn)
     }
 
     /// Where its commands run. exeunt's state is in `state` below it.
@@ -114,16 +118,30 @@ impl Turn {
         Ok(())
     }
 
+    /// The daemon comes to be our child, and so ends with the turn.
+    fn start_pueued(&self) -> Result<()> {
+        fs::write(self.path().join("pueue.yml"), pueue_settings(self.path()))?;
+        let mut daemon = self.isolated(Command::new("pueued"));
+        daemon.args(["--config", "pueue.yml", "--daemonize"]).stdout(Stdio::null());
+        ensure!(daemon.status().context("cannot run pueued")?.success(), "pueued did not start");
+        wait_until("pueued to answer", || Ok(self.command(&["status"])?.output()?.status.success()))
+    }
+
     fn command_through(&self, wrapper: &[&str], args: &[impl AsRef<OsStr>]) -> Result<Command> {
         let program = self.tool.program()?;
         let mut words = wrapper.iter().map(OsStr::new).chain(program.iter().map(AsRef::as_ref));
         let mut command = Command::new(words.next().context("no program")?);
-        command.args(words).args(args).current_dir(&self.dir);
+        command.args(words).args(args);
+        Ok(self.isolated(command))
+    }
+
+    fn isolated(&self, mut command: Command) -> Command {
+        command.current_dir(&self.dir);
         // Nothing leads to the user's own state, and cargo's library path slows no start.
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.env("HOME", self.dir.path()).env("EXEUNT_HOME", self.dir.path().join("state"));
         command.env("TERM", "xterm-256color").env("LANG", "C.UTF-8");
-        Ok(command)
+        command
     }
 }
 
