@@ -9,6 +9,7 @@ mod havoc;
 mod job;
 mod output;
 mod play;
+mod queue;
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;

@@ -3,6 +3,7 @@
 //! ```text
 //! disk/near, disk/far   the state directories, on a tmpfs
 //! truth/JOB             what that job's workers say of themselves
+//! truth/JOB.steps       the same of a queue's tasks, in the order in which it happened
 //! clock                 how far the near site's wall clock is off, for libfaketime
 //! diagnostics           the errors that any process has logged
 //! ```
@@ -29,6 +30,13 @@ pub(super) enum Site {
     Near,
     /// The host `far`, which is reached through `ssh` and `sshd`.
     Far,
+}
+
+impl Site {
+    /// What a user of the near site says to mean this one.
+    pub(super) fn flag(self) -> &'static str {
+        if self == Self::Far { "--on=far" } else { "--on=local" }
+    }
 }
 
 #[derive(Debug)]
@@ -66,6 +74,7 @@ impl Arena {
         sh.create_dir("truth")?;
         sh.write_file("worker.sh", super::job::WORKER)?;
         sh.write_file("turn.sh", super::job::TURN)?;
+        sh.write_file("queued.sh", super::queue::QUEUED)?;
         // Each round evicts what an earlier one left, and has room for all of its own.
         let settings = format!("receipts = {}\nended_logs = '16MiB'\n", 2 * ROUND);
         for site in [Site::Near, Site::Far] {
@@ -127,8 +136,8 @@ impl Arena {
         let path = env::join_paths(iter::once(ours.to_owned()).chain(env::split_paths(&path)))?;
         let mut command = Command::new(&self.program);
         command.env_clear().envs(self.environment(site)).env("PATH", path);
-        // The audit of tasks compares their stored times.
-        if args.first() != Some(&"task") {
+        // The audit of tasks compares their stored times, and `resume` gives them its environment.
+        if !matches!(args, ["task" | "resume", ..]) {
             command.env("LD_PRELOAD", &self.libfaketime).env("FAKETIME_NO_CACHE", "1");
             command.env("FAKETIME_TIMESTAMP_FILE", self.dir.join("clock"));
             command.env("FAKETIME_DONT_FAKE_MONOTONIC", "1");

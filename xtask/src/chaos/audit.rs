@@ -1,5 +1,7 @@
 //! Once the faults have stopped: everything must settle, and all that was said must have been true.
 
+mod queue;
+
 use std::collections::BTreeMap;
 use std::fs;
 
@@ -51,6 +53,7 @@ pub(super) fn round(
         let audited = match &job.kind {
             Kind::Worker(worker) => books.worker(&job.name, worker, heard),
             Kind::Tree { .. } => books.tree(job, heard),
+            Kind::Queue(queue) => books.queue(&job.name, queue, heard),
         };
         Ok(audited.map_err(|error| format!("{error:#}\n    in {job:?}")))
     };
@@ -64,20 +67,28 @@ pub(super) fn round(
     damage.blows.iter().for_each(|(blow, &more)| count(&format!("fault, {blow}"), more));
     if broken.is_empty() {
         for task in &books.tasks {
-            arena.ask(Site::Near, &["task", "rm", id_in(task)])?;
+            arena.ask(Site::Near, &["task", "rm", task["id"].as_str().context("no id")?])?;
+        }
+        for (job, _) in jobs {
+            if let Kind::Queue(queue) = &job.kind {
+                arena.ask(Site::Near, &["group", "rm", queue.site.flag(), &job.name])?;
+            }
         }
     }
     Ok(broken)
 }
 
-/// Does only what any user would: waits for the tasks, lets the workers end, stops the daemons that
-/// they left, and sweeps once.
+/// Does only what any user would: waits for the tasks, resumes the queued ones that are lost, lets the
+/// workers end, stops the daemons that they left, and sweeps once.
 fn settle(arena: &Arena, jobs: &[(&Job, &Heard)], damage: &Damage) -> Result<()> {
     for (_, heard) in jobs.iter().filter(|(job, _)| matches!(job.kind, Kind::Tree { .. })) {
         let root = heard.reports.first().context("a tree has no root")?;
         arena.attempt(Site::Near, &["task", "wait", "--quiet", id_in(root)])?;
     }
     for (job, _) in jobs {
+        if let Kind::Queue(queue) = &job.kind {
+            queue.settle(arena, &job.name)?;
+        }
         if let Kind::Worker(worker @ Worker { habit: Habit::Daemonizes, .. }) = &job.kind {
             stop_daemon(arena, &job.name, worker, damage)?;
         }
@@ -133,12 +144,12 @@ impl<'a> Books<'a> {
             events.extend(news);
         }
         let ledger = arena.ask(Site::Near, &["ledger", "ls"])?;
-        let tasks = arena.ask(Site::Near, &["task", "ls"])?;
+        let tasks = arena.ask(Site::Near, &["task", "ls", "--all-hosts"])?;
         Ok(Self { arena, damage, held, events, ledger, tasks })
     }
 
     fn are_closed(&self) -> Result<()> {
-        let open = ["starting", "running", "stopping", "resumable"];
+        let open = ["queued", "starting", "running", "stopping", "resumable"];
         let is_open =
             |it: &&Value| it["pinned"] == true || open.iter().any(|open| it["state"] == *open);
         let live = self.held.iter().filter(|it| it["verdict"] != "exited");
@@ -236,9 +247,6 @@ impl<'a> Books<'a> {
                 |task: &&Value| task["prompt"].as_str().is_some_and(|it| it.starts_with(&prompt));
             Vec::from_iter(self.tasks.iter().filter(is_it))
         };
-        // A turn fails its task if its keeper is killed five times running, or a full disk loses its result.
-        let is_excuse = |error: &str| error.contains("as did all") || error.contains("was lost");
-        let gave_up = |task: &Value| task["error"].as_str().is_some_and(is_excuse);
         if names.iter().flat_map(|name| named(name)).any(gave_up) {
             return Ok(vec!["task trees that gave up"]);
         }
@@ -268,4 +276,10 @@ impl<'a> Books<'a> {
         }
         Ok(facts)
     }
+}
+
+/// A turn fails its task if its keeper is killed five times running, or a full disk loses its result.
+fn gave_up(task: &Value) -> bool {
+    let is_excuse = |error: &str| error.contains("as did all") || error.contains("was lost");
+    task["error"].as_str().is_some_and(is_excuse)
 }

@@ -24,6 +24,8 @@ enum Role {
     Coordinator,
     Executor,
     Keeper,
+    /// A keeper with no worker yet, which holds a queued task.
+    Standby,
     Relay,
     /// `ssh` or `sshd`.
     Link,
@@ -77,7 +79,7 @@ pub(super) fn wreak(arena: &Arena, mut rng: Rng, is_over: impl Fn() -> bool) -> 
                 suspended.push((victim.pid, until));
                 format!("suspended: {role:?}")
             } else {
-                if role == Role::Keeper {
+                if matches!(role, Role::Keeper | Role::Standby) {
                     damage.orphaned.extend(victim.arguments.last().cloned());
                 }
                 signal(victim.pid, Signal::KILL)?;
@@ -94,8 +96,9 @@ pub(super) fn wreak(arena: &Arena, mut rng: Rng, is_over: impl Fn() -> bool) -> 
 /// A role first, so that the rare ones get their share. Keepers have the most to lose.
 fn choose(rng: &mut Rng) -> Result<Option<(Role, Process)>> {
     use Role::*;
-    let role = [Client, Client, Coordinator, Executor, Keeper, Keeper, Keeper, Relay, Link]
-        [rng.usize(..9)];
+    let roles =
+        [Client, Client, Coordinator, Executor, Keeper, Keeper, Keeper, Standby, Relay, Link];
+    let role = roles[rng.usize(..roles.len())];
     let mut cast = others()?;
     cast.retain(|process| process.role() == Some(role));
     // The newest are the likeliest to be in the middle of something.
@@ -116,14 +119,24 @@ impl Process {
     fn role(&self) -> Option<Role> {
         let mut words = self.arguments.iter().map(String::as_str).filter(|&it| it != "--json");
         match (words.next()?.rsplit('/').next()?, words.next()) {
-            ("exeunt-keeper", _) => (!self.is_unborn_worker()).then_some(Role::Keeper),
-            ("exeunt", Some("dispatch" | "recover" | "ledger")) => Some(Role::Coordinator),
+            ("exeunt-keeper", _) if self.is_unborn_worker() => None,
+            ("exeunt-keeper", _) if self.is_standby() => Some(Role::Standby),
+            ("exeunt-keeper", _) => Some(Role::Keeper),
+            ("exeunt", Some("dispatch" | "recover" | "resume" | "ledger")) => {
+                Some(Role::Coordinator)
+            }
             ("exeunt", Some("task")) => Some(Role::Executor),
             ("exeunt", Some("relay")) => Some(Role::Relay),
             ("exeunt", _) => Some(Role::Client),
             _ if self.arguments[0].starts_with("ssh") => Some(Role::Link),
             _ => None,
         }
+    }
+
+    fn is_standby(&self) -> bool {
+        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid));
+        self.arguments.last().is_some_and(|id| id.starts_with("executor-"))
+            && children.is_ok_and(|children| children.is_empty())
     }
 
     /// Until its exec, a worker has its keeper's arguments.

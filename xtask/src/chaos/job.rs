@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::arena::{Arena, Site};
 use super::output::Output;
+use super::queue::Queue;
 
 /// Takes its job's name, the numbers to write, the seconds to pause halfway, how to end, and its
 /// [`Habit`].
@@ -45,6 +46,7 @@ pub(super) struct Job {
 pub(super) enum Kind {
     Worker(Worker),
     Tree { levels: u32, in_background: bool },
+    Queue(Queue),
 }
 
 #[derive(Debug)]
@@ -98,15 +100,20 @@ pub(super) struct Run {
 
 impl Job {
     pub(super) fn draw(number: usize, rng: &mut Rng) -> Self {
+        let name = format!("j{number}");
         let kind = match rng.u32(..24) {
             0 => Kind::Tree { levels: rng.u32(1..=2), in_background: rng.bool() },
+            1 => Kind::Queue(Queue::draw(&name, rng)),
             _ => Kind::Worker(Worker::draw(rng)),
         };
-        Self { name: format!("j{number}"), kind }
+        Self { name, kind }
     }
 
     pub(super) fn workers(&self) -> usize {
-        self.names().len()
+        match &self.kind {
+            Kind::Queue(queue) => queue.tasks.len(),
+            Kind::Worker(_) | Kind::Tree { .. } => self.names().len(),
+        }
     }
 
     /// Its own name, and those of the tasks below it.
@@ -140,8 +147,7 @@ impl Worker {
 
     /// A run under the same name, with a status that no other has.
     pub(super) fn predecessor(&self, name: &str) -> Vec<String> {
-        let on = if self.site == Site::Far { "--on=far" } else { "--on=local" };
-        let key = format!("--key={name}.before");
+        let (on, key) = (self.site.flag(), format!("--key={name}.before"));
         ["run", "-d", TRUE_CLOCK, on, &key, "--name", name, "--", "sh", "-c", "exit 121"]
             .map(str::to_owned)
             .into()

@@ -17,7 +17,7 @@ const USERS: usize = 8;
 /// What the owner of one job was told while the faults lasted.
 #[derive(Debug, Default)]
 pub(super) struct Heard {
-    /// Reports of its worker, dispatch or root task.
+    /// Reports of its worker, dispatch, root task or queued tasks.
     pub reports: Vec<Value>,
     /// Its only start was said not to have happened.
     pub refused: bool,
@@ -78,6 +78,7 @@ fn keep_watch(arena: &Arena, is_over: impl Fn() -> bool) -> Result<()> {
 fn play(arena: &Arena, job: &Job) -> Result<Heard> {
     match &job.kind {
         Kind::Worker(worker) => play_worker(arena, &job.name, worker),
+        Kind::Queue(queue) => queue.play(arena, &job.name),
         Kind::Tree { levels, in_background } => {
             let (name, prompt) = (&job.name, format!("{} {levels}", job.name));
             let how = if *in_background { "--background" } else { "--wait" };
@@ -133,7 +134,12 @@ fn play_worker(arena: &Arena, name: &str, worker: &Worker) -> Result<Heard> {
 }
 
 /// Repeats a start that has a key until it gives an id.
-fn insist(arena: &Arena, name: &str, start: &[&str], heard: &mut Heard) -> Result<String> {
+pub(super) fn insist(
+    arena: &Arena,
+    name: &str,
+    start: &[&str],
+    heard: &mut Heard,
+) -> Result<String> {
     let mut complaint = String::new();
     let id = wait_for(|| {
         let said = arena.attempt(Site::Near, start)?;
