@@ -30,6 +30,7 @@ compile_error!("this crate of exeunt's needs Linux or macOS; on Windows, build i
 mod backoff;
 #[cfg(feature = "digest")]
 pub mod digest;
+#[cfg(any(target_os = "linux", target_os = "macos"))]
 pub mod failpoint;
 #[cfg(all(feature = "fs", any(target_os = "linux", target_os = "macos")))]
 pub mod fs;
