@@ -90,7 +90,8 @@ impl Relay {
         output: impl AsyncWrite + Send + Unpin + 'static,
     ) -> Result<(), ServeError> {
         let (mut inbound, mut writer): (_, Writer) = (Inbound::new(input), Box::new(output));
-        let us = Peer::of_this_build(self.host.identity().await?);
+        let mut us = Peer::of_this_build(self.host.identity().await?);
+        us.requests.retain(|request| request != "service" || self.service.is_some());
         let handshake = async {
             greet(&mut writer, RELAY, &us).await?;
             heartbeat_of(&inbound.line_of(CLIENT).await?)
