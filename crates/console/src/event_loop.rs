@@ -91,15 +91,7 @@ async fn show(shell: &Shell, tty: &mut Tty) -> io::Result<()> {
     let (home, detach_key) = (env::home_dir(), shell.services.surroundings.detach_key());
     let has_colour = env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let (mut drawn, mut due) = (Instant::now(), Some(Instant::now()));
-    let mut titled = None;
     while !shell.read(|state| state.is_closing) {
-        if !tty.is_busy() {
-            let (needy, rings) = shell.alert();
-            if titled.replace(needy) != Some(needy) || rings {
-                let count = if needy == 0 { String::new() } else { format!("({needy}) ") };
-                tty.alert(&format!("{count}exeunt"), rings);
-            }
-        }
         if !tty.is_busy() && due.take_if(|due| *due <= Instant::now()).is_some() {
             failpoint::reach_async("draw").await?;
             let context = DrawContext {
@@ -108,6 +100,9 @@ async fn show(shell: &Shell, tty: &mut Tty) -> io::Result<()> {
                 has_colour,
                 detach_key: detach_key.as_deref(),
             };
+            let (needy, rings) = shell.alert();
+            let count = if needy == 0 { String::new() } else { format!("({needy}) ") };
+            tty.alert(format!("{count}exeunt"), rings);
             tty.draw(|frame| shell.draw(|state| view::draw(state, &context, frame)))?;
             drawn = Instant::now();
         }

@@ -55,6 +55,8 @@ impl SharedTty {
             is_ours: false,
             shown: Buffer::default(),
             cursor: None,
+            title: String::new(),
+            alert: String::new(),
             writing: None,
         };
         Ok(Some(Self { tty: Arc::new(Mutex::new(tty)), wanted: Notify::new() }))
@@ -89,6 +91,9 @@ pub(crate) struct Tty {
     is_ours: bool,
     shown: Buffer,
     cursor: Option<Position>,
+    title: String,
+    /// What goes out with the next frame, for the title and the bell.
+    alert: String,
     writing: Option<BoxFuture<'static, io::Result<()>>>,
 }
 
@@ -132,11 +137,16 @@ impl Tty {
     /// Has the next frame drawn in full.
     pub(crate) fn forget_frame(&mut self) {
         self.shown = Buffer::default();
+        self.title.clear();
     }
 
-    /// Sets the window's title, which must be our own words, and rings the bell if asked to.
-    pub(crate) fn alert(&mut self, title: &str, rings: bool) {
-        self.write(format!("\x1b]2;{title}\x1b\\{}", if rings { "\x07" } else { "" }).into_bytes());
+    /// Has the next frame set the window's title, which must be our own words, and ring the bell if asked to.
+    pub(crate) fn alert(&mut self, title: String, rings: bool) {
+        if self.title != title {
+            self.alert = format!("\x1b]2;{title}\x1b\\");
+            self.title = title;
+        }
+        self.alert.extend(rings.then_some('\x07'));
     }
 
     fn size(&self) -> Size {
@@ -163,9 +173,10 @@ impl Tty {
         }
         let mut changes = self.shown.diff_iter(&frame).peekable();
         // A console that previews its own worker would otherwise wake itself for ever.
-        if changes.peek().is_none() && self.cursor == cursor {
+        if changes.peek().is_none() && self.cursor == cursor && self.alert.is_empty() {
             return Ok(());
         }
+        bytes.extend(std::mem::take(&mut self.alert).bytes());
         let mut backend = CrosstermBackend::new(&mut bytes);
         backend.draw(changes)?;
         if let Some(cursor) = cursor {

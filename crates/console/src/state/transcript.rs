@@ -124,7 +124,9 @@ impl Transcript {
     fn begin_turn(&mut self, message: &str) {
         self.forget_turn();
         self.page.space();
-        self.page.push('›', Tone::Strong, &excerpt(message, MESSAGE_LINES));
+        if !message.is_empty() {
+            self.page.push('›', Tone::Strong, &excerpt(message, MESSAGE_LINES));
+        }
     }
 
     fn end_turn(&mut self, number: u32, stopped_by: Option<StoppedBy>) {

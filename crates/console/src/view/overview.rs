@@ -134,12 +134,8 @@ fn preview(state: &State, row: &Row, mut area: Rect, canvas: &mut Canvas<'_>) {
         }
         &Subject::Conversation(id) => {
             let Some(head) = state.forest.head(id) else { return };
-            canvas.heading(
-                &mut area,
-                &format!("task {}", state.forest.locate(head.id)),
-                row.category,
-                &row.words,
-            );
+            let title = format!("task {}", state.forest.locate(head.id));
+            canvas.heading(&mut area, &title, row.category, &row.words);
             let setup = super::chat::setup_in_words(&head.setup, canvas.context);
             canvas.facts(&mut area, &setup, Tone::Quiet);
             super::chat::transcript(state, id, area, canvas);
