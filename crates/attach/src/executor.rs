@@ -35,6 +35,12 @@ pub trait Executor: Send + Sync + 'static {
         false
     }
 
+    /// Whether a refusal by [`check`](Self::check) is only for a file that is missing. A task that has
+    /// needs is then spawned all the same, since they may make it.
+    fn may_be_built(&self, _refusal: &Failure) -> bool {
+        false
+    }
+
     /// Whether a turn goes on when [`Session::run`] is dropped, for the next attach to adopt.
     ///
     /// If not, a wait that has a timeout leaves the turns to a [`Background`](crate::Background), and

@@ -100,7 +100,8 @@ impl Store {
         }
 
         if let Some(task) = task {
-            self.workspace_index(&task.spec.workspace).remove(&id.to_string())?;
+            let unregister = |_: &_| self.unregister(id, &task.spec.workspace);
+            report(self.transact(unregister), "update a workspace's index");
             report(task.slots().map_or(Ok(()), |slots| slots.release(task)), "free a slot");
         }
         self.advance_dependents(id)?;

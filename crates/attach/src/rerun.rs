@@ -6,8 +6,9 @@ use crate::store::Task;
 use crate::{Ending, Error, MessageId, Spawn, Status, TaskId, Tasks, Wait};
 
 impl Tasks {
-    /// Spawns, in the [background](Spawn::in_background), a copy of a task that failed or was cancelled,
-    /// and of each task that did not run because of that. Returns the copies, each after those that it needs.
+    /// Spawns a copy of a task that failed or was cancelled, and of each task that did not run because
+    /// of that, in the [background](Spawn::in_background) if there is one. Returns the copies, each after
+    /// those that it needs.
     ///
     /// A copy has its task's name, plan, schedule and messages. Asking twice makes no more copies.
     pub async fn retry(&self, id: TaskId) -> Result<Vec<TaskId>, Error> {
@@ -57,8 +58,10 @@ impl Tasks {
             let newest = std::iter::successors(Some(*need), |need| copies.get(need).copied());
             *need = newest.take(copies.len() + 1).last().unwrap_or(*need);
         }
+        spawn.in_background = self.background.is_some();
         match copies.get(&id) {
-            Some(&copy) => self.resume(copy).await.map(|_| copy),
+            Some(&copy) if spawn.in_background => self.resume(copy).await.map(|_| copy),
+            Some(&copy) => Ok(copy),
             None => self.spawn(Spawn { messages, ..spawn.key(format!("retry {id}")) }).await,
         }
     }

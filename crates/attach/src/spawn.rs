@@ -80,7 +80,7 @@ impl Spawn {
             labels: spec.labels,
             schedule: spec.schedule,
             retry_of: Some(task.id),
-            ..Self::without_prompt(spec.plan, spec.workspace).in_background()
+            ..Self::without_prompt(spec.plan, spec.workspace)
         }
     }
 
@@ -109,7 +109,7 @@ impl Spawn {
         self
     }
 
-    /// Runs a failed turn again, up to so many times in all, after a pause that doubles from 1 s to 60 s.
+    /// Allows so many more attempts at turns that fail, each after a pause that doubles from 1 s to 60 s.
     pub fn retries(mut self, retries: u32) -> Self {
         self.schedule.retries = retries;
         self
@@ -281,7 +281,12 @@ impl Tasks {
             Prepared::Retry(id) => return earlier(id).await,
             Prepared::New(spec) => spec,
         };
-        self.check(&spec.plan, &spec.workspace).await?;
+        match self.check(&spec.plan, &spec.workspace).await {
+            Err(Error::Refused { executor, source })
+                if !spec.schedule.needs.is_empty()
+                    && self.executor(&executor)?.may_be_built(&source) => {}
+            checked => checked?,
+        }
 
         let record = self.on_store(move |store| {
             let mut standby = None;

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use exeunt_attach::{Assignment, BoxError, Fault, Plan, TaskId};
-use exeunt_detached::blocking;
+use exeunt_detached::{Failure, blocking};
 use exeunt_host_api::evidence::Name;
 use exeunt_host_api::supervisor::{LaunchError, Spec};
 use exeunt_host_api::{DEFAULT_GRACE, HostError, Start};
@@ -34,6 +34,14 @@ pub(crate) async fn check(plan: &Plan, workspace: &Path) -> Result<(), BoxError>
     let spec = Spec::new(split(plan)?.0).cwd(workspace);
     let checked = blocking("look for a program", move || spec.check()).await?;
     Ok(checked.map_err(HostError::Launch)?)
+}
+
+/// Whether [`check`] found no program at the path that was given.
+pub(crate) fn is_missing_file(refusal: &Failure) -> bool {
+    matches!(
+        refusal.downcast_ref(),
+        Some(HostError::Launch(LaunchError::NotFound { searched: None, .. }))
+    )
 }
 
 pub(crate) fn command(plan: &Plan, workspace: &Path) -> Result<Start, HostError> {

@@ -14,7 +14,7 @@ const COUNT: &str = "count";
 
 impl Store {
     /// A directory with an entry for each unfinished task of a workspace, and some that have finished.
-    pub(crate) fn workspace_index(&self, workspace: &Path) -> Dir {
+    fn workspace_index(&self, workspace: &Path) -> Dir {
         let digest = sha256_of_parts(&[workspace.as_os_str().as_encoded_bytes()]);
         self.root.sub("workspaces").sub(&digest)
     }
@@ -33,6 +33,21 @@ impl Store {
         }
         index.write_unsynced(COUNT, &(count + 1))?;
         index.mark(&id.to_string())
+    }
+
+    /// Takes a removed task out of its workspace's index, which goes with its last entry. No spawn may
+    /// run meanwhile.
+    pub(crate) fn unregister(&self, id: TaskId, workspace: &Path) -> Result<(), Error> {
+        let (index, entry) = (self.workspace_index(workspace), id.to_string());
+        let was_counted = index.has(&entry)?;
+        index.remove(&entry)?;
+        match index.read::<usize>(COUNT) {
+            Ok(Some(1..)) if !was_counted => Ok(()),
+            Ok(Some(count @ 2..)) => index.write_unsynced(COUNT, &(count - 1)),
+            Ok(_) | Err(Error::Damaged { .. }) if index.ids()?.is_empty() => index.remove_all(),
+            Ok(_) | Err(Error::Damaged { .. }) => index.remove(COUNT),
+            Err(error) => Err(error),
+        }
     }
 
     /// Counts the unfinished tasks other than `except`. Nothing is written after a terminal record, so

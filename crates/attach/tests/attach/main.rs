@@ -18,6 +18,7 @@ mod journal;
 mod keys;
 mod locks;
 mod messages;
+mod queue;
 mod scope;
 mod stopping;
 mod suspension;

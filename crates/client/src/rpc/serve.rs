@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use exeunt_detached::ignore;
 use exeunt_exit_evidence::{Incarnation, Name};
 use exeunt_relay::Service;
+use exeunt_sys::failpoint;
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
@@ -112,6 +113,7 @@ async fn run_to_its_end(
         let client = client.clone();
         async move {
             let reply = once::run(&client, token, run(&client, &method, params)).await;
+            ignore(failpoint::reach("called"), "only its signals are of use here");
             let sent = sender.send(reply.unwrap_or_else(|error| failure(FAILED, &error)));
             ignore(sent.map_err(|_| "its caller has left"), "the reply is kept for the next link");
             Ok::<_, Infallible>(())

@@ -51,7 +51,8 @@ impl Worktree {
     async fn check_saved(&self) -> Result<()> {
         let Some(unsaved) = self.unsaved().await? else { return Ok(()) };
         let message = format!("the worktree {:?} has {unsaved}", self.path());
-        Err(Error::new(ErrorCode::UnsavedWork, message).and("--force removes it all the same"))
+        let remedy = "`rm` and `task rm` remove it all the same with --worktree --force";
+        Err(Error::new(ErrorCode::UnsavedWork, message).and(remedy))
     }
 
     /// What its removal would lose, as a noun phrase.

@@ -13,7 +13,7 @@ use exeunt_attach::{
     Answer, Assignment, BoxError, Event, Executor, Fault, Note, Plan, Session, TaskId, Tasks, Turn,
     async_trait,
 };
-use exeunt_detached::describe;
+use exeunt_detached::{Failure, describe};
 use exeunt_host_api::evidence::{Ending, Reason, Seal, Verdict, WorkerId};
 use exeunt_host_api::{DEFAULT_GRACE, Feed, Host, HostError, Piece};
 use futures_util::future::join_all;
@@ -120,6 +120,10 @@ impl Executor for CommandExecutor {
             Some(option) => Err(format!("a command has no option {option:?}").into()),
             None => workers::check(plan, workspace).await,
         }
+    }
+
+    fn may_be_built(&self, refusal: &Failure) -> bool {
+        workers::is_missing_file(refusal)
     }
 
     fn turns_outlive_attach(&self) -> bool {

@@ -83,7 +83,7 @@ pub(crate) struct PlacementArgs {
     /// In its group, a higher number goes first [default: 0]
     #[arg(long, value_name = "N", requires = "group", allow_negative_numbers = true)]
     priority: Option<i32>,
-    /// Run a failed turn again, up to N times in all, after a pause that doubles from 1s
+    /// Allow up to N more attempts at turns that fail, each after a pause that doubles from 1s
     #[arg(long, value_name = "N")]
     retry: Option<u32>,
 }

@@ -57,6 +57,9 @@ impl Transcript {
             Event::TurnStarted { text, attempt, .. } => {
                 self.tools.clear();
                 let again = if *attempt > 1 { " (resumed)" } else { "" };
+                if text.is_empty() && again.is_empty() {
+                    return String::new();
+                }
                 (Style::new().bold(), format!("> {}{again}", brief(text)))
             }
             Event::TurnEnded { turn, stopped_by, .. } => {
