@@ -3,6 +3,7 @@
 mod agents;
 mod cards;
 mod editor;
+mod fleet;
 mod forks;
 mod hosts;
 mod leaving;

@@ -27,40 +27,40 @@ const PROGRAMS: &[(&str, &str)] = &[
     ),
 ];
 
-const SCENE: &str = r#"set -e; chmod +x bin/*; mkdir shop; cd shop
+const SCENE: &str = r#"set -e; chmod +x bin/*; mkdir shop ranking; cd shop
+git init -q .; git -c user.name=test -c user.email=test@example.org commit -q --allow-empty -m first
 for host in gpu staging; do
   exeunt host add $host -- env EXEUNT_HOME=$HOME/$host "$BIN" relay
 done
-exeunt wait "$(exeunt run -d --name release -- cargo build --release)"
 exeunt wait "$(exeunt run -d --on staging --name tests -- cargo test --workspace)" || true
-exeunt task spawn --wait --acp 'Explain the retry policy' -- coder
 exeunt run -d --name web -- npm run dev
-exeunt dispatch --on gpu --name ranker -- train
+exeunt dispatch --on gpu --name ranker --cwd ~/ranking -- train
 exeunt run -d --on staging --name schema -- migrate
-id=$(exeunt task spawn --acp --approve prompt 'Fix the flaky checkout test' -- coder)
-EXEUNT_TASK_ID=$id exeunt task spawn --wait --acp 'Find when it began' -- coder
-echo $id"#;
+exeunt group set agents --parallel 1
+agent() { exeunt task spawn --acp --approve prompt --name $1 --worktree $1 --group agents "$2" -- coder; }
+exeunt task wait "$(agent docs 'Explain the retry policy')"
+agent checkout 'Fix the flaky checkout test'
+agent search 'Rank results by recency'
+exeunt task spawn --name report --needs checkout,search -- ./report"#;
 
 #[test]
 fn the_picture_is_of_the_real_program() {
-    let Some(_) = program("python3") else { return };
+    let Some(_) = program("python3").and(program("git")) else { return };
     let home = Home::new();
     fs::create_dir(home.dir().join("bin")).unwrap();
     for (name, text) in PROGRAMS {
         fs::write(home.dir().join("bin").join(name), text).unwrap();
     }
-    let set_up = home.program("bash").args(["-c", SCENE]).env("BIN", BIN).finish().passes();
-    let _executor_guard =
-        home.command(&["task", "wait", set_up.text().lines().last().unwrap()]).begin();
+    home.program("bash").args(["-c", SCENE]).env("BIN", BIN).finish().passes();
 
-    let mut user = User { home: &home, terminal: Terminal::run(console(&home, &[]), 112, 26) };
+    let mut user = User { home: &home, terminal: Terminal::run(console(&home, &[]), 112, 30) };
     for text in
         ["epoch 7 of 20", "Drop the old table?", "exit 101", "dispatch", "› ◆ asks", "asked: "]
     {
         user.wait_text(text);
     }
     let picture = svg(&user.screen.snapshot());
-    assert!(picture.contains("checkout"));
+    assert!(picture.contains("checkout") && picture.contains("queued"));
     if let Some(path) = env::var_os("EXEUNT_PICTURE") {
         fs::write(path, picture).unwrap();
     }

@@ -78,6 +78,19 @@ const STEPS: &[(&str, &str, &str)] = &[
            test "$(exeunt task wait --quiet "$(< task)")" = two"#,
     ),
     ("settings", "exeunt host add far -- true", "exeunt host ls | grep -q far"),
+    (
+        "queue",
+        r#"exeunt group set g --parallel 1
+           exeunt task spawn --group g --name first -- sh -c ': > begun; test -e rebooted || sleep 600'
+           exeunt task spawn --group g --name second -- echo second
+           exeunt task spawn --name third --needs second -- echo third
+           until [ -e begun ]; do sleep .02; done"#,
+        r#"test "$(exeunt ps --needs-me | grep -c 'task resume [fst]')" = 3
+           : > rebooted; exeunt resume > resumed; grep -q 'restart live' resumed
+           test "$(exeunt task wait third)" = third; exeunt task wait first
+           exeunt status live | grep -q 'status unknown'
+           exeunt restart live; exeunt ls --live | grep -q live@"#,
+    ),
 ];
 
 /// `boot IMAGE ID` mounts the disk on a machine that has that boot id.

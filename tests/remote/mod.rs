@@ -7,4 +7,5 @@ mod passwords;
 mod prompts;
 mod settings;
 mod ssh_config;
+mod tasks;
 mod verbs;

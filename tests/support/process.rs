@@ -218,7 +218,7 @@ impl Process {
 
     /// What each of its descriptors leads to.
     pub(crate) fn descriptors(self) -> Vec<String> {
-        let open = fs::read_dir(format!("/proc/{}/fd", self.0.pid)).unwrap().flatten();
+        let open = fs::read_dir(format!("/proc/{}/fd", self.0.pid)).into_iter().flatten().flatten();
         open.flat_map(|fd| fs::read_link(fd.path())).map(|to| to.display().to_string()).collect()
     }
 

@@ -171,6 +171,9 @@ class Agent:
         called(f"permission {outcome}")
         await self.do_say(outcome)
 
+    async def do_write(self, name, *words):
+        pathlib.Path(name).write_text(" ".join(words) + "\n")
+
     async def do_context(self, used, cost):
         cost = {"amount": float(cost), "currency": "USD"}
         await self.update("usage_update", used=int(used), size=100_000, cost=cost)

@@ -2,6 +2,7 @@
 
 mod agents;
 mod approvals;
+pub(crate) mod attention;
 mod bad_input;
 mod branches;
 mod broken_agents;
@@ -10,11 +11,14 @@ mod crashes;
 mod daemons;
 mod evidence;
 pub(crate) mod known_agents;
-mod manual;
+pub(crate) mod manual;
 mod messages;
+mod names;
+mod queue;
 mod running;
 mod trees;
 mod waiters;
+pub(crate) mod worktrees;
 
 use std::fs;
 

@@ -5,6 +5,7 @@
 mod cell;
 mod conversations;
 mod faults;
+mod fleet;
 pub(crate) mod install;
 pub(crate) mod mcp_server;
 mod options;
@@ -30,6 +31,7 @@ const SCENARIOS: &[&[Scenario]] = &[
     permissions::SCENARIOS,
     faults::SCENARIOS,
     options::SCENARIOS,
+    fleet::SCENARIOS,
     ui::SCENARIOS,
 ];
 
