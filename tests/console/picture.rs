@@ -27,15 +27,15 @@ const PROGRAMS: &[(&str, &str)] = &[
     ),
 ];
 
-const SCENE: &str = r#"set -e; chmod +x bin/*; mkdir shop ranking; cd shop
+const SCENE: &str = r#"set -e; chmod +x bin/*; mkdir shop billing ranking; cd shop
 git init -q .; git -c user.name=test -c user.email=test@example.org commit -q --allow-empty -m first
 for host in gpu staging; do
   exeunt host add $host -- env EXEUNT_HOME=$HOME/$host "$BIN" relay
 done
-exeunt wait "$(exeunt run -d --on staging --name tests -- cargo test --workspace)" || true
+exeunt wait "$(exeunt run -d --on staging --name tests --cwd ~/billing -- cargo test --workspace)" || true
 exeunt run -d --name web -- npm run dev
 exeunt dispatch --on gpu --name ranker --cwd ~/ranking -- train
-exeunt run -d --on staging --name schema -- migrate
+exeunt run -d --on staging --name schema --cwd ~/billing -- migrate
 exeunt group set agents --parallel 1
 agent() { exeunt task spawn --acp --approve prompt --name $1 --worktree $1 --group agents "$2" -- coder; }
 exeunt task wait "$(agent docs 'Explain the retry policy')"

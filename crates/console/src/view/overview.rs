@@ -134,7 +134,8 @@ fn preview(state: &State, row: &Row, mut area: Rect, canvas: &mut Canvas<'_>) {
         }
         &Subject::Conversation(id) => {
             let Some(head) = state.forest.head(id) else { return };
-            let title = format!("task {}", state.forest.locate(head.id));
+            let name = head.name.as_ref().map(|name| format!("{name}, ")).unwrap_or_default();
+            let title = format!("{name}task {}", state.forest.locate(head.id));
             canvas.heading(&mut area, &title, row.category, &row.words);
             let setup = super::chat::setup_in_words(&head.setup, canvas.context);
             canvas.facts(&mut area, &setup, Tone::Quiet);
