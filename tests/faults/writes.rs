@@ -159,7 +159,9 @@ fn a_dispatch_is_settled_on_its_own_exit() {
 #[test]
 fn a_task_s_turn_is_run_again_only_if_its_keeper_died() {
     let script = "exeunt task ls; arm; turn";
-    let mend = r#"turn | tail -1 | grep -Eq '"state":"succeeded","result":("out\\n"|.*"truncated":true)' &&
+    // A log that could not be written fails the task, which says so.
+    let mend = r#"turn | tail -1 |
+        grep -Eq '"state":"succeeded","result":("out\\n"|.*"truncated":true)|result was lost' &&
         test -z "$(exeunt ls)""#;
     Story { script, mend, is_task: true, ..Story::default() }.tell();
 }

@@ -65,7 +65,8 @@ fn listed_files_are_copied_and_only_the_users_set_up_runs() {
 #[test]
 fn unsaved_work_is_removed_only_with_force() {
     let Some(home) = in_repository("") else { return };
-    let commit = "echo x > a.txt; git add a.txt; git commit -qm a";
+    // No two worktrees make the same commit.
+    let commit = "pwd > a.txt; git add a.txt; git commit -qm a";
     let detached = format!("git checkout -q --detach; {commit}");
     let kinds = [
         ("changed", "echo x >> version.txt"),

@@ -235,7 +235,7 @@ async fn adopt(host: &dyn Host, turn: &Turn, runs: &mut Runs) -> Result<Option<W
         }
         Seal::Unprovable => Err(Fault::lack(format!(
             "{id} may have run this turn, and there is no longer a record of it; \
-                 interrupt the turn to go on without it, or cancel the task"
+             interrupt the turn to go on without it, or cancel the task"
         ))),
     }
 }
