@@ -5,7 +5,7 @@ use cargo_metadata::TargetKind;
 use xshell::cmd;
 
 use crate::e2e::agents::install;
-use crate::tools::{Purpose, Toolbox};
+use crate::tools::{PUEUE, Purpose, Toolbox};
 use crate::workspace::{COMMAND, Workspace};
 
 /// Runs the benchmarks called `names`, or all if none is named.
@@ -37,6 +37,10 @@ pub(crate) fn run(workspace: &Workspace, names: &[String]) -> Result<()> {
             // The agents take 2 GB, so no other benchmark waits for them or fails for want of them.
             "agents" => install::provide(workspace, &mut toolbox)
                 .and_then(|commands| Ok(bench.env("AGENTS_BIN", commands).run()?)),
+            "queue" => PUEUE
+                .iter()
+                .try_for_each(|program| toolbox.provide(program).map(drop))
+                .and_then(|()| Ok(bench.run()?)),
             _ => bench.run().map_err(Into::into),
         };
         if let Err(error) = ran {

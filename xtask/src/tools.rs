@@ -37,8 +37,6 @@ const PROGRAMS: &[(Program, &[Purpose])] = &[
     (Program::new("openssl", &[Apt("openssl")]), &[Tests]),
     (Program::new("python-acp", &[PyPi("agent-client-protocol==1.1.0")]), &[Tests]),
     (Program::new("dtach", &[Apt("dtach")]), &[Benchmarks]),
-    (Program::new("pueue", &[CondaForge("pueue=4")]), &[Benchmarks]),
-    (Program::new("pueued", &[CondaForge("pueue=4")]), &[Benchmarks]),
 ];
 
 const TMUX: Program = Program {
@@ -54,6 +52,12 @@ pub(crate) const FAKETIME: Program = Program::new("faketime", &[Apt("faketime")]
 pub(crate) const SSH: Program = Program::new("ssh", &[Apt("openssh-client")]);
 /// Root's needs the user that only Debian's package makes.
 pub(crate) const SSHD: Program = Program::new("sshd", &[DebianSshd, CondaForge("openssh")]);
+
+/// Only conda-forge has it, so it is required only by the benchmark that uses it.
+pub(crate) const PUEUE: [Program; 2] = [
+    Program::new("pueue", &[CondaForge("pueue=4")]),
+    Program::new("pueued", &[CondaForge("pueue=4")]),
+];
 
 const POSTGRES: Program = Program {
     refuses_root: true,
