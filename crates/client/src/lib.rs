@@ -75,8 +75,8 @@ pub use schema::{JsonLine, schema};
 pub use settings::{HostSettings, Settings, make_state_dir};
 pub use target::Target;
 pub use tasks::{
-    Answered, Fate, ForkPoint, ForkResult, Forked, GroupChange, GroupReport, Interrupted,
-    MessageReport, PlanOptions, TaskChanges, TaskFilter, TaskJournal, TaskListing, TaskOutput,
+    Answered, ForkPoint, ForkResult, Forked, GroupChange, GroupReport, Interrupted, MessageReport,
+    MessageStatus, PlanOptions, TaskChanges, TaskFilter, TaskJournal, TaskListing, TaskOutput,
     TaskRef, TaskRemoved, TaskReport, TaskRequest, TaskTarget, TaskWait, TimedOut, TurnReport,
 };
 pub use work::{Work, WorkFilter, WorkKind, WorkListing};

@@ -32,13 +32,7 @@ impl Target {
 
     /// Puts it on a host that is given apart, which may repeat its own but not contradict it.
     pub fn on(self, host: Option<&Name>) -> Result<Self> {
-        match (&self.on, host) {
-            (Some(own), Some(host)) if own != host => {
-                Err(Error::usage(format!("{self} is on {own}, but --on says {host}")))
-            }
-            (Some(_), _) => Ok(self),
-            (None, host) => Ok(Self { on: host.cloned(), ..self }),
-        }
+        Ok(Self { on: agreed_host(&self, self.on.as_ref(), host)?, ..self })
     }
 
     /// Its id on its host, unless it is only a name.
@@ -49,6 +43,20 @@ impl Target {
     /// Converts an error that its host gave about it, as in an [attachment](crate::Client::attach).
     pub fn error(&self, error: HostError) -> Error {
         Error::of_host(self.on.as_ref(), error).about(self)
+    }
+}
+
+/// The host of a target that may name its own, and may be given one by `--on`.
+pub(crate) fn agreed_host(
+    target: &impl fmt::Display,
+    own: Option<&Name>,
+    given: Option<&Name>,
+) -> Result<Option<Name>> {
+    match (own, given) {
+        (Some(own), Some(given)) if own != given => {
+            Err(Error::usage(format!("{target} is on {own}, but --on says {given}")))
+        }
+        _ => Ok(own.or(given).cloned()),
     }
 }
 

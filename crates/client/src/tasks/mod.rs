@@ -25,7 +25,7 @@ pub use self::groups::{GroupChange, GroupReport};
 pub(crate) use self::journal::JournalBatch;
 pub use self::journal::{TaskJournal, TaskOutput};
 pub use self::read::{TaskChanges, TaskFilter, TaskListing};
-pub use self::report::{Fate, MessageReport, TaskReport, TimedOut, TurnReport};
+pub use self::report::{MessageReport, MessageStatus, TaskReport, TimedOut, TurnReport};
 pub use self::spawn::{PlanOptions, TaskRequest};
 pub use self::talk::Answered;
 pub use self::target::{TaskRef, TaskTarget};

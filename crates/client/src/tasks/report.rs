@@ -87,7 +87,7 @@ pub struct MessageReport {
     /// The task that it was sent to.
     pub task: TaskRef,
     /// What has become of it.
-    pub state: Fate,
+    pub state: MessageStatus,
     /// Its reply, if it is answered.
     pub result: Option<String>,
     /// What ended that turn early.
@@ -115,7 +115,7 @@ pub struct MessageReport {
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
 #[expect(missing_docs, reason = "the variants are described where they come from")]
-pub enum Fate {
+pub enum MessageStatus {
     Pending,
     InFlight,
     Answered,
@@ -226,11 +226,11 @@ impl TaskReport {
 impl MessageReport {
     pub(super) fn new(task: TaskRef, id: MessageId, state: MessageState) -> Self {
         let (state, turn) = match state {
-            MessageState::Pending => (Fate::Pending, None),
-            MessageState::InFlight => (Fate::InFlight, None),
-            MessageState::Answered(turn) => (Fate::Answered, Some(turn)),
-            MessageState::Unanswered => (Fate::Unanswered, None),
-            MessageState::Withdrawn => (Fate::Withdrawn, None),
+            MessageState::Pending => (MessageStatus::Pending, None),
+            MessageState::InFlight => (MessageStatus::InFlight, None),
+            MessageState::Answered(turn) => (MessageStatus::Answered, Some(turn)),
+            MessageState::Unanswered => (MessageStatus::Unanswered, None),
+            MessageState::Withdrawn => (MessageStatus::Withdrawn, None),
         };
         Self {
             id,
@@ -267,10 +267,10 @@ impl fmt::Display for TaskReport {
 impl fmt::Display for MessageReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let state = match self.state {
-            Fate::Pending | Fate::InFlight => "has no reply yet",
-            Fate::Answered => "is answered",
-            Fate::Unanswered => "is unanswered",
-            Fate::Withdrawn => "was withdrawn",
+            MessageStatus::Pending | MessageStatus::InFlight => "has no reply yet",
+            MessageStatus::Answered => "is answered",
+            MessageStatus::Unanswered => "is unanswered",
+            MessageStatus::Withdrawn => "was withdrawn",
         };
         write!(f, "message {} {state}", self.id)?;
         let Some(Outcome { ending, error, .. }) = &self.outcome else { return Ok(()) };

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::hosts::unless_local;
 use crate::rpc::calls::FindTask;
+use crate::target::agreed_host;
 use crate::{Client, Error, LOCAL, Result};
 
 /// `[HOST/]TASK`, as a person gives it: a task's id, a unique prefix of that, or its name.
@@ -38,13 +39,7 @@ pub struct TaskRef {
 impl TaskTarget {
     /// Puts it on a host that is given apart, which may repeat its own but not contradict it.
     pub fn on(self, host: Option<&Name>) -> Result<Self> {
-        match (&self.on, host) {
-            (Some(own), Some(host)) if own != host => {
-                Err(Error::usage(format!("{self} is on {own}, but --on says {host}")))
-            }
-            (Some(_), _) => Ok(self),
-            (None, host) => Ok(Self { on: host.cloned(), ..self }),
-        }
+        Ok(Self { on: agreed_host(&self, self.on.as_ref(), host)?, ..self })
     }
 }
 
