@@ -8,8 +8,8 @@ use exeunt_attach::{State, TaskId};
 use exeunt_exit_evidence::Name;
 use exeunt_screen::State as Reported;
 use exeunt_sys::Backoff;
-use futures_util::TryStreamExt;
 use futures_util::future::select_all;
+use futures_util::{StreamExt, TryStreamExt};
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::time::sleep;
@@ -155,10 +155,19 @@ impl Client {
         let filter = WorkFilter { needs_me: true, labels, ..WorkFilter::default() };
         let (mut events, mut pauses) = (self.events_of(on, None, true, true).await?, LOOK_AGAIN);
         loop {
-            match self.list_work(&scope, &filter).await {
+            // The feed may be making the link that the listing waits for, so it is read meanwhile.
+            let (mut listing, mut is_stale) = (Box::pin(self.list_work(&scope, &filter)), false);
+            let listed = loop {
+                tokio::select! {
+                    listed = &mut listing => break listed,
+                    Some(event) = events.next() => is_stale |= event?.happened.is_worth_telling(),
+                }
+            };
+            match listed {
                 Ok(listing) if !listing.rows.is_empty() => return Ok(listing.rows),
                 // The feed makes the link again, or else fails.
                 Err(error) if on.is_none() || error.reason().is_none() => return Err(error),
+                Ok(_) | Err(_) if is_stale => continue,
                 Ok(_) | Err(_) => {}
             }
             let news = async {
