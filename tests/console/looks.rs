@@ -60,5 +60,6 @@ fn nobodys_text_reaches_the_terminal_as_a_sequence() {
     user.wait_text("turn 1");
     user.press("\r", "Esc back");
     user.press(&paste(title), r"│ › \u{1b}]2;hijacked");
-    assert!(!String::from_utf8_lossy(&user.received).contains("\x1b]2;hijacked"));
+    let received = String::from_utf8_lossy(&user.received);
+    assert!(received.split("\x1b]").skip(1).all(|osc| osc.starts_with("2;exeunt")), "{received:?}");
 }

@@ -37,7 +37,7 @@ pub trait Executor: Send + Sync + 'static {
 
     /// Whether a refusal by [`check`](Self::check) is only for a file that is missing. A task that has
     /// needs is then spawned all the same, since they may make it.
-    fn may_be_built(&self, _refusal: &Failure) -> bool {
+    fn is_missing_file(&self, _refusal: &Failure) -> bool {
         false
     }
 

@@ -284,7 +284,7 @@ impl Tasks {
         match self.check(&spec.plan, &spec.workspace).await {
             Err(Error::Refused { executor, source })
                 if !spec.schedule.needs.is_empty()
-                    && self.executor(&executor)?.may_be_built(&source) => {}
+                    && self.executor(&executor)?.is_missing_file(&source) => {}
             checked => checked?,
         }
 

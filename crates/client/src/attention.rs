@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use derive_more::Display;
 use exeunt_attach::{State, TaskId};
+use exeunt_executors::AcpExecutor;
 use exeunt_exit_evidence::Name;
 use exeunt_screen::State as Reported;
 use exeunt_sys::Backoff;
+use futures_util::TryStreamExt;
 use futures_util::future::select_all;
-use futures_util::{StreamExt, TryStreamExt};
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::time::sleep;
@@ -93,7 +94,7 @@ impl Succession {
                 let command = format!("exeunt task answer {} allow{which}", target(task.id.id));
                 (Need::Question, question.title.clone(), command)
             }
-            (_, Some(error)) if error.contains("needs a login") => {
+            (_, Some(error)) if error.contains(AcpExecutor::NEEDS_LOGIN) => {
                 (Need::Login, error.clone(), resume())
             }
             (_, Some(error)) => (Need::Stalled, error.clone(), resume()),
@@ -155,19 +156,10 @@ impl Client {
         let filter = WorkFilter { needs_me: true, labels, ..WorkFilter::default() };
         let (mut events, mut pauses) = (self.events_of(on, None, true, true).await?, LOOK_AGAIN);
         loop {
-            // The feed may be making the link that the listing waits for, so it is read meanwhile.
-            let (mut listing, mut is_stale) = (Box::pin(self.list_work(&scope, &filter)), false);
-            let listed = loop {
-                tokio::select! {
-                    listed = &mut listing => break listed,
-                    Some(event) = events.next() => is_stale |= event?.happened.is_worth_telling(),
-                }
-            };
-            match listed {
+            match self.list_work(&scope, &filter).await {
                 Ok(listing) if !listing.rows.is_empty() => return Ok(listing.rows),
                 // The feed makes the link again, or else fails.
                 Err(error) if on.is_none() || error.reason().is_none() => return Err(error),
-                Ok(_) | Err(_) if is_stale => continue,
                 Ok(_) | Err(_) => {}
             }
             let news = async {

@@ -8,7 +8,7 @@ use std::io;
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Serialize};
 
-/// The version of every record. Adding a field that has a default does not change it.
+/// The version of a record that [names no other](encode_as). Adding a field that has a default does not change it.
 pub const FORMAT: u32 = 1;
 
 const CHECKSUM_FIELD: &str = r#","checksum":""#;
@@ -47,12 +47,22 @@ struct Header {
 
 /// Encodes any value, as the field `value` of a record.
 pub fn encode(value: &impl Serialize) -> io::Result<Vec<u8>> {
-    encode_flat(&Envelope { format: FORMAT, value })
+    encode_as(FORMAT, value)
+}
+
+/// Like [`encode`], for a value that builds which know only earlier formats must refuse.
+pub fn encode_as(format: u32, value: &impl Serialize) -> io::Result<Vec<u8>> {
+    encode_flat(&Envelope { format, value })
 }
 
 /// Decodes what [`encode`] wrote.
 pub fn decode<T: DeserializeOwned>(stored: &[u8]) -> Result<T, DecodeError> {
-    decode_flat(stored).map(|Envelope { value, .. }| value)
+    decode_up_to(FORMAT, stored)
+}
+
+/// Decodes what [`encode_as`] wrote, in that format or an earlier one.
+pub fn decode_up_to<T: DeserializeOwned>(newest: u32, stored: &[u8]) -> Result<T, DecodeError> {
+    check_and_parse(newest, stored).map(|Envelope { value, .. }| value)
 }
 
 /// Encodes a struct whose own first field is `format`, set to [`FORMAT`].
@@ -65,6 +75,10 @@ pub fn encode_flat(record: &impl Serialize) -> io::Result<Vec<u8>> {
 
 /// Decodes what [`encode_flat`] wrote.
 pub fn decode_flat<T: DeserializeOwned>(stored: &[u8]) -> Result<T, DecodeError> {
+    check_and_parse(FORMAT, stored)
+}
+
+fn check_and_parse<T: DeserializeOwned>(newest: u32, stored: &[u8]) -> Result<T, DecodeError> {
     let stored = stored.trim_ascii_end();
     // The checksum comes first, so that a flipped version is damage and not a newer format.
     let trailer_len = CHECKSUM_FIELD.len() + r#"00000000"}"#.len();
@@ -75,9 +89,9 @@ pub fn decode_flat<T: DeserializeOwned>(stored: &[u8]) -> Result<T, DecodeError>
     // Most records show their version in their first bytes, and need parsing only once.
     if !stored.starts_with(format!(r#"{{"format":{FORMAT},"#).as_bytes()) {
         match serde_json::from_slice::<Header>(stored)?.format {
-            FORMAT => {}
             0 => return Err(serde_json::Error::custom("there is no format 0").into()),
-            newer => return Err(DecodeError::Newer(newer)),
+            newer if newer > newest => return Err(DecodeError::Newer(newer)),
+            _ => {}
         }
     }
     Ok(serde_json::from_slice(stored)?)

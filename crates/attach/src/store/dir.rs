@@ -17,7 +17,11 @@ use exeunt_sys::record::{self, DecodeError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::task::{SPEC, Spec};
 use crate::{Error, TaskId};
+
+/// The format of a task with a schedule. A build that reads only format 1 would run it at once.
+const SCHEDULED_FORMAT: u32 = 2;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Dir(pub(crate) PrivateDir);
@@ -80,7 +84,8 @@ impl Dir {
 
     pub(crate) fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Error> {
         let Some(stored) = self.0.read(name)? else { return Ok(None) };
-        record::decode(&stored).map(Some).map_err(|error| match error {
+        let newest = if name == SPEC { SCHEDULED_FORMAT } else { record::FORMAT };
+        record::decode_up_to(newest, &stored).map(Some).map_err(|error| match error {
             DecodeError::Damaged(cause) => Error::damaged(self.join(name), cause),
             DecodeError::Newer(format) => Error::NewerFormat { path: self.join(name), format },
         })
@@ -93,18 +98,25 @@ impl Dir {
 
     /// Creates or replaces a record, durably. A lock must make the caller its only writer.
     pub(crate) fn write(&self, name: &str, value: &impl Serialize) -> Result<(), Error> {
-        self.replace(name, value, true)?;
+        self.replace(name, encode(name, value), true)?;
+        self.sync()
+    }
+
+    /// Like [`write`](Self::write), for a task's own record.
+    pub(crate) fn write_spec(&self, spec: &Spec) -> Result<(), Error> {
+        let format = if spec.schedule.is_default() { record::FORMAT } else { SCHEDULED_FORMAT };
+        self.replace(SPEC, encode_as(format, SPEC, spec), true)?;
         self.sync()
     }
 
     /// Like [`write`](Self::write), for a record that means nothing after a loss of power.
     pub(crate) fn write_unsynced(&self, name: &str, value: &impl Serialize) -> Result<(), Error> {
-        self.replace(name, value, false)
+        self.replace(name, encode(name, value), false)
     }
 
-    fn replace(&self, name: &str, value: &impl Serialize, sync: bool) -> Result<(), Error> {
+    fn replace(&self, name: &str, line: io::Result<Vec<u8>>, sync: bool) -> Result<(), Error> {
         let path = self.join(name);
-        let line = encode(name, value).map_err(Error::cannot("write", &path))?;
+        let line = line.map_err(Error::cannot("write", &path))?;
         let staged = if sync { self.0.stage_durably(&line) } else { self.0.stage(&line) }?;
         change("write", &path, |_| staged.publish(name).map_err(|error| error.into_parts().2))
     }
@@ -146,8 +158,12 @@ impl Dir {
 }
 
 pub(super) fn encode(name: &str, value: &impl Serialize) -> io::Result<Vec<u8>> {
+    encode_as(record::FORMAT, name, value)
+}
+
+fn encode_as(format: u32, name: &str, value: &impl Serialize) -> io::Result<Vec<u8>> {
     reach(&format!("task-{}", name.split('.').next().unwrap_or(name)))?;
-    record::encode(value)
+    record::encode_as(format, value)
 }
 
 /// Makes a change to a file, between two failpoints.

@@ -146,7 +146,7 @@ impl Store {
             staged.create_sub(name)?;
         }
         staged.mark(task::JOURNAL)?;
-        staged.write(task::SPEC, spec)?;
+        staged.write_spec(spec)?;
         Ok(staged)
     }
 

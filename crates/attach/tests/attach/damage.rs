@@ -39,11 +39,11 @@ async fn a_newer_format_is_refused_by_name_and_left_alone() {
     let world = World::new().await;
     let (unfinished, finished) = (world.start(&["a", "b"]).await, world.finished(&["a"]).await);
     for id in [unfinished, finished] {
-        world.edit(id, "task", r#"{"format":1,"value":{"#, r#"{"format":2,"value":{"prompt":[],"#);
+        world.edit(id, "task", r#"{"format":1,"value":{"#, r#"{"format":3,"value":{"prompt":[],"#);
         let before = files(&world.home());
         let errors = try_everything(&world, id).await;
         assert_eq!(errors.iter().map(Error::code).collect::<Vec<_>>(), ["newer_format"; 13]);
-        assert!(errors[0].to_string().contains("format 2"));
+        assert!(errors[0].to_string().contains("format 3"));
         assert_eq!(world.fork(Fork::of(id).unwrap()).await.name(), "rejected");
         assert!(files(&world.home()) == before);
     }

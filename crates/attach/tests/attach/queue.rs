@@ -67,3 +67,12 @@ async fn a_need_stays_until_its_dependent_has_finished_and_then_nothing_does() {
     let mut left = files(&world.home()).into_keys();
     assert_eq!(left.find(|path| !path.to_string_lossy().ends_with("lock")), None);
 }
+
+#[tokio::test]
+async fn a_queued_task_is_stored_in_a_format_that_builds_without_queues_refuse() {
+    let world = World::new().await;
+    let need = world.start(&["a"]).await;
+    let task = world.spawn(world.task("b").needs([need])).await.unwrap();
+    let stored = [need, task].map(|id| std::fs::read(world.dir_of(id).join("task")).unwrap());
+    assert_eq!(stored.map(|it| it.starts_with(br#"{"format":1,"#)), [true, false]);
+}

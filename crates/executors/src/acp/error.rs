@@ -24,7 +24,7 @@ pub(super) enum AgentError {
     #[error(transparent)]
     NotInstalled(Box<NotInstalled>),
     /// It holds the agent's own words and advice.
-    #[error("the agent needs a login{0}")]
+    #[error("{}{}", super::AcpExecutor::NEEDS_LOGIN, .0)]
     Login(String),
     /// It ended, hangs, or does not speak the protocol.
     #[error(transparent)]

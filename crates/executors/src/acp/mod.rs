@@ -65,6 +65,9 @@ pub struct AcpExecutor {
 }
 
 impl AcpExecutor {
+    /// What a task's last error says when its agent needs a login. Only the error's text is stored.
+    pub const NEEDS_LOGIN: &str = "the agent needs a login";
+
     /// The name to [register](exeunt_attach::Tasks::with_executor) it under.
     pub const NAME: &str = "acp";
     /// See [`patience`](Self::patience).

@@ -1,7 +1,7 @@
 //! The output of a task's commands, kept in the task's own directory once their workers have gone.
 //!
 //! Each run has a file, named for its incarnation. A piece of it is a byte for its kind, a length in
-//! eight bytes, and unless it is a gap that many bytes. The files are not synced.
+//! eight bytes, and unless it is a gap that many bytes.
 
 use std::path::{Path, PathBuf};
 
@@ -48,7 +48,7 @@ pub(super) async fn keep(host: &dyn Host, id: &WorkerId, dir: PathBuf) -> Result
         return Ok(());
     }
     let name = file_of(id);
-    let write = move || PrivateDir::at(dir).stage(&contents)?.publish(name);
+    let write = move || PrivateDir::at(dir).write(&name, &contents);
     Ok(blocking("keep a turn's output", write).await??)
 }
 
@@ -84,7 +84,7 @@ pub(super) async fn read(
     Ok(kept.try_flatten().chain(running).boxed())
 }
 
-/// A file that a loss of power has cut ends in an empty gap.
+/// A file that has been cut ends in an empty gap.
 fn decode(mut rest: &[u8]) -> Vec<Piece> {
     let (mut pieces, mut offset) = (Vec::new(), 0);
     let mut is_whole = !rest.is_empty();

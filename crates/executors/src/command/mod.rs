@@ -122,7 +122,7 @@ impl Executor for CommandExecutor {
         }
     }
 
-    fn may_be_built(&self, refusal: &Failure) -> bool {
+    fn is_missing_file(&self, refusal: &Failure) -> bool {
         workers::is_missing_file(refusal)
     }
 

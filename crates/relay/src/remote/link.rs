@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use exeunt_detached::{Cancel, Owner};
+use exeunt_detached::{Cancel, Owner, ignore};
 use exeunt_host_api::{HostError, LinkFault};
 use exeunt_sys::Backoff;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{Instant, sleep};
 
 use super::Builder;
@@ -38,6 +38,14 @@ pub(super) struct Connector {
 struct Attempt {
     ended: Instant,
     outcome: Result<Arc<Link>, HostError>,
+}
+
+impl Attempt {
+    /// Its outcome, if that holds for somebody who asked at that time.
+    fn outcome_for(&self, asked: Instant) -> Option<Result<Arc<Link>, HostError>> {
+        let is_up = self.outcome.as_ref().is_ok_and(|link| !link.mux.is_shut());
+        (is_up || self.ended > asked).then(|| self.outcome.clone())
+    }
 }
 
 #[derive(Debug, Default)]
@@ -99,25 +107,45 @@ impl Connector {
     }
 
     /// The link, made now if need be. All who wait for one attempt share its outcome.
-    pub(super) async fn link(&self) -> Result<Arc<Link>, HostError> {
+    ///
+    /// The attempt is a task of its own, which ends if this is dropped. Were it part of this future, a
+    /// caller who stopped polling, such as the reader of a feed, would hold up every other.
+    pub(super) async fn link(self: &Arc<Self>) -> Result<Arc<Link>, HostError> {
         let asked = Instant::now();
-        let mut latest = self.latest.lock().await;
-        match &*latest {
-            Some(Attempt { outcome: Ok(link), .. }) if !link.mux.is_shut() => Ok(Arc::clone(link)),
-            Some(Attempt { outcome, ended }) if *ended > asked => outcome.clone(),
-            Some(_) | None => {
-                self.history.lock().attempts += 1;
-                let outcome = self.connect().await;
-                latest.insert(Attempt { ended: Instant::now(), outcome }).outcome.clone()
-            }
+        if let Ok(latest) = self.latest.try_lock()
+            && let Some(outcome) = latest.as_ref().and_then(|it| it.outcome_for(asked))
+        {
+            return outcome;
         }
+        let (connector, (mut reply, outcome)) = (Arc::clone(self), oneshot::channel());
+        self.owner.runner().run_detached("dial", |_| async move {
+            tokio::select! {
+                outcome = connector.attempt(asked) => {
+                    ignore(reply.send(outcome).or(Err("it is closed")), "the caller has left");
+                }
+                () = reply.closed() => {}
+            }
+            Ok::<_, Infallible>(())
+        });
+        let ended = |_| self.dial().failed(LinkFault::NoAnswer, "the attempt was cut short");
+        outcome.await.map_err(ended)?
+    }
+
+    async fn attempt(&self, asked: Instant) -> Result<Arc<Link>, HostError> {
+        let mut latest = self.latest.lock().await;
+        if let Some(outcome) = latest.as_ref().and_then(|it| it.outcome_for(asked)) {
+            return outcome;
+        }
+        self.history.lock().attempts += 1;
+        let outcome = self.connect().await;
+        latest.insert(Attempt { ended: Instant::now(), outcome }).outcome.clone()
     }
 
     /// Tries to reconnect for up to `limit`, unless the error is permanent.
     ///
     /// A host that has never answered is not waited for: its name may simply be misspelt.
     pub(super) async fn reconnect(
-        &self,
+        self: &Arc<Self>,
         mut cause: HostError,
         limit: Duration,
     ) -> Result<(), HostError> {

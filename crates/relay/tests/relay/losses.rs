@@ -6,7 +6,7 @@ use exeunt_exit_evidence::Ending;
 use exeunt_host::{Attachment, Condition, Host, HostError, Input, LogQuery, Typed, View};
 use exeunt_relay::Notice;
 use exeunt_screen::Size;
-use futures_util::SinkExt;
+use futures_util::{FutureExt, SinkExt};
 
 use crate::support::{Machine, Viewed, ending, sh, soon, start, text_of, until};
 use crate::wire::{Cut, LinkState, Net, SHORT_TIMEOUT};
@@ -49,6 +49,15 @@ async fn reconnects_back_off_and_give_up() {
     assert!((600..660).contains(&began.elapsed().as_secs()));
     assert!((20..30).contains(&net.traffic.lock().links));
     assert_eq!(net.notices.0.lock().len(), 1);
+}
+
+#[tokio::test]
+async fn a_caller_who_stops_polling_holds_nobody_up() {
+    let machine = Machine::new();
+    let host = Net::to(&machine).host();
+    let mut unpolled = Box::pin(host.identity());
+    assert!((&mut unpolled).now_or_never().is_none());
+    assert_eq!(soon(host.identity()).await, soon(unpolled).await);
 }
 
 #[tokio::test]
