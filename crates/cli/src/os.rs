@@ -2,12 +2,14 @@
 #![expect(unsafe_code, reason = "a signal's disposition has no safe interface")]
 
 use std::io::{self, Read};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use exeunt_client::Error;
 use exeunt_detached::on_thread;
 use exeunt_screen::Size;
+use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, getrlimit, setrlimit};
+use rustix::termios::Winsize;
 
 /// Whether hang-ups were ignored when we started, as under `nohup`.
 pub(crate) fn ignores_hangups() -> bool {
@@ -34,6 +36,42 @@ pub(crate) fn die_of_interrupt(whole_group: bool) {
     }
 }
 
+/// Suspends this process as Ctrl-Z would, and perhaps its group. It returns once we are resumed, or at once
+/// where no shell could resume us.
+pub(crate) fn suspend(whole_group: bool) {
+    // SAFETY: All zeroes is a valid `sigaction`, and the handler that is put back is the one that was there.
+    unsafe {
+        let mut handler: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGTSTP, std::ptr::null(), &mut handler);
+        if whole_group {
+            libc::signal(libc::SIGTSTP, libc::SIG_IGN);
+            libc::kill(0, libc::SIGTSTP);
+        }
+        libc::signal(libc::SIGTSTP, libc::SIG_DFL);
+        libc::raise(libc::SIGTSTP);
+        libc::sigaction(libc::SIGTSTP, &handler, std::ptr::null_mut());
+    }
+}
+
+/// Puts bytes back into our terminal's input. Many systems allow that only to root.
+pub(crate) fn unread(terminal: impl AsFd, bytes: &[u8]) -> io::Result<()> {
+    for byte in bytes {
+        // SAFETY: The call reads one byte through the pointer.
+        if unsafe {
+            libc::ioctl(terminal.as_fd().as_raw_fd(), libc::TIOCSTI, std::ptr::from_ref(byte))
+        } != 0
+        {
+            return Err(io::Error::last_os_error());
+        }
+    }
+    Ok(())
+}
+
+/// Our controlling terminal, on a descriptor that does not block and is nobody else's.
+pub(crate) fn own_terminal(access: OFlags) -> io::Result<OwnedFd> {
+    Ok(rustix::fs::open("/dev/tty", access | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?)
+}
+
 /// Whether our input is our terminal, and another job has the use of it.
 pub(crate) fn is_in_background() -> bool {
     is_foreground_of(io::stdin()).is_ok_and(|is_ours| !is_ours)
@@ -53,10 +91,19 @@ pub(crate) fn allow_more_descriptors(more: u64) -> io::Result<()> {
 
 /// The size of the terminal that we were started on, if it knows its own.
 pub(crate) fn terminal_size() -> Option<Size> {
+    window().map(|known| Size::clamped(known.ws_col, known.ws_row))
+}
+
+/// The size of that terminal's cells in pixels, if it knows that too.
+pub(crate) fn terminal_cell() -> Option<(u16, u16)> {
+    let cell = window().map(|it| (it.ws_xpixel / it.ws_col, it.ws_ypixel / it.ws_row));
+    cell.filter(|&(width, height)| width > 0 && height > 0)
+}
+
+fn window() -> Option<Winsize> {
     let (stdout, stderr, stdin) = (io::stdout(), io::stderr(), io::stdin());
     let sizes = [stdout.as_fd(), stdin.as_fd(), stderr.as_fd()].map(rustix::termios::tcgetwinsize);
-    let known = sizes.into_iter().flatten().find(|size| size.ws_col > 0 && size.ws_row > 0)?;
-    Some(Size::clamped(known.ws_col, known.ws_row))
+    sizes.into_iter().flatten().find(|size| size.ws_col > 0 && size.ws_row > 0)
 }
 
 /// Reads one byte past the limit at most, which is enough to refuse it. Links stay up meanwhile.

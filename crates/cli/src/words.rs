@@ -24,6 +24,7 @@ pub(crate) fn page(worker: &WorkerReport) -> Page {
     page.add_cell("verdict", Cell::new(worker.state(), style(worker)));
     if let Some(run) = &worker.run {
         page.add("status", &run.status);
+        page.add("notification", &run.notes.notification);
         page.add("command", [quoted(&run.notes.command)]);
         page.add("directory", [&run.notes.cwd]);
         page.add("pid", [format!("{} (keeper {})", run.pid, run.keeper_pid)]);

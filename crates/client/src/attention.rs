@@ -50,6 +50,8 @@ pub enum Need {
     Stalled,
     /// A task has lost the process that was to execute it.
     Lost,
+    /// A worker has rung the bell or sent a notification, and nobody has attached since.
+    Notification,
     /// A task failed, and has been neither retried, continued nor replaced under its name.
     Failed,
 }
@@ -115,12 +117,15 @@ impl Succession {
 impl WorkerReport {
     /// Why it needs the user, if it does.
     pub fn attention(&self) -> Option<Attention> {
-        let status =
-            self.run.as_ref()?.status.as_ref().filter(|it| it.state == Reported::Blocked)?;
+        let run = self.run.as_ref().filter(|_| self.is_live())?;
+        let (reason, detail) = match run.status.as_ref().filter(|it| it.state == Reported::Blocked)
+        {
+            Some(status) => (Need::Blocked, status.message.clone().unwrap_or_default()),
+            None => (Need::Notification, run.notes.notification.as_ref()?.to_string()),
+        };
         let command =
             format!("exeunt attach {}", Target { incarnation: None, ..self.target.clone() });
-        let detail = status.message.clone().unwrap_or_default();
-        self.is_live().then_some(Attention { reason: Need::Blocked, detail, command })
+        Some(Attention { reason, detail, command })
     }
 }
 

@@ -4,7 +4,7 @@ use derive_more::Display;
 use exeunt_attach::{BoxError, Milestone, QuestionId, State, TaskId};
 use exeunt_exit_evidence::{Name, Timestamp, WorkerId};
 use exeunt_host::{Change, Cursor, Entry, Event, HostError};
-use exeunt_screen::{ProgramStatus, State as Reported};
+use exeunt_screen::{Notification, ProgramStatus, State as Reported};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use schemars::JsonSchema;
@@ -69,6 +69,17 @@ pub enum EventKind {
         /// The new one, if it has one.
         status: Option<ProgramStatus>,
     },
+    /// It rang the bell or sent a notification, with nobody attached.
+    #[display("notification: {notification}")]
+    Notification {
+        /// What it said.
+        notification: Notification,
+        /// Whether that adds nothing to the one before, which nobody has attached to see.
+        repeated: bool,
+    },
+    /// Somebody has attached, and so has seen its notification.
+    #[display("notification seen")]
+    NotificationSeen,
     /// It ended.
     Exited {
         /// How.
@@ -160,6 +171,10 @@ impl Happened {
         let kind = match change {
             Change::Started => EventKind::Started,
             Change::Status(status) => EventKind::Status { status },
+            Change::Notified { notification, repeated } => {
+                EventKind::Notification { notification, repeated }
+            }
+            Change::Seen => EventKind::NotificationSeen,
             Change::Exited(ending) => EventKind::Exited { exit: ending.into() },
             Change::Evicted => EventKind::Evicted,
             Change::LogDropped => EventKind::LogDropped,
@@ -180,6 +195,7 @@ impl Happened {
     pub fn is_worth_telling(&self) -> bool {
         match &self.kind {
             EventKind::Status { status: Some(status) } => status.state == Reported::Blocked,
+            EventKind::Notification { repeated, .. } => !repeated,
             EventKind::Task(event) => event.is_worth_telling(),
             _ => false,
         }
@@ -194,6 +210,14 @@ impl Happened {
             }
             (Some(Subject::Worker(id)), EventKind::Status { status: Some(status) }) => {
                 format!("{} is {status}", Target { incarnation: None, ..id.clone() })
+            }
+            (Some(Subject::Worker(id)), EventKind::Notification { notification, .. }) => {
+                let id = Target { incarnation: None, ..id.clone() };
+                if notification.is_bell() {
+                    format!("{id} rang the bell")
+                } else {
+                    format!("{id} says: {notification}")
+                }
             }
             (Some(id), kind) => format!("{id}: {kind}"),
             (None, kind) => kind.to_string(),

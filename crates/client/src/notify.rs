@@ -108,7 +108,9 @@ impl Client {
             let is_due =
                 match (&event.happened.id, &event.happened.kind, event.happened.is_worth_telling())
                 {
-                    (Some(Subject::Worker(id)), _, true) => blocked.insert(id.to_string()),
+                    (Some(Subject::Worker(id)), EventKind::Status { .. }, true) => {
+                        blocked.insert(id.to_string())
+                    }
                     (Some(id), EventKind::Status { .. } | EventKind::Exited { .. }, false) => {
                         blocked.remove(&id.to_string());
                         false

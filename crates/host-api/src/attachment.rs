@@ -6,7 +6,7 @@ use std::path::Path;
 use std::pin::Pin;
 
 use exeunt_exit_evidence::WorkerId;
-use exeunt_screen::Size;
+use exeunt_screen::{Appearance, Size};
 use futures_util::Sink;
 use serde::{Deserialize, Serialize};
 
@@ -33,12 +33,31 @@ pub struct View {
     pub offsets: bool,
     /// The worker in which the viewer runs. The host fills this in.
     pub inside: Option<WorkerId>,
+    /// The colours and cells of the viewer's terminal.
+    #[serde(skip_serializing_if = "Appearance::is_unknown")]
+    pub appearance: Appearance,
+    /// Whether the viewer is a job on a user's terminal, and stands in for the worker there.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub foreground: bool,
 }
 
 impl View {
     /// The size of the viewer's terminal. The worker's follows the writer who last attached or typed.
     pub fn size(self, size: Size) -> Self {
         Self { size: Some(size), ..self }
+    }
+
+    /// The colours and cells of the viewer's terminal. The worker's follow the writer whose size it has.
+    pub fn appearance(self, appearance: Appearance) -> Self {
+        Self { appearance, ..self }
+    }
+
+    /// Says that the viewer is a job on a user's terminal, and stands in for the worker there.
+    ///
+    /// A worker that is suspended then stays so, and the viewer gets [`Shown::Suspended`]. A worker that
+    /// is started on pipes with such a viewer has a [`/dev/tty`](Shown::TtyInUse) until that leaves.
+    pub fn foreground(self, foreground: bool) -> Self {
+        Self { foreground, ..self }
     }
 
     /// Has the keeper drop whatever this viewer types, and ignore its size.
@@ -96,6 +115,13 @@ pub enum Shown {
     /// The output at these offsets of the log was lost: to a fault in the keeper, or dropped from
     /// the log while a link was down.
     Missed(Range<u64>),
+    /// The worker has been suspended, and stays so until it is sent `CONT` or this viewer leaves.
+    Suspended,
+    /// A worker on pipes has begun or ceased to use its `/dev/tty`. Meanwhile the user's keys belong in
+    /// [`send_tty`](crate::Host::send_tty), unedited and without an echo.
+    TtyInUse(bool),
+    /// What it wrote there. That is in no log.
+    Tty(Vec<u8>),
     /// The worker has ended, and all of its output has come.
     Ended(Box<Worker>),
 }
@@ -110,8 +136,12 @@ pub enum Typed {
     Report(Vec<u8>),
     /// The viewer's terminal has a new size.
     Resized(Size),
-    /// The end of a piped input. If the viewer that started the worker leaves without this, the
-    /// input is closed all the same and [noted as cut](crate::Notes::input_cut).
+    /// The viewer's terminal has told its colours or its cells.
+    Appearance(Appearance),
+    /// The end of the input. A terminal's program reads it from then on, until this viewer leaves.
+    ///
+    /// If the viewer that started a worker on pipes leaves without this, the input is closed
+    /// all the same and [noted as cut](crate::Notes::input_cut).
     Eof,
 }
 

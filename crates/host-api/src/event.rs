@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use exeunt_exit_evidence::{Ending, Incarnation, InvalidId, Timestamp, WorkerId};
-use exeunt_screen::ProgramStatus;
+use exeunt_screen::{Notification, ProgramStatus};
 use serde::{Deserialize, Serialize};
 
 /// The random identity of a state directory.
@@ -120,6 +120,15 @@ pub enum Change {
     Started,
     /// It reported a new status, or cleared it.
     Status(Option<ProgramStatus>),
+    /// It rang the bell or sent a notification, with nobody attached.
+    Notified {
+        /// What it said.
+        notification: Notification,
+        /// Whether that adds nothing to the one before, which nobody has attached to see.
+        repeated: bool,
+    },
+    /// Somebody has attached, and so has seen its notification.
+    Seen,
     /// It ended.
     Exited(Ending),
     /// Its receipt made room for newer ones.

@@ -1,12 +1,13 @@
 //! Everything that can be asked of a host, each described once.
 
 use std::fmt;
+use std::ops::Range;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use exeunt_exit_evidence::{ExitSource, Name, WorkerId};
 use exeunt_pty_supervisor::{Sent, Signal};
-use exeunt_screen::{Size, Snapshot};
+use exeunt_screen::{Checkpoint, Size, Snapshot};
 use futures_util::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, from_value};
@@ -14,7 +15,7 @@ use serde_json::{Value, from_value};
 use crate::operations::operations;
 use crate::{
     Attachment, Awaited, Condition, Cursor, Delivery, Event, HostError, HostId, Input, LogQuery,
-    Piece, Start, Started, Stream, View, Worker,
+    Piece, Resize, Start, Started, Stream, View, Worker,
 };
 
 type Result<T> = std::result::Result<T, HostError>;
@@ -27,7 +28,7 @@ pub type Feed<T> = BoxStream<'static, Result<T>>;
 pub enum CallKind {
     /// It changes nothing, and is answered promptly. The loss is an error.
     Query,
-    /// It changes nothing, and may take as long as the worker does. It is sent again.
+    /// It changes nothing, and may take as long as the worker does or be part of a feed. It is sent again.
     Wait,
     /// It does something to the worker, so it is never sent twice.
     Command,
@@ -68,11 +69,24 @@ operations! {
         /// The worker's screen as it is, or as it was at the exit.
         fn screen(id) -> Result<Snapshot> as Screen(Query);
 
+        /// The sizes that its terminal took at those offsets, in order. The first of all is at 0.
+        ///
+        /// There are none for a worker on pipes, or for a log that was stored without them.
+        fn sizes(id, offsets: Range<u64>) -> Result<Vec<Resize>> as Sizes(Wait) { Ok(Vec::new()) }
+
+        /// The newest state of its terminal that is stored for that offset or an earlier one.
+        fn checkpoint(id, offset: u64) -> Result<Option<Checkpoint>> as Checkpoint(Wait) { Ok(None) }
+
         /// Resizes the worker's terminal, until a viewer attaches or types.
         fn resize(id, size: Size) -> Result<()> as Resize(Command);
 
         /// Writes to the worker's input, whole and with nobody else's bytes in between.
         fn send(id, input: Input) -> Result<Delivery> as Send(Command);
+
+        /// Types at the [`/dev/tty`](crate::Shown::TtyInUse) of a worker on pipes. That does not wait behind its input.
+        fn send_tty(id, keys: Vec<u8>) -> Result<()> as SendTty(Command) {
+            Err(HostError::Unsupported("this host gives no worker a /dev/tty".to_owned()))
+        }
 
         /// Stops reading one of the worker's outputs, so a pipe breaks and a terminal hangs up.
         fn close_output(id, stream: Stream) -> Result<()> as CloseOutput(Command);
@@ -119,8 +133,11 @@ impl Answer {
             | Self::Remove(_)
             | Self::MarkDelivered(())
             | Self::Screen(_)
+            | Self::Sizes(_)
+            | Self::Checkpoint(_)
             | Self::Resize(())
             | Self::Send(_)
+            | Self::SendTty(())
             | Self::CloseOutput(()) => None,
         }
     }

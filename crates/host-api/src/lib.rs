@@ -45,7 +45,7 @@ pub use error::{HostError, LinkFault};
 pub use event::{Change, Cursor, Entry, Event, HostId, InvalidCursor};
 pub use host::{Feed, Host};
 pub use input::{Delivery, Input};
-pub use log::{LogQuery, Missing, Piece, Stream};
+pub use log::{LogQuery, Missing, Piece, Resize, Stream};
 pub use rules::StatusRule;
 pub use start::{DEFAULT_GRACE, Start, Started};
 pub use turn::{Turn, TurnEnd};

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
+use exeunt_screen::Size;
 use serde::{Deserialize, Serialize};
 
 /// One of a worker's outputs. All that a terminal carries counts as stdout.
@@ -91,6 +92,15 @@ impl Piece {
             Self::Gap { range, .. } => range.clone(),
         }
     }
+}
+
+/// The size that a terminal took at some offset of its log.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resize {
+    /// How many bytes of output came before.
+    pub offset: u64,
+    /// The size from there on.
+    pub size: Size,
 }
 
 /// Says in words what a [gap](Piece::Gap) with that range lacks.

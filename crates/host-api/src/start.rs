@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{fmt, iter};
 
 use exeunt_exit_evidence::{Incarnation, Name, WorkerId};
-use exeunt_screen::Size;
+use exeunt_screen::{Appearance, Size};
 use serde::{Deserialize, Serialize};
 
 use crate::os_text::OsText;
@@ -71,6 +71,9 @@ pub struct Start {
     /// The rules that infer its status.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub status_rules: Vec<StatusRule>,
+    /// The colours and cells that its terminal has until a viewer tells its own.
+    #[serde(default, skip_serializing_if = "Appearance::is_unknown")]
+    pub appearance: Appearance,
 }
 
 /// What a worker's standard streams are.
@@ -129,6 +132,7 @@ impl Start {
             pipes_asked_for: false,
             capture_stdout: None,
             status_rules: Vec::new(),
+            appearance: Appearance::default(),
         })
     }
 
@@ -188,6 +192,11 @@ impl Start {
     /// Runs it on a terminal of that size.
     pub fn pty(self, size: Size) -> Self {
         Self { io: Io::Pty(size), ..self }
+    }
+
+    /// Gives its terminal those colours and cells, until a viewer tells its own.
+    pub fn appearance(self, appearance: Appearance) -> Self {
+        Self { appearance, ..self }
     }
 
     /// Runs it on pipes, with an empty standard input.

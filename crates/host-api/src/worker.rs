@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use exeunt_exit_evidence::{ProcessId, Reason, Record, Timestamp, Verdict, WorkerId};
 use exeunt_pty_supervisor::SignalError;
-use exeunt_screen::ProgramStatus;
+use exeunt_screen::{Notification, ProgramStatus};
 use serde::{Deserialize, Serialize};
 
 use crate::HostError;
@@ -135,6 +135,9 @@ pub struct Notes {
     /// Whether the keeper could not tell at the exit what was left running.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub scan_failed: bool,
+    /// Its last notification or bell with nobody attached, unless somebody has attached since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notification: Option<Notification>,
 }
 
 /// A process that outlived its worker, or a stop.

@@ -20,13 +20,15 @@ const FIRST_BUFFER: usize = 256;
 const LENGTH: usize = size_of::<u32>();
 const MESSAGE: u8 = 0;
 
-/// Which of two byte streams a frame belongs to.
+/// Which of the byte streams a frame belongs to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Channel {
     /// A worker's stdout or terminal; a client's keys or text.
     Main = 1,
     /// A worker's stderr; the reports of a client's terminal.
     Side = 2,
+    /// What a worker on pipes writes to its `/dev/tty`.
+    Tty = 3,
 }
 
 #[derive(Debug)]
@@ -125,6 +127,7 @@ impl FrameReader {
             MESSAGE => Frame::Message(serde_json::from_slice(&frame)?),
             kind if kind == Channel::Main as u8 => Frame::Bytes(Channel::Main, frame),
             kind if kind == Channel::Side as u8 => Frame::Bytes(Channel::Side, frame),
+            kind if kind == Channel::Tty as u8 => Frame::Bytes(Channel::Tty, frame),
             kind => return Err(unexpected(format_args!("a frame of kind {kind}"))),
         }))
     }

@@ -54,11 +54,15 @@ mod os;
 mod protocol;
 mod segments;
 mod stored;
+mod terminal_log;
 
 pub use exeunt_host_api::*;
 pub use home::Limits;
 pub use keeper::entry::become_keeper_if_asked;
 pub use local::{Keepers, LocalHost};
+#[cfg(feature = "emulator")]
+pub use terminal_log::Replayed;
+pub use terminal_log::{Cue, TerminalLog};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/embedding.md")]

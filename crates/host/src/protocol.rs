@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use exeunt_exit_evidence::WorkerId;
 use exeunt_pty_supervisor::{Sent, Signal};
-use exeunt_screen::Size;
+use exeunt_screen::{Appearance, Size};
 use exeunt_sys::standby::Standby;
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +29,7 @@ pub(crate) struct Launch {
     /// What to wait for first. A keeper that does wait answers [`Reply::Done`] at once.
     #[serde(default)]
     pub standby: Option<Standby>,
-    /// The command to start whenever the worker becomes blocked, unless it is empty.
+    /// The command to start whenever the worker needs the user, unless it is empty.
     #[serde(default)]
     pub alert: Vec<OsText>,
 }
@@ -51,6 +51,7 @@ pub(crate) enum Request {
     Send(Input, usize),
     /// As `Send`, for a prompt. A keeper that would not check the status refuses this.
     Prompt(Input, usize),
+    SendTty(Vec<u8>),
     /// Bytes then flow both ways, among [`ViewerMessage`]s and replies.
     Attach(View),
     /// Asks for the workers inside which this one's viewers run.
@@ -62,6 +63,8 @@ pub(crate) enum Request {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ViewerMessage {
     Resized(Size),
+    /// Only for a keeper that has said that it takes this.
+    Appearance(Box<Appearance>),
     Eof,
 }
 
@@ -71,6 +74,8 @@ pub(crate) enum Reply {
     Hello {
         version: u32,
         id: WorkerId,
+        #[serde(default)]
+        takes_appearance: bool,
     },
     /// The launch's key was already used, by this earlier start.
     Retry(WorkerId),
@@ -87,6 +92,8 @@ pub(crate) enum Reply {
     Reached(u64),
     /// For a viewer: the output at these offsets was read and will never come.
     Missed(Range<u64>),
+    Suspended,
+    TtyInUse(bool),
     Done,
     Failed(HostError),
 }
@@ -97,10 +104,9 @@ pub(crate) struct RepaintInfo {
     /// The screen is as it was at this offset of the log.
     pub offset: u64,
     pub size: Size,
+    /// How many bytes draw it.
     #[serde(default)]
-    pub main_row: u16,
-    #[serde(default)]
-    pub alternate: bool,
+    pub len: usize,
 }
 
 /// How much output and how many status reports a worker has produced.

@@ -20,8 +20,12 @@ impl Segments {
         &self.dir
     }
 
+    pub(crate) fn name(&self, start: u64) -> String {
+        format!("{start:020}.{}", self.extension)
+    }
+
     pub(crate) fn path(&self, start: u64) -> PathBuf {
-        self.dir.join(format!("{start:020}.{}", self.extension))
+        self.dir.join(self.name(start))
     }
 
     /// Where each segment starts, in order. A directory that is gone has none.

@@ -143,10 +143,18 @@ impl Control {
     pub fn unread_input(&self) -> Result<u64, ControlError> {
         let stdio = self.0.leader.stdio();
         let unread = match stdio.terminal() {
-            Some(terminal) => Some(terminal.unread_input()),
+            Some(terminal) => Some(terminal.unread_input().map(Option::unwrap_or_default)),
             None => stdio.input().and_then(|pipe| pipe.call(os::unread_in_pipe)),
         };
         Ok(unread.ok_or(ControlError::NoInput)??)
+    }
+
+    /// Whether a read of the terminal would block, since all whole lines and ends of file have been read.
+    ///
+    /// # Errors
+    /// If there is no terminal, or it has been closed.
+    pub fn input_is_drained(&self) -> Result<bool, ControlError> {
+        Ok(self.terminal()?.unread_input()?.is_none())
     }
 
     /// Lets `after` kills through, and makes the next one fail with `errno`. The choice of target,

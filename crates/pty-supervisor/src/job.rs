@@ -1,4 +1,4 @@
-//! Job control for a leader that is the foreground job of this process's session.
+//! Job control for a leader that is a job of this process, as it would be of a shell.
 //!
 //! The kernel hangs up a terminal when its session's leader exits, passes a hang-up only to that
 //! leader, and discards Ctrl-Z for that leader's group. With [`Spec::lead_session`] the first no
@@ -6,12 +6,14 @@
 //!
 //! [`Spec::lead_session`]: crate::Spec::lead_session
 
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use exeunt_detached::{ignore, report};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::kill::kill_foreground;
 use crate::leader::Leader;
@@ -19,69 +21,205 @@ use crate::{Control, Errno, Signal, os};
 
 /// The default suspend key. A program that has made the terminal raw acts on it by itself.
 const CTRL_Z: u8 = 0x1a;
-const JOB_CONTROL_STOPS: [i32; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 /// A process with a handler for `SIGTSTP` suspends itself later than its group, and only its parent
 /// is told. So the group is checked at growing intervals for this long after each suspension.
 const RESUME_WINDOW: Duration = Duration::from_secs(2);
 const FIRST_CHECK: Duration = Duration::from_millis(10);
+/// It may also do so unasked. The group is checked this often while there is input or output, and
+/// twice more.
+const ACTIVE_CHECK: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(crate) struct Job {
-    /// When the job was last asked to suspend itself, unless it has been sent `STOP` since.
-    suspended_at: watch::Sender<Option<Instant>>,
+    asked: watch::Sender<Asked>,
+    is_active: AtomicBool,
+    became_active: Notify,
+    /// How many [`JobControl`]s there are.
+    holders: AtomicUsize,
+    /// Whether it has been left suspended for one of them.
+    is_held: watch::Sender<bool>,
+}
+
+/// What the job was last asked to do.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum Asked {
+    #[default]
+    Nothing,
+    ToSuspend(Instant),
+    ToStop,
+}
+
+/// Leaves a job that suspends itself suspended, for a caller that can offer its user `fg`.
+///
+/// Resume it with [`Signal::CONT`]. Dropping this resumes it too.
+#[derive(Debug)]
+pub struct JobControl {
+    control: Control,
+    is_held: watch::Receiver<bool>,
+}
+
+impl Control {
+    /// Takes over the job's suspensions. `None` without [`Spec::lead_session`](crate::Spec::lead_session).
+    pub fn job_control(&self) -> Option<JobControl> {
+        let job = self.leader().job()?;
+        job.holders.fetch_add(1, Relaxed);
+        Some(JobControl { control: self.clone(), is_held: job.is_held.subscribe() })
+    }
+}
+
+impl JobControl {
+    /// Waits until the leader is next suspended, by Ctrl-Z or by itself. Cancel-safe.
+    pub async fn suspended(&mut self) {
+        while self.is_held.changed().await.is_ok() && !*self.is_held.borrow() {}
+    }
+}
+
+impl Drop for JobControl {
+    fn drop(&mut self) {
+        let leader = self.control.leader();
+        if let Some(job) = leader.job()
+            && job.holders.fetch_sub(1, Relaxed) == 1
+            && job.is_held.send_replace(false)
+        {
+            job.note_signal(libc::SIGTSTP);
+            resume(leader);
+        }
+    }
 }
 
 impl Job {
     pub(crate) fn note_input(&self, written: &[u8]) {
+        self.note_activity();
         if written.contains(&CTRL_Z) {
             self.note_signal(libc::SIGTSTP);
         }
     }
 
-    pub(crate) fn note_signal(&self, signal: i32) {
-        if signal == libc::SIGSTOP || JOB_CONTROL_STOPS.contains(&signal) {
-            self.suspended_at.send_replace((signal != libc::SIGSTOP).then(Instant::now));
+    #[inline]
+    pub(crate) fn note_activity(&self) {
+        if !self.is_active.load(Relaxed) {
+            self.is_active.store(true, Relaxed);
+            self.became_active.notify_one();
         }
+    }
+
+    pub(crate) fn note_signal(&self, signal: i32) {
+        self.asked.send_replace(match signal {
+            libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU => Asked::ToSuspend(Instant::now()),
+            libc::SIGSTOP => Asked::ToStop,
+            libc::SIGCONT => {
+                self.is_held.send_replace(false);
+                Asked::Nothing
+            }
+            _ => return,
+        });
+    }
+
+    /// How long ago it was asked to suspend itself, if it may still be about to.
+    fn since_asked(&self) -> Option<Duration> {
+        match *self.asked.borrow() {
+            Asked::ToSuspend(at) => Some(at.elapsed()).filter(|&since| since < 2 * RESUME_WINDOW),
+            Asked::Nothing | Asked::ToStop => None,
+        }
+    }
+
+    /// Whether a member of the group has suspended itself. Where the system will not say who sent a signal,
+    /// any counts but our own `STOP`.
+    fn has_suspended_itself(&self, group: u32) -> bool {
+        let is_ours = *self.asked.borrow() == Asked::ToStop;
+        members(group).into_iter().any(|pid| {
+            os::probe(pid).is_ok_and(|row| row.is_some_and(|row| row.suspended))
+                && os::is_sending_a_signal(pid).unwrap_or(!is_ours)
+        })
+    }
+
+    /// Deals with the signal that has suspended the leader.
+    fn suspended(&self, leader: &Leader, signal: i32, in_stop: bool) {
+        let group = leader.id().pid;
+        match signal {
+            // A stop suspends the tree on purpose before it kills, and so may a user.
+            libc::SIGSTOP
+                if in_stop || self.since_asked().is_none() && !self.has_suspended_itself(group) =>
+            {
+                return;
+            }
+            libc::SIGTTIN | libc::SIGTTOU => {
+                // It used the terminal from the background, and would be suspended again at once.
+                if let Some(terminal) = leader.stdio().terminal() {
+                    ignore(terminal.set_foreground(group), "the terminal has been hung up");
+                }
+            }
+            _ if self.holders.load(Relaxed) > 0 && !in_stop => {
+                self.is_held.send_replace(true);
+                return;
+            }
+            _ => {}
+        }
+        self.note_signal(libc::SIGTSTP);
+        resume(leader);
     }
 }
 
-/// Until the leader exits, resumes its group whenever job control suspends it. Nobody could type `fg`.
+/// Until the leader exits, resumes its group whenever it is suspended and nobody could type `fg`.
 pub(crate) async fn keep_running(control: Control) -> Result<(), Errno> {
-    let leader = control.leader();
+    let (leader, group) = (control.leader(), control.id().pid);
     let Some(job) = leader.job() else { return Ok(()) };
-    let (mut children, mut asked) = (signal(SignalKind::child())?, job.suspended_at.subscribe());
+    let (mut children, mut asked) = (signal(SignalKind::child())?, job.asked.subscribe());
+    let (mut active_check, mut checks_left) = (Instant::now() + ACTIVE_CHECK, 2);
     while leader.status()?.is_none() {
         let in_stop = control.stopping().is_some_and(|stop| stop.try_report().is_none());
-        if let Some(signal) = leader.take_suspension()?.filter(|it| JOB_CONTROL_STOPS.contains(it))
-        {
-            job.note_signal(signal);
-            if let Some(terminal) = leader.stdio().terminal().filter(|_| signal != libc::SIGTSTP) {
-                // It used the terminal from the background, and would be suspended again at once.
-                ignore(terminal.set_foreground(leader.id().pid), "the terminal has been hung up");
-            }
-            ignore(leader.signal_group(Signal::CONT), "the job has ended");
+        asked.mark_unchanged();
+        let since_asked = job.since_asked().filter(|_| job.holders.load(Relaxed) == 0);
+        let mut is_frozen = since_asked.is_some() && has_suspended_member(group);
+        if checks_left > 0 && active_check <= Instant::now() {
+            checks_left = if job.is_active.swap(false, Relaxed) { 2 } else { checks_left - 1 };
+            active_check = Instant::now() + ACTIVE_CHECK;
+            is_frozen |= job.has_suspended_itself(group);
         }
-        let waited = asked.borrow_and_update().map(|at| at.elapsed());
-        let waited = waited.filter(|&waited| waited < 2 * RESUME_WINDOW);
-        // A stop suspends the tree on purpose before it kills.
-        if waited.is_some() && !in_stop && has_suspended_member(leader.id().pid) {
-            ignore(leader.signal_group(Signal::CONT), "the job has ended");
+        // This comes second, so that the leader's own suspension is never taken for a member's.
+        match leader.take_suspension()? {
+            Some(signal) => job.suspended(leader, signal, in_stop),
+            None if is_frozen && !in_stop && !*job.is_held.borrow() => resume(leader),
+            None => {}
         }
-        let next_check = waited.filter(|&waited| waited < RESUME_WINDOW);
+        let next_check = since_asked.filter(|&since| since < RESUME_WINDOW);
         tokio::select! {
             Some(()) = children.recv() => {}
             _ = asked.changed() => {}
             () = sleep(FIRST_CHECK + next_check.unwrap_or_default() / 4), if next_check.is_some() => {}
+            () = sleep_until(active_check), if checks_left > 0 => {}
+            () = job.became_active.notified(), if checks_left == 0 => {
+                (active_check, checks_left) = (Instant::now() + ACTIVE_CHECK, 2);
+            }
         }
     }
     Ok(())
 }
 
+fn resume(leader: &Leader) {
+    ignore(leader.signal_group(Signal::CONT), "the job has ended");
+}
+
+fn members(group: u32) -> Vec<u32> {
+    let mut pids = Vec::new();
+    if os::lists_children() {
+        let mut unvisited = vec![std::process::id()];
+        while let Some(pid) = unvisited.pop() {
+            unvisited.extend(os::children(pid).unwrap_or_default());
+            pids.push(pid);
+        }
+    } else {
+        pids = report(os::all_pids(), "list processes").unwrap_or_default();
+    }
+    pids.retain(|&pid| os::group_of(pid) == Ok(group));
+    pids
+}
+
 fn has_suspended_member(group: u32) -> bool {
-    let pids = report(os::all_pids(), "list processes").unwrap_or_default();
-    let mut members = pids.into_iter().filter(|&pid| os::group_of(pid) == Ok(group));
     // One that is hidden from us may be suspended too.
-    members.any(|pid| os::probe(pid).map_or(true, |row| row.is_some_and(|row| row.suspended)))
+    members(group)
+        .into_iter()
+        .any(|pid| os::probe(pid).map_or(true, |row| row.is_some_and(|row| row.suspended)))
 }
 
 /// Passes on the hang-up of a terminal that is about to be closed.

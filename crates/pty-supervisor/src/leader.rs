@@ -28,7 +28,7 @@ pub(crate) struct Leader {
     spawn_group: u32,
     stdio: Stdio,
     adoption: Weak<Adoption>,
-    /// Present if it runs on a terminal whose session we lead.
+    /// Present if we stand in for its shell.
     job: Option<Job>,
     reaped: Mutex<Option<ExitStatus>>,
     /// The survivors as last listed. Without a subreaper, scans after the reap start from them.
@@ -42,14 +42,13 @@ impl Leader {
         grouping: Grouping,
         stdio: Stdio,
         adoption: Option<&Arc<Adoption>>,
+        job: Option<Job>,
     ) -> Self {
         let spawn_group = match grouping {
             Grouping::OwnSession | Grouping::OwnGroup => id.pid,
             Grouping::CallersGroup => os::group_of(std::process::id()).unwrap_or_default(),
         };
         let adoption = adoption.map(Arc::downgrade).unwrap_or_default();
-        let job =
-            stdio.terminal().filter(|_| grouping == Grouping::OwnGroup).map(|_| Job::default());
         let (reaped, survivors, seam) = Default::default();
         Self { id, grouping, spawn_group, stdio, adoption, job, reaped, survivors, seam }
     }
@@ -191,7 +190,7 @@ impl Leader {
     }
 
     fn led_session(&self) -> Option<u32> {
-        self.job.as_ref().map(|_| std::process::id())
+        (self.job.is_some() && self.grouping == Grouping::OwnGroup).then(std::process::id)
     }
 
     pub(crate) fn scan(&self, spare: Spare<'_>) -> Scan {

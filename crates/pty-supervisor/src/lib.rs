@@ -96,6 +96,7 @@ pub use exeunt_sys::process::ProcessId;
 pub use exit::Exit;
 pub use identity::{Presence, descendants};
 pub use input::Input;
+pub use job::JobControl;
 pub use launch::{GateError, LaunchError, Misuse, Resource};
 pub use output::Stream;
 pub use process::{Event, Process, ProcessError};

@@ -8,7 +8,7 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::process::ExitStatus;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use crate::adoption::Adoption;
 use crate::output::Multiplexer;
@@ -142,7 +142,9 @@ impl Process {
                 Stage::Running(exit) => match exit.as_mut().poll(cx) {
                     Poll::Ready(exit) => self.stage = Stage::Draining(exit),
                     Poll::Pending => {
-                        return self.output.poll_read(stdio, cx, buffer).map(Some);
+                        let read = ready!(self.output.poll_read(stdio, cx, buffer));
+                        self.control.leader().job().inspect(|job| job.note_activity());
+                        return Poll::Ready(Some(read));
                     }
                 },
                 Stage::Draining(Ok(exit)) if !self.control.last_stop_is(exit.stop.as_ref()) => {

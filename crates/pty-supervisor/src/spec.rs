@@ -198,7 +198,8 @@ impl Spec {
     /// as its foreground job. This implies [`adopt_orphans`](Self::adopt_orphans).
     ///
     /// The child's exit then hangs nobody up until [`Process::end_session`], so a `tee` of its output
-    /// can finish. If job control suspends the child's group, as on Ctrl-Z, it is resumed at once.
+    /// can finish. If Ctrl-Z suspends the child's group, or a member suspends itself, it is resumed, unless
+    /// there is a [`JobControl`](crate::JobControl). That much holds on pipes too.
     ///
     /// The caller must lead a session that has no terminal, or the start fails. It must ignore
     /// `SIGHUP`, which it gets when the terminal is closed.

@@ -62,13 +62,17 @@ impl Terminal {
         self.master.call(Editing::of).unwrap_or(Err(HUNG_UP))
     }
 
-    pub(crate) fn unread_input(&self) -> Result<u64, Errno> {
+    /// How many bytes could be read now, or `None` if a read would block. An end of file is 0 bytes.
+    pub(crate) fn unread_input(&self) -> Result<Option<u64>, Errno> {
         let slave = self.slave.lock();
         let slave = slave.as_ref().ok_or(HUNG_UP)?;
         // Linux carries input across on a kernel thread. A poll waits for it; `FIONREAD` does not.
         let mut watched = [PollFd::new(slave, PollFlags::IN)];
         rustix::io::retry_on_intr(|| poll(&mut watched, Some(&Timespec::default())))
-            .and_then(|_| rustix::io::ioctl_fionread(slave))
+            .and_then(|ready| {
+                rustix::io::ioctl_fionread(slave)
+                    .map(|len| Some(len).filter(|_| ready > 0 || len > 0))
+            })
             .map_err(Errno::of)
     }
 }

@@ -12,13 +12,13 @@ pub(crate) fn detach_from_terminal(command: &mut Command) {
     unsafe { command.pre_exec(|| rustix::process::setsid().map(drop).map_err(io::Error::from)) };
 }
 
-/// A transport that prompts shares our process group, and so gets our Ctrl-C. Where this process
-/// catches that, to pass it on to a worker, the link must outlive it.
+/// A transport that prompts shares our process group, and so gets our Ctrl-C and Ctrl-Z. Where this
+/// process catches those, to pass them on to a worker, the link must outlive it.
 ///
 /// The signal is blocked too, since ssh catches it at a prompt, and then sends an empty password.
 pub(crate) fn block_signals_we_catch(command: &mut Command) {
     let hook = || {
-        for signal in [libc::SIGINT, libc::SIGQUIT] {
+        for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGTSTP] {
             // SAFETY: each call is async-signal-safe, and all zeroes is valid for both structures.
             unsafe {
                 let mut action: libc::sigaction = mem::zeroed();

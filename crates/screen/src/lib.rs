@@ -5,10 +5,12 @@
 //!
 //! | To | Use | Feature |
 //! |---|---|---|
-//! | emulate, answer queries, restore a viewer | [`Screen`], [`history`] | `emulator` (default) |
+//! | emulate, answer queries, restore a viewer | [`Screen`] | `emulator` (default) |
+//! | render a log, as scrollback or as text | [`Replay`], [`Transcript`] | `emulator` |
+//! | learn a user's colours | [`AppearanceWatch`] | |
 //! | leave a user's terminal as it was | [`Leave`], [`DetachKey`] | |
 //! | type | [`Key`], [`paste`] | |
-//! | read output as text | [`PlainText`] | |
+//! | read a pipe's output as text | [`PlainText`] | |
 //! | wait for text | `TextFinder`; with the emulator, `ScreenFinder` | `find` |
 //!
 //! # Promises
@@ -18,7 +20,7 @@
 //! - No output causes a panic (`random_bytes_are_harmless`), and every buffer has a bound.
 //!
 //! # Not promised
-//! Images, hyperlinks and blinking text reach a viewer who is there, but are not restored. A
+//! Images reach a viewer who is there, but are not restored. A
 //! [`ProgramStatus`] is the program's own word, and proves nothing about its process.
 //!
 //! # Layer
@@ -26,6 +28,8 @@
 #![forbid(unsafe_code)]
 #![deny(missing_docs, unreachable_pub)]
 
+mod appearance;
+mod checkpoint;
 mod csi;
 #[cfg(feature = "emulator")]
 mod emulator;
@@ -33,22 +37,29 @@ mod emulator;
 mod find;
 mod input;
 mod leave;
+mod line;
+mod notification;
 mod plain;
 mod scan;
 mod size;
 mod snapshot;
 mod status;
+mod width;
 
+pub use appearance::{Appearance, AppearanceWatch, Rgb};
+pub use checkpoint::{Checkpoint, History};
 #[cfg(all(feature = "emulator", feature = "find"))]
 pub use emulator::ScreenFinder;
 #[cfg(feature = "emulator")]
-pub use emulator::{Effects, Screen, history, history_above};
+pub use emulator::{Effects, Replay, Screen, Transcript, history};
 #[cfg(feature = "find")]
 pub use find::{PatternError, TextFinder};
 pub use input::{
-    DetachKey, DetachKeyError, DetachWatch, Input, InputModes, Key, KeyError, PasteError, paste,
+    DetachKey, DetachKeyError, DetachWatch, Input, InputModes, Key, KeyError, PasteError, as_xterm,
+    paste,
 };
 pub use leave::Leave;
+pub use notification::Notification;
 pub use plain::PlainText;
 pub use size::{Size, SizeError};
 pub use snapshot::{Cursor, Snapshot};

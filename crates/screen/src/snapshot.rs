@@ -15,9 +15,12 @@ pub struct Snapshot {
     pub title: Option<String>,
     /// Whether this is the alternate screen.
     pub alternate: bool,
+    /// The text of the rows above the screen, oldest first, if any were asked for.
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "Vec::is_empty"))]
+    pub history: Vec<String>,
     /// The text of every row, without trailing blanks.
     pub lines: Vec<String>,
-    /// The rows down to the last that shows anything, each ended by `\n`, with colours and
+    /// The history and the rows down to the last that shows anything, each ended by `\n`, with colours and
     /// attributes as SGR sequences. It holds no other sequence.
     pub ansi: String,
     /// The text to search: rows that wrapped are joined, and lines are separated by `\n`. Blanks
@@ -40,9 +43,9 @@ pub struct Cursor {
 }
 
 impl Snapshot {
-    /// The rows down to the last that has text, each ended by `\n`.
+    /// The history and the rows down to the last that has text, each ended by `\n`.
     pub fn text(&self) -> String {
         let used = self.lines.iter().rposition(|line| !line.is_empty()).map_or(0, |last| last + 1);
-        self.lines[..used].iter().flat_map(|line| [line, "\n"]).collect()
+        self.history.iter().chain(&self.lines[..used]).flat_map(|line| [line, "\n"]).collect()
     }
 }

@@ -112,8 +112,12 @@ impl fmt::Display for ProgramStatus {
         }
         let Some(message) = &self.message else { return Ok(()) };
         f.write_str(": ")?;
-        message.chars().try_for_each(|c| {
-            if c.is_control() { write!(f, "{}", c.escape_default()) } else { write!(f, "{c}") }
-        })
+        write_escaped(f, message)
     }
+}
+
+pub(crate) fn write_escaped(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
+    text.chars().try_for_each(|c| {
+        if c.is_control() { write!(f, "{}", c.escape_default()) } else { write!(f, "{c}") }
+    })
 }

@@ -11,7 +11,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use exeunt_client::{Io, Launch};
 use exeunt_exit_evidence::Name;
 use exeunt_host::{HostError, StatusRule};
-use exeunt_screen::{Size, State};
+use exeunt_screen::{Appearance, Size, State};
 
 use super::{WorktreeArgs, duration, label};
 use crate::os;
@@ -105,6 +105,7 @@ impl LaunchArgs {
             env: self.env,
             labels: self.label,
             io,
+            appearance: Appearance::default(),
             log_limit: self.log_limit,
             max_time: self.max_time,
             grace: self.grace,

@@ -28,7 +28,7 @@ pub(crate) struct Logs {
     /// Begin that many lines before the end
     #[arg(long, value_name = "N")]
     tail: Option<u64>,
-    /// Drop escape sequences and carriage returns
+    /// Give the text as it was shown: no escape sequences, and only the last state of what was redrawn
     #[arg(long)]
     plain: bool,
     /// Only its standard output

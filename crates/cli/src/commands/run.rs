@@ -3,21 +3,22 @@
 use std::io::{self, IsTerminal};
 
 use clap::Args;
-use exeunt_client::{Error, ErrorCode, Io, Result, Started};
+use exeunt_client::{Error, ErrorCode, Io, Launch, Result, Started};
 use exeunt_host::View;
+use rustix::fs::OFlags;
 
 use super::launch::LaunchArgs;
 use super::ledger::LedgerTimeout;
 use crate::app::App;
 use crate::os;
 use crate::out::note;
-use crate::session::{self, End, Interrupt, Role, Signals};
+use crate::session::{self, Colours, End, Interrupt, Role, Signals};
 use crate::status::Status;
 
 /// Start a worker, which goes on if this command is killed or its terminal closed
 ///
 /// Without -d it shows the output and exits as the worker does. It then uses a terminal if stdin and
-/// stdout are one, and pipes otherwise. Ctrl-C reaches the worker, and Ctrl-\ detaches from it.
+/// stdout are one, and pipes otherwise. Ctrl-C and Ctrl-Z reach the worker, and Ctrl-\ detaches from it.
 #[derive(Debug, Args)]
 #[command(after_help = "\
 Examples:
@@ -62,9 +63,19 @@ pub(crate) struct Dispatch {
     launch: LaunchArgs,
 }
 
+/// Gives a worker that gets a terminal the colours and cells of ours.
+fn ask_for_colours(launch: &mut Launch) -> Colours {
+    let colours =
+        if matches!(launch.io, Io::Pty(_)) { Colours::probe() } else { Colours::default() };
+    launch.appearance = colours.appearance();
+    colours
+}
+
 impl Dispatch {
     pub(super) async fn run(self, app: &App) -> Result<Status> {
-        let made = self.timeout.client(app).dispatch(&self.launch.into_launch(self.rm)).await;
+        let mut launch = self.launch.into_launch(self.rm);
+        drop(ask_for_colours(&mut launch));
+        let made = self.timeout.client(app).dispatch(&launch).await;
         let made = made.map_err(|error| app.out.id_if_in_doubt(error))?;
         let id = made.dispatch.id();
         app.out.say(&made, || &id).map_err(|error| error.and(format_args!("{id} is dispatched")))
@@ -76,7 +87,9 @@ impl Run {
         if !self.detach {
             return self.foreground(app).await;
         }
-        let started = app.client.start(&self.launch.into_launch(self.rm), None).await;
+        let mut launch = self.launch.into_launch(self.rm);
+        drop(ask_for_colours(&mut launch));
+        let started = app.client.start(&launch, None).await;
         let worker = started.map_err(|error| app.out.id_if_in_doubt(error))?.worker;
         let id = &worker.target;
         app.out.say(&worker, || id).map_err(|error| error.and(format_args!("{id} has started")))
@@ -85,7 +98,8 @@ impl Run {
     async fn foreground(self, app: &App) -> Result<Status> {
         let on_terminal = io::stdout().is_terminal() && !app.out.is_json;
         let own_size = os::terminal_size().filter(|_| self.launch.size.is_none());
-        let mut view = View::default().lossless(!on_terminal);
+        let is_job = os::own_terminal(OFlags::RDONLY).is_ok();
+        let mut view = View::default().lossless(!on_terminal).foreground(is_job);
         if let Some(size) = own_size {
             view = view.size(size);
         }
@@ -99,6 +113,9 @@ impl Run {
 
         // From here on, no signal ends us before we have named the worker.
         let mut signals = Signals::listen()?;
+        if is_job {
+            signals.catch_suspensions()?;
+        }
         tokio::select! {
             biased;
             prepared = app.client.prepare(&launch) => prepared?,
@@ -106,14 +123,16 @@ impl Run {
                 return Err(Error::new(ErrorCode::NotStarted, format!("{why}; nothing was started")));
             }
         }
-        let started = app.client.start(&launch, Some(view)).await;
+        let colours = ask_for_colours(&mut launch);
+        let started = app.client.start(&launch, Some(view.appearance(launch.appearance))).await;
         let Started { worker, attachment, retried, .. } =
             started.map_err(|it| app.out.id_if_in_doubt(it))?;
         let (id, in_process) = (&worker.target, worker.has(|run| run.notes.in_process));
+        signals.worker_suspends_first = !in_process && attachment.is_some();
         let end = match attachment {
             Some(attachment) if worker.has(|run| run.notes.pty) => {
                 let role = Role::Starter { follow_size: own_size.is_some() };
-                session::terminal(app, id, attachment, role, &mut signals).await
+                session::terminal(app, id, attachment, role, colours, &mut signals).await
             }
             Some(attachment) => {
                 let feed = !matches!(launch.io, Io::PipesFrom(_));

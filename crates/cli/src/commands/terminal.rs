@@ -11,7 +11,7 @@ use super::WorkerArg;
 use crate::app::App;
 use crate::os;
 use crate::out::note;
-use crate::session::{self, End, Interrupt, Leaving, Role, Signals};
+use crate::session::{self, Colours, End, Interrupt, Leaving, Role, Signals};
 use crate::status::Status;
 
 /// How many of the lines that have scrolled off go into the user's own scrollback.
@@ -32,13 +32,18 @@ pub(crate) enum Verb {
         read_only: bool,
     },
     /// Show a worker's screen as it is now, or as it was at the exit
-    #[command(after_help = "Example:\n  exeunt screen agent --json | jq .cursor")]
+    #[command(
+        after_help = "Examples:\n  exeunt screen agent --history 100\n  exeunt screen agent --json | jq .cursor"
+    )]
     Screen {
         #[command(flatten)]
         worker: WorkerArg,
         /// Keep the colours
         #[arg(long)]
         ansi: bool,
+        /// Add up to that many of the rows above it
+        #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+        history: usize,
     },
     /// Resize a worker's terminal, until a viewer attaches or types
     #[command(after_help = "Example:\n  exeunt resize agent 200x50")]
@@ -68,8 +73,8 @@ impl Verb {
                     End::Left(why) => Err(why.error(&id)),
                 }
             }
-            Self::Screen { worker, ansi } => {
-                let screen = client.screen(&worker.target()?, ansi).await?;
+            Self::Screen { worker, ansi, history } => {
+                let screen = client.screen_with_history(&worker.target()?, ansi, history).await?;
                 match out.is_json {
                     true => out.json(&screen)?,
                     false => out.bytes(screen.ansi.unwrap_or(screen.text).as_bytes())?,
@@ -86,7 +91,9 @@ impl Verb {
 
 pub(super) async fn join(app: &App, id: &Target, read_only: bool) -> Result<End> {
     let history = if io::stdout().is_terminal() { HISTORY } else { 0 };
-    let mut view = View::default().read_only(read_only).history(history);
+    let colours = Colours::default();
+    let mut view =
+        View::default().read_only(read_only).history(history).appearance(colours.appearance());
     if let Some(size) = os::terminal_size() {
         view = view.size(size);
     }
@@ -100,7 +107,7 @@ pub(super) async fn join(app: &App, id: &Target, read_only: bool) -> Result<End>
     if attached.as_ref().is_err_and(|error| error.code() == ErrorCode::Ended) {
         return Ok(End::Exited(app.client.wait(id, &WaitOptions::default()).await?.worker.into()));
     }
-    let end = session::terminal(app, id, attached?, Role::Viewer, &mut signals).await?;
+    let end = session::terminal(app, id, attached?, Role::Viewer, colours, &mut signals).await?;
     if let (End::Exited(ended), true) = (&end, signals.interrupt_typed) {
         *app.interrupt.lock() = Interrupt::after(ended, true);
     }

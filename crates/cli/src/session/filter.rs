@@ -3,24 +3,24 @@
 use std::cell::Cell;
 use std::convert::Infallible;
 use std::future::pending;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
-use std::time::Duration;
 
 use exeunt_client::{Error, LogPiece, Result, Target, WaitOptions};
+use exeunt_detached::ignore;
 use exeunt_host::{Attachment, LogQuery, Missing, Shown, Stream, Typed};
 use futures_util::{SinkExt, TryStreamExt};
 use rustix::fs::{FileType, fstat};
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use super::dev_tty::DevTty;
 use super::streams::{open, output};
-use super::{End, Signals, cut_short, note_gap, note_unless_ended};
+use super::{End, LOOK_FOR_FOREGROUND, Signals, cut_short, note_gap, note_unless_ended, resume};
 use crate::app::App;
 use crate::os;
 
 const READ: usize = 64 << 10;
-const LOOK_FOR_FOREGROUND: Duration = Duration::from_millis(200);
 const INPUT_CUT: &str =
     "the worker saw the end of its input early; if it reads none, give it </dev/null";
 
@@ -35,6 +35,7 @@ pub(crate) async fn filter(
     let mut outputs = Outputs::open(app)?;
     // A pipe may have had input still to come. A terminal or a socket that gave none is idle.
     let has_input = Cell::new(feed && is_pipe(io::stdin()));
+    let (tty, reads_terminal) = (DevTty::default(), Cell::new(feed && io::stdin().is_terminal()));
     let show = async {
         loop {
             match output.try_next().await.and_then(|shown| shown.ok_or_else(cut_short)) {
@@ -43,6 +44,12 @@ pub(crate) async fn filter(
                     if reader_has_left {
                         note_unless_ended(app.client.close_output(worker, stream).await);
                     }
+                }
+                Ok(Shown::TtyInUse(is)) => tty.set_wanted(is),
+                Ok(Shown::Tty(bytes)) => ignore(tty.show(&bytes).await, "the terminal has hung up"),
+                Ok(Shown::Suspended) => {
+                    tty.while_given_back(|| os::suspend(false));
+                    resume(app, worker).await;
                 }
                 Ok(Shown::Missed(gap)) => note_gap(app, &gap),
                 Ok(Shown::Ended(ended)) => {
@@ -63,6 +70,11 @@ pub(crate) async fn filter(
         loop {
             let len = read_input(&mut stdin, &mut buffer).await;
             let len = len.map_err(Error::cannot("read standard input"))?;
+            if len > 0 && reads_terminal.get() && tty.is_taken() {
+                note_unless_ended(app.client.send_tty(worker, buffer[..len].to_vec()).await);
+                continue;
+            }
+            reads_terminal.set(reads_terminal.get() && len > 0);
             has_read |= len > 0;
             has_input.set(has_read);
             let typed = if len == 0 { Typed::Eof } else { Typed::Keys(buffer[..len].to_vec()) };
@@ -75,6 +87,7 @@ pub(crate) async fn filter(
     tokio::select! {
         end = show => end,
         Err(error) = pass_input, if feed => Err(error.and(format_args!("{worker} goes on"))),
+        Err(error) = tty.pass_keys(app, worker, || reads_terminal.get()) => Err(error.and(format_args!("{worker} goes on"))),
         why = signals.leaving(app, Some(worker)) => Ok(End::Left(why)),
     }
 }
@@ -90,7 +103,6 @@ async fn read_input(stdin: &mut File, buffer: &mut [u8]) -> io::Result<usize> {
         match stdin.read(buffer).await {
             // `nohup` leaves an input that is open only for writing.
             Err(error) if error.raw_os_error() == Some(libc::EBADF) => return Ok(0),
-            // Nothing tells a running job that it has been brought to the foreground.
             Err(_) if os::is_in_background() => tokio::time::sleep(LOOK_FOR_FOREGROUND).await,
             read => return read,
         }

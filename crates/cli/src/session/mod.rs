@@ -1,5 +1,7 @@
 //! A worker in the foreground: its output on ours, and our input on its own.
 
+mod colours;
+mod dev_tty;
 mod filter;
 mod keys;
 mod prompts;
@@ -9,16 +11,22 @@ mod terminal;
 mod tty;
 
 use std::ops::Range;
+use std::time::Duration;
 
 use exeunt_client::{Error, ErrorCode, Result, Target, WorkerReport};
+use exeunt_host::supervisor::Signal;
 use exeunt_host::{HostError, Missing, Worker};
 
+pub(crate) use colours::Colours;
 pub(crate) use filter::{filter, replay};
 pub(crate) use signals::{Interrupt, Signals};
 pub(crate) use terminal::{Role, terminal};
 
 use crate::app::App;
 use crate::out::note;
+
+/// Nothing tells a running job that it has been brought to the foreground, so it looks this often.
+const LOOK_FOR_FOREGROUND: Duration = Duration::from_millis(200);
 
 /// How a session ended.
 pub(crate) enum End {
@@ -63,6 +71,11 @@ fn note_gap(app: &App, gap: &Range<u64>) {
 /// Says why a request on the side failed, unless that is because the session is about to end.
 fn note_unless_ended<T>(result: Result<T>) {
     result.err().filter(|error| error.code() != ErrorCode::Ended).iter().for_each(note);
+}
+
+/// Resumes the worker, now that we have been.
+async fn resume(app: &App, worker: &Target) {
+    note_unless_ended(app.client.signal(worker, Signal::CONT).await);
 }
 
 fn cut_short() -> HostError {

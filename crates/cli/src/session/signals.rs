@@ -22,6 +22,9 @@ pub(crate) struct Signals {
     /// Left to their defaults, these would end us with the terminal as the worker had it.
     terminate: Vec<Signal>,
     hangup: Option<Signal>,
+    suspend: Option<Signal>,
+    /// Ctrl-Z goes to the worker, and we are suspended only once that is.
+    pub(crate) worker_suspends_first: bool,
     /// Ctrl-C has gone to the worker as a key, in place of a signal to our group.
     pub(crate) interrupt_typed: bool,
 }
@@ -39,13 +42,32 @@ impl Signals {
             hangup: (!os::ignores_hangups())
                 .then(|| listen_for(SignalKind::hangup()))
                 .transpose()?,
+            suspend: None,
+            worker_suspends_first: false,
             interrupt_typed: false,
         })
     }
 
+    /// Catches Ctrl-Z from now on. Call this before a link is made, so that its transport is spared that.
+    pub(crate) fn catch_suspensions(&mut self) -> Result<()> {
+        self.suspend = Some(listen_for(SignalKind::from_raw(libc::SIGTSTP))?);
+        Ok(())
+    }
+
     /// Waits for a signal that makes us leave. Interrupts go to `worker`, if one is given.
     pub(crate) async fn leaving(&mut self, app: &App, worker: Option<&Target>) -> Leaving {
-        let Self { interrupt, quit, terminate, hangup, .. } = self;
+        let Self { interrupt, quit, terminate, hangup, suspend, worker_suspends_first, .. } = self;
+        let suspended = async {
+            loop {
+                suspend.as_mut()?.recv().await?;
+                match worker.filter(|_| *worker_suspends_first) {
+                    Some(worker) => {
+                        note_unless_ended(app.client.signal(worker, Passed::TSTP).await)
+                    }
+                    None => os::suspend(false),
+                }
+            }
+        };
         let interrupted = async {
             while interrupt.recv().await.is_some()
                 && let Some(worker) = worker
@@ -55,6 +77,7 @@ impl Signals {
         };
         tokio::select! {
             () = interrupted => Leaving::Interrupted,
+            Some(never) = suspended => never,
             // This is what Ctrl-\ becomes on a terminal that we have not made raw.
             _ = quit.recv() => Leaving::Key,
             _ = select_all(terminate.iter_mut().map(|it| Box::pin(it.recv()))) => Leaving::Terminated,

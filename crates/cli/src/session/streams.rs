@@ -8,7 +8,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use exeunt_client::{Error, Result};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::OFlags;
 use rustix::stdio;
 use rustix::termios::tcgetpgrp;
 use tokio::fs::File;
@@ -51,8 +51,7 @@ fn share(stream: impl AsFd) -> io::Result<File> {
 /// Fails unless `stream` is our controlling terminal. That one can be opened even after `su`.
 fn own_terminal(stream: impl AsFd, access: OFlags) -> io::Result<OwnedFd> {
     let foreground = tcgetpgrp(stream)?;
-    let flags = access | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let ours = rustix::fs::open("/dev/tty", flags, Mode::empty())?;
+    let ours = crate::os::own_terminal(access)?;
     // The master of another terminal names a foreground group too.
     if tcgetpgrp(&ours)? == foreground { Ok(ours) } else { Err(io::ErrorKind::Unsupported.into()) }
 }

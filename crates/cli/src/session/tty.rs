@@ -72,8 +72,11 @@ impl RawMode {
 
 impl Drop for RawMode {
     fn drop(&mut self) {
-        let restored = tcsetattr(io::stdin(), OptionalActions::Now, &self.before);
-        ignore(restored, "a terminal that has hung up has no modes to restore");
+        // From the background, setting them would suspend us.
+        if !(*self.is_lent.borrow() && crate::os::is_in_background()) {
+            let restored = tcsetattr(io::stdin(), OptionalActions::Now, &self.before);
+            ignore(restored, "a terminal that has hung up has no modes to restore");
+        }
         self.sink.mute_stderr(false);
     }
 }
@@ -118,6 +121,12 @@ impl TerminalWriter {
         } else {
             self.pending.extend(&bytes);
         }
+    }
+
+    /// Writes questions for the terminal, which change nothing in it.
+    pub(super) async fn ask(&mut self, questions: Option<Vec<u8>>) -> io::Result<()> {
+        self.control.extend(questions.unwrap_or_default());
+        self.flush().await
     }
 
     pub(super) fn shows_alternate_screen(&self) -> bool {

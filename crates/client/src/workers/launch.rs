@@ -9,7 +9,7 @@ use exeunt_detached::ignore;
 use exeunt_executors::{PresetError, Ui};
 use exeunt_exit_evidence::Name;
 use exeunt_host::{Attachment, DEFAULT_GRACE, HostError, Start, StatusRule, View};
-use exeunt_screen::{Size, State};
+use exeunt_screen::{Appearance, Size, State};
 
 use crate::hosts::unless_local;
 use crate::rpc::calls::{AddWorktree, RemoveWorktree};
@@ -43,6 +43,8 @@ pub struct Launch {
     pub labels: Vec<(String, String)>,
     /// Its terminal or pipes.
     pub io: Io,
+    /// The colours and cells that its terminal has until a viewer tells its own.
+    pub appearance: Appearance,
     /// How many bytes of its newest output are kept. The default is the setting.
     pub log_limit: Option<u64>,
     /// Stops it once it has run for this long.
@@ -113,7 +115,7 @@ impl Launch {
         let program = words.next().ok_or_else(|| Error::usage("no command"))?;
         let mut start = Start::new(program)?.args(words);
         start = match &self.io {
-            Io::Pty(size) => start.pty(*size),
+            Io::Pty(size) => start.pty(*size).appearance(self.appearance),
             Io::Pipes => start.pipes(),
             Io::OpenPipes | Io::PipesForPty => start.pipes_with_input(),
             Io::PipesFrom(file) => start.pipes_from(file),

@@ -3,6 +3,7 @@
 mod launch;
 mod list;
 mod output;
+mod plain;
 mod prompt;
 mod report;
 mod stop;

@@ -6,7 +6,7 @@ use derive_more::Display;
 use exeunt_exit_evidence::{Ending, Incarnation, Name, Reason, Receipt, Timestamp, Verdict};
 use exeunt_host::{LocalHost, Run, Worker};
 use exeunt_pty_supervisor::{Signal, SignalError};
-use exeunt_screen::ProgramStatus;
+use exeunt_screen::{Notification, ProgramStatus};
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
@@ -157,6 +157,8 @@ struct Json<'a> {
     /// Whether `ended_at` is only when the exit was noticed. It may have come long before.
     end_noticed: bool,
     status: Option<&'a ProgramStatus>,
+    /// Its last notification or bell with nobody attached, unless somebody has attached since.
+    notification: Option<&'a Notification>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -253,6 +255,7 @@ impl Serialize for WorkerReport {
             ended_at: receipt.map(|receipt| receipt.seen_at()),
             end_noticed: receipt.is_some_and(Receipt::was_noticed),
             status: run.and_then(|run| run.status.as_ref()),
+            notification: notes.and_then(|notes| notes.notification.as_ref()),
         };
         json.serialize(to)
     }

@@ -8,7 +8,7 @@ use exeunt_host::Worker;
 use exeunt_sys::failpoint;
 
 use super::Shell;
-use super::output::{LogTail, Tail, tail, while_it_writes};
+use super::output::{LogTail, Tail, while_it_writes};
 
 /// What a card keeps. Made valid UTF-8, it still fits a message.
 const OUTPUT: Tail = Tail { lines: 2000, bytes: 64 << 10 };
@@ -51,7 +51,8 @@ impl Shell {
 
         let look = || async {
             failpoint::reach_async("card").await?;
-            let LogTail { text, is_whole } = tail(host, &id, OUTPUT).await?;
+            let LogTail { text, is_whole } =
+                self.tail(&Target::of(launch.on.as_ref(), &id), OUTPUT).await?;
             self.update(|state| {
                 state.card(card).map(|it| (it.output, it.is_whole) = (text, is_whole))
             });

@@ -112,7 +112,7 @@ impl Shell {
         let (mut is_held, mut in_ledger) = (HashMap::new(), Vec::new());
         let entries = events.into_iter().filter_map(|event| event.entry);
         for entry in entries.filter(|entry| !matches!(entry.change, Change::Task(_))) {
-            if !matches!(entry.change, Change::Status(_)) {
+            if !matches!(entry.change, Change::Status(_) | Change::Notified { .. } | Change::Seen) {
                 in_ledger.push(entry.id.clone());
             }
             is_held.insert(entry.id, !matches!(entry.change, Change::Removed | Change::Evicted));

@@ -5,10 +5,10 @@
 
 use std::time::Duration;
 
+use exeunt_client::{LogPiece, Target};
 use exeunt_detached::{BoxError, blocking, describe};
 use exeunt_host::evidence::WorkerId;
-use exeunt_host::screen::PlainText;
-use exeunt_host::{Host, HostError, LogQuery, Piece};
+use exeunt_host::{Host, HostError, LogQuery};
 use futures_util::{StreamExt, TryStreamExt};
 use tokio::time::{Instant, sleep};
 
@@ -62,18 +62,19 @@ impl Shell {
     async fn fill(&self, watch: &Watch) -> Result<(), BoxError> {
         sleep(SETTLE).await;
         let (host, id) = (&*self.host(&watch.at.host)?, &watch.at.id);
+        let worker = Target::of(Some(&watch.at.host.as_str().parse()?), id);
         let look = || async {
             let page = match watch.extent {
                 Extent::Screen => match host.screen(id).await {
                     Ok(screen) => Page::plain(&screen.text()),
                     Err(HostError::NoScreen(_) | HostError::Orphaned(_)) => {
-                        Page::plain(&tail(host, id, PREVIEW).await?.text)
+                        Page::plain(&self.tail(&worker, PREVIEW).await?.text)
                     }
                     Err(error) => return Err(error.into()),
                 },
-                Extent::Tail => Page::plain(&tail(host, id, PREVIEW).await?.text),
+                Extent::Tail => Page::plain(&self.tail(&worker, PREVIEW).await?.text),
                 Extent::Log => {
-                    let LogTail { text, is_whole } = tail(host, id, PANE).await?;
+                    let LogTail { text, is_whole } = self.tail(&worker, PANE).await?;
                     let cut = if is_whole { "" } else { "[earlier output is not shown]\n" };
                     blocking("lay out a log", move || Page::plain(&[cut, &text].concat())).await?
                 }
@@ -104,26 +105,26 @@ pub(super) async fn while_it_writes<F: Future<Output = Result<(), BoxError>>>(
     }
 }
 
-pub(super) async fn tail(host: &dyn Host, id: &WorkerId, tail: Tail) -> Result<LogTail, BoxError> {
-    let query = LogQuery::default().tail(tail.lines);
-    let mut pieces = host.log(id, query).await?;
-    let (mut kept, mut end) = (Vec::new(), 0);
-    while let Some(piece) = pieces.try_next().await? {
-        end = piece.range().end;
-        match piece {
-            Piece::Output { bytes, .. } => kept.extend(bytes),
-            Piece::Gap { range, .. } if range.is_empty() => {}
-            // What is shown must have no hole in it.
-            Piece::Gap { .. } => kept.clear(),
+impl Shell {
+    pub(super) async fn tail(&self, worker: &Target, tail: Tail) -> Result<LogTail, BoxError> {
+        let query = LogQuery::default().tail(tail.lines + 1);
+        let mut pieces = self.services.client.logs(worker, query, true).await?;
+        let (mut kept, mut is_whole) = (Vec::new(), true);
+        while let Some(piece) = pieces.try_next().await? {
+            match piece {
+                LogPiece::Output { bytes, .. } => kept.extend(bytes),
+                LogPiece::Gap(range) if range.is_empty() => {}
+                // What is shown must have no hole in it.
+                LogPiece::Gap(_) => (kept, is_whole) = (Vec::new(), false),
+            }
+            if kept.len() > 2 * tail.bytes {
+                kept.drain(..kept.len() - tail.bytes - 1);
+            }
         }
-        if kept.len() > 2 * tail.bytes {
-            kept.drain(..kept.len() - tail.bytes);
-        }
+        let text = String::from_utf8_lossy(&kept[kept.len().saturating_sub(tail.bytes)..]);
+        // One line more than is wanted was asked for, to learn whether there is one.
+        let extra = text.split_once('\n').filter(|_| text.lines().count() as u64 > tail.lines);
+        is_whole &= kept.len() <= tail.bytes && extra.is_none();
+        Ok(LogTail { text: extra.map_or(&*text, |(_, rest)| rest).to_owned(), is_whole })
     }
-    let as_text = move || {
-        let (kept, mut text) = (&kept[kept.len().saturating_sub(tail.bytes)..], Vec::new());
-        PlainText::new().feed(kept, &mut text);
-        LogTail { text: String::from_utf8_lossy(&text).into(), is_whole: kept.len() as u64 == end }
-    };
-    Ok(blocking("read a log as text", as_text).await?)
 }

@@ -231,6 +231,15 @@ pub(crate) fn read_exit(receipt: &Receipt) -> Summary {
 /// A program's own status is shown as a claim, and only while it is live.
 fn read_life(entry: &Entry, orphaned: bool) -> Summary {
     let status = entry.run().and_then(|run| run.status.as_ref());
+    let is_blocked = status.is_some_and(|status| status.state == Reported::Blocked);
+    let undisturbed = entry.run().filter(|run| !(orphaned || run.stop_requested || is_blocked));
+    if let Some(notification) = undisturbed.and_then(|run| run.notes.notification.as_ref()) {
+        return Summary {
+            category: Category::Blocked,
+            words: "notified".into(),
+            why: Some(notification.to_string()),
+        };
+    }
     let (category, words) = match status.map(|status| status.state) {
         _ if orphaned => (Category::Working, "orphaned"),
         _ if entry.run().is_some_and(|run| run.stop_requested) => (Category::Working, "stopping"),

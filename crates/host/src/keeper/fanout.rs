@@ -8,7 +8,7 @@ use std::{io, mem};
 
 use exeunt_detached::report;
 use exeunt_exit_evidence::WorkerId;
-use exeunt_screen::{InputModes, Size, Snapshot};
+use exeunt_screen::{Appearance, InputModes, Notification, Size, Snapshot};
 use tokio::sync::Notify;
 
 use super::status::Status;
@@ -32,6 +32,9 @@ pub(super) struct Fanout {
     terminal: Option<Terminal>,
     /// Absent on pipes.
     size: Option<Size>,
+    appearance: Appearance,
+    /// The last one that came with nobody attached, and whether somebody has attached since.
+    notification: Option<(Notification, bool)>,
     /// Ordered so that the last to attach or type, whose size the terminal has, comes last.
     viewers: Vec<Viewer>,
     next_id: u64,
@@ -52,6 +55,7 @@ struct Viewer {
     offsets: bool,
     /// Absent for a read-only viewer.
     size: Option<Size>,
+    appearance: Appearance,
     inside: Option<WorkerId>,
     wake: Arc<Notify>,
 }
@@ -65,21 +69,33 @@ enum ScreenSync {
     Stale,
 }
 
-/// The new end of the log, and whether the output held a query or a status report.
+/// The new end of the log, and whether the output held a query, a status report or a notification.
 #[derive(Default)]
 pub(super) struct Written {
     pub end: u64,
     pub asked: bool,
     pub reported: bool,
+    pub notified: bool,
 }
 
 impl Fanout {
-    pub(super) fn new(log: log::Writer, size: Option<Size>, rules: Option<Rules>) -> Self {
+    pub(super) fn new(
+        log: log::Writer,
+        size: Option<Size>,
+        appearance: Appearance,
+        rules: Option<Rules>,
+    ) -> Self {
         let (viewers, next_id, unread, answers) = Default::default();
+        let mut terminal = size.and_then(Terminal::new);
+        if let Some(terminal) = &mut terminal {
+            terminal.set_appearance(appearance);
+        }
         Self {
             log,
-            terminal: size.and_then(Terminal::new),
+            terminal,
             size,
+            appearance,
+            notification: None,
             viewers,
             next_id,
             unread,
@@ -102,6 +118,7 @@ impl Fanout {
         }
         self.write_piece(stream, bytes, &mut written);
         written.reported |= self.status.wants_each_frame() && self.check_frame();
+        self.log.checkpoint(|offset| self.terminal.as_mut()?.checkpoint(offset));
         written
     }
 
@@ -132,6 +149,12 @@ impl Fanout {
         }
         for status in fed.reports {
             self.status.report(written.end, status);
+        }
+        if let Some(notification) = fed.notification.filter(|_| self.viewers.is_empty()) {
+            let said =
+                self.notification.take().filter(|(_, is_seen)| notification.is_bell() && !is_seen);
+            self.notification = said.or_else(|| Some((notification.clone(), false)));
+            written.notified = true;
         }
         written.asked |= !fed.answers.is_empty();
         written.reported |= !fed.reports.is_empty();
@@ -169,6 +192,14 @@ impl Fanout {
         mem::take(&mut self.answers)
     }
 
+    pub(super) fn take_notification(&mut self) -> Option<(Notification, bool)> {
+        self.notification.take()
+    }
+
+    pub(super) fn appearance(&self) -> Appearance {
+        self.appearance
+    }
+
     /// `None` for a worker without status rules.
     pub(super) fn frame(&mut self) -> Option<ScreenText> {
         self.terminal.as_mut().filter(|_| self.status.has_rules())?.frame()
@@ -191,13 +222,14 @@ impl Fanout {
         if self.size.replace(size) == Some(size) {
             return;
         }
+        self.log.resize(size);
         if let Some(terminal) = &mut self.terminal {
             terminal.resize(size);
         }
         self.repaint(|viewer| Some(viewer.viewer_id) != window);
         for viewer in &mut self.viewers {
             if Some(viewer.viewer_id) == window && viewer.sync == ScreenSync::InSync {
-                // A window that grows may pull rows down from its scrollback, and we have none.
+                // A window that grows may pull other rows down from its scrollback than we do.
                 viewer.sync = ScreenSync::Shifted;
             }
         }
@@ -215,6 +247,7 @@ impl Fanout {
         from_start: bool,
     ) -> (ViewerId, Arc<Notify>) {
         self.next_id += 1;
+        self.notification.iter_mut().for_each(|(_, is_seen)| *is_seen = true);
         let (viewer_id, wake) = (ViewerId(self.next_id), Arc::new(Notify::new()));
         self.viewers.push(Viewer {
             viewer_id,
@@ -223,30 +256,68 @@ impl Fanout {
             lossless,
             offsets: view.offsets,
             size: view.size.filter(|_| !view.read_only),
+            appearance: view.appearance,
             inside: view.inside.clone(),
             wake: Arc::clone(&wake),
         });
         (viewer_id, wake)
     }
 
-    /// The size that the terminal is to have now that this viewer has left, if that changes it.
-    pub(super) fn leave(&mut self, viewer_id: ViewerId) -> Option<Size> {
-        let had_size = self.size_owner().is_some_and(|(size_owner, _)| size_owner == viewer_id);
+    /// Removes a viewer, and says whether the terminal had its size.
+    pub(super) fn leave(&mut self, viewer_id: ViewerId) -> bool {
+        let had_size = self.leader().is_some_and(|leader| leader.viewer_id == viewer_id);
         self.viewers.retain(|viewer| viewer.viewer_id != viewer_id);
-        self.size_owner().filter(|_| had_size).map(|(_, size)| size)
+        had_size
     }
 
-    /// Makes this viewer the one whose size counts, and gives that size if it is a change.
-    pub(super) fn take_size(&mut self, viewer_id: ViewerId) -> Option<Size> {
-        let at = self.viewers.iter().position(|viewer| viewer.viewer_id == viewer_id)?;
-        self.viewers[at..].rotate_left(1);
-        self.viewers.last()?.size.filter(|&size| Some(size) != self.size)
+    /// Makes this viewer the leader if it has a size, and says whether it is.
+    pub(super) fn lead(&mut self, viewer_id: ViewerId) -> bool {
+        if let Some(at) = self.viewers.iter().position(|viewer| viewer.viewer_id == viewer_id) {
+            self.viewers[at..].rotate_left(1);
+        }
+        self.leader().is_some_and(|leader| leader.viewer_id == viewer_id)
     }
 
-    /// Notes a writer's new size, and gives it back if it counts.
-    pub(super) fn resized(&mut self, viewer_id: ViewerId, size: Size) -> Option<Size> {
-        self.viewers.iter_mut().find(|viewer| viewer.viewer_id == viewer_id)?.size = Some(size);
-        (self.size_owner()? == (viewer_id, size)).then_some(size)
+    /// Notes what a writer's terminal is like now, and says whether that writer leads.
+    pub(super) fn describe(
+        &mut self,
+        viewer_id: ViewerId,
+        size: Option<Size>,
+        appearance: Appearance,
+    ) -> bool {
+        if let Some(viewer) = self.viewers.iter_mut().find(|viewer| viewer.viewer_id == viewer_id) {
+            (viewer.size, viewer.appearance) =
+                (size.or(viewer.size), appearance.or(viewer.appearance));
+        }
+        self.leader().is_some_and(|leader| leader.viewer_id == viewer_id)
+    }
+
+    /// Takes on the leader's colours. Gives its size if the terminal's differs, in cells or in pixels.
+    pub(super) fn follow_leader(&mut self) -> Option<Size> {
+        let Viewer { size, appearance, .. } = *self.leader()?;
+        let before = mem::replace(&mut self.appearance, appearance);
+        self.appearance = appearance.or(before);
+        if self.appearance != before {
+            let report = self.terminal.as_mut().and_then(|it| it.set_appearance(appearance));
+            self.answers
+                .extend(report.filter(|_| self.answers.len() < MAX_ANSWERS).unwrap_or_default());
+        }
+        size.filter(|_| size != self.size || self.appearance.cell != before.cell)
+    }
+
+    pub(super) fn has_answers(&self) -> bool {
+        !self.answers.is_empty()
+    }
+
+    /// Tells a viewer that the worker is suspended. Its shell will write on its screen meanwhile.
+    pub(super) fn suspended(&mut self, viewer_id: ViewerId) {
+        if let Some(viewer) = self.viewers.iter_mut().find(|viewer| viewer.viewer_id == viewer_id) {
+            report(viewer.backlog.message(&Reply::Suspended), "announce a suspension");
+            viewer.wake.notify_one();
+            if viewer.sync == ScreenSync::InSync {
+                viewer.sync = ScreenSync::Shifted;
+            }
+        }
     }
 
     pub(super) fn has_lossless_viewer(&self) -> bool {
@@ -285,8 +356,9 @@ impl Fanout {
         }
     }
 
-    fn size_owner(&self) -> Option<(ViewerId, Size)> {
-        self.viewers.iter().rev().find_map(|viewer| Some((viewer.viewer_id, viewer.size?)))
+    /// The writer who last attached or typed. The terminal has its size and its colours.
+    fn leader(&self) -> Option<&Viewer> {
+        self.viewers.iter().rfind(|viewer| viewer.size.is_some())
     }
 }
 

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 use std::{io, mem};
 
-use exeunt_detached::{describe, ignore};
+use exeunt_detached::{BoxError, describe, ignore};
 use exeunt_pty_supervisor::{self as supervisor, Mode};
 use exeunt_screen::{InputModes, Key, paste};
+use exeunt_sys::Backoff;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -28,6 +29,8 @@ const PAUSE: Duration = Duration::from_millis(150);
 const ECHO_TIMEOUT: Duration = Duration::from_secs(2);
 /// How often the terminal's mode and unread input are polled, since the kernel reports no change.
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
+/// The pauses between looks at whether a program has read the end of its input.
+const EOF_POLL: Backoff = Backoff::new(POLL_INTERVAL, Duration::from_millis(250));
 const ESCAPE: &[u8] = b"\x1b";
 
 #[derive(Debug)]
@@ -115,6 +118,23 @@ async fn answer(keeper: &Keeper, keys: &mut InputState) -> bool {
         "whoever asked has closed the terminal",
     );
     !answers.is_empty()
+}
+
+/// Has each read of the terminal end at once from now on, as that of a closed pipe would.
+///
+/// A terminal's end of file is a key, which one read uses up and a change to raw mode destroys. So it is typed
+/// whenever all else has been read. A program in raw mode gets it once, since it may mean something else there.
+pub(super) async fn keep_at_eof(keeper: &Keeper) -> Result<Infallible, BoxError> {
+    let (mut pauses, mut was_raw) = (EOF_POLL, false);
+    loop {
+        sleep(pauses.next_delay()).await;
+        let mut keys = keeper.worker_input.keys.lock().await;
+        let is_raw = keeper.control.mode()? == Mode::Raw;
+        if keeper.control.input_is_drained()? && !(mem::replace(&mut was_raw, is_raw) && is_raw) {
+            keys.input.as_mut().ok_or(InputError::Closed)?.send_eof().await?;
+            pauses.reset();
+        }
+    }
 }
 
 /// Why an input stopped short.

@@ -4,14 +4,17 @@ use std::env;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use exeunt_detached::{Runner, describe, report};
 use exeunt_exit_evidence::{Claim, ClaimError, PrivateDir, Record, StorageError};
 use exeunt_pty_supervisor::{self as supervisor, GateError, Grouping, Mode, Process, Spec};
+use exeunt_screen::Size;
 use parking_lot::Mutex;
 
 use super::serve::Listener;
-use super::{Fanout, Keeper, KeeperMode, WorkerInput, ssh_agent, terminal_size};
+use super::tty::Tty;
+use super::{Fanout, Keeper, KeeperMode, WorkerInput, environment, ssh_agent, terminal_size};
 use crate::backend::{Io, Rules, Stdin};
 use crate::home::Home;
 use crate::protocol::{Launch, Reply, VERSION};
@@ -26,13 +29,21 @@ impl<E: Into<HostError>> From<E> for Reply {
     }
 }
 
+pub(super) struct Launched {
+    pub keeper: Keeper,
+    pub process: Process,
+    pub listener: Listener,
+    /// For the viewer that started a worker on pipes.
+    pub tty: Option<Arc<Tty>>,
+}
+
 /// The error is the reply that refuses the start.
 pub(super) fn launch(
     request: &Launch,
     input: Option<File>,
     mode: KeeperMode,
     runner: &Runner,
-) -> Result<(Keeper, Process, Listener), Reply> {
+) -> Result<Launched, Reply> {
     let Launch { version, home, limits, start, .. } = request;
     if *version != VERSION {
         let versions = format!("the keeper speaks protocol {VERSION}, and its client {version}");
@@ -44,9 +55,11 @@ pub(super) fn launch(
         return Err(HostError::Unsupported("status rules need the emulator".to_owned()).into());
     }
     let agent = ssh_agent::wanted(start, &home);
-    let mut spec = spec(start, mode)?;
+    let mut tty = open_tty(start, mode);
+    let grouping = if tty.is_some() { Grouping::OwnGroup } else { Grouping::OwnSession };
+    let mut spec = spec(start, mode, grouping)?;
     if let Some(input) = input {
-        spec = spec.pipes(input, Grouping::OwnSession);
+        spec = spec.pipes(input, grouping);
     }
     if agent.is_some() {
         spec = spec.env(ssh_agent::VARIABLE, home.agent_link(start.id.incarnation()));
@@ -57,6 +70,7 @@ pub(super) fn launch(
         claimed = Some(claim(&home, start, mode, pid)?);
         failpoint::reach("claimed");
         created = Some(create_log_and_socket(&home, start, agent.as_deref())?);
+        report(tty.as_mut().map_or(Ok(()), |tty| tty.give_to(pid)), "give a worker its /dev/tty");
         Ok(())
     });
     let (mut process, record, (mut log, listener)) = match (spawned, claimed, created) {
@@ -82,26 +96,40 @@ pub(super) fn launch(
     let home = report(home.following_renames(), "hold the state directory").unwrap_or(home);
     log.use_path(&home.worker_dir(&start.id));
 
-    let size = match start.io {
-        Io::Pty(size) => Some(size),
-        Io::Pipes(_) => None,
-    };
+    let (size, tty) = (terminal_of(start), tty.map(Arc::new));
     let keeper = Keeper {
         home,
         id: start.id.clone(),
         pty: size.is_some(),
         record: Mutex::new(record),
         control: process.control(),
-        fanout: Mutex::new(Fanout::new(log, size, rules)),
+        fanout: Mutex::new(Fanout::new(log, size, start.appearance, rules)),
         worker_input: WorkerInput::new(process.take_input()),
         fanout_changed: Default::default(),
         query_seen: Default::default(),
         status_changed: Default::default(),
+        tty: tty.as_ref().map(Arc::downgrade).unwrap_or_default(),
+        notified: Default::default(),
         progress: Default::default(),
         ended: Default::default(),
         tree_gone: Default::default(),
     };
-    Ok((keeper, process, listener.sized_for(mode)))
+    Ok(Launched { keeper, process, listener: listener.sized_for(mode), tty })
+}
+
+fn terminal_of(start: &Start) -> Option<Size> {
+    match start.io {
+        Io::Pty(size) => Some(size),
+        Io::Pipes(_) => None,
+    }
+}
+
+/// A thread cannot lead a session. A worker that gets no `/dev/tty` runs without.
+fn open_tty(start: &Start, mode: KeeperMode) -> Option<Tty> {
+    let can_have_one =
+        terminal_of(start).is_none() && matches!(mode, KeeperMode::OwnProcess { .. });
+    let view = start.view.as_ref().filter(|view| view.foreground && can_have_one)?;
+    report(Tty::open(view.size.unwrap_or_default()), "open a /dev/tty for a worker")
 }
 
 /// Stores the request, if the worker is one that could be started again.
@@ -113,18 +141,21 @@ pub(super) fn save(keeper: &Keeper, start: Start) {
     }
 }
 
-fn spec(start: &Start, mode: KeeperMode) -> Result<Spec, HostError> {
+fn spec(start: &Start, mode: KeeperMode, grouping: Grouping) -> Result<Spec, HostError> {
     let mut spec = Spec::new(&start.program).args(&start.args);
     if let Some(cwd) = &start.cwd {
         spec = spec.cwd(cwd).env("PWD", cwd);
     }
-    for (name, value) in &start.env {
-        spec = spec.env(name, value);
+    let (inherited, given) = start.env.split_at(start.inherited.min(start.env.len()));
+    spec = spec.envs(inherited.iter().cloned());
+    if terminal_of(start).is_some() {
+        spec = environment::describe_terminal(spec);
     }
+    spec = spec.envs(given.iter().cloned());
     spec = spec.env(WORKER_ID_VARIABLE, start.id.to_string());
     spec = match &start.io {
-        Io::Pty(size) => spec.pty(terminal_size(*size), Mode::Canonical),
-        Io::Pipes(stdin) => spec.pipes(open(stdin)?, Grouping::OwnSession),
+        Io::Pty(size) => spec.pty(terminal_size(*size, &start.appearance), Mode::Canonical),
+        Io::Pipes(stdin) => spec.pipes(open(stdin)?, grouping),
     };
     Ok(match mode {
         KeeperMode::OwnProcess { umask } => spec.umask(umask).adopt_orphans().lead_session(),
@@ -195,7 +226,7 @@ fn create_log_and_socket(
     agent: Option<&Path>,
 ) -> Result<(log::Writer, Listener), StorageError> {
     let dir = PrivateDir::open(home.worker_dir(&start.id))?;
-    let mut log = log::Writer::create(dir.path(), start.log_limit)?;
+    let mut log = log::Writer::create(dir.path(), start.log_limit, terminal_of(start))?;
     if let Some(limit) = start.capture_stdout {
         log.capture_stdout(limit)?;
     }

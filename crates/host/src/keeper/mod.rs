@@ -3,12 +3,14 @@
 //! Its tasks share one thread. Only the input's lock is held across an await.
 
 pub(crate) mod entry;
+mod environment;
 mod fanout;
 mod finish;
 mod inference;
 mod input;
 mod launch;
 mod linger;
+mod notifications;
 mod pump;
 mod reporter;
 mod serve;
@@ -19,23 +21,25 @@ mod status;
 pub(crate) mod stopping;
 #[cfg_attr(not(feature = "emulator"), path = "no_terminal.rs")]
 mod terminal;
+mod tty;
 mod viewing;
 
 use std::convert::Infallible;
 use std::fs::File;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use exeunt_detached::{Owner, Root, guarded, ignore, report};
 use exeunt_exit_evidence::{Record, Verdict, WorkerId};
-use exeunt_pty_supervisor::{Control, ControlError};
-use exeunt_screen::{ProgramStatus, Size};
+use exeunt_pty_supervisor::{Control, ControlError, WindowSize};
+use exeunt_screen::{Appearance, Notification, ProgramStatus, Size};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use self::fanout::{Fanout, ViewerId};
 use self::input::WorkerInput;
+use self::launch::Launched;
 use self::pump::Pump;
 use crate::connection::Connection;
 use crate::home::Home;
@@ -66,12 +70,16 @@ struct Keeper {
     control: Control,
     fanout: Mutex<Fanout>,
     worker_input: WorkerInput,
+    /// The `/dev/tty` of a worker on pipes, while the viewer that started it is there.
+    tty: Weak<tty::Tty>,
     /// Wakes the pump when the viewers, or their backlogs, have changed.
     fanout_changed: Notify,
     /// Wakes the writer of the terminal's answers.
     query_seen: Notify,
     /// Wakes the reporter.
     status_changed: Notify,
+    /// Wakes the recorder of notifications.
+    notified: Notify,
     progress: watch::Sender<Progress>,
     /// Set once, when the receipt has been written.
     ended: watch::Sender<Option<Box<Worker>>>,
@@ -96,7 +104,8 @@ impl Keeper {
 
     /// `window` is the viewer whose own terminal has just taken that size.
     fn resize(&self, size: Size, window: Option<ViewerId>) -> Result<(), ControlError> {
-        self.control.resize(terminal_size(size))?;
+        let appearance = self.fanout.lock().appearance();
+        self.control.resize(terminal_size(size, &appearance))?;
         self.fanout.lock().resize(size, window);
         Ok(())
     }
@@ -116,12 +125,16 @@ struct FeedResult<'a> {
     shown: &'a [u8],
     answers: &'a [u8],
     reports: &'a [ProgramStatus],
+    notification: Option<&'a Notification>,
     /// The program asked where the cursor is on the main screen.
     row_asked: bool,
 }
 
-fn terminal_size(size: Size) -> exeunt_pty_supervisor::Size {
-    exeunt_pty_supervisor::Size { cols: size.cols(), rows: size.rows() }
+fn terminal_size(size: Size, appearance: &Appearance) -> WindowSize {
+    let ((cols, rows), (width, height)) =
+        ((size.cols(), size.rows()), appearance.cell.unwrap_or_default());
+    exeunt_pty_supervisor::Size { cols, rows }
+        .with_pixels(cols.saturating_mul(width), rows.saturating_mul(height))
 }
 
 /// Starts the worker, replies on `connection`, and supervises the worker until it has ended.
@@ -138,7 +151,7 @@ async fn keep(
     // A refusal is no failure of the keeper's. After a panic no answer is sent, so the client seals.
     let launch =
         async { Ok::<_, Infallible>(launch::launch(&request, input, mode, &background.runner())) };
-    let (keeper, mut process, listener) =
+    let Launched { keeper, mut process, listener, tty } =
         match root.step("start the worker", STEP_TIMEOUT, launch).await? {
             Ok(launched) => launched,
             Err(refusal) => {
@@ -164,7 +177,7 @@ async fn keep(
     match &start.view {
         // It joins before the first read, so that it misses nothing.
         Some(view) => {
-            let session = viewing::join_from_start(&keeper, view.clone(), connection);
+            let session = viewing::join_from_start(&keeper, view.clone(), tty, connection);
             runner.run_detached("attachment", |_| session);
         }
         None => drop(connection),
@@ -172,7 +185,12 @@ async fn keep(
     let spawner = background.runner().with_context(keeper.id.to_string());
     let accept_loop = spawner
         .run_detached("listener", |closing| listener.serve(Arc::clone(&keeper), runner, closing));
-    let alert = reporter::Alert { home, limits, command: alert };
+    let alert = Arc::new(reporter::Alert { home, limits, command: alert });
+    let notifier = keeper.pty.then(|| {
+        spawner.run_detached("notifications", |last| {
+            notifications::run(Arc::clone(&keeper), Arc::clone(&alert), last)
+        })
+    });
     let reporter = spawner
         .run_detached("status reports", |last| reporter::run(Arc::clone(&keeper), alert, last));
     let answerer =
@@ -198,8 +216,10 @@ async fn keep(
         None
     });
     answerer.abort();
-    reporter.cancel();
-    reporter.finished().await;
+    for work in notifier.into_iter().chain([reporter]) {
+        work.cancel();
+        work.finished().await;
+    }
 
     // A thread has adopted nothing, and must not keep its program from ending.
     let stays = matches!(mode, KeeperMode::OwnProcess { .. })

@@ -1,6 +1,6 @@
 //! A build without the emulator has no screens. Output is logged and passed on as it is.
 
-use exeunt_screen::{InputModes, Size, Snapshot};
+use exeunt_screen::{Appearance, Checkpoint, InputModes, Size, Snapshot};
 
 use super::FeedResult;
 use crate::backend::ScreenText;
@@ -19,6 +19,14 @@ impl Terminal {
     }
 
     pub(super) fn resize(&mut self, _size: Size) {
+        match *self {}
+    }
+
+    pub(super) fn set_appearance(&mut self, _appearance: Appearance) -> Option<&'static [u8]> {
+        match *self {}
+    }
+
+    pub(super) fn checkpoint(&mut self, _offset: u64) -> Option<Checkpoint> {
         match *self {}
     }
 

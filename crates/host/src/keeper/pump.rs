@@ -244,6 +244,9 @@ impl Pump {
         if written.asked {
             keeper.query_seen.notify_one();
         }
+        if written.notified {
+            keeper.notified.notify_one();
+        }
         if written.reported {
             keeper.status_changed.notify_one();
         }

@@ -20,7 +20,7 @@ const EVENT_PACE: Duration = Duration::from_millis(100);
 /// The status itself is stored no more often than this, and never waits for its event.
 const STORE_PACE: Duration = Duration::from_millis(20);
 
-/// The command to start when the worker becomes blocked, and the host to start it on.
+/// The command to start when the worker needs the user, and the host to start it on.
 pub(super) struct Alert {
     pub home: OsText,
     pub limits: Limits,
@@ -28,7 +28,13 @@ pub(super) struct Alert {
 }
 
 impl Alert {
-    async fn raise(&self, entry: Entry) -> Result<(), HostError> {
+    pub(super) async fn raise(&self, entry: Entry) {
+        if !self.command.is_empty() {
+            report(Box::pin(self.start(entry)).await, "start the alert's command");
+        }
+    }
+
+    async fn start(&self, entry: Entry) -> Result<(), HostError> {
         let program = os::this_program().map_err(HostError::cannot("find this program"))?;
         let host = LocalHost::open(Path::new(&self.home), Keepers::Program(program), self.limits)?;
         host.with_alert(&self.command).alert(&entry).await
@@ -36,7 +42,11 @@ impl Alert {
 }
 
 /// Once cancelled, it stores what is left and returns.
-pub(super) async fn run(keeper: Arc<Keeper>, alert: Alert, cancel: Cancel) -> Result<(), Failure> {
+pub(super) async fn run(
+    keeper: Arc<Keeper>,
+    alert: Arc<Alert>,
+    cancel: Cancel,
+) -> Result<(), Failure> {
     let (mut next_store, mut next_events) = (Instant::now(), Instant::now());
     let (mut waiting, mut was_blocked) = (VecDeque::new(), false);
     loop {
@@ -76,8 +86,8 @@ pub(super) async fn run(keeper: Arc<Keeper>, alert: Alert, cancel: Cancel) -> Re
         if is_last {
             return Ok(());
         }
-        if let Some(entry) = newly_blocked.filter(|_| !alert.command.is_empty()) {
-            report(Box::pin(alert.raise(entry)).await, "start the alert's command");
+        if let Some(entry) = newly_blocked {
+            alert.raise(entry).await;
         }
     }
 }

@@ -121,7 +121,10 @@ async fn handle_request(
     mut connection: Connection,
     is_lingering: bool,
 ) -> io::Result<()> {
-    connection.writer.send(&Reply::Hello { version: VERSION, id: keeper.id.clone() }).await?;
+    connection
+        .writer
+        .send(&Reply::Hello { version: VERSION, id: keeper.id.clone(), takes_appearance: true })
+        .await?;
     let request = match connection.reader.message().await {
         Ok(Some(request)) => request,
         Ok(None) => return Ok(()),
@@ -156,6 +159,14 @@ async fn handle_request(
             .map(|()| Reply::Done)
             .map_err(HostError::cannot("resize the terminal")),
         (Request::Screen, None) => send_screen(keeper, &mut connection).await?,
+        (Request::SendTty(keys), None) => match keeper.tty.upgrade() {
+            Some(tty) => tty
+                .write(&keys)
+                .await
+                .map(|()| Reply::Done)
+                .map_err(HostError::cannot("type at /dev/tty")),
+            None => Err(HostError::NoTerminal(keeper.id.clone())),
+        },
         (Request::CloseOutput(stream), None) => {
             keeper.fanout.lock().stop_reading(stream);
             keeper.fanout_changed.notify_one();

@@ -2,7 +2,7 @@
 
 use exeunt_detached::report;
 use exeunt_error_boundary::catch;
-use exeunt_screen::{Effects, InputModes, Screen, Size, Snapshot};
+use exeunt_screen::{Appearance, Checkpoint, Effects, InputModes, Screen, Size, Snapshot};
 
 use super::FeedResult;
 use crate::backend::ScreenText;
@@ -34,6 +34,7 @@ impl Terminal {
             shown: effects.shown(),
             answers: effects.replies(),
             reports: effects.reports(),
+            notification: effects.notification(),
             row_asked,
         })
     }
@@ -42,11 +43,18 @@ impl Terminal {
         self.with(|screen, _| screen.resize(size));
     }
 
+    pub(super) fn set_appearance(&mut self, appearance: Appearance) -> Option<&'static [u8]> {
+        self.with(|screen, _| screen.set_appearance(appearance))?
+    }
+
+    pub(super) fn checkpoint(&mut self, offset: u64) -> Option<Checkpoint> {
+        self.with(|screen, _| screen.checkpoint(offset))?
+    }
+
     pub(super) fn restore(&mut self, offset: u64) -> Option<(RepaintInfo, Vec<u8>)> {
         self.with(|screen, _| {
-            let (size, main_row, alternate) =
-                (screen.size(), screen.main_row(), screen.is_alternate());
-            (RepaintInfo { offset, size, main_row, alternate }, screen.restore())
+            let paint = screen.restore();
+            (RepaintInfo { offset, size: screen.size(), len: paint.len() }, paint)
         })
     }
 

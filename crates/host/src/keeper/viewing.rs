@@ -1,18 +1,29 @@
 //! An attached client, in both directions.
 
+use std::convert::Infallible;
+use std::future::pending;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use exeunt_detached::{ignore, report};
-use exeunt_screen::Size;
+use exeunt_pty_supervisor::JobControl;
+use exeunt_screen::{Appearance, Size, as_xterm};
+use futures_util::future::OptionFuture;
 use tokio::sync::Notify;
+use tokio::time::sleep;
 
 use super::fanout::ViewerId;
-use super::{Keeper, ssh_agent};
+use super::tty::Tty;
+use super::{Keeper, input, notifications, ssh_agent};
+use crate::View;
 use crate::connection::{Channel, Connection, Frame, FrameReader, FrameWriter, unless_gone};
 use crate::protocol::{Reply, ViewerMessage};
-use crate::{View, os};
+
+const ESC: u8 = 0x1b;
+/// How long what a program wrote just before it suspended itself gets to be read.
+const LAST_OUTPUT: Duration = Duration::from_millis(20);
 
 /// A viewer's registration with the fanout. Dropping it removes the viewer.
 struct ViewerSession {
@@ -21,17 +32,21 @@ struct ViewerSession {
     /// The pump waits only for such a viewer.
     lossless: bool,
     wake: Arc<Notify>,
+    tty: Option<Arc<Tty>>,
+    /// Wakes the writer of a terminal's end of file.
+    input_ended: Notify,
 }
 
 /// Registers the viewer now, so that it misses no output, and gives the future that serves it.
 pub(super) fn join_from_start(
     keeper: &Arc<Keeper>,
-    mut view: View,
+    view: View,
+    tty: Option<Arc<Tty>>,
     connection: Connection,
 ) -> impl Future<Output = io::Result<()>> + use<> {
-    // A keeper has the environment of the client that started it.
-    view.inside = os::enclosing_worker();
-    ViewerSession::register(keeper, &view, true).serve(connection, view.read_only)
+    let mut session = ViewerSession::register(keeper, &view, true);
+    session.tty = tty;
+    session.serve(connection, &view)
 }
 
 pub(super) async fn join(
@@ -47,7 +62,8 @@ pub(super) async fn join(
     {
         report(ssh_agent::point_link_at(agent, home, run), "pass on the SSH agent");
     }
-    session.serve(connection, view.read_only).await
+    notifications::seen(keeper);
+    session.serve(connection, view).await
 }
 
 /// Waits, with no limit, until every lossless viewer has been sent all of the output.
@@ -61,13 +77,49 @@ impl ViewerSession {
     fn register(keeper: &Arc<Keeper>, view: &View, from_start: bool) -> Self {
         let lossless = view.lossless || !keeper.pty;
         let (viewer_id, wake) = keeper.fanout.lock().join(view, lossless, from_start);
-        let session = Self { keeper: Arc::clone(keeper), viewer_id, lossless, wake };
-        session.take_size();
+        let (keeper, input_ended) = (Arc::clone(keeper), Notify::new());
+        let session = Self { keeper, viewer_id, lossless, wake, tty: None, input_ended };
+        session.lead();
         session
     }
 
-    async fn serve(
+    fn serve(
         self,
+        connection: Connection,
+        view: &View,
+    ) -> impl Future<Output = io::Result<()>> + use<> {
+        let read_only = view.read_only;
+        let job =
+            (view.foreground && !read_only).then(|| self.keeper.control.job_control()).flatten();
+        async move {
+            tokio::select! {
+                served = self.exchange(connection, read_only) => served,
+                never = self.announce_suspensions(job) => match never {},
+                never = self.end_input() => match never {},
+            }
+        }
+    }
+
+    async fn announce_suspensions(&self, job: Option<JobControl>) -> Infallible {
+        let Some(mut job) = job else { return pending().await };
+        loop {
+            job.suspended().await;
+            sleep(LAST_OUTPUT).await;
+            self.keeper.fanout.lock().suspended(self.viewer_id);
+        }
+    }
+
+    async fn end_input(&self) -> Infallible {
+        self.input_ended.notified().await;
+        ignore(
+            input::keep_at_eof(&self.keeper).await,
+            "the terminal is closed, or has no key for that",
+        );
+        pending().await
+    }
+
+    async fn exchange(
+        &self,
         Connection { mut reader, mut writer }: Connection,
         read_only: bool,
     ) -> io::Result<()> {
@@ -96,6 +148,9 @@ impl ViewerSession {
             if self.lossless {
                 self.keeper.fanout_changed.notify_one();
             }
+            if let Some(tty) = &self.tty {
+                tty.look(&mut backlog, ended.is_some())?;
+            }
             if let Some(worker) = ended {
                 backlog.message(&Reply::Ended(worker))?;
                 return writer.write(&backlog).await;
@@ -105,6 +160,7 @@ impl ViewerSession {
             tokio::select! {
                 biased;
                 () = self.wake.notified() => {}
+                Some(()) = OptionFuture::from(self.tty.as_deref().map(Tty::due)) => {}
                 _ = self.keeper.ended() => {}
             }
         }
@@ -117,22 +173,29 @@ impl ViewerSession {
             match reader.frame().await {
                 Ok(Some(_)) if read_only => {}
                 Ok(Some(Frame::Bytes(channel, bytes))) => {
-                    if channel == Channel::Main {
-                        self.take_size();
-                    }
-                    let passed = worker_input.pass(&bytes).await;
+                    let is_typed = channel == Channel::Main && self.lead() && keeper.pty;
+                    let passed = if is_typed && bytes.contains(&ESC) {
+                        let modes = keeper.fanout.lock().input_modes();
+                        worker_input.pass(&as_xterm(&bytes, modes)).await
+                    } else {
+                        worker_input.pass(&bytes).await
+                    };
                     if passed.is_err() && !keeper.pty {
                         // The worker has closed its input. We stop reading, so that the client
                         // blocks.
-                        return std::future::pending().await;
+                        return pending().await;
                     }
                     ignore(passed, "nobody has the terminal open to read it");
                 }
                 Ok(Some(Frame::Message(ViewerMessage::Resized(size)))) => {
-                    let counts = keeper.fanout.lock().resized(self.viewer_id, size);
-                    self.resize(counts, Some(self.viewer_id));
+                    self.describe(Some(size), Appearance::default());
                 }
-                Ok(Some(Frame::Message(ViewerMessage::Eof))) if keeper.pty => {}
+                Ok(Some(Frame::Message(ViewerMessage::Appearance(appearance)))) => {
+                    self.describe(None, *appearance)
+                }
+                Ok(Some(Frame::Message(ViewerMessage::Eof))) if keeper.pty => {
+                    self.input_ended.notify_one()
+                }
                 Ok(Some(Frame::Message(ViewerMessage::Eof))) => worker_input.close(|| ()).await,
                 gone => break gone.map(drop),
             }
@@ -144,19 +207,37 @@ impl ViewerSession {
         read
     }
 
-    fn take_size(&self) {
-        let size = self.keeper.fanout.lock().take_size(self.viewer_id);
-        self.resize(size, None);
+    /// Gives the terminal this viewer's size and colours, and says whether it has a size.
+    fn lead(&self) -> bool {
+        let leads = self.keeper.fanout.lock().lead(self.viewer_id);
+        if leads {
+            self.follow_leader(None);
+        }
+        leads
+    }
+
+    fn describe(&self, size: Option<Size>, appearance: Appearance) {
+        if self.keeper.fanout.lock().describe(self.viewer_id, size, appearance) {
+            self.follow_leader(size.map(|_| self.viewer_id));
+        }
     }
 
     fn leave(&self) {
-        let size = self.keeper.fanout.lock().leave(self.viewer_id);
-        self.resize(size, None);
+        if self.keeper.fanout.lock().leave(self.viewer_id) {
+            self.follow_leader(None);
+        }
         self.keeper.fanout_changed.notify_one();
     }
 
-    fn resize(&self, size: Option<Size>, window: Option<ViewerId>) {
-        if let Some(size) = size.filter(|_| self.keeper.pty) {
+    /// `window` is the viewer whose own terminal has just been resized.
+    fn follow_leader(&self, window: Option<ViewerId>) {
+        let mut fanout = self.keeper.fanout.lock();
+        let size = fanout.follow_leader().filter(|_| self.keeper.pty);
+        if fanout.has_answers() {
+            self.keeper.query_seen.notify_one();
+        }
+        drop(fanout);
+        if let Some(size) = size {
             ignore(
                 self.keeper.resize(size, window),
                 "a terminal that has been closed needs no size",

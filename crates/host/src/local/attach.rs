@@ -1,71 +1,35 @@
 //! A client's end of a worker's terminal: attaching to it, and reading its screen.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 
-use exeunt_detached::{ignore, report};
 use exeunt_exit_evidence::{Verdict, WorkerId};
 use exeunt_screen::Snapshot;
-use futures_util::{StreamExt, TryStreamExt, sink, stream};
+use futures_util::{StreamExt, sink, stream};
 
-use super::LocalHost;
 use super::dial::{Dialled, KEEPER_TIMEOUT, KeeperClient, connection_error, reply_error};
+use super::{LocalHost, nesting};
 use crate::connection::{
     Channel, Connection, Frame, FrameReader, FrameWriter, Frames, unless_gone,
 };
 use crate::protocol::{RepaintInfo, Reply, Request, ViewerMessage};
-use crate::{Attachment, Host, HostError, LogQuery, Piece, Shown, Stream, Typed, View, os};
-
-/// How much of the log's tail a viewer's history is drawn from.
-const HISTORY_BYTES: u64 = 1 << 20;
+use crate::{Attachment, Host, HostError, Shown, Stream, Typed, View};
 
 pub(super) async fn attach(
     host: &LocalHost,
     id: &WorkerId,
     mut view: View,
 ) -> Result<Attachment, HostError> {
-    view.inside = os::enclosing_worker();
-    if is_inside(host, id, &view).await? {
+    view.inside = nesting::enclosing_worker(host).await?;
+    if nesting::is_inside(host, id, view.inside.clone()).await? {
         return Err(HostError::SelfAttach(id.clone()));
     }
     let client = host.call(id, &Request::Attach(view.clone()), &[]).await?.done().await?;
     Ok(from_connection(host, client, &view))
 }
 
-/// Whether this process runs inside the worker, by its session or by its environment. A process can
-/// change either.
-async fn is_inside(host: &LocalHost, id: &WorkerId, view: &View) -> Result<bool, HostError> {
-    let worker = host.read_worker(id).await?;
-    let is_led_by = |leader| os::is_in_session(std::process::id(), leader);
-    let by_session = worker.run.is_some_and(|run| {
-        is_led_by(run.pid) || !run.notes.in_process && is_led_by(run.keeper_pid)
-    });
-    let is_live = matches!(worker.verdict, Verdict::Live { .. });
-    Ok(is_live && (by_session || shows_on(host, view.inside.clone(), id).await))
-}
-
-/// Whether the output of `inner` comes to the terminal of `outer`, through any chain of viewers.
-async fn shows_on(host: &LocalHost, inner: Option<WorkerId>, outer: &WorkerId) -> bool {
-    let (mut to_ask, mut asked) = (Vec::from_iter(inner), HashSet::new());
-    while let Some(worker) = to_ask.pop() {
-        if worker == *outer {
-            return true;
-        }
-        if asked.insert(worker.clone()) {
-            let ask = async { host.call(&worker, &Request::Viewers, &[]).await?.reply().await };
-            match ask.await {
-                Ok(Reply::Viewers(inside)) => to_ask.extend(inside),
-                other => {
-                    ignore(other, "it has ended or is another host's, so we know of no viewer")
-                }
-            }
-        }
-    }
-    false
-}
-
 /// Makes an attachment of a connection on which the keeper has accepted one.
 pub(super) fn from_connection(host: &LocalHost, client: KeeperClient, view: &View) -> Attachment {
-    let KeeperClient { id, connection: Connection { reader, writer } } = client;
+    let KeeperClient { id, connection: Connection { reader, writer }, takes_appearance } = client;
     let (ready, history) = (VecDeque::new(), Some(view.history));
     let viewer = ViewerStream {
         host: host.clone(),
@@ -78,14 +42,23 @@ pub(super) fn from_connection(host: &LocalHost, client: KeeperClient, view: &Vie
     let output = stream::try_unfold(viewer, async |mut viewer| {
         Ok(viewer.next().await?.map(|shown| (shown, viewer)))
     });
-    Attachment { output: output.boxed(), input: Box::pin(sink::unfold(writer, pass_on)) }
+    let input = sink::unfold(writer, move |writer, typed| pass_on(writer, typed, takes_appearance));
+    Attachment { output: output.boxed(), input: Box::pin(input) }
 }
 
-async fn pass_on(mut writer: FrameWriter, typed: Typed) -> Result<FrameWriter, HostError> {
+async fn pass_on(
+    mut writer: FrameWriter,
+    typed: Typed,
+    takes_appearance: bool,
+) -> Result<FrameWriter, HostError> {
     let mut frames = Frames::default();
     match typed {
         Typed::Keys(bytes) => frames.bytes(Channel::Main, &bytes),
         Typed::Report(bytes) => frames.bytes(Channel::Side, &bytes),
+        Typed::Appearance(_) if !takes_appearance => {}
+        Typed::Appearance(appearance) => frames
+            .message(&ViewerMessage::Appearance(appearance.into()))
+            .map_err(connection_error)?,
         Typed::Resized(size) => {
             frames.message(&ViewerMessage::Resized(size)).map_err(connection_error)?
         }
@@ -105,7 +78,7 @@ struct ViewerStream {
     /// Absent once the end has been read.
     reader: Option<FrameReader>,
     view: View,
-    /// The lines of history to send before the first repaint.
+    /// The rows of history to send with the first repaint.
     history: Option<usize>,
     ready: VecDeque<Shown>,
 }
@@ -116,6 +89,9 @@ impl ViewerStream {
             && let Some(reader) = &mut self.reader
         {
             match reader.frame().await.map_err(connection_error)? {
+                Some(Frame::Bytes(Channel::Tty, bytes)) => {
+                    return Ok(Some(Shown::Tty(bytes.into())));
+                }
                 Some(Frame::Bytes(channel, bytes)) => {
                     let stream =
                         if channel == Channel::Main { Stream::Stdout } else { Stream::Stderr };
@@ -124,10 +100,13 @@ impl ViewerStream {
                 Some(Frame::Message(Reply::Repaint(info))) => {
                     // History scrolls the main screen, to which the viewer first has to return.
                     self.ready.push_back(Shown::Repaint);
-                    if let Some(lines) = self.history.take() {
-                        let history = self.history(info, lines).await;
-                        self.ready.push_back(Shown::Output(Stream::Stdout, history));
+                    if let Some(rows) = self.history.take() {
+                        self.first_paint(info, rows).await?;
                     }
+                }
+                Some(Frame::Message(Reply::Suspended)) => self.ready.push_back(Shown::Suspended),
+                Some(Frame::Message(Reply::TtyInUse(is))) => {
+                    self.ready.push_back(Shown::TtyInUse(is))
                 }
                 Some(Frame::Message(Reply::Reached(offset))) => {
                     self.ready.push_back(Shown::Reached(offset));
@@ -171,54 +150,60 @@ impl ViewerStream {
         Ok(())
     }
 
-    /// Renders the scrollback. A failure gives none, and does not fail the attach.
-    async fn history(&self, info: RepaintInfo, lines: usize) -> Vec<u8> {
-        let RepaintInfo { offset: end, size, main_row, alternate } = info;
-        let read = async {
-            let from = if lines == 0 { end } else { end.saturating_sub(HISTORY_BYTES) };
-            let mut pieces = self.host.log(&self.id, LogQuery::default().from_offset(from)).await?;
-            let mut tail = Vec::new();
-            while let Some(piece) = pieces.try_next().await? {
-                match piece {
-                    _ if piece.range().start >= end => break,
-                    Piece::Output { offset, bytes, .. } => {
-                        tail.extend(bytes.iter().take((end - offset) as usize));
-                    }
-                    Piece::Gap { .. } => tail.clear(),
-                }
+    /// Reads the bytes that draw the screen, and puts the history above it.
+    async fn first_paint(&mut self, info: RepaintInfo, rows: usize) -> Result<(), HostError> {
+        let mut paint = Vec::new();
+        while paint.len() < info.len
+            && let Some(reader) = &mut self.reader
+        {
+            match reader.frame::<Reply>().await.map_err(connection_error)? {
+                Some(Frame::Bytes(_, bytes)) => paint.extend_from_slice(&bytes),
+                Some(Frame::Message(other)) => return Err(reply_error(other)),
+                None => return Ok(()),
             }
-            if (tail.len() as u64) < end {
-                tail.drain(..first_whole_line(&tail, alternate));
-            }
-            let size = self.view.size.unwrap_or(size);
-            super::run_blocking(move || {
-                Ok::<_, HostError>(history_above(main_row, &tail, size, lines))
-            })
-            .await
-        };
-        report(read.await, "draw the history").unwrap_or_default()
-    }
-}
-
-/// Where to start rendering the tail of a log, which may begin within an escape sequence or on the
-/// alternate screen.
-fn first_whole_line(tail: &[u8], ends_alternate: bool) -> usize {
-    match [b"\x1b[?1049h", b"\x1b[?1049l"].map(|switch| memchr::memmem::find(tail, switch)) {
-        [None, None] if ends_alternate => tail.len(),
-        [enters, Some(leaves)] if enters.is_none_or(|enters| leaves < enters) => leaves,
-        [enters, _] => {
-            let before = &tail[..enters.unwrap_or(tail.len())];
-            memchr::memchr(b'\n', before).map_or(enters.unwrap_or(0), |at| at + 1)
         }
+        let later = paint.split_off(info.len);
+        #[cfg(feature = "emulator")]
+        let paint = self.below_history(paint, info, rows).await?;
+        #[cfg(not(feature = "emulator"))]
+        drop((rows, &self.view));
+        self.ready.push_back(Shown::Output(Stream::Stdout, [paint, later].concat()));
+        Ok(())
     }
-}
 
-#[cfg(feature = "emulator")]
-use exeunt_screen::history_above;
+    /// A log that cannot be read gives no history, and does not fail the attach.
+    #[cfg(feature = "emulator")]
+    async fn below_history(
+        &self,
+        paint: Vec<u8>,
+        info: RepaintInfo,
+        rows: usize,
+    ) -> Result<Vec<u8>, HostError> {
+        use exeunt_screen::{Checkpoint, Replay};
 
-#[cfg(not(feature = "emulator"))]
-fn history_above(_row: u16, _tail: &[u8], _size: exeunt_screen::Size, _lines: usize) -> Vec<u8> {
-    Vec::new()
+        let RepaintInfo { offset, size, .. } = info;
+        let read = async {
+            let host = std::sync::Arc::new(self.host.clone());
+            let Some(log) = crate::TerminalLog::open(host, &self.id).await? else {
+                return Ok(None);
+            };
+            log.replay(offset, rows.saturating_add(size.rows().into()))
+                .await
+                .map(|it| Some(it.replay))
+        };
+        let replay = if rows > 0 {
+            exeunt_detached::report(read.await, "draw the history").flatten()
+        } else {
+            None
+        };
+        let (mut replay, viewer) =
+            (replay.unwrap_or_else(|| Replay::new(&Checkpoint::start(size))), self.view.size);
+        super::run_blocking(move || {
+            replay.resize(size);
+            Ok::<_, HostError>(replay.restore_above(&paint, rows, viewer.unwrap_or(size)))
+        })
+        .await
+    }
 }
 
 pub(super) async fn screen(host: &LocalHost, id: &WorkerId) -> Result<Snapshot, HostError> {

@@ -1,10 +1,12 @@
 //! The waits for text, for quiet, for a status and for the end of a turn.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use exeunt_detached::describe;
 use exeunt_exit_evidence::{Reason, Verdict, WorkerId};
 use exeunt_screen::{Snapshot, State, TextFinder};
+use futures_util::future::OptionFuture;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::LocalHost;
@@ -13,7 +15,10 @@ use super::search::Search;
 use super::watch::{Watch, WatchEvent};
 use crate::backend::ConditionKind;
 use crate::home::Home;
-use crate::{Awaited, Condition, Host, HostError, LogQuery, Match, Piece, Worker};
+use crate::terminal_log::split;
+use crate::{
+    Awaited, Condition, Cue, Host, HostError, LogQuery, Match, Piece, Stream, TerminalLog, Worker,
+};
 
 /// However fast a worker writes, its screen is searched no more often than this.
 const SCREEN_INTERVAL: Duration = Duration::from_millis(20);
@@ -43,37 +48,53 @@ async fn text(
 ) -> Result<Awaited, HostError> {
     let finder =
         TextFinder::new(pattern).map_err(|bad| HostError::Invalid(describe(&bad).to_string()))?;
-    let size = screen_if_any(host, id).await?.map(|screen| screen.size);
-    let mut search = Search::new(finder.clone(), size, after);
-    let query = LogQuery::default().from_offset(search.first_offset()).follow(true);
+    let terminal = TerminalLog::open(Arc::new(host.clone()), id).await?;
+    let from =
+        OptionFuture::from(terminal.as_ref().map(|log| log.checkpoint(after))).await.transpose()?;
+    let mut search = Search::new(finder.clone(), from.as_ref(), after);
+    let query = LogQuery::default().from_offset(from.map_or(after, |it| it.offset)).follow(true);
     let mut reading = LogStream::open(host, id, query).await?.needing_keeper();
-    // The keeper's screen knows of resizes and of dropped output, which the log does not. But it
+    // The keeper's screen knows of dropped output and of a resize that nothing has followed. But it
     // cannot say when its text came, so past an offset only the log counts.
-    let asks_keeper = size.is_some() && after == 0;
+    let asks_keeper = terminal.is_some() && after == 0;
     let (mut missing, mut next_scan) = (None, Instant::now());
     let matched = |offset, text| Ok(Awaited::Matched(Match::new(offset, Some(text), None)));
     loop {
         let over = match reading.next().await? {
-            Step::Piece(Piece::Output { offset, stream, bytes }) => {
-                match search.feed(offset, stream, &bytes) {
-                    Some((offset, text)) => return matched(offset, text),
-                    None => continue,
-                }
-            }
-            Step::Piece(Piece::Gap { range, .. }) => {
-                // What a dead keeper logged last may be a prompt, which is searched as it stands.
-                let found =
-                    if range.is_empty() { search.at_rest() } else { search.skip_gap(range.end) };
-                if let Some(text) = found {
-                    return matched(range.start, text);
-                }
-                if range.end > after || range.is_empty() {
-                    let range = range.start.max(after)..range.end.max(after);
-                    let gap = HostError::LogGap { id: id.clone(), range };
-                    if stop_at_gap {
-                        return Err(gap);
+            Step::Piece(piece) => {
+                let stream =
+                    if let Piece::Output { stream, .. } = piece { stream } else { Stream::Stdout };
+                let (mut reached, sizes) =
+                    (piece.range().start, terminal.as_ref().map(|log| log.sizes(piece.range())));
+                let sizes = OptionFuture::from(sizes).await.transpose()?.unwrap_or_default();
+                for cue in split(piece, u64::MAX, &mut sizes.into_iter().peekable()) {
+                    let found = match &cue {
+                        Cue::Output { offset, bytes } => {
+                            reached = offset + bytes.len() as u64;
+                            search.feed(*offset, stream, bytes)
+                        }
+                        Cue::Resized(size) => search.resize(*size).map(|text| (reached, text)),
+                        // What a dead keeper logged last may be a prompt, which is searched as it stands.
+                        Cue::Gap { range, .. } if range.is_empty() => {
+                            search.at_rest().map(|text| (reached, text))
+                        }
+                        Cue::Gap { range, .. } => {
+                            search.skip_gap(range.end).map(|text| (reached, text))
+                        }
+                    };
+                    if let Some((offset, text)) = found {
+                        return matched(offset, text);
                     }
-                    missing.get_or_insert(gap);
+                    if let Cue::Gap { range, .. } = cue
+                        && (range.end > after || range.is_empty())
+                    {
+                        let range = range.start.max(after)..range.end.max(after);
+                        let gap = HostError::LogGap { id: id.clone(), range };
+                        if stop_at_gap {
+                            return Err(gap);
+                        }
+                        missing.get_or_insert(gap);
+                    }
                 }
                 continue;
             }

@@ -29,6 +29,7 @@ pub(super) const BACKOFF: Backoff =
 pub(super) struct KeeperClient {
     pub id: WorkerId,
     pub connection: Connection,
+    pub takes_appearance: bool,
 }
 
 pub(super) enum Dialled {
@@ -80,9 +81,14 @@ impl LocalHost {
             Ok::<_, io::Error>(connection.reader.message().await?.map(|hello| (hello, connection)))
         };
         match dial.await {
-            Ok(Some((Reply::Hello { version: VERSION, id: theirs }, connection))) => {
-                Ok((theirs == *id).then_some(KeeperClient { id: theirs, connection }))
-            }
+            Ok(Some((
+                Reply::Hello { version: VERSION, id: theirs, takes_appearance },
+                connection,
+            ))) => Ok((theirs == *id).then_some(KeeperClient {
+                id: theirs,
+                connection,
+                takes_appearance,
+            })),
             Ok(Some((Reply::Hello { version, .. }, _))) => Err(HostError::Unsupported(format!(
                 "the keeper of {id} speaks protocol {version}, and this build {VERSION}"
             ))),

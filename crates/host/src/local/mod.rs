@@ -6,12 +6,14 @@ mod conditions;
 mod dial;
 mod events;
 mod logs;
+mod nesting;
 mod search;
 mod start;
 mod stop;
 mod watch;
 
 use std::ffi::OsString;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +22,7 @@ use async_trait::async_trait;
 use exeunt_detached::blocking;
 use exeunt_exit_evidence::{ExitSource, Name, Reason, Seal, Verdict, WorkerId};
 use exeunt_pty_supervisor::{Sent, Signal};
-use exeunt_screen::{Size, Snapshot};
+use exeunt_screen::{Checkpoint, Size, Snapshot};
 use exeunt_sys::standby::Standby;
 use futures_util::{StreamExt, stream};
 
@@ -28,10 +30,11 @@ pub use self::start::Keepers;
 use self::watch::Watch;
 use crate::backend::OsText;
 use crate::home::Home;
+use crate::log::terminal;
 use crate::protocol::{Reply, Request};
 use crate::{
     Attachment, Awaited, Condition, Cursor, Delivery, Event, Feed, Host, HostError, HostId, Input,
-    Limits, LogQuery, Piece, Start, Started, Stream, View, Worker,
+    Limits, LogQuery, Piece, Resize, Start, Started, Stream, View, Worker,
 };
 
 /// How many keepers a listing asks at once, where the records alone give no verdict.
@@ -215,6 +218,18 @@ impl Host for LocalHost {
         attach::screen(self, id).await
     }
 
+    async fn sizes(&self, id: &WorkerId, offsets: Range<u64>) -> Result<Vec<Resize>, HostError> {
+        self.on_disk(id, move |home, id| terminal::sizes(&home.worker_dir(id), &offsets)).await
+    }
+
+    async fn checkpoint(
+        &self,
+        id: &WorkerId,
+        offset: u64,
+    ) -> Result<Option<Checkpoint>, HostError> {
+        self.on_disk(id, move |home, id| terminal::checkpoint(&home.worker_dir(id), offset)).await
+    }
+
     async fn resize(&self, id: &WorkerId, size: Size) -> Result<(), HostError> {
         self.call(id, &Request::Resize(size), &[]).await?.done().await.map(drop)
     }
@@ -230,6 +245,10 @@ impl Host for LocalHost {
             Reply::Delivered(delivery) => Ok(delivery),
             other => Err(dial::reply_error(other)),
         }
+    }
+
+    async fn send_tty(&self, id: &WorkerId, keys: Vec<u8>) -> Result<(), HostError> {
+        self.call(id, &Request::SendTty(keys), &[]).await?.done().await.map(drop)
     }
 
     async fn close_output(&self, id: &WorkerId, stream: Stream) -> Result<(), HostError> {

@@ -1,6 +1,6 @@
 //! The search of one worker's output for text, as lines and as a screen.
 
-use exeunt_screen::{Size, TextFinder};
+use exeunt_screen::{Checkpoint, Size, TextFinder};
 
 use crate::Stream;
 
@@ -18,19 +18,22 @@ pub(super) struct Search {
 }
 
 impl Search {
-    /// `size` is that of the worker's terminal, if it has one.
-    pub(super) fn new(finder: TextFinder, size: Option<Size>, after: u64) -> Self {
-        let screen = size.map(|size| ScreenFinder::new(&finder, size));
-        let stdout = match size {
-            Some(size) => finder.size(size),
-            None => finder,
-        };
-        Self { after, stderr: stdout.clone(), stdout, screen }
+    /// On a terminal, the output must be given from the offset of `from` on. What comes before `after` shows
+    /// where the cursor is, and what is stale.
+    pub(super) fn new(mut finder: TextFinder, from: Option<&Checkpoint>, after: u64) -> Self {
+        let screen = from.map(|from| {
+            finder.resize(from.size);
+            let mut screen = ScreenFinder::new(&finder, from.size);
+            screen.feed_context(from.state.as_bytes());
+            screen
+        });
+        Self { after, stderr: finder.clone(), stdout: finder, screen }
     }
 
-    /// Where to begin reading. Earlier output shows where the cursor is, and what is stale.
-    pub(super) fn first_offset(&self) -> u64 {
-        self.after.saturating_sub(self.screen.as_ref().map_or(0, |it| it.context_len() as u64))
+    /// Gives a match that the screen showed until the resize.
+    pub(super) fn resize(&mut self, size: Size) -> Option<String> {
+        self.stdout.resize(size);
+        self.screen.as_mut()?.resize(size)
     }
 
     /// Reads output that more may follow at once, so its unfinished line is not searched yet.
@@ -89,8 +92,8 @@ impl ScreenFinder {
         Self
     }
 
-    fn context_len(&self) -> usize {
-        0
+    fn resize(&mut self, _size: Size) -> Option<String> {
+        None
     }
 
     fn feed_context(&mut self, _output: &[u8]) {}

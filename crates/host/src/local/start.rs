@@ -14,7 +14,7 @@ use exeunt_exit_evidence::{ExitSource, Seal, WorkerId};
 use exeunt_sys::standby::Standby;
 
 use super::dial::{KEEPER_TIMEOUT, KeeperClient, reply_error};
-use super::{LocalHost, attach, run_blocking};
+use super::{LocalHost, attach, nesting, run_blocking};
 use crate::backend::{Io, OsText, Stdin};
 use crate::connection::{Connection, Frames};
 use crate::keeper::entry::{self, CANNOT_FORK, MARKER};
@@ -46,7 +46,11 @@ pub(super) async fn start(host: &LocalHost, start: Start) -> Result<Started, Hos
         match ask(&mut connection, &request).await {
             Ok(Reply::Worker(worker)) => {
                 let attachment = view.map(|view| {
-                    attach::from_connection(host, KeeperClient { id, connection }, &view)
+                    attach::from_connection(
+                        host,
+                        KeeperClient { id, connection, takes_appearance: true },
+                        &view,
+                    )
                 });
                 return Ok(Started::new(*worker, false, attachment));
             }
@@ -84,6 +88,9 @@ async fn launch_request(
 ) -> Result<Frames, HostError> {
     start.check()?;
     make_paths_absolute(&mut start)?;
+    if let Some(view) = &mut start.view {
+        view.inside = nesting::enclosing_worker(host).await?;
+    }
     if start.login {
         let exported = login::environment().await?;
         start.inherited = exported.len();

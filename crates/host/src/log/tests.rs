@@ -14,7 +14,7 @@ fn writes() -> impl Strategy<Value = Writes> {
 
 fn written(writes: &Writes, limit: u64) -> (tempfile::TempDir, Vec<(Stream, u8)>) {
     let dir = tempfile::tempdir().unwrap();
-    let mut log = Writer::create(dir.path(), limit).unwrap();
+    let mut log = Writer::create(dir.path(), limit, None).unwrap();
     for (stream, bytes) in writes {
         match stream {
             Stream::Stdout if bytes.len() % 2 == 0 => log.gather(bytes),
@@ -80,7 +80,7 @@ fn what_is_skipped_is_a_gap_at_once_and_later_offsets_stay_true() {
         let bytes = read(&mut reader, end).into_iter();
         String::from_iter(bytes.map(|it| it.map_or('?', |(_, byte)| byte.into())))
     };
-    let mut log = Writer::create(dir.path(), 8192).unwrap();
+    let mut log = Writer::create(dir.path(), 8192, None).unwrap();
     log.append(Stream::Stderr, b"ab");
     log.skip_to(2);
     assert!(!log.is_incomplete());
@@ -94,7 +94,7 @@ fn what_is_skipped_is_a_gap_at_once_and_later_offsets_stay_true() {
 #[test]
 fn a_reader_that_is_overtaken_is_told_the_range_and_goes_on() {
     let dir = tempfile::tempdir().unwrap();
-    let mut log = Writer::create(dir.path(), 8192).unwrap();
+    let mut log = Writer::create(dir.path(), 8192, None).unwrap();
     log.append(Stream::Stdout, b"first");
     let (mut reader, end) = Reader::open(dir.path()).unwrap();
     assert_eq!(read(&mut reader, end).len(), 5);

@@ -7,11 +7,13 @@ use std::mem;
 use std::path::Path;
 
 use exeunt_detached::{ignore, report};
+use exeunt_screen::{Checkpoint, Size};
 use exeunt_sys::fs::{PrivateDir, StorageError};
 
+use super::terminal::TerminalWriter;
 use super::{Capture, HEADER, Header, OPEN, OUTPUT, SWITCHES};
 use crate::segments::Segments;
-use crate::{Stream, os, stored};
+use crate::{Resize, Stream, os, stored};
 
 /// A log is dropped in this many parts, so the disk holds at most one part more than the limit.
 const PARTS: u64 = 8;
@@ -43,6 +45,7 @@ pub(crate) struct Writer {
     /// is kept open then, or removing the log would not free its space.
     closed: Option<(u64, Stream)>,
     has_late_output: bool,
+    terminal: TerminalWriter,
 }
 
 #[derive(Debug)]
@@ -54,8 +57,8 @@ struct Segment {
 }
 
 impl Writer {
-    pub(crate) fn create(dir: &Path, limit: u64) -> Result<Self, StorageError> {
-        stored::write(dir, HEADER, &Header { limit })?;
+    pub(crate) fn create(dir: &Path, limit: u64, size: Option<Size>) -> Result<Self, StorageError> {
+        stored::write(dir, HEADER, &Header { limit, size })?;
         Ok(Self {
             output: Segments::new(dir, OUTPUT),
             switches: Segments::new(dir, SWITCHES),
@@ -68,6 +71,7 @@ impl Writer {
             capture: None,
             closed: None,
             has_late_output: false,
+            terminal: TerminalWriter::default(),
         })
     }
 
@@ -142,6 +146,23 @@ impl Writer {
             } else {
                 report(written, "write a worker's log");
             }
+        }
+    }
+
+    /// Notes that the terminal has that size from here on.
+    pub(crate) fn resize(&mut self, size: Size) {
+        let resize = Resize { offset: self.end(), size };
+        report(self.terminal.resize(&self.dir(), resize), "note a terminal's size");
+    }
+
+    /// Stores what `take` gives for the present offset, if a checkpoint is due.
+    pub(crate) fn checkpoint(&mut self, take: impl FnOnce(u64) -> Option<Checkpoint>) {
+        if self.terminal.is_due(self.end())
+            && let Some(checkpoint) = take(self.end())
+        {
+            self.flush();
+            let stored = self.terminal.store(self.output.dir(), &checkpoint, self.limit);
+            ignore(stored, "a reader begins at an earlier checkpoint");
         }
     }
 
@@ -281,6 +302,7 @@ impl Writer {
             self.switches.sync(start)?;
             self.output.sync(start)?;
         }
+        self.terminal.sync(&self.dir())?;
         self.dir().sync()?;
         marked
     }

@@ -93,12 +93,6 @@ pub(crate) fn end_on_sigterm(ends: bool) -> io::Result<()> {
     }
 }
 
-/// rustix's `getsid` panics where the session's leader is outside our pid namespace.
-pub(crate) fn is_in_session(pid: u32, session: u32) -> bool {
-    // SAFETY: It takes any number, and touches no memory.
-    unsafe { libc::getsid(pid.cast_signed()) == session.cast_signed() }
-}
-
 /// Lets this process open `wanted` descriptors if the hard limit allows. Gives how many it may.
 pub(crate) fn allow_descriptors(wanted: u64) -> io::Result<u64> {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
@@ -107,9 +101,4 @@ pub(crate) fn allow_descriptors(wanted: u64) -> io::Result<u64> {
         setrlimit(Resource::Nofile, Rlimit { current: Some(allowed), maximum })?;
     }
     Ok(allowed)
-}
-
-/// The worker that this process runs in, if any.
-pub(crate) fn enclosing_worker() -> Option<crate::evidence::WorkerId> {
-    std::env::var(crate::WORKER_ID_VARIABLE).ok()?.parse().ok()
 }

@@ -13,6 +13,7 @@ use self::command::Command;
 pub use self::error::{GateError, LaunchError, Misuse, Resource};
 use crate::adoption::Adoption;
 use crate::exit::ExitWatch;
+use crate::job::Job;
 use crate::leader::Leader;
 use crate::os::fork::ForkedChild;
 use crate::spec::Streams;
@@ -67,7 +68,8 @@ pub(crate) fn hold<'a>(
     if gate == Gate::Caller {
         forked_child.wait_at_gate().map_err(|failure| command.explain(failure))?;
     }
-    let leader = Leader::new(id, grouping, stdio, adoption.as_ref());
+    let job = (spec.lead_session && grouping != Grouping::CallersGroup).then(Job::default);
+    let leader = Leader::new(id, grouping, stdio, adoption.as_ref(), job);
     Ok(GatedChild { forked_child, command, runner, leader, watch, adoption })
 }
 
@@ -83,7 +85,7 @@ pub(crate) fn on_open_terminal(
     let command = Command::new(spec)?;
     let (child, id) = command.fork([slave; 3], grouping, is_controlling, Gate::Internal)?;
     child.release().map_err(|failure| command.explain(failure))?;
-    Ok(Leader::new(id, grouping, Stdio::External(master), adoption.as_ref()))
+    Ok(Leader::new(id, grouping, Stdio::External(master), adoption.as_ref(), None))
 }
 
 impl GatedChild<'_> {

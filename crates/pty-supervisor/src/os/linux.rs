@@ -67,6 +67,20 @@ pub(crate) fn children(pid: u32) -> Result<Vec<u32>, Errno> {
     Ok(children)
 }
 
+/// Whether a thread of a suspended process is in a call that sends a signal, as one is that has suspended
+/// itself. `None` if we may not look.
+pub(crate) fn is_sending_a_signal(pid: u32) -> Option<bool> {
+    use libc::{SYS_kill, SYS_pidfd_send_signal, SYS_rt_sigqueueinfo, SYS_tgkill, SYS_tkill};
+    let senders = [SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_pidfd_send_signal];
+    for thread in numbered_entries(&format!("/proc/{pid}/task")).ok()? {
+        let call = fs::read_to_string(format!("/proc/{pid}/task/{thread}/syscall")).ok()?;
+        if call.split(' ').next()?.parse().is_ok_and(|number| senders.contains(&number)) {
+            return Some(true);
+        }
+    }
+    Some(false)
+}
+
 /// Signals exactly that process, or the group that it leads. `ESRCH` if it has been reaped.
 pub(crate) fn kill_exactly(id: ProcessId, whole_group: bool, signal: Signal) -> Result<(), Errno> {
     checked(id.pid)?;

@@ -47,6 +47,10 @@ pub(crate) fn kill_hidden(_pid: u32, _ancestor: u32, _signal: Signal) -> Result<
     Err(Errno::PERM)
 }
 
+pub(crate) fn is_sending_a_signal(_pid: u32) -> Option<bool> {
+    None
+}
+
 pub(crate) fn lists_children() -> bool {
     false
 }

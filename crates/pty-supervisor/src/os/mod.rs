@@ -20,8 +20,8 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 pub(crate) use self::platform::{
-    HAS_SUBREAPERS, all_pids, children, hides_processes, kill_exactly, kill_hidden, last_signal,
-    lists_children, real_time_signals, set_subreaper, unread_in_pipe,
+    HAS_SUBREAPERS, all_pids, children, hides_processes, is_sending_a_signal, kill_exactly,
+    kill_hidden, last_signal, lists_children, real_time_signals, set_subreaper, unread_in_pipe,
 };
 use crate::{Errno, ProcessId, Signal, Target};
 

@@ -9,16 +9,16 @@ use std::{future, mem};
 use exeunt_detached::ignore;
 use exeunt_exit_evidence::WorkerId;
 use exeunt_host_api::{Attachment, HostError, Shown, Typed, View, Worker};
-use exeunt_screen::Size;
+use exeunt_screen::{Appearance, Size};
 use futures_util::{StreamExt, sink, stream};
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::RemoteHost;
-use super::exchange::{Exchange, Replies};
-use crate::Notice;
+use super::exchange::{Exchange, Replies, RequestError};
 use crate::wire::channel::{Message, Sender};
 use crate::wire::message::{AttachItem, Request, Resume, ViewerMessage};
+use crate::{Notice, Peer};
 
 /// The state of the input, which the output stream and the input sink share.
 #[derive(Default)]
@@ -29,6 +29,8 @@ struct InputState {
     is_pipe: bool,
     has_ended: bool,
     size: Option<Size>,
+    /// Absent if the relay cannot be told.
+    appearance: Option<Appearance>,
     /// Bytes of input on this channel: those sent, and those that the relay has confirmed.
     sent: u64,
     taken: u64,
@@ -50,12 +52,33 @@ struct Viewer {
     position: Resume,
 }
 
+/// Whether a relay takes an appearance and a foreground viewer. One that does not would refuse the request.
+pub(super) fn knows_terminals(peer: &Peer) -> bool {
+    peer.knows("send_tty")
+}
+
+pub(super) fn for_peer(view: View, peer: &Peer) -> View {
+    if knows_terminals(peer) {
+        view
+    } else {
+        view.appearance(Appearance::default()).foreground(false)
+    }
+}
+
 impl RemoteHost {
     pub(super) async fn view(&self, id: WorkerId, view: View) -> Result<Attachment, HostError> {
+        let peer = loop {
+            match self.peer().await {
+                Ok(peer) => break peer,
+                Err(cause) => self.recover(RequestError::Unsent(cause)).await?,
+            }
+        };
+        let view = for_peer(view, &peer);
+        let input_state = InputState::new(&view, &peer);
         let request =
             Request::Attach { id: id.clone(), view: view.clone().offsets(true), resume: None };
         let ((), exchange) = self.open_with_retry(&request).await?;
-        Ok(self.attachment(id, view, InputState::default(), Resume::Repaint, Some(exchange)))
+        Ok(self.attachment(id, view, input_state, Resume::Repaint, Some(exchange)))
     }
 
     /// There is no exchange if the start's reply was lost.
@@ -63,10 +86,11 @@ impl RemoteHost {
         &self,
         worker: &Worker,
         view: View,
+        peer: &Peer,
         exchange: Option<Exchange>,
     ) -> Attachment {
         let is_pipe = worker.run.as_ref().is_some_and(|run| !run.notes.pty);
-        let input_state = InputState { is_pipe, ..InputState::default() };
+        let input_state = InputState { is_pipe, ..InputState::new(&view, peer) };
         if is_pipe && exchange.is_none() {
             self.connector.notify(Notice::InputCut);
         }
@@ -152,6 +176,9 @@ impl Viewer {
                 self.input_state.lock().taken = bytes;
                 None
             }
+            AttachItem::Suspended => Some(Shown::Suspended),
+            AttachItem::TtyInUse(is) => Some(Shown::TtyInUse(is)),
+            AttachItem::Tty => Some(Shown::Tty(bytes)),
             AttachItem::Ended(worker) => Some(Shown::Ended(worker)),
         }
     }
@@ -175,6 +202,7 @@ impl Viewer {
         let asked = self.input_state.lock().size;
         let mut view = self.view.clone();
         view.size = asked.or(view.size);
+        view.appearance = self.input_state.lock().appearance.unwrap_or_default();
         let mut joined = None;
         // Reconnecting may show more notices and prompts, so the attendant is asked again afterwards.
         let mut exchange = loop {
@@ -196,7 +224,11 @@ impl Viewer {
             let resized = Message::new(&ViewerMessage::Resized(size), Vec::new())?;
             ignore(exchange.sender.send(&resized).await, "the next channel is told instead");
         }
-        let is_pipe = self.input_state.lock().is_pipe;
+        let InputState { is_pipe, has_ended, .. } = *self.input_state.lock();
+        if has_ended && !is_pipe {
+            let eof = Message::new(&ViewerMessage::Eof, Vec::new())?;
+            ignore(exchange.sender.send(&eof).await, "the next channel is told instead");
+        }
         let replies = self.use_exchange(exchange, !is_pipe);
         if let dropped @ 1.. = { mem::take(&mut self.input_state.lock().dropped) } {
             self.host.connector.notify(Notice::InputDropped(dropped));
@@ -227,6 +259,13 @@ async fn pass_on(input_state: &Mutex<InputState>, typed: Typed) -> Result<(), Ho
         Typed::Keys(bytes) => (ViewerMessage::Keys, bytes),
         Typed::Report(bytes) => (ViewerMessage::Report, bytes),
         Typed::Resized(size) => (ViewerMessage::Resized(size), Vec::new()),
+        Typed::Appearance(told) => match &mut input_state.lock().appearance {
+            Some(known) => {
+                *known = told.or(*known);
+                (ViewerMessage::Appearance(told), Vec::new())
+            }
+            None => return Ok(()),
+        },
         Typed::Eof => (ViewerMessage::Eof, Vec::new()),
         other => return Err(HostError::Unsupported(format!("{other:?}"))),
     };
@@ -246,6 +285,10 @@ async fn pass_on(input_state: &Mutex<InputState>, typed: Typed) -> Result<(), Ho
 }
 
 impl InputState {
+    fn new(view: &View, peer: &Peer) -> Self {
+        Self { appearance: knows_terminals(peer).then_some(view.appearance), ..Self::default() }
+    }
+
     /// Keys that find the link down are dropped: they were meant for a screen that may have changed.
     fn admit(&mut self, action: &ViewerMessage, len: u64) -> (Option<Arc<InputChannel>>, bool) {
         match (action, &self.channel) {
@@ -253,7 +296,8 @@ impl InputState {
             (ViewerMessage::Eof, _) => self.has_ended = true,
             (ViewerMessage::Keys | ViewerMessage::Report, Some(_)) => self.sent += len,
             (ViewerMessage::Keys, None) if !self.is_pipe => self.dropped += len,
-            (ViewerMessage::Keys | ViewerMessage::Report, None) => {}
+            (ViewerMessage::Keys | ViewerMessage::Report, None)
+            | (ViewerMessage::Appearance(_), _) => {}
         }
         (self.channel.clone(), self.is_pipe)
     }

@@ -60,7 +60,7 @@ impl RemoteHost {
             return Err(RequestError::Refused(HostError::HostChanged { expected, found }));
         }
         let (name, relay) = (request.name(), &link.peer.version);
-        if !link.peer.requests.iter().any(|known| known == name) {
+        if !link.peer.knows(name) {
             let why = format!("the relay, of release {relay}, lacks `{name}`");
             return Err(RequestError::Refused(HostError::Unsupported(why)));
         }

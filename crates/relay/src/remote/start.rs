@@ -3,23 +3,28 @@
 use exeunt_exit_evidence::{Seal, WorkerId};
 use exeunt_host_api::backend::Call;
 use exeunt_host_api::{HostError, LinkFault, Start, Started, Worker};
+use exeunt_screen::Appearance;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use super::RemoteHost;
+use super::attach::{for_peer, knows_terminals};
 use super::exchange::RequestError;
 use crate::wire::message::{Request, StartReply};
 
 impl RemoteHost {
     pub(super) async fn launch(&self, mut start: Start) -> Result<Started, HostError> {
-        let (id, view) = (start.id().clone(), start.view.clone());
+        let peer = self.peer().await?;
+        let (id, view) = (start.id().clone(), start.view.clone().map(|view| for_peer(view, &peer)));
         if let Some(view) = &view {
             start = start.attached(view.clone().offsets(true));
         }
         // A relay that lacks the request lacks this option too, and has no use for it in its keys.
-        let peer = self.peer().await?;
-        if !peer.requests.iter().any(|name| name == "mark_delivered") {
+        if !peer.knows("mark_delivered") {
             start = start.pipes_asked_for(false);
+        }
+        if !knows_terminals(&peer) {
+            start = start.appearance(Appearance::default());
         }
         let (worker, retried, viewing) =
             match self.open(&Request::Start(Box::new(start)), Vec::new()).await {
@@ -32,7 +37,7 @@ impl RemoteHost {
                 Err(failure) => return Err(failure.into()),
             };
         let attachment =
-            view.zip(viewing).map(|(view, on)| self.view_from_start(&worker, view, on));
+            view.zip(viewing).map(|(view, on)| self.view_from_start(&worker, view, &peer, on));
         Ok(Started::new(worker, retried, attachment))
     }
 

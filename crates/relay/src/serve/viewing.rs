@@ -32,6 +32,9 @@ impl From<Attachment> for ServedAttachment {
                 Shown::Reached(offset) => Some((AttachItem::Reached(offset), Vec::new())),
                 Shown::Missed(gap) => Some((AttachItem::Missed(gap), Vec::new())),
                 Shown::Ended(worker) => Some((AttachItem::Ended(worker), Vec::new())),
+                Shown::Suspended => Some((AttachItem::Suspended, Vec::new())),
+                Shown::TtyInUse(is) => Some((AttachItem::TtyInUse(is), Vec::new())),
+                Shown::Tty(bytes) => Some((AttachItem::Tty, bytes)),
                 _ => None,
             }))
         });
@@ -89,6 +92,7 @@ async fn pass_on(
             Ok(ViewerMessage::Keys) => Typed::Keys(bytes),
             Ok(ViewerMessage::Report) => Typed::Report(bytes),
             Ok(ViewerMessage::Resized(size)) => Typed::Resized(size),
+            Ok(ViewerMessage::Appearance(appearance)) => Typed::Appearance(appearance),
             Ok(ViewerMessage::Eof) => Typed::Eof,
             Err(error) => return Err(HostError::Unsupported(error.to_string()).into()),
         };

@@ -54,6 +54,11 @@ impl Peer {
         }
     }
 
+    /// Whether it knows that request, and so the options that came with it.
+    pub(crate) fn knows(&self, request: &str) -> bool {
+        self.requests.iter().any(|known| known == request)
+    }
+
     /// Parses a greeting. The version is checked first, since a later one may have changed the rest.
     pub(crate) fn read(line: &[u8]) -> Result<Self, String> {
         #[derive(Deserialize)]

@@ -14,7 +14,7 @@ use exeunt_host_api::backend::Call;
 use exeunt_host_api::{
     Condition, Cursor, Event, HostError, HostId, LogQuery, Start, Stream, View, Worker,
 };
-use exeunt_screen::Size;
+use exeunt_screen::{Appearance, Size};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
@@ -167,7 +167,7 @@ pub(crate) struct AnyEvent {
     pub cursor: Cursor,
 }
 
-/// An item of an attachment. Output is followed by its bytes.
+/// An item of an attachment. Output, and what is for `/dev/tty`, are followed by their bytes.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum AttachItem {
@@ -177,6 +177,9 @@ pub(crate) enum AttachItem {
     Missed(Range<u64>),
     /// How many bytes of this channel's input the worker's keeper has been given in all.
     Taken(u64),
+    Suspended,
+    TtyInUse(bool),
+    Tty,
     Ended(Box<Worker>),
 }
 
@@ -187,6 +190,7 @@ pub(crate) enum ViewerMessage {
     Keys,
     Report,
     Resized(Size),
+    Appearance(Appearance),
     Eof,
 }
 

@@ -1,213 +1,224 @@
-//! Writing, shifting and erasing cells.
+//! Writing, shifting and erasing cells at the cursor.
 
-use std::mem;
+use std::ops::Range;
 
-use alacritty_terminal::Term;
-use alacritty_terminal::event::VoidListener;
-use alacritty_terminal::grid::Row;
-use alacritty_terminal::index::{Column, Line};
-use alacritty_terminal::term::cell::{Cell, Flags};
-use alacritty_terminal::vte::ansi::{Handler, LineClearMode, StandardCharset};
-use unicode_width::UnicodeWidthChar;
+use super::canvas::{Canvas, Cursor};
+use super::row::{Grapheme, Row};
+use super::style::Style;
+use crate::width;
 
-use super::canvas::Canvas;
+/// The most bytes in a grapheme. Further combining characters are dropped.
+const MAX_GRAPHEME: usize = 64;
 
-/// Further combining characters on one cell are dropped.
-const MAX_MARKS: usize = 8;
-/// On a screen with more cells, blanking many rows at once ignores the background colour. Only the
-/// cells in use need be touched then, where a few bytes could otherwise recolour a million.
-const MAX_COLOURED_ERASE: usize = 100_000;
+/// What the line-drawing set has in place of `_` to `~`.
+const LINE_DRAWING: &str = " ◆▒␉␌␍␊°±␤␋┘┐┌└┼⎺⎻─⎼⎽├┤┴┬│≤≥π≠£·";
 
 impl Canvas {
-    /// Writes printable ASCII a row at a time, which is several times faster than `Term::input`.
+    /// Writes printable ASCII a row at a time.
     #[inline]
     pub(super) fn write_ascii(&mut self, mut text: &[u8]) {
-        let cursor = self.cursor();
-        if self.insert
-            || cursor.template.extra.is_some()
-            || cursor.charsets[self.charset] != StandardCharset::Ascii
-        {
+        if self.insert || self.cursor.draws_lines[usize::from(self.cursor.is_shifted)] {
             return text.iter().for_each(|&byte| self.write(byte.into()));
         }
-        let Cell { fg, bg, flags, .. } = cursor.template;
         while !text.is_empty() {
-            self.wrap_if_due();
-            let (start, cols, wraps) = (self.col(), self.cols(), self.wraps());
-            let end = cols.min(start + text.len());
-            let grid = self.term.grid_mut();
-            let line = grid.cursor.point.line;
-            let row = &mut grid[line];
-            split_wide(row, start);
-            split_wide(row, end);
-            for (cell, &byte) in row[Column(start)..Column(end)].iter_mut().zip(text) {
-                *cell = Cell { c: byte.into(), fg, bg, flags, extra: None };
+            if self.wrap_due {
+                self.wrap(self.cols());
             }
-            grid.cursor.point.column = Column(end.min(cols - 1));
-            grid.cursor.input_needs_wrap = end == cols && wraps;
-            text = &text[end - start..];
+            let Cursor { col, pen, .. } = self.cursor;
+            let (now, later) = text.split_at(text.len().min(self.cols() - col));
+            self.row().write_ascii(col, now, pen);
+            self.advance(now.len());
+            text = later;
         }
     }
 
     #[inline]
     pub(super) fn write(&mut self, c: char) {
-        let width = c.width();
-        if let Some(width @ 1..=2) = width
-            && !c.is_ascii()
-            && self.write_within_row(c, width)
-        {
-            return;
-        }
-        match width {
-            None => return,
-            Some(0) if self.marks_before_cursor() >= MAX_MARKS => return,
-            Some(width @ 1..) if self.insert => {
-                self.wrap_if_due();
-                self.insert_cells(width.min(2));
-            }
-            Some(_) => {}
-        }
-        self.term.input(c);
-        if !self.wraps() {
-            self.cancel_wrap();
+        let (c, width) = if c.is_ascii() { (self.translate(c), 1) } else { (c, width::of(c)) };
+        if (c.is_ascii() || !self.join(c, width)) && width > 0 {
+            self.put(Grapheme::Char(c), width, self.cursor.pen, self.insert);
         }
     }
 
-    /// Writes a character that meets no margin and no half of a wide one, and says whether it did.
+    fn translate(&self, c: char) -> char {
+        let draws_lines = self.cursor.draws_lines[usize::from(self.cursor.is_shifted)];
+        let index = (c as usize).checked_sub(b'_'.into()).filter(|_| draws_lines);
+        index.and_then(|index| LINE_DRAWING.chars().nth(index)).unwrap_or(c)
+    }
+
     #[inline]
-    fn write_within_row(&mut self, c: char, width: usize) -> bool {
-        let (start, end) = (self.col(), self.col() + width);
-        if self.insert || end >= self.cols() || self.cursor().template.extra.is_some() {
+    fn put(&mut self, text: Grapheme<'_>, width: usize, style: Style, inserts: bool) {
+        let cols = self.cols();
+        if self.wrap_due {
+            self.wrap(cols);
+        } else if self.cursor.col + width > cols {
+            if !self.wraps {
+                return;
+            }
+            self.wrap(cols - 1);
+        }
+        if inserts {
+            self.insert_cells(width);
+        }
+        let col = self.cursor.col;
+        self.row().write(col, text, width, style);
+        self.advance(width);
+    }
+
+    /// Adds a character to the grapheme before the cursor if it belongs there, and says whether it did.
+    #[inline]
+    fn join(&mut self, c: char, width: usize) -> bool {
+        let Some(before) = (self.cursor.col + usize::from(self.wrap_due)).checked_sub(1) else {
             return false;
+        };
+        let col = self.row().start_of(before);
+        (self.row().is_cluster(col) || width::may_join(c, width)) && self.join_at(col, c)
+    }
+
+    #[cold]
+    fn join_at(&mut self, col: usize, c: char) -> bool {
+        let (row, mut text) = (self.row(), String::new());
+        let (old_width, style) = (row.width(col), row.style(col));
+        row.push_text(col..col + 1, &mut text);
+        let joined = width::joined(&text, old_width, c);
+        text.push(c);
+        match joined.filter(|_| text.len() <= MAX_GRAPHEME) {
+            None => return false,
+            Some(width) if width == old_width => {
+                row.write(col, Grapheme::Cluster(&text), width, style)
+            }
+            Some(_) if col + 1 == self.cols() && !self.wraps => {}
+            // It grows, and is written again as any wide character is.
+            Some(width) => {
+                if self.insert {
+                    let cols = self.cols();
+                    self.row().delete(col..col + 1, cols, Style::PLAIN);
+                } else if col + 1 == self.cols() {
+                    self.row().truncate(col);
+                }
+                self.go_to_col(col);
+                self.put(Grapheme::Cluster(&text), width, style, self.insert);
+            }
         }
-        let grid = self.term.grid_mut();
-        let (line, Cell { fg, bg, flags, .. }) = (grid.cursor.point.line, &grid.cursor.template);
-        let (fg, bg, flags) = (*fg, *bg, *flags);
-        let cells = &mut grid[line][Column(start)..Column(end)];
-        if cells[0].flags.contains(Flags::WIDE_CHAR_SPACER)
-            || cells[width - 1].flags.contains(Flags::WIDE_CHAR)
-        {
-            return false;
-        }
-        let cell = |c, layout| Cell { c, fg, bg, flags: flags | layout, extra: None };
-        if let [left, right] = cells {
-            (*left, *right) = (cell(c, Flags::WIDE_CHAR), cell(' ', Flags::WIDE_CHAR_SPACER));
-        } else {
-            cells[0] = cell(c, Flags::empty());
-        }
-        grid.cursor.point.column = Column(end);
         true
     }
 
-    fn marks_before_cursor(&self) -> usize {
-        let row = &self.term.grid()[self.cursor().point.line];
-        let mut col = self.col().saturating_sub((!self.cursor().input_needs_wrap).into());
-        if row[Column(col)].flags.contains(Flags::WIDE_CHAR_SPACER) {
-            col = col.saturating_sub(1);
-        }
-        row[Column(col)].zerowidth().map_or(0, <[char]>::len)
+    #[inline]
+    fn row(&mut self) -> &mut Row {
+        &mut self.grid.rows[self.cursor.row]
     }
 
     #[inline]
-    fn wrap_if_due(&mut self) {
-        if self.cursor().input_needs_wrap {
-            self.term.grid_mut().cursor_cell().flags.insert(Flags::WRAPLINE);
-            self.term.carriage_return();
-            self.term.linefeed();
+    fn advance(&mut self, cells: usize) {
+        let end = self.cursor.col + cells;
+        self.go_to_col(end);
+        self.wrap_due = end == self.cols() && self.wraps;
+    }
+
+    /// Goes on in the next row, after `len` cells of this one.
+    fn wrap(&mut self, len: usize) {
+        let from = self.cursor.row;
+        let scrolls = from + 1 == self.region.end;
+        self.cursor.col = 0;
+        // The new row does not take the background of the text that wraps.
+        let pen = std::mem::take(&mut self.cursor.pen);
+        self.line_feed();
+        self.cursor.pen = pen;
+        if (scrolls || self.cursor.row > from)
+            && let Some(above) = self.row_above(self.cursor.row)
+        {
+            above.wrap_at(len);
         }
     }
 
-    fn split_wide(&mut self, col: usize) {
-        let line = self.cursor().point.line;
-        split_wide(&mut self.term.grid_mut()[line], col);
+    /// Obeys a tab character, which is remembered so that a transcript can give it back.
+    pub(super) fn tab(&mut self) {
+        let from = self.cursor.col;
+        self.tab_forward(1);
+        let to = self.cursor.col;
+        if from < to {
+            self.row().mark_tab(from..to);
+        }
     }
 
-    /// Prepares to shift the cells from the cursor on, and says by how many that can be.
-    fn before_shift(&mut self, count: usize) -> usize {
-        let (line, last) = (self.cursor().point.line, Column(self.cols() - 1));
-        // These flags mean something only in the last column.
-        let marks = Flags::WRAPLINE | Flags::LEADING_WIDE_CHAR_SPACER;
-        self.term.grid_mut()[line][last].flags.remove(marks);
-        self.cancel_wrap();
-        self.split_wide(self.col());
-        count.min(self.cols() - self.col())
+    /// The next `count` cells from the cursor on, as far as the margin.
+    fn next_cells(&self, count: usize) -> Range<usize> {
+        self.cursor.col..self.cols().min(self.cursor.col + count)
     }
 
     pub(super) fn insert_cells(&mut self, count: usize) {
-        let count = self.before_shift(count);
-        self.split_wide(self.cols() - count);
-        self.term.insert_blank(count);
+        let (cells, cols, blank) = (self.next_cells(count), self.cols(), self.cursor.pen.erased());
+        self.wrap_due = false;
+        self.row().insert(cells, cols, blank);
     }
 
     pub(super) fn delete_cells(&mut self, count: usize) {
-        // With a count past the margin, `Term` would also erase to the left of the cursor.
-        let count = self.before_shift(count);
-        self.split_wide(self.col() + count);
-        self.term.delete_chars(count);
+        let (cells, cols, blank) = (self.next_cells(count), self.cols(), self.cursor.pen.erased());
+        self.wrap_due = false;
+        self.row().delete(cells, cols, blank);
     }
 
+    /// A cursor that waits to wrap is past the last cell, and erases nothing.
     pub(super) fn erase_cells(&mut self, count: usize) {
-        self.cancel_wrap();
-        self.split_wide(self.col());
-        self.split_wide(self.col() + count);
-        self.term.erase_chars(count);
+        if !self.wrap_due {
+            self.erase(self.next_cells(count));
+        }
+    }
+
+    fn erase(&mut self, cells: Range<usize>) {
+        let (cols, Cursor { row, pen, .. }) = (self.cols(), self.cursor);
+        if cells == (0..cols) {
+            return self.erase_rows(row..row + 1);
+        }
+        let row = self.row();
+        let wraps_at = (row.wrapped && cells.end < cols).then_some(row.len());
+        row.erase(cells, pen.erased());
+        row.wrapped = false;
+        if let Some(len) = wraps_at {
+            row.wrap_at(len);
+        }
     }
 
     /// Erases from the cursor on (0), up to the cursor (1) or the whole row (2).
     pub(super) fn erase_in_row(&mut self, part: u16) {
         match part {
-            0 if self.cursor().input_needs_wrap => {}
-            0 => {
-                self.split_wide(self.col());
-                self.term.clear_line(LineClearMode::Right);
-            }
-            1 => {
-                self.split_wide(self.col() + 1);
-                self.term.clear_line(LineClearMode::Left);
-            }
-            2 => self.term.clear_line(LineClearMode::All),
+            0 => self.erase_cells(self.cols()),
+            1 => self.erase(0..self.cursor.col + 1),
+            2 => self.erase(0..self.cols()),
             _ => {}
         }
     }
 
-    /// As [`Self::erase_in_row`], for the screen; 3 is the scrollback. `Term::clear_screen` spares
-    /// the first row when it erases upward from the second.
+    /// As [`Self::erase_in_row`], for the screen. 3 is the scrollback.
     pub(super) fn erase_in_screen(&mut self, part: u16) {
-        let rows = match part {
-            0 => self.row() + 1..self.rows(),
-            1 => 0..self.row(),
-            2 => 0..self.rows(),
-            3 => return self.term.grid_mut().clear_history(),
-            _ => return,
-        };
-        self.erase_in_row(part);
-        if !rows.is_empty() {
-            let lines = Line::from(rows.start)..Line::from(rows.end);
-            self.blanking_rows(|term| term.grid_mut().reset_region(lines));
+        let Cursor { row, col, .. } = self.cursor;
+        match if (part, row, col) == (0, 0, 0) { 2 } else { part } {
+            0 => {
+                self.erase_in_row(0);
+                self.erase_rows(row + 1..self.rows());
+            }
+            1 => {
+                self.erase_in_row(1);
+                self.erase_rows(0..row);
+            }
+            2 => {
+                self.erase_rows(0..self.rows());
+                if !self.is_alternate() {
+                    // A screen that has been cleared stays so when it grows.
+                    self.scrollback.release(0, self.cols(), &self.links);
+                }
+            }
+            3 => self.scrollback.erase(),
+            _ => {}
         }
     }
 
-    /// Runs something that may blank every row.
-    pub(super) fn blanking_rows(&mut self, blank: impl FnOnce(&mut Term<VoidListener>)) {
-        let is_huge = self.cols() * self.rows() > MAX_COLOURED_ERASE;
-        let pen = is_huge.then(|| mem::take(&mut self.cursor_mut().template));
-        blank(&mut self.term);
-        if let Some(pen) = pen {
-            self.cursor_mut().template = pen;
-        }
-    }
-}
-
-/// Blanks a wide character that lies across the left edge of `col`. `Term` would leave half of one
-/// behind, which no sequence can restore.
-#[inline]
-fn split_wide(row: &mut Row<Cell>, col: usize) {
-    #[cold]
-    fn blank(row: &mut Row<Cell>, col: usize) {
-        row[Column(col - 1)].clear_wide();
-        row[Column(col)].flags.remove(Flags::WIDE_CHAR_SPACER);
-    }
-    let is_right_half = |cell: &Cell| cell.flags.contains(Flags::WIDE_CHAR_SPACER);
-    if row[..].get(col).is_some_and(is_right_half) && col > 0 {
-        blank(row, col);
+    /// Obeys DECALN, the screen alignment test.
+    pub(super) fn fill_with_test_pattern(&mut self) {
+        self.region = 0..self.rows();
+        self.go_to(0, 0);
+        self.erase_rows(0..self.rows());
+        let pattern = vec![b'E'; self.cols()];
+        self.grid.rows.iter_mut().for_each(|row| row.write_ascii(0, &pattern, Style::PLAIN));
     }
 }

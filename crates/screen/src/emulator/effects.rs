@@ -1,6 +1,6 @@
 //! The results of feeding a screen.
 
-use crate::ProgramStatus;
+use crate::{Notification, ProgramStatus};
 
 /// The room that a buffer keeps after a burst.
 const IDLE_ROOM: usize = 128 * 1024;
@@ -11,6 +11,7 @@ pub struct Effects {
     pub(super) replies: Vec<u8>,
     pub(super) reports: Vec<ProgramStatus>,
     pub(super) cursor_asked: bool,
+    pub(super) notification: Option<Notification>,
     shown: Vec<u8>,
     unviewed: bool,
 }
@@ -19,6 +20,10 @@ impl Effects {
     /// Empty effects, which collect [`shown`](Self::shown).
     pub fn new() -> Self {
         Self::default()
+    }
+
+    pub(super) fn unviewed() -> Self {
+        Self { unviewed: true, ..Self::default() }
     }
 
     /// Says whether anybody views. While nobody does, [`shown`](Self::shown) is empty and costs
@@ -46,6 +51,11 @@ impl Effects {
         &self.reports
     }
 
+    /// The last notification that the program sent, or else a bell that it rang.
+    pub fn notification(&self) -> Option<&Notification> {
+        self.notification.as_ref()
+    }
+
     /// Whether the program asked where the cursor is.
     pub fn cursor_asked(&self) -> bool {
         self.cursor_asked
@@ -62,5 +72,6 @@ impl Effects {
         self.shown.clear();
         self.shown.shrink_to(IDLE_ROOM);
         (self.replies, self.reports, self.cursor_asked) = (Vec::new(), Vec::new(), false);
+        self.notification = None;
     }
 }

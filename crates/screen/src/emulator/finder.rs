@@ -8,7 +8,7 @@ use std::{fmt, mem};
 use regex::Regex;
 
 use super::terminal::Terminal;
-use super::{Effects, paint, restore};
+use super::{Effects, snapshot};
 use crate::scan::{Scanner, Token};
 use crate::{Size, TextFinder};
 
@@ -44,6 +44,7 @@ pub struct ScreenFinder {
     debt: usize,
 }
 
+#[derive(Clone)]
 struct Replica {
     terminal: Terminal,
     scanner: Scanner,
@@ -93,11 +94,6 @@ impl ScreenFinder {
         }
     }
 
-    /// How many bytes of earlier output are worth giving to [`feed_context`](Self::feed_context).
-    pub fn context_len(&self) -> usize {
-        MIN_CONTEXT.max(CONTEXT_PER_CELL * self.cells())
-    }
-
     /// Reads output from before the search begins. It sets the screen up, and never matches itself.
     pub fn feed_context(&mut self, output: &[u8]) {
         self.has_context |= !output.is_empty();
@@ -123,11 +119,11 @@ impl ScreenFinder {
             self.render();
             let canvas = &self.whole.terminal.canvas;
             let rows_down = match hazard {
-                Hazard::Wrap(len) => (canvas.col() + len) / canvas.cols(),
+                Hazard::Wrap(len) => (canvas.cursor.col + len) / canvas.cols(),
                 Hazard::Scroll => 1,
                 Hazard::None | Hazard::Replace => canvas.rows(),
             };
-            if rows_down == 0 || canvas.row() + rows_down < canvas.region.end {
+            if rows_down == 0 || canvas.cursor.row + rows_down < canvas.region.end {
                 continue;
             }
             let earned = (before - mem::replace(&mut paid, before)) * CREDIT_PER_BYTE;
@@ -154,12 +150,26 @@ impl ScreenFinder {
         self.find()
     }
 
+    /// Follows a change of the terminal's size. Gives a match that the screen showed until then.
+    pub fn resize(&mut self, size: Size) -> Option<String> {
+        let found = self.search();
+        self.size = size;
+        for replica in self.fresh.iter_mut().chain([&mut self.whole]) {
+            replica.terminal.canvas.resize(size);
+        }
+        found
+    }
+
     /// Passes over output that is missing. Nothing is known of the screen after that.
     pub fn skip_gap(&mut self) {
         (self.whole, self.fresh, self.has_context) = (Replica::new(self.size), None, false);
         (self.scanner, self.drawing, self.backlog) = Default::default();
         // The rest of a line that began in the gap would look like a whole one.
         self.feed_context("\u{fffd}".as_bytes());
+    }
+
+    fn context_len(&self) -> usize {
+        MIN_CONTEXT.max(CONTEXT_PER_CELL * self.cells())
     }
 
     fn cells(&self) -> usize {
@@ -170,11 +180,10 @@ impl ScreenFinder {
         if !self.has_context || self.fresh.is_some() {
             return;
         }
-        let mut fresh = Replica::new(self.size);
-        fresh.feed(&restore::restore(&self.whole.terminal));
+        let mut fresh = self.whole.clone();
         fresh.terminal.canvas.erase_text();
         // The context may end within a sequence.
-        (fresh.scanner, self.scanner) = (self.whole.scanner.clone(), self.whole.scanner.clone());
+        self.scanner = self.whole.scanner.clone();
         self.fresh = Some(fresh);
         let matches = self.whole.find(&self.regex).is_some();
         // A main screen that is hidden now will come back with its old text.
@@ -217,21 +226,19 @@ impl fmt::Debug for ScreenFinder {
 
 impl Replica {
     fn new(size: Size) -> Self {
-        Self { terminal: Terminal::new(size, 0), scanner: Scanner::default() }
+        Self { terminal: Terminal::new(size), scanner: Scanner::default() }
     }
 
     fn feed(&mut self, output: &[u8]) {
-        let mut effects = Effects::new();
-        effects.set_viewed(false);
-        self.terminal.feed(&mut self.scanner, output, &mut effects);
+        self.terminal.feed(&mut self.scanner, output, &mut Effects::unviewed());
     }
 
     fn is_alternate(&self) -> bool {
-        self.terminal.canvas.alternate.is_some()
+        self.terminal.canvas.is_alternate()
     }
 
     fn find(&self, regex: &Regex) -> Option<String> {
-        let text = paint::joined(&self.terminal.canvas);
+        let text = snapshot::joined(&self.terminal.canvas);
         let mut matches = regex.find_iter(&text).map(|found| found.as_str());
         matches.find(|found| !found.trim().is_empty()).map(str::to_owned)
     }

@@ -4,19 +4,21 @@ use crate::InputModes;
 
 /// The private modes that are kept and restored.
 #[rustfmt::skip]
-const KEPT: [u16; 20] = [
+const KEPT: [u16; 21] = [
     1, 5, 9, 12, 25, 66, 67, 1000, 1002, 1003, 1004, 1005, 1006, 1007, 1015, 1016, 1034, 1036, 2004,
-    SYNCHRONIZED,
+    SYNCHRONIZED, THEME_REPORTS,
 ];
 /// A frame is being drawn. The emulator draws at once, and leaves the waiting to viewers.
 pub(super) const SYNCHRONIZED: u16 = 2026;
+/// The program wants to be told when the theme changes.
+pub(super) const THEME_REPORTS: u16 = 2031;
 /// Of the ways to track the mouse, and of the ways to encode it, the last one set holds.
 const EXCLUSIVE: [[u16; 4]; 2] = [[9, 1000, 1002, 1003], [1005, 1006, 1015, 1016]];
 /// Pushing on a full stack of kitty flags drops its oldest entry.
 const MAX_KITTY_DEPTH: usize = 16;
 const KITTY_FLAGS: u16 = 0b1_1111;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Modes {
     /// Which of [`KEPT`] are not at their default.
     changed: [bool; KEPT.len()],
@@ -31,7 +33,7 @@ pub(super) struct Modes {
 }
 
 /// One screen's flags in the kitty keyboard protocol.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct KittyKeys {
     flags: u8,
     below: Vec<u8>,

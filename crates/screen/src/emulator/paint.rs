@@ -1,167 +1,169 @@
-//! Cells as text, plain or with SGR sequences.
+//! Rows as text, plain or with the sequences that draw them.
 
 use std::ops::Range;
 
-use alacritty_terminal::Grid;
-use alacritty_terminal::index::Line;
-use alacritty_terminal::term::cell::{Cell, Flags};
+use super::canvas::TAB_WIDTH;
+use super::links::Links;
+use super::row::Row;
+use super::style::Style;
 
-use super::canvas::Canvas;
-use super::sgr::Style;
-use super::terminal::Terminal;
-use crate::{Cursor, Snapshot};
+/// How many bytes of links may be written at once, and for each cell after that. One long link can
+/// otherwise be repeated for every other cell.
+const MAX_LINK_CREDIT: usize = 1 << 20;
+const LINK_CREDIT_PER_CELL: usize = 32;
 
-/// Whether the row's text runs on into the next row.
-pub(super) fn is_wrapped(row: &[Cell]) -> bool {
-    row.last().is_some_and(|cell| cell.flags.contains(Flags::WRAPLINE))
-}
-
-fn is_space(cell: &Cell) -> bool {
-    cell.c == ' '
-        && !cell.flags.contains(Flags::WIDE_CHAR_SPACER)
-        && cell.zerowidth().is_none_or(<[char]>::is_empty)
-}
-
-/// The length of the row without the cells at its end that show nothing.
-pub(super) fn used_len(row: &[Cell]) -> usize {
-    let shows = |cell: &Cell| !is_space(cell) || Style::of(cell) != Style::PLAIN;
-    row.iter().rposition(shows).map_or(0, |last| last + 1)
-}
-
-/// Whether the last cell of a wrapped row was skipped because `next` begins with a wide character.
-fn is_padded(row: &[Cell], next: &[Cell]) -> bool {
-    let (Some(last), Some(first)) = (row.last(), next.first()) else { return false };
-    last.flags.contains(Flags::LEADING_WIDE_CHAR_SPACER)
-        && is_space(last)
-        && first.flags.contains(Flags::WIDE_CHAR)
-        && Style::of(last) == Style::of(first)
-}
-
-fn push_text(cells: &[Cell], text: &mut String) {
-    for cell in cells.iter().filter(|cell| !cell.flags.contains(Flags::WIDE_CHAR_SPACER)) {
-        text.push(cell.c);
-        text.extend(cell.zerowidth().unwrap_or_default());
-    }
+/// What is written besides the text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    /// Tabs.
+    Plain,
+    /// SGR sequences.
+    Colours,
+    /// Tabs, SGR sequences, links and erasures.
+    Terminal,
 }
 
 /// Writes text for a terminal whose style starts out plain.
+#[derive(Debug, Clone)]
 pub(super) struct Painter {
-    pub(super) out: String,
+    pub out: String,
+    form: Form,
     style: Style,
+    /// The next row continues a line.
+    continues: bool,
+    link_credit: usize,
+}
+
+/// How many cells of a wrapped row belong to its line. The last is left out if a wide character has
+/// skipped it.
+pub(super) fn wrapped_len(row: &Row, next: &Row, cols: usize) -> usize {
+    if row.len() == cols - 1 && next.width(0) == 2 { cols - 1 } else { cols }
 }
 
 impl Painter {
-    pub(super) fn new() -> Self {
-        Self { out: String::new(), style: Style::PLAIN }
+    pub(super) fn new(form: Form) -> Self {
+        let (out, style) = Default::default();
+        Self { out, form, style, continues: false, link_credit: MAX_LINK_CREDIT }
+    }
+
+    /// A painter whose text is to follow this one's.
+    pub(super) fn following(&self, form: Form) -> Self {
+        Self { out: String::new(), form, ..*self }
     }
 
     pub(super) fn put(&mut self, text: impl AsRef<str>) {
         self.out.push_str(text.as_ref());
     }
 
-    pub(super) fn style(&mut self, style: Style) {
-        if style != self.style {
-            self.style = style;
-            self.put(format!("\x1b[{}m", style.parameters()));
+    pub(super) fn style(&mut self, mut style: Style, links: &Links) {
+        let link = links.get(style.link).filter(|_| self.form == Form::Terminal);
+        let link =
+            link.filter(|link| style.link == self.style.link || link.len() <= self.link_credit);
+        style.link = link.map_or(0, |_| style.link);
+        if style.link != self.style.link {
+            self.link_credit -= link.map_or(0, str::len);
+            self.out.extend(["\x1b]8;", link.unwrap_or(";"), "\x1b\\"]);
         }
+        if style.with_link(0) != self.style.with_link(0) && self.form != Form::Plain {
+            self.put("\x1b[");
+            style.push_parameters(&mut self.out);
+            self.put("m");
+        }
+        self.style = style;
     }
 
-    pub(super) fn cells(&mut self, cells: &[Cell]) {
-        for run in cells.chunk_by(|left, right| Style::of(left) == Style::of(right)) {
-            self.style(Style::of(&run[0]));
-            push_text(run, &mut self.out);
-        }
-    }
-
-    /// Paints rows from the left margin, leaving the cursor in the last. Rows that wrapped wrap
-    /// again, so that the terminal can copy and resize them as one line.
-    pub(super) fn rows(&mut self, grid: &Grid<Cell>, lines: Range<i32>) {
-        let mut continues = false;
-        for line in lines.clone() {
-            let row = &grid[Line(line)][..];
-            let next = (line + 1 < lines.end).then(|| &grid[Line(line + 1)][..]);
-            if let Some(next) = next.filter(|_| is_wrapped(row)) {
-                self.cells(&row[..row.len() - usize::from(is_padded(row, next))]);
-                continues = true;
-                continue;
+    /// Writes some columns of a row that is `cols` wide.
+    pub(super) fn cells(&mut self, row: &Row, range: Range<usize>, cols: usize, links: &Links) {
+        self.link_credit =
+            MAX_LINK_CREDIT.min(self.link_credit + LINK_CREDIT_PER_CELL * range.len());
+        let mut col = range.start;
+        while col < range.end {
+            let mut end = range.end;
+            if self.form != Form::Plain {
+                end = row.end_of_style(col, end);
+                self.style(row.style(col), links);
             }
-            // It takes a character to make the wrap happen.
-            let len = used_len(row).max(continues.into());
-            self.cells(&row[..len]);
-            self.style(Style::PLAIN);
-            if continues && len < row.len() {
-                // A wrap that scrolls fills the new row with the background of the moment.
-                self.put("\x1b[K");
+            // A tab does not wrap, so it cannot be what begins the next row of a line.
+            let may_be_tab = |&at: &usize| row.is_tab(at) && (at > 0 || !self.continues);
+            while let Some(tab) = (col..end).find(may_be_tab).filter(|_| self.form != Form::Colours)
+            {
+                let stop = (tab + 1).next_multiple_of(TAB_WIDTH).min(cols - 1);
+                let is_whole = tab < stop && stop <= end && (tab..stop).all(|at| row.is_tab(at));
+                row.push_text(col..tab, &mut self.out);
+                self.out.push(if is_whole { '\t' } else { ' ' });
+                col = if is_whole { stop } else { tab + 1 };
             }
-            if next.is_some() {
-                self.put("\r\n");
-            }
-            continues = false;
+            row.push_text(col..end, &mut self.out);
+            col = end;
         }
     }
-}
 
-/// How many rows there are down to the last that shows anything.
-pub(super) fn used_rows(grid: &Grid<Cell>, rows: usize) -> usize {
-    let row = |index: usize| &grid[Line::from(index)][..];
-    let is_used = |&at: &usize| used_len(row(at)) > 0 || (at > 0 && is_wrapped(row(at - 1)));
-    (0..rows).rfind(is_used).map_or(0, |last| last + 1)
-}
-
-/// The length of the row without the spaces at its end.
-fn text_len(row: &[Cell]) -> usize {
-    row.iter().rposition(|cell| !is_space(cell)).map_or(0, |last| last + 1)
-}
-
-fn rows_of(canvas: &Canvas) -> Vec<&[Cell]> {
-    (0..canvas.rows()).map(|row| &canvas.term.grid()[Line::from(row)][..]).collect()
-}
-
-/// The text of [`Snapshot::joined`].
-pub(super) fn joined(canvas: &Canvas) -> String {
-    let (rows, mut joined) = (rows_of(canvas), String::new());
-    for (index, row) in rows.iter().enumerate() {
-        if let Some(next) = rows.get(index + 1).filter(|_| is_wrapped(row)) {
-            push_text(&row[..row.len() - usize::from(is_padded(row, next))], &mut joined);
-        } else {
-            let before_cursor = if index == canvas.row() { canvas.col() } else { 0 };
-            push_text(&row[..text_len(row).max(before_cursor)], &mut joined);
-            joined.push('\n');
+    /// Adds a row to lines that end in `\n`, and can be laid out at any width.
+    pub(super) fn line(&mut self, row: &Row, cols: usize, links: &Links) {
+        if row.is_read {
+            self.out.extend((std::mem::take(&mut self.continues)).then_some('\n'));
+            return;
+        }
+        match self.form {
+            _ if row.wrapped => self.cells(row, 0..row.len(), cols, links),
+            Form::Plain => self.cells(row, 0..row.text_len(), cols, links),
+            Form::Colours => self.cells(row, 0..row.used_len(), cols, links),
+            Form::Terminal => self.rest_of_line(row, 0, cols, links),
+        }
+        self.style(Style::PLAIN, links);
+        self.continues = row.wrapped;
+        if !row.wrapped {
+            self.put("\n");
         }
     }
-    joined.truncate(joined.trim_end_matches('\n').len());
-    joined
-}
 
-/// Which line of [`joined`] holds the cursor.
-pub(super) fn cursor_line(canvas: &Canvas) -> usize {
-    rows_of(canvas).iter().take(canvas.row()).filter(|row| !is_wrapped(row)).count()
-}
-
-pub(super) fn snapshot(terminal: &Terminal) -> Snapshot {
-    let canvas = &terminal.canvas;
-    let rows = rows_of(canvas);
-    let mut lines = vec![String::new(); rows.len()];
-    for (row, line) in rows.iter().zip(&mut lines) {
-        push_text(&row[..text_len(row)], line);
+    /// Paints what [`line`](Self::line) has written, for a terminal whose line feed keeps the column.
+    pub(super) fn lines(&mut self, lines: &str) {
+        self.put(lines.replace('\n', "\r\n"));
+        self.continues = !lines.is_empty() && !lines.ends_with('\n');
     }
 
-    let mut ansi = Painter::new();
-    let used = rows.iter().rposition(|row| used_len(row) > 0).map_or(0, |last| last + 1);
-    for row in &rows[..used] {
-        ansi.cells(&row[..used_len(row)]);
-        ansi.style(Style::PLAIN);
-        ansi.put("\n");
+    /// Paints rows from the left margin of a terminal of their width, leaving the cursor in the last.
+    /// Rows that wrapped wrap again, so that the terminal can copy and resize them as one line.
+    pub(super) fn rows<'a>(
+        &mut self,
+        rows: impl Iterator<Item = &'a Row>,
+        cols: usize,
+        links: &Links,
+    ) {
+        let mut rows = rows.peekable();
+        while let Some(row) = rows.next() {
+            let mut col = 0;
+            if self.continues {
+                // It takes a character to make the wrap happen.
+                col = row.width(0);
+                self.cells(row, 0..col, cols, links);
+                if self.style.erased() != Style::PLAIN && col < cols {
+                    // A wrap that scrolls fills the new row with the background of the moment.
+                    self.style(Style::PLAIN, links);
+                    self.put("\x1b[K");
+                }
+            }
+            let next = rows.peek();
+            match next.filter(|_| row.wrapped) {
+                Some(next) => self.cells(row, col..wrapped_len(row, next, cols), cols, links),
+                None => {
+                    self.rest_of_line(row, col, cols, links);
+                    self.style(Style::PLAIN, links);
+                    self.put(if next.is_some() { "\r\n" } else { "" });
+                }
+            }
+            self.continues = row.wrapped && next.is_some();
+        }
     }
 
-    let visible = terminal.modes.get(25) == Some(true);
-    Snapshot {
-        size: canvas.size,
-        cursor: Cursor { col: canvas.col() as u16, row: canvas.row() as u16, visible },
-        title: terminal.titles.current.clone(),
-        alternate: canvas.alternate.is_some(),
-        lines,
-        ansi: ansi.out,
-        joined: joined(canvas),
+    /// Coloured blanks at the end are erased and not written, so that they never wrap.
+    fn rest_of_line(&mut self, row: &Row, from: usize, cols: usize, links: &Links) {
+        let fill = row.fill();
+        self.cells(row, from..fill.start, cols, links);
+        if let count @ 1.. = (fill.start.max(from)..fill.end).len() {
+            self.style(row.style(fill.end - 1), links);
+            self.put(format!("\x1b[{count}X"));
+        }
     }
 }

@@ -4,22 +4,22 @@
 //! features that this terminal lacks, and get no answer.
 
 use super::Effects;
-use super::sgr::Style;
 use super::terminal::Terminal;
 use crate::csi::Csi;
 use crate::scan::put;
 
 /// A VT220 with colour.
 pub(super) const IDENTITY: &str = "\x1b[?62;22c";
-/// The cell's width and height in pixels, for programs that cannot do without.
-const CELL: (usize, usize) = (8, 16);
+/// A cell's width and height in pixels, until a viewer's are known.
+const CELL: (u16, u16) = (8, 16);
 
 impl Terminal {
     /// Answers `csi` if it is a query, and says whether it was.
     pub(super) fn answer(&self, csi: &Csi, effects: &mut Effects) -> bool {
         let Self { canvas, modes, .. } = self;
         let (rows, cols, first) = (canvas.rows(), canvas.cols(), csi.value(0));
-        let out = &mut effects.replies;
+        let (width, height) = self.appearance.cell.unwrap_or(CELL);
+        let (width, height, out) = (usize::from(width), usize::from(height), &mut effects.replies);
         match (csi.command(), first) {
             ((0, 0, b'c'), 0) => put!(out, "{IDENTITY}"),
             ((b'>', 0, b'c'), 0) => put!(out, "\x1b[>1;10;0c"),
@@ -28,11 +28,11 @@ impl Terminal {
             ((0, 0, b'n'), 5) => put!(out, "\x1b[0n"),
             ((prefix @ (0 | b'?'), 0, b'n'), 6) => {
                 let prefix = if prefix == 0 { "" } else { "?" };
-                let row = canvas.row().saturating_sub(canvas.top());
-                put!(out, "\x1b[{prefix}{};{}R", row + 1, canvas.col() + 1);
+                let row = canvas.cursor.row.saturating_sub(canvas.top());
+                put!(out, "\x1b[{prefix}{};{}R", row + 1, canvas.cursor.col + 1);
                 effects.cursor_asked = true;
             }
-            ((b'?', 0, b'n'), 996) => put!(out, "\x1b[?997;1n"),
+            ((b'?', 0, b'n'), 996) => put!(out, "{}", self.theme()),
             ((0, b'$', b'p'), _) => put!(out, "\x1b[{first};{}$y", setting(self.mode(first))),
             ((b'?', b'$', b'p'), _) => {
                 put!(out, "\x1b[?{first};{}$y", setting(self.private_mode(first)));
@@ -44,9 +44,9 @@ impl Terminal {
             ((0, 0, b't'), 11) => put!(out, "\x1b[1t"),
             ((0, 0, b't'), 13) => put!(out, "\x1b[3;0;0t"),
             ((0, 0, b't'), 14 | 15) => {
-                put!(out, "\x1b[{};{};{}t", first - 10, rows * CELL.1, cols * CELL.0);
+                put!(out, "\x1b[{};{};{}t", first - 10, rows * height, cols * width);
             }
-            ((0, 0, b't'), 16) => put!(out, "\x1b[6;{};{}t", CELL.1, CELL.0),
+            ((0, 0, b't'), 16) => put!(out, "\x1b[6;{height};{width}t"),
             ((0, 0, b't'), 18 | 19) => put!(out, "\x1b[{};{rows};{cols}t", first - 10),
             // Reporting the title would let a file that is printed type its own text.
             ((0, 0, b't'), 20) => put!(out, "\x1b]L\x1b\\"),
@@ -71,12 +71,21 @@ impl Terminal {
         true
     }
 
+    /// The report that says whether the theme is dark or light.
+    pub(super) fn theme(&self) -> &'static str {
+        if self.palette.is_light(&self.appearance) { "\x1b[?997;2n" } else { "\x1b[?997;1n" }
+    }
+
     /// Answers a DCS string if it is a query, and says whether it was.
     pub(super) fn answer_dcs(&self, body: &[u8], effects: &mut Effects) -> bool {
         let params = body.iter().take_while(|byte| matches!(byte, b'0'..=b';')).count();
         let region = &self.canvas.region;
         let reply = match &body[params..] {
-            b"$qm" => format!("1$r{}m", Style::of(&self.canvas.cursor().template).parameters()),
+            b"$qm" => {
+                let mut reply = "1$r".to_owned();
+                self.canvas.cursor.pen.push_parameters(&mut reply);
+                reply + "m"
+            }
             b"$qr" => format!("1$r{};{}r", region.start + 1, region.end),
             b"$q q" => format!("1$r{} q", self.modes.cursor_style),
             [b'$', b'q', ..] => "0$r".to_owned(),
@@ -100,8 +109,13 @@ fn setting(mode: Option<bool>) -> u8 {
 /// Whether an OSC string that is not handled here would be answered by some terminal.
 pub(super) fn is_osc_query(code: u16, rest: &str) -> bool {
     match code {
-        // Free text: an icon's name, a directory, a link, notifications, a shell's marks.
-        1 | 7 | 8 | 9 | 133 | 633 | 777 => false,
+        // Free text: an icon's name, a directory, notifications, a shell's marks.
+        1 | 7 | 9 | 133 | 633 | 777 => false,
+        99 => rest
+            .split(';')
+            .take(1)
+            .flat_map(|keys| keys.split(':'))
+            .any(|key| ["p=?", "p=alive"].contains(&key)),
         60..=62 | 5113 | 5522 => true,
         1337 => ["Report", "Request", "Capabilities"].iter().any(|verb| rest.starts_with(verb)),
         _ => rest.split([';', ':']).any(|field| field.starts_with('?') || field.ends_with("=?")),

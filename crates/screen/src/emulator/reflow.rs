@@ -1,117 +1,138 @@
-//! Fitting a grid to a new size, in time and memory in proportion to the two grids.
-//!
-//! `Grid::resize` is made for a terminal with scrollback. It allocates a thousand spare rows to
-//! grow by one, pushes text off the top while there is room below, and splits a long row in
-//! quadratic time.
+//! Fitting the screens to a new size.
 
-use alacritty_terminal::Grid;
-use alacritty_terminal::grid::Dimensions;
-use alacritty_terminal::index::{Column, Line, Point};
-use alacritty_terminal::term::cell::{Cell, Flags};
+use std::collections::VecDeque;
+use std::mem;
 
-use super::paint::{is_wrapped, used_len};
+use super::canvas::{Canvas, Cursor, Grid, is_default_tab_stop};
+use super::row::Row;
 use crate::Size;
 
-/// A row and a column on a page of unlimited length.
+/// The most rows, and the most cells, that a resize leaves in the scrollback to be taken back.
+const MAX_PUSHED_ROWS: usize = 10_000;
+const MAX_PUSHED_CELLS: usize = 2_000_000;
+
+/// A row and a column. A column that equals the width is a cursor that waits to wrap.
 type Position = (usize, usize);
 
+impl Canvas {
+    pub(super) fn resize(&mut self, size: Size) {
+        if size == self.size {
+            return;
+        }
+        let (old_cols, cols, rows) = (self.cols(), size.cols().into(), size.rows().into());
+        let cursor = (self.cursor.row, self.cursor.col + usize::from(self.wrap_due));
+        let above = &mut self.scrollback.rows;
+        let (row, col) = match &mut self.hidden {
+            Some((main, _)) => {
+                rewrap(above, main, (main.saved.row, main.saved.col), old_cols, size);
+                crop(&mut self.grid, cursor, size)
+            }
+            None => rewrap(above, &mut self.grid, cursor, old_cols, size),
+        };
+        self.scrollback.release(MAX_PUSHED_ROWS.min(MAX_PUSHED_CELLS / cols), cols, &self.links);
+        (self.size, self.region) = (size, 0..rows);
+        self.go_to(row, col);
+        self.wrap_due = col == cols && self.wraps;
+        self.tab_stops.truncate(cols);
+        self.tab_stops.extend((old_cols..cols).map(is_default_tab_stop));
+    }
+}
+
 /// Cuts off what does not fit, keeping the cursor's row.
-pub(super) fn crop(old: &Grid<Cell>, size: Size) -> Grid<Cell> {
-    let mut new = blank_like(old, size);
-    let top = (old.cursor.point.line.0 as usize + 1).saturating_sub(new.screen_lines());
-    let cols = old.columns().min(new.columns());
-    for (row, from) in (top..old.screen_lines()).take(new.screen_lines()).enumerate() {
-        let cells = &mut new[Line::from(row)][..Column(cols)];
-        cells.clone_from_slice(&old[Line::from(from)][..Column(cols)]);
-        let last = &mut cells[cols - 1];
-        last.flags.remove(Flags::WRAPLINE | Flags::LEADING_WIDE_CHAR_SPACER);
-        if last.flags.contains(Flags::WIDE_CHAR) {
-            last.clear_wide();
-        }
-    }
-    new
+fn crop(grid: &mut Grid, (row, col): Position, size: Size) -> Position {
+    let (cols, rows) = (usize::from(size.cols()), usize::from(size.rows()));
+    let top = (row + 1).saturating_sub(rows);
+    grid.rows.drain(..top);
+    grid.rows.resize_with(rows, Row::default);
+    grid.rows.iter_mut().for_each(|row| row.truncate(cols));
+    place(&mut grid.saved, None, size);
+    (row - top, col.min(cols - 1))
 }
 
-/// Wraps each line anew. If the text no longer fits, its top goes, but never the cursor's row.
-pub(super) fn rewrap(old: &Grid<Cell>, size: Size) -> Grid<Cell> {
-    let mut new = blank_like(old, size);
-    let (cols, rows) = (new.columns(), new.screen_lines());
+/// Wraps each line of the scrollback and the screen anew, and divides the rows between the two.
+///
+/// Text that needs more room takes the blank rows at the bottom, and then pushes rows off the top. Room
+/// that is gained takes rows back. So no text is lost, and a resize that is undone changes nothing.
+fn rewrap(
+    above: &mut VecDeque<Row>,
+    grid: &mut Grid,
+    cursor: Position,
+    old_cols: usize,
+    size: Size,
+) -> Position {
+    let (cols, rows) = (usize::from(size.cols()), usize::from(size.rows()));
+    let used = grid.used_rows().max(cursor.0 + 1);
+    let blank = grid.rows.len() - used;
+    // The saved cursor keeps its place in the text too, if it has one.
+    let saved = (grid.saved != Cursor::default() || cursor == (0, 0)) && grid.saved.row < used;
+    let saved_at = if saved { (grid.saved.row, grid.saved.col) } else { cursor };
+    let mut marks = [cursor, saved_at, (0, 0)].map(|(row, col)| (above.len() + row, col));
+    let mut all = mem::take(above);
+    all.extend(grid.rows.drain(..).take(used));
+    if cols != old_cols {
+        all = lay_out(all, cols, &mut marks);
+    }
 
-    let (mut cursor, mut last_row) = ((0, 0), 0);
-    lay_out(old, cols, |from, to, _| {
-        last_row = to.0;
-        if from == old.cursor.point {
-            cursor = to;
-        }
-    });
-    let top = (last_row + 1).saturating_sub(rows).min(cursor.0);
+    let [cursor, saved_at, (old_top, _)] = marks;
+    let lowest = all.len().saturating_sub(rows);
+    let top = (all.len() + blank).saturating_sub(rows).min(old_top).max(lowest);
+    grid.rows = all.split_off(top);
+    grid.rows.resize_with(rows, Row::default);
+    *above = all;
+    let on_screen = |(row, col): Position| row.checked_sub(top).map_or((0, 0), |row| (row, col));
+    place(&mut grid.saved, saved.then_some(on_screen(saved_at)), size);
+    on_screen(cursor)
+}
 
-    lay_out(old, cols, |from, (row, col), wrapped_at| {
-        if let Some(end) = wrapped_at
-            && (top + 1..top + rows).contains(&row)
-        {
-            let last = &mut new[Line::from(row - top - 1)][Column(cols - 1)];
-            if end < cols {
-                // The cell that a wide character skips takes its colours.
-                last.clone_from(&old[from]);
-                last.clear_wide();
-                last.flags.insert(Flags::LEADING_WIDE_CHAR_SPACER);
+/// Wraps the lines at a width of `cols`, and moves each mark along with its cell. The first is the cursor.
+fn lay_out<const N: usize>(
+    old: VecDeque<Row>,
+    cols: usize,
+    marks: &mut [Position; N],
+) -> VecDeque<Row> {
+    let (old_marks, mut new) = (*marks, VecDeque::new());
+    let (mut row, mut is_read) = (Row::default(), true);
+    for (index, from) in old.into_iter().enumerate() {
+        let here = || old_marks.iter().enumerate().filter(|(_, (row, _))| *row == index);
+        let is_marked = here().next().is_some();
+        let fill = if from.wrapped { from.len()..from.len() } else { from.fill() };
+        let before_cursor =
+            if old_marks[0].0 == index && !from.wrapped { old_marks[0].1 } else { 0 };
+        let len = fill.start.max(before_cursor);
+        let mut col = 0;
+        while col < len {
+            let width = from.width(col);
+            if row.len() + width > cols {
+                (row.wrapped, row.is_read) = (true, is_read);
+                new.push_back(mem::take(&mut row));
+                is_read = true;
             }
-            last.flags.insert(Flags::WRAPLINE);
-        }
-        if (top..top + rows).contains(&row) {
-            let cell = &mut new[Line::from(row - top)][Column(col)];
-            cell.clone_from(&old[from]);
-            cell.flags.remove(Flags::WRAPLINE | Flags::LEADING_WIDE_CHAR_SPACER);
-        }
-    });
-
-    let col = cursor.1 + usize::from(old.cursor.input_needs_wrap);
-    new.cursor.point = Point::new(Line::from(cursor.0 - top), Column(col.min(cols - 1)));
-    new.cursor.input_needs_wrap = col == cols;
-    if old.saved_cursor.point == old.cursor.point {
-        new.saved_cursor.point = new.cursor.point;
-    }
-    new
-}
-
-/// Tells `visit` where each cell in use goes at a width of `cols` and, if it is the first after a
-/// wrap, at which column the row above ended.
-fn lay_out(old: &Grid<Cell>, cols: usize, mut visit: impl FnMut(Point, Position, Option<usize>)) {
-    let (mut row, mut col) = (0, 0);
-    for line in (0..old.screen_lines()).map(Line::from) {
-        let cells = &old[line][..];
-        let mut len = used_len(cells);
-        if is_wrapped(cells) {
-            let is_padded = cells[cells.len() - 1].flags.contains(Flags::LEADING_WIDE_CHAR_SPACER);
-            len = cells.len() - usize::from(is_padded);
-        }
-        if line == old.cursor.point.line {
-            len = len.max(old.cursor.point.column.0 + 1);
-        }
-        for (from, cell) in cells[..len].iter().enumerate() {
-            let width = 1 + usize::from(cell.flags.contains(Flags::WIDE_CHAR));
-            let wrapped_at = (col + width > cols).then_some(col);
-            if wrapped_at.is_some() {
-                (row, col) = (row + 1, 0);
+            if is_marked {
+                for (mark, &(_, at)) in
+                    here().filter(|(_, (_, at))| (col..col + width).contains(at))
+                {
+                    marks[mark] = (new.len(), row.len() + at - col);
+                }
             }
-            visit(Point::new(line, Column(from)), (row, col), wrapped_at);
-            col += 1;
+            row.push_from(&from, col);
+            (col, is_read) = (col + width, is_read && from.is_read);
         }
-        if !is_wrapped(cells) {
-            (row, col) = (row + 1, 0);
+        for (mark, &(_, at)) in here().filter(|(_, (_, at))| *at >= col) {
+            marks[mark] = (new.len(), cols.min(row.len() + at - col));
         }
-    }
-}
-
-/// An empty grid with the cursors of `old`, moved into it if need be.
-fn blank_like(old: &Grid<Cell>, size: Size) -> Grid<Cell> {
-    let mut new = Grid::new(size.rows().into(), size.cols().into(), 0);
-    let (bottom, right) = (new.bottommost_line(), new.last_column());
-    (new.cursor, new.saved_cursor) = (old.cursor.clone(), old.saved_cursor.clone());
-    for cursor in [&mut new.cursor, &mut new.saved_cursor] {
-        cursor.point = Point::new(cursor.point.line.min(bottom), cursor.point.column.min(right));
-        cursor.input_needs_wrap = false;
+        if !from.wrapped {
+            // A background that fills the rest of a row does not make another one.
+            (col..fill.end).take(cols - row.len()).for_each(|col| row.push_from(&from, col));
+            row.is_read = mem::replace(&mut is_read, true) && from.is_read;
+            new.push_back(mem::take(&mut row));
+        }
     }
     new
+}
+
+/// Moves a saved cursor to that position, or else to the nearest that the screen has.
+fn place(cursor: &mut Cursor, at: Option<Position>, size: Size) {
+    let (row, col) = at.unwrap_or((cursor.row, cursor.col));
+    cursor.row = row.min(usize::from(size.rows()) - 1);
+    cursor.col = col.min(usize::from(size.cols()) - 1);
 }

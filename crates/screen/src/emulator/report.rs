@@ -11,7 +11,7 @@ pub(super) const SUPPORTED: &str = "7501;?";
 /// The report that holds. Reports with an `id` are about a part of the program's work, and are left
 /// to viewers. But a blocked part stands for a program that has not reported on the whole, as Codex
 /// has not while it asks for trust.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Status {
     current: Option<ProgramStatus>,
     /// The id of the blocked part, if `current` is about one.

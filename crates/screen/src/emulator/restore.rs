@@ -1,61 +1,78 @@
 //! Writing a terminal's state as the bytes that produce it.
 
-use alacritty_terminal::Grid;
-use alacritty_terminal::grid::Cursor;
-use alacritty_terminal::term::cell::{Cell, Flags};
-use alacritty_terminal::vte::ansi::{CharsetIndex, StandardCharset};
-
-use super::canvas::{Canvas, is_default_tab_stop};
-use super::paint::{Painter, used_rows};
-use super::sgr::Style;
+use super::canvas::{Canvas, Cursor, Grid, is_default_tab_stop};
+use super::paint::{Form, Painter};
+use super::style::Style;
 use super::terminal::Terminal;
 
-/// The order matters: nothing that changes how text is drawn is set until all text is.
-pub(super) fn restore(terminal: &Terminal) -> Vec<u8> {
-    let Terminal { canvas, modes, palette, titles, .. } = terminal;
-    let mut painter = Painter::new();
-    painter.put("\x1b[0m");
+/// Clears the screen in two parts, because tmux copies one that is cleared at once to its scrollback.
+const CLEAR: &str = "\x1b[H\x1b[K\x1b[2H\x1b[J\x1b[H";
 
-    screen(&mut painter, canvas, canvas.main());
+/// Paints over what a terminal shows.
+pub(super) fn restore(terminal: &Terminal) -> String {
+    let mut painter = Painter::new(Form::Terminal);
+    painter.put("\x1b[0m");
+    repaint(&mut painter, &terminal.canvas, terminal.canvas.main());
+    finish(painter, terminal)
+}
+
+/// Paints the scrollback and then the screen, from the cursor's row of a terminal that has `rows` rows.
+/// What that terminal showed scrolls off first, and a line that spans the top of the screen stays one.
+///
+/// `older` are lines that come before the scrollback.
+pub(super) fn restore_below(older: &str, terminal: &Terminal, rows: usize) -> String {
+    let (canvas, mut painter) = (&terminal.canvas, Painter::new(Form::Terminal));
+    painter.put("\x1b[0m\r\x1b[J");
+    painter.lines(older);
+    painter.rows(
+        canvas.scrollback.rows.iter().chain(&canvas.main().rows),
+        canvas.cols(),
+        &canvas.links,
+    );
+    painter.put("\n".repeat(rows.saturating_sub(canvas.rows())));
+    finish(painter, terminal)
+}
+
+/// Adds all but the main screen's text. Nothing that changes how text is drawn is set until all text is.
+fn finish(mut painter: Painter, terminal: &Terminal) -> String {
+    let Terminal { canvas, modes, palette, titles, .. } = terminal;
     painter.put(modes.restore_keys(false));
-    if let Some(mode) = canvas.alternate {
+    if let Some((main, mode)) = &canvas.hidden {
         // Mode 1049 saves the cursor itself.
-        as_saved(&mut painter, &canvas.main().saved_cursor, &format!("\x1b7\x1b[?{mode}h"));
-        screen(&mut painter, canvas, canvas.term.grid());
+        as_saved(&mut painter, canvas, &main.saved, &format!("\x1b7\x1b[?{mode}h"));
+        repaint(&mut painter, canvas, &canvas.grid);
         painter.put(modes.restore_keys(true));
     }
-    let saved = &canvas.term.grid().saved_cursor;
-    if *saved != Cursor::default() {
-        as_saved(&mut painter, saved, "\x1b7");
+    if canvas.grid.saved != Cursor::default() {
+        as_saved(&mut painter, canvas, &canvas.grid.saved, "\x1b7");
     }
 
     layout(&mut painter, canvas);
     cursor(&mut painter, canvas);
-    let flags = [
-        (canvas.charset == CharsetIndex::G1, "\x0e"),
-        (canvas.insert, "\x1b[4h"),
-        (!canvas.wraps(), "\x1b[?7l"),
-    ];
-    painter.out.extend(flags.iter().filter(|(is_set, _)| *is_set).map(|(_, text)| *text));
+    put_those(&mut painter, [(canvas.insert, "\x1b[4h"), (!canvas.wraps, "\x1b[?7l")]);
     painter.put(modes.restore());
     painter.put(palette.restore());
     painter.put(titles.restore());
-    painter.out.into_bytes()
+    painter.out
 }
 
-fn screen(painter: &mut Painter, canvas: &Canvas, grid: &Grid<Cell>) {
-    painter.put("\x1b[H\x1b[J");
-    painter.rows(grid, 0..used_rows(grid, canvas.rows()) as i32);
+fn repaint(painter: &mut Painter, canvas: &Canvas, grid: &Grid) {
+    painter.put(CLEAR);
+    painter.rows(grid.rows.range(..grid.used_rows()), canvas.cols(), &canvas.links);
 }
 
 /// Takes on the state of `cursor` for as long as it takes `save` to save it.
-fn as_saved(painter: &mut Painter, cursor: &Cursor<Cell>, save: &str) {
-    go_to(painter, cursor.point.line.0 as usize, cursor.point.column.0);
-    painter.style(Style::of(&cursor.template));
-    designate(painter, cursor, '0');
+fn as_saved(painter: &mut Painter, canvas: &Canvas, cursor: &Cursor, save: &str) {
+    put_those(painter, [(cursor.origin, "\x1b[?6h")]);
+    go_to(painter, cursor.row, cursor.col);
+    pen(painter, canvas, cursor);
     painter.put(save);
-    designate(painter, cursor, 'B');
-    painter.style(Style::PLAIN);
+    let Cursor { draws_lines: [g0, g1], is_shifted, origin, .. } = *cursor;
+    put_those(
+        painter,
+        [(g0, "\x1b(B"), (g1, "\x1b)B"), (is_shifted, "\x0f"), (origin, "\x1b[?6l")],
+    );
+    painter.style(Style::PLAIN, &canvas.links);
 }
 
 fn layout(painter: &mut Painter, canvas: &Canvas) {
@@ -69,38 +86,33 @@ fn layout(painter: &mut Painter, canvas: &Canvas) {
     if canvas.region != (0..canvas.rows()) {
         painter.put(format!("\x1b[{};{}r", canvas.region.start + 1, canvas.region.end));
     }
-    if canvas.origin {
-        painter.put("\x1b[?6h");
-    }
+    put_those(painter, [(canvas.cursor.origin, "\x1b[?6h")]);
 }
 
 fn cursor(painter: &mut Painter, canvas: &Canvas) {
-    let (cursor, row) = (canvas.cursor(), canvas.row().saturating_sub(canvas.top()));
-    if cursor.input_needs_wrap {
+    let Cursor { row, col, .. } = canvas.cursor;
+    let (cells, row) = (&canvas.grid.rows[row], row.saturating_sub(canvas.top()));
+    if canvas.wrap_due {
         // Only writing the last cell leaves a cursor waiting to wrap.
-        let cells = &canvas.term.grid()[cursor.point.line][..];
-        let is_wide = cells[canvas.col()].flags.contains(Flags::WIDE_CHAR_SPACER);
-        let col = canvas.col() - usize::from(is_wide);
+        let col = cells.start_of(col);
         go_to(painter, row, col);
-        // Writing over a wide character can unlink it from the row that it wrapped from.
-        painter.put("\x1b[K");
-        painter.cells(&cells[col..]);
+        painter.cells(cells, col..canvas.cols(), canvas.cols(), &canvas.links);
     } else {
-        go_to(painter, row, canvas.col());
+        go_to(painter, row, col);
     }
-    painter.style(Style::of(&cursor.template));
-    designate(painter, cursor, '0');
+    pen(painter, canvas, &canvas.cursor);
+}
+
+fn pen(painter: &mut Painter, canvas: &Canvas, cursor: &Cursor) {
+    let Cursor { pen, draws_lines: [g0, g1], is_shifted, .. } = *cursor;
+    painter.style(pen, &canvas.links);
+    put_those(painter, [(g0, "\x1b(0"), (g1, "\x1b)0"), (is_shifted, "\x0e")]);
 }
 
 fn go_to(painter: &mut Painter, row: usize, col: usize) {
     painter.put(format!("\x1b[{};{}H", row + 1, col + 1));
 }
 
-/// Designates `set` wherever `cursor` has the line-drawing characters.
-fn designate(painter: &mut Painter, cursor: &Cursor<Cell>, set: char) {
-    for (index, slot) in [(CharsetIndex::G0, '('), (CharsetIndex::G1, ')')] {
-        if cursor.charsets[index] != StandardCharset::Ascii {
-            painter.put(format!("\x1b{slot}{set}"));
-        }
-    }
+fn put_those<const N: usize>(painter: &mut Painter, sequences: [(bool, &str); N]) {
+    painter.out.extend(sequences.iter().filter(|(is_due, _)| *is_due).map(|(_, text)| *text));
 }

@@ -1,5 +1,6 @@
 //! OSC, DCS and APC strings.
 
+use super::links::MAX_LINK;
 use super::palette::Slot;
 use super::terminal::Terminal;
 use super::{Effects, query, report};
@@ -10,7 +11,7 @@ const MAX_TITLE: usize = 1024;
 /// Pushing on a full stack of titles drops its oldest entry. xterm's is as deep.
 const MAX_TITLES: usize = 10;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Titles {
     pub(super) current: Option<String>,
     saved: Vec<Option<String>>,
@@ -72,6 +73,20 @@ impl Terminal {
                 let pairs = pairs.map(|(index, spec)| (number(index).map(Slot::Indexed), spec));
                 return self.colours(rest, pairs, end, effects);
             }
+            8 => {
+                let link =
+                    rest.split_once(';').filter(|(_, address)| !address.is_empty()).map(|_| rest);
+                self.canvas.set_link(link.filter(|link| link.len() <= MAX_LINK));
+                if rest.len() > MAX_LINK {
+                    effects.show(b"\x1b]8;;\x1b\\");
+                    return false;
+                }
+            }
+            9 | 99 | 777 if !query::is_osc_query(code, rest) => {
+                if let Some(notification) = self.notifier.read(code, rest) {
+                    effects.notification = Some(notification);
+                }
+            }
             10..=19 => {
                 let slots = (code..=19).map(|code| Some(Slot::Dynamic(code)));
                 return self.colours(rest, slots.zip(fields), end, effects);
@@ -108,7 +123,11 @@ impl Terminal {
         for (slot, spec) in pairs {
             let Some(slot) = slot else { continue };
             if spec.contains('?') {
-                put!(effects.replies, "\x1b]{}{end}", self.palette.describe(slot));
+                put!(
+                    effects.replies,
+                    "\x1b]{}{end}",
+                    self.palette.describe(slot, &self.appearance)
+                );
                 continue;
             }
             self.palette.set(slot, spec);

@@ -1,88 +1,96 @@
 //! Obeys each token, and decides whether viewers get it.
-//!
-//! vte's own processor is not used: it buffers strings without bound, reserves 2 MiB for
-//! synchronized updates, and cannot say which bytes a query was.
-
-use alacritty_terminal::vte::ansi::{CharsetIndex, Handler, StandardCharset};
 
 use super::canvas::Canvas;
 use super::modes::Modes;
+use super::notifier::Notifier;
 use super::palette::Palette;
 use super::report::Status;
 use super::strings::Titles;
-use super::{Effects, query, sgr};
-use crate::Size;
+use super::{Effects, query};
 use crate::csi::Csi;
-use crate::scan::{Scanner, Token, put};
+use crate::scan::{BEL, Scanner, Token, put};
+use crate::{Appearance, Size, width};
 
-/// The private modes that are not passed to viewers: VT52 mode, 132 columns, and resize reports,
-/// which a terminal answers at once.
-const WITHHELD: [u16; 3] = [2, 3, 2048];
+/// The private modes that are not passed to viewers: VT52 mode, 132 columns, reverse wrapping, left and
+/// right margins, and resize reports. A viewer that obeyed them would no longer show what we do.
+const WITHHELD: [u16; 6] = [2, COLUMNS, 45, 69, 1045, 2048];
+/// DECCOLM, of which only the clearing of the screen is obeyed.
+const COLUMNS: u16 = 3;
 /// In insert mode every copy of a repeated character shifts its row, so there are fewer.
 const MAX_INSERTED_REPEAT: usize = 16;
 
+#[derive(Clone)]
 pub(super) struct Terminal {
     pub(super) canvas: Canvas,
     pub(super) modes: Modes,
     pub(super) palette: Palette,
     pub(super) titles: Titles,
     pub(super) status: Status,
+    pub(super) appearance: Appearance,
+    pub(super) notifier: Notifier,
     /// What REP would repeat: the last character, if no other token has come since.
     repeatable: Option<char>,
 }
 
 impl Terminal {
-    pub(super) fn new(size: Size, scrollback: usize) -> Self {
+    pub(super) fn new(size: Size) -> Self {
         Self {
-            canvas: Canvas::new(size, scrollback),
+            canvas: Canvas::new(size),
             modes: Modes::default(),
             palette: Palette::default(),
             titles: Titles::default(),
             status: Status::default(),
+            appearance: Appearance::default(),
+            notifier: Notifier::default(),
             repeatable: None,
         }
     }
 
     pub(super) fn feed(&mut self, scanner: &mut Scanner, mut output: &[u8], effects: &mut Effects) {
         while let Some(token) = scanner.next(&mut output) {
-            let last = self.repeatable.take();
-            match token {
-                Token::Ascii(text) => {
-                    self.canvas.write_ascii(text);
-                    self.repeatable = text.last().map(|&byte| byte.into());
-                    effects.show(text);
+            self.obey(token, effects);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn obey(&mut self, token: Token<'_>, effects: &mut Effects) {
+        let last = self.repeatable.take();
+        match token {
+            Token::Ascii(text) => {
+                self.canvas.write_ascii(text);
+                self.repeatable = text.last().map(|&byte| byte.into());
+                effects.show(text);
+            }
+            Token::Char(c) => {
+                self.canvas.write(c);
+                self.repeatable = Some(c).filter(|&c| !width::may_join(c, width::of(c)));
+                effects.show(c.encode_utf8(&mut [0; 4]).as_bytes());
+            }
+            Token::Control(byte) => {
+                if self.control(byte, effects) {
+                    effects.show(&[byte]);
                 }
-                Token::Char(c) => {
-                    self.canvas.write(c);
-                    self.repeatable = Some(c);
-                    effects.show(c.encode_utf8(&mut [0; 4]).as_bytes());
-                }
-                Token::Control(byte) => {
-                    if self.control(byte) {
-                        effects.show(&[byte]);
-                    }
-                }
-                Token::Csi { csi, raw } if csi.command() == (0, 0, b'm') => {
-                    sgr::apply(csi, &mut self.canvas.cursor_mut().template);
+            }
+            Token::Csi { csi, raw } if csi.command() == (0, 0, b'm') => {
+                self.canvas.cursor.pen.apply(csi);
+                effects.show(raw);
+            }
+            Token::Csi { csi, .. } if csi.command() == (0, 0, b'b') => {
+                self.repeat(last, csi.count(0), effects);
+            }
+            Token::Csi { csi, raw } => {
+                if self.edit(csi) || self.configure(csi, effects) {
                     effects.show(raw);
                 }
-                Token::Csi { csi, .. } if csi.command() == (0, 0, b'b') => {
-                    self.repeat(last, csi.count(0), effects);
+            }
+            Token::Escape { body, raw } => {
+                if self.escape(body, effects) {
+                    effects.show(raw);
                 }
-                Token::Csi { csi, raw } => {
-                    if self.edit(csi) || self.configure(csi, effects) {
-                        effects.show(raw);
-                    }
-                }
-                Token::Escape { body, raw } => {
-                    if self.escape(body, effects) {
-                        effects.show(raw);
-                    }
-                }
-                Token::String { kind, body, raw } => {
-                    if self.string(kind, body, raw, effects) {
-                        effects.show(raw);
-                    }
+            }
+            Token::String { kind, body, raw } => {
+                if self.string(kind, body, raw, effects) {
+                    effects.show(raw);
                 }
             }
         }
@@ -101,21 +109,20 @@ impl Terminal {
 
     /// Obeys a control character, and says whether viewers get it.
     #[inline]
-    fn control(&mut self, byte: u8) -> bool {
+    fn control(&mut self, byte: u8, effects: &mut Effects) -> bool {
         let canvas = &mut self.canvas;
         match byte {
-            b'\r' => canvas.term.carriage_return(),
+            b'\r' => canvas.go_to_col(0),
             b'\n'..=0x0c => {
-                canvas.cancel_wrap();
-                canvas.term.linefeed();
+                canvas.line_feed();
                 if self.modes.newline {
-                    canvas.term.carriage_return();
+                    canvas.go_to_col(0);
                 }
             }
-            0x08 => canvas.term.backspace(),
-            b'\t' => canvas.tab_forward(1),
-            0x0e => canvas.set_charset(CharsetIndex::G1),
-            0x0f => canvas.set_charset(CharsetIndex::G0),
+            0x08 => canvas.go_to_col(canvas.cursor.col.saturating_sub(1)),
+            b'\t' => canvas.tab(),
+            0x0e | 0x0f => canvas.cursor.is_shifted = byte == 0x0e,
+            BEL => effects.notification = Some(effects.notification.take().unwrap_or_default()),
             // ENQ asks for the answerback message, which is empty.
             0x05 => return false,
             _ => {}
@@ -129,28 +136,20 @@ impl Terminal {
         match *body {
             [b'7'] => canvas.save_cursor(),
             [b'8'] => canvas.restore_cursor(),
-            [action @ (b'D' | b'E' | b'M')] => {
-                canvas.cancel_wrap();
-                match action {
-                    b'M' => canvas.term.reverse_index(),
-                    _ => canvas.term.linefeed(),
-                }
-                if action == b'E' {
-                    canvas.term.carriage_return();
-                }
+            [b'D'] => canvas.line_feed(),
+            [b'E'] => {
+                canvas.line_feed();
+                canvas.go_to_col(0);
             }
-            [b'H'] => {
-                let col = canvas.col();
-                canvas.tab_stops[col] = true;
-            }
+            [b'M'] => canvas.reverse_line_feed(),
+            [b'H'] => canvas.tab_stops[canvas.cursor.col] = true,
+            [b'#', b'8'] => canvas.fill_with_test_pattern(),
+            // Rows of double width or height would put a viewer's cursor elsewhere than ours.
+            [b'#', b'3'..=b'6'] => return false,
             [action @ (b'=' | b'>')] => self.modes.keypad = action == b'=',
-            [slot @ (b'(' | b')'), set] => canvas.term.configure_charset(
-                if slot == b'(' { CharsetIndex::G0 } else { CharsetIndex::G1 },
-                match set {
-                    b'0' => StandardCharset::SpecialCharacterAndLineDrawing,
-                    _ => StandardCharset::Ascii,
-                },
-            ),
+            [slot @ (b'(' | b')'), set] => {
+                canvas.cursor.draws_lines[usize::from(slot == b')')] = set == b'0'
+            }
             [b'c'] => {
                 canvas.reset();
                 (self.modes, self.palette) = Default::default();
@@ -168,21 +167,21 @@ impl Terminal {
     /// Obeys `csi` if it moves the cursor or changes cells, and says whether it did.
     fn edit(&mut self, csi: &Csi) -> bool {
         let canvas = &mut self.canvas;
-        let (count, row, col) = (csi.count(0), canvas.row(), canvas.col());
+        let (count, row, col) = (csi.count(0), canvas.cursor.row, canvas.cursor.col);
         match csi.command() {
             (0, 0, b'A') => canvas.up(count),
             (0, 0, b'B' | b'e') => canvas.down(count),
-            (0, 0, b'C' | b'a') => canvas.term.move_forward(count),
-            (0, 0, b'D') => canvas.term.move_backward(count),
+            (0, 0, b'C' | b'a') => canvas.go_to_col(col + count),
+            (0, 0, b'D') => canvas.go_to_col(col.saturating_sub(count)),
             (0, 0, b'E') => {
                 canvas.down(count);
-                canvas.term.carriage_return();
+                canvas.go_to_col(0);
             }
             (0, 0, b'F') => {
                 canvas.up(count);
-                canvas.term.carriage_return();
+                canvas.go_to_col(0);
             }
-            (0, 0, b'G' | b'`') => canvas.go_to(row, count - 1),
+            (0, 0, b'G' | b'`') => canvas.go_to_col(count - 1),
             (0, 0, b'H' | b'f') => canvas.go_to(canvas.top() + count - 1, csi.count(1) - 1),
             (0, 0, b'd') => canvas.go_to(canvas.top() + count - 1, col),
             (0, 0, b'I') => canvas.tab_forward(count),
@@ -193,13 +192,13 @@ impl Terminal {
             (0, 0, b'P') => canvas.delete_cells(count),
             (0, 0, b'X') => canvas.erase_cells(count),
             (0, 0, action @ (b'L' | b'M' | b'S' | b'T')) => {
-                canvas.cancel_wrap();
-                canvas.blanking_rows(|term| match action {
-                    b'L' => term.insert_blank_lines(count),
-                    b'M' => term.delete_lines(count),
-                    b'S' => term.scroll_up(count),
-                    _ => term.scroll_down(count),
-                });
+                canvas.wrap_due = false;
+                match action {
+                    b'L' => canvas.insert_rows(row, count),
+                    b'M' => canvas.delete_rows(row, count),
+                    b'S' => canvas.scroll_up(count),
+                    _ => canvas.insert_rows(canvas.region.start, count),
+                }
             }
             (0, 0, b'r') => canvas.set_region(match csi.value(1) {
                 0 => count - 1..canvas.rows(),
@@ -218,10 +217,7 @@ impl Terminal {
         match csi.command() {
             (b'?', 0, b'h' | b'l') => return self.set_private_modes(csi, effects),
             (0, 0, b'h' | b'l') => csi.values().iter().for_each(|&mode| self.set_mode(mode, on)),
-            (0, 0, b'g') if first == 0 => {
-                let col = self.canvas.col();
-                self.canvas.tab_stops[col] = false;
-            }
+            (0, 0, b'g') if first == 0 => self.canvas.tab_stops[self.canvas.cursor.col] = false,
             (0, 0, b'g') if first == 3 => self.canvas.tab_stops.fill(false),
             (0, b' ', b'q') if first <= 6 => self.modes.cursor_style = first,
             (0, b'!', b'p') => {
@@ -264,9 +260,9 @@ impl Terminal {
 
     pub(super) fn private_mode(&self, mode: u16) -> Option<bool> {
         match mode {
-            6 => Some(self.canvas.origin),
-            7 => Some(self.canvas.wraps()),
-            47 | 1047 | 1049 => Some(self.canvas.alternate.is_some()),
+            6 => Some(self.canvas.cursor.origin),
+            7 => Some(self.canvas.wraps),
+            47 | 1047 | 1049 => Some(self.canvas.is_alternate()),
             _ => self.modes.get(mode),
         }
     }
@@ -275,13 +271,20 @@ impl Terminal {
     fn set_private_modes(&mut self, csi: &Csi, effects: &mut Effects) -> bool {
         let (canvas, on) = (&mut self.canvas, csi.action() == b'h');
         let is_whole = !csi.values().iter().any(|mode| WITHHELD.contains(mode));
-        for &mode in csi.values().iter().filter(|mode| !WITHHELD.contains(mode)) {
+        for &mode in csi.values() {
             match mode {
+                COLUMNS => {
+                    canvas.set_region(0..canvas.rows());
+                    canvas.erase_in_screen(2);
+                    effects.show(b"\x1b[r\x1b[2J");
+                    continue;
+                }
+                _ if WITHHELD.contains(&mode) => continue,
                 6 => {
-                    canvas.origin = on;
+                    canvas.cursor.origin = on;
                     canvas.go_to(0, 0);
                 }
-                7 => canvas.set_wraps(on),
+                7 => (canvas.wraps, canvas.wrap_due) = (on, canvas.wrap_due && on),
                 47 | 1047 | 1049 => {
                     canvas.switch_screen(mode, on);
                     self.modes.follow_screen(on);

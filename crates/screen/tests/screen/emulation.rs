@@ -89,7 +89,7 @@ fn a_snapshot_has_every_form() {
     let snapshot = screen("6x4", output).snapshot();
     assert_eq!(snapshot.text(), "abcde\n中\n$\n");
     assert_eq!(snapshot.joined, "abcde中\n$ ");
-    assert_eq!(snapshot.ansi, "\x1b[0;1;31mabcde \x1b[0m\n\x1b[0;1;31m中\x1b[0m\n$\n");
+    assert_eq!(snapshot.ansi, "\x1b[0;1;31mabcde\x1b[0m\n\x1b[0;1;31m中\x1b[0m\n$\n");
     assert_eq!(snapshot.title.as_deref(), Some("a title"));
     assert_eq!((snapshot.cursor.col, snapshot.cursor.row, snapshot.cursor.visible), (2, 2, false));
 }
@@ -111,7 +111,7 @@ fn colours_are_read_in_every_notation() {
 }
 
 #[test]
-fn narrowing_uses_the_blank_rows_before_it_drops_text() {
+fn narrowing_uses_the_blank_rows_before_it_scrolls() {
     check_resize("6x4", "abcdef\r\n$ ", "3x4", "x", &["abc", "def", "$ x", ""]);
     check_resize("6x2", "abcdef\r\n$ ", "3x2", "x", &["def", "$ x"]);
     check_resize("6x3", "ab中c", "3x3", "d", &["ab", "中c", "d"]);

@@ -79,5 +79,5 @@ fn wide_text_survives_the_extreme_sizes() {
     screen.resize(Size::MIN);
     feed(&mut screen, "中文".repeat(100));
     screen.resize(Size::default());
-    assert_eq!(screen.snapshot().text(), "文\n");
+    assert!(screen.text().ends_with(&format!("中中{}", "中文".repeat(100))));
 }

@@ -72,7 +72,7 @@ fn history_is_the_newest_rows_that_scrolled_off() {
 #[test]
 fn history_keeps_colours_and_wraps_and_nothing_else() {
     let log = "\x1b[?2004h\x1b[c\x1b]2;t\x07no\r\x1b[32mabcde\x1b[m\r\n\r\n";
-    check_history(log, 9, "\x1b[0;32mabcde\x1b[0m\x1b[K\r\n");
+    check_history(log, 9, "\x1b[0;32mabcde\x1b[0m\r\n");
 }
 
 #[test]

@@ -9,6 +9,7 @@ fn check_plain(output: &str, expected: &str) {
     for reads in cuts(output.as_bytes()) {
         let (mut filter, mut plain) = (PlainText::new(), Vec::new());
         reads.iter().for_each(|read| filter.feed(read, &mut plain));
+        filter.finish(&mut plain);
         assert_eq!(text(&plain), expected);
     }
 }
@@ -30,7 +31,11 @@ fn plain_text_has_no_sequences() {
 #[test]
 fn plain_text_keeps_words_apart() {
     check_plain("\x1b[Ha\x1b[2Cb\x1b[2;1Hc", "a  b\nc");
-    check_plain("10%\r20%\r\n", "10%\n20%\n");
+}
+
+#[test]
+fn plain_text_has_the_last_state_of_a_line() {
+    check_plain("10%\r20%\r\nworking\r\x1b[Kok", "20%\nok");
 }
 
 #[test]

@@ -1,10 +1,8 @@
 //! Turns tokens into lines, following the edits that a program makes within one.
 
-use unicode_width::UnicodeWidthChar;
-
-use crate::Size;
 use crate::csi::Csi;
 use crate::scan::Token;
+use crate::{Size, width};
 
 /// Of a longer line, the first half can no longer be edited.
 const MAX_LINE: usize = 4096;
@@ -17,10 +15,11 @@ const MAX_CREDIT: usize = 16 * MAX_LINE;
 const SPACER: char = '\0';
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Reader {
-    /// Finished lines, and earlier states of lines that were written over.
-    pub(super) text: String,
-    pub(super) cols: Option<usize>,
+pub(crate) struct Reader {
+    /// Finished lines, and with `keeps_overwritten` the earlier states of lines that were written over.
+    pub(crate) text: String,
+    pub(crate) cols: Option<usize>,
+    keeps_overwritten: bool,
     line: Vec<char>,
     /// Characters of no width, each with the length of `line` when it came.
     marks: Vec<(usize, char)>,
@@ -38,10 +37,14 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub(super) fn read(&mut self, token: Token<'_>) {
+    pub(crate) fn new(keeps_overwritten: bool) -> Self {
+        Self { keeps_overwritten, ..Self::default() }
+    }
+
+    pub(crate) fn read(&mut self, token: Token<'_>) {
         match token {
-            Token::Ascii(run) => run.iter().for_each(|&byte| self.write(byte.into(), 1)),
-            Token::Char(c) => self.write(c, c.width().unwrap_or(0)),
+            Token::Ascii(run) => self.write_ascii(run),
+            Token::Char(c) => self.write(c, width::of(c)),
             Token::Control(b'\t') => self.write('\t', 1),
             Token::Control(b'\r') => self.move_to(self.row_start()),
             Token::Control(0x08) => self.move_to(self.cursor.saturating_sub(1)),
@@ -56,7 +59,7 @@ impl Reader {
     }
 
     /// Appends the line as it stands to `text`.
-    pub(super) fn copy_line(&mut self) {
+    pub(crate) fn copy_line(&mut self) {
         self.copy(self.line.len());
     }
 
@@ -101,11 +104,23 @@ impl Reader {
                 if let Some(c) = self.last
                     && self.try_spend(2 * CREDIT_PER_CHAR * count)
                 {
-                    (0..count).for_each(|_| self.write(c, c.width().unwrap_or(1)));
+                    (0..count).for_each(|_| self.write(c, width::of(c).max(1)));
                 }
             }
             _ => {}
         }
+    }
+
+    fn write_ascii(&mut self, run: &[u8]) {
+        let Some((&last, before)) = run.split_last() else { return };
+        if self.cursor == self.line.len() && self.cursor + run.len() <= MAX_LINE {
+            self.line.extend(before.iter().map(|&byte| char::from(byte)));
+            self.cursor += before.len();
+            self.debt = self.debt.saturating_sub(CREDIT_PER_CHAR * before.len());
+        } else {
+            before.iter().for_each(|&byte| self.write(byte.into(), 1));
+        }
+        self.write(last.into(), 1);
     }
 
     fn write(&mut self, c: char, width: usize) {
@@ -172,7 +187,10 @@ impl Reader {
 
     /// Keeps what is about to be changed, since a person could have read it.
     fn preserve(&mut self) {
-        if self.is_unread && self.try_spend(self.line.len() + self.marks.len()) {
+        if self.keeps_overwritten
+            && self.is_unread
+            && self.try_spend(self.line.len() + self.marks.len())
+        {
             self.copy_line();
             self.text.push('\n');
         }

@@ -1,13 +1,11 @@
 //! A streaming search of what a person would read.
 
-mod reader;
-
 use std::mem;
 
 use regex::{Regex, RegexBuilder};
 
-use self::reader::Reader;
 use crate::Size;
+use crate::line::Reader;
 use crate::scan::Scanner;
 
 /// How much earlier text a match can reach back into, in bytes.
@@ -53,15 +51,20 @@ impl TextFinder {
             let is_unsafe = |c: char| c.is_control() && c != '\n';
             PatternError { reason: error.to_string().replace(is_unsafe, "\u{fffd}") }
         })?;
-        Ok(Self { regex, scanner: Scanner::default(), reader: Reader::default(), start: 0 })
+        Ok(Self { regex, scanner: Scanner::default(), reader: Reader::new(true), start: 0 })
     }
 
     /// Says how wide the terminal is. Line editors wrap long input by hand, with a carriage return
     /// that only the width tells from a return to the start of the line.
     #[must_use]
     pub fn size(mut self, size: Size) -> Self {
-        self.reader.cols = Some(size.cols().into());
+        self.resize(size);
         self
+    }
+
+    /// Follows a change of the terminal's size.
+    pub fn resize(&mut self, size: Size) {
+        self.reader.cols = Some(size.cols().into());
     }
 
     /// Reads more output, and gives the first match if there is one by now.
@@ -85,7 +88,7 @@ impl TextFinder {
         self.reader.text.push(UNKNOWN);
         let (text, cols) = (mem::take(&mut self.reader.text), self.reader.cols);
         let found = self.regex.find_at(&text, self.start).filter(|found| found.end() < text.len());
-        (self.scanner, self.reader) = Default::default();
+        (self.scanner, self.reader) = (Scanner::default(), Reader::new(true));
         (self.reader.text, self.reader.cols) = (UNKNOWN.into(), cols);
         self.start = UNKNOWN.len_utf8();
         found.map(|found| found.as_str().to_owned())

@@ -1,0 +1,122 @@
+//! The user's terminal as the `/dev/tty` of a worker on pipes.
+
+use std::convert::Infallible;
+use std::io;
+use std::os::fd::OwnedFd;
+
+use exeunt_client::{Error, Result, Target};
+use exeunt_detached::ignore;
+use parking_lot::Mutex;
+use rustix::fs::OFlags;
+use rustix::termios::{
+    InputModes, LocalModes, OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcsetattr,
+};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::unix::pipe::{Receiver, Sender};
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::{LOOK_FOR_FOREGROUND, note_unless_ended};
+use crate::app::App;
+use crate::os;
+
+/// While the worker uses it, ours neither edits nor echoes, since the worker's does as the worker says. It still
+/// makes signals of Ctrl-C and Ctrl-Z.
+#[derive(Default)]
+pub(super) struct DevTty {
+    is_wanted: watch::Sender<bool>,
+    /// The terminal and the modes that it had, while we have changed those.
+    taken: Mutex<Option<(OwnedFd, Termios)>>,
+}
+
+impl DevTty {
+    pub(super) fn set_wanted(&self, is_wanted: bool) {
+        self.is_wanted.send_replace(is_wanted);
+        if is_wanted { self.take() } else { self.give_back() }
+    }
+
+    pub(super) fn is_taken(&self) -> bool {
+        self.taken.lock().is_some()
+    }
+
+    /// Runs `suspend` with the terminal as the shell expects it.
+    pub(super) fn while_given_back(&self, suspend: impl FnOnce()) {
+        self.give_back();
+        suspend();
+        let is_wanted = *self.is_wanted.borrow();
+        self.set_wanted(is_wanted);
+    }
+
+    pub(super) async fn show(&self, bytes: &[u8]) -> io::Result<()> {
+        Sender::from_owned_fd_unchecked(os::own_terminal(OFlags::WRONLY)?)?.write_all(bytes).await
+    }
+
+    /// Passes keys on while the worker wants them, unless the reader of our input has them anyway.
+    pub(super) async fn pass_keys(
+        &self,
+        app: &App,
+        worker: &Target,
+        is_read: impl Fn() -> bool,
+    ) -> Result<Infallible> {
+        let (mut is_wanted, mut buffer) = (self.is_wanted.subscribe(), [0; 1024]);
+        loop {
+            let wants = *is_wanted.borrow_and_update();
+            if wants {
+                self.take();
+            }
+            let read = async {
+                Receiver::from_owned_fd_unchecked(os::own_terminal(OFlags::RDONLY)?)?
+                    .read(&mut buffer)
+                    .await
+            };
+            let reads = self.is_taken() && !is_read();
+            let len = tokio::select! {
+                _ = is_wanted.changed() => continue,
+                () = sleep(LOOK_FOR_FOREGROUND), if wants && !reads => continue,
+                len = read, if reads => len.map_err(Error::cannot("read the terminal"))?,
+            };
+            match len {
+                // It has hung up.
+                0 => self.set_wanted(false),
+                len => note_unless_ended(app.client.send_tty(worker, buffer[..len].to_vec()).await),
+            }
+        }
+    }
+
+    /// A job in the background leaves the terminal alone, and its worker's read waits.
+    fn take(&self) {
+        let mut taken = self.taken.lock();
+        let mut take = || {
+            let terminal = os::own_terminal(OFlags::RDWR)?;
+            if taken.is_none() && os::is_foreground_of(&terminal)? {
+                let before = tcgetattr(&terminal)?;
+                let mut modes = before.clone();
+                modes.local_modes -= LocalModes::ICANON | LocalModes::ECHO | LocalModes::IEXTEN;
+                modes.input_modes -= InputModes::ICRNL;
+                (
+                    modes.special_codes[SpecialCodeIndex::VMIN],
+                    modes.special_codes[SpecialCodeIndex::VTIME],
+                ) = (1, 0);
+                tcsetattr(&terminal, OptionalActions::Now, &modes)?;
+                *taken = Some((terminal, before));
+            }
+            io::Result::Ok(())
+        };
+        ignore(take(), "a terminal that has hung up has nobody to ask");
+    }
+
+    fn give_back(&self) {
+        if let Some((terminal, before)) = self.taken.lock().take() {
+            ignore(
+                tcsetattr(terminal, OptionalActions::Now, &before),
+                "a terminal that has hung up has no modes to restore",
+            );
+        }
+    }
+}
+
+impl Drop for DevTty {
+    fn drop(&mut self) {
+        self.give_back();
+    }
+}

@@ -1,0 +1,120 @@
+//! A controlling terminal for a worker on pipes, so that it can ask its user for a password on `/dev/tty`.
+//!
+//! Only the master is kept open, so it is hung up exactly while no process has `/dev/tty` open. The kernel
+//! reports no change of that, and so it is polled.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use exeunt_screen::Size;
+use parking_lot::Mutex;
+use rustix::io::Errno;
+use rustix::process::{Pid, ioctl_tiocsctty};
+use rustix::termios::{Winsize, tcsetpgrp};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::connection::{Channel, Frames};
+use crate::protocol::Reply;
+
+const IDLE_POLL: Duration = Duration::from_millis(50);
+const BUSY_POLL: Duration = Duration::from_millis(5);
+/// The most that is passed on at one look.
+const MAX_READ: usize = 64 << 10;
+
+/// Dropping it hangs the terminal up. Only this process, which leads the session, gets a signal for that.
+#[derive(Debug)]
+pub(super) struct Tty {
+    master: OwnedFd,
+    /// Held until the worker has been made its foreground job.
+    slave: Option<OwnedFd>,
+    usage: Mutex<Usage>,
+}
+
+#[derive(Debug)]
+struct Usage {
+    next_look: Instant,
+    was_open: bool,
+    /// It has written part of a line, and no line has been typed since. A script may close the terminal
+    /// between its prompt and its read.
+    is_prompting: bool,
+    is_in_use: bool,
+}
+
+impl Tty {
+    /// Makes it the controlling terminal of the session that this process leads.
+    pub(super) fn open(size: Size) -> io::Result<Self> {
+        let size = Winsize { ws_col: size.cols(), ws_row: size.rows(), ws_xpixel: 0, ws_ypixel: 0 };
+        let pty = rustix_openpty::openpty(None, Some(&size))?;
+        rustix::io::ioctl_fionbio(&pty.controller, true)?;
+        ioctl_tiocsctty(&pty.user)?;
+        let usage = Usage {
+            next_look: Instant::now(),
+            was_open: false,
+            is_prompting: false,
+            is_in_use: false,
+        };
+        Ok(Self { master: pty.controller, slave: Some(pty.user), usage: usage.into() })
+    }
+
+    /// Makes the group that `pid` leads its foreground job.
+    pub(super) fn give_to(&mut self, pid: u32) -> io::Result<()> {
+        let (slave, group) =
+            self.slave.take().zip(Pid::from_raw(pid.cast_signed())).ok_or(Errno::INVAL)?;
+        Ok(tcsetpgrp(slave, group)?)
+    }
+
+    /// Waits until it is time for the next [`look`](Self::look).
+    pub(super) async fn due(&self) {
+        let next_look = self.usage.lock().next_look;
+        sleep_until(next_look).await;
+    }
+
+    /// Adds what the worker has written, and any change in whether it uses the terminal. Unless this is the
+    /// last look, it does nothing before its time.
+    pub(super) fn look(&self, frames: &mut Frames, is_last: bool) -> io::Result<()> {
+        let (mut usage, now) = (self.usage.lock(), Instant::now());
+        if now < usage.next_look && !is_last {
+            return Ok(());
+        }
+        let (mut output, mut buffer) = (Vec::new(), [0; 1024]);
+        let is_open = loop {
+            match rustix::io::read(&self.master, &mut buffer) {
+                Ok(0) | Err(Errno::IO) => break false,
+                Ok(len) => output.extend_from_slice(&buffer[..len]),
+                Err(Errno::AGAIN) => break true,
+                Err(Errno::INTR) => {}
+                Err(error) => return Err(error.into()),
+            }
+            if output.len() >= MAX_READ {
+                break true;
+            }
+        };
+        if let Some(&last) = output.last() {
+            usage.is_prompting = last != b'\n';
+        }
+        // Shells open it for a moment as they start.
+        let stays_open = std::mem::replace(&mut usage.was_open, is_open) || !output.is_empty();
+        let is_in_use = usage.is_prompting || is_open && stays_open;
+        if std::mem::replace(&mut usage.is_in_use, is_in_use) != is_in_use {
+            frames.message(&Reply::TtyInUse(is_in_use))?;
+        }
+        frames.bytes(Channel::Tty, &output);
+        usage.next_look = now + if is_in_use { BUSY_POLL } else { IDLE_POLL };
+        Ok(())
+    }
+
+    pub(super) async fn write(&self, mut keys: &[u8]) -> io::Result<()> {
+        if keys.contains(&b'\r') || keys.contains(&b'\n') {
+            self.usage.lock().is_prompting = false;
+        }
+        while !keys.is_empty() {
+            match rustix::io::write(&self.master, keys) {
+                Ok(len) => keys = &keys[len..],
+                Err(Errno::AGAIN | Errno::INTR) => sleep(BUSY_POLL).await,
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,230 @@
+//! A terminal's log on any host, read with the sizes that it was written for.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use exeunt_exit_evidence::WorkerId;
+use exeunt_screen::{Checkpoint, Size};
+use futures_util::{StreamExt, TryStreamExt, future, stream};
+
+use crate::{Feed, Host, HostError, LogQuery, Piece, Resize};
+
+/// The most pieces for which the host is asked about sizes at once.
+const BATCH: usize = 4;
+
+/// The log of a worker that has a terminal.
+#[derive(Debug, Clone)]
+pub struct TerminalLog {
+    host: Arc<dyn Host>,
+    id: WorkerId,
+    /// The size at offset 0. For a log that was stored without sizes it is the only one known, the last.
+    first_size: Size,
+    has_sizes: bool,
+}
+
+/// One step of a terminal's past.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Cue {
+    /// The program wrote this.
+    Output {
+        /// The offset of the first byte.
+        offset: u64,
+        /// The bytes.
+        bytes: Vec<u8>,
+    },
+    /// The terminal took this size.
+    Resized(Size),
+    /// The log lacks this output. See [`Piece::Gap`].
+    Gap {
+        /// Its offsets.
+        range: Range<u64>,
+        /// It was dropped at the log's limit.
+        past_limit: bool,
+    },
+}
+
+impl TerminalLog {
+    /// `None` for a worker that is not known to have had a terminal.
+    pub async fn open(host: Arc<dyn Host>, id: &WorkerId) -> Result<Option<Self>, HostError> {
+        use HostError::{NoScreen, NoTerminal, Orphaned, Unsupported, Unverifiable};
+        let first = match host.sizes(id, 0..1).await {
+            Err(Unsupported(_)) => None,
+            sizes => sizes?.first().map(|resize| resize.size),
+        };
+        let first_size = match first {
+            Some(size) => size,
+            None if host.status(id).await?.run.is_some_and(|run| !run.notes.pty) => {
+                return Ok(None);
+            }
+            None => match host.screen(id).await {
+                Err(NoTerminal(_) | NoScreen(_) | Orphaned(_) | Unverifiable { .. }) => {
+                    return Ok(None);
+                }
+                screen => screen?.size,
+            },
+        };
+        Ok(Some(Self { host, id: id.clone(), first_size, has_sizes: first.is_some() }))
+    }
+
+    /// The newest checkpoint at that offset or before it, which may be the start.
+    pub async fn checkpoint(&self, offset: u64) -> Result<Checkpoint, HostError> {
+        let stored = if self.has_sizes && offset > 0 {
+            self.host.checkpoint(&self.id, offset).await?
+        } else {
+            None
+        };
+        Ok(stored.unwrap_or_else(|| Checkpoint::start(self.first_size)))
+    }
+
+    /// What happened at those offsets, as far as the log goes now. With `follow`, until the worker has ended.
+    ///
+    /// The resizes that come after the last byte are included, unless it follows.
+    pub async fn play(&self, offsets: Range<u64>, follow: bool) -> Result<Feed<Cue>, HostError> {
+        let Range { start, end } = offsets;
+        let pieces =
+            self.host.log(&self.id, LogQuery::default().from_offset(start).follow(follow)).await?;
+        let is_wanted =
+            move |piece: &Piece| piece.range().start < end || piece.range() == (end..end);
+        let batches = pieces
+            .try_take_while(move |piece| future::ready(Ok(is_wanted(piece))))
+            .ready_chunks(BATCH);
+        let reading = (self.clone(), Some(batches.boxed()), start);
+        let cues = stream::try_unfold(reading, move |(log, batches, at)| async move {
+            let Some(mut batches) = batches else { return Ok::<_, HostError>(None) };
+            let Some(batch) = batches.next().await else {
+                let last = log.sizes(at..at.saturating_add((!follow).into())).await?;
+                let cues = last.into_iter().map(|resize| Ok(Cue::Resized(resize.size)));
+                return Ok(Some((cues.collect(), (log, None, at))));
+            };
+            let until =
+                batch.iter().flatten().last().map_or(at, |piece| piece.range().end.min(end));
+            let mut sizes = log.sizes(at..until).await?.into_iter().peekable();
+            let mut cues = Vec::new();
+            for piece in batch {
+                match piece {
+                    Ok(piece) => cues.extend(split(piece, end, &mut sizes).into_iter().map(Ok)),
+                    Err(error) => cues.push(Err(error)),
+                }
+            }
+            Ok(Some((cues, (log, Some(batches), until))))
+        });
+        Ok(cues.map_ok(stream::iter).try_flatten().boxed())
+    }
+
+    pub(crate) async fn sizes(&self, offsets: Range<u64>) -> Result<Vec<Resize>, HostError> {
+        if self.has_sizes && !offsets.is_empty() {
+            self.host.sizes(&self.id, offsets).await
+        } else {
+            Ok(Vec::new())
+        }
+    }
+}
+
+/// Cuts a piece off at `end`, and divides it at the resizes within it, which it takes from `sizes`.
+pub(crate) fn split(
+    piece: Piece,
+    end: u64,
+    sizes: &mut std::iter::Peekable<impl Iterator<Item = Resize>>,
+) -> Vec<Cue> {
+    let (range, mut cues) = (piece.range().start..piece.range().end.min(end), Vec::new());
+    let within = std::iter::from_fn(|| sizes.next_if(|resize| resize.offset < range.end));
+    match piece {
+        Piece::Gap { past_limit, .. } => {
+            cues.push(Cue::Gap { range: range.clone(), past_limit });
+            cues.extend(within.last().map(|resize| Cue::Resized(resize.size)));
+        }
+        Piece::Output { mut offset, mut bytes, .. } => {
+            bytes.truncate((range.end - offset) as usize);
+            let mut done = 0;
+            for resize in within {
+                let len = resize.offset.saturating_sub(offset) as usize;
+                cues.extend(
+                    (len > 0).then(|| Cue::Output { offset, bytes: bytes[done..][..len].to_vec() }),
+                );
+                cues.push(Cue::Resized(resize.size));
+                (offset, done) = (offset + len as u64, done + len);
+            }
+            bytes.drain(..done);
+            cues.push(Cue::Output { offset, bytes });
+        }
+    }
+    cues
+}
+
+#[cfg(feature = "emulator")]
+pub use replaying::Replayed;
+
+#[cfg(feature = "emulator")]
+mod replaying {
+    use exeunt_screen::Replay;
+
+    use super::{Checkpoint, Cue, HostError, Range, Size, TerminalLog, TryStreamExt};
+
+    /// A log that has been rendered up to some offset.
+    #[derive(Debug)]
+    #[non_exhaustive]
+    pub struct Replayed {
+        /// The terminal, with its history.
+        pub replay: Replay,
+        /// The offset that it has reached.
+        pub end: u64,
+        /// The gap after which its history begins, and whether the log's limit made that.
+        pub gap: Option<(Range<u64>, bool)>,
+    }
+
+    impl TerminalLog {
+        /// Renders the log up to `end`, or as far as it goes, with at least `lines` lines if it has them.
+        ///
+        /// The cost grows with `lines`, and not with the log.
+        pub async fn replay(&self, end: u64, lines: usize) -> Result<Replayed, HostError> {
+            let mut from = self.checkpoint(end).await?;
+            let mut replayed = self.replay_from(&from, end).await?;
+            while let Some(since) = replayed.replay.lacks_history_before()
+                && replayed.replay.line_count() <= lines
+            {
+                if from.offset != since {
+                    from = self.checkpoint(since).await?;
+                }
+                let history = from
+                    .history
+                    .as_ref()
+                    .filter(|history| from.offset == since && history.since < since);
+                if let Some(history) = history {
+                    replayed.replay.prepend(history);
+                    continue;
+                }
+                from = self.checkpoint(since - 1).await?;
+                let earlier = self.replay_from(&from, since).await?;
+                replayed.replay.prepend_replay(earlier.replay);
+                replayed.gap = earlier.gap;
+            }
+            Ok(replayed)
+        }
+
+        /// A blank terminal of that size, with the modes that it last had before a gap ended at `offset`.
+        pub async fn after_gap(&self, offset: u64, size: Size) -> Result<Replay, HostError> {
+            Ok(Replay::after_gap(&self.checkpoint(offset).await?, size))
+        }
+
+        async fn replay_from(&self, from: &Checkpoint, end: u64) -> Result<Replayed, HostError> {
+            let mut replayed = Replayed { replay: Replay::new(from), end: from.offset, gap: None };
+            let mut cues = self.play(from.offset..end, false).await?;
+            while let Some(cue) = cues.try_next().await? {
+                match cue {
+                    Cue::Output { offset, bytes } => {
+                        replayed.replay.feed(&bytes);
+                        replayed.end = offset + bytes.len() as u64;
+                    }
+                    Cue::Resized(size) => replayed.replay.resize(size),
+                    Cue::Gap { range, .. } if range.is_empty() => {}
+                    Cue::Gap { range, past_limit } => {
+                        let replay = self.after_gap(range.end, replayed.replay.size()).await?;
+                        replayed =
+                            Replayed { replay, end: range.end, gap: Some((range, past_limit)) };
+                    }
+                }
+            }
+            Ok(replayed)
+        }
+    }
+}
