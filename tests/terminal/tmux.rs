@@ -108,7 +108,9 @@ fn vim_looks_the_same_after_a_reattach() {
 
 #[test]
 fn less_looks_the_same_after_a_reattach() {
-    compare(&Home::new(), "less text", 0, &[("", "text"), ("/中\rG", "(END)"), ("50gkk", "48")]);
+    // Its own prompt changes at a resize, which a viewer with other pixels is.
+    let steps = [("", "prompt"), ("/中\rG", "200"), ("50gkk", "48")];
+    compare(&Home::new(), "less -Psprompt text", 0, &steps);
 }
 
 #[test]

@@ -84,12 +84,14 @@ async fn of_terminal(log: TerminalLog, query: &LogQuery) -> Result<Feed<LogPiece
     if let Some(tail) = tail {
         let (mut counter, mut lines) =
             (Reader::new(&log, transcript.clone(), read.clone(), end).await?, 0);
+        let mut is_open = false;
         while let Some(piece) = counter.next().await? {
             if let LogPiece::Output { bytes, .. } = piece {
                 lines += memchr::memchr_iter(b'\n', &bytes).count();
+                is_open = bytes.last().map_or(is_open, |&last| last != b'\n');
             }
         }
-        (skip, end) = (usize::saturating_sub(lines, tail), counter.read.end);
+        (skip, end) = (usize::saturating_sub(lines + usize::from(is_open), tail), counter.read.end);
     }
     let mut reader = Reader::new(&log, transcript, read, end).await?;
     reader.ready.extend(gap.filter(|_| skip == 0 && tail != Some(0)).map(LogPiece::Gap));
@@ -204,6 +206,10 @@ impl Reader {
             Cue::Gap { range, .. } => {
                 let mut text = String::new();
                 self.transcript.finish(&mut text);
+                text.extend(
+                    (!text.is_empty() && !text.ends_with('\n') && !range.is_empty())
+                        .then_some('\n'),
+                );
                 self.give(text);
                 self.transcript =
                     Transcript::new(self.log.after_gap(range.end, self.transcript.size()).await?);

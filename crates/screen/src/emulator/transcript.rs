@@ -20,7 +20,7 @@ use crate::scan::{Scanner, Token};
 /// let mut text = String::new();
 /// transcript.feed(&mut &b"10%\r99%\r\n\x1b[4Cok\rall"[..], &mut text);
 /// transcript.finish(&mut text);
-/// assert_eq!(text, "99%\nall ok\n");
+/// assert_eq!(text, "99%\nall ok");
 /// ```
 #[derive(Debug, Clone)]
 pub struct Transcript {
@@ -100,7 +100,7 @@ impl Transcript {
         self.give(text, true, false);
     }
 
-    /// Appends all the lines that are left.
+    /// Appends all the lines that are left. The last has no `\n` if the cursor is still on it.
     pub fn finish(&mut self, text: &mut String) {
         self.give(text, true, true);
     }
@@ -120,6 +120,11 @@ impl Transcript {
         self.give_older(self.replay.older().rfind('\n').map_or(0, |end| end + 1), text);
         let (lines, cursor_line) = self.page();
         let (mut given, mut seen) = (Lines::default(), Lines::default());
+        let canvas = &self.replay.terminal.canvas;
+        // They keep the space at the end of a prompt.
+        let blanks_before_cursor = " ".repeat(
+            canvas.cursor.col.saturating_sub(canvas.grid.rows[canvas.cursor.row].text_len()),
+        );
         // Blank lines count once something follows them.
         let used = lines.iter().rposition(|line| !line.is_empty()).map_or(0, |last| last + 1);
         for (index, line) in lines[..used].iter().enumerate() {
@@ -127,7 +132,8 @@ impl Transcript {
                 given.add(line);
             } else if Some(index) == cursor_line && !is_last {
             } else if is_hurried || self.seen.take(line) {
-                text.extend([line, "\n"]);
+                let is_open = Some(index) == cursor_line && index + 1 == used;
+                text.extend([line, if is_open { &blanks_before_cursor } else { "\n" }]);
                 given.add(line);
             } else {
                 seen.add(line);
