@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 
-use exeunt_screen::{Effects, Screen, Size};
+use exeunt_screen::{Appearance, Effects, Screen, Size};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios::{OptionalActions, Termios, Winsize, tcgetattr, tcsetattr, tcsetwinsize};
 
@@ -72,6 +72,20 @@ impl Terminal {
     pub(crate) fn resize(&mut self, cols: u16, rows: u16) {
         self.screen.resize(Size::clamped(cols, rows));
         tcsetwinsize(&self.slave, winsize(cols, rows)).unwrap();
+    }
+
+    /// Gives the window a size in pixels too, and the terminal other colours.
+    pub(crate) fn set_looks(&mut self, (width, height): (u16, u16), background: [u8; 3]) {
+        let (size, mut appearance) = (self.screen.size(), Appearance::default());
+        let pixels = Winsize {
+            ws_xpixel: size.cols() * width,
+            ws_ypixel: size.rows() * height,
+            ..winsize(size.cols(), size.rows())
+        };
+        tcsetwinsize(&self.slave, pixels).unwrap();
+        appearance.background = Some(background);
+        let report = self.screen.set_appearance(appearance);
+        self.type_in(report.unwrap_or_default());
     }
 
     /// Closes the window.

@@ -2,14 +2,20 @@
 
 mod agent_uis;
 mod attach;
+mod differential;
 mod events;
+mod foreground;
 mod gaps;
+mod history;
 mod hostile;
+mod identity;
 mod inference;
 mod input;
 pub(crate) mod leaving;
 mod manual;
+mod notifications;
 mod placed;
+mod plain;
 mod queries;
 mod tmux;
 mod turns;

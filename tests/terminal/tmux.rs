@@ -11,14 +11,14 @@ const MODES: &str = "#{alternate_on} #{cursor_flag} #{insert_flag} #{keypad_flag
     #{scroll_region_upper} #{scroll_region_lower}";
 
 /// The only pane of a session, on a server that is the home's own and ends with it.
-struct Pane<'a> {
+pub(super) struct Pane<'a> {
     home: &'a Home,
     name: &'a str,
     size: Size,
 }
 
 impl<'a> Pane<'a> {
-    fn run(home: &'a Home, name: &'a str, size: &str, script: &str) -> Option<Self> {
+    pub(super) fn run(home: &'a Home, name: &'a str, size: &str, script: &str) -> Option<Self> {
         program("tmux")?;
         let settings = "set -g status off\nset -g default-shell /bin/sh\nset -g history-limit 9000";
         fs::write(home.dir().join("tmux.conf"), settings).unwrap();
@@ -29,27 +29,32 @@ impl<'a> Pane<'a> {
         Some(pane)
     }
 
-    fn tmux(&self, args: &[&str]) -> String {
+    pub(super) fn tmux(&self, args: &[&str]) -> String {
         let mut tmux = self.home.program("tmux");
         tmux.args(["-S", "tmux.socket", "-f", "tmux.conf"]).args(args).finish().passes().text()
     }
 
-    fn type_in(&self, text: &str) {
+    pub(super) fn resize(&self, size: &str) {
+        let (cols, rows) = size.split_once('x').unwrap();
+        self.tmux(&["resize-window", "-t", self.name, "-x", cols, "-y", rows]);
+    }
+
+    pub(super) fn type_in(&self, text: &str) {
         self.tmux(&["send-keys", "-t", self.name, "-l", text]);
     }
 
-    fn rows(&self, options: &[&str]) -> Vec<String> {
+    pub(super) fn rows(&self, options: &[&str]) -> Vec<String> {
         let text = self.tmux(&[&["capture-pane", "-p", "-t", self.name], options].concat());
         text.lines().map(|row| row.trim_end().to_owned()).collect()
     }
 
     /// The lines of the scrollback and the screen that are not blank.
-    fn lines(&self) -> Vec<String> {
+    pub(super) fn lines(&self) -> Vec<String> {
         self.rows(&["-J", "-S", "-"]).into_iter().filter(|row| !row.is_empty()).collect()
     }
 
     #[track_caller]
-    fn wait_text(&self, text: &str) {
+    pub(super) fn wait_text(&self, text: &str) {
         wait_until(text, || self.rows(&[]).iter().any(|row| row.contains(text)));
     }
 
@@ -135,8 +140,11 @@ fn the_scrollback_gets_each_line_once_whatever_the_viewers_size() {
         let script = format!("echo mine; exeunt attach {id}");
         let Some(pane) = Pane::run(&home, size, size, &script) else { return };
         pane.wait_text("ready");
-        // A line that is split between the history and the screen is two lines.
-        assert_eq!(pane.lines().concat(), format!("mine{}ready", lines.concat()), "{size}");
+        assert_eq!(
+            pane.lines(),
+            [&["mine".to_owned()], &lines[..], &["ready".to_owned()]].concat(),
+            "{size}"
+        );
     }
 }
 

@@ -25,7 +25,7 @@ pub struct Checkpoint {
 pub struct History {
     /// The offset of the checkpoint whose history comes just before, or 0 if nothing does.
     pub since: u64,
-    /// Their text, with tabs, colours and links. Each ends in `\n`, but the last may go on in the rows below.
+    /// Their text, with colours, links and tabs, where a VT stands for each further cell of a tab. Each ends in `\n`, but the last may go on in the rows below.
     pub lines: String,
 }
 

@@ -141,6 +141,13 @@ impl Canvas {
         }
     }
 
+    /// Writes one of the blanks that a tab passed over at another width.
+    pub(super) fn write_tab_cell(&mut self) {
+        self.write_ascii(b" ");
+        let end = self.cursor.col + usize::from(self.wrap_due);
+        self.row().mark_tab(end.saturating_sub(1)..end);
+    }
+
     /// The next `count` cells from the cursor on, as far as the margin.
     fn next_cells(&self, count: usize) -> Range<usize> {
         self.cursor.col..self.cols().min(self.cursor.col + count)

@@ -21,7 +21,12 @@ pub(super) enum Form {
     Colours,
     /// Tabs, SGR sequences, links and erasures.
     Terminal,
+    /// The same for lines that are laid out later, with a [`TAB_FILL`] for each cell of a tab but its first.
+    History,
 }
+
+/// With this a tab keeps its width wherever its line wraps.
+pub(super) const TAB_FILL: u8 = 0x0b;
 
 /// Writes text for a terminal whose style starts out plain.
 #[derive(Debug, Clone)]
@@ -31,6 +36,8 @@ pub(super) struct Painter {
     style: Style,
     /// The next row continues a line.
     continues: bool,
+    /// That line's last row was a cell short, for a wide character that may have been written over since.
+    is_short: bool,
     link_credit: usize,
 }
 
@@ -43,7 +50,7 @@ pub(super) fn wrapped_len(row: &Row, next: &Row, cols: usize) -> usize {
 impl Painter {
     pub(super) fn new(form: Form) -> Self {
         let (out, style) = Default::default();
-        Self { out, form, style, continues: false, link_credit: MAX_LINK_CREDIT }
+        Self { out, form, style, continues: false, is_short: false, link_credit: MAX_LINK_CREDIT }
     }
 
     /// A painter whose text is to follow this one's.
@@ -56,7 +63,8 @@ impl Painter {
     }
 
     pub(super) fn style(&mut self, mut style: Style, links: &Links) {
-        let link = links.get(style.link).filter(|_| self.form == Form::Terminal);
+        let link =
+            links.get(style.link).filter(|_| matches!(self.form, Form::Terminal | Form::History));
         let link =
             link.filter(|link| style.link == self.style.link || link.len() <= self.link_credit);
         style.link = link.map_or(0, |_| style.link);
@@ -92,6 +100,9 @@ impl Painter {
                 row.push_text(col..tab, &mut self.out);
                 self.out.push(if is_whole { '\t' } else { ' ' });
                 col = if is_whole { stop } else { tab + 1 };
+                if self.form == Form::History {
+                    self.out.extend((tab + 1..col).map(|_| char::from(TAB_FILL)));
+                }
             }
             row.push_text(col..end, &mut self.out);
             col = end;
@@ -100,6 +111,7 @@ impl Painter {
 
     /// Adds a row to lines that end in `\n`, and can be laid out at any width.
     pub(super) fn line(&mut self, row: &Row, cols: usize, links: &Links) {
+        self.pad_for(row);
         if row.is_read {
             self.out.extend((std::mem::take(&mut self.continues)).then_some('\n'));
             return;
@@ -108,12 +120,19 @@ impl Painter {
             _ if row.wrapped => self.cells(row, 0..row.len(), cols, links),
             Form::Plain => self.cells(row, 0..row.text_len(), cols, links),
             Form::Colours => self.cells(row, 0..row.used_len(), cols, links),
-            Form::Terminal => self.rest_of_line(row, 0, cols, links),
+            Form::Terminal | Form::History => self.rest_of_line(row, 0, cols, links),
         }
         self.style(Style::PLAIN, links);
-        self.continues = row.wrapped;
+        (self.continues, self.is_short) = (row.wrapped, row.wrapped && row.len() == cols - 1);
         if !row.wrapped {
             self.put("\n");
+        }
+    }
+
+    /// Adds the cell that the last row left out, unless `next` skips it.
+    pub(super) fn pad_for(&mut self, next: &Row) {
+        if std::mem::take(&mut self.is_short) && next.width(0) == 1 {
+            self.put(" ");
         }
     }
 

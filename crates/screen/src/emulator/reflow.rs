@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::mem;
 
 use super::canvas::{Canvas, Cursor, Grid, is_default_tab_stop};
+use super::paint::wrapped_len;
 use super::row::Row;
 use crate::Size;
 
@@ -70,7 +71,7 @@ fn rewrap(
     let mut all = mem::take(above);
     all.extend(grid.rows.drain(..).take(used));
     if cols != old_cols {
-        all = lay_out(all, cols, &mut marks);
+        all = lay_out(all, old_cols, cols, &mut marks);
     }
 
     let [cursor, saved_at, (old_top, _)] = marks;
@@ -86,16 +87,21 @@ fn rewrap(
 
 /// Wraps the lines at a width of `cols`, and moves each mark along with its cell. The first is the cursor.
 fn lay_out<const N: usize>(
-    old: VecDeque<Row>,
+    mut old: VecDeque<Row>,
+    old_cols: usize,
     cols: usize,
     marks: &mut [Position; N],
 ) -> VecDeque<Row> {
     let (old_marks, mut new) = (*marks, VecDeque::new());
     let (mut row, mut is_read) = (Row::default(), true);
-    for (index, from) in old.into_iter().enumerate() {
+    for index in 0.. {
+        let Some(from) = old.pop_front() else { break };
         let here = || old_marks.iter().enumerate().filter(|(_, (row, _))| *row == index);
         let is_marked = here().next().is_some();
-        let fill = if from.wrapped { from.len()..from.len() } else { from.fill() };
+        let fill = match old.front().filter(|_| from.wrapped) {
+            Some(next) => wrapped_len(&from, next, old_cols)..0,
+            None => from.fill(),
+        };
         let before_cursor =
             if old_marks[0].0 == index && !from.wrapped { old_marks[0].1 } else { 0 };
         let len = fill.start.max(before_cursor);

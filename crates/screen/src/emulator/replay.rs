@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use super::paint::{Form, Painter};
+use super::paint::{Form, Painter, TAB_FILL};
 use super::row::Row;
 use super::terminal::Terminal;
 use super::{Effects, restore, snapshot};
-use crate::scan::Scanner;
+use crate::scan::{Scanner, Token};
 use crate::{Checkpoint, History, Size, Snapshot};
 
 /// The most bytes of history that are kept. Up to twice as many are held between cuts.
@@ -42,7 +42,7 @@ impl Replay {
         let mut terminal = Terminal::new(from.size);
         terminal.canvas.scrollback.held = usize::MAX;
         terminal.feed(&mut Scanner::default(), from.state.as_bytes(), &mut Effects::unviewed());
-        terminal.canvas.scrollback.collect_all(Form::Terminal);
+        terminal.canvas.scrollback.collect_all(Form::History);
         Self { scanner: Scanner::default(), terminal, since: from.offset, is_cut: false }
     }
 
@@ -145,10 +145,18 @@ impl Replay {
         screen
             .canvas
             .resize(Size::clamped(size.cols().min(viewer.cols()), size.rows().min(viewer.rows())));
+        if usize::from(viewer.cols()) > screen.canvas.cols() {
+            screen.canvas.all_rows().for_each(Row::fix_in_place);
+        }
         // A line can go on from the history to the screen only if it wraps just there.
-        let wraps_there = |last: &Row| viewer.cols() == size.cols() && last.len() == canvas.cols();
-        if canvas.scrollback.rows.back().is_some_and(|last| last.wrapped && !wraps_there(last)) {
-            painter.put("\n");
+        match canvas.scrollback.rows.back().filter(|last| last.wrapped) {
+            Some(last) if viewer.cols() == size.cols() && last.len() + 1 >= canvas.cols() => {
+                painter.pad_for(
+                    screen.canvas.scrollback.rows.front().unwrap_or(&screen.canvas.main().rows[0]),
+                );
+            }
+            Some(_) => painter.put("\n"),
+            None => {}
         }
         restore::restore_below(&painter.out, &screen, viewer.rows().into()).into_bytes()
     }
@@ -157,7 +165,7 @@ impl Replay {
     fn lay_out(&self, rows: usize) -> Terminal {
         let size = self.size();
         let rows = rows.min(MAX_CELLS / usize::from(size.cols()));
-        let (canvas, mut held) = (&self.terminal.canvas, Painter::new(Form::Terminal));
+        let (canvas, mut held) = (&self.terminal.canvas, Painter::new(Form::History));
         canvas.scrollback.rows.iter().for_each(|row| held.line(row, canvas.cols(), &canvas.links));
         let text = [self.older(), &held.out].concat();
         let start = text.rmatch_indices('\n').nth(rows).map_or(0, |(at, _)| at + 1);
@@ -165,7 +173,14 @@ impl Replay {
         let mut terminal = Terminal::new(Size::clamped(size.cols(), 1));
         (terminal.canvas.scrollback.held, terminal.canvas.scrollback.lines) = (rows, None);
         terminal.modes.newline = true;
-        terminal.feed(&mut Scanner::default(), &text.as_bytes()[start..], &mut Effects::unviewed());
+        let (mut scanner, mut rest, mut effects) =
+            (Scanner::default(), &text.as_bytes()[start..], Effects::unviewed());
+        while let Some(token) = scanner.next(&mut rest) {
+            match token {
+                Token::Control(b'\t' | TAB_FILL) => terminal.canvas.write_tab_cell(),
+                token => terminal.obey(token, &mut effects),
+            }
+        }
         if !text.is_empty() && !text.ends_with('\n') {
             terminal.canvas.line_feed();
             if let Some(last) = terminal.canvas.scrollback.rows.back_mut() {
@@ -222,7 +237,7 @@ impl Replay {
             .canvas
             .scrollback
             .lines
-            .get_or_insert_with(|| Painter::new(Form::Terminal))
+            .get_or_insert_with(|| Painter::new(Form::History))
             .out
     }
 }

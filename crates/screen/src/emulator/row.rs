@@ -160,6 +160,12 @@ impl Row {
         }
     }
 
+    /// Forgets its wrap and its tabs, which would put its text elsewhere on a wider terminal.
+    pub(super) fn fix_in_place(&mut self) {
+        self.wrapped = false;
+        self.cells.iter_mut().filter(|cell| **cell == TAB).for_each(|cell| *cell = BLANK);
+    }
+
     /// Ends the row after at least `len` cells, with its line going on in the next.
     pub(super) fn wrap_at(&mut self, len: usize) {
         grow(&mut self.cells, len, BLANK);

@@ -31,10 +31,10 @@ impl Scrollback {
         Self {
             rows: VecDeque::new(),
             held: HELD,
-            lines: Some(Painter::new(Form::Terminal)),
+            lines: Some(Painter::new(Form::History)),
             limit: MAX_LINES_LEN,
             was_erased: false,
-            form: Form::Terminal,
+            form: Form::History,
         }
     }
 

@@ -133,7 +133,7 @@ impl Transcript {
             } else if Some(index) == cursor_line && !is_last {
             } else if is_hurried || self.seen.take(line) {
                 let is_open = Some(index) == cursor_line && index + 1 == used;
-                text.extend([line, if is_open { &blanks_before_cursor } else { "\n" }]);
+                text.extend([line.as_str(), if is_open { &blanks_before_cursor } else { "\n" }]);
                 given.add(line);
             } else {
                 seen.add(line);

@@ -1,6 +1,6 @@
 //! Output that tries to grow or break the emulator.
 
-use exeunt_screen::{Screen, Size};
+use exeunt_screen::{Checkpoint, Replay, Screen, Size};
 
 use crate::{feed, screen, text};
 
@@ -80,4 +80,27 @@ fn wide_text_survives_the_extreme_sizes() {
     feed(&mut screen, "中文".repeat(100));
     screen.resize(Size::default());
     assert!(screen.text().ends_with(&format!("中中{}", "中文".repeat(100))));
+}
+
+#[test]
+fn links_have_bounds_and_the_newest_are_kept() {
+    let link = |address: &str| format!("\x1b]8;;{address}\x1b\\");
+    let long = format!("{}x", link(&"a".repeat(5000)));
+    assert_eq!(text(feed(&mut screen("9x1", link("b")), long).shown()), format!("{}x", link("")));
+
+    let many: String = (0..70_000).map(|n| format!("\r{}x", link(&format!("h:{n}")))).collect();
+    let restore = screen("9x2", format!("{}old\r\n{many}", link("first"))).restore();
+    assert!(text(&restore).contains("old\r\n\x1b]8;;h:69999\x1b\\x"), "{:?}", text(&restore));
+
+    let every_other = format!("\x1b[H{}{}", link(""), "\x1b[Cy".repeat(499));
+    let rows = format!("{}{}", link(&"a".repeat(4000)), "x".repeat(1000));
+    let output = format!("{rows}{every_other}\x1b[L").repeat(50);
+    assert!(screen("1000x50", output).restore().len() < 4 << 20);
+}
+
+#[test]
+fn a_replay_keeps_a_bounded_history() {
+    let mut replay = Replay::new(&Checkpoint::start(Size::clamped(1000, 10)));
+    replay.feed(&b"\x1b#8\x1b[9S".repeat(2000));
+    assert!(replay.is_cut() && (4000..9000).contains(&replay.line_count()));
 }

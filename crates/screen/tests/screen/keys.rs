@@ -66,3 +66,15 @@ fn a_paste_cannot_end_itself() {
     let modes = screen("9x1", "\x1b[?2004h").input_modes();
     assert_eq!(paste(b"ab\x1b[201~rm\r", modes).unwrap_err().offset, 2);
 }
+
+#[test]
+fn another_terminals_keys_become_xterms_but_not_in_a_paste() {
+    let modes = crate::screen("9x1", "\x1b[?1h").input_modes();
+    let translated =
+        |typed: &str| String::from_utf8(exeunt_screen::as_xterm(typed.as_bytes(), modes)).unwrap();
+    assert_eq!(
+        translated("a\x1b[1~\x1b[8~\x1b[[A\x1b[1;5~\x1b"),
+        "a\x1bOH\x1bOF\x1bOP\x1b[1;5~\x1b"
+    );
+    assert_eq!(translated("\x1b[200~\x1b[1~"), "\x1b[200~\x1b[1~");
+}

@@ -1,18 +1,25 @@
 //! The crate, through its public API.
 #![cfg(test)]
 
+mod appearance;
 mod detach;
+mod differential;
 mod emulation;
+mod graphemes;
 mod hostile;
 mod keys;
 mod leave;
+mod notifications;
 mod properties;
 mod queries;
+mod replay;
 mod restore;
 mod status;
 mod text;
 mod tmux;
+mod transcript;
 mod values;
+mod vt100;
 
 use exeunt_screen::{Effects, Screen};
 

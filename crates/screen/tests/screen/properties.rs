@@ -1,6 +1,8 @@
 //! Seeded properties, over output that is dense in what changes a terminal's state.
 
-use exeunt_screen::{Effects, Leave, PlainText, Screen, Size, TextFinder, history};
+use exeunt_screen::{
+    Checkpoint, Effects, Leave, PlainText, Replay, Screen, Size, TextFinder, Transcript, history,
+};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -150,7 +152,7 @@ fn restored(screen: &Screen) -> Screen {
 }
 
 /// `PROPTEST_CASES` asks for a longer run.
-fn config() -> Config {
+pub(crate) fn config() -> Config {
     let cases = Config::default().cases.max(400);
     Config { cases, rng_seed: RngSeed::Fixed(7501), failure_persistence: None, ..Config::default() }
 }
@@ -188,6 +190,50 @@ proptest! {
         screen.feed(after, &mut effects);
         prop_assert!(feed(&mut viewer, effects.shown()).replies().is_empty());
         assert_alike(&mut viewer, &mut screen);
+    }
+
+    #[test]
+    fn a_replay_from_a_checkpoint_is_the_replay_from_the_start(
+        first in size(), rounds in vec((output(), 0..150usize, size()), 1..5), at: Index,
+    ) {
+        let (mut screen, mut whole) = (Screen::new(first), Replay::new(&Checkpoint::start(first)));
+        let mut late = None::<Replay>;
+        for (round, (output, lines, size)) in rounds.iter().enumerate() {
+            let output = [&b"line\r\n".repeat(*lines), &output[..]].concat();
+            feed(&mut screen, &output);
+            late.iter_mut().chain([&mut whole]).for_each(|replay| replay.feed(&output));
+            if round == at.index(rounds.len()) {
+                let checkpoint = screen.checkpoint(1).unwrap();
+                prop_assume!(checkpoint.history.is_some());
+                late.insert(Replay::new(&checkpoint)).prepend(&checkpoint.history.unwrap());
+            }
+            screen.resize(*size);
+            late.iter_mut().chain([&mut whole]).for_each(|replay| replay.resize(*size));
+        }
+        prop_assert_eq!(whole.snapshot(0), screen.snapshot());
+        prop_assert_eq!(late.unwrap().snapshot(9999), whole.snapshot(9999));
+    }
+
+    #[test]
+    fn no_resize_loses_or_doubles_text_and_every_reader_has_the_same(
+        first in size(), output in output(), sizes in vec(size(), 1..5), viewer in size(),
+    ) {
+        let letters = |text: &str| text.replace(char::is_whitespace, "");
+        let mut replay = Replay::new(&Checkpoint::start(first));
+        replay.feed(&[&output[..], b"\x1b[?1049l"].concat());
+        let before = letters(&replay.snapshot(9999).text());
+        sizes.into_iter().for_each(|size| replay.resize(size));
+        prop_assert_eq!(&letters(&replay.snapshot(9999).text()), &before);
+
+        let mut attached = Replay::new(&Checkpoint::start(viewer));
+        attached.feed(&replay.restore(9999, viewer));
+        prop_assert_eq!(&letters(&attached.snapshot(9999).text()), &before);
+        if viewer == replay.size() {
+            prop_assert_eq!(attached.snapshot(9999), replay.snapshot(9999));
+        }
+        let mut text = String::new();
+        Transcript::new(replay).finish(&mut text);
+        prop_assert_eq!(letters(&text), before);
     }
 
     #[test]

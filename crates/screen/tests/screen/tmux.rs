@@ -9,13 +9,13 @@ use tempfile::TempDir;
 
 use crate::screen;
 
-const SIZE: &str = "40x10";
+pub(crate) const SIZE: &str = "40x10";
 const MODES: &str = "#{alternate_on} #{cursor_flag} #{insert_flag} #{keypad_flag} #{wrap_flag} \
     #{keypad_cursor_flag} #{origin_flag} #{mouse_any_flag} #{mouse_sgr_flag} \
     #{scroll_region_upper} #{scroll_region_lower}";
 
 /// A private server with one pane, whose output is recorded.
-struct Tmux(TempDir);
+pub(crate) struct Tmux(TempDir);
 
 impl Tmux {
     /// Runs `script` beside a file `input`.
@@ -24,7 +24,9 @@ impl Tmux {
         let dir = tmux.0.path();
         fs::write(dir.join("input"), input).unwrap();
         fs::write(dir.join("log"), "").unwrap();
-        fs::write(dir.join("conf"), "set -g status off\nset -g default-shell /bin/sh\n").unwrap();
+        let settings =
+            "set -g status off\nset -g default-shell /bin/sh\nset -g scroll-on-clear off\n";
+        fs::write(dir.join("conf"), settings).unwrap();
         // The script waits for a key, so that the recording misses nothing.
         let script = format!("read go; stty -echo; printf '\\033[H'; {script}; exec cat");
         tmux.run(&["new-session", "-d", "-x", "40", "-y", "10", &script]);
@@ -34,7 +36,7 @@ impl Tmux {
     }
 
     /// A terminal that has been sent `bytes`.
-    fn showing(bytes: &[u8]) -> Self {
+    pub(crate) fn showing(bytes: &[u8]) -> Self {
         let input = [bytes, b"\x1b]7;shown\x07"].concat();
         let tmux = Self::start("stty -opost; cat input", &input);
         until(|| (tmux.ask("#{pane_path}") == "shown\n").then_some(()));
@@ -55,11 +57,11 @@ impl Tmux {
         String::from_utf8(output.stdout).unwrap()
     }
 
-    fn ask(&self, format: &str) -> String {
+    pub(crate) fn ask(&self, format: &str) -> String {
         self.run(&["display-message", "-p", format])
     }
 
-    fn rows(&self, options: &[&str]) -> Vec<String> {
+    pub(crate) fn rows(&self, options: &[&str]) -> Vec<String> {
         let text = self.run(&[&["capture-pane", "-p"], options].concat());
         text.lines().map(|row| row.trim_end().to_owned()).collect()
     }
