@@ -8,4 +8,5 @@ mod prompts;
 mod settings;
 mod ssh_config;
 mod tasks;
+mod terminal;
 mod verbs;

@@ -13,7 +13,7 @@ const ROUNDS: usize = 4;
 /// SplitMix64.
 struct Random(u64, Words);
 
-/// tmux wraps too early when it reflows wide characters, so with those only its lines are compared, and not its rows.
+/// When tmux reflows wide characters it can break a line and misplace its cursor, so with those it is only the viewer.
 #[derive(Clone, Copy, PartialEq)]
 enum Words {
     Narrow = 4,
@@ -102,20 +102,12 @@ fn compare(seed: u64) -> Option<()> {
         viewer.rows(&[]).iter().any(|row| row.starts_with(&format!("round {}", ROUNDS - 1)))
     });
 
-    let lines = |pane: &Pane<'_>| pane.rows(&["-J", "-S", "-"]);
-    let (ours, theirs) = (lines(&viewer), lines(&direct));
-    let differs = ours.iter().zip(&theirs).position(|(ours, theirs)| ours != theirs);
-    assert_eq!(
-        differs.map(|at| (&ours[at], &theirs[at])),
-        None,
-        "seed {seed}, sizes {sizes:?}, line {differs:?}"
-    );
-    assert_eq!(ours.len(), theirs.len(), "seed {seed}");
-    if words == Words::Narrow {
-        assert_eq!(viewer.rows(&[]), direct.rows(&[]), "seed {seed}");
-    }
     let plain = home.run(&["logs", "--plain", &id]).passes().text();
-    assert!(plain.lines().eq(&theirs), "seed {seed}");
+    let lines = |pane: &Pane<'_>| pane.rows(&["-J", "-S", "-"]).join("\n");
+    assert!(lines(&viewer) == plain, "seed {seed}");
+    if words == Words::Narrow {
+        assert_eq!((viewer.rows(&[]), plain), (direct.rows(&[]), lines(&direct)), "seed {seed}");
+    }
     Some(())
 }
 

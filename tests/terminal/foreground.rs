@@ -9,7 +9,7 @@ const CTRL_Z: &[u8] = b"\x1a";
 const ASK: &str = "stty -echo </dev/tty; printf Password: >/dev/tty; read a </dev/tty; stty echo </dev/tty; echo >/dev/tty";
 
 /// An interactive shell that has been given a line.
-fn shell(home: &Home, line: &str) -> Terminal {
+pub(crate) fn shell(home: &Home, line: &str) -> Terminal {
     let mut bash = home.program("bash");
     bash.args(["--norc", "--noediting", "-i"]).env("PS1", "$ ");
     let mut terminal = Terminal::run(bash, 100, 24);

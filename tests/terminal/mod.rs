@@ -4,7 +4,7 @@ mod agent_uis;
 mod attach;
 mod differential;
 mod events;
-mod foreground;
+pub(crate) mod foreground;
 mod gaps;
 mod history;
 mod hostile;

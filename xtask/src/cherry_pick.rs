@@ -15,7 +15,7 @@ use crate::{examples, layers, readme};
 
 /// What nobody gets unasked, and the feature that asks for it.
 const HEAVY: &[(&str, &str)] = &[
-    ("alacritty_terminal", "emulator"),
+    ("termstate-core", "emulator"),
     ("libsqlite3-sys", "sqlite"),
     ("tokio-postgres", "postgres"),
     ("agent-client-protocol-schema", "acp"),

@@ -17,6 +17,7 @@
 //! - A query is answered once and reaches no viewer (`a_query_is_answered_once_and_never_shown`).
 //! - A viewer may join at any byte (`a_viewer_who_joins_anywhere_ends_in_the_same_state`).
 //! - How the output is cut into reads changes nothing (`any_split_gives_the_same_result`).
+//! - A resize loses no text (`no_resize_loses_or_doubles_text_and_every_reader_has_the_same`).
 //! - No output causes a panic (`random_bytes_are_harmless`), and every buffer has a bound.
 //!
 //! # Not promised

@@ -59,6 +59,7 @@ fn main() -> ExitCode {
         streams::a_read_only_viewer_types_nothing,
         streams::pipes_are_attached_from_the_first_byte,
         streams::a_screen_is_read_and_resized,
+        streams::a_terminals_log_has_each_size_and_checkpoints,
         streams::a_closed_output_breaks_the_pipe,
         streams::events_come_in_order_and_resume_at_a_cursor,
     ];

@@ -132,6 +132,23 @@ pub(crate) async fn a_screen_is_read_and_resized(host: &dyn Host) {
     assert_eq!(host.screen(&id).await.unwrap().text(), "ready\n\n5 33\n");
 }
 
+pub(crate) async fn a_terminals_log_has_each_size_and_checkpoints(host: &dyn Host) {
+    let id = start_ready(host, sh("stty -echo; printf ready; read x; seq 100000")).await;
+    let narrow = Size::clamped(33, 5);
+    host.resize(&id, narrow).await.unwrap();
+    host.send(&id, Input::text("\n")).await.unwrap();
+    ending(host, &id).await;
+    let sizes = host.sizes(&id, 0..u64::MAX).await.unwrap();
+    assert_eq!(
+        Vec::from_iter(sizes.iter().map(|it| (it.offset, it.size))),
+        [(0, Size::default()), (5, narrow)]
+    );
+    assert_eq!(host.sizes(&id, 1..5).await.unwrap(), []);
+
+    let last = host.checkpoint(&id, u64::MAX).await.unwrap().unwrap();
+    assert_eq!((last.size, host.checkpoint(&id, last.offset - 1).await.unwrap()), (narrow, None));
+}
+
 pub(crate) async fn a_closed_output_breaks_the_pipe(host: &dyn Host) {
     let id = start(host, sh("while :; do echo y; sleep 0.01; done").pipes()).await;
     host.close_output(&id, Stream::Stdout).await.unwrap();

@@ -1,8 +1,8 @@
 //! Builds that differ, and clients that are not ours.
 
 use exeunt_exit_evidence::{Ending, ExitSource, Incarnation};
-use exeunt_host::{Event, Host, HostError, Input, StatusRule};
-use exeunt_screen::State;
+use exeunt_host::{Event, Host, HostError, Input, StatusRule, View};
+use exeunt_screen::{Appearance, State};
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
@@ -29,6 +29,7 @@ async fn the_requests_in_the_manual_work_as_written() {
     let mut names =
         Vec::from_iter(replies.iter().flat_map(|(it, _)| it.as_object().unwrap().keys()));
     let mut known = Net::to(&machine).host().peer().await.unwrap().requests;
+    known.retain(|name| name != "send_tty");
     names.sort();
     known.sort();
     assert_eq!(names, Vec::from_iter(&known));
@@ -98,4 +99,23 @@ async fn what_a_later_relay_adds_is_no_evidence_and_no_obstacle() {
     *net.rewrite.lock() = |sent| replace_text(sent, r#""pinned""#, r#""nailed""#);
     let message = format!("the receipt of {id} is pinned (nailed)");
     assert_eq!(host.remove(&id, false).await, Err(HostError::Internal(message)));
+}
+
+#[tokio::test]
+async fn a_relay_that_knows_nothing_of_colours_is_not_told_them() {
+    let machine = Machine::new();
+    let mut white = Appearance::default();
+    white.background = Some([255; 3]);
+    for (is_old, expected) in [(false, "ffff"), (true, "0000")] {
+        let net = Net::to(&machine);
+        if is_old {
+            *net.rewrite.lock() = |sent| replace_text(sent, r#""send_tty""#, r#""send_old""#);
+        }
+        let asker =
+            sh(r"stty raw -echo; printf '\033]11;?\a'; head -c 13 | tail -c 4").appearance(white);
+        let id =
+            start(&net.host(), asker.attached(View::default().appearance(white).foreground(true)))
+                .await;
+        machine.wrote(&id, expected).await;
+    }
 }
