@@ -1,4 +1,4 @@
-//! How many cells text takes. A grapheme is one or two cells, as in tmux 3.6.
+//! How many cells a character takes.
 
 use unicode_width::UnicodeWidthChar;
 
@@ -7,44 +7,4 @@ use unicode_width::UnicodeWidthChar;
 pub(crate) fn of(c: char) -> usize {
     // Terminals show a soft hyphen.
     if c == '\u{ad}' { 1 } else { c.width().unwrap_or(0).min(2) }
-}
-
-#[cfg(feature = "emulator")]
-pub(crate) use graphemes::{joined, may_join};
-
-#[cfg(feature = "emulator")]
-mod graphemes {
-    use unicode_width::UnicodeWidthStr;
-
-    const ZERO_WIDTH_JOINER: char = '\u{200d}';
-    const EMOJI_PRESENTATION: char = '\u{fe0f}';
-
-    fn is_skin_tone(c: char) -> bool {
-        matches!(c, '\u{1f3fb}'..='\u{1f3ff}')
-    }
-
-    fn is_half_a_flag(c: char) -> bool {
-        matches!(c, '\u{1f1e6}'..='\u{1f1ff}')
-    }
-
-    /// Whether a character of that width can continue a grapheme of a single character.
-    #[inline]
-    pub(crate) fn may_join(c: char, width: usize) -> bool {
-        width == 0 || is_skin_tone(c) || is_half_a_flag(c)
-    }
-
-    /// The width of a grapheme once `next`, which is not ASCII, is added. `None` if that begins another.
-    pub(crate) fn joined(grapheme: &str, width: usize, next: char) -> Option<usize> {
-        let last = grapheme.chars().next_back()?;
-        if next == EMOJI_PRESENTATION {
-            Some(2)
-        } else if super::of(next) == 0 || last == ZERO_WIDTH_JOINER {
-            Some(width)
-        } else if is_half_a_flag(next) {
-            (is_half_a_flag(last) && grapheme.len() == last.len_utf8()).then_some(2)
-        } else {
-            // The tables know which emoji take a skin tone.
-            (is_skin_tone(next) && format!("{last}{next}").width() == 2).then_some(2)
-        }
-    }
 }

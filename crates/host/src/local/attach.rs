@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 
 use exeunt_exit_evidence::{Verdict, WorkerId};
-use exeunt_screen::Snapshot;
+use exeunt_screen::{Size, Snapshot};
 use futures_util::{StreamExt, sink, stream};
 
 use super::dial::{Dialled, KEEPER_TIMEOUT, KeeperClient, connection_error, reply_error};
-use super::{LocalHost, nesting};
+use super::{LocalHost, history, nesting};
 use crate::connection::{
     Channel, Connection, Frame, FrameReader, FrameWriter, Frames, unless_gone,
 };
@@ -35,7 +35,7 @@ pub(super) fn from_connection(host: &LocalHost, client: KeeperClient, view: &Vie
         host: host.clone(),
         id,
         reader: Some(reader),
-        view: view.clone(),
+        size: view.size,
         history,
         ready,
     };
@@ -77,7 +77,7 @@ struct ViewerStream {
     id: WorkerId,
     /// Absent once the end has been read.
     reader: Option<FrameReader>,
-    view: View,
+    size: Option<Size>,
     /// The rows of history to send with the first repaint.
     history: Option<usize>,
     ready: VecDeque<Shown>,
@@ -162,47 +162,10 @@ impl ViewerStream {
                 None => return Ok(()),
             }
         }
-        let later = paint.split_off(info.len);
-        #[cfg(feature = "emulator")]
-        let paint = self.below_history(paint, info, rows).await?;
-        #[cfg(not(feature = "emulator"))]
-        drop((rows, &self.view));
+        let later = paint.split_off(info.len.min(paint.len()));
+        let paint = history::above(&self.host, &self.id, paint, info, rows, self.size).await?;
         self.ready.push_back(Shown::Output(Stream::Stdout, [paint, later].concat()));
         Ok(())
-    }
-
-    /// A log that cannot be read gives no history, and does not fail the attach.
-    #[cfg(feature = "emulator")]
-    async fn below_history(
-        &self,
-        paint: Vec<u8>,
-        info: RepaintInfo,
-        rows: usize,
-    ) -> Result<Vec<u8>, HostError> {
-        use exeunt_screen::{Checkpoint, Replay};
-
-        let RepaintInfo { offset, size, .. } = info;
-        let read = async {
-            let host = std::sync::Arc::new(self.host.clone());
-            let Some(log) = crate::TerminalLog::open(host, &self.id).await? else {
-                return Ok(None);
-            };
-            log.replay(offset, rows.saturating_add(size.rows().into()))
-                .await
-                .map(|it| Some(it.replay))
-        };
-        let replay = if rows > 0 {
-            exeunt_detached::report(read.await, "draw the history").flatten()
-        } else {
-            None
-        };
-        let (mut replay, viewer) =
-            (replay.unwrap_or_else(|| Replay::new(&Checkpoint::start(size))), self.view.size);
-        super::run_blocking(move || {
-            replay.resize(size);
-            Ok::<_, HostError>(replay.restore_above(&paint, rows, viewer.unwrap_or(size)))
-        })
-        .await
     }
 }
 

@@ -5,6 +5,8 @@ mod attach;
 mod conditions;
 mod dial;
 mod events;
+#[cfg_attr(not(feature = "emulator"), path = "no_history.rs")]
+mod history;
 mod logs;
 mod nesting;
 mod search;

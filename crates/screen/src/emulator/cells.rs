@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::canvas::{Canvas, Cursor};
+use super::graphemes;
 use super::row::{Grapheme, Row};
 use super::style::Style;
 use crate::width;
@@ -72,7 +73,7 @@ impl Canvas {
             return false;
         };
         let col = self.row().start_of(before);
-        (self.row().is_cluster(col) || width::may_join(c, width)) && self.join_at(col, c)
+        (self.row().is_cluster(col) || graphemes::may_join(c, width)) && self.join_at(col, c)
     }
 
     #[cold]
@@ -80,7 +81,7 @@ impl Canvas {
         let (row, mut text) = (self.row(), String::new());
         let (old_width, style) = (row.width(col), row.style(col));
         row.push_text(col..col + 1, &mut text);
-        let joined = width::joined(&text, old_width, c);
+        let joined = graphemes::joined(&text, old_width, c);
         text.push(c);
         match joined.filter(|_| text.len() <= MAX_GRAPHEME) {
             None => return false,

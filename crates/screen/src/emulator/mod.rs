@@ -5,6 +5,7 @@ mod cells;
 mod effects;
 #[cfg(feature = "find")]
 mod finder;
+mod graphemes;
 mod links;
 mod modes;
 mod notifier;

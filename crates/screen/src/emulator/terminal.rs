@@ -6,7 +6,7 @@ use super::notifier::Notifier;
 use super::palette::Palette;
 use super::report::Status;
 use super::strings::Titles;
-use super::{Effects, query};
+use super::{Effects, graphemes, query};
 use crate::csi::Csi;
 use crate::scan::{BEL, Scanner, Token, put};
 use crate::{Appearance, Size, width};
@@ -63,7 +63,7 @@ impl Terminal {
             }
             Token::Char(c) => {
                 self.canvas.write(c);
-                self.repeatable = Some(c).filter(|&c| !width::may_join(c, width::of(c)));
+                self.repeatable = Some(c).filter(|&c| !graphemes::may_join(c, width::of(c)));
                 effects.show(c.encode_utf8(&mut [0; 4]).as_bytes());
             }
             Token::Control(byte) => {

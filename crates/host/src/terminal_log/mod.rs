@@ -1,5 +1,9 @@
 //! A terminal's log on any host, read with the sizes that it was written for.
 
+#[cfg(feature = "emulator")]
+mod replay;
+
+use std::iter::{self, Peekable};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -7,6 +11,8 @@ use exeunt_exit_evidence::WorkerId;
 use exeunt_screen::{Checkpoint, Size};
 use futures_util::{StreamExt, TryStreamExt, future, stream};
 
+#[cfg(feature = "emulator")]
+pub use self::replay::Replayed;
 use crate::{Feed, Host, HostError, LogQuery, Piece, Resize};
 
 /// The most pieces for which the host is asked about sizes at once.
@@ -124,10 +130,10 @@ impl TerminalLog {
 pub(crate) fn split(
     piece: Piece,
     end: u64,
-    sizes: &mut std::iter::Peekable<impl Iterator<Item = Resize>>,
+    sizes: &mut Peekable<impl Iterator<Item = Resize>>,
 ) -> Vec<Cue> {
     let (range, mut cues) = (piece.range().start..piece.range().end.min(end), Vec::new());
-    let within = std::iter::from_fn(|| sizes.next_if(|resize| resize.offset < range.end));
+    let within = iter::from_fn(|| sizes.next_if(|resize| resize.offset < range.end));
     match piece {
         Piece::Gap { past_limit, .. } => {
             cues.push(Cue::Gap { range: range.clone(), past_limit });
@@ -149,82 +155,4 @@ pub(crate) fn split(
         }
     }
     cues
-}
-
-#[cfg(feature = "emulator")]
-pub use replaying::Replayed;
-
-#[cfg(feature = "emulator")]
-mod replaying {
-    use exeunt_screen::Replay;
-
-    use super::{Checkpoint, Cue, HostError, Range, Size, TerminalLog, TryStreamExt};
-
-    /// A log that has been rendered up to some offset.
-    #[derive(Debug)]
-    #[non_exhaustive]
-    pub struct Replayed {
-        /// The terminal, with its history.
-        pub replay: Replay,
-        /// The offset that it has reached.
-        pub end: u64,
-        /// The gap after which its history begins, and whether the log's limit made that.
-        pub gap: Option<(Range<u64>, bool)>,
-    }
-
-    impl TerminalLog {
-        /// Renders the log up to `end`, or as far as it goes, with at least `lines` lines if it has them.
-        ///
-        /// The cost grows with `lines`, and not with the log.
-        pub async fn replay(&self, end: u64, lines: usize) -> Result<Replayed, HostError> {
-            let mut from = self.checkpoint(end).await?;
-            let mut replayed = self.replay_from(&from, end).await?;
-            while let Some(since) = replayed.replay.lacks_history_before()
-                && replayed.replay.line_count() <= lines
-            {
-                if from.offset != since {
-                    from = self.checkpoint(since).await?;
-                }
-                let history = from
-                    .history
-                    .as_ref()
-                    .filter(|history| from.offset == since && history.since < since);
-                if let Some(history) = history {
-                    replayed.replay.prepend(history);
-                    continue;
-                }
-                from = self.checkpoint(since - 1).await?;
-                let earlier = self.replay_from(&from, since).await?;
-                replayed.replay.prepend_replay(earlier.replay);
-                replayed.gap = earlier.gap;
-            }
-            Ok(replayed)
-        }
-
-        /// A blank terminal of that size, with the modes that it last had before a gap ended at `offset`.
-        pub async fn after_gap(&self, offset: u64, size: Size) -> Result<Replay, HostError> {
-            Ok(Replay::after_gap(&self.checkpoint(offset).await?, size))
-        }
-
-        async fn replay_from(&self, from: &Checkpoint, end: u64) -> Result<Replayed, HostError> {
-            let mut replayed = Replayed { replay: Replay::new(from), end: from.offset, gap: None };
-            let mut cues = self.play(from.offset..end, false).await?;
-            while let Some(cue) = cues.try_next().await? {
-                match cue {
-                    Cue::Output { offset, bytes } => {
-                        replayed.replay.feed(&bytes);
-                        replayed.end = offset + bytes.len() as u64;
-                    }
-                    Cue::Resized(size) => replayed.replay.resize(size),
-                    Cue::Gap { range, .. } if range.is_empty() => {}
-                    Cue::Gap { range, past_limit } => {
-                        let replay = self.after_gap(range.end, replayed.replay.size()).await?;
-                        replayed =
-                            Replayed { replay, end: range.end, gap: Some((range, past_limit)) };
-                    }
-                }
-            }
-            Ok(replayed)
-        }
-    }
 }
