@@ -37,9 +37,10 @@ const PROGRAMS: &[(Program, &[Purpose])] = &[
     (Program::new("openssl", &[Apt("openssl")]), &[Tests]),
     (Program::new("python-acp", &[PyPi("agent-client-protocol==1.1.0")]), &[Tests]),
     (Program::new("dtach", &[Apt("dtach")]), &[Benchmarks]),
+    (Program::new("time", &[Apt("time")]), &[Benchmarks]),
 ];
 
-const TMUX: Program = Program {
+pub(crate) const TMUX: Program = Program {
     preferred: Some(Version(3, 6)),
     // To conda, 3.6a is an alpha of 3.6, and so older. To tmux it is the first fix.
     ..Program::new("tmux", &[CondaForge("tmux>=3.6a"), Apt("tmux")])

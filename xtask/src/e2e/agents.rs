@@ -10,6 +10,7 @@ pub(crate) mod install;
 pub(crate) mod mcp_server;
 mod options;
 mod permissions;
+mod reattach;
 mod ui;
 
 use std::fs;
@@ -33,6 +34,7 @@ const SCENARIOS: &[&[Scenario]] = &[
     options::SCENARIOS,
     fleet::SCENARIOS,
     ui::SCENARIOS,
+    reattach::SCENARIOS,
 ];
 
 /// A cell that takes longer has hung.
@@ -48,6 +50,8 @@ struct Scenario {
     /// The agents for which the result is not a plain "yes", each with its entry in the table.
     /// For them `run` must check what happens instead: see [`Cell::is_exception`].
     exceptions: &'static [(Agent, &'static str)],
+    /// If not, it runs once, and its result is a line below the table.
+    uses_agent: bool,
 }
 
 impl Scenario {
@@ -56,11 +60,15 @@ impl Scenario {
         title: &'static str,
         run: fn(&Cell<'_>) -> Result<()>,
     ) -> Self {
-        Self { name, title, run, exceptions: &[] }
+        Self { name, title, run, exceptions: &[], uses_agent: true }
     }
 
     const fn except(self, exceptions: &'static [(Agent, &'static str)]) -> Self {
         Self { exceptions, ..self }
+    }
+
+    const fn without_agent(self) -> Self {
+        Self { uses_agent: false, ..self }
     }
 
     fn all() -> impl Iterator<Item = &'static Self> {
@@ -74,12 +82,14 @@ impl Scenario {
 
 pub(crate) fn run(workspace: &Workspace, program: &Path, filters: &[String]) -> Result<()> {
     let (agents, scenarios) = select(filters)?;
-    let commands = install::provide(workspace, &mut Toolbox::new(workspace)?)?;
+    let mut toolbox = Toolbox::new(workspace)?;
+    let commands = install::provide(workspace, &mut toolbox)?;
+    install::add_tmux_and_ink(workspace, &mut toolbox, &commands)?;
     let mut table = vec![header(&agents), format!("|---|{}", "---|".repeat(agents.len()))];
-    let mut failed = Vec::new();
+    let (mut below, mut failed) = (String::new(), Vec::new());
     for scenario in scenarios {
-        let mut row = format!("| {} |", scenario.title);
-        for &agent in &agents {
+        let mut entries = Vec::new();
+        for &agent in if scenario.uses_agent { &agents[..] } else { &agents[..1] } {
             let entry = match run_cell(workspace, program, &commands, agent, scenario)? {
                 true => scenario.exception(agent).unwrap_or("yes"),
                 false => {
@@ -87,11 +97,14 @@ pub(crate) fn run(workspace: &Workspace, program: &Path, filters: &[String]) -> 
                     "**FAILED**"
                 }
             };
-            row += &format!(" {entry} |");
+            entries.push(entry);
         }
-        table.push(row);
+        match scenario.uses_agent {
+            true => table.push(format!("| {} | {} |", scenario.title, entries.join(" | "))),
+            false => below += &format!("\n\n{}: {}", scenario.title, entries.concat()),
+        }
     }
-    println!("\n{}", table.join("\n"));
+    println!("\n{}{below}", table.join("\n"));
     ensure!(failed.is_empty(), "to try again:\n{}", failed.join("\n"));
     Ok(())
 }
@@ -136,6 +149,7 @@ fn run_cell(
     command.args(["inside-agents", agent.name(), scenario.name]);
     command.args([program, commands, dir.path()]);
     let run = bounded::run(command, CELL_TIMEOUT)?;
+    let agent = if scenario.uses_agent { agent.name() } else { "" };
     let line = format!("{:<16} {agent:<8} {:>5.1}s ", scenario.name, run.took.as_secs_f32());
     let why = match run.ending {
         Ending::Succeeded => {

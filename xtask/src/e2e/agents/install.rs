@@ -1,6 +1,7 @@
-//! Installs Node and the agents under `target/tools`.
+//! Installs Node, the agents and Ink under `target/tools`.
 
-use std::os::unix::fs::symlink;
+use std::ffi::OsStr;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{env, fs, iter};
 
@@ -8,11 +9,14 @@ use anyhow::{Context, Result, bail, ensure};
 use exeunt_testbed::{ACPX, Agent, isolate};
 use xshell::{Shell, cmd};
 
+use super::reattach::{INK_COMMAND, INK_PROGRAM};
 use crate::tools::{self, Toolbox};
 use crate::workspace::Workspace;
 
 /// The oldest Node that all the agents accept.
 const NODE_MAJOR: u32 = 22;
+
+const INK: [&str; 2] = ["ink@8.0.0", "react@19.3.1"];
 
 /// Returns a directory with `node`, `acpx` and each agent's commands.
 ///
@@ -45,11 +49,7 @@ pub(crate) fn provide(workspace: &Workspace, toolbox: &mut Toolbox) -> Result<Pa
     let node = node(&sh, workspace, toolbox)?;
     sh.remove_path(&dir)?;
     symlink(node.join("node"), sh.create_dir(&bin)?.join("node"))?;
-    let inherited = sh.var_os("PATH").unwrap_or_default();
-    let path = env::join_paths(iter::once(node.clone()).chain(env::split_paths(&inherited)))?;
-    let flags =
-        ["--ignore-scripts", "--no-package-lock", "--save-exact", "--no-audit", "--no-fund"];
-    cmd!(sh, "{node}/npm install --prefix {dir} {flags...} {specs...}").env("PATH", path).run()?;
+    npm_install(&sh, &node, &dir, specs)?;
     for package in packages() {
         let file = dir.join("node_modules").join(package.path.replace("ARCH", arch));
         ensure!(file.exists(), "{} did not install {}", package.name, file.display());
@@ -57,6 +57,45 @@ pub(crate) fn provide(workspace: &Workspace, toolbox: &mut Toolbox) -> Result<Pa
     }
     sh.write_file(stamp, specs.join("\n"))?;
     Ok(bin)
+}
+
+/// Adds `tmux` and the Ink program to the directory that [`provide`] returned.
+///
+/// Ink has a prefix of its own, so that a new version does not install the agents again.
+pub(super) fn add_tmux_and_ink(
+    workspace: &Workspace,
+    toolbox: &mut Toolbox,
+    bin: &Path,
+) -> Result<()> {
+    ensure!(toolbox.provide(&tools::TMUX)?, "tmux is the viewer's terminal");
+    let _lock = toolbox.lock()?;
+    let (sh, dir) = (workspace.shell()?, workspace.tools_dir().join("ink"));
+    let (program, stamp) = (dir.join("list.mjs"), dir.join("installed"));
+    if !fs::read_to_string(&stamp).is_ok_and(|it| it == INK.join("\n")) {
+        sh.remove_path(&dir)?;
+        npm_install(&sh, &node(&sh, workspace, toolbox)?, &sh.create_dir(&dir)?, &INK)?;
+        sh.write_file(stamp, INK.join("\n"))?;
+    }
+    sh.write_file(&program, INK_PROGRAM)?;
+    fs::set_permissions(&program, PermissionsExt::from_mode(0o755))?;
+
+    let tmux = which::which_in("tmux", sh.var_os("PATH"), sh.current_dir())?;
+    for (file, link) in [(tmux, bin.join("tmux")), (program, bin.join(INK_COMMAND))] {
+        if link.is_symlink() {
+            fs::remove_file(&link)?;
+        }
+        symlink(file, link)?;
+    }
+    Ok(())
+}
+
+fn npm_install(sh: &Shell, node: &Path, dir: &Path, specs: &[impl AsRef<OsStr>]) -> Result<()> {
+    let inherited = sh.var_os("PATH").unwrap_or_default();
+    let path = env::join_paths(iter::once(node.to_owned()).chain(env::split_paths(&inherited)))?;
+    let flags =
+        ["--ignore-scripts", "--no-package-lock", "--save-exact", "--no-audit", "--no-fund"];
+    let install = cmd!(sh, "{node}/npm install --prefix {dir} {flags...} {specs...}");
+    Ok(install.env("PATH", path).run()?)
 }
 
 /// A directory with `node` and `npm`: the system's if that is new enough, or else conda-forge's.

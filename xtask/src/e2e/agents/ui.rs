@@ -15,8 +15,8 @@ pub(super) const SCENARIOS: &[Scenario] = &[
     Scenario::new("ui-permission", "its UI: a permission, at 160x48", permission),
 ];
 
-const WORKER: &str = "ui";
-const TIMEOUT: &str = "90s";
+pub(super) const WORKER: &str = "ui";
+pub(super) const TIMEOUT: &str = "90s";
 
 /// Starts the UI in a new repository, and in the mode in which it asks.
 fn start(cell: &Cell<'_>, size: &str) -> Result<()> {
@@ -31,7 +31,7 @@ fn start(cell: &Cell<'_>, size: &str) -> Result<()> {
     cell.exeunt(&[&run, asking].concat())?.success().map(drop)
 }
 
-fn start_trusted(cell: &Cell<'_>, size: &str) -> Result<()> {
+pub(super) fn start_trusted(cell: &Cell<'_>, size: &str) -> Result<()> {
     start(cell, size)?;
     if cell.agent == Agent::Opencode { Ok(()) } else { accept_trust(cell) }
 }
@@ -56,7 +56,7 @@ fn confirm(cell: &Cell<'_>) -> Result<Output> {
     if cell.agent == Agent::Claude && first.code == Some(3) { press() } else { Ok(first) }
 }
 
-fn send_arguments(text: &str) -> [&str; 7] {
+pub(super) fn send_arguments(text: &str) -> [&str; 7] {
     ["send", WORKER, text, "--wait", "--json", "--timeout", TIMEOUT]
 }
 

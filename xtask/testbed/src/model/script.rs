@@ -22,6 +22,9 @@ pub enum Step<'a> {
     Hold(&'a str),
     /// Ends the turn with this reply.
     Say(&'a str),
+    /// Ends the turn with a list of the lines `mark-001` and so on, from the first number to the
+    /// second. The prompt does not contain them, so a UI shows each only once.
+    Count(usize, usize),
 }
 
 /// The prompt that makes the model take `steps`. It is one line, so it can be typed into a UI.
@@ -41,6 +44,7 @@ impl fmt::Display for Step<'_> {
             Self::Fail(status, gate) => write!(f, "[[fail {status} {gate}]]"),
             Self::Hold(gate) => write!(f, "[[hold {gate}]]"),
             Self::Say(reply) => write!(f, "[[say {reply}]]"),
+            Self::Count(first, last) => write!(f, "[[count {first} {last}]]"),
         }
     }
 }
@@ -56,6 +60,10 @@ fn steps(text: &str) -> Vec<Step<'_>> {
             }
             ("hold", gate) => Some(Step::Hold(gate)),
             ("say", reply) => Some(Step::Say(reply)),
+            ("count", both) => {
+                let (first, last) = both.split_once(' ')?;
+                Some(Step::Count(first.parse().ok()?, last.parse().ok()?))
+            }
             _ => None,
         }
     });
@@ -104,10 +112,22 @@ pub(super) fn answer(request: &Request, is_open: impl Fn(&str) -> bool) -> Answe
             }
             Step::Say(reply) if since(Role::Assistant).any(|it| it.text.contains(reply)) => break,
             Step::Say(reply) => return Answer::Text { gate: held_at, text: reply.to_owned() },
+            Step::Count(first, last) => {
+                return Answer::Text { gate: held_at, text: (first..=last).map(item).collect() };
+            }
         };
         return call.map_or_else(|| say(&format!("I have no tool for {step:?}.")), Answer::Call);
     }
     say(UNSCRIPTED_REPLY)
+}
+
+/// One line of a [`Step::Count`]. Every fifth has to be wrapped.
+///
+/// No word repeats, because Gemini CLI takes repeated text for a loop and stops the turn.
+fn item(number: usize) -> String {
+    let count = if number.is_multiple_of(5) { 20 } else { 2 };
+    let words = String::from_iter((1..=count).map(|word| format!(" word{number:03}x{word:02}")));
+    format!("- mark-{number:03}{words}\n")
 }
 
 /// The call that runs `command`, if `tool` is an agent's shell.
