@@ -1,6 +1,7 @@
 //! The output that workers write. It is the same in every run.
 
 use std::io::Write;
+use std::iter;
 use std::path::Path;
 
 use anyhow::Result;
@@ -37,6 +38,11 @@ impl Corpus {
         Ok(Self { file, delivered: text.replace('\n', "\r\n").into_bytes() })
     }
 
+    /// Frees [`Self::delivered`]. With 64 MB in memory, this process takes 9 ms longer to fork.
+    pub fn file_only(self) -> Self {
+        Self { delivered: Vec::new(), ..self }
+    }
+
     pub fn path(&self) -> &Path {
         self.file.path()
     }
@@ -70,6 +76,23 @@ pub fn frames() -> impl Iterator<Item = String> {
         };
         (0..24).map(row).collect()
     })
+}
+
+/// An agent's UI: a frame of four rows that is erased and redrawn 50 times for each line above it.
+pub fn redraws() -> impl Iterator<Item = String> {
+    const SPINNER: [char; 4] = ['⠋', '⠹', '⠴', '⠧'];
+    let (erase, rule) = ("\x1b[1A\x1b[2K".repeat(4), "─".repeat(78));
+    let redraws = lines().enumerate().map(move |(n, line)| {
+        let frames = (0..50).map(|tick| {
+            let (above, spinner) = (if tick == 0 { &line } else { "" }, SPINNER[tick % 4]);
+            let status = format!("\x1b[36m{spinner}\x1b[m Working ({} tokens)", n * 50 + tick);
+            format!(
+                "{erase}{above}{status}\n\x1b[2m{rule}\x1b[m\n> \n\x1b[2m? for shortcuts\x1b[m\n"
+            )
+        });
+        frames.collect()
+    });
+    iter::once("\n".repeat(4)).chain(redraws)
 }
 
 /// Fibonacci hashing: 32 bits that look unrelated to those of `n`'s neighbours.

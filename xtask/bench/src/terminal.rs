@@ -10,6 +10,9 @@ use rustix::termios::Winsize;
 
 use crate::wait_readable;
 
+const ATTRIBUTES_QUERY: &str = "\x1b[c";
+const ATTRIBUTES: &str = "\x1b[?62c";
+
 /// A PTY with a program on it.
 #[derive(Debug)]
 pub struct Terminal {
@@ -57,6 +60,28 @@ impl Terminal {
             read.extend(&self.buffer[..len]);
         }
         Ok(())
+    }
+
+    /// Reads until `text` has come, and meanwhile answers a request for the device attributes.
+    ///
+    /// exeunt ends its questions about colours with that request, and `run` waits for the answer.
+    pub fn answer_until(&mut self, text: &str) -> Result<()> {
+        let (mut read, mut has_answered) = (Vec::new(), false);
+        loop {
+            wait_readable(&self.master, text)?;
+            let len = self.master.read(&mut self.buffer)?;
+            ensure!(len > 0, "the terminal closed before {text:?}");
+            let from = read.len().saturating_sub(text.len().max(ATTRIBUTES_QUERY.len()));
+            read.extend(&self.buffer[..len]);
+            let has = |text: &str| memchr::memmem::find(&read[from..], text.as_bytes()).is_some();
+            if !has_answered && has(ATTRIBUTES_QUERY) {
+                self.type_in(ATTRIBUTES)?;
+                has_answered = true;
+            }
+            if has(text) {
+                return Ok(());
+            }
+        }
     }
 
     /// Reads until `text` has come, and gives the count of the bytes read.

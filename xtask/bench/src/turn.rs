@@ -88,6 +88,20 @@ impl Turn {
         Ok(terminal)
     }
 
+    /// Attaches to a worker from a new terminal. Dropping that hangs up on the client.
+    pub fn attach(&self, name: &str) -> Result<Terminal> {
+        let attach = self.tool.attach(name).context("there is nothing to attach to")?;
+        Terminal::run(self.command_through(ON_TERMINAL, &attach)?)
+    }
+
+    /// Runs the tool, whose output must end with `end`, and gives its peak resident set in bytes.
+    pub fn peak_memory(&self, args: &[&str], end: &str) -> Result<f64> {
+        let ran = self.command_through(&["time", "--format=%M"], args)?.output()?;
+        let report = String::from_utf8(ran.stderr)?;
+        ensure!(ran.stdout.trim_ascii_end().ends_with(end.as_bytes()), "{args:?}: {report}");
+        Ok(report.lines().last().context("time printed nothing")?.parse::<f64>()? * 1024.0)
+    }
+
     /// Runs the tool itself on a terminal of that size.
     pub fn on_terminal(&self, args: &[&str], columns: u16, rows: u16) -> Result<Terminal> {
         Terminal::sized(self.command_through(ON_TERMINAL, args)?, columns, rows)
@@ -104,12 +118,16 @@ impl Turn {
         Ok(self.calls.read_exact(&mut [0])?)
     }
 
+    /// Waits until a worker's screen has `text`, if the tool keeps a screen.
+    pub fn wait_for_screen(&self, name: &str, text: &str) -> Result<()> {
+        let Some(screen) = self.tool.screen(name) else { return Ok(()) };
+        let has_text = || Ok(String::from_utf8(self.run(&screen)?)?.contains(text));
+        wait_until(&format!("{text} on the screen"), has_text)
+    }
+
     /// Checks that whatever the tool keeps of a worker's output has all of `corpus`.
     pub fn check(&self, name: &str, corpus: &Corpus) -> Result<()> {
-        if let Some(screen) = self.tool.screen(name) {
-            let has_end = || Ok(String::from_utf8(self.run(&screen)?)?.contains(END));
-            wait_until("the end of the corpus on the screen", has_end)?;
-        }
+        self.wait_for_screen(name, END)?;
         if self.tool == Tool::Exeunt {
             // Its status is 3 where earlier copies of the corpus have passed the log's limit.
             let log = self.command(&["logs", name])?.output()?.stdout;
