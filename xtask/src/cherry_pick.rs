@@ -28,7 +28,7 @@ const FROM_GIT: &str = "from-git-examples";
 const COUNTS: &str = "docs/embedding.md";
 
 /// The features without which the client would lack verbs.
-const CLIENT_NEEDS: [&str; 2] = ["sqlite", "acp"];
+const CLIENT_NEEDS: [&str; 3] = ["emulator", "sqlite", "acp"];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Depth {
