@@ -8,7 +8,9 @@ use std::process::{Child, Command, ExitStatus};
 
 use exeunt_screen::{Appearance, Effects, Screen, Size};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::termios::{OptionalActions, Termios, Winsize, tcgetattr, tcsetattr, tcsetwinsize};
+use rustix::termios::{
+    LocalModes, OptionalActions, Termios, Winsize, tcgetattr, tcsetattr, tcsetwinsize,
+};
 
 use super::{Process, wait_for};
 
@@ -96,6 +98,11 @@ impl Terminal {
     /// Whether the termios settings are those that the program found.
     pub(crate) fn modes_are_as_at_start(&self) -> bool {
         format!("{:?}", tcgetattr(&self.slave).unwrap()) == format!("{:?}", self.modes_at_start)
+    }
+
+    /// Whether Ctrl-C makes a signal.
+    pub(crate) fn makes_signals(&self) -> bool {
+        tcgetattr(&self.slave).unwrap().local_modes.contains(LocalModes::ISIG)
     }
 
     /// Does what a shell does when its job is suspended.

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use exeunt_screen::{Checkpoint, Replay};
+
 use super::{attach, file, send};
 use crate::support::{Home, Terminal};
 
@@ -58,6 +60,7 @@ fn a_prompt_that_nobody_can_answer_any_more_ends() {
 fn the_end_of_piped_input_reaches_a_terminal_for_every_reader() {
     let home = Home::new();
     for (script, last) in [
+        (r#"printf 'trap "echo $((6 * 7))" EXIT' | exeunt run --pty -- bash --norc"#, "42"),
         (r"printf 'a\nb\n' | exeunt run --pty -- wc -l", "2"),
         (r"printf 'a\nbc' | exeunt run --pty -- sh -c 'cat >x; cat; echo; wc -c <x'", "4"),
         (
@@ -121,6 +124,9 @@ fn a_program_that_takes_ctrl_z_for_itself_gets_it() {
             && text.find("bye") < text.find("Stopped")
             && !text.contains("back")
     );
+    terminal.type_in(b"bg; wait %1; echo waited $?\n");
+    terminal.wait_text("waited 150");
+    assert!(!terminal.text().contains("back"));
     terminal.type_in(b"fg\n");
     terminal.wait_text("back");
 }
@@ -129,7 +135,7 @@ fn a_program_that_takes_ctrl_z_for_itself_gets_it() {
 fn a_detached_program_that_suspends_itself_goes_on() {
     let home = Home::new();
     for options in [&[][..], &["--pipe"]] {
-        for script in ["kill -STOP $$", "kill -STOP 0", "sh -c 'kill -STOP $$'"] {
+        for script in ["kill -STOP $$", "kill -STOP 0", "sleep 2.5; sh -c 'kill -STOP $$'"] {
             assert_eq!(
                 home.wait(&home.start(options, &format!("{script}; exit 7")))["exit"]["code"],
                 7
@@ -141,4 +147,36 @@ fn a_detached_program_that_suspends_itself_goes_on() {
     let mut viewer = attach(&home, &id, "ready");
     send(&home, &id, &["\x1b[122;5u"]);
     viewer.wait_text("resumed");
+}
+
+#[test]
+fn dev_tty_has_the_keys_only_while_it_is_used_and_all_of_them_when_it_is_raw() {
+    let home = with_script(
+        r#"(stty raw; printf raw; od -An -c -N2 >keys; stty sane; printf busy) </dev/tty >/dev/tty; read a; echo "$a""#,
+    );
+    let mut terminal = shell(&home, "exeunt run -- sh script >out; echo status $?");
+    terminal.until("a raw terminal", |it| it.text().contains("\nraw") && !it.makes_signals());
+    terminal.type_in(b"\x03\x1a");
+    terminal.until("the terminal to be given back", |it| {
+        it.text().contains("busy") && it.modes_are_as_at_start()
+    });
+    terminal.type_in(b"line\n");
+    terminal.wait_text("status 0");
+    assert_eq!((file(&home, "keys").trim(), &*file(&home, "out")), ("003 032", "line\n"));
+}
+
+#[test]
+fn a_program_that_asks_where_it_is_after_fg_leaves_the_shells_output_above() {
+    let ask = r"printf '\033[6n'; IFS='[;' read -d R _ row _";
+    let home = with_script(&format!(
+        r#"stty -icanon -echo; {ask}; kill -TSTP 0; {ask}; printf '\033[%sHhere\n' $row"#
+    ));
+    let mut terminal = shell(&home, "exeunt run -- bash script");
+    terminal.wait_text("Stopped");
+    terminal.type_in(b"echo $((6 * 7)); fg\n");
+    terminal.wait_text("here");
+    let mut all = Replay::new(&Checkpoint::start(terminal.screen.size()));
+    all.feed(&terminal.received);
+    let text = all.snapshot(99).text();
+    assert!(text.find("\n42\n").is_some_and(|at| text[at..].contains("here")), "{text}");
 }

@@ -2,7 +2,7 @@
 
 use super::tmux::Pane;
 use super::{attach, screen, send};
-use crate::support::Home;
+use crate::support::{Home, wait_until};
 
 fn rows(range: std::ops::RangeInclusive<usize>, rest: &str) -> Vec<String> {
     range.map(|n| format!("row-{n}.{rest}")).collect()
@@ -112,4 +112,24 @@ fn a_link_is_restored_and_a_grapheme_is_two_cells() {
     let viewer = attach(&home, &id, "💻");
     assert!(viewer.state().contains(link), "{:?}", viewer.state());
     assert_eq!(screen(&home, &id)["cursor"]["col"], 6);
+}
+
+#[test]
+fn viewers_of_two_sizes_who_take_turns_each_have_every_row_once() {
+    let home = Home::new();
+    let script = r#"stty -echo; n=0; while printf 'row-%s. %060d\n' $(seq -f '%g 0' $((n + 1)) $((n + 30))); do read _; n=$((n + 30)); done"#;
+    let id = home.start(&["--size", "60x24"], script);
+    let attach = |name, size| {
+        Pane::run(&home, name, size, &format!("exeunt attach {id}"))
+            .inspect(|it| it.wait_text("row-30."))
+    };
+    home.wait_text(&id, "row-30");
+    let Some(panes) = attach("large", "80x24").zip(attach("small", "40x10")) else { return };
+    for (turn, pane) in [&panes.0, &panes.1, &panes.0, &panes.1].into_iter().enumerate() {
+        let last = 60 + 30 * turn;
+        pane.type_in("\r");
+        pane.wait_text(&format!("row-{last}."));
+        let expected = rows(1..=last, &format!(" {:060}", 0)).concat().replace(' ', "");
+        wait_until("each row once", || pane.lines().concat().replace(' ', "") == expected);
+    }
 }

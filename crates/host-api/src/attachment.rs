@@ -55,7 +55,7 @@ impl View {
     /// Says that the viewer is a job on a user's terminal, and stands in for the worker there.
     ///
     /// A worker that is suspended then stays so, and the viewer gets [`Shown::Suspended`]. A worker that
-    /// is started on pipes with such a viewer has a [`/dev/tty`](Shown::TtyInUse) until that leaves.
+    /// is started on pipes with such a viewer has a [`/dev/tty`](Shown::TtyUse) until that leaves.
     pub fn foreground(self, foreground: bool) -> Self {
         Self { foreground, ..self }
     }
@@ -116,14 +116,30 @@ pub enum Shown {
     /// the log while a link was down.
     Missed(Range<u64>),
     /// The worker has been suspended, and stays so until it is sent `CONT` or this viewer leaves.
-    Suspended,
-    /// A worker on pipes has begun or ceased to use its `/dev/tty`. Meanwhile the user's keys belong in
-    /// [`send_tty`](crate::Host::send_tty), unedited and without an echo.
-    TtyInUse(bool),
+    Suspended {
+        /// Its terminal was raw at the last key, so it cannot go on in the background.
+        was_raw: bool,
+    },
+    /// A worker on pipes has changed how it uses its `/dev/tty`.
+    TtyUse(TtyUse),
     /// What it wrote there. That is in no log.
     Tty(Vec<u8>),
     /// The worker has ended, and all of its output has come.
     Ended(Box<Worker>),
+}
+
+/// How a worker on pipes uses its `/dev/tty`. While it does, the user's keys belong in
+/// [`send_tty`](crate::Host::send_tty), unedited and without an echo.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TtyUse {
+    /// It does not.
+    #[default]
+    None,
+    /// Ctrl-C and Ctrl-Z still make signals.
+    WithSignals,
+    /// It takes those as keys too.
+    Raw,
 }
 
 /// What goes from a viewer to a worker.

@@ -83,7 +83,7 @@ operations! {
         /// Writes to the worker's input, whole and with nobody else's bytes in between.
         fn send(id, input: Input) -> Result<Delivery> as Send(Command);
 
-        /// Types at the [`/dev/tty`](crate::Shown::TtyInUse) of a worker on pipes. That does not wait behind its input.
+        /// Types at the [`/dev/tty`](crate::Shown::TtyUse) of a worker on pipes. That does not wait behind its input.
         fn send_tty(id, keys: Vec<u8>) -> Result<()> as SendTty(Command) {
             Err(HostError::Unsupported("this host gives no worker a /dev/tty".to_owned()))
         }

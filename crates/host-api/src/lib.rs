@@ -39,7 +39,7 @@ mod start;
 mod turn;
 mod worker;
 
-pub use attachment::{Attachment, Shown, Typed, View};
+pub use attachment::{Attachment, Shown, TtyUse, Typed, View};
 pub use condition::{Awaited, Condition, Match};
 pub use error::{HostError, LinkFault};
 pub use event::{Change, Cursor, Entry, Event, HostId, InvalidCursor};

@@ -14,7 +14,7 @@ use exeunt_sys::standby::Standby;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::OsText;
-use crate::{Delivery, HostError, Input, Limits, Start, Stream, View, Worker};
+use crate::{Delivery, HostError, Input, Limits, Start, Stream, TtyUse, View, Worker};
 
 /// Adding a request, or a field that has a default, does not change this.
 pub(crate) const VERSION: u32 = 1;
@@ -92,8 +92,10 @@ pub(crate) enum Reply {
     Reached(u64),
     /// For a viewer: the output at these offsets was read and will never come.
     Missed(Range<u64>),
-    Suspended,
-    TtyInUse(bool),
+    Suspended {
+        was_raw: bool,
+    },
+    TtyUse(TtyUse),
     Done,
     Failed(HostError),
 }

@@ -26,8 +26,9 @@ const CTRL_Z: u8 = 0x1a;
 const RESUME_WINDOW: Duration = Duration::from_secs(2);
 const FIRST_CHECK: Duration = Duration::from_millis(10);
 /// It may also do so unasked. The group is checked this often while there is input or output, and
-/// twice more.
+/// then at growing intervals for as long as it has more members than its leader.
 const ACTIVE_CHECK: Duration = Duration::from_secs(1);
+const LONGEST_CHECK: Duration = Duration::from_secs(8);
 
 #[derive(Debug, Default)]
 pub(crate) struct Job {
@@ -165,15 +166,17 @@ pub(crate) async fn keep_running(control: Control) -> Result<(), Errno> {
     let (leader, group) = (control.leader(), control.id().pid);
     let Some(job) = leader.job() else { return Ok(()) };
     let (mut children, mut asked) = (signal(SignalKind::child())?, job.asked.subscribe());
-    let (mut active_check, mut checks_left) = (Instant::now() + ACTIVE_CHECK, 2);
+    let (mut interval, mut slow_check) = (ACTIVE_CHECK, Some(Instant::now() + ACTIVE_CHECK));
     while leader.status()?.is_none() {
         let in_stop = control.stopping().is_some_and(|stop| stop.try_report().is_none());
         asked.mark_unchanged();
         let since_asked = job.since_asked().filter(|_| job.holders.load(Relaxed) == 0);
         let mut is_frozen = since_asked.is_some() && has_suspended_member(group);
-        if checks_left > 0 && active_check <= Instant::now() {
-            checks_left = if job.is_active.swap(false, Relaxed) { 2 } else { checks_left - 1 };
-            active_check = Instant::now() + ACTIVE_CHECK;
+        if slow_check.is_some_and(|at| at <= Instant::now()) {
+            let was_active = job.is_active.swap(false, Relaxed);
+            interval = if was_active { ACTIVE_CHECK } else { LONGEST_CHECK.min(2 * interval) };
+            slow_check =
+                (was_active || members(group).len() > 1).then(|| Instant::now() + interval);
             is_frozen |= job.has_suspended_itself(group);
         }
         // This comes second, so that the leader's own suspension is never taken for a member's.
@@ -187,9 +190,10 @@ pub(crate) async fn keep_running(control: Control) -> Result<(), Errno> {
             Some(()) = children.recv() => {}
             _ = asked.changed() => {}
             () = sleep(FIRST_CHECK + next_check.unwrap_or_default() / 4), if next_check.is_some() => {}
-            () = sleep_until(active_check), if checks_left > 0 => {}
-            () = job.became_active.notified(), if checks_left == 0 => {
-                (active_check, checks_left) = (Instant::now() + ACTIVE_CHECK, 2);
+            () = sleep_until(slow_check.unwrap_or_else(Instant::now)), if slow_check.is_some() => {}
+            () = job.became_active.notified() => {
+                let soon = Instant::now() + ACTIVE_CHECK;
+                slow_check = Some(slow_check.map_or(soon, |at| at.min(soon)));
             }
         }
     }

@@ -15,11 +15,11 @@ use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex};
 use crate::os;
 use crate::out::note;
 
-/// How long a terminal gets for its first answer. A real one gives it, so this is only ever waited for on a
-/// PTY that is no terminal.
+/// How long a terminal on this machine gets for its first answer. A real one gives it, so this is only ever
+/// waited for on a PTY that is no terminal.
 const FIRST_ANSWER: Duration = Duration::from_millis(400);
-/// How long one that has begun to answer gets for the rest. An answer that comes later goes to the shell.
-const ALL_ANSWERS: Duration = Duration::from_millis(1500);
+/// How long one gets that is behind ssh, or has begun to answer. An answer that comes later goes to the shell.
+const ALL_ANSWERS: Duration = Duration::from_secs(3);
 const LOCK_POLL: Duration = Duration::from_millis(2);
 
 /// The questions to the user's terminal, and its answers so far.
@@ -71,8 +71,12 @@ impl Colours {
         };
         let (mut terminal, mut buffer) = (File::from(os::own_terminal(OFlags::RDONLY)?), [0; 1024]);
         while self.watch.is_waiting() {
-            let limit =
-                if self.watch.appearance().is_unknown() { FIRST_ANSWER } else { ALL_ANSWERS };
+            let limit = if self.watch.appearance().is_unknown() && env::var_os("SSH_TTY").is_none()
+            {
+                FIRST_ANSWER
+            } else {
+                ALL_ANSWERS
+            };
             let left = Timespec::try_from(limit.saturating_sub(asked_at.elapsed()))
                 .map_err(io::Error::other)?;
             if rustix::io::retry_on_intr(|| {

@@ -6,6 +6,7 @@ use std::os::fd::OwnedFd;
 
 use exeunt_client::{Error, Result, Target};
 use exeunt_detached::ignore;
+use exeunt_host::TtyUse;
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
 use rustix::termios::{
@@ -20,31 +21,30 @@ use super::{LOOK_FOR_FOREGROUND, note_unless_ended};
 use crate::app::App;
 use crate::os;
 
-/// While the worker uses it, ours neither edits nor echoes, since the worker's does as the worker says. It still
-/// makes signals of Ctrl-C and Ctrl-Z.
+/// While the worker uses it, ours neither edits nor echoes, since the worker's does as the worker says.
 #[derive(Default)]
 pub(super) struct DevTty {
-    is_wanted: watch::Sender<bool>,
+    wanted: watch::Sender<TtyUse>,
     /// The terminal and the modes that it had, while we have changed those.
     taken: Mutex<Option<(OwnedFd, Termios)>>,
 }
 
 impl DevTty {
-    pub(super) fn set_wanted(&self, is_wanted: bool) {
-        self.is_wanted.send_replace(is_wanted);
-        if is_wanted { self.take() } else { self.give_back() }
+    pub(super) fn set_wanted(&self, wanted: TtyUse) {
+        self.wanted.send_replace(wanted);
+        if wanted == TtyUse::None { self.give_back() } else { self.take() }
     }
 
     pub(super) fn is_taken(&self) -> bool {
         self.taken.lock().is_some()
     }
 
-    /// Runs `suspend` with the terminal as the shell expects it.
-    pub(super) fn while_given_back(&self, suspend: impl FnOnce()) {
+    /// Suspends us, with the terminal as the shell expects it. A raw one has sent the rest of our job no signal.
+    pub(super) fn suspend(&self) {
+        let wanted = *self.wanted.borrow();
         self.give_back();
-        suspend();
-        let is_wanted = *self.is_wanted.borrow();
-        self.set_wanted(is_wanted);
+        os::suspend(wanted == TtyUse::Raw);
+        self.set_wanted(wanted);
     }
 
     pub(super) async fn show(&self, bytes: &[u8]) -> io::Result<()> {
@@ -58,10 +58,10 @@ impl DevTty {
         worker: &Target,
         is_read: impl Fn() -> bool,
     ) -> Result<Infallible> {
-        let (mut is_wanted, mut buffer) = (self.is_wanted.subscribe(), [0; 1024]);
+        let (mut wanted, mut buffer) = (self.wanted.subscribe(), [0; 1024]);
         loop {
-            let wants = *is_wanted.borrow_and_update();
-            if wants {
+            let wants = *wanted.borrow_and_update() != TtyUse::None;
+            if wants && !self.is_taken() {
                 self.take();
             }
             let read = async {
@@ -71,13 +71,13 @@ impl DevTty {
             };
             let reads = self.is_taken() && !is_read();
             let len = tokio::select! {
-                _ = is_wanted.changed() => continue,
+                _ = wanted.changed() => continue,
                 () = sleep(LOOK_FOR_FOREGROUND), if wants && !reads => continue,
                 len = read, if reads => len.map_err(Error::cannot("read the terminal"))?,
             };
             match len {
                 // It has hung up.
-                0 => self.set_wanted(false),
+                0 => self.set_wanted(TtyUse::None),
                 len => note_unless_ended(app.client.send_tty(worker, buffer[..len].to_vec()).await),
             }
         }
@@ -88,11 +88,17 @@ impl DevTty {
         let mut taken = self.taken.lock();
         let mut take = || {
             let terminal = os::own_terminal(OFlags::RDWR)?;
-            if taken.is_none() && os::is_foreground_of(&terminal)? {
-                let before = tcgetattr(&terminal)?;
+            if os::is_foreground_of(&terminal)? {
+                let before = taken
+                    .as_ref()
+                    .map_or_else(|| tcgetattr(&terminal), |(_, before)| Ok(before.clone()))?;
                 let mut modes = before.clone();
                 modes.local_modes -= LocalModes::ICANON | LocalModes::ECHO | LocalModes::IEXTEN;
                 modes.input_modes -= InputModes::ICRNL;
+                if *self.wanted.borrow() == TtyUse::Raw {
+                    modes.local_modes -= LocalModes::ISIG;
+                    modes.input_modes -= InputModes::IXON;
+                }
                 (
                     modes.special_codes[SpecialCodeIndex::VMIN],
                     modes.special_codes[SpecialCodeIndex::VTIME],

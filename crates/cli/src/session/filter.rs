@@ -45,10 +45,10 @@ pub(crate) async fn filter(
                         note_unless_ended(app.client.close_output(worker, stream).await);
                     }
                 }
-                Ok(Shown::TtyInUse(is)) => tty.set_wanted(is),
+                Ok(Shown::TtyUse(now)) => tty.set_wanted(now),
                 Ok(Shown::Tty(bytes)) => ignore(tty.show(&bytes).await, "the terminal has hung up"),
-                Ok(Shown::Suspended) => {
-                    tty.while_given_back(|| os::suspend(false));
+                Ok(Shown::Suspended { .. }) => {
+                    tty.suspend();
                     resume(app, worker).await;
                 }
                 Ok(Shown::Missed(gap)) => note_gap(app, &gap),

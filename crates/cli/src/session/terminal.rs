@@ -150,7 +150,7 @@ impl Display<'_> {
                 }
                 batch = batches.next() => (batch.ok_or_else(|| worker.error(cut_short()))?, Ok(())),
             };
-            let (mut over, mut is_suspended) = (None, false);
+            let (mut over, mut suspended) = (None, None);
             for shown in batch {
                 match shown {
                     Ok(Shown::Output(_, bytes)) if is_read => self.writer.show(bytes),
@@ -161,7 +161,7 @@ impl Display<'_> {
                         Some(last) if last.end == gap.start => last.end = gap.end,
                         Some(_) | None => self.gaps.push(gap),
                     },
-                    Ok(Shown::Suspended) => is_suspended = true,
+                    Ok(Shown::Suspended { was_raw }) => suspended = Some(was_raw),
                     Ok(Shown::Ended(ended)) => over = Some(Ok(End::exited(worker, *ended))),
                     Ok(_) => {}
                     Err(error) => over = Some(Err(worker.error(error))),
@@ -182,11 +182,15 @@ impl Display<'_> {
             if let Some(over) = over {
                 return over;
             }
-            if is_suspended {
+            if let Some(was_raw) = suspended {
                 // The screen is left as it is, as it would be by the command alone. A raw terminal has sent
                 // the rest of our job no signal.
                 self.raw.iter().for_each(|raw| raw.lend(true));
                 os::suspend(self.raw.is_some());
+                if was_raw {
+                    // Under `bg` this stops us again, as the program's own change of modes would stop it.
+                    self.raw.iter().for_each(|raw| raw.lend(false));
+                }
                 self.take_terminal(resized);
                 resume(app, worker).await;
             }

@@ -310,9 +310,9 @@ impl Fanout {
     }
 
     /// Tells a viewer that the worker is suspended. Its shell will write on its screen meanwhile.
-    pub(super) fn suspended(&mut self, viewer_id: ViewerId) {
+    pub(super) fn suspended(&mut self, viewer_id: ViewerId, was_raw: bool) {
         if let Some(viewer) = self.viewers.iter_mut().find(|viewer| viewer.viewer_id == viewer_id) {
-            report(viewer.backlog.message(&Reply::Suspended), "announce a suspension");
+            report(viewer.backlog.message(&Reply::Suspended { was_raw }), "announce a suspension");
             viewer.wake.notify_one();
             if viewer.sync == ScreenSync::InSync {
                 viewer.sync = ScreenSync::Shifted;

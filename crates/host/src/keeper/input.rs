@@ -48,12 +48,14 @@ struct InputState {
     line: usize,
     /// Whether the last write was a script's Escape key.
     escaped: bool,
+    /// Whether a viewer's last write stopped within a line.
+    is_mid_line: bool,
 }
 
 impl WorkerInput {
     pub(super) fn new(input: Option<supervisor::Input>) -> Self {
         Self {
-            keys: Mutex::new(InputState { input, line: 0, escaped: false }),
+            keys: Mutex::new(InputState { input, line: 0, escaped: false, is_mid_line: false }),
             taken: AtomicU64::new(0),
         }
     }
@@ -62,6 +64,7 @@ impl WorkerInput {
     pub(super) async fn pass(&self, bytes: &[u8]) -> io::Result<()> {
         let mut keys = self.keys.lock().await;
         (keys.line, keys.escaped) = (0, false);
+        keys.is_mid_line = bytes.last().is_some_and(|last| !b"\r\n".contains(last));
         self.write_all(&mut keys, bytes).await
     }
 
@@ -130,7 +133,14 @@ pub(super) async fn keep_at_eof(keeper: &Keeper) -> Result<Infallible, BoxError>
         sleep(pauses.next_delay()).await;
         let mut keys = keeper.worker_input.keys.lock().await;
         let is_raw = keeper.control.mode()? == Mode::Raw;
-        if keeper.control.input_is_drained()? && !(mem::replace(&mut was_raw, is_raw) && is_raw) {
+        if !keeper.control.input_is_drained()? {
+            continue;
+        }
+        if is_raw && mem::take(&mut keys.is_mid_line) {
+            // A line editor takes the key for an end of file only on an empty line.
+            keeper.worker_input.write_all(&mut keys, b"\n").await?;
+            pauses.reset();
+        } else if !(mem::replace(&mut was_raw, is_raw) && is_raw) {
             keys.input.as_mut().ok_or(InputError::Closed)?.send_eof().await?;
             pauses.reset();
         }

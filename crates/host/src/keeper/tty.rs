@@ -11,14 +11,17 @@ use exeunt_screen::Size;
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use rustix::process::{Pid, ioctl_tiocsctty};
-use rustix::termios::{Winsize, tcsetpgrp};
+use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetpgrp};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::TtyUse;
 use crate::connection::{Channel, Frames};
 use crate::protocol::Reply;
 
 const IDLE_POLL: Duration = Duration::from_millis(50);
 const BUSY_POLL: Duration = Duration::from_millis(5);
+/// How long it counts as in use after a prompt. A script may close it between its prompt and its read.
+const PROMPT_TIME: Duration = Duration::from_millis(500);
 /// The most that is passed on at one look.
 const MAX_READ: usize = 64 << 10;
 
@@ -35,10 +38,9 @@ pub(super) struct Tty {
 struct Usage {
     next_look: Instant,
     was_open: bool,
-    /// It has written part of a line, and no line has been typed since. A script may close the terminal
-    /// between its prompt and its read.
-    is_prompting: bool,
-    is_in_use: bool,
+    /// When it wrote part of a line, unless a line has been typed since.
+    prompted_at: Option<Instant>,
+    told: TtyUse,
 }
 
 impl Tty {
@@ -51,8 +53,8 @@ impl Tty {
         let usage = Usage {
             next_look: Instant::now(),
             was_open: false,
-            is_prompting: false,
-            is_in_use: false,
+            prompted_at: None,
+            told: TtyUse::None,
         };
         Ok(Self { master: pty.controller, slave: Some(pty.user), usage: usage.into() })
     }
@@ -64,17 +66,21 @@ impl Tty {
         Ok(tcsetpgrp(slave, group)?)
     }
 
+    pub(super) fn is_in_use(&self) -> bool {
+        self.usage.lock().told != TtyUse::None
+    }
+
     /// Waits until it is time for the next [`look`](Self::look).
     pub(super) async fn due(&self) {
         let next_look = self.usage.lock().next_look;
         sleep_until(next_look).await;
     }
 
-    /// Adds what the worker has written, and any change in whether it uses the terminal. Unless this is the
-    /// last look, it does nothing before its time.
-    pub(super) fn look(&self, frames: &mut Frames, is_last: bool) -> io::Result<()> {
+    /// Adds what the worker has written, and any change in whether it uses the terminal. Unless it is
+    /// urgent, it does nothing before its time.
+    pub(super) fn look(&self, frames: &mut Frames, is_urgent: bool) -> io::Result<()> {
         let (mut usage, now) = (self.usage.lock(), Instant::now());
-        if now < usage.next_look && !is_last {
+        if now < usage.next_look && !is_urgent {
             return Ok(());
         }
         let (mut output, mut buffer) = (Vec::new(), [0; 1024]);
@@ -91,13 +97,21 @@ impl Tty {
             }
         };
         if let Some(&last) = output.last() {
-            usage.is_prompting = last != b'\n';
+            usage.prompted_at = (last != b'\n').then_some(now);
         }
         // Shells open it for a moment as they start.
         let stays_open = std::mem::replace(&mut usage.was_open, is_open) || !output.is_empty();
-        let is_in_use = usage.is_prompting || is_open && stays_open;
-        if std::mem::replace(&mut usage.is_in_use, is_in_use) != is_in_use {
-            frames.message(&Reply::TtyInUse(is_in_use))?;
+        let is_in_use =
+            is_open && stays_open || usage.prompted_at.is_some_and(|at| now < at + PROMPT_TIME);
+        let current = match is_in_use {
+            true if tcgetattr(&self.master)?.local_modes.contains(LocalModes::ISIG) => {
+                TtyUse::WithSignals
+            }
+            true => TtyUse::Raw,
+            false => TtyUse::None,
+        };
+        if std::mem::replace(&mut usage.told, current) != current {
+            frames.message(&Reply::TtyUse(current))?;
         }
         frames.bytes(Channel::Tty, &output);
         usage.next_look = now + if is_in_use { BUSY_POLL } else { IDLE_POLL };
@@ -106,7 +120,7 @@ impl Tty {
 
     pub(super) async fn write(&self, mut keys: &[u8]) -> io::Result<()> {
         if keys.contains(&b'\r') || keys.contains(&b'\n') {
-            self.usage.lock().is_prompting = false;
+            self.usage.lock().prompted_at = None;
         }
         while !keys.is_empty() {
             match rustix::io::write(&self.master, keys) {

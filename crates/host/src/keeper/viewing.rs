@@ -5,10 +5,11 @@ use std::future::pending;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use exeunt_detached::{ignore, report};
-use exeunt_pty_supervisor::JobControl;
+use exeunt_pty_supervisor::{JobControl, Mode};
 use exeunt_screen::{Appearance, Size, as_xterm};
 use futures_util::future::OptionFuture;
 use tokio::sync::Notify;
@@ -18,7 +19,9 @@ use super::fanout::ViewerId;
 use super::tty::Tty;
 use super::{Keeper, input, notifications, ssh_agent};
 use crate::View;
-use crate::connection::{Channel, Connection, Frame, FrameReader, FrameWriter, unless_gone};
+use crate::connection::{
+    Channel, Connection, Frame, FrameReader, FrameWriter, Frames, unless_gone,
+};
 use crate::protocol::{Reply, ViewerMessage};
 
 const ESC: u8 = 0x1b;
@@ -35,6 +38,8 @@ struct ViewerSession {
     tty: Option<Arc<Tty>>,
     /// Wakes the writer of a terminal's end of file.
     input_ended: Notify,
+    /// Whether the terminal was raw at this viewer's last key.
+    was_raw: AtomicBool,
 }
 
 /// Registers the viewer now, so that it misses no output, and gives the future that serves it.
@@ -78,7 +83,15 @@ impl ViewerSession {
         let lossless = view.lossless || !keeper.pty;
         let (viewer_id, wake) = keeper.fanout.lock().join(view, lossless, from_start);
         let (keeper, input_ended) = (Arc::clone(keeper), Notify::new());
-        let session = Self { keeper, viewer_id, lossless, wake, tty: None, input_ended };
+        let session = Self {
+            keeper,
+            viewer_id,
+            lossless,
+            wake,
+            tty: None,
+            input_ended,
+            was_raw: false.into(),
+        };
         session.lead();
         session
     }
@@ -105,7 +118,7 @@ impl ViewerSession {
         loop {
             job.suspended().await;
             sleep(LAST_OUTPUT).await;
-            self.keeper.fanout.lock().suspended(self.viewer_id);
+            self.keeper.fanout.lock().suspended(self.viewer_id, self.was_raw.load(Relaxed));
         }
     }
 
@@ -149,7 +162,14 @@ impl ViewerSession {
                 self.keeper.fanout_changed.notify_one();
             }
             if let Some(tty) = &self.tty {
-                tty.look(&mut backlog, ended.is_some())?;
+                // The echo of an answer comes before what the worker makes of it, and a first prompt after its reason.
+                if tty.is_in_use() {
+                    let mut echo = Frames::default();
+                    tty.look(&mut echo, true)?;
+                    writer.write(&echo).await?;
+                } else {
+                    tty.look(&mut backlog, ended.is_some())?;
+                }
             }
             if let Some(worker) = ended {
                 backlog.message(&Reply::Ended(worker))?;
@@ -174,6 +194,9 @@ impl ViewerSession {
                 Ok(Some(_)) if read_only => {}
                 Ok(Some(Frame::Bytes(channel, bytes))) => {
                     let is_typed = channel == Channel::Main && self.lead() && keeper.pty;
+                    if is_typed {
+                        self.was_raw.store(keeper.control.mode() == Ok(Mode::Raw), Relaxed);
+                    }
                     let passed = if is_typed && bytes.contains(&ESC) {
                         let modes = keeper.fanout.lock().input_modes();
                         worker_input.pass(&as_xterm(&bytes, modes)).await

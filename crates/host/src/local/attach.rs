@@ -1,13 +1,16 @@
 //! A client's end of a worker's terminal: attaching to it, and reading its screen.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use exeunt_exit_evidence::{Verdict, WorkerId};
 use exeunt_screen::{Size, Snapshot};
 use futures_util::{StreamExt, sink, stream};
+use parking_lot::Mutex;
 
 use super::dial::{Dialled, KEEPER_TIMEOUT, KeeperClient, connection_error, reply_error};
-use super::{LocalHost, history, nesting};
+use super::history::History;
+use super::{LocalHost, nesting};
 use crate::connection::{
     Channel, Connection, Frame, FrameReader, FrameWriter, Frames, unless_gone,
 };
@@ -30,19 +33,25 @@ pub(super) async fn attach(
 /// Makes an attachment of a connection on which the keeper has accepted one.
 pub(super) fn from_connection(host: &LocalHost, client: KeeperClient, view: &View) -> Attachment {
     let KeeperClient { id, connection: Connection { reader, writer }, takes_appearance } = client;
-    let (ready, history) = (VecDeque::new(), Some(view.history));
+    let (ready, history) = (VecDeque::new(), History::new(view));
+    let size = Arc::new(Mutex::new(view.size));
     let viewer = ViewerStream {
         host: host.clone(),
         id,
         reader: Some(reader),
-        size: view.size,
+        size: Arc::clone(&size),
         history,
         ready,
     };
     let output = stream::try_unfold(viewer, async |mut viewer| {
         Ok(viewer.next().await?.map(|shown| (shown, viewer)))
     });
-    let input = sink::unfold(writer, move |writer, typed| pass_on(writer, typed, takes_appearance));
+    let input = sink::unfold(writer, move |writer, typed| {
+        if let Typed::Resized(now) = typed {
+            *size.lock() = Some(now);
+        }
+        pass_on(writer, typed, takes_appearance)
+    });
     Attachment { output: output.boxed(), input: Box::pin(input) }
 }
 
@@ -77,9 +86,9 @@ struct ViewerStream {
     id: WorkerId,
     /// Absent once the end has been read.
     reader: Option<FrameReader>,
-    size: Option<Size>,
-    /// The rows of history to send with the first repaint.
-    history: Option<usize>,
+    /// The viewer's, as it last said.
+    size: Arc<Mutex<Option<Size>>>,
+    history: History,
     ready: VecDeque<Shown>,
 }
 
@@ -95,18 +104,19 @@ impl ViewerStream {
                 Some(Frame::Bytes(channel, bytes)) => {
                     let stream =
                         if channel == Channel::Main { Stream::Stdout } else { Stream::Stderr };
-                    return Ok(Some(Shown::Output(stream, bytes.into())));
+                    return Ok(Some(Shown::Output(stream, self.history.filter(bytes.into()))));
                 }
                 Some(Frame::Message(Reply::Repaint(info))) => {
                     // History scrolls the main screen, to which the viewer first has to return.
                     self.ready.push_back(Shown::Repaint);
-                    if let Some(rows) = self.history.take() {
-                        self.first_paint(info, rows).await?;
-                    }
+                    self.repaint(info).await?;
                 }
-                Some(Frame::Message(Reply::Suspended)) => self.ready.push_back(Shown::Suspended),
-                Some(Frame::Message(Reply::TtyInUse(is))) => {
-                    self.ready.push_back(Shown::TtyInUse(is))
+                Some(Frame::Message(Reply::Suspended { was_raw })) => {
+                    self.history.suspended();
+                    self.ready.push_back(Shown::Suspended { was_raw });
+                }
+                Some(Frame::Message(Reply::TtyUse(now))) => {
+                    self.ready.push_back(Shown::TtyUse(now))
                 }
                 Some(Frame::Message(Reply::Reached(offset))) => {
                     self.ready.push_back(Shown::Reached(offset));
@@ -150,8 +160,8 @@ impl ViewerStream {
         Ok(())
     }
 
-    /// Reads the bytes that draw the screen, and puts the history above it.
-    async fn first_paint(&mut self, info: RepaintInfo, rows: usize) -> Result<(), HostError> {
+    /// Reads the bytes that draw the screen, and gives them with any history.
+    async fn repaint(&mut self, info: RepaintInfo) -> Result<(), HostError> {
         let mut paint = Vec::new();
         while paint.len() < info.len
             && let Some(reader) = &mut self.reader
@@ -163,8 +173,10 @@ impl ViewerStream {
             }
         }
         let later = paint.split_off(info.len.min(paint.len()));
-        let paint = history::above(&self.host, &self.id, paint, info, rows, self.size).await?;
-        self.ready.push_back(Shown::Output(Stream::Stdout, [paint, later].concat()));
+        let size = *self.size.lock();
+        let paint = self.history.repaint(&self.host, &self.id, paint, info, size).await?;
+        self.ready
+            .push_back(Shown::Output(Stream::Stdout, [paint, self.history.filter(later)].concat()));
         Ok(())
     }
 }

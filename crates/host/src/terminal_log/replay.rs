@@ -49,12 +49,33 @@ impl TerminalLog {
         Ok(replayed)
     }
 
+    /// Renders the log up to `end`, for a viewer that has the history up to a resize at `left_at`. That resize
+    /// took the terminal from the viewer's size.
+    pub(crate) async fn replay_since(
+        &self,
+        left_at: u64,
+        size: Size,
+        end: u64,
+    ) -> Result<Replay, HostError> {
+        let from = self.checkpoint(left_at).await?;
+        Ok(self.replay_skipping(&from, end, Some((left_at, size))).await?.replay)
+    }
+
     /// A blank terminal of that size, with the modes that it last had before a gap ended at `offset`.
     pub async fn after_gap(&self, offset: u64, size: Size) -> Result<Replay, HostError> {
         Ok(Replay::after_gap(&self.checkpoint(offset).await?, size))
     }
 
     async fn replay_from(&self, from: &Checkpoint, end: u64) -> Result<Replayed, HostError> {
+        self.replay_skipping(from, end, None).await
+    }
+
+    async fn replay_skipping(
+        &self,
+        from: &Checkpoint,
+        end: u64,
+        skip: Option<(u64, Size)>,
+    ) -> Result<Replayed, HostError> {
         let mut replayed = Replayed { replay: Replay::new(from), end: from.offset, gap: None };
         let mut cues = self.play(from.offset..end, false).await?;
         while let Some(cue) = cues.try_next().await? {
@@ -63,7 +84,12 @@ impl TerminalLog {
                     replayed.replay.feed(&bytes);
                     replayed.end = offset + bytes.len() as u64;
                 }
-                Cue::Resized(size) => replayed.replay.resize(size),
+                Cue::Resized(size) => {
+                    if skip == Some((replayed.end, replayed.replay.size())) {
+                        replayed.replay.skip_history();
+                    }
+                    replayed.replay.resize(size);
+                }
                 Cue::Gap { range, .. } if range.is_empty() => {}
                 Cue::Gap { range, past_limit } => {
                     let replay = self.after_gap(range.end, replayed.replay.size()).await?;

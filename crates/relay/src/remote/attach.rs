@@ -176,8 +176,8 @@ impl Viewer {
                 self.input_state.lock().taken = bytes;
                 None
             }
-            AttachItem::Suspended => Some(Shown::Suspended),
-            AttachItem::TtyInUse(is) => Some(Shown::TtyInUse(is)),
+            AttachItem::Suspended { was_raw } => Some(Shown::Suspended { was_raw }),
+            AttachItem::TtyUse(now) => Some(Shown::TtyUse(now)),
             AttachItem::Tty => Some(Shown::Tty(bytes)),
             AttachItem::Ended(worker) => Some(Shown::Ended(worker)),
         }

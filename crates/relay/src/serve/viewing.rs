@@ -32,8 +32,10 @@ impl From<Attachment> for ServedAttachment {
                 Shown::Reached(offset) => Some((AttachItem::Reached(offset), Vec::new())),
                 Shown::Missed(gap) => Some((AttachItem::Missed(gap), Vec::new())),
                 Shown::Ended(worker) => Some((AttachItem::Ended(worker), Vec::new())),
-                Shown::Suspended => Some((AttachItem::Suspended, Vec::new())),
-                Shown::TtyInUse(is) => Some((AttachItem::TtyInUse(is), Vec::new())),
+                Shown::Suspended { was_raw } => {
+                    Some((AttachItem::Suspended { was_raw }, Vec::new()))
+                }
+                Shown::TtyUse(now) => Some((AttachItem::TtyUse(now), Vec::new())),
                 Shown::Tty(bytes) => Some((AttachItem::Tty, bytes)),
                 _ => None,
             }))

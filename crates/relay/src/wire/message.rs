@@ -12,7 +12,7 @@ use std::ops::Range;
 use exeunt_exit_evidence::{Name, WorkerId};
 use exeunt_host_api::backend::Call;
 use exeunt_host_api::{
-    Condition, Cursor, Event, HostError, HostId, LogQuery, Start, Stream, View, Worker,
+    Condition, Cursor, Event, HostError, HostId, LogQuery, Start, Stream, TtyUse, View, Worker,
 };
 use exeunt_screen::{Appearance, Size};
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -177,8 +177,10 @@ pub(crate) enum AttachItem {
     Missed(Range<u64>),
     /// How many bytes of this channel's input the worker's keeper has been given in all.
     Taken(u64),
-    Suspended,
-    TtyInUse(bool),
+    Suspended {
+        was_raw: bool,
+    },
+    TtyUse(TtyUse),
     Tty,
     Ended(Box<Worker>),
 }

@@ -64,6 +64,9 @@ pub struct Screen {
 }
 
 impl Screen {
+    /// The bytes that blank a terminal and put its cursor at the top, and add nothing to its scrollback.
+    pub const CLEAR: &'static [u8] = restore::CLEAR.as_bytes();
+
     /// A blank screen. It allocates nothing until it is fed.
     pub fn new(size: Size) -> Self {
         let (appearance, scanner, lines_since, terminal) = Default::default();

@@ -7,7 +7,7 @@ use super::row::Row;
 use super::terminal::Terminal;
 use super::{Effects, restore, snapshot};
 use crate::scan::{Scanner, Token};
-use crate::{Checkpoint, History, Size, Snapshot};
+use crate::{Checkpoint, History, Size, Snapshot, width};
 
 /// The most bytes of history that are kept. Up to twice as many are held between cuts.
 pub(super) const MAX_LINES_LEN: usize = 4 << 20;
@@ -34,6 +34,8 @@ pub struct Replay {
     /// The offset at which its history begins.
     since: u64,
     is_cut: bool,
+    /// How many cells of its history's first line are left out.
+    skipped_cells: usize,
 }
 
 impl Replay {
@@ -43,7 +45,13 @@ impl Replay {
         terminal.canvas.scrollback.held = usize::MAX;
         terminal.feed(&mut Scanner::default(), from.state.as_bytes(), &mut Effects::unviewed());
         terminal.canvas.scrollback.collect_all(Form::History);
-        Self { scanner: Scanner::default(), terminal, since: from.offset, is_cut: false }
+        Self {
+            scanner: Scanner::default(),
+            terminal,
+            since: from.offset,
+            is_cut: false,
+            skipped_cells: 0,
+        }
     }
 
     /// Begins after output that is missing, with the modes of an earlier checkpoint and none of its text.
@@ -107,6 +115,17 @@ impl Replay {
             .iter()
             .chain(canvas.main().rows.range(..canvas.main().used_rows()));
         self.older().matches('\n').count() + rows.filter(|row| !row.wrapped && !row.is_read).count()
+    }
+
+    /// Leaves what has scrolled off so far out of its history, for a viewer that has that already.
+    pub fn skip_history(&mut self) {
+        let scrollback = &mut self.terminal.canvas.scrollback;
+        scrollback.forget_lines();
+        // A line that goes on into the screen may be wrapped elsewhere later, so its part is counted in cells.
+        let whole = scrollback.rows.iter().rposition(|row| !row.wrapped).map_or(0, |last| last + 1);
+        scrollback.rows.range_mut(..whole).for_each(|row| row.is_read = true);
+        self.skipped_cells = scrollback.rows.range(whole..).map(Row::len).sum();
+        self.since = 0;
     }
 
     /// What the screen shows, with up to `rows` rows of history at its width.
@@ -175,8 +194,18 @@ impl Replay {
         terminal.modes.newline = true;
         let (mut scanner, mut rest, mut effects) =
             (Scanner::default(), &text.as_bytes()[start..], Effects::unviewed());
+        let mut skip =
+            if start == 0 && !self.is_erased() && !self.is_cut { self.skipped_cells } else { 0 };
         while let Some(token) = scanner.next(&mut rest) {
             match token {
+                Token::Ascii(run) if skip > 0 => {
+                    let (skipped, kept) = run.split_at(skip.min(run.len()));
+                    terminal.canvas.write_ascii(kept);
+                    skip -= skipped.len();
+                }
+                Token::Char(c) if skip > 0 => skip = skip.saturating_sub(width::of(c)),
+                Token::Control(b'\t' | TAB_FILL) if skip > 0 => skip -= 1,
+                Token::Control(b'\n') if skip > 0 => skip = 0,
                 Token::Control(b'\t' | TAB_FILL) => terminal.canvas.write_tab_cell(),
                 token => terminal.obey(token, &mut effects),
             }

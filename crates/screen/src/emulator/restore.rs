@@ -6,7 +6,7 @@ use super::style::Style;
 use super::terminal::Terminal;
 
 /// Clears the screen in two parts, because tmux copies one that is cleared at once to its scrollback.
-const CLEAR: &str = "\x1b[H\x1b[K\x1b[2H\x1b[J\x1b[H";
+pub(super) const CLEAR: &str = "\x1b[H\x1b[K\x1b[2H\x1b[J\x1b[H";
 
 /// Paints over what a terminal shows.
 pub(super) fn restore(terminal: &Terminal) -> String {

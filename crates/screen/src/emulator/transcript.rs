@@ -1,6 +1,7 @@
 //! A terminal's log as the lines that a person would have read.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
+use std::mem;
 
 use super::Replay;
 use super::paint::{Form, Painter};
@@ -27,8 +28,10 @@ pub struct Transcript {
     replay: Replay,
     /// The lines that have been given, and are not yet final.
     given: Lines,
-    /// The lines that the last look found and did not give.
-    seen: Lines,
+    /// The lines that were not final at the last look, less those that have become so since.
+    seen: VecDeque<String>,
+    /// Nothing has been read since [`skip_shown`](Self::skip_shown).
+    has_just_skipped: bool,
 }
 
 /// How many times each line is there.
@@ -57,12 +60,13 @@ impl Transcript {
         let older = without_styles(replay.older());
         replay.terminal.canvas.scrollback.collect_all(Form::Plain);
         *replay.lines() = older;
-        Self { replay, given: Lines::default(), seen: Lines::default() }
+        Self { replay, given: Lines::default(), seen: VecDeque::new(), has_just_skipped: false }
     }
 
     /// Leaves out the rows so far, but for those that are written to again.
     pub fn skip_shown(&mut self) {
         self.replay.mark_read();
+        self.has_just_skipped = true;
     }
 
     /// The terminal's size.
@@ -79,6 +83,9 @@ impl Transcript {
     ///
     /// The newest 4 MiB of lines wait, since a program that erases its scrollback usually draws it again.
     pub fn feed(&mut self, output: &mut &[u8], text: &mut String) {
+        if mem::take(&mut self.has_just_skipped) {
+            self.reopen_wrapped_line();
+        }
         if self.replay.feed_until_full(output) {
             let older = self.replay.older();
             let excess = older.floor_char_boundary(older.len() - MAX_LINES_LEN);
@@ -86,13 +93,12 @@ impl Transcript {
         }
     }
 
-    /// For a reader who follows the output, appends the final lines and those that are as they were at the
+    /// For a reader who follows the output, appends lines in order for as long as they are as they were at the
     /// last call, but not the cursor's. Says whether another call may give more, with no more output.
     ///
     /// A line that is then drawn differently is given again.
     pub fn look(&mut self, text: &mut String) -> bool {
-        self.give(text, false, false);
-        !self.seen.0.is_empty()
+        self.give(text, false, false)
     }
 
     /// As [`look`](Self::look), without the wait for lines to stay as they are.
@@ -109,6 +115,7 @@ impl Transcript {
         let older = self.replay.lines();
         for line in older[..len].split_inclusive('\n') {
             let line = trimmed(line);
+            self.seen.pop_front();
             if self.given.0.is_empty() || !self.given.take(line.trim_end_matches('\n')) {
                 text.push_str(&line);
             }
@@ -116,10 +123,10 @@ impl Transcript {
         older.drain(..len);
     }
 
-    fn give(&mut self, text: &mut String, is_hurried: bool, is_last: bool) {
+    /// Says whether a line has been held back because it has just changed.
+    fn give(&mut self, text: &mut String, is_hurried: bool, is_last: bool) -> bool {
         self.give_older(self.replay.older().rfind('\n').map_or(0, |end| end + 1), text);
         let (lines, cursor_line) = self.page();
-        let (mut given, mut seen) = (Lines::default(), Lines::default());
         let canvas = &self.replay.terminal.canvas;
         // They keep the space at the end of a prompt.
         let blanks_before_cursor = " ".repeat(
@@ -127,19 +134,31 @@ impl Transcript {
         );
         // Blank lines count once something follows them.
         let used = lines.iter().rposition(|line| !line.is_empty()).map_or(0, |last| last + 1);
+        let (mut given, mut is_waiting) = (Lines::default(), false);
         for (index, line) in lines[..used].iter().enumerate() {
-            if self.given.take(line) {
-                given.add(line);
-            } else if Some(index) == cursor_line && !is_last {
-            } else if is_hurried || self.seen.take(line) {
-                let is_open = Some(index) == cursor_line && index + 1 == used;
+            if !self.given.take(line) {
+                let has_cursor = Some(index) == cursor_line;
+                is_waiting |= !(is_hurried || has_cursor || self.seen.get(index) == Some(line));
+                if is_waiting || has_cursor && !is_last {
+                    continue;
+                }
+                let is_open = has_cursor && index + 1 == used;
                 text.extend([line.as_str(), if is_open { &blanks_before_cursor } else { "\n" }]);
-                given.add(line);
-            } else {
-                seen.add(line);
             }
+            given.add(line);
         }
-        (self.given, self.seen) = (given, seen);
+        (self.given, self.seen) = (given, lines.into());
+        is_waiting
+    }
+
+    /// Has the cursor's line given whole, if it began on an earlier row.
+    fn reopen_wrapped_line(&mut self) {
+        let canvas = &mut self.replay.terminal.canvas;
+        let (above, row) = (&mut canvas.scrollback.rows, canvas.cursor.row);
+        let earlier = above.iter_mut().chain(canvas.grid.rows.range_mut(..row)).rev();
+        if earlier.take_while(|row| row.wrapped).map(|row| row.is_read = false).count() > 0 {
+            canvas.grid.rows[row].is_read = false;
+        }
     }
 
     /// The lines that are not final, and which of them has the cursor.

@@ -62,6 +62,7 @@ fn the_alternate_screen_counts_only_while_it_shows() {
 fn only_the_lines_that_are_written_to_follow_a_skip() {
     check("1\r\n2\r\n3\r\n4\r\n$ ", "", "");
     check("1\r\n2\r\n3\r\n4\r\n$ ", "ls\r\n\r\n4\r\n", "$ ls\n\n4\n");
+    check("a\r\na line that wraps", " on", "a line that wraps on");
     check("a\r\nb\r\nc", "\x1b[HA", "A");
 }
 
@@ -81,4 +82,18 @@ fn a_long_log_is_given_as_it_is_read() {
     assert!(text.len() > 2 << 20);
     transcript.finish(&mut text);
     assert!(text == line.replace('\r', "").repeat(10_000));
+}
+
+#[test]
+fn a_follower_gets_lines_that_repeat_in_their_order() {
+    let (mut transcript, mut text, mut all) =
+        (Transcript::new(replay("12x3", "")), String::new(), String::new());
+    for burst in 0..6 {
+        let lines: String = (0..70).map(|n| format!("{burst}.{n}\nok\n")).collect();
+        text += &feed(&mut transcript, &lines.replace('\n', "\r\n"));
+        transcript.look(&mut text);
+        all += &lines;
+    }
+    transcript.finish(&mut text);
+    assert!(text == all);
 }
