@@ -76,7 +76,7 @@ fn a_tool_that_cannot_be_had_is_skipped_loudly_except_in_ci() {
 #[test]
 fn an_old_tmux_serves_where_no_newer_can_be_had() {
     let fixture = library("", "");
-    let others = ["bash", "dtach", "postgres", "ssh", "sshd"].map(|name| (name, ""));
+    let others = ["bash", "dtach", "postgres", "ssh", "sshd", "time"].map(|name| (name, ""));
     fixture.confine_path(&[&[("tmux", "echo tmux 3.3a")], &others[..]].concat());
     passes(fixture.xtask("bench").env("CI", "true"), &["making do with a tmux older than 3.6"]);
 }
