@@ -94,7 +94,7 @@ fn links_have_bounds_and_the_newest_are_kept() {
 
     let every_other = format!("\x1b[H{}{}", link(""), "\x1b[Cy".repeat(499));
     let rows = format!("{}{}", link(&"a".repeat(4000)), "x".repeat(1000));
-    let output = format!("{rows}{every_other}\x1b[L").repeat(50);
+    let output = format!("{rows}{every_other}\x1b[L\r").repeat(50);
     assert!(screen("1000x50", output).restore().len() < 4 << 20);
 }
 
