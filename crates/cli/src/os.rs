@@ -9,7 +9,7 @@ use exeunt_detached::on_thread;
 use exeunt_screen::Size;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, getrlimit, setrlimit};
-use rustix::termios::Winsize;
+use rustix::termios::{LocalModes, SpecialCodeIndex, Termios, Winsize};
 
 /// Whether hang-ups were ignored when we started, as under `nohup`.
 pub(crate) fn ignores_hangups() -> bool {
@@ -65,6 +65,15 @@ pub(crate) fn unread(terminal: impl AsFd, bytes: &[u8]) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Those modes, changed so that each byte can be read as it is typed, and is not echoed.
+pub(crate) fn without_line_editing(modes: &Termios) -> Termios {
+    let mut modes = modes.clone();
+    modes.local_modes -= LocalModes::ICANON | LocalModes::ECHO;
+    modes.special_codes[SpecialCodeIndex::VMIN] = 1;
+    modes.special_codes[SpecialCodeIndex::VTIME] = 0;
+    modes
 }
 
 /// Our controlling terminal, on a descriptor that does not block and is nobody else's.

@@ -62,7 +62,7 @@ pub use keeper::entry::become_keeper_if_asked;
 pub use local::{Keepers, LocalHost};
 #[cfg(feature = "emulator")]
 pub use terminal_log::Replayed;
-pub use terminal_log::{Cue, TerminalLog};
+pub use terminal_log::{TerminalEvent, TerminalLog};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/embedding.md")]

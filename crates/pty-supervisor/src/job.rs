@@ -124,11 +124,11 @@ impl Job {
         }
     }
 
-    /// Whether a member of the group has suspended itself. Where the system will not say who sent a signal,
+    /// Whether one of a group's members has suspended itself. Where the system will not say who sent a signal,
     /// any counts but our own `STOP`.
-    fn has_suspended_itself(&self, group: u32) -> bool {
+    fn has_suspended_itself(&self, members: &[u32]) -> bool {
         let is_ours = *self.asked.borrow() == Asked::ToStop;
-        members(group).into_iter().any(|pid| {
+        members.iter().any(|&pid| {
             os::probe(pid).is_ok_and(|row| row.is_some_and(|row| row.suspended))
                 && os::is_sending_a_signal(pid).unwrap_or(!is_ours)
         })
@@ -140,7 +140,9 @@ impl Job {
         match signal {
             // A stop suspends the tree on purpose before it kills, and so may a user.
             libc::SIGSTOP
-                if in_stop || self.since_asked().is_none() && !self.has_suspended_itself(group) =>
+                if in_stop
+                    || self.since_asked().is_none()
+                        && !self.has_suspended_itself(&members(group)) =>
             {
                 return;
             }
@@ -175,9 +177,9 @@ pub(crate) async fn keep_running(control: Control) -> Result<(), Errno> {
         if slow_check.is_some_and(|at| at <= Instant::now()) {
             let was_active = job.is_active.swap(false, Relaxed);
             interval = if was_active { ACTIVE_CHECK } else { LONGEST_CHECK.min(2 * interval) };
-            slow_check =
-                (was_active || members(group).len() > 1).then(|| Instant::now() + interval);
-            is_frozen |= job.has_suspended_itself(group);
+            let members = members(group);
+            slow_check = (was_active || members.len() > 1).then(|| Instant::now() + interval);
+            is_frozen |= job.has_suspended_itself(&members);
         }
         // This comes second, so that the leader's own suspension is never taken for a member's.
         match leader.take_suspension()? {

@@ -10,7 +10,7 @@ use exeunt_detached::ignore;
 use exeunt_screen::{Appearance, AppearanceWatch};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{FlockOperation, Mode, OFlags, flock};
-use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex};
+use rustix::termios::{self, LocalModes, OptionalActions};
 
 use crate::os;
 use crate::out::note;
@@ -57,7 +57,7 @@ impl Colours {
     }
 
     /// Appends to `keys` all of `input` but the answers. Gives the appearance once they are complete.
-    pub(super) fn hear(&mut self, input: &[u8], keys: &mut Vec<u8>) -> Option<Appearance> {
+    pub(super) fn take_answers(&mut self, input: &[u8], keys: &mut Vec<u8>) -> Option<Appearance> {
         let was_waiting = self.watch.is_waiting();
         self.watch.feed(input, keys);
         (was_waiting && !self.watch.is_waiting()).then(|| self.appearance())
@@ -118,12 +118,7 @@ impl Colours {
         if !before.local_modes.contains(LocalModes::ICANON) {
             return Ok(());
         }
-        let mut quiet = before.clone();
-        quiet.local_modes -= LocalModes::ICANON | LocalModes::ECHO;
-        (
-            quiet.special_codes[SpecialCodeIndex::VMIN],
-            quiet.special_codes[SpecialCodeIndex::VTIME],
-        ) = (1, 0);
+        let quiet = os::without_line_editing(&before);
         // Whole lines are looked for first, since a change of mode would join them.
         if rustix::io::ioctl_fionread(&terminal)? > 0 {
             return Ok(());

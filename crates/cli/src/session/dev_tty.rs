@@ -9,9 +9,7 @@ use exeunt_detached::ignore;
 use exeunt_host::TtyUse;
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
-use rustix::termios::{
-    InputModes, LocalModes, OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcsetattr,
-};
+use rustix::termios::{InputModes, LocalModes, OptionalActions, Termios, tcgetattr, tcsetattr};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::sync::watch;
@@ -92,17 +90,13 @@ impl DevTty {
                 let before = taken
                     .as_ref()
                     .map_or_else(|| tcgetattr(&terminal), |(_, before)| Ok(before.clone()))?;
-                let mut modes = before.clone();
-                modes.local_modes -= LocalModes::ICANON | LocalModes::ECHO | LocalModes::IEXTEN;
+                let mut modes = os::without_line_editing(&before);
+                modes.local_modes -= LocalModes::IEXTEN;
                 modes.input_modes -= InputModes::ICRNL;
                 if *self.wanted.borrow() == TtyUse::Raw {
                     modes.local_modes -= LocalModes::ISIG;
                     modes.input_modes -= InputModes::IXON;
                 }
-                (
-                    modes.special_codes[SpecialCodeIndex::VMIN],
-                    modes.special_codes[SpecialCodeIndex::VTIME],
-                ) = (1, 0);
                 tcsetattr(&terminal, OptionalActions::Now, &modes)?;
                 *taken = Some((terminal, before));
             }

@@ -45,23 +45,24 @@ pub(super) async fn read(
                 Ok(0) | Err(_) if raw.is_some() => return Ok(Leaving::HungUp),
                 Ok(0) => {
                     // The end of a viewer's input is not the worker's. A typed Ctrl-D could submit half a command.
-                    OptionFuture::from(detach.is_none().then(|| send(Typed::Eof)))
-                        .await
-                        .transpose()?;
+                    if detach.is_none() {
+                        send(Typed::Eof).await?;
+                    }
                     return pending().await;
                 }
                 len if raw.is_none() => {
                     read.extend_from_slice(&buffer[..len.map_err(unreadable())?])
                 }
                 len => {
-                    let told =
-                        colours.lock().hear(&buffer[..len.map_err(unreadable())?], &mut read);
+                    let told = colours
+                        .lock()
+                        .take_answers(&buffer[..len.map_err(unreadable())?], &mut read);
                     if colours.lock().watch.is_outdated() {
                         theme_changed.notify_one();
                     }
-                    OptionFuture::from(told.map(|it| send(Typed::Appearance(it))))
-                        .await
-                        .transpose()?;
+                    if let Some(appearance) = told {
+                        send(Typed::Appearance(appearance)).await?;
+                    }
                 }
             }
             continue;

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use exeunt_exit_evidence::WorkerId;
-use exeunt_host::{Cue, Feed, Host, HostError, LogQuery, Piece, Replayed, Stream, TerminalLog};
+use exeunt_host::{
+    Feed, Host, HostError, LogQuery, Piece, Replayed, Stream, TerminalEvent, TerminalLog,
+};
 use exeunt_screen::{PlainText, Transcript};
 use futures_util::future::OptionFuture;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -111,11 +113,11 @@ async fn near_the_end(log: &TerminalLog, lines: Option<usize>) -> Result<Option<
     Ok((has_all || replayed.replay.line_count() > lines).then_some(replayed))
 }
 
-/// Gives a terminal's cues to a transcript, and its lines to the caller.
+/// Gives a terminal's events to a transcript, and its lines to the caller.
 struct Reader {
     log: TerminalLog,
     /// Absent at the end.
-    cues: Option<Feed<Cue>>,
+    events: Option<Feed<TerminalEvent>>,
     transcript: Transcript,
     /// Output, and how much of it the transcript has taken.
     unread: (Vec<u8>, usize),
@@ -124,10 +126,10 @@ struct Reader {
     ready: VecDeque<LogPiece>,
     /// How many lines are still to be left out.
     skip: usize,
-    /// Whether to go on with what is written after these cues.
+    /// Whether to go on with what is written after these events.
     follows: bool,
     is_following: bool,
-    next_look: Option<Instant>,
+    next_poll: Option<Instant>,
 }
 
 impl Reader {
@@ -137,11 +139,11 @@ impl Reader {
         read: Range<u64>,
         end: u64,
     ) -> Result<Self> {
-        let (log, cues) = (log.clone(), Some(log.play(read.end..end, false).await?));
-        let (unread, ready, skip, follows, is_following, next_look) = Default::default();
+        let (log, events) = (log.clone(), Some(log.events(read.end..end, false).await?));
+        let (unread, ready, skip, follows, is_following, next_poll) = Default::default();
         Ok(Self {
             log,
-            cues,
+            events,
             transcript,
             unread,
             read,
@@ -149,13 +151,13 @@ impl Reader {
             skip,
             follows,
             is_following,
-            next_look,
+            next_poll,
         })
     }
 
     async fn next(&mut self) -> Result<Option<LogPiece>> {
         while self.ready.is_empty()
-            && let Some(cues) = &mut self.cues
+            && let Some(events) = &mut self.events
         {
             let (mut text, (output, taken)) = (String::new(), &mut self.unread);
             if *taken < output.len() {
@@ -165,18 +167,18 @@ impl Reader {
                 self.give(text);
                 continue;
             }
-            let cue = tokio::select! {
+            let event = tokio::select! {
                 biased;
-                Some(()) = OptionFuture::from(self.next_look.map(sleep_until)) => {
-                    self.next_look = self.transcript.look(&mut text).then(|| Instant::now() + SETTLE_TIME);
+                Some(()) = OptionFuture::from(self.next_poll.map(sleep_until)) => {
+                    self.next_poll = self.transcript.poll(&mut text).then(|| Instant::now() + SETTLE_TIME);
                     self.give(text);
                     continue;
                 }
-                cue = cues.try_next() => cue,
+                event = events.try_next() => event,
             };
-            match cue {
-                Ok(Some(cue)) => self.take(cue).await?,
-                Ok(None) => self.end_of_cues().await?,
+            match event {
+                Ok(Some(event)) => self.take(event).await?,
+                Ok(None) => self.end_of_events().await?,
                 // The lines so far come before the error.
                 Err(error) => {
                     self.transcript.finish(&mut text);
@@ -184,26 +186,26 @@ impl Reader {
                     if self.ready.is_empty() {
                         return Err(error);
                     }
-                    self.cues = Some(stream::iter([Err(error)]).boxed());
+                    self.events = Some(stream::iter([Err(error)]).boxed());
                 }
             }
         }
         Ok(self.ready.pop_front())
     }
 
-    async fn take(&mut self, cue: Cue) -> Result<()> {
-        match cue {
-            Cue::Output { offset, bytes } => {
+    async fn take(&mut self, event: TerminalEvent) -> Result<()> {
+        match event {
+            TerminalEvent::Output { offset, bytes } => {
                 self.read.end = offset + bytes.len() as u64;
                 self.unread = (bytes, 0);
                 if self.is_following {
-                    self.next_look.get_or_insert_with(Instant::now);
+                    self.next_poll.get_or_insert_with(Instant::now);
                 }
             }
-            Cue::Resized(size) => self.transcript.resize(size),
+            TerminalEvent::Resized(size) => self.transcript.resize(size),
             // A follower comes to the unknown end of a log again.
-            Cue::Gap { range, .. } if range.is_empty() && self.follows => {}
-            Cue::Gap { range, .. } => {
+            TerminalEvent::Gap { range, .. } if range.is_empty() && self.follows => {}
+            TerminalEvent::Gap { range, .. } => {
                 let mut text = String::new();
                 self.transcript.finish(&mut text);
                 text.extend(
@@ -220,15 +222,15 @@ impl Reader {
         Ok(())
     }
 
-    async fn end_of_cues(&mut self) -> Result<()> {
+    async fn end_of_events(&mut self) -> Result<()> {
         let mut text = String::new();
         self.is_following = mem::take(&mut self.follows);
         if self.is_following {
             self.transcript.flush(&mut text);
-            self.cues = Some(self.log.play(self.read.end..u64::MAX, true).await?);
+            self.events = Some(self.log.events(self.read.end..u64::MAX, true).await?);
         } else {
             self.transcript.finish(&mut text);
-            self.cues = None;
+            self.events = None;
         }
         self.give(text);
         self.skip = 0;
@@ -243,7 +245,7 @@ impl Reader {
         bytes.drain(
             ..if self.skip > 0 { bytes.len() } else { skipped.last().map_or(0, |end| end + 1) },
         );
-        if !bytes.is_empty() || self.cues.is_none() && !self.read.is_empty() {
+        if !bytes.is_empty() || self.events.is_none() && !self.read.is_empty() {
             let range = self.read.start..self.read.end;
             self.read.start = range.end;
             self.ready.push_back(LogPiece::Output { range, stream: Stream::Stdout, bytes });

@@ -265,7 +265,7 @@ impl Fanout {
 
     /// Removes a viewer, and says whether the terminal had its size.
     pub(super) fn leave(&mut self, viewer_id: ViewerId) -> bool {
-        let had_size = self.leader().is_some_and(|leader| leader.viewer_id == viewer_id);
+        let had_size = self.is_leader(viewer_id);
         self.viewers.retain(|viewer| viewer.viewer_id != viewer_id);
         had_size
     }
@@ -275,11 +275,11 @@ impl Fanout {
         if let Some(at) = self.viewers.iter().position(|viewer| viewer.viewer_id == viewer_id) {
             self.viewers[at..].rotate_left(1);
         }
-        self.leader().is_some_and(|leader| leader.viewer_id == viewer_id)
+        self.is_leader(viewer_id)
     }
 
     /// Notes what a writer's terminal is like now, and says whether that writer leads.
-    pub(super) fn describe(
+    pub(super) fn update_viewer(
         &mut self,
         viewer_id: ViewerId,
         size: Option<Size>,
@@ -289,13 +289,13 @@ impl Fanout {
             (viewer.size, viewer.appearance) =
                 (size.or(viewer.size), appearance.or(viewer.appearance));
         }
-        self.leader().is_some_and(|leader| leader.viewer_id == viewer_id)
+        self.is_leader(viewer_id)
     }
 
     /// Takes on the leader's colours. Gives its size if the terminal's differs, in cells or in pixels.
     pub(super) fn follow_leader(&mut self) -> Option<Size> {
         let Viewer { size, appearance, .. } = *self.leader()?;
-        let before = mem::replace(&mut self.appearance, appearance);
+        let before = self.appearance;
         self.appearance = appearance.or(before);
         if self.appearance != before {
             let report = self.terminal.as_mut().and_then(|it| it.set_appearance(appearance));
@@ -354,6 +354,10 @@ impl Fanout {
                 viewer.add(|backlog| add_paint(backlog, &paint));
             }
         }
+    }
+
+    fn is_leader(&self, viewer_id: ViewerId) -> bool {
+        self.leader().is_some_and(|leader| leader.viewer_id == viewer_id)
     }
 
     /// The writer who last attached or typed. The terminal has its size and its colours.

@@ -22,7 +22,7 @@ const IDLE_POLL: Duration = Duration::from_millis(50);
 const BUSY_POLL: Duration = Duration::from_millis(5);
 /// How long it counts as in use after a prompt. A script may close it between its prompt and its read.
 const PROMPT_TIME: Duration = Duration::from_millis(500);
-/// The most that is passed on at one look.
+/// The most that is passed on by one poll.
 const MAX_READ: usize = 64 << 10;
 
 /// Dropping it hangs the terminal up. Only this process, which leads the session, gets a signal for that.
@@ -36,7 +36,7 @@ pub(super) struct Tty {
 
 #[derive(Debug)]
 struct Usage {
-    next_look: Instant,
+    next_poll: Instant,
     was_open: bool,
     /// When it wrote part of a line, unless a line has been typed since.
     prompted_at: Option<Instant>,
@@ -51,7 +51,7 @@ impl Tty {
         rustix::io::ioctl_fionbio(&pty.controller, true)?;
         ioctl_tiocsctty(&pty.user)?;
         let usage = Usage {
-            next_look: Instant::now(),
+            next_poll: Instant::now(),
             was_open: false,
             prompted_at: None,
             told: TtyUse::None,
@@ -70,17 +70,17 @@ impl Tty {
         self.usage.lock().told != TtyUse::None
     }
 
-    /// Waits until it is time for the next [`look`](Self::look).
+    /// Waits until it is time for the next [`poll`](Self::poll).
     pub(super) async fn due(&self) {
-        let next_look = self.usage.lock().next_look;
-        sleep_until(next_look).await;
+        let next_poll = self.usage.lock().next_poll;
+        sleep_until(next_poll).await;
     }
 
     /// Adds what the worker has written, and any change in whether it uses the terminal. Unless it is
     /// urgent, it does nothing before its time.
-    pub(super) fn look(&self, frames: &mut Frames, is_urgent: bool) -> io::Result<()> {
+    pub(super) fn poll(&self, frames: &mut Frames, is_urgent: bool) -> io::Result<()> {
         let (mut usage, now) = (self.usage.lock(), Instant::now());
-        if now < usage.next_look && !is_urgent {
+        if now < usage.next_poll && !is_urgent {
             return Ok(());
         }
         let (mut output, mut buffer) = (Vec::new(), [0; 1024]);
@@ -114,7 +114,7 @@ impl Tty {
             frames.message(&Reply::TtyUse(current))?;
         }
         frames.bytes(Channel::Tty, &output);
-        usage.next_look = now + if is_in_use { BUSY_POLL } else { IDLE_POLL };
+        usage.next_poll = now + if is_in_use { BUSY_POLL } else { IDLE_POLL };
         Ok(())
     }
 

@@ -165,10 +165,10 @@ impl ViewerSession {
                 // The echo of an answer comes before what the worker makes of it, and a first prompt after its reason.
                 if tty.is_in_use() {
                     let mut echo = Frames::default();
-                    tty.look(&mut echo, true)?;
+                    tty.poll(&mut echo, true)?;
                     writer.write(&echo).await?;
                 } else {
-                    tty.look(&mut backlog, ended.is_some())?;
+                    tty.poll(&mut backlog, ended.is_some())?;
                 }
             }
             if let Some(worker) = ended {
@@ -211,10 +211,10 @@ impl ViewerSession {
                     ignore(passed, "nobody has the terminal open to read it");
                 }
                 Ok(Some(Frame::Message(ViewerMessage::Resized(size)))) => {
-                    self.describe(Some(size), Appearance::default());
+                    self.update_viewer(Some(size), Appearance::default());
                 }
                 Ok(Some(Frame::Message(ViewerMessage::Appearance(appearance)))) => {
-                    self.describe(None, *appearance)
+                    self.update_viewer(None, *appearance)
                 }
                 Ok(Some(Frame::Message(ViewerMessage::Eof))) if keeper.pty => {
                     self.input_ended.notify_one()
@@ -239,8 +239,8 @@ impl ViewerSession {
         leads
     }
 
-    fn describe(&self, size: Option<Size>, appearance: Appearance) {
-        if self.keeper.fanout.lock().describe(self.viewer_id, size, appearance) {
+    fn update_viewer(&self, size: Option<Size>, appearance: Appearance) {
+        if self.keeper.fanout.lock().update_viewer(self.viewer_id, size, appearance) {
             self.follow_leader(size.map(|_| self.viewer_id));
         }
     }

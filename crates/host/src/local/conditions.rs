@@ -17,7 +17,8 @@ use crate::backend::ConditionKind;
 use crate::home::Home;
 use crate::terminal_log::split;
 use crate::{
-    Awaited, Condition, Cue, Host, HostError, LogQuery, Match, Piece, Stream, TerminalLog, Worker,
+    Awaited, Condition, Host, HostError, LogQuery, Match, Piece, Stream, TerminalEvent,
+    TerminalLog, Worker,
 };
 
 /// However fast a worker writes, its screen is searched no more often than this.
@@ -67,25 +68,27 @@ async fn text(
                 let (mut reached, sizes) =
                     (piece.range().start, terminal.as_ref().map(|log| log.sizes(piece.range())));
                 let sizes = OptionFuture::from(sizes).await.transpose()?.unwrap_or_default();
-                for cue in split(piece, u64::MAX, &mut sizes.into_iter().peekable()) {
-                    let found = match &cue {
-                        Cue::Output { offset, bytes } => {
+                for event in split(piece, u64::MAX, &mut sizes.into_iter().peekable()) {
+                    let found = match &event {
+                        TerminalEvent::Output { offset, bytes } => {
                             reached = offset + bytes.len() as u64;
                             search.feed(*offset, stream, bytes)
                         }
-                        Cue::Resized(size) => search.resize(*size).map(|text| (reached, text)),
+                        TerminalEvent::Resized(size) => {
+                            search.resize(*size).map(|text| (reached, text))
+                        }
                         // What a dead keeper logged last may be a prompt, which is searched as it stands.
-                        Cue::Gap { range, .. } if range.is_empty() => {
+                        TerminalEvent::Gap { range, .. } if range.is_empty() => {
                             search.at_rest().map(|text| (reached, text))
                         }
-                        Cue::Gap { range, .. } => {
+                        TerminalEvent::Gap { range, .. } => {
                             search.skip_gap(range.end).map(|text| (reached, text))
                         }
                     };
                     if let Some((offset, text)) = found {
                         return matched(offset, text);
                     }
-                    if let Cue::Gap { range, .. } = cue
+                    if let TerminalEvent::Gap { range, .. } = event
                         && (range.end > after || range.is_empty())
                     {
                         let range = range.start.max(after)..range.end.max(after);

@@ -33,7 +33,7 @@ enum State {
     /// It shows the screen, which last had this size.
     Main(Size),
     /// It was moved to its alternate screen at this offset, from this size.
-    Away(u64, Size),
+    Alternate(u64, Size),
 }
 
 impl History {
@@ -52,7 +52,7 @@ impl History {
 
     /// Keeps a viewer on its alternate screen when the program leaves its own.
     pub(super) fn filter(&self, output: Vec<u8>) -> Vec<u8> {
-        let State::Away(..) = self.state else { return output };
+        let State::Alternate(..) = self.state else { return output };
         let (mut filtered, mut done) = (Vec::new(), 0);
         for end in memmem::find_iter(&output, LEAVE_ALTERNATE).map(|at| at + LEAVE_ALTERNATE.len())
         {
@@ -77,13 +77,15 @@ impl History {
             State::Unpainted(rows) => (rows, None),
             State::Main(found) if own(found) == size || viewer.is_none() => return Ok(paint),
             State::Main(found) => {
-                self.state = State::Away(offset, own(found));
+                self.state = State::Alternate(offset, own(found));
                 return Ok([ENTER_ALTERNATE, &paint].concat());
             }
-            State::Away(_, found) if own(found) != size => {
+            State::Alternate(_, found) if own(found) != size => {
                 return Ok([ENTER_ALTERNATE, &paint].concat());
             }
-            State::Away(left_at, found) => (self.rows.max(MISSED_ROWS), Some((left_at, found))),
+            State::Alternate(left_at, found) => {
+                (self.rows.max(MISSED_ROWS), Some((left_at, found)))
+            }
         };
         self.state = State::Main(size);
         let read = async {

@@ -28,9 +28,9 @@ pub struct TerminalLog {
     has_sizes: bool,
 }
 
-/// One step of a terminal's past.
+/// Something that happened to a terminal, as its log tells it.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Cue {
+pub enum TerminalEvent {
     /// The program wrote this.
     Output {
         /// The offset of the first byte.
@@ -85,7 +85,11 @@ impl TerminalLog {
     /// What happened at those offsets, as far as the log goes now. With `follow`, until the worker has ended.
     ///
     /// The resizes that come after the last byte are included, unless it follows.
-    pub async fn play(&self, offsets: Range<u64>, follow: bool) -> Result<Feed<Cue>, HostError> {
+    pub async fn events(
+        &self,
+        offsets: Range<u64>,
+        follow: bool,
+    ) -> Result<Feed<TerminalEvent>, HostError> {
         let Range { start, end } = offsets;
         let pieces =
             self.host.log(&self.id, LogQuery::default().from_offset(start).follow(follow)).await?;
@@ -95,26 +99,26 @@ impl TerminalLog {
             .try_take_while(move |piece| future::ready(Ok(is_wanted(piece))))
             .ready_chunks(BATCH);
         let reading = (self.clone(), Some(batches.boxed()), start);
-        let cues = stream::try_unfold(reading, move |(log, batches, at)| async move {
+        let events = stream::try_unfold(reading, move |(log, batches, at)| async move {
             let Some(mut batches) = batches else { return Ok::<_, HostError>(None) };
             let Some(batch) = batches.next().await else {
                 let last = log.sizes(at..at.saturating_add((!follow).into())).await?;
-                let cues = last.into_iter().map(|resize| Ok(Cue::Resized(resize.size)));
-                return Ok(Some((cues.collect(), (log, None, at))));
+                let events = last.into_iter().map(|resize| Ok(TerminalEvent::Resized(resize.size)));
+                return Ok(Some((events.collect(), (log, None, at))));
             };
             let until =
                 batch.iter().flatten().last().map_or(at, |piece| piece.range().end.min(end));
             let mut sizes = log.sizes(at..until).await?.into_iter().peekable();
-            let mut cues = Vec::new();
+            let mut events = Vec::new();
             for piece in batch {
                 match piece {
-                    Ok(piece) => cues.extend(split(piece, end, &mut sizes).into_iter().map(Ok)),
-                    Err(error) => cues.push(Err(error)),
+                    Ok(piece) => events.extend(split(piece, end, &mut sizes).into_iter().map(Ok)),
+                    Err(error) => events.push(Err(error)),
                 }
             }
-            Ok(Some((cues, (log, Some(batches), until))))
+            Ok(Some((events, (log, Some(batches), until))))
         });
-        Ok(cues.map_ok(stream::iter).try_flatten().boxed())
+        Ok(events.map_ok(stream::iter).try_flatten().boxed())
     }
 
     pub(crate) async fn sizes(&self, offsets: Range<u64>) -> Result<Vec<Resize>, HostError> {
@@ -131,28 +135,29 @@ pub(crate) fn split(
     piece: Piece,
     end: u64,
     sizes: &mut Peekable<impl Iterator<Item = Resize>>,
-) -> Vec<Cue> {
-    let (range, mut cues) = (piece.range().start..piece.range().end.min(end), Vec::new());
+) -> Vec<TerminalEvent> {
+    let (range, mut events) = (piece.range().start..piece.range().end.min(end), Vec::new());
     let within = iter::from_fn(|| sizes.next_if(|resize| resize.offset < range.end));
     match piece {
         Piece::Gap { past_limit, .. } => {
-            cues.push(Cue::Gap { range: range.clone(), past_limit });
-            cues.extend(within.last().map(|resize| Cue::Resized(resize.size)));
+            events.push(TerminalEvent::Gap { range: range.clone(), past_limit });
+            events.extend(within.last().map(|resize| TerminalEvent::Resized(resize.size)));
         }
         Piece::Output { mut offset, mut bytes, .. } => {
             bytes.truncate((range.end - offset) as usize);
             let mut done = 0;
             for resize in within {
                 let len = resize.offset.saturating_sub(offset) as usize;
-                cues.extend(
-                    (len > 0).then(|| Cue::Output { offset, bytes: bytes[done..][..len].to_vec() }),
-                );
-                cues.push(Cue::Resized(resize.size));
+                events.extend((len > 0).then(|| TerminalEvent::Output {
+                    offset,
+                    bytes: bytes[done..][..len].to_vec(),
+                }));
+                events.push(TerminalEvent::Resized(resize.size));
                 (offset, done) = (offset + len as u64, done + len);
             }
             bytes.drain(..done);
-            cues.push(Cue::Output { offset, bytes });
+            events.push(TerminalEvent::Output { offset, bytes });
         }
     }
-    cues
+    events
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use exeunt_screen::{Checkpoint, Replay, Size};
 use futures_util::TryStreamExt;
 
-use super::{Cue, TerminalLog};
+use super::{TerminalEvent, TerminalLog};
 use crate::HostError;
 
 /// A log that has been rendered up to some offset.
@@ -26,7 +26,7 @@ impl TerminalLog {
     /// The cost grows with `lines`, and not with the log.
     pub async fn replay(&self, end: u64, lines: usize) -> Result<Replayed, HostError> {
         let mut from = self.checkpoint(end).await?;
-        let mut replayed = self.replay_from(&from, end).await?;
+        let mut replayed = self.replay_from(&from, end, None).await?;
         while let Some(since) = replayed.replay.lacks_history_before()
             && replayed.replay.line_count() <= lines
         {
@@ -42,7 +42,7 @@ impl TerminalLog {
                 continue;
             }
             from = self.checkpoint(since - 1).await?;
-            let earlier = self.replay_from(&from, since).await?;
+            let earlier = self.replay_from(&from, since, None).await?;
             replayed.replay.prepend_replay(earlier.replay);
             replayed.gap = earlier.gap;
         }
@@ -58,7 +58,7 @@ impl TerminalLog {
         end: u64,
     ) -> Result<Replay, HostError> {
         let from = self.checkpoint(left_at).await?;
-        Ok(self.replay_skipping(&from, end, Some((left_at, size))).await?.replay)
+        Ok(self.replay_from(&from, end, Some((left_at, size))).await?.replay)
     }
 
     /// A blank terminal of that size, with the modes that it last had before a gap ended at `offset`.
@@ -66,32 +66,29 @@ impl TerminalLog {
         Ok(Replay::after_gap(&self.checkpoint(offset).await?, size))
     }
 
-    async fn replay_from(&self, from: &Checkpoint, end: u64) -> Result<Replayed, HostError> {
-        self.replay_skipping(from, end, None).await
-    }
-
-    async fn replay_skipping(
+    /// With `skip`, the history before the resize at that offset, from that size, is left out.
+    async fn replay_from(
         &self,
         from: &Checkpoint,
         end: u64,
         skip: Option<(u64, Size)>,
     ) -> Result<Replayed, HostError> {
         let mut replayed = Replayed { replay: Replay::new(from), end: from.offset, gap: None };
-        let mut cues = self.play(from.offset..end, false).await?;
-        while let Some(cue) = cues.try_next().await? {
-            match cue {
-                Cue::Output { offset, bytes } => {
+        let mut events = self.events(from.offset..end, false).await?;
+        while let Some(event) = events.try_next().await? {
+            match event {
+                TerminalEvent::Output { offset, bytes } => {
                     replayed.replay.feed(&bytes);
                     replayed.end = offset + bytes.len() as u64;
                 }
-                Cue::Resized(size) => {
+                TerminalEvent::Resized(size) => {
                     if skip == Some((replayed.end, replayed.replay.size())) {
                         replayed.replay.skip_history();
                     }
                     replayed.replay.resize(size);
                 }
-                Cue::Gap { range, .. } if range.is_empty() => {}
-                Cue::Gap { range, past_limit } => {
+                TerminalEvent::Gap { range, .. } if range.is_empty() => {}
+                TerminalEvent::Gap { range, past_limit } => {
                     let replay = self.after_gap(range.end, replayed.replay.size()).await?;
                     replayed = Replayed { replay, end: range.end, gap: Some((range, past_limit)) };
                 }

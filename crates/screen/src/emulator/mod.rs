@@ -86,11 +86,6 @@ impl Screen {
         }
     }
 
-    /// The viewer's colours and cells, as far as any has told them.
-    pub fn appearance(&self) -> Appearance {
-        self.appearance
-    }
-
     /// Answers queries with a viewer's colours and cells from now on. What that leaves out stays as it was.
     ///
     /// Gives the report to write to a program that asked to be told of a change of theme.

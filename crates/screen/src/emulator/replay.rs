@@ -165,7 +165,7 @@ impl Replay {
             .canvas
             .resize(Size::clamped(size.cols().min(viewer.cols()), size.rows().min(viewer.rows())));
         if usize::from(viewer.cols()) > screen.canvas.cols() {
-            screen.canvas.all_rows().for_each(Row::fix_in_place);
+            screen.canvas.all_rows().for_each(Row::drop_wrap_and_tabs);
         }
         // A line can go on from the history to the screen only if it wraps just there.
         match canvas.scrollback.rows.back().filter(|last| last.wrapped) {

@@ -49,7 +49,7 @@ fn finish(mut painter: Painter, terminal: &Terminal) -> String {
 
     layout(&mut painter, canvas);
     cursor(&mut painter, canvas);
-    put_those(&mut painter, [(canvas.insert, "\x1b[4h"), (!canvas.wraps, "\x1b[?7l")]);
+    put_if(&mut painter, [(canvas.insert, "\x1b[4h"), (!canvas.wraps, "\x1b[?7l")]);
     painter.put(modes.restore());
     painter.put(palette.restore());
     painter.put(titles.restore());
@@ -63,15 +63,12 @@ fn repaint(painter: &mut Painter, canvas: &Canvas, grid: &Grid) {
 
 /// Takes on the state of `cursor` for as long as it takes `save` to save it.
 fn as_saved(painter: &mut Painter, canvas: &Canvas, cursor: &Cursor, save: &str) {
-    put_those(painter, [(cursor.origin, "\x1b[?6h")]);
+    put_if(painter, [(cursor.origin, "\x1b[?6h")]);
     go_to(painter, cursor.row, cursor.col);
     pen(painter, canvas, cursor);
     painter.put(save);
     let Cursor { draws_lines: [g0, g1], is_shifted, origin, .. } = *cursor;
-    put_those(
-        painter,
-        [(g0, "\x1b(B"), (g1, "\x1b)B"), (is_shifted, "\x0f"), (origin, "\x1b[?6l")],
-    );
+    put_if(painter, [(g0, "\x1b(B"), (g1, "\x1b)B"), (is_shifted, "\x0f"), (origin, "\x1b[?6l")]);
     painter.style(Style::PLAIN, &canvas.links);
 }
 
@@ -86,7 +83,7 @@ fn layout(painter: &mut Painter, canvas: &Canvas) {
     if canvas.region != (0..canvas.rows()) {
         painter.put(format!("\x1b[{};{}r", canvas.region.start + 1, canvas.region.end));
     }
-    put_those(painter, [(canvas.cursor.origin, "\x1b[?6h")]);
+    put_if(painter, [(canvas.cursor.origin, "\x1b[?6h")]);
 }
 
 fn cursor(painter: &mut Painter, canvas: &Canvas) {
@@ -106,13 +103,13 @@ fn cursor(painter: &mut Painter, canvas: &Canvas) {
 fn pen(painter: &mut Painter, canvas: &Canvas, cursor: &Cursor) {
     let Cursor { pen, draws_lines: [g0, g1], is_shifted, .. } = *cursor;
     painter.style(pen, &canvas.links);
-    put_those(painter, [(g0, "\x1b(0"), (g1, "\x1b)0"), (is_shifted, "\x0e")]);
+    put_if(painter, [(g0, "\x1b(0"), (g1, "\x1b)0"), (is_shifted, "\x0e")]);
 }
 
 fn go_to(painter: &mut Painter, row: usize, col: usize) {
     painter.put(format!("\x1b[{};{}H", row + 1, col + 1));
 }
 
-fn put_those<const N: usize>(painter: &mut Painter, sequences: [(bool, &str); N]) {
+fn put_if<const N: usize>(painter: &mut Painter, sequences: [(bool, &str); N]) {
     painter.out.extend(sequences.iter().filter(|(is_due, _)| *is_due).map(|(_, text)| *text));
 }

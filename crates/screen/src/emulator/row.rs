@@ -161,7 +161,7 @@ impl Row {
     }
 
     /// Forgets its wrap and its tabs, which would put its text elsewhere on a wider terminal.
-    pub(super) fn fix_in_place(&mut self) {
+    pub(super) fn drop_wrap_and_tabs(&mut self) {
         self.wrapped = false;
         self.cells.iter_mut().filter(|cell| **cell == TAB).for_each(|cell| *cell = BLANK);
     }

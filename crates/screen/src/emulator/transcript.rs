@@ -28,7 +28,7 @@ pub struct Transcript {
     replay: Replay,
     /// The lines that have been given, and are not yet final.
     given: Lines,
-    /// The lines that were not final at the last look, less those that have become so since.
+    /// The lines that were not final at the last poll, less those that have become so since.
     seen: VecDeque<String>,
     /// Nothing has been read since [`skip_shown`](Self::skip_shown).
     has_just_skipped: bool,
@@ -97,11 +97,11 @@ impl Transcript {
     /// last call, but not the cursor's. Says whether another call may give more, with no more output.
     ///
     /// A line that is then drawn differently is given again.
-    pub fn look(&mut self, text: &mut String) -> bool {
+    pub fn poll(&mut self, text: &mut String) -> bool {
         self.give(text, false, false)
     }
 
-    /// As [`look`](Self::look), without the wait for lines to stay as they are.
+    /// As [`poll`](Self::poll), without the wait for lines to stay as they are.
     pub fn flush(&mut self, text: &mut String) {
         self.give(text, true, false);
     }
@@ -124,7 +124,7 @@ impl Transcript {
     }
 
     /// Says whether a line has been held back because it has just changed.
-    fn give(&mut self, text: &mut String, is_hurried: bool, is_last: bool) -> bool {
+    fn give(&mut self, text: &mut String, skips_wait: bool, is_last: bool) -> bool {
         self.give_older(self.replay.older().rfind('\n').map_or(0, |end| end + 1), text);
         let (lines, cursor_line) = self.page();
         let canvas = &self.replay.terminal.canvas;
@@ -138,7 +138,7 @@ impl Transcript {
         for (index, line) in lines[..used].iter().enumerate() {
             if !self.given.take(line) {
                 let has_cursor = Some(index) == cursor_line;
-                is_waiting |= !(is_hurried || has_cursor || self.seen.get(index) == Some(line));
+                is_waiting |= !(skips_wait || has_cursor || self.seen.get(index) == Some(line));
                 if is_waiting || has_cursor && !is_last {
                     continue;
                 }

@@ -28,8 +28,8 @@ fn check_following(steps: &[(&str, &str)], rest: &str) {
     let mut transcript = Transcript::new(replay("12x3", ""));
     for (output, expected) in steps {
         let mut text = feed(&mut transcript, output);
-        transcript.look(&mut text);
-        assert!(!transcript.look(&mut text));
+        transcript.poll(&mut text);
+        assert!(!transcript.poll(&mut text));
         assert_eq!(text, *expected, "after {output:?}");
     }
     let mut text = String::new();
@@ -91,7 +91,7 @@ fn a_follower_gets_lines_that_repeat_in_their_order() {
     for burst in 0..6 {
         let lines: String = (0..70).map(|n| format!("{burst}.{n}\nok\n")).collect();
         text += &feed(&mut transcript, &lines.replace('\n', "\r\n"));
-        transcript.look(&mut text);
+        transcript.poll(&mut text);
         all += &lines;
     }
     transcript.finish(&mut text);
