@@ -38,7 +38,7 @@ fn a_signal_is_not_a_code_and_an_exit_that_nobody_saw_has_neither() {
     let workers = home.run(&["ls", "--live", "--json"]).json();
     let id = workers["id"].as_str().unwrap();
     let leader = home.leader(id);
-    home.keeper(id).kill();
+    home.kill_keeper_and_holder(id);
     leader.signal(Signal::KILL);
     user.wait_row(&["$ seq", "exit unknown"]);
 }

@@ -127,14 +127,14 @@ fn a_removal_can_be_repeated_until_nothing_is_left() {
 
 #[test]
 fn an_eviction_loses_no_exit_that_a_dead_keeper_left_unannounced() {
-    let script = r#"EXEUNT_FAILPOINT=after-receipt=kill exeunt run --name old -- sh -c "$work" &> /dev/null
+    let script = r#"EXEUNT_FAILPOINT=after-receipt=kill-group exeunt run --name old -- sh -c "$work" &> /dev/null
         PAUSE='read _ < pipe' start w run -d; arm; echo > pipe; exeunt wait w"#;
     Story { script, settings: "receipts = 1", released: Some("old"), ..Story::default() }.tell();
 }
 
 #[test]
 fn an_exit_whose_keeper_died_is_recovered_once_though_the_journal_turns_over() {
-    let script = r#"PAUSE='read _ < pipe' EXEUNT_FAILPOINT=before-receipt=kill start w run -d
+    let script = r#"PAUSE='read _ < pipe' EXEUNT_FAILPOINT=before-receipt=kill-group start w run -d
         journal=$(echo state/events/*.jsonl); line=$(< $journal)
         for _ in {1..8}; do printf '%s%131072s\n' "$line"; done > $journal
         arm; echo > pipe; exeunt wait w; exeunt wait w"#;

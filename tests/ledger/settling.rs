@@ -73,7 +73,7 @@ fn a_signal_and_an_unknown_status_are_settled_as_they_are() {
     let script = format!("trap '' HUP; echo ready; {}", home.gate("go"));
     let orphan = dispatch(&home, &["--name", "orphan"], &script);
     home.wait_text(&orphan, "ready");
-    home.keeper(&orphan).kill();
+    home.kill_keeper_and_holder(&orphan);
     assert_eq!(recover(&home, 0)[1], "orphan adopted running");
 
     home.open("go");

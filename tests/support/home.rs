@@ -11,7 +11,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::process::pass_on_no_ignored_signal;
-use super::{Finish, Process, Ran, Running, program, skip, wait_until};
+use super::{Finish, Process, Ran, Running, program, skip, wait_for, wait_until};
 
 pub(crate) const BIN: &str = env!("CARGO_BIN_EXE_exeunt");
 
@@ -178,6 +178,34 @@ impl Home {
     #[track_caller]
     pub(crate) fn keeper(&self, worker: &str) -> Process {
         Process::named(&self.status(worker)["keeper_pid"])
+    }
+
+    /// The holder that goes with that keeper, once there is one.
+    #[track_caller]
+    pub(crate) fn holder_of(&self, keeper: Process) -> Process {
+        wait_for("a holder", || self.in_session(keeper.session(), "exeunt-holder"))
+    }
+
+    /// A running process of that name.
+    pub(crate) fn in_session(&self, session: u32, name: &str) -> Option<Process> {
+        let is_named = |it: &Process| {
+            fs::read_to_string(format!("/proc/{}/comm", it.0.pid)).is_ok_and(|it| it.trim() == name)
+        };
+        self.processes().into_iter().find(|it| is_named(it) && it.runs() && it.session() == session)
+    }
+
+    /// Kills both, so that neither replaces the other.
+    #[track_caller]
+    pub(crate) fn kill_with_holder(&self, keeper: Process) {
+        let holder = self.holder_of(keeper);
+        holder.suspend();
+        keeper.kill();
+        holder.kill();
+    }
+
+    #[track_caller]
+    pub(crate) fn kill_keeper_and_holder(&self, worker: &str) {
+        self.kill_with_holder(self.keeper(worker));
     }
 
     #[track_caller]

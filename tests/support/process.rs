@@ -168,6 +168,12 @@ impl Process {
         Presence::of(self.0) == Presence::Present
     }
 
+    /// 0 once it has gone.
+    pub(crate) fn session(self) -> u32 {
+        rustix::process::getsid(Pid::from_raw(self.0.pid as i32))
+            .map_or(0, |it| it.as_raw_pid() as u32)
+    }
+
     /// Sends nothing to a later holder of the pid.
     pub(crate) fn signal(self, signal: Signal) {
         if self.runs() {

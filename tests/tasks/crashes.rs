@@ -84,7 +84,7 @@ fn only_a_turn_that_died_unobserved_is_run_again() {
     let home = Home::new();
     let (id, worker) = abandoned(&home, &["go"]);
     let leader = home.leader(&worker);
-    home.keeper(&worker).kill();
+    home.kill_keeper_and_holder(&worker);
 
     // Without its keeper it still runs, and so is waited for.
     let executor = home.executing(&id, "begun");

@@ -91,7 +91,7 @@ fn a_turn_is_run_again_only_once_its_old_tree_is_gone() {
         let id = home.spawn(&["x"], &script);
         let executor = home.begin_task(&["wait", &id]);
         wait_until("the child", || home.dir().join("held").exists());
-        home.keeper(&format!("turn-{id}")).kill();
+        home.kill_keeper_and_holder(&format!("turn-{id}"));
         home.open("die");
         let mut ended = executor.finish();
         if how.starts_with("env") && !ended.status.success() {

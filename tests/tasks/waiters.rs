@@ -200,7 +200,7 @@ fn a_turn_goes_on_when_its_executors_keeper_is_killed() {
     let waiter = home.executing(&id, "[tool] slow");
     let (workers, executor) = (home.run(&["ls", "--json"]).json_lines(), home.show(&id));
     let worker = workers.iter().find(|worker| worker["pid"] == executor["holder"]["pid"]).unwrap();
-    Process::named(&worker["keeper_pid"]).kill();
+    home.kill_with_holder(Process::named(&worker["keeper_pid"]));
     home.open("go");
     assert_eq!(waiter.finish().passes().stderr.matches("[tool] slow\nafter\n").count(), 1);
     assert_eq!(home.journalled(&id, "turn_started", "attempt"), [1]);

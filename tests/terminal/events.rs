@@ -94,7 +94,7 @@ fn a_follower_hears_of_an_exit_that_no_keeper_saw() {
     let follower = home.command(&["events", "--json", "-f"]).begin();
     wait_until("the start", || follower.stdout().contains("started"));
     let leader = home.leader(&id);
-    home.keeper(&id).kill();
+    home.kill_keeper_and_holder(&id);
     leader.kill();
     let exit = wait_for("the exit", || parse(&follower.stdout()).into_iter().nth(1));
     assert_eq!(exit["exit"], json!({"kind": "status_unknown"}));
@@ -157,8 +157,11 @@ fn a_crash_around_the_receipt_leaves_exactly_one_exit() {
         for first_to_look in ["events", "wait", "rm"] {
             let home = Home::new();
             let mut start = home.command(&["run", "-d", "--", "sh", "-c", "exit 4"]);
-            let id =
-                start.env("EXEUNT_FAILPOINT", format!("{point}=kill")).finish().passes().line();
+            let id = start
+                .env("EXEUNT_FAILPOINT", format!("{point}=kill-group"))
+                .finish()
+                .passes()
+                .line();
             home.wait_until_nothing_runs();
             in_parallel(3, 3, |_| match first_to_look {
                 "events" => home.run(&["events"]),

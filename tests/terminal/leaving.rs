@@ -51,7 +51,7 @@ fn by_the_workers_death() {
 
 #[test]
 fn by_the_keepers_death() {
-    assert_eq!(leave_by(|home, _| home.keeper("w").kill()), [Some(125); 2]);
+    assert_eq!(leave_by(|home, _| home.kill_keeper_and_holder("w")), [Some(125); 2]);
 }
 
 #[test]

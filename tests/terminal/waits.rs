@@ -160,7 +160,7 @@ fn without_a_keeper_nothing_is_known_of_quiet_text_or_status() {
     let keeper = home.keeper(&id);
     keeper.suspend();
     wait(&home, &id, &["--idle", "10ms", "--timeout", "500ms"]).code(124);
-    keeper.kill();
+    home.kill_with_holder(keeper);
     home.wait_text(&id, "ready");
     for condition in [["--text", "never"], ["--idle", "10ms"], ["--status", "done"]] {
         assert_eq!(wait(&home, &id, &condition).code(125).json()["error"]["code"], "orphaned");

@@ -130,7 +130,7 @@ fn a_dead_keeper_leads_to_no_invented_status() {
     let id =
         home.start_ready(&[], &format!("trap '' HUP; echo ready; {}; exit 9", home.gate("go")));
     let mut waiter = home.blocked_wait(&id);
-    home.keeper(&id).kill();
+    home.kill_keeper_and_holder(&id);
 
     let worker = home.run(&["status", "--json", &id]).passes().json();
     assert_eq!((&worker["verdict"], &worker["orphaned"]), (&json!("live"), &json!(true)));

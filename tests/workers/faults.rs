@@ -133,7 +133,8 @@ fn a_keeper_that_crashes_on_its_way_out_leaves_the_truth_and_one_event() {
         [("before-receipt", &unknown), ("after-receipt", &known), ("after-event", &known)]
     {
         let mut run = home.command(&["run", "-d", "--", "sh", "-c", "echo out; exit 5"]);
-        let id = run.env("EXEUNT_FAILPOINT", format!("{point}=kill")).finish().passes().line();
+        let id =
+            run.env("EXEUNT_FAILPOINT", format!("{point}=kill-group")).finish().passes().line();
         assert_eq!(&home.wait(&id)["exit"], exit);
         let logs = home.run(&["logs", &id]).code(if exit == &known { 0 } else { 3 });
         assert_eq!(logs.text(), "out\r\n");

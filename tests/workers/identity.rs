@@ -17,7 +17,7 @@ fn edit_record(home: &Home, id: &str, edit: impl FnOnce(&mut Value)) {
 /// Starts a worker that outlives its keeper, and kills the keeper.
 fn orphan(home: &Home, options: &[&str]) -> String {
     let id = home.start_ready(options, "trap '' HUP; echo ready; exec sleep 600");
-    home.keeper(&id).kill();
+    home.kill_keeper_and_holder(&id);
     id
 }
 
@@ -133,10 +133,10 @@ fn a_launch_that_fails_leaves_its_key_free() {
 }
 
 #[test]
-fn a_keeper_that_dies_at_the_gate_runs_nothing() {
+fn a_keeper_that_dies_with_its_holder_at_the_gate_runs_nothing() {
     let home = Home::new();
     let mut run = home.command(&["run", "-d", "--", "touch", "ran"]);
-    let id = run.env("EXEUNT_FAILPOINT", "claimed=kill").finish().passes().line();
+    let id = run.env("EXEUNT_FAILPOINT", "claimed=kill-group").finish().passes().line();
     assert_eq!(home.wait(&id)["exit"]["kind"], "status_unknown");
     home.wait_until_nothing_runs();
     assert!(!home.dir().join("ran").exists());

@@ -102,7 +102,7 @@ fn a_stop_without_the_keeper_finds_an_orphan_by_the_keeper_s_session() {
     wait_until("the orphan", || {
         home.processes().iter().any(|it| it.arguments() == ["sleep", "601"])
     });
-    home.keeper(&id).kill();
+    home.kill_keeper_and_holder(&id);
     home.run(&["stop", &id]).passes();
     assert_eq!(home.processes(), []);
 }

@@ -112,7 +112,7 @@ fn an_idle_keeper_and_a_blocked_wait_are_never_woken() {
         home.start_ready(&[], "trap '' HUP; echo ready; exec sleep 600"),
     );
     let waiters = [home.blocked_wait(&kept), home.blocked_wait(&orphaned)];
-    home.keeper(&orphaned).kill();
+    home.kill_keeper_and_holder(&orphaned);
     let sleepers = [home.keeper(&kept), waiters[0].process(), waiters[1].process()];
     let wakings =
         || sleepers.map(|it: Process| it.field("voluntary_ctxt_switches") + &it.field("State"));

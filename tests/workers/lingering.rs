@@ -138,7 +138,7 @@ fn a_log_whose_keeper_was_killed_while_the_output_was_open_has_an_unknown_end() 
         let id = home.start(&["--pipe"], &format!("echo early; sleep 600 {redirection} &"));
         home.wait(&id);
         assert_eq!(home.logs(&id), "early\n");
-        home.keeper(&id).kill();
+        home.kill_keeper_and_holder(&id);
         home.run(&["stop", &id]).passes();
         assert_eq!(home.run(&["logs", &id]).code(status).text(), "early\n");
     }
@@ -165,7 +165,7 @@ fn without_the_lingering_keeper_a_daemon_is_found_by_the_id_that_it_inherited() 
     let daemon = daemon(&home, &home.wait(&id)["survivors"]);
     let keeper = home.keeper(&id);
     wait_until("the exit to be announced", || sockets(&home) == 1);
-    keeper.kill();
+    home.kill_with_holder(keeper);
     home.run(&["stop", &id]).passes();
     assert_eq!((daemon.runs(), sockets(&home)), (false, 0));
 }
@@ -180,12 +180,12 @@ fn the_socket_of_a_killed_keeper_does_not_outlast_its_record_for_good() {
         wait_until("the exit to be announced", || sockets(&home) == 1);
         if removed_first {
             home.run(&["rm", &id]).passes();
-            keeper.kill();
+            home.kill_with_holder(keeper);
             let next = home.start(&["--pipe"], "sleep 600 >/dev/null 2>&1 &");
             home.wait(&next);
             home.run(&["stop", &next]).passes();
         } else {
-            keeper.kill();
+            home.kill_with_holder(keeper);
             home.run(&["rm", &id]).passes();
         }
         wait_until("the socket to go", || sockets(&home) == 0);

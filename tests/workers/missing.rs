@@ -135,7 +135,7 @@ fn the_end_of_a_killed_keepers_log_is_unverifiable_even_once_it_is_settled() {
         let dispatch = [&["dispatch"], on, &["--pipe", "--", "sh", "-c", &script]].concat();
         let id = home.run(&dispatch).passes().line();
         home.wait_text(&id, "ready");
-        home.keeper(&id).kill();
+        home.kill_keeper_and_holder(&id);
         assert_eq!(home.run(&["logs", &id]).code(3).says(SAID).text(), "ready\n");
         let follower = home.command(&["logs", "-f", "--json", &id]).begin();
         home.open("go");

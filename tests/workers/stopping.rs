@@ -206,7 +206,7 @@ fn an_orphan_can_be_signalled_and_stopped() {
     let script = "trap '' HUP TERM; trap 'touch poked' USR1; setsid sleep 600 & echo ready; while :; do wait; done";
     let id = home.start_ready(&["--pipe"], script);
     let child = wait_for_sleepers(&home, 1)[0];
-    home.keeper(&id).kill();
+    home.kill_keeper_and_holder(&id);
     home.run(&["signal", &id, "USR1"]).passes();
     wait_until("the signal to arrive", || home.dir().join("poked").exists());
 
@@ -266,7 +266,7 @@ fn what_an_unseen_exit_left_is_stopped_if_it_is_provably_the_worker_s() {
         let script = format!(
             r#"id=$(exeunt run -d --pipe -- sh -c '{child} & echo $PPID $$ $! > pids; wait')
             until read keeper leader child < pids && grep -qx sleep /proc/$child/comm; do sleep 0.01; done
-            rm pids; kill -9 $keeper $leader
+            rm pids; kill -9 -$(cut -d' ' -f5 /proc/$keeper/stat) $leader
             while [ -e /proc/$keeper -o -e /proc/$leader ]; do sleep 0.01; done
             exeunt stop --json $id; status=$?; grep -q sleep /proc/$child/cmdline && echo runs >&2
             exit $status"#

@@ -58,7 +58,7 @@ fn an_exit_that_nobody_saw_is_said_to_have_been_noticed() {
     let home = Home::new();
     let (seen, unseen) = (home.start(&[], "true"), home.start(&[], "exec sleep 600"));
     let leader = home.leader(&unseen);
-    home.keeper(&unseen).kill();
+    home.kill_keeper_and_holder(&unseen);
     leader.kill();
     for (id, word, noticed) in [(&seen, "ended ", false), (&unseen, "noticed ", true)] {
         let worker = home.wait(id);
@@ -141,7 +141,7 @@ fn a_proc_that_shows_only_processes_runs_workers_and_proves_no_reboot() {
     let script = r#"
         exeunt run -d --name before -- sh -c "trap '' HUP; echo ready; exec sleep 600" >&2
         exeunt wait before --text ready >&2
-        kill -9 $(exeunt status --json before | grep -o '"keeper_pid":[0-9]*' | cut -d: -f2)
+        kill -9 -$(cut -d' ' -f5 /proc/$(exeunt status --json before | grep -o '"keeper_pid":[0-9]*' | cut -d: -f2)/stat)
         mount -t proc -o subset=pid proc /proc && test ! -e /proc/sys || exit 99
         exeunt run --json -- sh -c 'exit 7'
         exeunt status --json before

@@ -22,6 +22,7 @@ const PROGRAMS: &[(Program, &[Purpose])] = &[
     (Program::new("python3", &[Apt("python3")]), &[Tests]),
     (Program::new("bash", &[Apt("bash")]), &[Tests, Benchmarks]),
     (Program::new("git", &[Apt("git")]), &[Tests]),
+    (Program::new("systemd-run", &[Apt("systemd")]), &[Tests]),
     (Program::new("strace", &[Apt("strace")]), &[Tests]),
     (UNSHARE, &[Tests]),
     (Program::new("mkfs.ext4", &[Apt("e2fsprogs")]), &[Tests]),

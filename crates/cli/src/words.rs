@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
+use bytesize::ByteSize;
 use exeunt_client::words::quoted;
 use exeunt_client::{Exit, WorkerReport};
 use exeunt_detached::escaped;
 use exeunt_exit_evidence::{Timestamp, Verdict};
+use exeunt_host::Usage;
 
 use crate::table::{Cell, Page, headed};
 
@@ -33,6 +35,11 @@ pub(crate) fn page(worker: &WorkerReport) -> Page {
             let name = if receipt.was_noticed() { "noticed" } else { "ended" };
             page.add(name, [dated(receipt.seen_at())]);
         }
+        let used = |it: Usage| {
+            format!("{:.3} s of CPU, {} at most", it.cpu_ms as f64 / 1e3, ByteSize(it.peak_memory))
+        };
+        page.add("used", run.notes.usage.map(used));
+        page.add("cgroup", &run.notes.cgroup);
         page.add("label", run.notes.labels.iter().map(pair));
     }
     page.add("survivor", worker.survivors_in_words());

@@ -101,6 +101,10 @@ impl Incarnation {
     pub fn minted_at(self) -> Timestamp {
         Timestamp::from_millis(self.0.timestamp_ms())
     }
+
+    pub(crate) fn random_bits(self) -> u64 {
+        self.0.random() as u64
+    }
 }
 
 impl FromStr for Incarnation {

@@ -42,7 +42,7 @@ impl<D> Record<D> {
         self.process
     }
 
-    /// The process that claimed the run, and is to record its exit.
+    /// The process that is to record its exit: the one that claimed the run, or [a successor](crate::Store::succeed_observer).
     pub fn observer(&self) -> ProcessId {
         self.observer
     }

@@ -39,6 +39,9 @@ pub struct View {
     /// Whether the viewer is a job on a user's terminal, and stands in for the worker there.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub foreground: bool,
+    /// Whether its keeper tells it where it could rejoin a successor. The host fills this in.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rejoins: bool,
 }
 
 impl View {

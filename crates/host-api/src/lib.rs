@@ -49,7 +49,7 @@ pub use log::{LogQuery, Missing, Piece, Resize, Stream};
 pub use rules::StatusRule;
 pub use start::{DEFAULT_GRACE, Start, Started};
 pub use turn::{Turn, TurnEnd};
-pub use worker::{Notes, Run, Survivor, Worker};
+pub use worker::{Notes, Run, Survivor, Usage, Worker};
 /// The crates whose types this one's interface is made of.
 pub use {
     exeunt_exit_evidence as evidence, exeunt_pty_supervisor as supervisor, exeunt_screen as screen,

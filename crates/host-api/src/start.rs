@@ -74,6 +74,9 @@ pub struct Start {
     /// The colours and cells that its terminal has until a viewer tells its own.
     #[serde(default, skip_serializing_if = "Appearance::is_unknown")]
     pub appearance: Appearance,
+    /// How many bytes of memory it may use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<u64>,
 }
 
 /// What a worker's standard streams are.
@@ -101,6 +104,8 @@ pub enum Stdin {
 impl Start {
     /// The default for [`log_limit`](Self::log_limit()).
     pub const DEFAULT_LOG_LIMIT: u64 = 64 << 20;
+    /// The lowest limit on [`memory`](Self::memory()). No program could start with less.
+    pub const MIN_MEMORY: u64 = 1 << 20;
     /// The most labels on one worker.
     pub const MAX_LABELS: usize = 32;
     /// The most bytes in one label's key and value together.
@@ -133,6 +138,7 @@ impl Start {
             capture_stdout: None,
             status_rules: Vec::new(),
             appearance: Appearance::default(),
+            memory: None,
         })
     }
 
@@ -263,6 +269,11 @@ impl Start {
         Self { max_time: Some(limit), grace, ..self }
     }
 
+    /// Limits the memory of the worker and all that it starts. A host that cannot do that refuses the start.
+    pub fn memory(self, bytes: u64) -> Self {
+        Self { memory: Some(bytes), ..self }
+    }
+
     /// Kills whatever the worker leaves running, once its output has ended or 2 s have passed.
     pub fn kill_rest(self, kill_rest: bool) -> Self {
         Self { kill_rest, ..self }
@@ -298,6 +309,9 @@ impl Start {
         }
         if self.log_limit == 0 {
             return Err(HostError::Invalid("a log's limit must be at least one byte".to_owned()));
+        }
+        if self.memory.is_some_and(|limit| limit < Self::MIN_MEMORY) {
+            return Err(HostError::Invalid("a memory limit must be at least 1 MiB".to_owned()));
         }
         // An unset variable in a script must not make all of its starts one start.
         if self.key.as_ref().is_some_and(|key| key.0.is_empty()) {

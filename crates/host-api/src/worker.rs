@@ -66,7 +66,7 @@ impl Worker {
 pub struct Run {
     /// The process that was started.
     pub pid: u32,
-    /// Its keeper.
+    /// Its keeper. One that is killed is replaced, and this then changes.
     pub keeper_pid: u32,
     /// When it started, by the host's clock.
     pub started_at: Timestamp,
@@ -138,6 +138,36 @@ pub struct Notes {
     /// Its last notification or bell with nobody attached, unless somebody has attached since.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub notification: Option<Notification>,
+    /// Its first holder, which leads its keeper's session and inherits its processes from a keeper that dies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub holder: Option<ProcessId>,
+    /// The directory of its cgroup, if it got a systemd scope of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cgroup: Option<String>,
+    /// What it had used at its exit, if that was seen and the system tells.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+    /// How many of its processes the kernel had killed for memory by its exit, if its cgroup counts that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oom_kills: Option<u64>,
+}
+
+/// What a worker used, with those of its descendants that had ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(rename = "WorkerUsage"))]
+#[non_exhaustive]
+pub struct Usage {
+    /// The time that all of them ran, in user mode and in the kernel, in milliseconds.
+    pub cpu_ms: u64,
+    /// The largest resident set that any one of them had, in bytes.
+    pub peak_memory: u64,
+}
+
+impl Usage {
+    /// For implementers of [`Host`](crate::Host).
+    pub fn new(cpu_ms: u64, peak_memory: u64) -> Self {
+        Self { cpu_ms, peak_memory }
+    }
 }
 
 /// A process that outlived its worker, or a stop.

@@ -1,6 +1,8 @@
 //! Frames on a keeper's socket: a big-endian `u32` length, a kind, and JSON or bytes.
 
-use std::io;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
 use futures_util::StreamExt;
@@ -13,7 +15,7 @@ use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 /// The most that one frame carries.
 const MAX_FRAME: usize = 16 << 20;
 /// Longer runs of bytes are split, so that a reader's buffer stays small.
-const MAX_RUN: usize = 256 << 10;
+pub(crate) const MAX_RUN: usize = 256 << 10;
 /// The initial read buffer. It is small, since most connections carry a few short messages.
 const FIRST_BUFFER: usize = 256;
 
@@ -107,6 +109,13 @@ impl Connection {
         stream.set_nonblocking(true)?;
         UnixStream::from_std(stream).map(Self::new)
     }
+
+    /// Shows its socket to `look`. The peer must be waiting for a reply, since bytes that it has sent ahead are lost.
+    pub(crate) fn with_socket(self, look: impl FnOnce(BorrowedFd<'_>)) -> Self {
+        let stream = self.reader.0.into_inner().unsplit(self.writer.0);
+        look(stream.as_fd());
+        Self::new(stream)
+    }
 }
 
 #[derive(Debug)]
@@ -154,6 +163,26 @@ impl FrameWriter {
         let mut frames = Frames::default();
         frames.message(message)?;
         self.write(&frames).await
+    }
+}
+
+/// Reads one message, before there is a runtime. `None` if the peer has gone.
+pub(crate) fn read_blocking<M: DeserializeOwned>(
+    mut socket: &std::os::unix::net::UnixStream,
+    timeout: Duration,
+) -> io::Result<Option<M>> {
+    socket.set_read_timeout(Some(timeout))?;
+    let mut read = || {
+        let mut header = [0; LENGTH + 1];
+        socket.read_exact(&mut header)?;
+        let [length @ .., MESSAGE] = header else { return Err(unexpected("bytes")) };
+        let mut json =
+            vec![0; (u32::from_be_bytes(length) as usize).saturating_sub(1).min(MAX_FRAME)];
+        socket.read_exact(&mut json).map(|()| json)
+    };
+    match read() {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
+        json => Ok(unless_gone(json)?.map(|json| serde_json::from_slice(&json)).transpose()?),
     }
 }
 

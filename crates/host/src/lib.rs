@@ -46,20 +46,26 @@
 
 mod connection;
 mod failpoint;
+mod holder;
 mod home;
 mod keeper;
 mod local;
 mod log;
+mod orphans;
 mod os;
 mod protocol;
+mod role;
 mod segments;
 mod stored;
+mod systemd;
+mod terminal;
 mod terminal_log;
 
 pub use exeunt_host_api::*;
 pub use home::Limits;
 pub use keeper::entry::become_keeper_if_asked;
 pub use local::{Keepers, LocalHost};
+pub use systemd::Unit;
 #[cfg(feature = "emulator")]
 pub use terminal_log::Replayed;
 pub use terminal_log::{TerminalEvent, TerminalLog};

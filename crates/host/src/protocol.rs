@@ -54,6 +54,12 @@ pub(crate) enum Request {
     SendTty(Vec<u8>),
     /// Bytes then flow both ways, among [`ViewerMessage`]s and replies.
     Attach(View),
+    /// As `Attach`, for a viewer whose keeper has died. It is sent what follows the first [`Reply::Synced`], and
+    /// takes the rest from the log.
+    Rejoin {
+        view: View,
+        is_starter: bool,
+    },
     /// Asks for the workers inside which this one's viewers run.
     Viewers,
 }
@@ -90,6 +96,8 @@ pub(crate) enum Reply {
     Viewers(Vec<WorkerId>),
     /// For a viewer that asked: what it has been sent stands for the log up to this offset.
     Reached(u64),
+    /// For a viewer that [rejoins](View::rejoins), after each batch of frames.
+    Synced(Synced),
     /// For a viewer: the output at these offsets was read and will never come.
     Missed(Range<u64>),
     Suspended {
@@ -98,6 +106,15 @@ pub(crate) enum Reply {
     TtyUse(TtyUse),
     Done,
     Failed(HostError),
+}
+
+/// How far a viewer's two directions have come.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Synced {
+    /// What it has been sent stands for the log up to this offset.
+    pub offset: u64,
+    /// So many of the bytes that it has sent on this connection are dealt with.
+    pub input: u64,
 }
 
 /// What a client must know of a repaint to draw the history that comes before it.

@@ -71,6 +71,12 @@ impl Segments {
         private_file().read(true).append(true).open(&path).map_err(StorageError::of("write", &path))
     }
 
+    /// As [`create`](Self::create), for writes at a position. `splice` refuses a file that is appended to.
+    pub(crate) fn overwrite(&self, start: u64) -> Result<File, StorageError> {
+        let path = self.path(start);
+        private_file().read(true).open(&path).map_err(StorageError::of("write", &path))
+    }
+
     pub(crate) fn sync(&self, start: u64) -> Result<(), StorageError> {
         let synced = self.open(start)?.map_or(Ok(()), |file| file.sync_data());
         synced.map_err(StorageError::of("sync", &self.path(start)))

@@ -1,5 +1,6 @@
 //! A non-blocking descriptor that several handles share, and that any of them can close.
 
+use std::fmt;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::task::{Context, Poll, Waker};
 
@@ -14,19 +15,38 @@ use crate::{Errno, os};
 #[derive(Debug)]
 pub(crate) struct Channel(Mutex<Option<Open>>);
 
-#[derive(Debug)]
 struct Open {
     fd: AsyncFd<OwnedFd>,
+    read: Option<Read>,
     /// Tokio forgets those who wait when the descriptor closes, so we wake them ourselves.
     reader: Option<Waker>,
     writer: Option<Waker>,
 }
 
+/// Takes the place of `read`.
+pub(crate) type Read = Box<dyn Fn(BorrowedFd<'_>, &mut [u8]) -> rustix::io::Result<usize> + Send>;
+
+impl fmt::Debug for Open {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.fd.fmt(f)
+    }
+}
+
 impl Channel {
     pub(crate) fn new(fd: OwnedFd, interest: Interest) -> Result<Self, Errno> {
         rustix::io::ioctl_fionbio(&fd, true).map_err(Errno::of)?;
-        let open = Open { fd: os::register(fd, interest)?, reader: None, writer: None };
+        let open = Open { fd: os::register(fd, interest)?, read: None, reader: None, writer: None };
         Ok(Self(Mutex::new(Some(open))))
+    }
+
+    pub(crate) fn or_closed(fd: Option<OwnedFd>, interest: Interest) -> Result<Self, Errno> {
+        fd.map_or(Ok(Self(Mutex::default())), |fd| Self::new(fd, interest))
+    }
+
+    pub(crate) fn read_with(&self, read: Read) {
+        if let Some(open) = &mut *self.0.lock() {
+            open.read = Some(read);
+        }
     }
 
     pub(crate) fn close(&self) {
@@ -67,7 +87,7 @@ impl Channel {
                 return Poll::Pending;
             };
             let mut readiness = readiness?;
-            let (len, short_read) = fill(open.fd.as_fd(), buffer);
+            let (len, short_read) = fill(open, buffer);
             if short_read == Some(ShortRead::Empty) {
                 readiness.clear_ready();
             }
@@ -82,7 +102,7 @@ impl Channel {
 
     /// Reads what the kernel has now, even if the reactor has not reported it yet.
     pub(crate) fn read_now(&self, buffer: &mut [u8]) -> Result<usize, Errno> {
-        match self.0.lock().as_ref().map(|open| fill(open.fd.as_fd(), buffer)) {
+        match self.0.lock().as_ref().map(|open| fill(open, buffer)) {
             Some((0, Some(ShortRead::Failed(errno)))) => Err(errno),
             Some((len, _)) => Ok(len),
             None => Ok(0),
@@ -127,10 +147,14 @@ enum ShortRead {
 }
 
 /// A PTY gives 4 KiB a read at most, so a large buffer takes several.
-fn fill(fd: BorrowedFd<'_>, buffer: &mut [u8]) -> (usize, Option<ShortRead>) {
-    let mut len = 0;
+fn fill(open: &Open, buffer: &mut [u8]) -> (usize, Option<ShortRead>) {
+    let (fd, mut len) = (open.fd.as_fd(), 0);
     while len < buffer.len() {
-        match rustix::io::read(fd, &mut buffer[len..]) {
+        let read = match &open.read {
+            Some(read) => read(fd, &mut buffer[len..]),
+            None => rustix::io::read(fd, &mut buffer[len..]),
+        };
+        match read {
             // A PTY's end of file is `EIO`.
             Ok(0) | Err(E::IO) => return (len, Some(ShortRead::Ended)),
             Ok(read) => len += read,

@@ -2,7 +2,9 @@
 
 use std::os::fd::OwnedFd;
 use std::process::ExitStatus;
+use std::time::Duration;
 
+use exeunt_sys::Backoff;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::signal::unix::{SignalKind, signal};
@@ -27,6 +29,8 @@ pub(crate) enum ExitWatch {
     Descriptor(AsyncFd<OwnedFd>),
     /// `SIGCHLD`, where there are no pidfds.
     Signal,
+    /// The pidfd of another's child, whose status may be known only some time after it is ready.
+    Foreign(AsyncFd<OwnedFd>),
 }
 
 impl ExitWatch {
@@ -36,6 +40,10 @@ impl ExitWatch {
             // Listening once now turns a failure to listen into a failure to launch.
             None => Ok(signal(SignalKind::child()).map(|_| Self::Signal)?),
         }
+    }
+
+    pub(crate) fn foreign(pidfd: OwnedFd) -> Result<Self, Errno> {
+        os::register(pidfd, Interest::READABLE).map(Self::Foreign)
     }
 
     /// Waits for the exit, and leaves the child unreaped.
@@ -49,6 +57,16 @@ impl ExitWatch {
                     None => readiness.clear_ready(),
                 }
             },
+            Self::Foreign(pidfd) => {
+                let mut pauses = Backoff::new(Duration::from_millis(1), Duration::from_secs(1));
+                loop {
+                    pidfd.readable().await?.retain_ready();
+                    match leader.status()? {
+                        Some(status) => return Ok(status),
+                        None => tokio::time::sleep(pauses.next_delay()).await,
+                    }
+                }
+            }
             Self::Signal => {
                 let mut exits = signal(SignalKind::child())?;
                 loop {

@@ -142,7 +142,7 @@ impl Job {
             libc::SIGSTOP
                 if in_stop
                     || self.since_asked().is_none()
-                        && !self.has_suspended_itself(&members(group)) =>
+                        && !self.has_suspended_itself(&members(leader)) =>
             {
                 return;
             }
@@ -165,7 +165,7 @@ impl Job {
 
 /// Until the leader exits, resumes its group whenever it is suspended and nobody could type `fg`.
 pub(crate) async fn keep_running(control: Control) -> Result<(), Errno> {
-    let (leader, group) = (control.leader(), control.id().pid);
+    let leader = control.leader();
     let Some(job) = leader.job() else { return Ok(()) };
     let (mut children, mut asked) = (signal(SignalKind::child())?, job.asked.subscribe());
     let (mut interval, mut slow_check) = (ACTIVE_CHECK, Some(Instant::now() + ACTIVE_CHECK));
@@ -173,11 +173,11 @@ pub(crate) async fn keep_running(control: Control) -> Result<(), Errno> {
         let in_stop = control.stopping().is_some_and(|stop| stop.try_report().is_none());
         asked.mark_unchanged();
         let since_asked = job.since_asked().filter(|_| job.holders.load(Relaxed) == 0);
-        let mut is_frozen = since_asked.is_some() && has_suspended_member(group);
+        let mut is_frozen = since_asked.is_some() && has_suspended_member(leader);
         if slow_check.is_some_and(|at| at <= Instant::now()) {
             let was_active = job.is_active.swap(false, Relaxed);
             interval = if was_active { ACTIVE_CHECK } else { LONGEST_CHECK.min(2 * interval) };
-            let members = members(group);
+            let members = members(leader);
             slow_check = (was_active || members.len() > 1).then(|| Instant::now() + interval);
             is_frozen |= job.has_suspended_itself(&members);
         }
@@ -206,10 +206,11 @@ fn resume(leader: &Leader) {
     ignore(leader.signal_group(Signal::CONT), "the job has ended");
 }
 
-fn members(group: u32) -> Vec<u32> {
-    let mut pids = Vec::new();
+/// The members of the leader's group.
+fn members(leader: &Leader) -> Vec<u32> {
+    let (group, mut pids) = (leader.id().pid, Vec::new());
     if os::lists_children() {
-        let mut unvisited = vec![std::process::id()];
+        let mut unvisited = vec![if leader.is_our_child() { std::process::id() } else { group }];
         while let Some(pid) = unvisited.pop() {
             unvisited.extend(os::children(pid).unwrap_or_default());
             pids.push(pid);
@@ -221,9 +222,9 @@ fn members(group: u32) -> Vec<u32> {
     pids
 }
 
-fn has_suspended_member(group: u32) -> bool {
+fn has_suspended_member(leader: &Leader) -> bool {
     // One that is hidden from us may be suspended too.
-    members(group)
+    members(leader)
         .into_iter()
         .any(|pid| os::probe(pid).map_or(true, |row| row.is_some_and(|row| row.suspended)))
 }
@@ -241,13 +242,13 @@ pub(crate) fn forward_hang_up(leader: &Leader) {
 pub(crate) fn end_session(leader: &Leader) {
     let Some(foreground) = foreground_group(leader) else { return };
     // Giving up the terminal hangs up the foreground group, and takes `/dev/tty` from the rest.
-    if os::give_up_terminal().is_err() {
+    if os::own_session() == Some(std::process::id()) && os::give_up_terminal().is_err() {
         hang_up_group(foreground);
     }
     // These are the suspended jobs of a shell that has gone. Nothing else would ever resume them.
-    let myself = std::process::id();
     let scan = leader.scan(&|_| false);
-    let suspended = scan.running().filter(|row| row.suspended && row.parent == myself);
+    let suspended =
+        scan.running().filter(|row| row.suspended && Some(row.parent) == leader.adopter());
     let mut groups: Vec<_> = suspended.map(|row| row.group).collect();
     groups.sort_unstable();
     groups.dedup();
@@ -259,8 +260,7 @@ fn foreground_group(leader: &Leader) -> Option<u32> {
 }
 
 fn hang_up_group(group: u32) {
-    let session = std::process::id();
-    if group != session {
+    if let Some(session) = os::own_session().filter(|&session| session != group) {
         for signal in [Signal::HUP, Signal::CONT] {
             ignore(kill_foreground(group, session, signal), "it is empty, or not of our session");
         }

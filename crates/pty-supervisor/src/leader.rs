@@ -1,7 +1,8 @@
 //! The process that was spawned: checking it, signalling it and reaping it.
 //!
 //! Its pid, which is also the id of its group and session, cannot be reused until we reap it. So a
-//! kill and the reap take the same lock, and after the reap no kill is made.
+//! kill and the reap take the same lock, and after the reap no kill is made. A leader that was
+//! [taken over](crate::handover) counts as reaped as soon as its exit is seen.
 
 use std::process::ExitStatus;
 use std::sync::{Arc, Weak};
@@ -9,6 +10,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use crate::adoption::Adoption;
+use crate::handover::OtherParent;
 use crate::job::{self, Job};
 use crate::kill::{KillRequest, KillSeam, kill_foreground};
 use crate::os::{self, ProcessInfo};
@@ -28,6 +30,7 @@ pub(crate) struct Leader {
     spawn_group: u32,
     stdio: Stdio,
     adoption: Weak<Adoption>,
+    other_parent: Option<OtherParent>,
     /// Present if we stand in for its shell.
     job: Option<Job>,
     reaped: Mutex<Option<ExitStatus>>,
@@ -50,7 +53,26 @@ impl Leader {
         };
         let adoption = adoption.map(Arc::downgrade).unwrap_or_default();
         let (reaped, survivors, seam) = Default::default();
-        Self { id, grouping, spawn_group, stdio, adoption, job, reaped, survivors, seam }
+        Self {
+            id,
+            grouping,
+            spawn_group,
+            stdio,
+            adoption,
+            other_parent: None,
+            job,
+            reaped,
+            survivors,
+            seam,
+        }
+    }
+
+    pub(crate) fn with_parent(self, parent: OtherParent) -> Self {
+        Self { other_parent: Some(parent), ..self }
+    }
+
+    pub(crate) fn is_our_child(&self) -> bool {
+        self.other_parent.is_none()
     }
 
     pub(crate) fn job(&self) -> Option<&Job> {
@@ -74,14 +96,22 @@ impl Leader {
 
     /// The exit status, if it has exited.
     pub(crate) fn status(&self) -> Result<Option<ExitStatus>, Errno> {
-        let reaped = self.reaped.lock();
-        reaped.map_or_else(|| os::peek(self.id.pid), |status| Ok(Some(status)))
+        let mut reaped = self.reaped.lock();
+        let status = reaped.map_or_else(|| self.peek(), |status| Ok(Some(status)))?;
+        if !self.is_our_child() {
+            *reaped = status;
+        }
+        Ok(status)
+    }
+
+    fn peek(&self) -> Result<Option<ExitStatus>, Errno> {
+        self.other_parent.as_ref().map_or_else(|| os::peek(self.id.pid), |it| it.status(self.id))
     }
 
     pub(crate) fn try_reap(&self) -> Result<Option<ExitStatus>, Errno> {
         let mut reaped = self.reaped.lock();
         if reaped.is_none() {
-            *reaped = os::try_reap(self.id.pid)?;
+            *reaped = if self.is_our_child() { os::try_reap(self.id.pid) } else { self.peek() }?;
         }
         let status = *reaped;
         drop(reaped);
@@ -93,13 +123,20 @@ impl Leader {
 
     /// Blocks until it has exited, and leaves it unreaped.
     pub(crate) fn block_until_exit(&self) -> Result<(), Errno> {
-        if self.is_reaped() { Ok(()) } else { os::wait_for_exit(self.id.pid) }
+        match &self.other_parent {
+            _ if self.is_reaped() => Ok(()),
+            Some(parent) => parent.has_exited(None).map(drop),
+            None => os::wait_for_exit(self.id.pid),
+        }
     }
 
     /// The signal that has suspended it since the last call, if any has.
     pub(crate) fn take_suspension(&self) -> Result<Option<i32>, Errno> {
-        let reaped = self.reaped.lock();
-        reaped.map_or_else(|| os::take_suspension(self.id.pid), |_| Ok(None))
+        match (*self.reaped.lock(), &self.other_parent) {
+            (Some(_), _) => Ok(None),
+            (None, Some(parent)) => Ok(parent.subreaper.take_suspension()),
+            (None, None) => os::take_suspension(self.id.pid),
+        }
     }
 
     /// Signals the group that it was started in, whatever is in the foreground.
@@ -142,10 +179,16 @@ impl Leader {
             (TargetSource::ForegroundGroup, Target::Group(group)) => {
                 kill_foreground(group, self.led_session().unwrap_or(self.id.pid), signal)
             }
+            (_, Target::Process(_)) if !self.is_our_child() => {
+                os::kill_exactly(self.id, false, signal)
+            }
+            (_, Target::Group(_)) if !self.is_our_child() => {
+                os::kill_exactly(self.id, true, signal)
+            }
             _ => os::kill(target, signal),
         };
         let request = self.request(signal, source, target, os::group_of(self.id.pid).ok());
-        self.seam.send(request, kill, || state_of(os::peek(self.id.pid)))
+        self.seam.send(request, kill, || state_of(self.peek()))
     }
 
     fn kill_descendant(
@@ -163,7 +206,7 @@ impl Leader {
     fn check_held(&self, reaped: Option<ExitStatus>, signal: Signal) -> Result<(), SignalError> {
         let state = match reaped {
             Some(status) => LeaderState::Exited(status),
-            None => match os::peek(self.id.pid) {
+            None => match self.peek() {
                 Ok(_) => return Ok(()),
                 Err(errno) => LeaderState::Unobservable(errno),
             },
@@ -185,12 +228,16 @@ impl Leader {
         self.reaped.lock().is_some()
     }
 
-    fn adopter(&self) -> Option<u32> {
-        (self.adoption.strong_count() > 0).then(std::process::id)
+    pub(crate) fn adopter(&self) -> Option<u32> {
+        match self.other_parent {
+            // Even if it has died, no other process can have its pid while we are in its session.
+            Some(_) => os::own_session(),
+            None => (self.adoption.strong_count() > 0).then(std::process::id),
+        }
     }
 
     fn led_session(&self) -> Option<u32> {
-        (self.job.is_some() && self.grouping == Grouping::OwnGroup).then(std::process::id)
+        (self.job.is_some() && self.grouping == Grouping::OwnGroup).then(os::own_session)?
     }
 
     pub(crate) fn scan(&self, spare: Spare<'_>) -> Scan {
@@ -240,7 +287,7 @@ impl Leader {
     /// ordinary exit skip reading the process table.
     pub(crate) fn has_no_descendants(&self) -> bool {
         let pid = self.id.pid;
-        if !matches!(self.status(), Ok(Some(_))) {
+        if !matches!(self.status(), Ok(Some(_))) || !self.is_our_child() {
             return false;
         }
         // If any descendant remained, at least one would be our child by now.
@@ -266,8 +313,10 @@ impl Stoppable for Leader {
     }
 
     fn scanner(&self) -> Scanner {
+        let lost = self.other_parent.as_ref().map(|parent| parent.subreaper.lost_orphans());
         Scanner::new(vec![self.id], self.adopter(), self.led_session())
             .with_known(&self.survivors.lock())
+            .with_known(&lost.unwrap_or_default())
     }
 
     fn has_terminal(&self) -> bool {

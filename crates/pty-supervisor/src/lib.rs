@@ -61,6 +61,7 @@ mod channel;
 mod control;
 mod errno;
 mod exit;
+pub mod handover;
 mod identity;
 mod input;
 mod job;

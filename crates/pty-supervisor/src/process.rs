@@ -3,12 +3,13 @@
 mod after_exit;
 mod forced;
 
-use std::fmt;
 use std::future::poll_fn;
+use std::os::fd::BorrowedFd;
 use std::pin::Pin;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::{fmt, io};
 
 use crate::adoption::Adoption;
 use crate::output::Multiplexer;
@@ -110,6 +111,25 @@ impl Process {
         self.taken.push(stream);
         self.output.forget(stream);
         Some(Output::new(self.control(), stream))
+    }
+
+    /// Has `read` take the place of the system call for each of its outputs, so that it can `splice` them.
+    ///
+    /// The descriptor does not block. `read` must give the errors that the system call would, and not call
+    /// back into this process.
+    pub fn read_with(
+        &mut self,
+        read: impl Fn(Stream, BorrowedFd<'_>, &mut [u8]) -> io::Result<usize> + Clone + Send + 'static,
+    ) {
+        let errno =
+            |error| rustix::io::Errno::from_io_error(&error).unwrap_or(rustix::io::Errno::BADMSG);
+        for stream in Stream::ALL {
+            if let Some(channel) = self.control.leader().stdio().output(stream) {
+                let read = read.clone();
+                channel
+                    .read_with(Box::new(move |fd, buffer| read(stream, fd, buffer).map_err(errno)));
+            }
+        }
     }
 
     /// Waits for output, which it puts in `buffer`, or for the exit. After the exit: `None`.

@@ -91,9 +91,8 @@ impl Scanner {
 
     fn scan_table(&mut self, table: &Table, spare: Spare<'_>) -> Scan {
         let myself = std::process::id();
-        // While the adopter leads the session, its id cannot be reused, so everything in it is a
-        // member.
-        let led_session = self.session.filter(|&id| Some(id) == self.adopter);
+        // While we are in the session, its id cannot be reused, so all in it but its leader are members.
+        let led_session = self.session.filter(|&id| Some(id) == os::own_session());
         let outer = self.outer_sessions.get_or_insert_with(|| {
             let session_leaders = self.roots.iter().map(|root| root.pid);
             let session_leaders: HashSet<_> =
@@ -115,7 +114,7 @@ impl Scanner {
             .into_iter()
             .chain(led_session.map(Relation::Session));
         let adopted = relations.flat_map(|relation| table.related(relation));
-        let adopted = adopted.filter(|row| Some(row.pid) != self.adopter);
+        let adopted = adopted.filter(|row| ![self.adopter, led_session].contains(&Some(row.pid)));
         let mut members = traverse(table, known.chain(adopted), inner_session);
         for row in members.iter_mut().filter(|row| row.hidden) {
             row.start = self.known.iter().find(|id| id.pid == row.pid).map_or(0, |id| id.start);
@@ -170,7 +169,7 @@ impl Scanner {
     /// reused.
     fn has_lost_track(&self, table: &Table, members: &HashSet<u32>) -> bool {
         // The session's creator may be dead and not yet reaped.
-        let session = self.session.filter(|&session_leader| !table.runs(session_leader));
+        let session = self.session.filter(|&id| !table.runs(id) && Some(id) != os::own_session());
         // If another process has the pid, the number has been free, and so the group empty.
         let leader = self.roots.first().map(|leader| leader.pid).filter(|&pid| !table.has(pid));
         let relations =

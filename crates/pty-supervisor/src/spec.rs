@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use exeunt_detached::Runner;
 
+use crate::handover::SessionTerminal;
 use crate::launch::{self, Gate};
 use crate::{GateError, LaunchError, Process, WindowSize};
 
@@ -38,6 +39,7 @@ pub struct Spec {
 #[derive(Debug, Clone)]
 pub(crate) enum Streams {
     Pty(WindowSize, Mode),
+    SessionTerminal(SessionTerminal),
     Pipes(Stdin, Grouping),
 }
 
@@ -208,6 +210,14 @@ impl Spec {
         self.adopt_orphans()
     }
 
+    /// As [`pty`](Self::pty) with [`lead_session`](Self::lead_session), where our parent leads the session.
+    ///
+    /// At [its end](Process::end_session), that parent has to give the terminal up.
+    pub fn session_terminal(mut self, terminal: SessionTerminal) -> Self {
+        self.streams = Streams::SessionTerminal(terminal);
+        self.lead_session()
+    }
+
     /// Looks for the directory and the program as a start would, and runs nothing.
     ///
     /// # Errors
@@ -245,7 +255,7 @@ impl Spec {
         gate: impl FnOnce(u32) -> Result<(), E>,
     ) -> Result<Process, GateError<E>> {
         let held = launch::hold(self, runner, Gate::Caller)?;
-        gate(held.pid()).map_err(GateError::Refused)?;
+        gate(held.id().pid).map_err(GateError::Refused)?;
         Ok(held.release()?)
     }
 }

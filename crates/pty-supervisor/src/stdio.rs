@@ -5,13 +5,15 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Weak};
 
+use exeunt_detached::report;
 use rustix::termios::tcgetpgrp;
 use tokio::io::Interest;
 
 use crate::channel::Channel;
+use crate::handover::Descriptors;
 use crate::spec::Streams;
-use crate::terminal::{HUNG_UP, Terminal};
-use crate::{Errno, LaunchError, LookupStage, Resource, Stdin, Stream};
+use crate::terminal::{HUNG_UP, Terminal, open_pty};
+use crate::{Errno, LaunchError, LookupStage, Resource, Stdin, Stream, os};
 
 /// The supervisor's ends.
 #[derive(Debug)]
@@ -48,12 +50,51 @@ impl Stdio {
     pub(crate) fn open(streams: &Streams) -> Result<(Self, ChildStdio), LaunchError> {
         match streams {
             Streams::Pty(size, mode) => {
-                let opened = Terminal::open(*size, *mode);
-                let (terminal, slave) = opened.map_err(Resource::Terminal.denied())?;
-                Ok((Self::Terminal(terminal), ChildStdio::Terminal(slave)))
+                let pty = open_pty(*size, *mode).map_err(Errno::of);
+                pty.and_then(|pty| Self::on(pty.controller, pty.user))
+                    .map_err(Resource::Terminal.denied())
+            }
+            Streams::SessionTerminal(pty) => {
+                let open = || Self::on(pty.master.try_clone()?, pty.slave.try_clone()?);
+                open().map_err(Resource::Terminal.denied())
             }
             Streams::Pipes(stdin, _) => Self::pipes(stdin).map_err(Resource::Descriptors.denied()),
         }
+    }
+
+    fn on(master: OwnedFd, slave: OwnedFd) -> Result<(Self, ChildStdio), Errno> {
+        let terminal = Terminal::new(Some(master), Some(slave.try_clone()?))?;
+        Ok((Self::Terminal(terminal), ChildStdio::Terminal(slave)))
+    }
+
+    /// Copies of the ends that are open.
+    pub(crate) fn descriptors(&self) -> Result<Descriptors, Errno> {
+        let copy = |channel: Option<&Channel>| {
+            channel.and_then(|it| it.call(|fd| rustix::io::fcntl_dupfd_cloexec(fd, 0))).transpose()
+        };
+        Ok(Descriptors {
+            terminal: copy(self.output(Stream::Terminal))?,
+            stdin: copy(self.input().filter(|_| self.terminal().is_none()))?,
+            stdout: copy(self.output(Stream::Stdout))?,
+            stderr: copy(self.output(Stream::Stderr))?,
+            ..Descriptors::default()
+        })
+    }
+
+    pub(crate) fn from_descriptors(ends: Descriptors, on_terminal: bool) -> Result<Self, Errno> {
+        if on_terminal {
+            // A program may have made its terminal exclusive, and then it goes without our slave.
+            let slave = ends
+                .terminal
+                .as_ref()
+                .and_then(|it| report(os::open_slave(it.as_fd()), "open a terminal again"));
+            return Terminal::new(ends.terminal, slave).map(Self::Terminal);
+        }
+        Ok(Self::Pipes {
+            stdin: ends.stdin.map(|fd| Channel::new(fd, Interest::WRITABLE)).transpose()?,
+            stdout: Channel::or_closed(ends.stdout, Interest::READABLE)?,
+            stderr: Channel::or_closed(ends.stderr, Interest::READABLE)?,
+        })
     }
 
     fn pipes(stdin: &Stdin) -> Result<(Self, ChildStdio), Errno> {

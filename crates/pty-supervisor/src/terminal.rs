@@ -24,11 +24,9 @@ pub(crate) struct Terminal {
 }
 
 impl Terminal {
-    /// Also returns a descriptor of the slave for the child.
-    pub(crate) fn open(size: WindowSize, mode: Mode) -> Result<(Self, OwnedFd), Errno> {
-        let pty = open_pty(size, mode).map_err(Errno::of)?;
-        let master = Channel::new(pty.controller, Interest::READABLE | Interest::WRITABLE)?;
-        Ok((Self { master, slave: Mutex::new(Some(pty.user.try_clone()?)) }, pty.user))
+    pub(crate) fn new(master: Option<OwnedFd>, slave: Option<OwnedFd>) -> Result<Self, Errno> {
+        let master = Channel::or_closed(master, Interest::READABLE | Interest::WRITABLE)?;
+        Ok(Self { master, slave: Mutex::new(slave) })
     }
 
     pub(crate) fn master(&self) -> &Channel {

@@ -2,7 +2,8 @@
 //! `failpoints`.
 //!
 //! `EXEUNT_FAILPOINT=POINT=ACTION[@N]` acts once, the Nth time that the point is reached (default 1).
-//! The actions are `fail`, `panic`, `kill` and `suspend`; `panic-always` acts every time.
+//! The actions are `fail`, `panic`, `kill` and `suspend`; `panic-always` acts every time, and `kill-group` kills the
+//! whole process group.
 //!
 //! To arm points while the process runs, set `EXEUNT_FAILPOINT_DIR` and write the action into a file
 //! named after the point. It acts while the file exists, or once if it is `fail once`. With `hold`,
@@ -61,6 +62,9 @@ fn perform(point: &str, action: &str) -> io::Result<()> {
         "fail" => return Err(io::Error::other(format!("failpoint {point}"))),
         "panic" | "panic-always" => panic!("failpoint {point}"),
         "kill" => libc::SIGKILL,
+        "kill-group" => {
+            return Ok(rustix::process::kill_current_process_group(rustix::process::Signal::KILL)?);
+        }
         "suspend" => libc::SIGSTOP,
         _ => return Ok(()),
     };

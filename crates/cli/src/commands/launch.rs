@@ -60,7 +60,7 @@ pub(crate) struct LaunchArgs {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["pty", "size", "stdin"])]
     stdin_file: Option<PathBuf>,
     /// Keep only the newest SIZE of its output [default: 64MiB]
-    #[arg(long, value_name = "SIZE", value_parser = log_limit)]
+    #[arg(long, value_name = "SIZE", value_parser = byte_size)]
     log_limit: Option<u64>,
     /// Stop it once it has run for that long
     #[arg(long, value_name = "DURATION", value_parser = duration)]
@@ -68,6 +68,9 @@ pub(crate) struct LaunchArgs {
     /// The time between asking and killing when its time is up [default: 5s]
     #[arg(long, value_name = "DURATION", value_parser = duration, requires = "max_time")]
     grace: Option<Duration>,
+    /// Limit the memory of it and all that it starts. Refused without a systemd scope that can do that
+    #[arg(long, value_name = "SIZE", value_parser = byte_size)]
+    memory: Option<u64>,
     /// When it exits, kill whatever it leaves running
     #[arg(long)]
     kill_rest: bool,
@@ -109,6 +112,7 @@ impl LaunchArgs {
             log_limit: self.log_limit,
             max_time: self.max_time,
             grace: self.grace,
+            memory: self.memory,
             kill_rest: self.kill_rest,
             blocked_when: self.blocked_when,
             remove,
@@ -127,7 +131,7 @@ fn pattern(text: &str) -> Result<String, HostError> {
     StatusRule::screen(State::Blocked, text).check().map(|()| text.to_owned())
 }
 
-fn log_limit(text: &str) -> Result<u64, &'static str> {
+fn byte_size(text: &str) -> Result<u64, &'static str> {
     let bytes = text.parse().map(|size: ByteSize| size.as_u64()).ok().filter(|&bytes| bytes > 0);
     bytes.ok_or("a size is at least one byte, and reads like 4096, 512KiB or 64MiB")
 }

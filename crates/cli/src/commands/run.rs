@@ -92,6 +92,12 @@ impl Run {
         let started = app.client.start(&launch, None).await;
         let worker = started.map_err(|error| app.out.id_if_in_doubt(error))?.worker;
         let id = &worker.target;
+        if id.on.is_none() && io::stderr().is_terminal() {
+            app.client
+                .logout_warning()
+                .await
+                .map_or_else(note, |warning| warning.iter().for_each(note));
+        }
         app.out.say(&worker, || id).map_err(|error| error.and(format_args!("{id} has started")))
     }
 

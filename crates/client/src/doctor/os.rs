@@ -13,10 +13,3 @@ pub(super) fn is_in_memory(dir: &Path) -> io::Result<bool> {
 pub(super) fn is_in_memory(_dir: &Path) -> io::Result<bool> {
     Ok(false)
 }
-
-pub(super) fn cgroups() -> io::Result<String> {
-    match cfg!(target_os = "linux") {
-        true => std::fs::read_to_string("/proc/self/cgroup"),
-        false => Ok(String::new()),
-    }
-}

@@ -51,6 +51,8 @@ pub struct Launch {
     pub max_time: Option<Duration>,
     /// The time between asking and killing at that stop.
     pub grace: Option<Duration>,
+    /// How many bytes of memory it may use, with all that it starts.
+    pub memory: Option<u64>,
     /// Kills whatever it leaves running at its exit.
     pub kill_rest: bool,
     /// Its status is `blocked` while its title or its screen matches one of these patterns.
@@ -137,6 +139,9 @@ impl Launch {
         }
         if let Some(limit) = self.max_time {
             start = start.max_time(limit, self.grace.unwrap_or(DEFAULT_GRACE));
+        }
+        if let Some(limit) = self.memory {
+            start = start.memory(limit);
         }
         for pattern in &self.blocked_when {
             let rules = [StatusRule::title, StatusRule::screen];

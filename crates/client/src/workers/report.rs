@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use derive_more::Display;
 use exeunt_exit_evidence::{Ending, Incarnation, Name, Reason, Receipt, Timestamp, Verdict};
-use exeunt_host::{LocalHost, Run, Worker};
+use exeunt_host::{LocalHost, Run, Usage, Worker};
 use exeunt_pty_supervisor::{Signal, SignalError};
 use exeunt_screen::{Notification, ProgramStatus};
 use schemars::JsonSchema;
@@ -94,6 +94,7 @@ impl WorkerReport {
         let left = format!("{} left running", self.survivors.len());
         let remarks = [
             (self.verdict == Verdict::Live { orphaned: true }, "orphaned"),
+            (self.has(|run| run.notes.oom_kills > Some(0)), "the kernel killed for memory"),
             (self.has(|run| run.notes.timed_out), "time was up"),
             (self.has(|run| run.stop_requested && !run.notes.timed_out), "stop requested"),
             (self.has(|run| run.notes.input_cut), "input cut"),
@@ -159,6 +160,12 @@ struct Json<'a> {
     status: Option<&'a ProgramStatus>,
     /// Its last notification or bell with nobody attached, unless somebody has attached since.
     notification: Option<&'a Notification>,
+    /// The directory of its cgroup, if it got a systemd scope of its own.
+    cgroup: Option<&'a str>,
+    /// What it had used at its exit.
+    usage: Option<Usage>,
+    /// How many of its processes the kernel had killed for memory by its exit. Null unless its cgroup counts that.
+    oom_kills: Option<u64>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -256,6 +263,9 @@ impl Serialize for WorkerReport {
             end_noticed: receipt.is_some_and(Receipt::was_noticed),
             status: run.and_then(|run| run.status.as_ref()),
             notification: notes.and_then(|notes| notes.notification.as_ref()),
+            cgroup: notes.and_then(|notes| notes.cgroup.as_deref()),
+            usage: notes.and_then(|notes| notes.usage),
+            oom_kills: notes.and_then(|notes| notes.oom_kills),
         };
         json.serialize(to)
     }

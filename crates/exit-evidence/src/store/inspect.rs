@@ -134,7 +134,7 @@ impl<D: Detail> Store<D> {
             return Ok(Verdict::Live { orphaned: false });
         }
         let incarnation = record.id.incarnation();
-        let observer = self.probe(record, record.observer);
+        let observer = self.observer_of(record);
         if observer != Presence::Running {
             self.recover_receipt(record);
             if let Some(receipt) = &record.receipt {

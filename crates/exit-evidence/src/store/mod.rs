@@ -24,6 +24,7 @@ mod keys;
 mod names;
 mod order;
 mod release;
+mod succession;
 mod sweep;
 mod update;
 

@@ -180,7 +180,11 @@ impl Home {
         let is_live = matches!(worker.verdict, Verdict::Live { .. });
         let status = reports.flatten().and_then(|reports| reports.current(is_live).cloned());
         let before_reboot = self.store().predates_reboot(&record);
-        worker.run.insert(Run::new(record, status)).before_reboot = before_reboot;
+        let run = worker.run.insert(Run::new(record, status));
+        run.before_reboot = before_reboot;
+        // No keeper saw the end of its output.
+        run.notes.log_incomplete |=
+            run.notes.log_end.is_none() && worker.verdict.ending().is_some();
         worker
     }
 

@@ -60,6 +60,11 @@ impl Reports {
         (status.state != State::Clear && (is_live || !needs_process)).then_some(status)
     }
 
+    /// The newest that the program made itself.
+    pub(crate) fn newest_own(&self) -> Option<&ProgramStatus> {
+        self.0.iter().map(|report| &report.status).rfind(|status| !status.inferred)
+    }
+
     /// The offset of the newest report.
     pub(crate) fn end(&self) -> u64 {
         self.0.last().map_or(0, |last| last.offset)

@@ -9,9 +9,10 @@ use std::path::PathBuf;
 
 use exeunt_detached::report;
 use exeunt_exit_evidence::{Incarnation, Presence, ProcessId, Receipt, Record, StorageError};
+use exeunt_pty_supervisor::descendants;
 
 use super::Home;
-use crate::keeper::entry::is_keeper;
+use crate::role::is_keeper;
 use crate::{Notes, os};
 
 impl Home {
@@ -74,14 +75,20 @@ impl Home {
         if !notes.lingered || !listed.is_empty() {
             return (listed, may_be_more);
         }
-        // Those that the receipt names may have forked and gone. Their children are the keeper's.
-        let adopted = match self.store().probe(record, record.observer()) {
-            Presence::Running => {
-                exeunt_pty_supervisor::descendants(record.observer(), is_keeper).ok()
+        // Those that the receipt names may have forked and gone. Their children are the keeper's, or once that has
+        // been replaced the holder's.
+        let mut adopted = Vec::new();
+        for adopter in [record.observer()].into_iter().chain(notes.holder) {
+            match self.store().probe(record, adopter) {
+                Presence::Running => adopted.push(descendants(adopter, is_keeper).ok()),
+                Presence::Unknown(_) => adopted.push(None),
+                Presence::Gone => {}
             }
-            Presence::Unknown(_) => None,
-            Presence::Gone => return (listed, may_be_more && !is_settled()),
-        };
+        }
+        if adopted.is_empty() {
+            return (listed, may_be_more && !is_settled());
+        }
+        let adopted = Option::<Vec<_>>::from_iter(adopted).map(|lists| lists.concat());
         adopted.map_or_else(|| (Vec::new(), !is_settled()), |adopted| (adopted, false))
     }
 }

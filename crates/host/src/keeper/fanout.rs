@@ -1,8 +1,10 @@
-//! Copies each read of the worker's output to the log, the emulator and the viewers, in one step.
+//! Copies each read of the worker's output to the emulator and the viewers, in one step.
 //!
 //! A viewer joins between two such steps, so it sees no byte twice and misses none.
 
-use std::ops::Range;
+mod effects;
+
+use std::path::Path;
 use std::sync::Arc;
 use std::{io, mem};
 
@@ -11,35 +13,40 @@ use exeunt_exit_evidence::WorkerId;
 use exeunt_screen::{Appearance, InputModes, Notification, Size, Snapshot};
 use tokio::sync::Notify;
 
+use self::effects::Effects;
+pub(super) use self::effects::Written;
+use super::Plan;
 use super::status::Status;
-use super::terminal::Terminal;
 use crate::backend::{Rules, ScreenText};
 use crate::connection::{Channel, Frames};
-use crate::protocol::{RepaintInfo, Reply};
-use crate::{Stream, View, log};
+use crate::holder::Shared;
+use crate::log::terminal::TerminalWriter;
+use crate::protocol::{RepaintInfo, Reply, Synced};
+use crate::terminal::Terminal;
+use crate::{Resize, Stream, View};
 
 /// A viewer that is this far behind loses its backlog, and gets a repaint when it returns.
 const MAX_BACKLOG: usize = 4 << 20;
 /// A lossless viewer that is this far behind holds the worker up.
 const LOSSLESS_BACKLOG: usize = 256 << 10;
-/// A worker that asks without reading the answers loses those past this.
-const MAX_ANSWERS: usize = 64 << 10;
 
 #[derive(Debug)]
 pub(super) struct Fanout {
-    pub log: log::Writer,
+    /// The offset in the log up to which it has been given the output.
+    end: u64,
+    terminal_log: TerminalWriter,
     /// Absent on pipes, and once the emulator has failed.
     terminal: Option<Terminal>,
     /// Absent on pipes.
     size: Option<Size>,
     appearance: Appearance,
-    /// The last one that came with nobody attached, and whether somebody has attached since.
-    notification: Option<(Notification, bool)>,
     /// Ordered so that the last to attach or type, whose size the terminal has, comes last.
     viewers: Vec<Viewer>,
     next_id: u64,
     unread: Vec<Stream>,
-    answers: Vec<u8>,
+    effects: Effects,
+    /// The client that started the worker has yet to rejoin, and the worker waits for that.
+    pub awaits_starter: bool,
     pub status: Status,
 }
 
@@ -69,39 +76,30 @@ enum ScreenSync {
     Stale,
 }
 
-/// The new end of the log, and whether the output held a query, a status report or a notification.
-#[derive(Default)]
-pub(super) struct Written {
-    pub end: u64,
-    pub asked: bool,
-    pub reported: bool,
-    pub notified: bool,
-}
-
 impl Fanout {
-    pub(super) fn new(
-        log: log::Writer,
-        size: Option<Size>,
-        appearance: Appearance,
-        rules: Option<Rules>,
-    ) -> Self {
-        let (viewers, next_id, unread, answers) = Default::default();
-        let mut terminal = size.and_then(Terminal::new);
+    /// `dir` is the log's.
+    pub(super) fn new(plan: &Plan, dir: &Path, rules: Option<Rules>, shared: Shared) -> Self {
+        let mut terminal = plan.size.and_then(Terminal::new);
         if let Some(terminal) = &mut terminal {
-            terminal.set_appearance(appearance);
+            terminal.set_appearance(plan.appearance);
         }
         Self {
-            log,
+            end: 0,
+            terminal_log: TerminalWriter::new(dir, plan.log_limit),
             terminal,
-            size,
-            appearance,
-            notification: None,
-            viewers,
-            next_id,
-            unread,
-            answers,
+            size: plan.size,
+            appearance: plan.appearance,
+            viewers: Vec::new(),
+            next_id: 0,
+            unread: Vec::new(),
+            effects: Effects::new(shared),
+            awaits_starter: false,
             status: Status::new(rules),
         }
+    }
+
+    pub(super) fn end(&self) -> u64 {
+        self.end
     }
 
     /// Passes on one read. Just after input, it is split into frames, since one read may hold a whole
@@ -118,22 +116,19 @@ impl Fanout {
         }
         self.write_piece(stream, bytes, &mut written);
         written.reported |= self.status.wants_each_frame() && self.check_frame();
-        self.log.checkpoint(|offset| self.terminal.as_mut()?.checkpoint(offset));
+        self.terminal_log.checkpoint(self.end, || self.terminal.as_mut()?.checkpoint(self.end));
         written
     }
 
     fn check_frame(&mut self) -> bool {
         let cells = self.size.map_or(0, |it| usize::from(it.cols()) * usize::from(it.rows()));
         !self.is_drawing()
-            && self.frame().is_some_and(|it| self.status.check_frame(self.log.end(), &it, cells))
+            && self.frame().is_some_and(|it| self.status.check_frame(self.end, &it, cells))
     }
 
     fn write_piece(&mut self, stream: Stream, bytes: &[u8], written: &mut Written) {
-        match self.size {
-            Some(_) => self.log.gather(bytes),
-            None => self.log.append(stream, bytes),
-        }
-        written.end = self.log.end();
+        self.end += bytes.len() as u64;
+        written.end = self.end;
         let viewed = self.viewers.iter().any(|viewer| viewer.sync != ScreenSync::Stale);
         let fed = self.terminal.as_mut().and_then(|terminal| terminal.feed(bytes, viewed));
 
@@ -144,30 +139,19 @@ impl Fanout {
         }
 
         let Some(fed) = fed else { return };
-        if self.answers.len() + fed.answers.len() <= MAX_ANSWERS {
-            self.answers.extend_from_slice(fed.answers);
-        }
-        for status in fed.reports {
-            self.status.report(written.end, status);
-        }
-        if let Some(notification) = fed.notification.filter(|_| self.viewers.is_empty()) {
-            let said =
-                self.notification.take().filter(|(_, is_seen)| notification.is_bell() && !is_seen);
-            self.notification = said.or_else(|| Some((notification.clone(), false)));
-            written.notified = true;
-        }
-        written.asked |= !fed.answers.is_empty();
-        written.reported |= !fed.reports.is_empty();
+        self.effects.take(&fed, &mut self.status, !self.viewers.is_empty(), written);
         if fed.row_asked {
             // The program has been told our cursor's row, and will draw as if that were the viewer's.
             self.repaint(|viewer| viewer.sync == ScreenSync::Shifted);
         }
     }
 
-    /// Records a gap for a read that was lost. The log keeps any part of it that it has.
-    pub(super) fn lose(&mut self, lost: Range<u64>) {
-        self.log.skip_to(lost.end);
-        let missed = Reply::Missed(lost);
+    /// Tells the viewers that the output up to `end` will never come.
+    pub(super) fn lose_to(&mut self, end: u64) {
+        if end == self.end {
+            return;
+        }
+        let missed = Reply::Missed(mem::replace(&mut self.end, end)..end);
         for viewer in &mut self.viewers {
             viewer.add(|backlog| {
                 report(backlog.message(&missed), "announce a gap");
@@ -179,7 +163,7 @@ impl Fanout {
     pub(super) fn pump_requests(&mut self) -> (Vec<Stream>, bool) {
         let is_behind =
             |viewer: &Viewer| viewer.lossless && viewer.backlog.len() >= LOSSLESS_BACKLOG;
-        (mem::take(&mut self.unread), self.viewers.iter().any(is_behind))
+        (mem::take(&mut self.unread), self.awaits_starter || self.viewers.iter().any(is_behind))
     }
 
     pub(super) fn stop_reading(&mut self, stream: Stream) {
@@ -189,11 +173,11 @@ impl Fanout {
     }
 
     pub(super) fn take_answers(&mut self) -> Vec<u8> {
-        mem::take(&mut self.answers)
+        self.effects.take_answers(self.end)
     }
 
     pub(super) fn take_notification(&mut self) -> Option<(Notification, bool)> {
-        self.notification.take()
+        self.effects.take_notification(self.end)
     }
 
     pub(super) fn appearance(&self) -> Appearance {
@@ -222,7 +206,7 @@ impl Fanout {
         if self.size.replace(size) == Some(size) {
             return;
         }
-        self.log.resize(size);
+        self.terminal_log.resize(Resize { offset: self.end, size });
         if let Some(terminal) = &mut self.terminal {
             terminal.resize(size);
         }
@@ -240,19 +224,26 @@ impl Fanout {
     }
 
     /// Adds a viewer, who is woken through the `Notify` whenever it has a backlog.
+    ///
+    /// With `has_the_rest`, it has or will get all the output so far, and needs no repaint.
     pub(super) fn join(
         &mut self,
         view: &View,
         lossless: bool,
-        from_start: bool,
+        has_the_rest: bool,
     ) -> (ViewerId, Arc<Notify>) {
         self.next_id += 1;
-        self.notification.iter_mut().for_each(|(_, is_seen)| *is_seen = true);
+        self.effects.note_attach();
         let (viewer_id, wake) = (ViewerId(self.next_id), Arc::new(Notify::new()));
+        let mut backlog = Frames::default();
+        if view.rejoins && has_the_rest {
+            let joined = Reply::Synced(Synced { offset: self.end, input: 0 });
+            report(backlog.message(&joined), "tell a viewer where it joins");
+        }
         self.viewers.push(Viewer {
             viewer_id,
-            backlog: Frames::default(),
-            sync: if from_start { ScreenSync::Shifted } else { ScreenSync::Stale },
+            backlog,
+            sync: if has_the_rest { ScreenSync::Shifted } else { ScreenSync::Stale },
             lossless,
             offsets: view.offsets,
             size: view.size.filter(|_| !view.read_only),
@@ -299,14 +290,13 @@ impl Fanout {
         self.appearance = appearance.or(before);
         if self.appearance != before {
             let report = self.terminal.as_mut().and_then(|it| it.set_appearance(appearance));
-            self.answers
-                .extend(report.filter(|_| self.answers.len() < MAX_ANSWERS).unwrap_or_default());
+            self.effects.answer(report.unwrap_or_default());
         }
         size.filter(|_| size != self.size || self.appearance.cell != before.cell)
     }
 
     pub(super) fn has_answers(&self) -> bool {
-        !self.answers.is_empty()
+        self.effects.has_answers()
     }
 
     /// Tells a viewer that the worker is suspended. Its shell will write on its screen meanwhile.
@@ -321,7 +311,7 @@ impl Fanout {
     }
 
     pub(super) fn has_lossless_viewer(&self) -> bool {
-        self.viewers.iter().any(|viewer| viewer.lossless)
+        self.awaits_starter || self.viewers.iter().any(|viewer| viewer.lossless)
     }
 
     /// All that this viewer has yet to be sent.
@@ -333,12 +323,12 @@ impl Fanout {
         let mut frames = mem::take(&mut viewer.backlog);
         if viewer.sync == ScreenSync::Stale {
             viewer.sync = ScreenSync::InSync;
-            if let Some(paint) = self.terminal.as_mut().and_then(|it| it.restore(self.log.end())) {
+            if let Some(paint) = self.terminal.as_mut().and_then(|it| it.restore(self.end)) {
                 add_paint(&mut frames, &paint);
             }
         }
         if viewer.offsets {
-            frames.message(&Reply::Reached(self.log.end()))?;
+            frames.message(&Reply::Reached(self.end))?;
         }
         Ok(frames)
     }
@@ -347,7 +337,7 @@ impl Fanout {
     fn repaint(&mut self, is_due: impl Fn(&Viewer) -> bool) {
         let is_due = |it: &Viewer| !it.lossless && it.sync != ScreenSync::Stale && is_due(it);
         if self.viewers.iter().any(is_due)
-            && let Some(paint) = self.terminal.as_mut().and_then(|it| it.restore(self.log.end()))
+            && let Some(paint) = self.terminal.as_mut().and_then(|it| it.restore(self.end))
         {
             for viewer in self.viewers.iter_mut().filter(|viewer| is_due(viewer)) {
                 viewer.sync = ScreenSync::InSync;

@@ -26,7 +26,7 @@ pub(super) async fn run(keeper: Arc<Keeper>) -> Result<(), RecvError> {
         let now = Instant::now();
         let has_changed = {
             let mut fanout = keeper.fanout.lock();
-            scanned_to = fanout.log.end();
+            scanned_to = fanout.end();
             let has_changed =
                 fanout.frame().is_some_and(|it| fanout.status.scan(scanned_to, &it, now));
             is_unsettled = fanout.status.is_unsettled(now);

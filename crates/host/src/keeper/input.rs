@@ -13,9 +13,10 @@ use exeunt_sys::Backoff;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Keeper;
 use super::status::{FRAME_TIMEOUT, Readiness, Status};
+use super::{Handover, Keeper};
 use crate::backend::ScreenText;
+use crate::holder::Slot;
 use crate::{Delivery, HostError, Input};
 
 /// A terminal that edits lines silently drops what is typed past this on one line.
@@ -39,6 +40,7 @@ pub(super) struct WorkerInput {
     keys: Mutex<InputState>,
     /// Counts the bytes written, so that a sender who waits for the lock can see progress.
     taken: AtomicU64,
+    handover: Arc<Handover>,
 }
 
 #[derive(Debug)]
@@ -53,10 +55,11 @@ struct InputState {
 }
 
 impl WorkerInput {
-    pub(super) fn new(input: Option<supervisor::Input>) -> Self {
+    pub(super) fn new(input: Option<supervisor::Input>, handover: Arc<Handover>) -> Self {
         Self {
             keys: Mutex::new(InputState { input, line: 0, escaped: false, is_mid_line: false }),
             taken: AtomicU64::new(0),
+            handover,
         }
     }
 
@@ -72,6 +75,7 @@ impl WorkerInput {
     pub(super) async fn close(&self, before: impl FnOnce()) {
         if let Some(input) = self.keys.lock().await.input.take() {
             before();
+            self.handover.release(Slot::Stdin);
             drop(input);
         }
     }
@@ -221,6 +225,7 @@ pub(super) async fn deliver(keeper: &Keeper, input: Input) -> Result<Delivery, H
     };
     sent.map_err(|cause| incomplete(writer.written, total, cause))?;
     if eof {
+        keeper.handover.release(Slot::Stdin);
         keys.input = None;
     }
     Ok(Delivery::new(offset, writer.written))

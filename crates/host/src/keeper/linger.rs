@@ -10,26 +10,28 @@ use std::sync::Arc;
 use exeunt_detached::{Owner, ignore, report};
 use exeunt_pty_supervisor::Process;
 
-use super::entry::is_keeper;
-use super::pump::Pump;
+use super::pump::{self, Pump};
 use super::serve::Listener;
-use super::{CLIENT_TIMEOUT, Keeper, KeeperMode};
+use super::{CLIENT_TIMEOUT, Keeper};
+use crate::holder::Slot;
+use crate::role::is_keeper;
 
 /// Opens the socket on which a lingering keeper takes stops, and says so in the notes.
 ///
 /// This comes before the receipt, so whoever has the verdict finds the socket.
-pub(super) fn listen(keeper: &Keeper, mode: KeeperMode) -> Option<Listener> {
-    let listener = Listener::open(&keeper.home.linger_socket(keeper.id.incarnation()));
-    let listener = report(listener, "listen after the exit")?;
-    let output_open = {
-        let notes = &mut keeper.record.lock().detail;
-        notes.lingered = true;
-        notes.output_open
+pub(super) fn listen(keeper: &Keeper, inherited: Option<Listener>) -> Option<Listener> {
+    let open = || {
+        let listener = Listener::replace(&keeper.home.linger_socket(keeper.id.incarnation()));
+        report(listener, "listen after the exit")
+            .inspect(|it| keeper.handover.hold_copy(Slot::LingerListener, it))
     };
-    if output_open {
-        report(keeper.fanout.lock().log.mark_open(), "mark a log as open");
+    let listener = inherited.or_else(open)?;
+    let mut record = keeper.record.lock();
+    record.detail.lingered = true;
+    if record.detail.output_open && record.receipt().is_none() {
+        report(keeper.log.lock().writer.mark_open(), "mark a log as open");
     }
-    Some(listener.sized_for(mode).lingering())
+    Some(listener.lingering())
 }
 
 /// Returns once every descendant has been seen to end, and their output is in the log.
@@ -59,10 +61,11 @@ pub(super) async fn run(
         never = log_output => match never {},
     }
     report(pump.drain(keeper, &mut process).await, "log the last output");
-    drop(process);
+    pump::close(keeper, process);
 
     finish_log(keeper);
     report(home.remove_linger_socket(id.incarnation()), "remove a socket");
+    keeper.handover.release(Slot::LingerListener);
     keeper.tree_gone.send_replace(true);
     if let Some(accept_loop) = accept_loop {
         accept_loop.cancel();
@@ -73,7 +76,7 @@ pub(super) async fn run(
 }
 
 fn finish_log(keeper: &Keeper) {
-    let has_grown = keeper.fanout.lock().log.finish_late();
+    let has_grown = keeper.log.lock().writer.finish_late();
     if has_grown {
         report(keeper.home.count_ended_log(&keeper.id), "drop old logs");
     }

@@ -1,50 +1,54 @@
-//! The keeper: one worker's parent, from before its exec until the last of its descendants has ended.
+//! The keeper: it logs one worker's output, serves its clients and records its exit.
 //!
-//! Its tasks share one thread. Only the input's lock is held across an await.
+//! The first one [launches](launch) the worker, and a successor [takes it over](takeover). Both then
+//! [supervise] it. Their tasks share one thread, and only the input's lock is held across an await.
 
+mod claim;
 pub(crate) mod entry;
 mod environment;
 mod fanout;
 mod finish;
+mod handover;
 mod inference;
 mod input;
 mod launch;
 mod linger;
 mod notifications;
+mod plan;
 mod pump;
 mod reporter;
 mod serve;
 mod shutdown;
 mod ssh_agent;
 mod standby;
+mod starter;
 mod status;
 pub(crate) mod stopping;
-#[cfg_attr(not(feature = "emulator"), path = "no_terminal.rs")]
-mod terminal;
+mod supervise;
+mod takeover;
 mod tty;
 mod viewing;
 
-use std::convert::Infallible;
-use std::fs::File;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
-use exeunt_detached::{Owner, Root, guarded, ignore, report};
+use exeunt_detached::report;
 use exeunt_exit_evidence::{Record, Verdict, WorkerId};
-use exeunt_pty_supervisor::{Control, ControlError, WindowSize};
-use exeunt_screen::{Appearance, Notification, ProgramStatus, Size};
+use exeunt_pty_supervisor::{Control, ControlError, Process, WindowSize};
+use exeunt_screen::{Appearance, Size};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
-use tokio::time::Instant;
 
 use self::fanout::{Fanout, ViewerId};
+use self::handover::Handover;
 use self::input::WorkerInput;
-use self::launch::Launched;
-use self::pump::Pump;
-use crate::connection::Connection;
+use self::plan::Plan;
+use self::starter::Starter;
+use crate::holder::Shared;
 use crate::home::Home;
-use crate::protocol::{Launch, Progress, Reply};
-use crate::{Change, HostError, Notes, Worker, failpoint};
+use crate::log::Intake;
+use crate::protocol::Progress;
+use crate::{Notes, Worker};
 
 /// How long an ended worker's clients get to take their last frames, unless they are lossless.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -53,11 +57,14 @@ const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
 const STEP_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Whether a keeper is a process or a thread.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum KeeperMode {
     /// In a process that exists for this worker, and whose caller had this umask.
-    OwnProcess { umask: u32 },
+    First { umask: u32 },
+    /// In a process that replaces a dead keeper. It is not the worker's parent.
+    Successor,
     /// On a thread of the program that asked for the worker.
+    #[default]
     Thread,
 }
 
@@ -66,12 +73,16 @@ struct Keeper {
     home: Home,
     id: WorkerId,
     pty: bool,
+    mode: KeeperMode,
+    plan: Plan,
     record: Mutex<Record<Notes>>,
     control: Control,
+    handover: Arc<Handover>,
+    shared: Shared,
+    log: Arc<Mutex<Intake>>,
     fanout: Mutex<Fanout>,
     worker_input: WorkerInput,
-    /// The `/dev/tty` of a worker on pipes, while the viewer that started it is there.
-    tty: Weak<tty::Tty>,
+    starter: Mutex<Starter>,
     /// Wakes the pump when the viewers, or their backlogs, have changed.
     fanout_changed: Notify,
     /// Wakes the writer of the terminal's answers.
@@ -87,7 +98,49 @@ struct Keeper {
     tree_gone: watch::Sender<bool>,
 }
 
+/// What a keeper is made from.
+struct Parts {
+    home: Home,
+    mode: KeeperMode,
+    plan: Plan,
+    record: Record<Notes>,
+    handover: Arc<Handover>,
+    shared: Shared,
+    log: Intake,
+    fanout: Fanout,
+    starter: Starter,
+}
+
 impl Keeper {
+    /// From here on, all that is read from `process` goes through the log.
+    fn new(parts: Parts, process: &mut Process) -> Arc<Self> {
+        let Parts { home, mode, plan, record, handover, shared, log, fanout, starter } = parts;
+        let log = Arc::new(Mutex::new(log));
+        pump::connect(process, &log);
+        Arc::new(Self {
+            home,
+            id: plan.id.clone(),
+            pty: plan.size.is_some(),
+            mode,
+            plan,
+            record: Mutex::new(record),
+            control: process.control(),
+            worker_input: WorkerInput::new(process.take_input(), Arc::clone(&handover)),
+            handover,
+            shared,
+            log,
+            fanout: Mutex::new(fanout),
+            starter: Mutex::new(starter),
+            fanout_changed: Default::default(),
+            query_seen: Default::default(),
+            status_changed: Default::default(),
+            notified: Default::default(),
+            progress: Default::default(),
+            ended: Default::default(),
+            tree_gone: Default::default(),
+        })
+    }
+
     fn worker(&self) -> Box<Worker> {
         let record = self.record.lock().clone();
         let verdict =
@@ -120,143 +173,9 @@ impl Keeper {
     }
 }
 
-/// The emulator's results for one read.
-struct FeedResult<'a> {
-    shown: &'a [u8],
-    answers: &'a [u8],
-    reports: &'a [ProgramStatus],
-    notification: Option<&'a Notification>,
-    /// The program asked where the cursor is on the main screen.
-    row_asked: bool,
-}
-
 fn terminal_size(size: Size, appearance: &Appearance) -> WindowSize {
     let ((cols, rows), (width, height)) =
         ((size.cols(), size.rows()), appearance.cell.unwrap_or_default());
     exeunt_pty_supervisor::Size { cols, rows }
         .with_pixels(cols.saturating_mul(width), rows.saturating_mul(height))
-}
-
-/// Starts the worker, replies on `connection`, and supervises the worker until it has ended.
-///
-/// `input` takes the place of the standard input that the request names.
-async fn keep(
-    root: &Root,
-    request: Launch,
-    input: Option<File>,
-    mut connection: Connection,
-    mode: KeeperMode,
-) -> Result<(), HostError> {
-    let (clients, background) = (Owner::new("clients"), Owner::new("keeper"));
-    // A refusal is no failure of the keeper's. After a panic no answer is sent, so the client seals.
-    let launch =
-        async { Ok::<_, Infallible>(launch::launch(&request, input, mode, &background.runner())) };
-    let Launched { keeper, mut process, listener, tty } =
-        match root.step("start the worker", STEP_TIMEOUT, launch).await? {
-            Ok(launched) => launched,
-            Err(refusal) => {
-                let sent = connection.writer.send(&refusal).await;
-                return sent.map_err(HostError::cannot("refuse a start"));
-            }
-        };
-    let keeper = Arc::new(keeper);
-    shutdown::register(root, &keeper);
-    let Launch { start, home, limits, alert, .. } = request;
-    tracing::info!(id = %keeper.id, pid = process.pid(), "worker started");
-    let announce = async {
-        failpoint::reach("announce");
-        keeper.home.publish(&keeper.id, Change::Started);
-        Ok::<_, Infallible>(())
-    };
-    let announced = root.step("announce the start", STEP_TIMEOUT, announce).await;
-    ignore(announced, "the worker is kept anyway");
-    let told = connection.writer.send(&Reply::Worker(keeper.worker())).await;
-    ignore(told, "the worker outlives whoever started it");
-
-    let runner = clients.runner().with_context(keeper.id.to_string());
-    match &start.view {
-        // It joins before the first read, so that it misses nothing.
-        Some(view) => {
-            let session = viewing::join_from_start(&keeper, view.clone(), tty, connection);
-            runner.run_detached("attachment", |_| session);
-        }
-        None => drop(connection),
-    }
-    let spawner = background.runner().with_context(keeper.id.to_string());
-    let accept_loop = spawner
-        .run_detached("listener", |closing| listener.serve(Arc::clone(&keeper), runner, closing));
-    let alert = Arc::new(reporter::Alert { home, limits, command: alert });
-    let notifier = keeper.pty.then(|| {
-        spawner.run_detached("notifications", |last| {
-            notifications::run(Arc::clone(&keeper), Arc::clone(&alert), last)
-        })
-    });
-    let reporter = spawner
-        .run_detached("status reports", |last| reporter::run(Arc::clone(&keeper), alert, last));
-    let answerer =
-        spawner.run_detached("terminal answers", |_| input::answer_queries(Arc::clone(&keeper)));
-    let inference = (!start.status_rules.is_empty())
-        .then(|| spawner.run_detached("status rules", |_| inference::run(Arc::clone(&keeper))));
-    let timer = start.max_time.map(|limit| {
-        spawner.run_detached("time limit", |_| {
-            stopping::after(limit, start.grace, Arc::clone(&keeper))
-        })
-    });
-    let time_limit = start.max_time.and_then(|limit| Instant::now().checked_add(limit));
-    let (kill_rest, remove_at_exit) = (start.kill_rest, start.remove_at_exit);
-    launch::save(&keeper, start);
-
-    let mut pump = Pump::new();
-    let exit = pump.until_exit(&keeper, &mut process).await?;
-    timer.iter().chain(&inference).for_each(|work| work.abort());
-    let left = finish::end_output(&keeper, &mut pump, &mut process, time_limit, kill_rest);
-    // The exit is recorded whatever happens here. Only its survivors are then in doubt.
-    let left = guarded("read the output to its end", left).await.unwrap_or_else(|_logged| {
-        keeper.record.lock().detail.scan_failed = true;
-        None
-    });
-    answerer.abort();
-    for work in notifier.into_iter().chain([reporter]) {
-        work.cancel();
-        work.finished().await;
-    }
-
-    // A thread has adopted nothing, and must not keep its program from ending.
-    let stays = matches!(mode, KeeperMode::OwnProcess { .. })
-        && left.as_ref().is_none_or(|left| !left.is_empty());
-    let linger_listener = stays.then(|| linger::listen(&keeper, mode)).flatten();
-    let record = async {
-        Ok::<_, Infallible>(finish::record(&keeper, exit, left.unwrap_or_default()).await)
-    };
-    let recorded = guarded("record the exit", record).await;
-    pump.note_verdict();
-    report(process.reap_leader().await, "reap the worker");
-
-    let descendants_gone = async {
-        // It is moved here so that its streams are closed at once if the keeper does not stay.
-        let process = process;
-        if stays {
-            Box::pin(linger::run(&keeper, pump, process, linger_listener)).await;
-        }
-    };
-    let clients_gone = async {
-        let stored = match recorded {
-            Ok(recorded) => finish::until_stored(&keeper, recorded).await.map_err(HostError::from),
-            Err(panicked) => Err(panicked.into()),
-        };
-        accept_loop.cancel();
-        accept_loop.finished().await;
-        viewing::wait_for_lossless(&keeper).await;
-        ignore(clients.join(CLIENT_TIMEOUT).await, "a client that is slow finds the same on disk");
-        clients.abort();
-        if stays {
-            // The flush at our own exit may be years away.
-            report(keeper.home.settle_journal(), "settle the journal");
-        }
-        if remove_at_exit {
-            keeper.home.remove(&keeper.id, true)?;
-        }
-        stored
-    };
-    tokio::join!(descendants_gone, clients_gone).1
 }

@@ -7,18 +7,14 @@ use exeunt_detached::{Cancel, Failure, blocking};
 use tokio::time::sleep;
 
 use super::Keeper;
-use super::reporter::Alert;
+use super::reporter::raise_alert;
 use crate::{Change, Entry};
 
 /// The pause after each event. Of the notifications that come meanwhile, the last is the next event.
 const PACE: Duration = Duration::from_secs(1);
 
 /// Once cancelled, it records what is left and returns.
-pub(super) async fn run(
-    keeper: Arc<Keeper>,
-    alert: Arc<Alert>,
-    cancel: Cancel,
-) -> Result<(), Failure> {
+pub(super) async fn run(keeper: Arc<Keeper>, cancel: Cancel) -> Result<(), Failure> {
     loop {
         let is_last = tokio::select! {
             biased;
@@ -37,7 +33,7 @@ pub(super) async fn run(
             let (home, id, change) = (keeper.home.clone(), entry.id.clone(), entry.change.clone());
             blocking("announce a notification", move || home.publish(&id, change)).await?;
             if !repeated {
-                alert.raise(entry).await;
+                raise_alert(&keeper, entry).await;
             }
         }
         if is_last {

@@ -1,19 +1,19 @@
-//! The output pump, which reads from the worker and its descendants and writes to the fanout.
+//! The output pump, which reads from the worker and its descendants, through the log, to the fanout.
 
 use std::convert::Infallible;
-use std::future::poll_fn;
-use std::mem;
-use std::ops::Range;
-use std::pin::pin;
-use std::task::Context;
+use std::sync::Arc;
 use std::time::Duration;
 
 use exeunt_detached::{guarded, report};
 use exeunt_pty_supervisor::{self as supervisor, Event, Exit, Process, ProcessError};
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Keeper;
-use crate::{HostError, Stream, failpoint};
+use super::fanout::Written;
+use crate::holder::{Field, Slot};
+use crate::log::Intake;
+use crate::{HostError, Stream};
 
 /// What a Linux terminal has ready for one read. The kernel refills it while we work on that, and
 /// holds little more, so working on a larger batch would stall the worker.
@@ -31,8 +31,6 @@ const EOF_POLL: Duration = Duration::from_millis(250);
 /// The pump's state. It survives a panic, so that a read in progress can be recorded as a gap.
 pub(super) struct Pump {
     buffer: Vec<u8>,
-    /// Where in the log the start of the buffer belongs. Empty between reads.
-    offsets: Range<u64>,
     panics: usize,
     /// Set once the exit is recorded. Later output goes only to the log.
     is_late: bool,
@@ -42,7 +40,7 @@ pub(super) struct Pump {
 macro_rules! restarting {
     ($pump:ident, $keeper:ident, $work:expr) => {
         loop {
-            match guarded("output pump", flushing_the_log($keeper, $work)).await {
+            match guarded("output pump", async { Ok::<_, Infallible>($work.await) }).await {
                 Ok(done) => break done.map_err(HostError::cannot("see the worker's exit")),
                 Err(_logged) => $pump.recover($keeper),
             }
@@ -51,8 +49,9 @@ macro_rules! restarting {
 }
 
 impl Pump {
-    pub(super) fn new() -> Self {
-        Self { buffer: vec![0; TERMINAL_READ], offsets: 0..0, panics: 0, is_late: false }
+    pub(super) fn new(keeper: &Keeper) -> Self {
+        let is_late = keeper.shared.get(Field::Recorded) == 1;
+        Self { buffer: vec![0; TERMINAL_READ], panics: 0, is_late }
     }
 
     /// Gives the exit once the leader's last output has been logged. It is not yet reaped.
@@ -107,6 +106,10 @@ impl Pump {
     /// From here on, viewers and the screen are given nothing more.
     pub(super) fn note_verdict(&mut self) {
         self.is_late = true;
+    }
+
+    pub(super) fn is_late(&self) -> bool {
+        self.is_late
     }
 
     async fn read_until_exit(
@@ -189,7 +192,7 @@ impl Pump {
             }
         }
         // A machine has only so many terminals, and a daemon may run for years.
-        process.close_output(supervisor::Stream::Terminal);
+        close_output(keeper, process, supervisor::Stream::Terminal);
         Ok(())
     }
 
@@ -199,16 +202,7 @@ impl Pump {
         read: Result<Option<Event>, ProcessError>,
     ) -> Result<(), ProcessError> {
         match read {
-            Ok(Some(Event::Output { stream, len })) => {
-                self.offsets.end += len as u64;
-                match stream {
-                    _ if self.panics >= ATTEMPTS => self.lose(keeper),
-                    supervisor::Stream::Stderr => self.pass_on(keeper, Stream::Stderr, len),
-                    supervisor::Stream::Stdout | supervisor::Stream::Terminal => {
-                        self.pass_on(keeper, Stream::Stdout, len);
-                    }
-                }
-            }
+            Ok(Some(Event::Output { stream, len })) => self.pass_on(keeper, logged_as(stream), len),
             Ok(Some(Event::Exited(_)) | None) => {}
             Err(failed @ ProcessError::Read { .. }) => {
                 report(Err::<(), _>(failed), "read a worker's output");
@@ -220,52 +214,82 @@ impl Pump {
     }
 
     fn pass_on(&mut self, keeper: &Keeper, stream: Stream, len: usize) {
-        failpoint::reach("pump");
-        if self.is_late {
-            keeper.fanout.lock().log.append_late(stream, &self.buffer[..len]);
-            self.offsets.start = self.offsets.end;
-        } else {
-            self.show(keeper, stream, len);
+        if self.panics >= ATTEMPTS {
+            self.lose(keeper);
+        } else if !self.is_late {
+            let written = keeper.fanout.lock().write(stream, &self.buffer[..len]);
+            keeper.publish(&written);
         }
-        if len == self.buffer.len() && !keeper.pty {
-            self.buffer.resize(MAX_PIPE_READ.min(2 * len), 0);
+        if len == self.buffer.len() {
+            self.buffer.resize(longest_read(keeper.pty).min(2 * len), 0);
         }
     }
 
-    fn show(&mut self, keeper: &Keeper, stream: Stream, len: usize) {
-        let written = keeper.fanout.lock().write(stream, &self.buffer[..len]);
-        self.offsets.start = self.offsets.end;
-        keeper.progress.send_modify(|progress| {
+    /// The bytes are not offered again, since they may be what caused the panic.
+    fn recover(&mut self, keeper: &Keeper) {
+        self.panics += 1;
+        let mut log = keeper.log.lock();
+        log.lose_read();
+        log.only_counts = self.panics >= ATTEMPTS;
+        drop(log);
+        self.lose(keeper);
+        keeper.note(|notes| notes.log_incomplete = true);
+    }
+
+    fn lose(&self, keeper: &Keeper) {
+        if !self.is_late {
+            let end = keeper.log.lock().writer.end();
+            keeper.fanout.lock().lose_to(end);
+            keeper.progress.send_modify(|progress| progress.end = end);
+        }
+    }
+}
+
+impl Keeper {
+    /// Wakes whoever has to act on that output.
+    pub(super) fn publish(&self, written: &Written) {
+        self.progress.send_modify(|progress| {
             progress.end = written.end;
             if written.reported {
                 progress.reported = written.end;
             }
         });
-        if written.asked {
-            keeper.query_seen.notify_one();
-        }
-        if written.notified {
-            keeper.notified.notify_one();
-        }
-        if written.reported {
-            keeper.status_changed.notify_one();
-        }
+        let wanted = [
+            (written.asked, &self.query_seen),
+            (written.notified, &self.notified),
+            (written.reported, &self.status_changed),
+        ];
+        wanted
+            .into_iter()
+            .filter(|(is_wanted, _)| *is_wanted)
+            .for_each(|(_, task)| task.notify_one());
     }
+}
 
-    fn recover(&mut self, keeper: &Keeper) {
-        self.panics += 1;
-        self.lose(keeper);
-        keeper.note(|notes| notes.log_incomplete = true);
-    }
+pub(super) fn longest_read(is_terminal: bool) -> usize {
+    if is_terminal { TERMINAL_READ } else { MAX_PIPE_READ }
+}
 
-    /// The bytes are not offered again, since they may be what caused the panic.
-    fn lose(&mut self, keeper: &Keeper) {
-        let end = self.offsets.end;
-        let lost = mem::replace(&mut self.offsets, end..end);
-        if !lost.is_empty() {
-            keeper.fanout.lock().lose(lost);
-            keeper.progress.send_modify(|progress| progress.end = end);
-        }
+/// Has each read from the process go to the log first.
+pub(super) fn connect(process: &mut Process, log: &Arc<Mutex<Intake>>) {
+    let log = Arc::clone(log);
+    process.read_with(move |stream, source, buffer| {
+        log.lock().read(logged_as(stream), source, buffer)
+    });
+}
+
+/// Closes all of its streams.
+pub(super) fn close(keeper: &Keeper, process: Process) {
+    [Slot::Terminal, Slot::Stdout, Slot::Stderr]
+        .into_iter()
+        .for_each(|slot| keeper.handover.release(slot));
+    drop(process);
+}
+
+fn logged_as(stream: supervisor::Stream) -> Stream {
+    match stream {
+        supervisor::Stream::Stderr => Stream::Stderr,
+        supervisor::Stream::Stdout | supervisor::Stream::Terminal => Stream::Stdout,
     }
 }
 
@@ -273,25 +297,21 @@ impl Pump {
 fn close_unread_outputs(keeper: &Keeper, process: &mut Process) -> bool {
     let (unread, must_wait) = keeper.fanout.lock().pump_requests();
     for stream in unread {
-        process.close_output(match stream {
+        let stream = match stream {
             Stream::Stdout if keeper.pty => supervisor::Stream::Terminal,
             Stream::Stdout => supervisor::Stream::Stdout,
             Stream::Stderr => supervisor::Stream::Stderr,
-        });
+        };
+        close_output(keeper, process, stream);
     }
     must_wait
 }
 
-/// Flushes the log each time that `pump` yields, so other tasks find every byte read in its files.
-async fn flushing_the_log<T>(
-    keeper: &Keeper,
-    pump: impl Future<Output = T>,
-) -> Result<T, Infallible> {
-    let mut pump = pin!(pump);
-    let turn = |cx: &mut Context<'_>| {
-        let polled = pump.as_mut().poll(cx);
-        keeper.fanout.lock().log.flush();
-        polled.map(Ok)
-    };
-    poll_fn(turn).await
+fn close_output(keeper: &Keeper, process: &mut Process, stream: supervisor::Stream) {
+    keeper.handover.release(match stream {
+        supervisor::Stream::Terminal => Slot::Terminal,
+        supervisor::Stream::Stdout => Slot::Stdout,
+        supervisor::Stream::Stderr => Slot::Stderr,
+    });
+    process.close_output(stream);
 }

@@ -10,43 +10,30 @@ use exeunt_detached::{Cancel, Failure, blocking, report};
 use exeunt_screen::{ProgramStatus, State};
 use tokio::time::{Instant, sleep_until};
 
-use super::Keeper;
 use super::status::MAX_PENDING_CHANGES;
-use crate::backend::OsText;
-use crate::{Change, Entry, HostError, Keepers, Limits, LocalHost, os};
+use super::{Keeper, Plan};
+use crate::{Change, Entry, HostError, Keepers, LocalHost, os};
 
 /// The pause after each event, so that one worker cannot push all others out of the journal.
 const EVENT_PACE: Duration = Duration::from_millis(100);
 /// The status itself is stored no more often than this, and never waits for its event.
 const STORE_PACE: Duration = Duration::from_millis(20);
 
-/// The command to start when the worker needs the user, and the host to start it on.
-pub(super) struct Alert {
-    pub home: OsText,
-    pub limits: Limits,
-    pub command: Vec<OsText>,
-}
-
-impl Alert {
-    pub(super) async fn raise(&self, entry: Entry) {
-        if !self.command.is_empty() {
-            report(Box::pin(self.start(entry)).await, "start the alert's command");
-        }
-    }
-
-    async fn start(&self, entry: Entry) -> Result<(), HostError> {
+/// Starts the command for a worker that needs the user, if there is one.
+pub(super) async fn raise_alert(keeper: &Keeper, entry: Entry) {
+    let Plan { home, limits, alert, .. } = &keeper.plan;
+    let start = async {
         let program = os::this_program().map_err(HostError::cannot("find this program"))?;
-        let host = LocalHost::open(Path::new(&self.home), Keepers::Program(program), self.limits)?;
-        host.with_alert(&self.command).alert(&entry).await
+        let host = LocalHost::open(Path::new(home), Keepers::Program(program), *limits)?;
+        host.with_alert(alert).alert(&entry).await
+    };
+    if !alert.is_empty() {
+        report(Box::pin(start).await, "start the alert's command");
     }
 }
 
 /// Once cancelled, it stores what is left and returns.
-pub(super) async fn run(
-    keeper: Arc<Keeper>,
-    alert: Arc<Alert>,
-    cancel: Cancel,
-) -> Result<(), Failure> {
+pub(super) async fn run(keeper: Arc<Keeper>, cancel: Cancel) -> Result<(), Failure> {
     let (mut next_store, mut next_events) = (Instant::now(), Instant::now());
     let (mut waiting, mut was_blocked) = (VecDeque::new(), false);
     loop {
@@ -87,7 +74,7 @@ pub(super) async fn run(
             return Ok(());
         }
         if let Some(entry) = newly_blocked {
-            alert.raise(entry).await;
+            raise_alert(&keeper, entry).await;
         }
     }
 }

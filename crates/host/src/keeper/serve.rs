@@ -2,6 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,25 +10,26 @@ use std::time::Duration;
 
 use exeunt_detached::{Cancel, Runner, describe, report};
 use exeunt_exit_evidence::StorageError;
+use exeunt_sys::fs::unless_missing;
 use serde::de::IgnoredAny;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{Keeper, KeeperMode, stopping, viewing};
 use crate::connection::{Channel, Connection, Frame, Frames, unexpected, unless_gone};
+use crate::holder::Slot;
 use crate::protocol::{Reply, Request, VERSION};
 use crate::{HostError, Input, os};
 
 /// Clients past this many wait in the socket's queue.
 const MAX_CLIENTS: u64 = 4096;
 /// The descriptors that clients may not take, because the log and the receipt need them.
-const RESERVED: u64 = 32;
+const RESERVED: u64 = 48;
 const AFTER_FAILED_ACCEPT: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(super) struct Listener {
     socket: UnixListener,
-    clients: u64,
     /// It is the socket of a lingering keeper, which takes stops after the verdict.
     is_lingering: bool,
 }
@@ -37,23 +39,24 @@ impl Listener {
         let open = || {
             let socket = UnixListener::bind(&os::SocketPath::new(path)?)?;
             fs::set_permissions(path, Permissions::from_mode(0o600))?;
-            Ok(Self { socket, clients: MAX_CLIENTS, is_lingering: false })
+            Ok(Self { socket, is_lingering: false })
         };
         open().map_err(StorageError::of("listen on", path))
     }
 
-    pub(super) fn lingering(self) -> Self {
-        Self { is_lingering: true, ..self }
+    /// As [`open`](Self::open), where a dead keeper may have left a socket.
+    pub(super) fn replace(path: &Path) -> Result<Self, StorageError> {
+        unless_missing(fs::remove_file(path)).map_err(StorageError::of("remove", path))?;
+        Self::open(path)
     }
 
-    /// Raises the descriptor limit. Call this after the spawn, or the worker would inherit it.
-    pub(super) fn sized_for(mut self, mode: KeeperMode) -> Self {
-        if let KeeperMode::OwnProcess { .. } = mode {
-            let allowed =
-                report(os::allow_descriptors(MAX_CLIENTS + RESERVED), "allow more clients");
-            self.clients = allowed.unwrap_or(2 * RESERVED).saturating_sub(RESERVED).max(1);
-        }
-        self
+    /// Clients who have connected since the last keeper died are in its queue.
+    pub(super) fn inherit(socket: OwnedFd) -> io::Result<Self> {
+        Ok(Self { socket: UnixListener::from_std(socket.into())?, is_lingering: false })
+    }
+
+    pub(super) fn lingering(self) -> Self {
+        Self { is_lingering: true, ..self }
     }
 
     /// Accepts clients. Once cancelled, it accepts those who have already connected, and closes.
@@ -69,7 +72,7 @@ impl Listener {
                 serve_client(Arc::clone(&keeper), stream, is_lingering, permit)
             });
         };
-        let permits = Arc::new(Semaphore::new(self.clients as usize));
+        let permits = Arc::new(Semaphore::new(allow_clients(keeper.mode) as usize));
         loop {
             let accepted = async {
                 let permit =
@@ -98,6 +101,21 @@ impl Listener {
         }
         Ok(())
     }
+}
+
+impl AsFd for Listener {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+/// Raises the descriptor limit. That must come after the spawn, or the worker would inherit it.
+fn allow_clients(mode: KeeperMode) -> u64 {
+    if mode == KeeperMode::Thread {
+        return MAX_CLIENTS;
+    }
+    let allowed = report(os::allow_descriptors(MAX_CLIENTS + RESERVED), "allow more clients");
+    allowed.unwrap_or(2 * RESERVED).saturating_sub(RESERVED).max(1)
 }
 
 async fn serve_client(
@@ -150,6 +168,14 @@ async fn handle_request(
             connection.writer.send(&Reply::Done).await?;
             return viewing::join(keeper, &view, connection).await;
         }
+        (Request::Rejoin { view, is_starter }, None) => {
+            if is_starter && (view.lossless || !keeper.pty) {
+                connection = connection
+                    .with_socket(|socket| keeper.handover.hold_copy(Slot::Starter, socket));
+            }
+            connection.writer.send(&Reply::Done).await?;
+            return viewing::join_here(keeper, &view, is_starter, connection).await;
+        }
         (Request::Stop(grace), None) => stopping::stop(keeper, grace).await,
         (Request::Signal(signal), None) => {
             keeper.control.signal(signal).map(Reply::Signalled).map_err(Into::into)
@@ -159,7 +185,7 @@ async fn handle_request(
             .map(|()| Reply::Done)
             .map_err(HostError::cannot("resize the terminal")),
         (Request::Screen, None) => send_screen(keeper, &mut connection).await?,
-        (Request::SendTty(keys), None) => match keeper.tty.upgrade() {
+        (Request::SendTty(keys), None) => match keeper.tty() {
             Some(tty) => tty
                 .write(&keys)
                 .await

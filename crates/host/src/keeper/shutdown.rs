@@ -28,7 +28,7 @@ fn sweep(keeper: &Keeper) -> Result<(), StorageError> {
 fn flush(keeper: &Keeper) -> Result<(), StorageError> {
     // A keeper that recorded the exit had synced the log before that.
     if keeper.ended.borrow().is_none() {
-        keeper.fanout.lock().log.finish();
+        keeper.log.lock().writer.finish();
     }
     keeper.home.settle_journal()
 }

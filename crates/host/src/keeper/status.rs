@@ -73,6 +73,14 @@ impl Status {
         Self { rules, ..Self::default() }
     }
 
+    /// Goes on from the reports that a dead keeper has stored.
+    pub(super) fn resume(&mut self, reports: Reports) {
+        self.inferred = reports.current(true).filter(|status| status.inferred).cloned();
+        self.own = reports.newest_own().filter(|status| status.state != State::Clear).cloned();
+        self.is_in_turn = matches!(self.state(), Some(State::Working | State::Blocked));
+        self.reports = reports;
+    }
+
     pub(super) fn has_rules(&self) -> bool {
         self.rules.is_some()
     }

@@ -25,7 +25,7 @@ const PROMPT_TIME: Duration = Duration::from_millis(500);
 /// The most that is passed on by one poll.
 const MAX_READ: usize = 64 << 10;
 
-/// Dropping it hangs the terminal up. Only this process, which leads the session, gets a signal for that.
+/// Dropping it hangs the terminal up. Only the holder, which leads the session, gets a signal for that.
 #[derive(Debug)]
 pub(super) struct Tty {
     master: OwnedFd,
@@ -50,13 +50,21 @@ impl Tty {
         let pty = rustix_openpty::openpty(None, Some(&size))?;
         rustix::io::ioctl_fionbio(&pty.controller, true)?;
         ioctl_tiocsctty(&pty.user)?;
+        Ok(Self { slave: Some(pty.user), ..Self::inherit(pty.controller) })
+    }
+
+    pub(super) fn inherit(master: OwnedFd) -> Self {
         let usage = Usage {
             next_poll: Instant::now(),
             was_open: false,
             prompted_at: None,
             told: TtyUse::None,
         };
-        Ok(Self { master: pty.controller, slave: Some(pty.user), usage: usage.into() })
+        Self { master, slave: None, usage: usage.into() }
+    }
+
+    pub(super) fn copy_master(&self) -> io::Result<OwnedFd> {
+        self.master.try_clone()
     }
 
     /// Makes the group that `pid` leads its foreground job.

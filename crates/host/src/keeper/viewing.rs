@@ -12,21 +12,24 @@ use exeunt_detached::{ignore, report};
 use exeunt_pty_supervisor::{JobControl, Mode};
 use exeunt_screen::{Appearance, Size, as_xterm};
 use futures_util::future::OptionFuture;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
 use super::fanout::ViewerId;
 use super::tty::Tty;
-use super::{Keeper, input, notifications, ssh_agent};
+use super::{Keeper, input, notifications, ssh_agent, starter};
 use crate::View;
 use crate::connection::{
     Channel, Connection, Frame, FrameReader, FrameWriter, Frames, unless_gone,
 };
-use crate::protocol::{Reply, ViewerMessage};
+use crate::protocol::{Reply, Synced, ViewerMessage};
 
 const ESC: u8 = 0x1b;
 /// How long what a program wrote just before it suspended itself gets to be read.
 const LAST_OUTPUT: Duration = Duration::from_millis(20);
+
+/// How long the echo of a key may take.
+const ECHO_TIME: Duration = Duration::from_millis(5);
 
 /// A viewer's registration with the fanout. Dropping it removes the viewer.
 struct ViewerSession {
@@ -35,23 +38,32 @@ struct ViewerSession {
     /// The pump waits only for such a viewer.
     lossless: bool,
     wake: Arc<Notify>,
+    is_starter: bool,
     tty: Option<Arc<Tty>>,
+    /// Whether it is sent [`Reply::Synced`].
+    rejoins: bool,
+    /// How many bytes of its input are dealt with.
+    taken: watch::Sender<u64>,
     /// Wakes the writer of a terminal's end of file.
     input_ended: Notify,
     /// Whether the terminal was raw at this viewer's last key.
     was_raw: AtomicBool,
 }
 
-/// Registers the viewer now, so that it misses no output, and gives the future that serves it.
-pub(super) fn join_from_start(
+/// Registers a viewer that has all the output so far or takes it from the log. It misses nothing from now on.
+/// Gives the future that serves it.
+pub(super) fn join_here(
     keeper: &Arc<Keeper>,
-    view: View,
-    tty: Option<Arc<Tty>>,
+    view: &View,
+    is_starter: bool,
     connection: Connection,
 ) -> impl Future<Output = io::Result<()>> + use<> {
-    let mut session = ViewerSession::register(keeper, &view, true);
-    session.tty = tty;
-    session.serve(connection, &view)
+    let mut session = ViewerSession::register(keeper, view, true);
+    if is_starter {
+        keeper.starter.lock().has_joined = true;
+        (session.is_starter, session.tty) = (true, keeper.tty());
+    }
+    session.serve(connection, view)
 }
 
 pub(super) async fn join(
@@ -79,16 +91,19 @@ pub(super) async fn wait_for_lossless(keeper: &Keeper) {
 }
 
 impl ViewerSession {
-    fn register(keeper: &Arc<Keeper>, view: &View, from_start: bool) -> Self {
+    fn register(keeper: &Arc<Keeper>, view: &View, has_the_rest: bool) -> Self {
         let lossless = view.lossless || !keeper.pty;
-        let (viewer_id, wake) = keeper.fanout.lock().join(view, lossless, from_start);
+        let (viewer_id, wake) = keeper.fanout.lock().join(view, lossless, has_the_rest);
         let (keeper, input_ended) = (Arc::clone(keeper), Notify::new());
         let session = Self {
             keeper,
             viewer_id,
             lossless,
             wake,
+            is_starter: false,
             tty: None,
+            rejoins: view.rejoins,
+            taken: watch::Sender::new(0),
             input_ended,
             was_raw: false.into(),
         };
@@ -155,9 +170,11 @@ impl ViewerSession {
     }
 
     async fn write_output(&self, writer: &mut FrameWriter) -> io::Result<()> {
+        let mut taken = self.taken.subscribe();
         loop {
             let ended = self.keeper.ended.borrow().clone();
             let mut backlog = self.keeper.fanout.lock().take_backlog(self.viewer_id)?;
+            let offset = self.keeper.fanout.lock().end();
             if self.lossless {
                 self.keeper.fanout_changed.notify_one();
             }
@@ -171,6 +188,10 @@ impl ViewerSession {
                     tty.poll(&mut backlog, ended.is_some())?;
                 }
             }
+            if self.rejoins && (backlog.len() > 0 || taken.has_changed().unwrap_or(false)) {
+                let input = *taken.borrow_and_update();
+                backlog.message(&Reply::Synced(Synced { offset, input }))?;
+            }
             if let Some(worker) = ended {
                 backlog.message(&Reply::Ended(worker))?;
                 return writer.write(&backlog).await;
@@ -182,6 +203,7 @@ impl ViewerSession {
                 () = self.wake.notified() => {}
                 Some(()) = OptionFuture::from(self.tty.as_deref().map(Tty::due)) => {}
                 _ = self.keeper.ended() => {}
+                () = until_worth_telling(taken.clone()), if self.rejoins => {}
             }
         }
     }
@@ -205,10 +227,12 @@ impl ViewerSession {
                     };
                     if passed.is_err() && !keeper.pty {
                         // The worker has closed its input. We stop reading, so that the client
-                        // blocks.
+                        // blocks. Nothing more that it sends can matter.
+                        self.taken.send_replace(u64::MAX);
                         return pending().await;
                     }
                     ignore(passed, "nobody has the terminal open to read it");
+                    self.taken.send_modify(|taken| *taken += bytes.len() as u64);
                 }
                 Ok(Some(Frame::Message(ViewerMessage::Resized(size)))) => {
                     self.update_viewer(Some(size), Appearance::default());
@@ -272,5 +296,14 @@ impl ViewerSession {
 impl Drop for ViewerSession {
     fn drop(&mut self) {
         self.leave();
+        if self.is_starter {
+            starter::note_gone(&self.keeper);
+        }
     }
+}
+
+/// Waits until more input has been taken, and no output has come soon after it to carry that news.
+async fn until_worth_telling(mut taken: watch::Receiver<u64>) {
+    ignore(taken.changed().await, "the session outlives this wait");
+    sleep(ECHO_TIME).await;
 }

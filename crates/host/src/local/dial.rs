@@ -7,6 +7,8 @@ use std::time::Duration;
 use exeunt_detached::report;
 use exeunt_exit_evidence::{Reason, Verdict, WorkerId};
 use exeunt_sys::Backoff;
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 use tokio::net::UnixStream;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -19,6 +21,9 @@ use crate::{HostError, Worker, os};
 pub(super) const KEEPER_TIMEOUT: Duration = Duration::from_secs(10);
 /// The same for a status, which can fall back on the disk.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// How many keepers in a row may die over one request.
+const ATTEMPTS: usize = 8;
 
 /// The pauses between tries to reach a keeper, or between polls for an orphan's exit.
 pub(super) const BACKOFF: Backoff =
@@ -138,9 +143,19 @@ impl LocalHost {
         }
     }
 
-    /// Asks the keeper if the disk gives no verdict. If it does not answer, `seen` is returned.
+    /// Sends a request that does no harm twice. If the keeper dies over it, its successor gets it.
+    pub(super) async fn call_until_done(
+        &self,
+        id: &WorkerId,
+        request: &Request,
+    ) -> Result<KeeperClient, HostError> {
+        again_if_unanswered(|| async { self.call(id, request, &[]).await?.done().await }).await
+    }
+
+    /// Asks the keeper if the disk gives no verdict, or names a keeper that has been replaced.
+    /// If it does not answer, `seen` is returned.
     pub(super) async fn confirm_with_keeper(&self, seen: Worker) -> Worker {
-        if !keeper_may_know(&seen.verdict) {
+        if !keeper_may_know(&seen.verdict) && !names_dead_keeper(&seen) {
             return seen;
         }
         let ask = async {
@@ -180,6 +195,26 @@ impl KeeperClient {
             other => Err(reply_error(other)),
         }
     }
+}
+
+/// Only while a successor starts, or if the disk was too full for its name.
+fn names_dead_keeper(worker: &Worker) -> bool {
+    let keeper = worker.run.as_ref().and_then(|run| Pid::from_raw(run.keeper_pid.cast_signed()));
+    worker.verdict == Verdict::Live { orphaned: false }
+        && keeper.is_some_and(|keeper| test_kill_process(keeper) == Err(Errno::SRCH))
+}
+
+/// Repeats a request whose keeper died before it answered.
+pub(super) async fn again_if_unanswered<T, F: Future<Output = Result<T, HostError>>>(
+    ask: impl Fn() -> F,
+) -> Result<T, HostError> {
+    for _ in 1..ATTEMPTS {
+        match ask().await {
+            Err(HostError::Unanswered(_)) => {}
+            answered => return answered,
+        }
+    }
+    ask().await
 }
 
 /// The error for a reply other than the expected one.

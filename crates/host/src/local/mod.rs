@@ -9,9 +9,12 @@ mod events;
 mod history;
 mod logs;
 mod nesting;
+mod rejoin;
+mod screen;
 mod search;
 mod start;
 mod stop;
+mod uplink;
 mod watch;
 
 use std::ffi::OsString;
@@ -217,7 +220,7 @@ impl Host for LocalHost {
     }
 
     async fn screen(&self, id: &WorkerId) -> Result<Snapshot, HostError> {
-        attach::screen(self, id).await
+        screen::read(self, id).await
     }
 
     async fn sizes(&self, id: &WorkerId, offsets: Range<u64>) -> Result<Vec<Resize>, HostError> {
@@ -233,7 +236,7 @@ impl Host for LocalHost {
     }
 
     async fn resize(&self, id: &WorkerId, size: Size) -> Result<(), HostError> {
-        self.call(id, &Request::Resize(size), &[]).await?.done().await.map(drop)
+        self.call_until_done(id, &Request::Resize(size)).await.map(drop)
     }
 
     async fn send(&self, id: &WorkerId, mut input: Input) -> Result<Delivery, HostError> {
@@ -254,7 +257,7 @@ impl Host for LocalHost {
     }
 
     async fn close_output(&self, id: &WorkerId, stream: Stream) -> Result<(), HostError> {
-        self.call(id, &Request::CloseOutput(stream), &[]).await?.done().await.map(drop)
+        self.call_until_done(id, &Request::CloseOutput(stream)).await.map(drop)
     }
 
     async fn events(&self, after: Option<Cursor>, follow: bool) -> Result<Feed<Event>, HostError> {

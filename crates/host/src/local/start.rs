@@ -17,9 +17,10 @@ use super::dial::{KEEPER_TIMEOUT, KeeperClient, reply_error};
 use super::{LocalHost, attach, nesting, run_blocking};
 use crate::backend::{Io, OsText, Stdin};
 use crate::connection::{Connection, Frames};
-use crate::keeper::entry::{self, CANNOT_FORK, MARKER};
+use crate::keeper::entry::{self, CANNOT_FORK};
 use crate::protocol::{Launch, Reply, VERSION};
-use crate::{Host, HostError, Start, Started, os};
+use crate::role::MARKER;
+use crate::{Host, HostError, Start, Started, Worker, os};
 
 /// How often a start is tried if the earlier start with the same key then fails to launch.
 const KEY_ATTEMPTS: usize = 8;
@@ -38,30 +39,28 @@ pub enum Keepers {
     InProcess(Runner),
 }
 
-pub(super) async fn start(host: &LocalHost, start: Start) -> Result<Started, HostError> {
+pub(super) async fn start(host: &LocalHost, mut start: Start) -> Result<Started, HostError> {
+    if let Some(view) = &mut start.view {
+        (view.inside, view.rejoins) = (nesting::enclosing_worker(host).await?, true);
+    }
     let (id, view) = (start.id.clone(), start.view.clone());
+    let is_terminal = matches!(start.io, Io::Pty(_));
     let request = launch_request(host, start, None).await?;
     for _ in 0..KEY_ATTEMPTS {
         let mut connection = new_keeper(&host.keepers, &id).await?;
-        match ask(&mut connection, &request).await {
-            Ok(Reply::Worker(worker)) => {
-                let attachment = view.map(|view| {
-                    attach::from_connection(
-                        host,
-                        KeeperClient { id, connection, takes_appearance: true },
-                        &view,
-                    )
-                });
-                return Ok(Started::new(*worker, false, attachment));
-            }
-            Ok(Reply::Retry(earlier)) => {
-                if let Some(started) = retried(host, &earlier).await? {
-                    return Ok(started);
-                }
-            }
+        let worker = match ask(&mut connection, &request).await {
+            Ok(Reply::Worker(worker)) => *worker,
+            Ok(Reply::Retry(earlier)) => match retried(host, &earlier).await? {
+                Some(started) => return Ok(started),
+                None => continue,
+            },
             Ok(other) => return Err(reply_error(other)),
-            Err(lost) => return settle(host, id, &lost).await,
-        }
+            Err(lost) => settle(host, id.clone(), &lost).await?,
+        };
+        // After a lost reply the connection is at its end, and the viewer joins the keeper's successor.
+        let client = KeeperClient { id, connection, takes_appearance: true };
+        let attachment = view.map(|view| attach::from_start(host, client, view, is_terminal));
+        return Ok(Started::new(worker, false, attachment));
     }
     Err(HostError::Internal("other starts with the same key keep failing to launch".to_owned()))
 }
@@ -88,9 +87,6 @@ async fn launch_request(
 ) -> Result<Frames, HostError> {
     start.check()?;
     make_paths_absolute(&mut start)?;
-    if let Some(view) = &mut start.view {
-        view.inside = nesting::enclosing_worker(host).await?;
-    }
     if start.login {
         let exported = login::environment().await?;
         start.inherited = exported.len();
@@ -183,10 +179,10 @@ async fn retried(host: &LocalHost, earlier: &WorkerId) -> Result<Option<Started>
 }
 
 /// Settles a start whose reply was lost. A seal either finds it, or ensures that it never happens.
-async fn settle(host: &LocalHost, id: WorkerId, lost: &io::Error) -> Result<Started, HostError> {
+async fn settle(host: &LocalHost, id: WorkerId, lost: &io::Error) -> Result<Worker, HostError> {
     let cause = describe(lost).to_string();
     match host.seal(&id).await {
-        Ok(Seal::Started(_)) => Ok(Started::new(host.status(&id).await?, false, None)),
+        Ok(Seal::Started(_)) => host.status(&id).await,
         Ok(Seal::Forbidden) => Err(HostError::Internal(format!("{id} did not start: {cause}"))),
         Ok(Seal::Unprovable) => Err(HostError::StartUnknown { id, cause }),
         Err(error) => Err(HostError::StartUnknown { id, cause: format!("{cause}; {error}") }),

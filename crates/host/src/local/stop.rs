@@ -11,7 +11,8 @@ use super::dial::{Dialled, KEEPER_TIMEOUT, KeeperClient, reply_error};
 use crate::home::Home;
 use crate::keeper::stopping;
 use crate::protocol::{Reply, Request};
-use crate::{Host, HostError, Notes, WORKER_ID_VARIABLE, Worker, os};
+use crate::systemd::Cgroup;
+use crate::{Host, HostError, Notes, Worker, orphans};
 
 pub(super) async fn stop(
     host: &LocalHost,
@@ -104,7 +105,8 @@ async fn stop_without_keeper(
     let Some(stopping) = host.on_disk(&worker.id, begin).await? else {
         return host.status(&worker.id).await;
     };
-    let report = stopping.wait().await;
+    let notes = worker.run.as_ref().map(|run| &run.notes);
+    let report = stopping::finish(notes.and_then(Cgroup::of), &stopping, grace).await;
     if report.is_complete() && lingered {
         let settle = |home: &Home, id: &WorkerId| {
             home.remove_dead_linger_socket(id.incarnation());
@@ -114,31 +116,31 @@ async fn stop_without_keeper(
         // A keeper that is only suspended still adopts, so the status may know of more than we did.
         return host.status(&worker.id).await;
     }
-    Ok(stopping::after_stop(host.status(&worker.id).await?, report))
+    Ok(stopping::after_stop(host.status(&worker.id).await?, report, false))
 }
 
 /// `None` if nothing can be left, or the record's pids mean nothing here.
 fn tree_without_keeper(home: &Home, verdict: &Verdict, record: &Record<Notes>) -> Option<Tree> {
-    let (notes, leader, keeper) = (&record.detail, record.process(), record.observer());
+    let (notes, leader, session) =
+        (&record.detail, record.process(), record.detail.holder.unwrap_or(record.observer()));
     let probe = |process| home.store().probe(record, process);
     let survivors = record.receipt().map_or(&[][..], |receipt| receipt.survivors());
     // The probe checks the boot and the namespace too, so only these pids are safe to signal.
     let named = survivors.iter().copied().chain([leader]);
     let mut known: Vec<_> = named.filter(|&it| probe(it) == Presence::Running).collect();
 
-    // A killed keeper leaves no list of its orphans, so they are found by the id in their
-    // environment. If the worker's session has any other process, the stop reports that there may be
+    // A killed keeper leaves no list of its orphans, so they are searched for. If the worker's session has any other process, the stop reports that there may be
     // more.
     let is_unlisted = is_unobserved(verdict)
         || *verdict == Verdict::Live { orphaned: true }
         || notes.lingered && home.has_linger_socket(record.id().incarnation());
     if is_unlisted && !matches!(probe(leader), Presence::Unknown(_)) {
-        known.extend(os::marked(&format!("{WORKER_ID_VARIABLE}={}", record.id())));
+        known.extend(orphans::find(record));
     } else if known.is_empty() {
         return None;
     }
     let tree = Tree::new(leader).with(known);
-    Some(if notes.pty && !notes.in_process { tree.in_session(keeper.pid) } else { tree })
+    Some(if notes.pty && !notes.in_process { tree.in_session(session.pid) } else { tree })
 }
 
 /// Whether no keeper saw the exit, in which case its empty list of survivors proves nothing.

@@ -11,7 +11,10 @@
 //! ```
 
 mod capture;
+mod events;
+mod intake;
 mod reader;
+mod staging;
 pub(crate) mod terminal;
 #[cfg(test)]
 mod tests;
@@ -20,7 +23,10 @@ mod writer;
 use exeunt_screen::Size;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use {capture::Capture, reader::Reader, writer::Writer};
+pub(crate) use {
+    capture::Capture, events::Events, intake::Intake, reader::Reader, staging::Staging,
+    writer::Writer,
+};
 
 const OUTPUT: &str = "out";
 const SWITCHES: &str = "err";

@@ -49,9 +49,19 @@ impl Reader {
         Ok((Self { output, switches, limit, floor, position: 0, current: None }, end))
     }
 
+    /// Opens it at `position`, and also reads what the disk still has from before the limit.
+    pub(crate) fn open_whole(dir: &Path, position: u64) -> Result<Self, StorageError> {
+        Self::open(dir).map(|(reader, _)| Self { floor: 0, position, ..reader })
+    }
+
     /// Where the files end now.
     pub(crate) fn held(&self) -> Result<u64, StorageError> {
         self.output.end()
+    }
+
+    /// Whether the limit had not dropped that offset when it was opened.
+    pub(crate) fn keeps(&self, offset: u64) -> bool {
+        offset >= self.floor
     }
 
     pub(crate) fn position(&self) -> u64 {

@@ -1,12 +1,13 @@
 //! What a terminal's log has beside its bytes: each size, and checkpoints to render it from.
 
 use std::collections::VecDeque;
+use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 
-use exeunt_detached::report;
+use exeunt_detached::{ignore, report};
 use exeunt_screen::{Checkpoint, Size};
-use exeunt_sys::fs::{PrivateDir, StorageError};
+use exeunt_sys::fs::{PrivateDir, StorageError, unless_missing};
 
 use super::{HEADER, Header};
 use crate::segments::Segments;
@@ -16,56 +17,78 @@ const SIZES: &str = "sizes";
 const CHECKPOINTS: &str = "term";
 /// An offset, the columns and the rows, all little-endian.
 const RESIZE_LEN: usize = 12;
-/// The least output between two checkpoints, and so about the most that a reader of the end renders.
+/// The output between two checkpoints, and so about the most that a reader of the end renders.
 const INTERVAL: u64 = 512 << 10;
+/// The same for the smallest logs, which always hold this much.
+const SHORTEST_INTERVAL: u64 = 2048;
 /// After a large checkpoint comes at least this many times as much output.
 const OUTPUT_PER_BYTE: u64 = 16;
 
-#[derive(Debug, Default)]
-pub(super) struct TerminalWriter {
+#[derive(Debug)]
+pub(crate) struct TerminalWriter {
+    files: Segments,
+    limit: u64,
     checkpoints: VecDeque<u64>,
     next_checkpoint: u64,
-    has_sizes: bool,
 }
 
 impl TerminalWriter {
-    pub(super) fn resize(&mut self, dir: &PrivateDir, resize: Resize) -> Result<(), StorageError> {
+    /// For the log in `dir`, which has that limit.
+    pub(crate) fn new(dir: &Path, limit: u64) -> Self {
+        let next_checkpoint = INTERVAL.min(limit / 2).max(SHORTEST_INTERVAL);
+        Self {
+            files: Segments::new(dir, CHECKPOINTS),
+            limit,
+            checkpoints: VecDeque::new(),
+            next_checkpoint,
+        }
+    }
+
+    /// Goes on with the checkpoints that another keeper has stored.
+    pub(crate) fn resume(&mut self) -> Result<(), StorageError> {
+        self.files.starts().map(|offsets| self.checkpoints = offsets.into())
+    }
+
+    pub(crate) fn resize(&self, resize: Resize) {
         let Resize { offset, size } = resize;
         let record =
             [&offset.to_le_bytes()[..], &size.cols().to_le_bytes(), &size.rows().to_le_bytes()];
-        self.has_sizes = true;
-        dir.append(SIZES, &record.concat()).map(drop)
+        report(
+            PrivateDir::at(self.files.dir()).append(SIZES, &record.concat()),
+            "note a terminal's size",
+        );
     }
 
-    pub(super) fn is_due(&self, offset: u64) -> bool {
-        offset >= self.next_checkpoint.max(INTERVAL)
+    /// Stores what `take` gives, if a checkpoint is due at that offset.
+    pub(crate) fn checkpoint(&mut self, offset: u64, take: impl FnOnce() -> Option<Checkpoint>) {
+        if offset >= self.next_checkpoint
+            && let Some(checkpoint) = take()
+        {
+            ignore(self.store(&checkpoint), "a reader begins at an earlier checkpoint");
+        }
     }
 
     /// Of the checkpoints before the oldest byte that the log keeps, only the last stays.
-    pub(super) fn store(
-        &mut self,
-        dir: &Path,
-        checkpoint: &Checkpoint,
-        limit: u64,
-    ) -> Result<(), StorageError> {
-        let (files, offset) = (Segments::new(dir, CHECKPOINTS), checkpoint.offset);
-        self.next_checkpoint =
-            offset + INTERVAL.max(OUTPUT_PER_BYTE * checkpoint.state.len() as u64);
-        stored::write(dir, &files.name(offset), checkpoint)?;
+    fn store(&mut self, checkpoint: &Checkpoint) -> Result<(), StorageError> {
+        let (offset, len) = (checkpoint.offset, checkpoint.state.len() as u64);
+        // The log must still have all that follows the newest one, for a keeper's successor.
+        let interval = INTERVAL.max(OUTPUT_PER_BYTE * len).min(self.limit / 2);
+        self.next_checkpoint = offset + interval.max(len).max(SHORTEST_INTERVAL);
+        stored::write(self.files.dir(), &self.files.name(offset), checkpoint)?;
         self.checkpoints.push_back(offset);
-        while self.checkpoints.get(1).is_some_and(|&next| next <= offset.saturating_sub(limit)) {
-            self.checkpoints.pop_front().map(|oldest| files.remove(oldest)).transpose()?;
+        while self.checkpoints.get(1).is_some_and(|&next| next <= offset.saturating_sub(self.limit))
+        {
+            self.checkpoints.pop_front().map(|oldest| self.files.remove(oldest)).transpose()?;
         }
         Ok(())
     }
+}
 
-    /// Checkpoints are not synced, since the bytes and the sizes are enough to render the log.
-    pub(super) fn sync(&self, dir: &PrivateDir) -> Result<(), StorageError> {
-        if !self.has_sizes {
-            return Ok(());
-        }
-        dir.file(SIZES)?.sync_data().map_err(StorageError::of("sync", &dir.join(SIZES)))
-    }
+/// Checkpoints are not synced, since the bytes and the sizes are enough to render the log.
+pub(super) fn sync(dir: &Path) -> Result<(), StorageError> {
+    let path = dir.join(SIZES);
+    let synced = unless_missing(File::open(&path).and_then(|sizes| sizes.sync_data()));
+    synced.map(drop).map_err(StorageError::of("sync", &path))
 }
 
 pub(crate) fn sizes(dir: &Path, offsets: &Range<u64>) -> Result<Vec<Resize>, StorageError> {

@@ -16,12 +16,11 @@ fn written(writes: &Writes, limit: u64) -> (tempfile::TempDir, Vec<(Stream, u8)>
     let dir = tempfile::tempdir().unwrap();
     let mut log = Writer::create(dir.path(), limit, None).unwrap();
     for (stream, bytes) in writes {
-        match stream {
-            Stream::Stdout if bytes.len() % 2 == 0 => log.gather(bytes),
-            _ => log.append(*stream, bytes),
+        if bytes.len() % 5 == 0 {
+            log = Writer::resume(dir.path(), limit, false, false).unwrap();
         }
+        log.append(*stream, bytes);
     }
-    log.flush();
     let all = writes.iter().flat_map(|(stream, bytes)| bytes.iter().map(|&byte| (*stream, byte)));
     (dir, all.collect())
 }

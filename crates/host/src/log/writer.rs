@@ -2,18 +2,18 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 use std::mem;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use exeunt_detached::{ignore, report};
-use exeunt_screen::{Checkpoint, Size};
+use exeunt_screen::Size;
 use exeunt_sys::fs::{PrivateDir, StorageError};
 
-use super::terminal::TerminalWriter;
-use super::{Capture, HEADER, Header, OPEN, OUTPUT, SWITCHES};
+use super::{HEADER, Header, OPEN, OUTPUT, SWITCHES, terminal};
 use crate::segments::Segments;
-use crate::{Resize, Stream, os, stored};
+use crate::{Stream, os, stored};
 
 /// A log is dropped in this many parts, so the disk holds at most one part more than the limit.
 const PARTS: u64 = 8;
@@ -21,8 +21,6 @@ const PARTS: u64 = 8;
 const SMALLEST_SEGMENT: u64 = 4096;
 /// Each failed write ends a segment. Past this many, the oldest goes whatever the limit.
 const MAX_SEGMENTS: usize = 64;
-/// The most that is gathered for one write.
-const GATHERED: usize = 64 << 10;
 /// Writeback of piped output starts after each this many bytes, so that the sync at the exit is
 /// short. A terminal's buffer is too small to hide that pause from its worker.
 const WRITE_BEHIND: u64 = 2 << 20;
@@ -37,15 +35,14 @@ pub(crate) struct Writer {
     /// Absent before the first byte, and after a failed write.
     current: Option<Segment>,
     end: u64,
-    /// What follows `end` on stdout, and is not yet written.
-    gathered: Vec<u8>,
     incomplete: bool,
-    capture: Option<Capture>,
+    is_terminal: bool,
+    /// The verdict has been given.
+    is_late: bool,
     /// After the verdict, where the current segment starts and which stream it has come to. No file
     /// is kept open then, or removing the log would not free its space.
     closed: Option<(u64, Stream)>,
     has_late_output: bool,
-    terminal: TerminalWriter,
 }
 
 #[derive(Debug)]
@@ -59,151 +56,115 @@ struct Segment {
 impl Writer {
     pub(crate) fn create(dir: &Path, limit: u64, size: Option<Size>) -> Result<Self, StorageError> {
         stored::write(dir, HEADER, &Header { limit, size })?;
-        Ok(Self {
+        Ok(Self::empty(dir, limit, size.is_some()))
+    }
+
+    /// Goes on with a log that another keeper has written. One that has been removed stays so.
+    pub(crate) fn resume(
+        dir: &Path,
+        limit: u64,
+        is_terminal: bool,
+        is_late: bool,
+    ) -> Result<Self, StorageError> {
+        let mut log = Self::empty(dir, limit, is_terminal);
+        (log.starts, log.end) = (log.output.starts()?.into(), log.output.end()?);
+        if let Some(&start) = log.starts.back() {
+            let switches = log.dir().len_of(&log.switches.name(start))?;
+            let stream = if switches / 8 % 2 == 0 { Stream::Stdout } else { Stream::Stderr };
+            // A switch that the disk took only a part of has ended its segment.
+            log.closed = Some((start, stream)).filter(|_| switches % 8 == 0);
+        }
+        // Its last keeper may not have synced what came late.
+        (log.is_late, log.has_late_output) = (is_late, is_late);
+        Ok(log)
+    }
+
+    fn empty(dir: &Path, limit: u64, is_terminal: bool) -> Self {
+        Self {
             output: Segments::new(dir, OUTPUT),
             switches: Segments::new(dir, SWITCHES),
             limit,
             starts: VecDeque::new(),
             current: None,
             end: 0,
-            gathered: Vec::new(),
             incomplete: false,
-            capture: None,
+            is_terminal,
+            is_late: false,
             closed: None,
             has_late_output: false,
-            terminal: TerminalWriter::default(),
-        })
+        }
     }
 
-    /// Goes on in the same directory, by another path to it.
-    pub(crate) fn use_path(&mut self, dir: &Path) {
-        (self.output, self.switches) = (Segments::new(dir, OUTPUT), Segments::new(dir, SWITCHES));
+    pub(crate) fn exists(dir: &Path) -> bool {
+        dir.join(HEADER).try_exists().unwrap_or(true)
     }
 
-    /// Copies the first `limit` bytes of stdout to a [`Capture`].
-    pub(crate) fn capture_stdout(&mut self, limit: u64) -> Result<(), StorageError> {
-        self.capture = Some(Capture::create(self.output.dir(), limit)?);
-        Ok(())
-    }
-
-    /// Ends the capture, if there is one, and gives the length of stdout so far.
-    pub(crate) fn finish_capture(&mut self) -> Option<u64> {
-        self.flush();
-        self.capture.take().map(Capture::finish)
+    pub(crate) fn path(&self) -> &Path {
+        self.output.dir()
     }
 
     pub(crate) fn end(&self) -> u64 {
-        self.end + self.gathered.len() as u64
+        self.end
     }
 
     pub(crate) fn is_incomplete(&self) -> bool {
         self.incomplete
     }
 
-    pub(crate) fn append(&mut self, stream: Stream, bytes: &[u8]) {
-        self.flush();
-        let before = self.end;
-        self.store(stream, bytes);
-        // Past the limit, most output is dropped before the disk need ever see it.
-        if before / WRITE_BEHIND != self.end / WRITE_BEHIND
-            && self.end <= self.limit
-            && let Some(segment) = &self.current
-        {
-            ignore(os::start_writeback(&segment.file), "the sync at the exit reports any error");
-        }
+    pub(super) fn note_incomplete(&mut self) {
+        self.incomplete = true;
     }
 
-    /// Appends a small piece of stdout, which readers may not find before [`flush`](Self::flush).
-    pub(crate) fn gather(&mut self, bytes: &[u8]) {
-        if self.gathered.len() + bytes.len() > GATHERED {
-            self.flush();
+    /// What the disk refuses is a gap.
+    pub(super) fn append(&mut self, stream: Stream, bytes: &[u8]) {
+        let end = self.end + bytes.len() as u64;
+        let written =
+            self.write(stream, |file, at| file.write_all_at(bytes, at).map(|()| bytes.len()));
+        if self.incomplete {
+            ignore(written.map(drop), "the log is known to be incomplete");
+        } else {
+            report(written, "write a worker's log");
         }
-        // Growing by steps would leave each outgrown buffer's pages in use.
-        self.gathered.reserve_exact(GATHERED.saturating_sub(self.gathered.len()));
-        self.gathered.extend_from_slice(bytes);
+        self.skip_to(end);
     }
 
-    pub(crate) fn flush(&mut self) {
-        if !self.gathered.is_empty() {
-            let mut gathered = mem::take(&mut self.gathered);
-            self.store(Stream::Stdout, &gathered);
-            gathered.clear();
-            self.gathered = gathered;
-        }
-    }
-
-    fn store(&mut self, stream: Stream, bytes: &[u8]) {
-        // The capture goes first, so a reader who finds bytes in the log finds them there too.
-        if let (Stream::Stdout, Some(capture)) = (stream, &mut self.capture) {
-            capture.append(bytes);
-        }
-        let written = self.write(stream, bytes);
-        self.end += bytes.len() as u64;
-        if written.is_err() {
-            self.abandon_segment();
-            if mem::replace(&mut self.incomplete, true) {
-                ignore(written, "the log is known to be incomplete");
-            } else {
-                report(written, "write a worker's log");
-            }
-        }
-    }
-
-    /// Notes that the terminal has that size from here on.
-    pub(crate) fn resize(&mut self, size: Size) {
-        let resize = Resize { offset: self.end(), size };
-        report(self.terminal.resize(&self.dir(), resize), "note a terminal's size");
-    }
-
-    /// Stores what `take` gives for the present offset, if a checkpoint is due.
-    pub(crate) fn checkpoint(&mut self, take: impl FnOnce(u64) -> Option<Checkpoint>) {
-        if self.terminal.is_due(self.end())
-            && let Some(checkpoint) = take(self.end())
-        {
-            self.flush();
-            let stored = self.terminal.store(self.output.dir(), &checkpoint, self.limit);
-            ignore(stored, "a reader begins at an earlier checkpoint");
-        }
+    /// Has `put` write at a position in a file, and gives the length that it wrote. That is 0 if there is no file.
+    pub(super) fn append_with(
+        &mut self,
+        stream: Stream,
+        put: impl FnOnce(&File, u64) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        let mut outcome = Ok(0);
+        let written = self.write(stream, |file, at| {
+            outcome = put(file, at);
+            Ok(*outcome.as_ref().unwrap_or(&0))
+        });
+        ignore(written.map(drop), "the caller appends the rest, and meets the error there");
+        outcome
     }
 
     /// Counts the bytes up to `end` as written and lost, so that readers find a gap there.
-    pub(crate) fn skip_to(&mut self, end: u64) {
-        self.flush();
+    pub(super) fn skip_to(&mut self, end: u64) {
         if end > self.end {
-            self.closed = None;
-            // Their stream is not known, so they may have been stdout's.
-            if let Some(capture) = &mut self.capture {
-                capture.skip(end - self.end);
-            }
+            let is_there = self.reopen();
             self.abandon_segment();
             (self.end, self.incomplete) = (end, true);
-            // An empty segment shows how far the log goes, even if this keeper says no more.
-            let marked = self.begin_segment().map(|segment| self.current = Some(segment));
-            ignore(marked, "the log is known to be incomplete");
-        }
-    }
-
-    /// Makes the log durable, and closes its files.
-    pub(crate) fn finish(&mut self) {
-        self.flush();
-        if report(self.sync(), "sync a worker's log").is_none() {
-            self.incomplete = true;
-        }
-        self.close();
-    }
-
-    /// Appends after [`finish`](Self::finish). Once the log has been removed, this stores nothing.
-    pub(crate) fn append_late(&mut self, stream: Stream, bytes: &[u8]) {
-        if self.reopen() {
-            self.has_late_output = true;
-            self.store(stream, bytes);
-            if self.current.is_none() {
-                // The receipt cannot say how far the log goes now, so an empty segment must.
+            if is_there {
+                // An empty segment needs no block, and shows how far the log goes.
                 let marked = self.begin_segment().map(|segment| self.current = Some(segment));
                 ignore(marked, "the log is known to be incomplete");
             }
-            self.close();
+            self.close_if_late();
         }
+    }
+
+    /// Makes the log durable, and closes its files. Whatever follows is late.
+    pub(crate) fn finish(&mut self) {
+        if report(self.sync(), "sync a worker's log").is_none() {
+            self.incomplete = true;
+        }
+        self.is_late = true;
+        self.close_if_late();
     }
 
     /// Notes on disk that output may follow the verdict, until [`finish_late`](Self::finish_late).
@@ -211,7 +172,7 @@ impl Writer {
         self.dir().file(OPEN).map(drop)
     }
 
-    /// Makes what was [appended late](Self::append_late) durable. Says whether the log has grown.
+    /// Makes what was appended since [`finish`](Self::finish) durable. Says whether the log has grown.
     pub(crate) fn finish_late(&mut self) -> bool {
         let has_grown = mem::take(&mut self.has_late_output) && self.reopen();
         if has_grown {
@@ -225,21 +186,45 @@ impl Writer {
         PrivateDir::at(self.output.dir())
     }
 
-    fn close(&mut self) {
-        self.closed = self.current.take().map(|segment| (segment.start, segment.stream));
+    fn close_if_late(&mut self) {
+        if let Some(segment) = self.current.take_if(|_| self.is_late) {
+            self.closed = Some((segment.start, segment.stream));
+        }
     }
 
     /// Says whether the log is still there.
     fn reopen(&mut self) -> bool {
-        let is_there = self.output.dir().join(HEADER).try_exists().unwrap_or(true);
+        let is_there = !self.is_late || Self::exists(self.path());
         if let Some((start, stream)) = self.closed.take().filter(|_| is_there) {
-            let file = report(self.output.create(start), "open a worker's log again");
+            let file = report(self.output.overwrite(start), "open a worker's log again");
             self.current = file.map(|file| Segment { start, file, switches: None, stream });
         }
         is_there
     }
 
-    fn write(&mut self, stream: Stream, bytes: &[u8]) -> Result<(), StorageError> {
+    /// Once the log has been removed, this stores nothing.
+    fn write(
+        &mut self,
+        stream: Stream,
+        put: impl FnOnce(&File, u64) -> io::Result<usize>,
+    ) -> Result<usize, StorageError> {
+        if !self.reopen() {
+            return Ok(0);
+        }
+        self.has_late_output = self.is_late;
+        let written = self.write_in_segment(stream, put);
+        if written.is_err() {
+            self.abandon_segment();
+        }
+        self.close_if_late();
+        written
+    }
+
+    fn write_in_segment(
+        &mut self,
+        stream: Stream,
+        put: impl FnOnce(&File, u64) -> io::Result<usize>,
+    ) -> Result<usize, StorageError> {
         let full = (self.limit / PARTS).max(SMALLEST_SEGMENT);
         let segment = match self.current.take() {
             Some(segment) if self.end - segment.start < full => segment,
@@ -257,7 +242,18 @@ impl Writer {
             noted.map_err(StorageError::of("write in", self.switches.dir()))?;
             segment.stream = stream;
         }
-        segment.file.write_all(bytes).map_err(StorageError::of("write in", self.output.dir()))
+        let len = put(&segment.file, self.end - segment.start);
+        let (before, len) =
+            (self.end, len.map_err(StorageError::of("write in", self.output.dir()))?);
+        self.end += len as u64;
+        // Past the limit, most output is dropped before the disk need ever see it.
+        if !self.is_terminal
+            && before / WRITE_BEHIND != self.end / WRITE_BEHIND
+            && self.end <= self.limit
+        {
+            ignore(os::start_writeback(&segment.file), "the sync at the exit reports any error");
+        }
+        Ok(len)
     }
 
     fn begin_segment(&mut self) -> Result<Segment, StorageError> {
@@ -269,7 +265,7 @@ impl Writer {
                 self.remove(oldest);
             }
         }
-        let file = self.output.create(self.end)?;
+        let file = self.output.overwrite(self.end)?;
         self.starts.push_back(self.end);
         Ok(Segment { start: self.end, file, switches: None, stream: Stream::Stdout })
     }
@@ -290,7 +286,7 @@ impl Writer {
     }
 
     fn sync(&mut self) -> Result<(), StorageError> {
-        if self.end == 0 {
+        if self.end == 0 || !self.reopen() {
             return Ok(());
         }
         // An empty segment needs no block, and shows how far the lost tail went.
@@ -302,7 +298,9 @@ impl Writer {
             self.switches.sync(start)?;
             self.output.sync(start)?;
         }
-        self.terminal.sync(&self.dir())?;
+        if self.is_terminal {
+            terminal::sync(self.path())?;
+        }
         self.dir().sync()?;
         marked
     }

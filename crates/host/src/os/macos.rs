@@ -1,8 +1,11 @@
 //! macOS.
 
 use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 
+/// A holder takes subreapers, pidfds and `splice`. So the calls that only it needs are never made.
+pub(crate) const HAS_HOLDERS: bool = false;
 pub(super) const DESCRIPTORS: &str = "/dev/fd";
 
 pub(crate) fn this_program() -> io::Result<PathBuf> {
@@ -13,7 +16,7 @@ pub(super) fn other_signals() -> impl Iterator<Item = libc::c_int> {
     std::iter::empty()
 }
 
-pub(super) fn name_process() {}
+pub(crate) fn name_process(_name: &std::ffi::CStr) {}
 
 pub(crate) fn first_argument(pid: u32) -> Option<Vec<u8>> {
     let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, i32::try_from(pid).ok()?];
@@ -49,4 +52,46 @@ pub(crate) fn marked(_: &str) -> Vec<exeunt_pty_supervisor::ProcessId> {
 /// No path leads through a descriptor here.
 pub(crate) fn path_through(_dir: &std::fs::File) -> Option<std::path::PathBuf> {
     None
+}
+
+pub(crate) fn prefer_for_oom_kill(_pid: u32) -> io::Result<()> {
+    Ok(())
+}
+
+/// The usage is told only at the reap, which comes after the receipt.
+pub(crate) fn peek_exit(_child: Option<u32>) -> io::Result<Option<super::Exited>> {
+    Ok(None)
+}
+
+pub(crate) fn usage_of_reaped() -> Option<crate::Usage> {
+    None
+}
+
+pub(crate) fn become_subreaper() -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn memory_file() -> io::Result<OwnedFd> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn splice(
+    _from: BorrowedFd<'_>,
+    _to: BorrowedFd<'_>,
+    _at: Option<u64>,
+    _len: usize,
+) -> io::Result<usize> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn set_pipe_size(_pipe: BorrowedFd<'_>, _bytes: usize) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn child_signals() -> io::Result<OwnedFd> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn take_suspension() -> io::Result<Option<(rustix::process::Pid, i32)>> {
+    Err(io::ErrorKind::Unsupported.into())
 }

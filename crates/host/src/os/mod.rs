@@ -7,14 +7,28 @@ mod native;
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::process::ExitStatus;
 
 pub(crate) use exeunt_sys::fs::SocketPath;
 use rustix::fs::Mode;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, setsid, umask};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit, setsid, umask};
 
-pub(crate) use native::{first_argument, marked, path_through, start_writeback, this_program};
+use crate::Usage;
+
+pub(crate) use native::{
+    HAS_HOLDERS, become_subreaper, child_signals, first_argument, marked, memory_file,
+    name_process, path_through, peek_exit, prefer_for_oom_kill, set_pipe_size, splice,
+    start_writeback, take_suspension, this_program, usage_of_reaped,
+};
+
+/// A child that has exited, and is not yet reaped.
+pub(crate) struct Exited {
+    pub pid: Pid,
+    pub status: ExitStatus,
+    pub usage: Usage,
+}
 
 /// Every signal that would end or suspend a keeper, but for those that report its own crash and the
 /// two that cannot be ignored. Otherwise one that was meant for a worker could cost it its status.
@@ -35,22 +49,43 @@ fn ignored_signals() -> impl Iterator<Item = libc::c_int> {
 /// This must run before the process has started a thread or opened a file of its own.
 pub(crate) fn daemonize() -> io::Result<(UnixStream, u32)> {
     close_inherited()?;
-    // SAFETY: There is one thread, so the child is in no state that the parent was not in.
-    match unsafe { libc::fork() } {
-        -1 => return Err(io::Error::last_os_error()),
-        0 => {}
+    if fork()?.is_some() {
         // SAFETY: `_exit` takes any status, and runs none of the program's exit handlers.
-        _ => unsafe { libc::_exit(0) },
+        unsafe { libc::_exit(0) }
     }
     setsid()?;
-    native::name_process();
-    reset_signals()?;
-    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    let socket = take_socket()?;
     let umask = umask(Mode::RWXG | Mode::RWXO).bits();
     #[cfg(target_os = "macos")]
     let umask = u32::from(umask);
     Ok((socket, umask))
+}
+
+/// Gives the child's pid in the parent. The process must not have started a thread or a runtime.
+pub(crate) fn fork() -> io::Result<Option<Pid>> {
+    // SAFETY: There is one thread, so the child is in no state that the parent was not in.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        pid => Ok(Pid::from_raw(pid)),
+    }
+}
+
+/// Sets up the signals of a keeper or a holder, and takes the socket that is its standard input.
+pub(crate) fn take_socket() -> io::Result<UnixStream> {
+    reset_signals()?;
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    Ok(socket)
+}
+
+/// Has a session's leader hang up the foreground group, and take `/dev/tty` from the rest.
+pub(crate) fn give_up_terminal() -> io::Result<()> {
+    let terminal = File::open("/dev/tty")?;
+    // SAFETY: The descriptor is open, and the request takes no argument.
+    match unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCNOTTY as _) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 fn close_inherited() -> io::Result<()> {

@@ -13,12 +13,13 @@ use self::command::Command;
 pub use self::error::{GateError, LaunchError, Misuse, Resource};
 use crate::adoption::Adoption;
 use crate::exit::ExitWatch;
+use crate::handover::Descriptors;
 use crate::job::Job;
 use crate::leader::Leader;
 use crate::os::fork::ForkedChild;
 use crate::spec::Streams;
 use crate::stdio::Stdio;
-use crate::{Control, Grouping, Process, Spec, job, os};
+use crate::{Control, Errno, Grouping, Process, ProcessId, Spec, job, os};
 
 /// Who holds the child before its exec.
 #[derive(Clone, Copy, PartialEq)]
@@ -53,11 +54,14 @@ pub(crate) fn hold<'a>(
     let grouping = match spec.streams {
         Streams::Pty(..) if spec.lead_session => Grouping::OwnGroup,
         Streams::Pty(..) => Grouping::OwnSession,
+        Streams::SessionTerminal(_) => Grouping::OwnGroup,
         Streams::Pipes(_, grouping) => grouping,
     };
 
     let (stdio, child_stdio) = Stdio::open(&spec.streams)?;
-    if let Some(terminal) = stdio.terminal().filter(|_| spec.lead_session) {
+    if let Some(terminal) = stdio.terminal().filter(|_| spec.lead_session)
+        && matches!(spec.streams, Streams::Pty(..))
+    {
         terminal.take_control().map_err(Resource::Terminal.denied())?;
     }
     let on_terminal = stdio.terminal().is_some();
@@ -89,29 +93,43 @@ pub(crate) fn on_open_terminal(
 }
 
 impl GatedChild<'_> {
-    pub(crate) fn pid(&self) -> u32 {
-        self.forked_child.pid()
+    pub(crate) fn id(&self) -> ProcessId {
+        self.leader.id()
+    }
+
+    pub(crate) fn descriptors(&self) -> Result<Descriptors, Errno> {
+        let (pidfd, gate) = (os::pidfd(self.id().pid)?, Some(self.forked_child.gate()?));
+        Ok(Descriptors { pidfd, gate, ..self.leader.stdio().descriptors()? })
     }
 
     pub(crate) fn release(self) -> Result<Process, LaunchError> {
         let Self { forked_child, command, runner, leader, watch, adoption } = self;
-        let pid = forked_child.pid();
         forked_child.release().map_err(|failure| command.explain(failure))?;
-        if let Some(adoption) = &adoption {
-            adoption.reap_orphans_of(pid, runner);
-        }
-        let control = Control::new(leader, watch, runner.clone());
-        if control.leader().job().is_some() {
-            let control = control.clone();
-            runner.run_detached("resume a suspended job", |cancel| async move {
-                tokio::select! {
-                    kept = job::keep_running(control) => kept,
-                    () = cancel.cancelled() => Ok(()),
-                }
-            });
-        }
-        Ok(Process::new(control, adoption))
+        Ok(supervise(leader, watch, adoption, runner))
     }
+}
+
+/// Starts the background work for a leader that runs its program.
+pub(crate) fn supervise(
+    leader: Leader,
+    watch: ExitWatch,
+    adoption: Option<Arc<Adoption>>,
+    runner: &Runner,
+) -> Process {
+    if let Some(adoption) = &adoption {
+        adoption.reap_orphans_of(leader.id().pid, runner);
+    }
+    let control = Control::new(leader, watch, runner.clone());
+    if control.leader().job().is_some() {
+        let control = control.clone();
+        runner.run_detached("resume a suspended job", |cancel| async move {
+            tokio::select! {
+                kept = job::keep_running(control) => kept,
+                () = cancel.cancelled() => Ok(()),
+            }
+        });
+    }
+    Process::new(control, adoption)
 }
 
 pub(crate) fn check(spec: &Spec) -> Result<(), LaunchError> {

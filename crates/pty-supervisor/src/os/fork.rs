@@ -10,7 +10,7 @@
 use std::convert::Infallible;
 use std::ffi::{CStr, CString, c_char};
 use std::io::{ErrorKind, Read, Write};
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::{array, mem, ptr};
 
@@ -103,6 +103,11 @@ impl ForkedChild {
 
     pub(crate) fn pid(&self) -> u32 {
         self.pid
+    }
+
+    /// A copy of our end of the socket pair.
+    pub(crate) fn gate(&self) -> Result<OwnedFd, Errno> {
+        Ok(self.socket.try_clone()?.into())
     }
 
     /// Blocks until the child is set up and waits at the gate.

@@ -4,7 +4,9 @@ use std::ffi::c_uint;
 use std::mem::MaybeUninit;
 use std::ops::RangeInclusive;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
+use std::process::ExitStatus;
 use std::{fs, io, ptr};
 
 use rustix::fs::{Mode, OFlags, RawDir};
@@ -131,6 +133,38 @@ pub(crate) fn set_subreaper(on: bool) -> Result<(), Errno> {
 
 pub(crate) fn unread_in_pipe(write_end: BorrowedFd<'_>) -> rustix::io::Result<u64> {
     rustix::io::ioctl_fionread(write_end)
+}
+
+pub(crate) fn open_slave(master: BorrowedFd<'_>) -> Result<OwnedFd, Errno> {
+    use rustix::pty::{OpenptFlags as Flags, ioctl_tiocgptpeer};
+    ioctl_tiocgptpeer(master, Flags::RDWR | Flags::NOCTTY | Flags::CLOEXEC).map_err(Errno::of)
+}
+
+/// The status of a process that has exited and is not our child, if the kernel tells it.
+pub(crate) fn status_of_other(id: ProcessId, pidfd: BorrowedFd<'_>) -> Option<ExitStatus> {
+    status_of_zombie(id).or_else(|| status_after_reap(pidfd)).map(ExitStatus::from_raw)
+}
+
+fn status_of_zombie(id: ProcessId) -> Option<i32> {
+    let stat = fs::read(format!("/proc/{}/stat", id.pid)).ok()?;
+    let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+    // The field is 0 for one who may not trace the process, and this link takes the same permission.
+    fs::read_link(format!("/proc/{}/ns/pid", id.pid)).ok()?;
+    find(id).ok()??;
+    // It is field 52 of proc_pid_stat(5), where the first after the name is 3.
+    fields.split_ascii_whitespace().nth(52 - 3)?.parse().ok()
+}
+
+/// Linux keeps it with the pidfd from 6.15 on.
+fn status_after_reap(pidfd: BorrowedFd<'_>) -> Option<i32> {
+    let wanted = u64::from(libc::PIDFD_INFO_EXIT);
+    // SAFETY: the structure is plain integers, and the request writes no more than it holds.
+    unsafe {
+        let mut info: libc::pidfd_info = std::mem::zeroed();
+        info.mask = wanted;
+        let is_told = libc::ioctl(pidfd.as_raw_fd(), libc::PIDFD_GET_INFO, &raw mut info) == 0;
+        (is_told && info.mask & wanted != 0).then_some(info.exit_code)
+    }
 }
 
 // What follows runs between fork and exec, where nothing may allocate or take a lock.

@@ -47,6 +47,18 @@ pub(crate) fn kill_hidden(_pid: u32, _ancestor: u32, _signal: Signal) -> Result<
     Err(Errno::PERM)
 }
 
+/// Only a handover needs this, and that takes pidfds.
+pub(crate) fn open_slave(_master: BorrowedFd<'_>) -> Result<std::os::fd::OwnedFd, Errno> {
+    Err(Errno::new(libc::ENOTSUP))
+}
+
+pub(crate) fn status_of_other(
+    _id: ProcessId,
+    _pidfd: BorrowedFd<'_>,
+) -> Option<std::process::ExitStatus> {
+    None
+}
+
 pub(crate) fn is_sending_a_signal(_pid: u32) -> Option<bool> {
     None
 }

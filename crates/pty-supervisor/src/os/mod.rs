@@ -21,7 +21,8 @@ use tokio::io::unix::AsyncFd;
 
 pub(crate) use self::platform::{
     HAS_SUBREAPERS, all_pids, children, hides_processes, is_sending_a_signal, kill_exactly,
-    kill_hidden, last_signal, lists_children, real_time_signals, set_subreaper, unread_in_pipe,
+    kill_hidden, last_signal, lists_children, open_slave, real_time_signals, set_subreaper,
+    status_of_other, unread_in_pipe,
 };
 use crate::{Errno, ProcessId, Signal, Target};
 
@@ -66,6 +67,10 @@ pub(crate) fn group_of(pid: u32) -> Result<u32, Errno> {
 pub(crate) fn session_of(pid: u32) -> Result<u32, Errno> {
     // SAFETY: the call takes an integer and touches no memory.
     result(unsafe { libc::getsid(checked(pid)?.as_raw_pid()) }).map(i32::cast_unsigned)
+}
+
+pub(crate) fn own_session() -> Option<u32> {
+    session_of(std::process::id()).ok()
 }
 
 /// The status of a child that has exited. It stays a zombie, so its pid stays ours.

@@ -73,6 +73,16 @@ impl Screen {
         Self { size, appearance, scanner, lines_since, terminal }
     }
 
+    /// The screen as it was at that checkpoint, to be fed what followed.
+    pub fn resume(from: &Checkpoint) -> Self {
+        let mut screen = Self { lines_since: from.offset, ..Self::new(from.size) };
+        screen.feed(from.state.as_bytes(), &mut Effects::unviewed());
+        if let Some(terminal) = &mut screen.terminal {
+            terminal.canvas.scrollback.forget_lines();
+        }
+        screen
+    }
+
     /// The present size.
     pub fn size(&self) -> Size {
         self.size

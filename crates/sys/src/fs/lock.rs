@@ -45,12 +45,16 @@ impl DirLock {
         let mode = if kind == LockKind::Shared { libc::F_RDLCK } else { libc::F_WRLCK };
         let locked = match kind {
             LockKind::Flock | LockKind::Temporary => file.try_lock(),
-            LockKind::Ofd | LockKind::Shared => match ofd(&file, libc::F_OFD_SETLK, mode as _) {
-                Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => {
-                    Err(TryLockError::WouldBlock)
+            LockKind::Ofd | LockKind::Shared => {
+                match ofd(&file, libc::F_OFD_SETLK, mode as _, None) {
+                    Err(error)
+                        if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) =>
+                    {
+                        Err(TryLockError::WouldBlock)
+                    }
+                    locked => locked.map(drop).map_err(TryLockError::Error),
                 }
-                locked => locked.map(drop).map_err(TryLockError::Error),
-            },
+            }
         };
         match locked {
             Ok(()) => Ok(Ok(Self { file, kind, remove_on_drop: None })),
@@ -74,7 +78,7 @@ impl Drop for DirLock {
         let unlocked = match self.kind {
             LockKind::Flock | LockKind::Temporary => self.file.unlock(),
             LockKind::Ofd | LockKind::Shared => {
-                ofd(&self.file, libc::F_OFD_SETLK, libc::F_UNLCK as _).map(drop)
+                ofd(&self.file, libc::F_OFD_SETLK, libc::F_UNLCK as _, None).map(drop)
             }
         };
         report(unlocked, "release a lock");
@@ -144,9 +148,25 @@ impl PrivateDir {
     pub fn is_locked(&self, name: &str) -> Result<bool, StorageError> {
         let path = self.join(name);
         let found =
-            File::open(&path).and_then(|it| ofd(&it, libc::F_OFD_GETLK, libc::F_WRLCK as _));
+            File::open(&path).and_then(|it| ofd(&it, libc::F_OFD_GETLK, libc::F_WRLCK as _, None));
         let found = unless_missing(found).map_err(StorageError::of("read", &path))?;
         Ok(found.is_some_and(|kind| kind != libc::F_UNLCK as libc::c_short))
+    }
+
+    /// Takes a shared lock on one number within this directory, for as long as any copy of the file is open.
+    ///
+    /// It writes nothing, so it works on a full disk, and it never waits.
+    pub fn lock_number(&self, number: u64) -> Result<File, StorageError> {
+        let lock =
+            |dir| ofd(&dir, libc::F_OFD_SETLK, libc::F_RDLCK as _, Some(number)).map(|_| dir);
+        File::open(self.path()).and_then(lock).map_err(StorageError::of("lock", self.path()))
+    }
+
+    /// Whether somebody has [locked that number](Self::lock_number).
+    pub fn is_number_locked(&self, number: u64) -> Result<bool, StorageError> {
+        let test = |dir| ofd(&dir, libc::F_OFD_GETLK, libc::F_WRLCK as _, Some(number));
+        let found = File::open(self.path()).and_then(test);
+        Ok(found.map_err(StorageError::of("read", self.path()))? != libc::F_UNLCK as libc::c_short)
     }
 }
 
@@ -156,12 +176,21 @@ pub fn is_same_file(file: &File, path: &Path) -> io::Result<bool> {
     Ok(named.is_some_and(|named| named.ino() == open.ino()))
 }
 
-/// Sets or tests an open-file-description lock on the whole file, and returns the resulting lock type.
+/// Sets or tests an open-file-description lock on one byte or the whole file, and returns the resulting lock
+/// type. Only the low 62 bits of `byte` count.
 #[expect(unsafe_code, reason = "rustix does not wrap these commands")]
-fn ofd(file: &File, command: libc::c_int, kind: libc::c_short) -> io::Result<libc::c_short> {
+fn ofd(
+    file: &File,
+    command: libc::c_int,
+    kind: libc::c_short,
+    byte: Option<u64>,
+) -> io::Result<libc::c_short> {
     // SAFETY: `flock` is plain integers. Zeroes mean the whole file, and the pid that these locks need.
     let mut lock: libc::flock = unsafe { std::mem::zeroed() };
     lock.l_type = kind;
+    if let Some(byte) = byte {
+        (lock.l_start, lock.l_len) = ((byte % (1 << 62)).cast_signed(), 1);
+    }
     // SAFETY: The descriptor is open, and both commands take a pointer to one `flock`.
     match unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut lock) } {
         -1 => Err(io::Error::last_os_error()),

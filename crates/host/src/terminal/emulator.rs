@@ -11,17 +11,22 @@ use crate::protocol::RepaintInfo;
 
 /// Each method gives `None` once the emulator has panicked.
 #[derive(Debug)]
-pub(super) struct Terminal {
+pub(crate) struct Terminal {
     screen: Option<Screen>,
     effects: Effects,
 }
 
 impl Terminal {
-    pub(super) fn new(size: Size) -> Option<Self> {
+    pub(crate) fn new(size: Size) -> Option<Self> {
         Some(Self { screen: Some(Screen::new(size)), effects: Effects::new() })
     }
 
-    pub(super) fn feed(&mut self, bytes: &[u8], viewed: bool) -> Option<FeedResult<'_>> {
+    pub(crate) fn resume(from: &Checkpoint) -> Option<Self> {
+        let screen = report(catch(|| Screen::resume(from)), "terminal emulator");
+        Some(Self { screen, effects: Effects::new() })
+    }
+
+    pub(crate) fn feed(&mut self, bytes: &[u8], viewed: bool) -> Option<FeedResult<'_>> {
         self.effects.set_viewed(viewed);
         let row_asked = self.with(|screen, effects| {
             failpoint::reach("emulator");
@@ -39,30 +44,30 @@ impl Terminal {
         })
     }
 
-    pub(super) fn resize(&mut self, size: Size) {
+    pub(crate) fn resize(&mut self, size: Size) {
         self.with(|screen, _| screen.resize(size));
     }
 
-    pub(super) fn set_appearance(&mut self, appearance: Appearance) -> Option<&'static [u8]> {
+    pub(crate) fn set_appearance(&mut self, appearance: Appearance) -> Option<&'static [u8]> {
         self.with(|screen, _| screen.set_appearance(appearance))?
     }
 
-    pub(super) fn checkpoint(&mut self, offset: u64) -> Option<Checkpoint> {
+    pub(crate) fn checkpoint(&mut self, offset: u64) -> Option<Checkpoint> {
         self.with(|screen, _| screen.checkpoint(offset))?
     }
 
-    pub(super) fn restore(&mut self, offset: u64) -> Option<(RepaintInfo, Vec<u8>)> {
+    pub(crate) fn restore(&mut self, offset: u64) -> Option<(RepaintInfo, Vec<u8>)> {
         self.with(|screen, _| {
             let paint = screen.restore();
             (RepaintInfo { offset, size: screen.size(), len: paint.len() }, paint)
         })
     }
 
-    pub(super) fn snapshot(&mut self) -> Option<Snapshot> {
+    pub(crate) fn snapshot(&mut self) -> Option<Snapshot> {
         self.with(|screen, _| screen.snapshot())
     }
 
-    pub(super) fn frame(&mut self) -> Option<ScreenText> {
+    pub(crate) fn frame(&mut self) -> Option<ScreenText> {
         self.with(|screen, _| ScreenText {
             title: screen.title().unwrap_or_default().to_owned(),
             text: screen.text(),
@@ -71,11 +76,11 @@ impl Terminal {
         })
     }
 
-    pub(super) fn is_drawing(&self) -> bool {
+    pub(crate) fn is_drawing(&self) -> bool {
         self.screen.as_ref().is_some_and(Screen::is_drawing)
     }
 
-    pub(super) fn input_modes(&mut self) -> Option<InputModes> {
+    pub(crate) fn input_modes(&mut self) -> Option<InputModes> {
         self.with(|screen, _| screen.input_modes())
     }
 
