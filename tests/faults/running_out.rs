@@ -85,7 +85,7 @@ fn out_of_processes() {
     check(
         "",
         "for n in $(seq 4 14); do try prlimit --nproc=$n; done",
-        &["temporarily unavailable"],
+        &["temporarily unavailable", "cannot get a new process"],
     );
 }
 

@@ -21,22 +21,23 @@ use crate::support::{DEADLINE, Finish, Home, Process, Ran};
 /// Which argument of a call says what it acts on.
 #[derive(Clone, Copy)]
 enum Object {
-    Descriptor,
+    Descriptor(usize),
     Path(usize),
 }
 
 const CALLS: &[(c_long, &str, Object)] = &[
     (libc::SYS_openat, "open", Object::Path(1)),
-    (libc::SYS_write, "write", Object::Descriptor),
-    (libc::SYS_pwrite64, "write", Object::Descriptor),
-    (libc::SYS_ftruncate, "truncate", Object::Descriptor),
-    (libc::SYS_fsync, "sync", Object::Descriptor),
-    (libc::SYS_fdatasync, "sync", Object::Descriptor),
+    (libc::SYS_write, "write", Object::Descriptor(0)),
+    (libc::SYS_pwrite64, "write", Object::Descriptor(0)),
+    (libc::SYS_splice, "write", Object::Descriptor(2)),
+    (libc::SYS_ftruncate, "truncate", Object::Descriptor(0)),
+    (libc::SYS_fsync, "sync", Object::Descriptor(0)),
+    (libc::SYS_fdatasync, "sync", Object::Descriptor(0)),
     (libc::SYS_mkdirat, "mkdir", Object::Path(1)),
     (libc::SYS_renameat, "rename", Object::Path(3)),
     (libc::SYS_renameat2, "rename", Object::Path(3)),
     (libc::SYS_symlinkat, "link", Object::Path(2)),
-    (libc::SYS_unlinkat, "remove", Object::Descriptor),
+    (libc::SYS_unlinkat, "remove", Object::Descriptor(0)),
     (libc::SYS_fchmodat, "chmod", Object::Path(1)),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_open, "open", Object::Path(0)),
@@ -113,14 +114,21 @@ fn step_of(home: &Home, call: &seccomp_notif) -> Option<Step> {
     };
     let &(_, name, object) = CALLS.iter().find(|it| it.0 == c_long::from(call.data.nr))?;
     let path = match object {
-        Object::Descriptor => fs::read_link(format!("/proc/{pid}/fd/{}", args[0] as i32)).ok()?,
+        Object::Descriptor(at) => {
+            fs::read_link(format!("/proc/{pid}/fd/{}", args[at] as i32)).ok()?
+        }
         Object::Path(at) if name == "open" && args[at + 1] as i32 & libc::O_CREAT == 0 => {
             return None;
         }
         Object::Path(at) => {
             let mut text = [0; 512];
             File::open(format!("/proc/{pid}/mem")).ok()?.read_at(&mut text, args[at]).ok()?;
-            std::ffi::CStr::from_bytes_until_nul(&text).ok()?.to_str().ok()?.into()
+            let path = std::ffi::CStr::from_bytes_until_nul(&text).ok()?.to_str().ok()?;
+            // A keeper reaches its worker's files through a descriptor of the state directory.
+            match path.strip_prefix("/proc/self/fd/").and_then(|it| it.split_once("/workers/")) {
+                Some((_, file)) => home.state().join("workers").join(file),
+                None => path.into(),
+            }
         }
     };
     Some(Step { by_keeper, call: name, path: path.strip_prefix(home.state()).ok()?.to_owned() })

@@ -63,15 +63,13 @@ impl Story {
             let mended = home.bash(&format!("rm -f refused\n{PRELUDE}{}", self.mend));
             assert!(mended.status.success(), "no mending: {}, {scene}", mended.stderr);
         }
-        let keeper_died = fault == Fault::Crash && step.as_ref().is_some_and(|step| step.by_keeper);
-        self.audit(&home, &notes("ran"), told.json_lines(), keeper_died, &scene);
+        self.audit(&home, &notes("ran"), told.json_lines(), &scene);
         step.is_some()
     }
 
-    fn audit(&self, home: &Home, ran: &str, mut said: Vec<Value>, keeper_died: bool, scene: &str) {
+    fn audit(&self, home: &Home, ran: &str, mut said: Vec<Value>, scene: &str) {
         let names: BTreeSet<_> = ran.lines().map(|id| id.split_once('@').unwrap().0).collect();
-        let may_repeat = self.is_task && keeper_died;
-        assert!(names.len() == ran.lines().count() || may_repeat, "a double start, {scene}");
+        assert!(names.len() == ran.lines().count(), "a double start, {scene}");
         let (events, held) = (home.events(), home.run(&["ls", "--json"]).passes().json_lines());
         assert!(events.iter().all(|it| it["type"] != "gap"), "a damaged event, {scene}");
         assert!(held.iter().all(|it| it["verdict"] == "exited"), "an unsettled worker, {scene}");
@@ -84,7 +82,7 @@ impl Story {
             exits.dedup();
             let is_lost = exits == [&json!({"kind": "status_unknown"})];
             let is_own = exits == [&json!({"kind": "code", "code": 5})];
-            assert!(is_own || is_lost && (keeper_died || self.kills_keeper), "{exits:?}, {scene}");
+            assert!(is_own || is_lost && self.kills_keeper, "{exits:?}, {scene}");
 
             if !held.iter().any(|it| it["id"] == id) {
                 assert_eq!(id.split('@').next(), self.released, "a lost receipt, {scene}");
@@ -157,7 +155,7 @@ fn a_dispatch_is_settled_on_its_own_exit() {
 }
 
 #[test]
-fn a_task_s_turn_is_run_again_only_if_its_keeper_died() {
+fn a_task_s_turn_runs_once_whatever_fails() {
     let script = "exeunt task ls; arm; turn";
     // A log that could not be written fails the task, which says so.
     let mend = r#"turn | tail -1 |

@@ -101,9 +101,9 @@ fn only_a_turn_that_died_unobserved_is_run_again() {
 }
 
 #[test]
-fn a_turn_that_always_loses_its_keeper_fails_in_the_end() {
+fn a_turn_that_always_loses_its_keeper_and_its_holder_fails_in_the_end() {
     let home = Home::new();
-    let id = home.spawn(&["x"], "echo run >> runs; kill -KILL $PPID");
+    let id = home.spawn(&["x"], "echo run >> runs; kill -KILL -$(cut -d' ' -f5 /proc/$PPID/stat)");
     assert_has(&home.outcome(&id, 1)["error"], "all 5 runs");
     assert_eq!(home.lines("runs").len(), 5);
 }

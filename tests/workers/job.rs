@@ -7,12 +7,12 @@ use rustix::process::Signal;
 use crate::support::{Finish, Home, Terminal, program, wait_for, wait_until};
 
 #[test]
-fn the_worker_has_the_foreground_of_a_session_that_its_keeper_leads() {
+fn the_worker_has_the_foreground_of_a_session_that_its_holder_leads() {
     let home = Home::new();
-    let id = home.start(&[], "cut -d' ' -f5,6,8 /proc/$$/stat > /dev/tty");
-    let worker = home.wait(&id);
-    let (pid, keeper) = (&worker["pid"], &worker["keeper_pid"]);
-    assert_eq!(home.logs(&id).trim(), format!("{pid} {keeper} {pid}"));
+    let id = home.start(&[], "cut -d' ' -f5,6,8 /proc/$$/stat > /dev/tty; echo ready; sleep 600");
+    home.wait_text(&id, "ready");
+    let (pid, holder) = (home.leader(&id).0.pid, home.holder_of(home.keeper(&id)).0.pid);
+    assert_eq!(home.logs(&id).lines().next().unwrap(), format!("{pid} {holder} {pid}"));
 }
 
 #[test]

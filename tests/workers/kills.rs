@@ -54,18 +54,20 @@ fn storm(home: &Home, options: &[&str], seed: u64, during: impl Fn(bool)) {
         let count: u64 =
             fs::read_to_string(home.dir().join("count")).unwrap().trim().parse().unwrap();
         let end = if options.contains(&"--pty") { "\r\n" } else { "\n" };
-        let whole = String::from_iter((0..=count).map(|number| format!("{number}{end}")));
+        let mut whole = String::from_iter((0..=count).map(|number| format!("{number}{end}")));
         let has_gaps = check_log(home, &whole);
         assert_eq!(home.status("w")["log_incomplete"], has_gaps);
-        if !has_gaps || viewed.status.code() == Some(7) {
-            assert!(
-                viewed.text() == whole,
-                "{} of {} bytes: {}",
-                viewed.stdout.len(),
-                whole.len(),
-                viewed.stderr
-            );
+        let number = |line: &str, at| line.split(' ').nth(at).unwrap().parse::<usize>().unwrap();
+        for lost in viewed.stderr.lines().rev().filter(|it| has_gaps && it.ends_with("were lost")) {
+            whole.drain(number(lost, 2)..number(lost, 4));
         }
+        assert!(
+            viewed.text() == whole,
+            "{} of {} bytes: {}",
+            viewed.stdout.len(),
+            whole.len(),
+            viewed.stderr
+        );
         home.run(&["rm", "w"]).passes();
     }
 }

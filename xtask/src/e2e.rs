@@ -1,6 +1,7 @@
 //! `cargo xtask e2e`: exeunt beside the real programs that it works with. Too slow for `check`.
 
 pub(crate) mod agents;
+mod vm;
 
 use std::path::PathBuf;
 
@@ -25,11 +26,15 @@ pub(crate) struct Options {
 enum Part {
     /// Claude Code, Codex, Gemini CLI and opencode, against a mock model
     Agents,
+    /// A guest with systemd and Linux 6.1: logouts, memory limits, and kills on an old kernel
+    Vm,
 }
 
 pub(crate) fn run(workspace: &Workspace, options: Options) -> Result<()> {
     let program = workspace.program(options.program)?;
     match options.part {
-        Some(Part::Agents) | None => agents::run(workspace, &program, &options.filters),
+        Some(Part::Agents) => agents::run(workspace, &program, &options.filters),
+        Some(Part::Vm) => vm::run(workspace, &program, &options.filters),
+        None => agents::run(workspace, &program, &[]).and(vm::run(workspace, &program, &[])),
     }
 }

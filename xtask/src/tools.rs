@@ -61,6 +61,13 @@ pub(crate) const PUEUE: [Program; 2] = [
     Program::new("pueued", &[CondaForge("pueue=4")]),
 ];
 
+/// What makes and boots the guest of `e2e vm`.
+pub(crate) const GUEST: [Program; 3] = [
+    Program::new("qemu-system-x86_64", &[Apt("qemu-system-x86")]),
+    Program::new("mmdebstrap", &[Apt("mmdebstrap")]),
+    Program::new("cpio", &[Apt("cpio")]),
+];
+
 const POSTGRES: Program = Program {
     refuses_root: true,
     ..Program::new("postgres", &[CondaForge("postgresql"), DebianPostgres])

@@ -50,13 +50,16 @@ pub struct Descriptors {
 ///
 /// It sends the successor `SIGCHLD` whenever it has news.
 pub trait Subreaper: Debug + Send + Sync + 'static {
+    /// Whether it still lives.
+    fn is_running(&self) -> bool;
+
     /// The process's status, which it must have published before it reaps.
     fn exit_status(&self) -> Option<ExitStatus>;
 
     /// The signal that has suspended the process since the last call, if any has.
     fn take_suspension(&self) -> Option<i32>;
 
-    /// Descendants of the process that may have gone to another parent.
+    /// Once it has died, the process's descendants that may have gone to another parent.
     fn lost_orphans(&self) -> Vec<ProcessId>;
 }
 
@@ -151,16 +154,20 @@ pub(crate) struct OtherParent {
 }
 
 impl OtherParent {
-    /// `None` while it runs, and while it is a zombie whose status only its parent may read.
+    /// `None` while it runs, and while it is a zombie whose status has yet to come from its parent.
     pub(crate) fn status(&self, id: ProcessId) -> Result<Option<ExitStatus>, Errno> {
         if !self.has_exited(Some(&Timespec::default()))? {
             return Ok(None);
         }
-        // This comes first, since the status is published and kept by the time of the reap.
-        let is_reaped = os::find(id)?.is_none();
-        let known =
-            self.subreaper.exit_status().or_else(|| os::status_of_other(id, self.pidfd.as_fd()));
-        Ok(known.or(is_reaped.then(|| ExitStatus::from_raw(UNKNOWN_STATUS))))
+        // These come first, since the status is published and kept by the time of the reap.
+        let (is_reaped, will_publish) =
+            (os::find(id).map(|it| it.is_none()), self.subreaper.is_running());
+        let published = self.subreaper.exit_status();
+        if published.is_some() || will_publish && is_reaped != Ok(true) {
+            return Ok(published);
+        }
+        let known = os::status_of_other(id, self.pidfd.as_fd());
+        Ok(known.or((is_reaped != Ok(false)).then(|| ExitStatus::from_raw(UNKNOWN_STATUS))))
     }
 
     /// Waits for the exit, for that long or for good.

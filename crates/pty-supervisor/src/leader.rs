@@ -313,10 +313,14 @@ impl Stoppable for Leader {
     }
 
     fn scanner(&self) -> Scanner {
-        let lost = self.other_parent.as_ref().map(|parent| parent.subreaper.lost_orphans());
+        let lost = self
+            .other_parent
+            .as_ref()
+            .map(|parent| &parent.subreaper)
+            .filter(|it| !it.is_running());
         Scanner::new(vec![self.id], self.adopter(), self.led_session())
             .with_known(&self.survivors.lock())
-            .with_known(&lost.unwrap_or_default())
+            .with_known(&lost.map(|dead| dead.lost_orphans()).unwrap_or_default())
     }
 
     fn has_terminal(&self) -> bool {

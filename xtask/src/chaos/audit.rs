@@ -103,7 +103,7 @@ fn settle(arena: &Arena, jobs: &[(&Job, &Heard)], damage: &Damage) -> Result<()>
     quiet()
 }
 
-/// A stop must find the daemon, however long ago its worker ended, unless the keeper was killed. Even
+/// A stop must find the daemon, however long ago its worker ended, unless both its subreapers were killed. Even
 /// then it must not say that all is gone while the daemon runs.
 fn stop_daemon(arena: &Arena, name: &str, worker: &Worker, damage: &Damage) -> Result<()> {
     // A start whose client was killed may be on its way yet.
@@ -188,11 +188,16 @@ impl<'a> Books<'a> {
         let is_own = *exit == worker.exit() && job::reached_its_end(self.arena, name);
         let is_lost = exit["kind"] == "status_unknown" && self.damage.orphaned.contains(id);
         let is_stopped = worker.then == Then::Stop && exit["kind"] == "signal";
-        ensure!(is_own || is_lost || is_stopped, "false verdict on {id}: {exit}");
+        let is_hung_up = worker.pty && self.damage.hung_up.contains(id);
+        ensure!(
+            is_own || is_lost || is_stopped || is_hung_up && exit["name"] == "SIGHUP",
+            "false verdict on {id}: {exit}"
+        );
         let mut facts = vec![match (is_own, is_lost) {
             (true, _) => "exits with the worker's own status",
-            (_, true) => "exits with the status unknown, after a killed keeper",
-            _ => "exits by a stop",
+            (_, true) => "exits with the status unknown, after two kills",
+            _ if is_stopped => "exits by a stop",
+            _ => "exits by a hang-up, after a killed holder",
         }];
         facts.extend((worker.start == Start::Dispatch).then_some("dispatches"));
         facts.extend((worker.site == Site::Far).then_some("workers over ssh"));
@@ -224,7 +229,8 @@ impl<'a> Books<'a> {
             return Ok(facts);
         }
         // A stop may end the shell's children first, and the shell then has its say.
-        if worker.then != Then::Stop {
+        // So may a hang-up.
+        if worker.then != Then::Stop && !is_hung_up {
             output.account_for(&heard.followed).context("while it was followed")?;
             let end = output.account_for(&log.lines)?;
             // A child that is slow to write is not waited for, and then the record says so.
@@ -272,13 +278,13 @@ impl<'a> Books<'a> {
             let were_lost = earlier.iter().all(|run| self.damage.orphaned.contains(&run.id));
             ensure!(were_lost, "double start: {runs:?}");
             facts.push("tasks");
-            facts.extend(earlier.iter().map(|_| "turns run again, after a killed keeper"));
+            facts.extend(earlier.iter().map(|_| "turns run again, after two kills"));
         }
         Ok(facts)
     }
 }
 
-/// A turn fails its task if its keeper is killed five times running, or a full disk loses its result.
+/// A turn fails its task if its keeper and its holder are killed five times running, or a full disk loses its result.
 fn gave_up(task: &Value) -> bool {
     let is_excuse = |error: &str| error.contains("as did all") || error.contains("was lost");
     task["error"].as_str().is_some_and(is_excuse)

@@ -7,7 +7,7 @@ use std::{fs, thread};
 use anyhow::Result;
 use fastrand::Rng;
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, getsid, kill_process};
 
 use super::arena::Arena;
 
@@ -24,6 +24,7 @@ enum Role {
     Coordinator,
     Executor,
     Keeper,
+    Holder,
     /// A keeper with no worker yet, which holds a queued task.
     Standby,
     Relay,
@@ -35,8 +36,24 @@ enum Role {
 #[derive(Debug, Default)]
 pub(super) struct Damage {
     pub blows: BTreeMap<String, usize>,
-    /// The workers whose keepers were killed. Only these may have an unknown status.
+    /// The workers that have lost a keeper or a holder.
+    struck: HashSet<String>,
+    /// Those that have lost more than one. Only these may have an unknown status.
     pub orphaned: HashSet<String>,
+    /// Those whose session's leader was killed, which hangs a terminal up.
+    pub hung_up: HashSet<String>,
+}
+
+impl Damage {
+    fn note_kill(&mut self, victim: &Process) {
+        let Some(worker) = victim.arguments.last() else { return };
+        if !self.struck.insert(worker.clone()) {
+            self.orphaned.insert(worker.clone());
+        }
+        if getsid(Some(victim.pid)) == Ok(victim.pid) {
+            self.hung_up.insert(worker.clone());
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -79,8 +96,8 @@ pub(super) fn wreak(arena: &Arena, mut rng: Rng, is_over: impl Fn() -> bool) -> 
                 suspended.push((victim.pid, until));
                 format!("suspended: {role:?}")
             } else {
-                if matches!(role, Role::Keeper | Role::Standby) {
-                    damage.orphaned.extend(victim.arguments.last().cloned());
+                if matches!(role, Role::Keeper | Role::Holder | Role::Standby) {
+                    damage.note_kill(&victim);
                 }
                 signal(victim.pid, Signal::KILL)?;
                 format!("killed: {role:?}")
@@ -96,8 +113,19 @@ pub(super) fn wreak(arena: &Arena, mut rng: Rng, is_over: impl Fn() -> bool) -> 
 /// A role first, so that the rare ones get their share. Keepers have the most to lose.
 fn choose(rng: &mut Rng) -> Result<Option<(Role, Process)>> {
     use Role::*;
-    let roles =
-        [Client, Client, Coordinator, Executor, Keeper, Keeper, Keeper, Standby, Relay, Link];
+    let roles = [
+        Client,
+        Client,
+        Coordinator,
+        Executor,
+        Keeper,
+        Keeper,
+        Keeper,
+        Holder,
+        Standby,
+        Relay,
+        Link,
+    ];
     let role = roles[rng.usize(..roles.len())];
     let mut cast = others()?;
     cast.retain(|process| process.role() == Some(role));
@@ -119,6 +147,7 @@ impl Process {
     fn role(&self) -> Option<Role> {
         let mut words = self.arguments.iter().map(String::as_str).filter(|&it| it != "--json");
         match (words.next()?.rsplit('/').next()?, words.next()) {
+            ("exeunt-keeper", _) if is_holder(self.pid) => Some(Role::Holder),
             ("exeunt-keeper", _) if self.is_unborn_worker() => None,
             ("exeunt-keeper", _) if self.is_standby() => Some(Role::Standby),
             ("exeunt-keeper", _) => Some(Role::Keeper),
@@ -144,8 +173,14 @@ impl Process {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap_or_default();
         let parent =
             status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok());
-        parent.and_then(Pid::from_raw).is_none_or(|parent| arguments_of(parent) == self.arguments)
+        parent
+            .and_then(Pid::from_raw)
+            .is_none_or(|parent| arguments_of(parent) == self.arguments && !is_holder(parent))
     }
+}
+
+fn is_holder(pid: Pid) -> bool {
+    fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"exeunt-holder\n")
 }
 
 /// None, once it has ended.

@@ -182,9 +182,10 @@ impl Home {
         let before_reboot = self.store().predates_reboot(&record);
         let run = worker.run.insert(Run::new(record, status));
         run.before_reboot = before_reboot;
-        // No keeper saw the end of its output.
-        run.notes.log_incomplete |=
-            run.notes.log_end.is_none() && worker.verdict.ending().is_some();
+        // Its keeper and its holder died together, so nobody saw the end of its output.
+        run.notes.log_incomplete |= run.notes.holder.is_some()
+            && run.notes.log_end.is_none()
+            && worker.verdict.ending().is_some();
         worker
     }
 

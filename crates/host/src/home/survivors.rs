@@ -38,10 +38,14 @@ impl Home {
     }
 
     /// Removes the socket of a keeper that was killed. One that still listens keeps it.
-    pub(crate) fn remove_dead_linger_socket(&self, of: Incarnation) {
-        if self.has_linger_socket(of) && self.has_no_lingering_keeper(of) {
+    ///
+    /// Says whether there was one.
+    pub(crate) fn remove_dead_linger_socket(&self, of: Incarnation) -> bool {
+        let is_dead = self.has_linger_socket(of) && self.has_no_lingering_keeper(of);
+        if is_dead {
             report(self.remove_linger_socket(of), "remove a socket");
         }
+        is_dead
     }
 
     /// Removes the sockets of killed keepers whose records had been removed before.

@@ -175,7 +175,7 @@ impl Launcher {
             (Ok(process), Some(record), Some(created)) => (process, record, created),
             (failed, claimed, _) => {
                 if let Some(record) = claimed {
-                    report(claim::retract(&home, record), "take back a start");
+                    report(claim::retract(&named_home, record), "take back a start");
                 }
                 return Err(match failed {
                     Err(GateError::Refused(refusal)) => refusal,

@@ -176,6 +176,10 @@ struct FirstHolder {
 }
 
 impl Subreaper for FirstHolder {
+    fn is_running(&self) -> bool {
+        holder_runs(&self.record.detail)
+    }
+
     fn exit_status(&self) -> Option<ExitStatus> {
         self.shared.exit()
     }
@@ -187,7 +191,7 @@ impl Subreaper for FirstHolder {
     }
 
     fn lost_orphans(&self) -> Vec<ProcessId> {
-        if holder_runs(&self.record.detail) { Vec::new() } else { orphans::find(&self.record) }
+        orphans::find(&self.record)
     }
 }
 

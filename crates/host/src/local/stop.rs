@@ -12,7 +12,7 @@ use crate::home::Home;
 use crate::keeper::stopping;
 use crate::protocol::{Reply, Request};
 use crate::systemd::Cgroup;
-use crate::{Host, HostError, Notes, Worker, orphans};
+use crate::{Host, HostError, Notes, Run, Worker, orphans};
 
 pub(super) async fn stop(
     host: &LocalHost,
@@ -109,12 +109,14 @@ async fn stop_without_keeper(
     let report = stopping::finish(notes.and_then(Cgroup::of), &stopping, grace).await;
     if report.is_complete() && lingered {
         let settle = |home: &Home, id: &WorkerId| {
-            home.remove_dead_linger_socket(id.incarnation());
-            Ok::<_, HostError>(())
+            Ok::<_, HostError>(home.remove_dead_linger_socket(id.incarnation()))
         };
-        host.on_disk(&worker.id, settle).await?;
+        let was_killed = host.on_disk(&worker.id, settle).await?;
         // A keeper that is only suspended still adopts, so the status may know of more than we did.
-        return host.status(&worker.id).await;
+        let mut stopped = host.status(&worker.id).await?;
+        let is_untracked = |run: &Run| run.notes.cgroup.is_none() && !run.before_reboot;
+        stopped.survivors_unlisted |= was_killed && stopped.run.as_ref().is_some_and(is_untracked);
+        return Ok(stopped);
     }
     Ok(stopping::after_stop(host.status(&worker.id).await?, report, false))
 }

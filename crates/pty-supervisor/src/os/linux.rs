@@ -106,15 +106,18 @@ pub(crate) fn kill_exactly(id: ProcessId, whole_group: bool, signal: Signal) -> 
 pub(crate) fn kill_hidden(pid: u32, ancestor: u32, signal: Signal) -> Result<(), Errno> {
     // As in `kill_exactly`, the descriptor comes first and the check after it.
     let pidfd = pidfd(pid)?;
-    let mut unvisited = children(ancestor)?;
-    while let Some(next) = unvisited.pop() {
-        if next == pid {
-            return match &pidfd {
-                Some(pidfd) => send_through(pidfd, signal, 0),
-                None => kill(Target::Process(pid), signal),
-            };
+    // A search misses a process that moves to the ancestor meanwhile, as when its parent has just been signalled.
+    for _ in 0..3 {
+        let mut unvisited = children(ancestor)?;
+        while let Some(next) = unvisited.pop() {
+            if next == pid {
+                return match &pidfd {
+                    Some(pidfd) => send_through(pidfd, signal, 0),
+                    None => kill(Target::Process(pid), signal),
+                };
+            }
+            unvisited.extend(children(next).unwrap_or_default());
         }
-        unvisited.extend(children(next).unwrap_or_default());
     }
     Err(Errno::ACCES)
 }

@@ -65,7 +65,7 @@ impl Books<'_> {
 
         let is_serial = runs.is_sorted_by(|earlier, later| earlier.last < later.first);
         ensure!(is_serial, "double start, at once: {runs:?}");
-        // A run is repeated if its keeper was killed, or if it failed and has a retry left.
+        // A run is repeated if its keeper and its holder were killed, or if it failed and has a retry left.
         let earlier = &runs[..runs.len().saturating_sub(1)];
         let lost = earlier.iter().filter(|run| self.damage.orphaned.contains(&run.worker)).count();
         let retried = record["retried"].as_u64().context("it does not count its retries")? as usize;
