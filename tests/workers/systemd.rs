@@ -115,3 +115,19 @@ fn a_terminal_is_told_once_that_a_logout_would_end_its_workers() {
         on_a_terminal; status 1 grep logout said"#,
     );
 }
+
+#[test]
+fn a_memory_limit_is_set_or_refused() {
+    let home = Home::new();
+    home.run(&["run", "--memory", "64MiB", "--", "touch", "ran"])
+        .code(125)
+        .says("gets no systemd scope");
+    assert!(!home.dir().join("ran").exists());
+    under_a_manager(
+        r#"if exeunt run -d --name w --memory 64MiB -- sleep 600 2> said; then
+            test "$(< "$(field w cgroup)/memory.max")" = 67108864; exeunt stop w
+        else
+            grep 'no memory controller' said; test -z "$(exeunt ls)"
+        fi"#,
+    );
+}

@@ -24,6 +24,8 @@
 //!
 //! # Promises
 //! - No worker runs unrecorded, and none starts twice (`an_incarnation_starts_at_most_once`).
+//! - On Linux a keeper that is killed is replaced by a second process, its *holder*, and that costs no
+//!   byte and no status (`a_keeper_that_is_killed_at_any_step_costs_nothing`).
 //! - Whoever has the verdict can read every byte (`the_whole_log_is_there_with_the_verdict`).
 //! - Output that passes through a child of the worker is waited for, and a keeper that is a process
 //!   stays until the last descendant has gone, so a later stop finds every daemon.
@@ -37,7 +39,7 @@
 //! - Each exit is among the events exactly once (`events_come_in_order_and_resume_at_a_cursor`).
 //!
 //! # Not promised
-//! A keeper that is killed takes the worker's terminal and exit status with it. The worker is then
+//! A keeper that is killed together with its holder takes the worker's terminal and exit status with it. The worker is then
 //! still `live` for as long as it runs, and afterwards its status is unknown.
 //!
 //! # Layer

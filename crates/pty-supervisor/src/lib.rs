@@ -3,7 +3,7 @@
 //! Start at [`Spec`], which spawns a [`Process`]. Read that for output and the exit, write to its
 //! [`Input`], and signal or stop it through its [`Control`]. A [`Supervisor`] runs many of them,
 //! with restarts. A [`Tree`] reaches processes that are not our children. A program with no async
-//! runtime starts at [`sync`].
+//! runtime starts at [`sync`]. With [`handover`], another process carries on when the supervisor dies.
 //!
 //! ```
 //! use exeunt_pty_supervisor::detached::Owner;

@@ -17,7 +17,7 @@ type Measure = fn(Tool, &mut Turn, &mut Samples) -> Result<()>;
 
 fn main() -> Result<()> {
     compare("start `true` and get its status", start, 5, AtMost(1.0))?;
-    compare("from an exit to its waiter's", exit, 5, AtMost(1.5))?;
+    compare("from an exit to its waiter's", exit, 5, AtMost(2.0))?;
     compare(&format!("list {LISTED} live workers"), list, 2, AtMost(1.0))
 }
 

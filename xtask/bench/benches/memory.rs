@@ -29,11 +29,9 @@ fn main() -> Result<()> {
     for (tool, idle, used) in medians {
         println!("{tool:9} {idle:7.3} {used:17.3}");
     }
-    let [(_, idle, used), (_, _, tmux_used), (_, dtach_idle, _)] = medians;
-    AtMost(0.33).judge("MB idle", idle);
-    AtMost(0.45).judge("MB after output", used);
-    AtMost(3.0).judge("idle / dtach's", idle / dtach_idle);
-    AtMost(0.5).judge("after output / tmux's", used / tmux_used);
+    let [(_, idle, used), (_, _, tmux_used), _] = medians;
+    AtMost(0.4).judge("MB idle", idle);
+    AtMost(0.6).judge("after output / tmux's", used / tmux_used);
     Ok(())
 }
 
@@ -47,7 +45,11 @@ fn measure(tool: Tool, corpus: Option<&Corpus>) -> Result<f64> {
     family::wait_until_idle()?;
     let sizes = family::memory()?;
 
-    let expected = if tool == Tool::Tmux { 1 } else { WORKERS };
+    let expected = match tool {
+        Tool::Tmux => 1,
+        Tool::Exeunt => 2 * WORKERS,
+        _ => WORKERS,
+    };
     ensure!(sizes.len() == expected, "{tool} has {} processes, not {expected}", sizes.len());
     if let Some(corpus) = corpus {
         names.into_iter().try_for_each(|name| turn.check(&name, corpus))?;

@@ -61,11 +61,11 @@ fn compare(title: &str, corpus: &Corpus) -> Result<()> {
         };
         println!("{tool:9}{how:9} {:6.1} {range:>12} {cpu:>6} {share:>14}", rate.median());
     }
-    let [bare, detached, tmux, attached, tmux_attached, _] = entries.map(|(.., figures)| figures);
+    let [bare, detached, tmux, attached, _, dtach] = entries.map(|(.., figures)| figures);
     let faster = |ours: &Figures, theirs: &Figures| ours.rate.median() / theirs.rate.median();
-    AtLeast(0.9).judge("detached rate / bare PTY's", faster(&detached, &bare));
-    AtMost(0.5).judge("detached CPU / tmux's", detached.cpu.median() / tmux.cpu.median());
-    AtLeast(2.0).judge("attached rate / tmux's", faster(&attached, &tmux_attached));
+    AtLeast(0.95).judge("detached rate / bare PTY's", faster(&detached, &bare));
+    AtMost(0.35).judge("detached CPU / tmux's", detached.cpu.median() / tmux.cpu.median());
+    AtLeast(0.9).judge("attached rate / dtach's", faster(&attached, &dtach));
     match attached.share.quantile(0.0) {
         1.0.. => println!("  exeunt's viewer got every byte in every round"),
         least => println!("  exeunt's viewer SKIPPED AHEAD: at worst it got {:.1}%", least * 100.0),

@@ -140,6 +140,6 @@ fn output(megabytes: usize) -> Result<Costs> {
     turn.wait_for_call()?;
     let took = began.elapsed().as_secs_f64() * 1e3 / megabytes as f64;
     turn.check("cat", &corpus)?;
-    let memory = family::memory()?.pop().context("the keeper has gone")? / 1e6;
+    let memory = family::memory()?.iter().sum::<f64>() / 1e6;
     Ok(vec![("ms for each", took), ("MB of the keeper in all", memory)])
 }

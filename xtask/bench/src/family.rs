@@ -1,7 +1,7 @@
 //! This process's children.
 //!
-//! It adopts its orphaned descendants, so every keeper, server and client of the tool whose turn
-//! it is comes to be its child, and no worker does. They are measured and ended as such.
+//! It adopts its orphaned descendants, so every holder, server and client of the tool whose turn
+//! it is comes to be its child, and no worker does. They are ended as such, and measured with each holder's keeper.
 
 use std::{fs, io};
 
@@ -20,9 +20,9 @@ pub(crate) fn adopt_orphans() -> Result<()> {
     anyhow::bail!("these benchmarks need Linux")
 }
 
-/// The user and system time, in seconds, that the children have used so far.
+/// The user and system time, in seconds, that the tool's own processes have used so far.
 pub fn cpu_seconds() -> Result<f64> {
-    cpu_seconds_of(children()?)
+    cpu_seconds_of(own_processes()?)
 }
 
 /// The same of all descendants, which must be at rest.
@@ -40,9 +40,9 @@ fn cpu_seconds_of(processes: Vec<Pid>) -> Result<f64> {
     Ok(ticks as f64 / rustix::param::clock_ticks_per_second() as f64)
 }
 
-/// The proportional set size, in bytes, of each child that has not ended.
+/// The proportional set size, in bytes, of each of the tool's own processes that has not ended.
 pub fn memory() -> Result<Vec<f64>> {
-    memory_of(children()?)
+    memory_of(own_processes()?)
 }
 
 /// The same of all descendants, which must be at rest.
@@ -67,8 +67,9 @@ pub fn wait_until_idle() -> Result<()> {
     let mut idle_looks = 0;
     wait_until("the tool to come to rest", || {
         idle_looks += 1;
-        for child in children()? {
-            if matches!(&*stat(child)?[0], "R" | "D") {
+        for process in own_processes()? {
+            // A keeper is reaped by its holder, at any time.
+            if stat(process).map_or(true, |stat| matches!(&*stat[0], "R" | "D")) {
                 idle_looks = 0;
             }
         }
@@ -97,6 +98,17 @@ pub(crate) fn end() -> Result<()> {
 /// A benchmark has one thread, and a pid listed here stays ours until that thread reaps it.
 fn children() -> Result<Vec<Pid>> {
     pids(&fs::read_to_string("/proc/thread-self/children")?)
+}
+
+/// The children, and the keeper of each one that is a holder.
+fn own_processes() -> Result<Vec<Pid>> {
+    let mut all = children()?;
+    for child in all.clone() {
+        if fs::read(format!("/proc/{child}/comm"))? == b"exeunt-holder\n" {
+            all.extend(pids(&fs::read_to_string(format!("/proc/{child}/task/{child}/children"))?)?);
+        }
+    }
+    Ok(all)
 }
 
 /// Only for measuring: another process reaps a grandchild, after which its pid is anyone's.
