@@ -170,8 +170,7 @@ impl Process {
 
     /// 0 once it has gone.
     pub(crate) fn session(self) -> u32 {
-        rustix::process::getsid(Pid::from_raw(self.0.pid as i32))
-            .map_or(0, |it| it.as_raw_pid() as u32)
+        exeunt_sys::process::probe(self.0.pid).ok().flatten().map_or(0, |it| it.session)
     }
 
     /// Sends nothing to a later holder of the pid.

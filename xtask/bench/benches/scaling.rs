@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use exeunt_bench::corpus::{self, Corpus};
 use exeunt_bench::figures::Samples;
 use exeunt_bench::figures::Target::AtMost;

@@ -7,7 +7,7 @@ use std::{fs, thread};
 use anyhow::Result;
 use fastrand::Rng;
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, getsid, kill_process};
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::arena::Arena;
 
@@ -50,7 +50,7 @@ impl Damage {
         if !self.struck.insert(worker.clone()) {
             self.orphaned.insert(worker.clone());
         }
-        if getsid(Some(victim.pid)) == Ok(victim.pid) {
+        if status_number(victim.pid, "NSsid:") == Some(victim.pid) {
             self.hung_up.insert(worker.clone());
         }
     }
@@ -170,13 +170,15 @@ impl Process {
 
     /// Until its exec, a worker has its keeper's arguments.
     fn is_unborn_worker(&self) -> bool {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap_or_default();
-        let parent =
-            status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok());
-        parent
-            .and_then(Pid::from_raw)
-            .is_none_or(|parent| arguments_of(parent) == self.arguments && !is_holder(parent))
+        let is_keeper = |parent| arguments_of(parent) == self.arguments && !is_holder(parent);
+        status_number(self.pid, "PPid:").is_none_or(is_keeper)
     }
+}
+
+/// The pid in that line of its status.
+fn status_number(pid: Pid, name: &str) -> Option<Pid> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    Pid::from_raw(status.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok())?)
 }
 
 fn is_holder(pid: Pid) -> bool {

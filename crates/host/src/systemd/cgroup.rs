@@ -81,7 +81,7 @@ impl Cgroup {
         let listed = unless_missing(fs::read_to_string(self.0.join(MEMBERS)))?.unwrap_or_default();
         // A process of another pid namespace is listed as 0.
         let pids = listed.lines().flat_map(str::parse).filter(|&pid| pid > 0);
-        pids.filter_map(|pid| ProcessId::of(pid).map_err(io::Error::from).transpose()).collect()
+        pids.filter_map(|pid| ProcessId::of(pid).transpose()).collect()
     }
 
     /// Waits for a stop, and kills the whole cgroup once its grace is over. That takes no permission, and no
