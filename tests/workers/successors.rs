@@ -47,6 +47,8 @@ fn a_keeper_that_is_killed_at_any_step_costs_nothing() {
             ["started", "exited"]
         );
         assert!(home.status("w")["usage"]["peak_memory"].is_u64(), "{step}");
+        assert!(!home.diagnostics().contains("ERROR"), "{}", home.diagnostics());
+        assert_eq!(fs::read_dir(home.state().join("live")).unwrap().count(), 0, "{step}");
     }
 }
 

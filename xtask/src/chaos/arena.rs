@@ -69,7 +69,7 @@ impl Arena {
         };
         arena.set_clock("+0")?;
         // Keys and the ledger's rows stay for good.
-        let (disk, size) = (sh.create_dir("disk")?, format!("size={}k", (48 << 10) + 4 * workers));
+        let (disk, size) = (sh.create_dir("disk")?, format!("size={}k", (48 << 10) + 12 * workers));
         cmd!(sh, "mount -t tmpfs -o {size},mode=700 chaos {disk}").quiet().run()?;
         sh.create_dir("truth")?;
         sh.write_file("worker.sh", super::job::WORKER)?;

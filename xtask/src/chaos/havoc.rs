@@ -171,7 +171,9 @@ impl Process {
     /// Until its exec, a worker has its keeper's arguments.
     fn is_unborn_worker(&self) -> bool {
         let is_keeper = |parent| arguments_of(parent) == self.arguments && !is_holder(parent);
+        // Once it has a group of its own, its keeper may have been killed.
         status_number(self.pid, "PPid:").is_none_or(is_keeper)
+            || status_number(self.pid, "NSpgid:") == Some(self.pid)
     }
 }
 

@@ -102,6 +102,7 @@ fn as_first(set_up: impl FnOnce(&Path)) -> io::Result<u8> {
 
 fn as_successor(set_up: impl FnOnce(&Path)) -> io::Result<u8> {
     let inheritance = Inheritance::receive(Link(os::take_socket()?))?;
+    let _open_home = Arc::clone(&inheritance.home);
     set_up(&inheritance.home_path());
     block_on(async {
         let handover = Arc::clone(&inheritance.handover);

@@ -2,6 +2,7 @@
 //!
 //! It may be killed at any point too, so it changes nothing in a way that the next one could not go on from.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -29,7 +30,8 @@ pub(super) struct Inheritance {
     pub plan: Plan,
     pub handover: Arc<Handover>,
     shared: Shared,
-    home: std::fs::File,
+    /// The state directory. Paths lead through it, so it must stay open until the keeper's last step.
+    pub home: Arc<File>,
     /// As it was claimed. It stands in for one that has been removed since.
     record: Option<Record<Notes>>,
 }
@@ -41,7 +43,8 @@ impl Inheritance {
         let needed = |slot| {
             held.copy(slot)?.ok_or_else(|| io::Error::other(format!("the holder lacks {slot:?}")))
         };
-        let (shared, home) = (Shared::open(needed(Slot::Shared)?), needed(Slot::Home)?.into());
+        let (shared, home) =
+            (Shared::open(needed(Slot::Shared)?), Arc::new(needed(Slot::Home)?.into()));
         let lines = shared.lines()?;
         let mut values = serde_json::Deserializer::from_slice(&lines);
         let (plan, record) =
@@ -80,7 +83,7 @@ impl Inheritance {
         let mut process = Process::take_over(self.process(&record)?, &background.runner())
             .map_err(HostError::cannot("take a worker over"))?;
         self.handover.release(Slot::Gate);
-        let Self { plan, handover, shared, home: _open_directory, .. } = self;
+        let Self { plan, handover, shared, .. } = self;
         let (mode, starter) = (KeeperMode::Successor, Starter::new(tty));
         let keeper = Keeper::new(
             Parts { home, mode, plan, record, handover, shared, log, fanout, starter },
