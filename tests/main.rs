@@ -9,6 +9,7 @@ mod faults;
 mod formats;
 mod ledger;
 mod remote;
+mod serving;
 mod strangers;
 mod support;
 mod tasks;

@@ -56,3 +56,23 @@ fn a_copy_that_is_cut_short_replaces_nothing() {
     assert_eq!(installed(&sshd), ["exeunt"]);
     assert!(sshd.install_dir().join("exeunt").is_symlink());
 }
+
+#[test]
+fn a_tarball_is_installed_only_if_its_programs_run_there() {
+    let Some(sshd) = Sshd::start() else { return };
+    let home = sshd.client();
+    let install = |program: &str| {
+        home.bash(&format!(
+            "mkdir -p top/bin; printf '{program}' | tee top/bin/exeunt >top/bin/exeunt-keeper
+             tar -czf ./a:b.tar.gz top; exeunt host install box --from a:b.tar.gz"
+        ))
+    };
+    install(r"\177ELF\0\0\0\0 of another processor").code(1).says("the install failed");
+    home.bash("echo text >text; exeunt host install box --from text").code(1).says("\"text\"");
+    home.bash("tar -czf other text; exeunt host install box --from other").code(1).says("no bin/");
+    assert!(sshd.install_dir().join("exeunt").is_symlink());
+
+    let said = install(r"#!/bin/sh\necho exeunt 9.8.7\n").passes().stdout();
+    assert!(said.contains("installed 9.8.7 in /"), "{said}");
+    assert_eq!(installed(&sshd), ["exeunt", "exeunt-keeper"]);
+}

@@ -9,6 +9,7 @@ use cargo_metadata::DependencyKind::Normal;
 use clap::ValueEnum;
 use xshell::{Shell, cmd};
 
+use crate::sdk;
 use crate::tools::{self, Toolbox};
 use crate::workspace::Workspace;
 use crate::{chaos, cherry_pick, guard, layers, macos, scripts};
@@ -28,6 +29,8 @@ pub(crate) enum Step {
     Python,
     /// ShellCheck finds nothing in the shell scripts
     Shell,
+    /// The SDKs' generated files, mypy, tsc and eslint
+    Sdk,
     /// The dependencies' licences, bans and sources
     Deny,
     /// clippy on all targets and features, warnings denied
@@ -81,6 +84,7 @@ impl Step {
             Step::Guard => guard::run(workspace, None)?,
             Step::Python => scripts::python(workspace, toolbox)?,
             Step::Shell => scripts::shell(workspace, toolbox)?,
+            Step::Sdk => sdk::check(workspace, toolbox)?,
             Step::Deny => {
                 if toolbox.provide(&tools::CARGO_DENY)? {
                     // cargo-deny reads the dependencies of every platform, not just those built.
@@ -98,6 +102,7 @@ impl Step {
                 .run()?,
             Step::Test => {
                 toolbox.provide_for(tools::Purpose::Tests)?;
+                sdk::build(workspace, toolbox)?;
                 // Many tests spend their time waiting for a process or a timeout.
                 let threads = (2 * thread::available_parallelism()?.get()).to_string();
                 let test = cmd!(sh, "cargo test {everything...} --no-fail-fast");

@@ -22,7 +22,8 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("executors", &["attach", "host"]),
     ("client", &["relay", "recovery", "executors"]),
     ("console", &["client"]),
-    ("cli", &["console"]),
+    ("server", &["client"]),
+    ("cli", &["console", "server"]),
 ];
 
 /// A row of [`LAYERS`]. A lower layer compares as less.

@@ -1,10 +1,9 @@
 //! Type-checks the workspace for macOS, from any host.
 
-use std::path::{Path, PathBuf};
-
 use anyhow::Result;
-use xshell::{Shell, cmd};
+use xshell::cmd;
 
+use crate::targets;
 use crate::tools::Toolbox;
 use crate::workspace::Workspace;
 
@@ -22,9 +21,9 @@ pub(crate) fn check(workspace: &Workspace, toolbox: &mut Toolbox) -> Result<()> 
         check = check.env(format!("CC_{TARGET}"), "env true").env("CC_KNOWN_WRAPPER_CUSTOM", "env");
         check = check.env(format!("AR_{TARGET}"), "true");
     }
-    if let Err(error) = add_target(&sh) {
+    if let Err(error) = targets::add(&sh, TARGET) {
         eprintln!("warning: {error:#}; building the standard library from its source instead");
-        match sysroot_with_source(workspace, toolbox) {
+        match targets::sysroot_with_source(workspace, toolbox) {
             Ok(sysroot) => {
                 check = check
                     .arg("-Zbuild-std=std")
@@ -38,28 +37,4 @@ pub(crate) fn check(workspace: &Workspace, toolbox: &mut Toolbox) -> Result<()> 
         }
     }
     Ok(check.arg("--keep-going").run()?)
-}
-
-fn add_target(sh: &Shell) -> Result<()> {
-    let libraries = cmd!(sh, "rustc --print target-libdir --target {TARGET}").read()?;
-    if !Path::new(&libraries).is_dir() {
-        cmd!(sh, "rustup target add {TARGET}").run()?;
-    }
-    Ok(())
-}
-
-/// A copy of the compiler with conda-forge's `rust-src` beside it, where Cargo looks for that.
-fn sysroot_with_source(workspace: &Workspace, toolbox: &Toolbox) -> Result<PathBuf> {
-    let sh = workspace.shell()?;
-    let banner = cmd!(sh, "rustc --version").read()?;
-    let version = banner.split(' ').nth(1).unwrap_or_default();
-    let name = format!("sysroot-{version}");
-    let finished = workspace.tools_dir().join(&name);
-    if !finished.exists() {
-        let sysroot = toolbox.conda_forge(&name, &format!("rust-src={version}"), &["--no-deps"])?;
-        let real = cmd!(sh, "rustc --print sysroot").read()?;
-        cmd!(sh, "cp -R {real}/bin {real}/lib {sysroot}").run()?;
-        std::fs::rename(sysroot, &finished)?;
-    }
-    Ok(finished)
 }

@@ -6,6 +6,7 @@ mod bounded;
 mod chaos;
 mod check;
 mod cherry_pick;
+mod dist;
 mod e2e;
 mod examples;
 mod guard;
@@ -17,6 +18,8 @@ mod outside;
 mod platforms;
 mod readme;
 mod scripts;
+mod sdk;
+mod targets;
 mod tools;
 mod workspace;
 
@@ -63,7 +66,13 @@ enum Task {
     /// Build each package with its minimum Rust, and type-check for Windows
     Platforms,
     /// Install the command from its package and from the last commit, and run the main job with each
-    Install,
+    Install {
+        /// Try only the files of `dist`, and not the crate and the git URL
+        #[arg(long)]
+        only_dist: bool,
+    },
+    /// Build a tarball, a wheel and an npm package for this platform, in target/dist
+    Dist,
     /// Run the benchmarks, one at a time, against the release binary
     Bench {
         /// The `[[bench]]` targets to run [default: all]
@@ -93,7 +102,8 @@ impl Task {
             Task::Examples => examples::run(&workspace()?),
             Task::CherryPick => cherry_pick::run(&workspace()?, cherry_pick::Depth::Run),
             Task::Platforms => platforms::run(&workspace()?),
-            Task::Install => install::run(&workspace()?),
+            Task::Install { only_dist } => install::run(&workspace()?, only_dist),
+            Task::Dist => dist::run(&workspace()?).map(drop),
             Task::Bench { names } => bench::run(&workspace()?, &names),
         }
     }

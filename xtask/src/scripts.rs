@@ -1,4 +1,4 @@
-//! Lints what is not Rust: the Python of the tests, and the shell scripts.
+//! Lints what is not Rust: the Python, the shell scripts and the workflows.
 
 use std::fs::File;
 use std::io::Read;
@@ -27,6 +27,10 @@ pub(crate) fn shell(workspace: &Workspace, toolbox: &mut Toolbox) -> Result<()> 
     if !scripts.is_empty() && toolbox.provide(&tools::SHELLCHECK)? {
         let sh = workspace.shell()?;
         cmd!(sh, "shellcheck {scripts...}").run()?;
+    }
+    if workspace.root().join(".github/workflows").is_dir() && toolbox.provide(&tools::ACTIONLINT)? {
+        let sh = workspace.shell()?;
+        cmd!(sh, "actionlint").run()?;
     }
     Ok(())
 }

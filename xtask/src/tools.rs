@@ -37,6 +37,7 @@ const PROGRAMS: &[(Program, &[Purpose])] = &[
     (Program::new("tcsh", &[Apt("tcsh")]), &[Tests]),
     (Program::new("openssl", &[Apt("openssl")]), &[Tests]),
     (Program::new("python-acp", &[PyPi("agent-client-protocol==1.1.0")]), &[Tests]),
+    (Program::new("python-mcp", &[PyPi("mcp==2.4.1")]), &[Tests]),
     (Program::new("dtach", &[Apt("dtach")]), &[Benchmarks]),
     (Program::new("time", &[Apt("time")]), &[Benchmarks]),
 ];
@@ -83,6 +84,16 @@ pub(crate) const CARGO_DENY: Program =
     Program::new("cargo-deny", &[CondaForge("cargo-deny"), Cargo("cargo-deny")]);
 
 pub(crate) const RUFF: Program = Program::new("python-ruff", &[PyPi("ruff==0.17.5")]);
+pub(crate) const MUSL: Program = Program::new("musl-gcc", &[Apt("musl-tools")]);
+pub(crate) const WHEEL: Program = Program::new("python-wheel", &[PyPi("wheel==0.45.1")]);
+pub(crate) const BUSYBOX: Program = Program::new("busybox", &[Apt("busybox-static")]);
+pub(crate) const ACTIONLINT: Program = Program::new("actionlint", &[CondaForge("actionlint")]);
+pub(crate) const MYPY: Program = Program::new("python-mypy", &[PyPi("mypy==2.5.0")]);
+/// Debian's is too old for the SDK.
+pub(crate) const NODE: [Program; 2] = [
+    Program::new("node", &[CondaForge("nodejs=22")]),
+    Program::new("npm", &[CondaForge("nodejs=22")]),
+];
 pub(crate) const SHELLCHECK: Program =
     Program::new("shellcheck", &[CondaForge("shellcheck=0.11"), Apt("shellcheck")]);
 

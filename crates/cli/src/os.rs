@@ -1,6 +1,7 @@
 //! What the command asks of the system for itself.
 #![expect(unsafe_code, reason = "a signal's disposition has no safe interface")]
 
+use std::ffi::CString;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
@@ -78,7 +79,19 @@ pub(crate) fn without_line_editing(modes: &Termios) -> Termios {
 
 /// Our controlling terminal, on a descriptor that does not block and is nobody else's.
 pub(crate) fn own_terminal(access: OFlags) -> io::Result<OwnedFd> {
-    Ok(rustix::fs::open("/dev/tty", access | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?)
+    let flags = access | OFlags::NONBLOCK | OFlags::CLOEXEC | OFlags::NOCTTY;
+    // macOS's kqueue refuses `/dev/tty`, and takes the same terminal by its own name.
+    let name = cfg!(target_os = "macos").then(own_terminal_name).flatten();
+    Ok(rustix::fs::open(name.as_deref().unwrap_or(c"/dev/tty"), flags, Mode::empty())?)
+}
+
+/// The name of our controlling terminal, if a standard stream is on it.
+fn own_terminal_name() -> Option<CString> {
+    let session = rustix::process::getsid(None).ok()?;
+    let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
+    let mut streams = [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()].into_iter();
+    let terminal = streams.find(|stream| rustix::termios::tcgetsid(stream) == Ok(session))?;
+    rustix::termios::ttyname(terminal, Vec::new()).ok()
 }
 
 /// Whether our input is our terminal, and another job has the use of it.

@@ -16,7 +16,8 @@ use serde::Serialize;
 use tokio::time::sleep;
 
 use crate::{
-    Client, Result, Scope, Target, TaskReport, TaskTarget, Work, WorkFilter, WorkerReport,
+    Client, Delegate, Result, Scope, Target, TaskRef, TaskReport, TaskTarget, Until, WaitOptions,
+    Work, WorkFilter, WorkerReport,
 };
 
 /// The pauses between looks after an event. No event says that a task's standby was killed.
@@ -150,6 +151,46 @@ impl Client {
             })
         };
         select_all(self.hosts_in(scope).into_iter().map(on_one)).await.0
+    }
+
+    /// Waits until a worker has ended, is unverifiable, or says that it is blocked.
+    pub async fn until_ended_or_blocked(&self, worker: &Target) -> Result<()> {
+        let has_terminal = self.status(worker).await?.has(|run| run.notes.pty);
+        let until = if has_terminal {
+            Until::Status(vec![exeunt_screen::State::Blocked])
+        } else {
+            Until::Exit
+        };
+        self.wait(worker, &WaitOptions { until, ..WaitOptions::default() }).await.map(drop)
+    }
+
+    /// Waits until a task has finished, or has a question. If it is the delegate's own and nothing executes it, it
+    /// is resumed in the background.
+    pub async fn until_finished_or_asking(&self, task: &TaskRef, of: &Delegate) -> Result<()> {
+        let mut pauses = LOOK_AGAIN;
+        let mut journal = self.journal(task).await?;
+        loop {
+            // The journal is only a signal to look again, so the look comes after all that it has.
+            while journal.try_next().await?.is_some() {}
+            let now = self.task(task).await?;
+            if now.is_finished() || !now.questions.is_empty() {
+                return Ok(());
+            }
+            let news = async {
+                // Its last entry comes just before its record is final.
+                if journal.next().await?.is_none() {
+                    sleep(Duration::from_millis(20)).await;
+                }
+                Result::<()>::Ok(())
+            };
+            tokio::select! {
+                news = news => news?,
+                // An executor that dies writes nothing.
+                () = sleep(pauses.next_delay()) => if of.has_started(&now) && (now.lost || now.state == exeunt_attach::State::Resumable) {
+                    self.resume_task(task).await?;
+                },
+            }
+        }
     }
 
     async fn wait_until_needed_on(

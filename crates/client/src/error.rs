@@ -72,7 +72,7 @@ pub enum ErrorCode {
     StartUnknown, NoKeeper, NotStarted,
     // Using a worker.
     Unverifiable, Live, Ended, Pinned, Orphaned, NoTerminal, NoScreen, SelfAttach, SignalRefused,
-    Blocked, Busy, InputIncomplete, LogGap, Unanswered, Detached, NotAWorker,
+    Blocked, Busy, InputIncomplete, LogGap, Unanswered, Detached, NotAWorker, NotPermitted,
     // Hosts.
     NoRoute, ForeignCursor, Unsupported, ConnectionRefused, Unauthenticated, NotInstalled,
     Incompatible, HostUnreachable, HostChanged, HostExists, InstallFailed, Link,

@@ -36,11 +36,13 @@
 
 mod attention;
 mod client;
+mod delegate;
 mod doctor;
 mod error;
 mod events;
 mod files;
 mod hosts;
+mod install;
 mod ledger;
 mod notify;
 mod program;
@@ -60,16 +62,18 @@ mod worktrees;
 
 pub use attention::{Attention, Need, Succession};
 pub use client::{Builder, Client};
+pub use delegate::Delegate;
 pub use doctor::{Check, CheckOutcome, Finding, doctor};
 pub use error::{Error, ErrorCode, ErrorReport, Result};
 pub use events::{EventKind, Happened, HostEvent, Since, Subject, TaskEvent};
 pub use hosts::{Hosts, LOCAL, Scope};
+pub use install::HostInstalled;
 pub use ledger::{
     Abandoned, DispatchReport, DispatchStopped, Dispatched, Dispatcher, Examined, Observed,
     SweepOutcome, Swept,
 };
 pub use prune::{PruneFilter, Pruned};
-pub use remotes::{HostInstalled, HostRemoved, HostReport};
+pub use remotes::{HostRemoved, HostReport};
 pub use resume::Resumed;
 pub use schema::{JsonLine, schema};
 pub use settings::{HostSettings, Settings, make_state_dir};

@@ -7,20 +7,16 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use exeunt_detached::{SingleFlight, describe};
+use exeunt_detached::SingleFlight;
 use exeunt_exit_evidence::Name;
-use exeunt_relay::{Attendant, InstallError, Notice, Peer, Relay};
+use exeunt_relay::{Attendant, Notice, Peer, Relay};
 use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::client::{home, keeper_program};
-use crate::hosts::no_such_host;
+use crate::client::home;
 use crate::rpc::Server;
-use crate::{Client, Error, ErrorCode, HostSettings, Hosts, Result, settings};
-
-const INSTALL_BY_HAND: &str =
-    "build exeunt there, and put it in ~/.local/share/exeunt/bin, ~/.cargo/bin or the PATH";
+use crate::{Client, Error, HostSettings, Hosts, Result, settings};
 
 /// Every host, with one set of links to those in the settings.
 pub(crate) struct Links {
@@ -65,17 +61,6 @@ pub struct HostReport {
 pub struct HostRemoved {
     name: Name,
     removed: bool,
-}
-
-/// From `host install`.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct HostInstalled {
-    name: Name,
-    /// Where the programs are on that host.
-    pub directory: String,
-    /// Their version.
-    pub version: &'static str,
 }
 
 impl Links {
@@ -157,16 +142,6 @@ impl Client {
         join_all(reports).await
     }
 
-    /// Copies this program, and its keeper, to a host that is reached by ssh. No worker is disturbed.
-    pub async fn install_on(&self, name: &Name) -> Result<HostInstalled> {
-        let program = env::current_exe().map_err(Error::cannot("find this program"))?;
-        let remote = self.hosts().remote(name).ok_or_else(|| no_such_host(name))?;
-        let directory = remote.install(&program, keeper_program().as_deref()).await;
-        let directory = directory.map_err(|error| install_error(name, error))?;
-        let (directory, version) = (directory.to_string_lossy().into(), env!("CARGO_PKG_VERSION"));
-        Ok(HostInstalled { name: name.clone(), directory, version })
-    }
-
     /// The relay that serves this machine's workers and tasks to a client on another. After it has
     /// ended, call [`finish_calls`](Self::finish_calls).
     pub fn relay(&self) -> Result<Relay> {
@@ -184,20 +159,5 @@ impl Client {
     /// Waits for what the relay's client had begun when it left, so that it finds the reply on its next link.
     pub async fn finish_calls(&self) -> Result<()> {
         self.shared.calls.join(Duration::MAX).await.map_err(Error::cannot("finish a call"))
-    }
-}
-
-fn install_error(name: &Name, error: InstallError) -> Error {
-    let plain = |code| Error::new(code, format!("{name}: {}", describe(&error)));
-    match &error {
-        InstallError::Link(error) => Error::of_host(Some(name), error.clone()).in_doubt(false),
-        InstallError::NotSsh => {
-            plain(ErrorCode::Unsupported).and("put exeunt where its command looks for it")
-        }
-        InstallError::Platform { .. } => plain(ErrorCode::Incompatible).and(INSTALL_BY_HAND),
-        InstallError::Failed(_) => {
-            plain(ErrorCode::InstallFailed).and(format_args!("or else {INSTALL_BY_HAND}"))
-        }
-        _ => plain(ErrorCode::InstallFailed),
     }
 }

@@ -7,14 +7,21 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 /// A type that serializes to one line of `--json` output. The [`schema`] describes each.
-pub trait JsonLine: Serialize {}
+pub trait JsonLine: Serialize {
+    /// Its name under the schema's `$defs`.
+    const NAME: &'static str;
+}
 
-impl<T: JsonLine> JsonLine for &T {}
+impl<T: JsonLine> JsonLine for &T {
+    const NAME: &'static str = T::NAME;
+}
 
 /// Marks each type as a line, and describes it under that name. The names are promised.
 macro_rules! lines {
     ($($name:ident: $line:ty = $verbs:literal,)*) => {
-        $(impl JsonLine for $line {})*
+        $(impl JsonLine for $line {
+            const NAME: &'static str = stringify!($name);
+        })*
 
         fn lines(generator: &mut SchemaGenerator) -> Map<String, Value> {
             Map::from_iter([$((stringify!($name).into(), described::<$line>(generator, $verbs))),*])

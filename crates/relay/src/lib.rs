@@ -51,7 +51,7 @@ pub use exeunt_host_api as host;
 pub use remote::{Builder, RemoteHost, Served, ServiceCall};
 pub use router::Router;
 pub use serve::{Relay, ServeError, Service};
-pub use transport::{InstallError, InvalidDestination, Transport};
+pub use transport::{InstallError, Installed, InvalidDestination, Programs, Transport};
 pub use wire::greeting::Peer;
 
 #[cfg(doctest)]

@@ -11,6 +11,7 @@ pub(crate) mod mcp_server;
 mod options;
 mod permissions;
 mod reattach;
+mod serving;
 mod ui;
 
 use std::fs;
@@ -32,6 +33,7 @@ const SCENARIOS: &[&[Scenario]] = &[
     permissions::SCENARIOS,
     faults::SCENARIOS,
     options::SCENARIOS,
+    serving::SCENARIOS,
     fleet::SCENARIOS,
     ui::SCENARIOS,
     reattach::SCENARIOS,

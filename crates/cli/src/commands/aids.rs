@@ -14,6 +14,8 @@ use crate::app::App;
 use crate::out::Out;
 use crate::status::Status;
 
+const AGENTS: &str = include_str!("agents.txt");
+
 #[derive(Debug, Subcommand)]
 #[command(defer = true)]
 pub(crate) enum Aid {
@@ -38,6 +40,9 @@ Examples:
     /// Print the JSON Schema of the lines that --json gives
     #[command(after_help = "Example:\n  exeunt schema | jq '.\"$defs\".worker'")]
     Schema,
+    /// Print a one-page manual for an agent that has only a shell
+    #[command(override_help = AGENTS)]
+    Agents,
 }
 
 impl Aid {
@@ -54,6 +59,7 @@ impl Aid {
                 .map_err(|why| {
                     Error::new(ErrorCode::Storage, format!("cannot write in {dir:?}: {why}"))
                 })?,
+            Self::Agents => out.bytes(AGENTS.as_bytes())?,
             Self::Schema => out.bytes(format!("{:#}\n", exeunt_client::schema()).as_bytes())?,
         }
         Ok(Status::DONE)

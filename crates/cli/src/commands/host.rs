@@ -37,6 +37,9 @@ enum Verb {
     /// Copy this build to a host that is reached by ssh. Its workers are not disturbed
     Install {
         name: Name,
+        /// Copy the build in this tarball instead, as for a host of another platform
+        #[arg(long, value_name = "TARBALL")]
+        from: Option<std::path::PathBuf>,
     },
     /// Take a host out of the settings. Its workers go on
     Rm {
@@ -87,11 +90,16 @@ impl Host {
                 causes.iter().for_each(note);
                 Ok(if causes.is_empty() { Status::DONE } else { Status::UNSURE })
             }
-            Verb::Install { name } => {
+            Verb::Install { name, from } => {
                 let step = format!("copying to {name}");
-                let done = app.terminal.progress(step, client.install_on(&name)).await?;
+                let done =
+                    app.terminal.progress(step, client.install_on(&name, from.as_deref())).await?;
                 out.say(&done, || {
-                    format!("{name}: installed {} in {}", done.version, escaped(&done.directory))
+                    format!(
+                        "{name}: installed {} in {}",
+                        escaped(&done.version),
+                        escaped(&done.directory)
+                    )
                 })
             }
             Verb::Rm { name } => {

@@ -12,6 +12,7 @@ mod read;
 mod relay;
 mod run;
 mod send;
+mod serve;
 mod stop;
 mod targets;
 mod task;
@@ -121,6 +122,8 @@ verbs! {
         Work(work::Verb),
         #[command(hide = true)]
         Notify(notify::Notify),
+        #[command(flatten)]
+        Serve(serve::Verb),
         Console(Box<console::Console>),
     }
 }

@@ -35,8 +35,7 @@ impl Serve {
             let why = "a terminal would garble the protocol; reach the relay without one (no -t)";
             return Err(Error::usage(why));
         }
-        let streams = input().and_then(|input| Ok((input, output()?)));
-        let (input, output) = streams.map_err(Error::cannot("use a standard stream"))?;
+        let (input, output) = streams()?;
         let served = app.client.relay()?.serve(input, output).await;
         app.client.finish_calls().await?;
         match served {
@@ -49,14 +48,26 @@ impl Serve {
 
 // The link is ours alone, so it can be made non-blocking. Only a plain file cannot be polled.
 
-fn input() -> io::Result<Box<dyn AsyncRead + Send + Unpin>> {
+type Input = Box<dyn AsyncRead + Send + Unpin>;
+type Output = Box<dyn AsyncWrite + Send + Unpin>;
+
+/// Standard input and output, for a protocol.
+pub(super) fn streams() -> Result<(Input, Output)> {
+    // Making a terminal non-blocking would change it for the user's shell too.
+    if io::stdin().is_terminal() || io::stdout().is_terminal() {
+        return Ok((Box::new(tokio::io::stdin()), Box::new(tokio::io::stdout())));
+    }
+    input().and_then(|input| Ok((input, output()?))).map_err(Error::cannot("use a standard stream"))
+}
+
+fn input() -> io::Result<Input> {
     Ok(match Receiver::from_owned_fd_unchecked(non_blocking(io::stdin())?) {
         Ok(polled) => Box::new(polled),
         Err(_) => Box::new(tokio::io::stdin()),
     })
 }
 
-fn output() -> io::Result<Box<dyn AsyncWrite + Send + Unpin>> {
+fn output() -> io::Result<Output> {
     Ok(match Sender::from_owned_fd_unchecked(non_blocking(io::stdout())?) {
         Ok(polled) => Box::new(polled),
         Err(_) => Box::new(tokio::io::stdout()),

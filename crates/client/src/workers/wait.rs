@@ -77,6 +77,11 @@ pub enum WaitOutcome {
 }
 
 impl WaitOptions {
+    /// Says what is wrong with them, before anything is done that they are to follow.
+    pub fn check(&self) -> Result<()> {
+        self.condition().map(drop)
+    }
+
     fn condition(&self) -> Result<Option<Condition>> {
         let condition = match &self.until {
             Until::Exit => return Ok(None),

@@ -8,7 +8,6 @@ mod link;
 mod service;
 mod start;
 
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::{fmt, mem};
 
@@ -24,7 +23,7 @@ pub use self::builder::Builder;
 use self::link::Connector;
 pub use self::service::{Served, ServiceCall};
 use crate::wire::message::Request;
-use crate::{InstallError, Peer, Transport};
+use crate::{InstallError, Installed, Peer, Programs, Transport};
 
 /// A [`Host`](crate::host::Host) behind a relay. All its requests and clones share one link.
 ///
@@ -62,16 +61,10 @@ impl RemoteHost {
         Ok(self.connector.link().await?.peer.clone())
     }
 
-    /// Copies a build of `exeunt` for this machine, and any `exeunt-keeper` of that build, to where
-    /// [ssh](Transport::ssh) looks first for a relay.
-    ///
-    /// Workers that run are not disturbed. Gives the directory.
-    pub async fn install(
-        &self,
-        exeunt: &Path,
-        keeper: Option<&Path>,
-    ) -> Result<PathBuf, InstallError> {
-        self.connector.settings.transport.install(&self.connector.dial(), exeunt, keeper).await
+    /// Copies a build to where [ssh](Transport::ssh) looks first for a relay. Workers that run are
+    /// not disturbed.
+    pub async fn install(&self, programs: Programs<'_>) -> Result<Installed, InstallError> {
+        self.connector.settings.transport.install(&self.connector.dial(), programs).await
     }
 
     /// Fails unless the verdict is about the very run that was asked about.

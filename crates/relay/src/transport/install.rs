@@ -50,14 +50,33 @@ pub enum InstallError {
     Failed(String),
 }
 
+/// One build, to install.
+#[derive(Debug, Clone, Copy)]
+pub struct Programs<'a> {
+    /// The command.
+    pub exeunt: &'a Path,
+    /// Its `exeunt-keeper`, if it has one.
+    pub keeper: Option<&'a Path>,
+    /// They are for this machine's platform, so a host of another is refused before the copy.
+    pub are_native: bool,
+}
+
+/// What the host said of its new programs.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Installed {
+    /// Where they are.
+    pub directory: PathBuf,
+    /// The last word of `exeunt --version`.
+    pub version: String,
+}
+
 impl Transport {
-    /// Gives the directory on the host.
     pub(crate) async fn install(
         &self,
         dial: &Dial<'_>,
-        exeunt: &Path,
-        keeper: Option<&Path>,
-    ) -> Result<PathBuf, InstallError> {
+        Programs { exeunt, keeper, are_native }: Programs<'_>,
+    ) -> Result<Installed, InstallError> {
         let Kind::Ssh(_) = self.0 else { return Err(InstallError::NotSsh) };
         let (mut bundle, mut contents) = (Vec::new(), Vec::new());
         for (name, path) in keeper.map(|it| (KEEPER, it)).into_iter().chain([("exeunt", exeunt)]) {
@@ -72,7 +91,7 @@ impl Transport {
             self.connect(dial, &remote).await?;
         let ours = format!("{} {}", env::consts::OS, env::consts::ARCH);
         let theirs = platform(&String::from_utf8_lossy(&greeting));
-        if ours != theirs {
+        if are_native && ours != theirs {
             return Err(InstallError::Platform { ours, theirs });
         }
 
@@ -93,9 +112,11 @@ impl Transport {
             never = process.drain_stderr() => match never {},
         };
         match copied {
-            Ok(dir) => {
+            Ok(line) => {
                 process.detach();
-                Ok(String::from_utf8_lossy(&dir).into_owned().into())
+                let line = String::from_utf8_lossy(&line);
+                let (version, directory) = line.split_once(' ').unwrap_or_default();
+                Ok(Installed { directory: directory.into(), version: version.to_owned() })
             }
             Err(broken) => {
                 let detail = process.end(&broken).await.explain(&broken);
@@ -142,13 +163,13 @@ fn script(contents: &[(&str, usize)]) -> String {
         end += len;
         steps.push(format!("head -c {end} .parcel | tail -c {len} >{name}; chmod 755 {name}"));
     }
-    // The same platform may still have an older C library.
-    steps.push("./exeunt --version >/dev/null".to_owned());
+    // They may be for another platform, or for a newer C library.
+    steps.push("version=$(./exeunt --version)".to_owned());
     if contents.iter().all(|&(name, _)| name != KEEPER) {
         // That of an earlier install would go on keeping this build's workers.
         steps.push(format!(r#"rm -f "$dir/{KEEPER}""#));
     }
     steps.extend(contents.iter().map(|(name, _)| format!(r#"mv -f {name} "$dir/{name}""#)));
-    steps.push(format!(r#"cd /; clean; echo "{DONE}$dir""#));
+    steps.push(format!(r#"cd /; clean; echo "{DONE}${{version##* }} $dir""#));
     steps.join("; ")
 }

@@ -19,7 +19,7 @@ use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 
 use self::askpass::Askpass;
-pub use self::install::InstallError;
+pub use self::install::{InstallError, Installed, Programs};
 pub(crate) use self::process::TransportProcess;
 pub use self::ssh::InvalidDestination;
 use self::ssh::Ssh;

@@ -44,7 +44,7 @@ pub struct ProcessInfo {
     /// All its threads have ended, and it only waits to be reaped.
     pub ended: bool,
     pub suspended: bool,
-    /// It has a handler for `TERM`, and `HUP` would end it at once. Only Linux reports this.
+    /// It has a handler for `TERM`, and `HUP` would end it at once.
     pub handles_only_term: bool,
     /// `/proc` hides it, so its start is unknown. [`probe`] never sets this.
     pub hidden: bool,

@@ -1,0 +1,1 @@
+"""Generates the SDKs' types and methods from docs/openrpc.json."""
