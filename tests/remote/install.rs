@@ -72,7 +72,7 @@ fn a_tarball_is_installed_only_if_its_programs_run_there() {
     home.bash("tar -czf other text; exeunt host install box --from other").code(1).says("no bin/");
     assert!(sshd.install_dir().join("exeunt").is_symlink());
 
-    let said = install(r"#!/bin/sh\necho exeunt 9.8.7\n").passes().stdout();
+    let said = install(r"#!/bin/sh\necho exeunt 9.8.7\n").passes().text();
     assert!(said.contains("installed 9.8.7 in /"), "{said}");
     assert_eq!(installed(&sshd), ["exeunt", "exeunt-keeper"]);
 }

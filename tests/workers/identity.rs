@@ -156,7 +156,7 @@ fn a_recycled_pid_is_not_trusted() {
     leader.kill();
 
     assert_eq!(
-        home.run(&["stop", "--json", "--grace", "0s", &id]).passes().json()["exit"]["kind"],
+        home.run(&["stop", "--json", "--grace", "0s", &id]).code(3).json()["exit"]["kind"],
         "status_unknown"
     );
     home.run(&["signal", &id, "KILL"]).code(1);

@@ -103,7 +103,7 @@ fn a_stop_without_the_keeper_finds_an_orphan_by_the_keeper_s_session() {
         home.processes().iter().any(|it| it.arguments() == ["sleep", "601"])
     });
     home.kill_keeper_and_holder(&id);
-    home.run(&["stop", &id]).passes();
+    home.run(&["stop", &id]).code(3);
     assert_eq!(home.processes(), []);
 }
 

@@ -139,7 +139,7 @@ fn a_log_whose_keeper_was_killed_while_the_output_was_open_has_an_unknown_end() 
         home.wait(&id);
         assert_eq!(home.logs(&id), "early\n");
         home.kill_keeper_and_holder(&id);
-        home.run(&["stop", &id]).passes();
+        home.run(&["stop", &id]).code(3);
         assert_eq!(home.run(&["logs", &id]).code(status).text(), "early\n");
     }
 }
@@ -166,7 +166,7 @@ fn without_the_lingering_keeper_a_daemon_is_found_by_the_id_that_it_inherited() 
     let keeper = home.keeper(&id);
     wait_until("the exit to be announced", || sockets(&home) == 1);
     home.kill_with_holder(keeper);
-    home.run(&["stop", &id]).passes();
+    home.run(&["stop", &id]).code(3);
     assert_eq!((daemon.runs(), sockets(&home)), (false, 0));
 }
 

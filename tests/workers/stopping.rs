@@ -210,7 +210,7 @@ fn an_orphan_can_be_signalled_and_stopped() {
     home.run(&["signal", &id, "USR1"]).passes();
     wait_until("the signal to arrive", || home.dir().join("poked").exists());
 
-    let worker = home.run(&["stop", "--json", "--grace", "100ms", &id]).passes().json();
+    let worker = home.run(&["stop", "--json", "--grace", "100ms", &id]).code(3).json();
     assert_eq!(
         (&worker["exit"]["kind"], &worker["stop_requested"]),
         (&json!("status_unknown"), &json!(true))
@@ -261,7 +261,7 @@ fn what_cannot_be_ended_is_listed_with_its_error() {
 fn what_an_unseen_exit_left_is_stopped_if_it_is_provably_the_worker_s() {
     let home = Home::new();
     let Some(()) = home.can_unshare() else { return };
-    for (child, status) in [("sleep 600", 0), ("env -u EXEUNT_WORKER_ID sleep 600", 3)] {
+    for (child, is_left) in [("sleep 600", false), ("env -u EXEUNT_WORKER_ID sleep 600", true)] {
         // Until it is reaped, the leader vouches for its session. Here the shell is the init that reaps.
         let script = format!(
             r#"id=$(exeunt run -d --pipe -- sh -c '{child} & echo $PPID $$ $! > pids; wait')
@@ -272,9 +272,8 @@ fn what_an_unseen_exit_left_is_stopped_if_it_is_provably_the_worker_s() {
             exit $status"#
         );
         let mut inside = home.program("unshare");
-        let ran =
-            inside.args(["-Urmpf", "--mount-proc", "bash", "-c", &script]).finish().code(status);
-        assert_eq!(ran.json()["survivors_unlisted"], status == 3);
-        assert_eq!(ran.stderr.ends_with("runs\n"), status == 3);
+        let ran = inside.args(["-Urmpf", "--mount-proc", "bash", "-c", &script]).finish().code(3);
+        assert_eq!(ran.json()["survivors_unlisted"], true);
+        assert_eq!(ran.stderr.ends_with("runs\n"), is_left);
     }
 }

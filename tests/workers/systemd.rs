@@ -131,3 +131,14 @@ fn a_memory_limit_is_set_or_refused() {
         fi"#,
     );
 }
+
+#[test]
+fn a_late_scope_waits_for_an_inner_worker_to_leave_it() {
+    under_a_manager(
+        r#"kill -STOP $MANAGER
+        exeunt run -d --name outer -- sh -c 'exeunt run -d --name inner -- sleep 600; echo ready; exec sleep 600'
+        exeunt wait outer --text ready
+        kill -CONT $MANAGER; scoped outer; scoped inner
+        for name in outer inner; do test "$(cat "$(field $name cgroup)/cgroup.procs")" = "$(field $name pid)"; done"#,
+    );
+}

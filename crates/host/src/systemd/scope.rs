@@ -1,7 +1,7 @@
 //! Getting a keeper into a scope of its own, without making its worker wait for a slow manager.
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use exeunt_detached::report;
 use exeunt_pty_supervisor::{ProcessId, descendants};
@@ -24,8 +24,6 @@ const LIMIT_WAIT: Duration = Duration::from_secs(10);
 const GIVE_UP: Duration = Duration::from_secs(60);
 /// The pauses between looks at whether the manager has moved us.
 const POLL: Backoff = Backoff::new(Duration::from_millis(1), Duration::from_millis(100));
-/// How often a tree is listed and moved, since it may fork meanwhile.
-const MOVES: usize = 8;
 
 /// A scope that has been asked for.
 pub(crate) struct PendingScope(MaybeDone<BoxFuture<'static, Option<Scope>>>);
@@ -109,8 +107,8 @@ impl PendingScope {
         let MaybeDone::Done(Some(Scope { name, worker })) = self.0 else { return Ok(None) };
         let mut manager = Manager::connect().await?.ok_or(io::ErrorKind::NotConnected)?;
         let keeper = ProcessId::of(std::process::id())?.ok_or(io::ErrorKind::NotFound)?;
-        let mut moved = Ok(());
-        for _ in 0..MOVES {
+        let (mut moved, mut pauses, began) = (Ok(()), POLL, Instant::now());
+        while began.elapsed() < GIVE_UP {
             let inside = worker.processes()?;
             // What the worker has orphaned is ours by now.
             let tree = descendants(keeper, spare)?;
@@ -122,6 +120,8 @@ impl PendingScope {
             } else if inside.iter().all(|process| tree.contains(process)) {
                 return Ok(Some(worker));
             }
+            // The tree may fork meanwhile, and an inner worker is here until it has a scope of its own.
+            sleep(pauses.next_delay()).await;
         }
         moved.and(Err(io::Error::other("its processes change faster than they can be moved")))
     }
