@@ -1,10 +1,10 @@
 //! Runs a command through the JSON-RPC server, with a buffer for its input and one for its output.
 
-use exeunt_client::Client;
+use exeunt_server::client::{self, Client};
 use serde_json::json;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    exeunt_client::host::become_keeper_if_asked(|_state_dir| {});
+    client::host::become_keeper_if_asked(|_state_dir| {});
     let state = tempfile::tempdir()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {

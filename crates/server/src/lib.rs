@@ -25,3 +25,5 @@ mod wire;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+pub use exeunt_client as client;
