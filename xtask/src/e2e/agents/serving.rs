@@ -17,13 +17,13 @@ fn restart(cell: &Cell<'_>) -> Result<()> {
     add_server(cell)?;
     cell.write_counted("until [ -e go ]; do sleep 0.1; done; exit 7")?;
     let command = Vec::from_iter(COUNTED.split(' '));
-    call(cell, "run", &json!({ "command": command, "name": "long", "wait_seconds": 1 }), "live")?;
+    let run = call(cell, "run", &json!({ "command": command, "name": "long", "wait_seconds": 1 }))?;
+    ensure!(run.contains("live"), "`run` gave {run}");
     // That agent and its server have ended.
     cell.write("go", "")?;
-    call(cell, "wait", &json!({ "workers": ["long"] }), "exited")?;
-    let request = cell.last_request()?;
-    let has_status = ["code 7", r#""code":7"#].iter().any(|it| request.has(Role::Tool, it));
-    ensure!(has_status, "the model did not get the status");
+    let wait = call(cell, "wait", &json!({ "workers": ["long"] }))?;
+    // Some agents pass on the text, and some the structured content, as an escaped string.
+    ensure!(wait.contains("code 7") || wait.contains(r#"\"code\":7"#), "`wait` gave {wait}");
     cell.expect_runs(1)
 }
 
@@ -41,8 +41,8 @@ fn add_server(cell: &Cell<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Has a new agent call one tool, whose result must hold `expected`.
-fn call(cell: &Cell<'_>, tool: &str, arguments: &Value, expected: &str) -> Result<()> {
+/// Has a new agent call one tool, and gives the result as the model got it.
+fn call(cell: &Cell<'_>, tool: &str, arguments: &Value) -> Result<String> {
     let tool = match cell.agent {
         Agent::Claude => format!("exeunt__{tool}"),
         Agent::Codex => tool.to_owned(),
@@ -52,7 +52,5 @@ fn call(cell: &Cell<'_>, tool: &str, arguments: &Value, expected: &str) -> Resul
     cell.run_task(&["--approve", "always", &prompt])?.replies("done")?;
     let request = cell.last_request()?;
     let result = request.history.iter().rfind(|entry| entry.role == Role::Tool);
-    let result = result.map(|entry| entry.text.as_str()).unwrap_or_default();
-    ensure!(result.contains(expected), "`{tool}` gave {result:?}");
-    Ok(())
+    Ok(result.context("the model got no result")?.text.clone())
 }
