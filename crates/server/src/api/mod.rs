@@ -174,8 +174,9 @@ impl<'a> Session<'a> {
             .into());
         }
         if self.running.len() == MANY_CALLS {
-            let most = getrlimit(Resource::Nofile).maximum;
-            let current = Some(most.unwrap_or(u64::MAX).min(4 * MAX_CALLS as u64));
+            let Rlimit { current, maximum: most } = getrlimit(Resource::Nofile);
+            let needed = most.unwrap_or(u64::MAX).min(4 * MAX_CALLS as u64);
+            let current = current.map(|current| current.max(needed));
             ignore(
                 setrlimit(Resource::Nofile, Rlimit { current, maximum: most }),
                 "a call that finds none fails",
