@@ -5,6 +5,7 @@ use cargo_metadata::TargetKind;
 use xshell::cmd;
 
 use crate::e2e::agents::install;
+use crate::e2e::kubernetes;
 use crate::tools::{PUEUE, Purpose, Toolbox};
 use crate::workspace::{COMMAND, Workspace};
 
@@ -37,6 +38,8 @@ pub(crate) fn run(workspace: &Workspace, names: &[String]) -> Result<()> {
             // The agents take 2 GB, so no other benchmark waits for them or fails for want of them.
             "agents" => install::provide(workspace, &mut toolbox)
                 .and_then(|commands| Ok(bench.env("AGENTS_BIN", commands).run()?)),
+            "kubernetes" => kubernetes::provide(workspace, &mut toolbox, None)
+                .and_then(|variables| Ok(bench.envs(variables).run()?)),
             "queue" => PUEUE
                 .iter()
                 .try_for_each(|program| toolbox.provide(program).map(drop))

@@ -1,6 +1,6 @@
 //! `cargo xtask dist`: a tarball, a wheel and an npm package for this platform, in `target/dist`.
 
-mod build;
+pub(crate) mod build;
 
 use std::env::consts::ARCH;
 use std::path::{Path, PathBuf};

@@ -35,7 +35,7 @@ const PROGRAMS: &[(Program, &[Purpose])] = &[
     (Program::new("zsh", &[Apt("zsh")]), &[Tests]),
     (Program::new("fish", &[Apt("fish")]), &[Tests]),
     (Program::new("tcsh", &[Apt("tcsh")]), &[Tests]),
-    (Program::new("openssl", &[Apt("openssl")]), &[Tests]),
+    (OPENSSL, &[Tests]),
     (Program::new("python-acp", &[PyPi("agent-client-protocol==1.1.0")]), &[Tests]),
     (Program::new("python-mcp", &[PyPi("mcp==2.4.1")]), &[Tests]),
     (Program::new("dtach", &[Apt("dtach")]), &[Benchmarks]),
@@ -51,6 +51,7 @@ pub(crate) const TMUX: Program = Program {
 pub(crate) const UNSHARE: Program = Program::new("unshare", &[Apt("util-linux")]);
 pub(crate) const SETPRIV: Program = Program::new("setpriv", &[Apt("util-linux")]);
 pub(crate) const IP: Program = Program::new("ip", &[Apt("iproute2")]);
+pub(crate) const OPENSSL: Program = Program::new("openssl", &[Apt("openssl")]);
 pub(crate) const FAKETIME: Program = Program::new("faketime", &[Apt("faketime")]);
 pub(crate) const SSH: Program = Program::new("ssh", &[Apt("openssh-client")]);
 /// Root's needs the user that only Debian's package makes.
@@ -69,7 +70,7 @@ pub(crate) const GUEST: [Program; 3] = [
     Program::new("cpio", &[Apt("cpio")]),
 ];
 
-const POSTGRES: Program = Program {
+pub(crate) const POSTGRES: Program = Program {
     refuses_root: true,
     ..Program::new("postgres", &[CondaForge("postgresql"), DebianPostgres])
 };
@@ -216,6 +217,19 @@ impl Toolbox {
         &self.skipped
     }
 
+    /// Unpacks Debian's packages in a directory of their own, since to install them would start a service.
+    pub(crate) fn unpack_debian(&mut self, root: &Path, packages: &[&str]) -> Result<PathBuf> {
+        self.update_apt()?;
+        let download = self.sh.create_temp_dir()?;
+        let _dir_guard = self.sh.push_dir(download.path());
+        cmd!(self.sh, "apt-get -qq download {packages...}").run()?;
+        let root = self.sh.create_dir(root)?;
+        for archive in self.sh.read_dir(".")? {
+            cmd!(self.sh, "dpkg-deb --extract {archive} {root}").run()?;
+        }
+        Ok(root)
+    }
+
     /// Installs `spec` in an environment of its own, and returns its prefix.
     pub(crate) fn conda_forge(&self, name: &str, spec: &str, flags: &[&str]) -> Result<PathBuf> {
         self.conda_forge_at(self.dir.join("conda").join(name), spec, flags)
@@ -307,12 +321,7 @@ impl Toolbox {
         let major = major.context("the package postgresql names no server")?;
         let package = format!("postgresql-{major}");
         self.apt_get()?.args(["satisfy", "--no-install-recommends", &depends(&package)?]).run()?;
-
-        let download = self.sh.create_temp_dir()?;
-        let _dir_guard = self.sh.push_dir(download.path());
-        cmd!(self.sh, "apt-get -qq download {package}").run()?;
-        let (archive, root) = (self.sh.read_dir(".")?, self.sh.create_dir(root)?);
-        cmd!(self.sh, "dpkg-deb --extract {archive...} {root}").run()?;
+        let root = self.unpack_debian(root, &[&package])?;
         Ok(root.join("usr/lib/postgresql").join(major).join("bin"))
     }
 

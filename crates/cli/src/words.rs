@@ -28,9 +28,13 @@ pub(crate) fn page(worker: &WorkerReport) -> Page {
         page.add("status", &run.status);
         page.add("notification", &run.notes.notification);
         page.add("command", [quoted(&run.notes.command)]);
-        page.add("directory", [&run.notes.cwd]);
-        page.add("pid", [format!("{} (keeper {})", run.pid, run.keeper_pid)]);
-        page.add("started", [dated(run.started_at)]);
+        if run.pid == 0 {
+            page.add("asked for", [dated(run.started_at)]);
+        } else {
+            page.add("directory", [&run.notes.cwd]);
+            page.add("pid", [format!("{} (keeper {})", run.pid, run.keeper_pid)]);
+            page.add("started", [dated(run.started_at)]);
+        }
         if let Verdict::Exited(receipt) = &worker.verdict {
             let name = if receipt.was_noticed() { "noticed" } else { "ended" };
             page.add(name, [dated(receipt.seen_at())]);

@@ -1,8 +1,7 @@
 //! The client, and how to open one.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{env, fmt};
 
@@ -37,8 +36,8 @@ pub struct Client {
 }
 
 pub(crate) struct Shared {
-    /// Whether it serves a client on another machine, whose directory and task it does not share.
-    pub is_relay: AtomicBool,
+    /// Set if it serves a client on another machine, whose directory and task it does not share.
+    pub relay_dir: OnceLock<Option<PathBuf>>,
     /// Owns the calls that go on when that client has left.
     pub calls: Owner,
     pub settings: Settings,
@@ -53,10 +52,10 @@ pub(crate) struct Shared {
 
 impl Default for Shared {
     fn default() -> Self {
-        let (is_relay, settings, state, attendant, tasks, task_executor, in_process) =
+        let (relay_dir, settings, state, attendant, tasks, task_executor, in_process) =
             Default::default();
         let calls = Owner::new("calls");
-        Self { is_relay, calls, settings, state, attendant, tasks, task_executor, in_process }
+        Self { relay_dir, calls, settings, state, attendant, tasks, task_executor, in_process }
     }
 }
 
@@ -209,14 +208,14 @@ impl Client {
     }
 
     pub(crate) fn is_relay(&self) -> bool {
-        self.shared.is_relay.load(Ordering::Relaxed)
+        self.shared.relay_dir.get().is_some()
     }
 
     /// A path of a request, made absolute. The default, and the start of a relative one, is this
-    /// process's directory, or in a relay the home.
+    /// process's directory, or in a relay the one that work starts in.
     pub(crate) fn local_path(&self, path: Option<&Path>) -> Result<PathBuf> {
         let path = path.unwrap_or(Path::new("."));
-        let resolved = match home().filter(|_| self.is_relay()) {
+        let resolved = match self.shared.relay_dir.get().and_then(Option::as_ref) {
             Some(home) => Ok(home.join(path.strip_prefix("~").unwrap_or(path))),
             None => std::path::absolute(path),
         };

@@ -75,7 +75,8 @@ pub enum ErrorCode {
     Blocked, Busy, InputIncomplete, LogGap, Unanswered, Detached, NotAWorker, NotPermitted,
     // Hosts.
     NoRoute, ForeignCursor, Unsupported, ConnectionRefused, Unauthenticated, NotInstalled,
-    Incompatible, HostUnreachable, HostChanged, HostExists, InstallFailed, Link,
+    Incompatible, HostUnreachable, HostChanged, HostExists, InstallFailed, Link, Refused, Pending,
+    HostGone,
     // The ledger.
     NoDispatch, Settled, LedgerLocked, LedgerFull, LedgerDamaged, LedgerUnreachable, LedgerNewer,
     LedgerRefused,

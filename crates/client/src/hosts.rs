@@ -6,6 +6,7 @@ use std::sync::Arc;
 use exeunt_detached::Runner;
 use exeunt_exit_evidence::Name;
 use exeunt_host::{Host, HostId, LocalHost};
+use exeunt_kubernetes::Pool;
 use exeunt_relay::{RemoteHost, Router};
 
 use crate::{Client, Error, ErrorCode, Result};
@@ -19,6 +20,7 @@ pub const LOCAL: &str = "local";
 pub struct Hosts {
     pub(crate) router: Router,
     remotes: BTreeMap<Name, RemoteHost>,
+    pools: BTreeMap<Name, Pool>,
 }
 
 /// Which hosts a verb is about.
@@ -59,12 +61,16 @@ impl Client {
 impl Hosts {
     /// Only the host that is called [`LOCAL`].
     pub fn new(local: Arc<dyn Host>) -> Self {
-        Self { router: Router::new(local_name(), local), remotes: BTreeMap::new() }
+        Self::behind(Router::new(local_name(), local))
     }
 
     /// As [`new`](Self::new), in [degraded mode](Router::degradable).
     pub fn degradable(local: LocalHost, runner: Runner) -> Self {
-        Self { router: Router::degradable(local_name(), local, runner), remotes: BTreeMap::new() }
+        Self::behind(Router::degradable(local_name(), local, runner))
+    }
+
+    fn behind(router: Router) -> Self {
+        Self { router, remotes: BTreeMap::new(), pools: BTreeMap::new() }
     }
 
     /// Adds a host that always has the same identity. A name can be given only once.
@@ -77,6 +83,17 @@ impl Hosts {
     pub fn with_remote(mut self, name: Name, host: RemoteHost) -> Result<Self> {
         self.remotes.insert(name.clone(), host.clone());
         self.with(name, Arc::new(host))
+    }
+
+    /// Adds a pool, on which tasks run too.
+    pub fn with_pool(mut self, name: Name, pool: Pool) -> Result<Self> {
+        self.pools.insert(name.clone(), pool.clone());
+        self.with(name, Arc::new(pool))
+    }
+
+    /// The host of that name, if it is a pool.
+    pub fn pool(&self, name: Option<&Name>) -> Option<&Pool> {
+        self.pools.get(name?)
     }
 
     /// Every host's name, [`LOCAL`] first.
@@ -92,9 +109,10 @@ impl Hosts {
 
     /// The host of that name, such that no new link can lead to one of another identity.
     pub(crate) fn pinned(&self, name: &Name, identity: HostId) -> Result<Arc<dyn Host>> {
-        match self.remotes.get(name) {
-            Some(remote) => Ok(Arc::new(remote.pinned(identity))),
-            None => self.get(Some(name)),
+        match (self.remotes.get(name), self.pools.get(name)) {
+            (Some(remote), _) => Ok(Arc::new(remote.pinned(identity))),
+            (None, Some(pool)) => Ok(Arc::new(pool.pinned(identity))),
+            (None, None) => self.get(Some(name)),
         }
     }
 

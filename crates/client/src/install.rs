@@ -34,6 +34,12 @@ impl Client {
     /// Copies this program and its keeper, or those in a `tarball` of `cargo xtask dist`, to a host
     /// that is reached by ssh. No worker is disturbed.
     pub async fn install_on(&self, name: &Name, tarball: Option<&Path>) -> Result<HostInstalled> {
+        if self.hosts().pool(Some(name)).is_some() {
+            let why = format!(
+                "{name} is a pool, and gives each new pod a build; `host add --from` says which"
+            );
+            return Err(Error::new(ErrorCode::Unsupported, why));
+        }
         let remote = self.hosts().remote(name).ok_or_else(|| no_such_host(name))?;
         let unpacked = match tarball {
             Some(tarball) => Some(unpack(tarball).await?),

@@ -45,6 +45,7 @@ mod hosts;
 mod install;
 mod ledger;
 mod notify;
+mod pools;
 mod program;
 mod prune;
 mod remotes;
@@ -93,7 +94,8 @@ pub use worktrees::{Diff, WorktreeRequest};
 /// The crates whose types this one's interface is made of.
 pub use {
     exeunt_attach as attach, exeunt_detached as detached, exeunt_executors as executors,
-    exeunt_host as host, exeunt_recovery as recovery, exeunt_relay as relay,
+    exeunt_host as host, exeunt_kubernetes as kubernetes, exeunt_recovery as recovery,
+    exeunt_relay as relay,
 };
 
 #[cfg(doctest)]

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::rpc::calls::Prune;
-use crate::{Client, Result, Target, TaskFilter, WorkKind, WorkerFilter};
+use crate::{Client, Result, Target, TaskFilter, WorkKind, WorkerFilter, WorkerReport};
 
 /// What to prune. The default is all that has ended.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -36,6 +36,27 @@ pub struct Pruned {
     pub reason: Option<String>,
 }
 
+impl PruneFilter {
+    fn accepts(&self, ended: Option<Timestamp>, labels: &BTreeMap<String, String>) -> bool {
+        ended.is_some_and(|at| Timestamp::now().since(at) >= self.older_than.unwrap_or_default())
+            && self.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+    }
+
+    pub(crate) fn accepts_worker(&self, worker: &WorkerReport) -> bool {
+        let Verdict::Exited(receipt) = &worker.verdict else { return false };
+        worker.left_nothing()
+            && worker
+                .has(|run| !run.pinned && self.accepts(Some(receipt.seen_at()), &run.notes.labels))
+    }
+}
+
+impl Pruned {
+    pub(crate) fn new(kind: WorkKind, id: impl ToString, removed: Result<()>) -> Self {
+        let (id, reason) = (id.to_string(), removed.err().map(|error| error.to_string()));
+        Self { kind, id, removed: reason.is_none(), reason }
+    }
+}
+
 enum Candidate {
     Worker(Target),
     Task(TaskId),
@@ -51,11 +72,6 @@ impl Client {
     }
 
     pub(crate) async fn prune_here(&self, filter: PruneFilter) -> Result<Vec<Pruned>> {
-        let is_wanted = |ended: Option<Timestamp>, labels: &BTreeMap<String, String>| {
-            ended.is_some_and(|at| {
-                Timestamp::now().since(at) >= filter.older_than.unwrap_or_default()
-            }) && filter.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-        };
         let tasks = self.list_here(TaskFilter::default()).await?.tasks;
         let unfinished = Vec::from_iter(tasks.iter().filter(|task| !task.is_finished()));
         let needed: HashSet<_> = unfinished.iter().flat_map(|task| &task.needs).collect();
@@ -65,19 +81,14 @@ impl Client {
         for task in &tasks {
             let is_needed =
                 needed.contains(&task.id.id) || task.parent.is_some_and(|it| parents.contains(&it));
-            let goes = !is_needed && is_wanted(task.finished_at, &task.labels);
+            let goes = !is_needed && filter.accepts(task.finished_at, &task.labels);
             users.push((task.workspace.clone(), goes.then_some(Candidate::Task(task.id.id))));
         }
         for worker in
             self.list(&WorkerFilter::default()).await?.workers.iter().filter(|it| !it.is_helper())
         {
             let Some(run) = &worker.run else { continue };
-            let ended = if let Verdict::Exited(receipt) = &worker.verdict {
-                Some(receipt.seen_at())
-            } else {
-                None
-            };
-            let goes = !run.pinned && worker.left_nothing() && is_wanted(ended, &run.notes.labels);
+            let goes = filter.accepts_worker(worker);
             users.push((
                 run.notes.cwd.clone().into(),
                 goes.then(|| Candidate::Worker(worker.target.clone())),
@@ -115,11 +126,6 @@ impl Client {
             }
             Candidate::Task(id) => (WorkKind::Task, self.own(id).to_string()),
         };
-        Pruned {
-            kind,
-            id,
-            removed: removed.is_ok(),
-            reason: removed.err().map(|error| error.to_string()),
-        }
+        Pruned::new(kind, id, removed)
     }
 }

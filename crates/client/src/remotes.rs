@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::env;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -94,6 +94,13 @@ impl Client {
         let reconnect_for = (mode != LinkMode::Reconnecting).then_some(Duration::ZERO);
         let mut links = Links::of(self.links.given.clone());
         for (name, host) in &self.settings().hosts {
+            if host.kubernetes {
+                let attendant =
+                    self.shared.attendant.clone().filter(|_| mode != LinkMode::Monitoring);
+                let pool = self.open_pool(name, host, reconnect_for, attendant)?;
+                links.hosts = links.hosts.with_pool(name.clone(), pool)?;
+                continue;
+            }
             let mut link = host.link(name, reconnect_for)?;
             if let Some(mut attendant) = self.shared.attendant.clone() {
                 if mode == LinkMode::Monitoring {
@@ -116,7 +123,11 @@ impl Client {
     }
 
     /// Puts a host in the user's settings, for clients that are opened later. This makes no link.
-    pub async fn add_host(&self, name: Name, settings: HostSettings) -> Result<HostReport> {
+    pub async fn add_host(&self, name: Name, mut settings: HostSettings) -> Result<HostReport> {
+        for path in [&mut settings.template, &mut settings.from].into_iter().flatten() {
+            *path = std::path::absolute(&path)
+                .map_err(|why| Error::usage(format!("cannot use {path:?}: {why}")))?;
+        }
         settings::add_host(name.clone(), settings.clone()).await?;
         Ok(HostReport { name, settings, relay: None, cause: None })
     }
@@ -135,7 +146,12 @@ impl Client {
                     Ok(peer) => (Some(peer), None),
                     Err(error) => (None, Some(Error::of_host(Some(name), error))),
                 },
-                None => (None, None),
+                None => match self.hosts().pool(Some(name)).filter(|_| check) {
+                    Some(pool) => {
+                        (None, pool.check().await.err().map(|it| Error::of_host(Some(name), it)))
+                    }
+                    None => (None, None),
+                },
             };
             HostReport { name: name.clone(), settings: settings.clone(), relay, cause }
         });
@@ -145,10 +161,15 @@ impl Client {
     /// The relay that serves this machine's workers and tasks to a client on another. After it has
     /// ended, call [`finish_calls`](Self::finish_calls).
     pub fn relay(&self) -> Result<Relay> {
-        self.shared.is_relay.store(true, Ordering::Relaxed);
+        self.relay_in(home())
+    }
+
+    /// The same, where work starts in that directory and not in the home.
+    pub fn relay_in(&self, dir: Option<PathBuf>) -> Result<Relay> {
+        let dir = self.shared.relay_dir.get_or_init(|| dir);
         let mut relay = Relay::new(self.hosts().get(None)?).service(Server(self.clone()));
-        if let Some(home) = home() {
-            relay = relay.home(home);
+        if let Some(dir) = dir {
+            relay = relay.home(dir);
         }
         if let Some(socket) = env::var_os("SSH_AUTH_SOCK").filter(|socket| !socket.is_empty()) {
             relay = relay.ssh_agent(socket);

@@ -101,7 +101,12 @@ impl Client {
     }
 
     pub(crate) async fn restart_here(&self, id: WorkerId) -> Result<WorkerId> {
-        let ended = self.locate(&Target::of(None, &id)).await?;
+        self.restart_on(None, id).await
+    }
+
+    /// `on` is a pool, or else this machine.
+    pub(crate) async fn restart_on(&self, on: Option<&Name>, id: WorkerId) -> Result<WorkerId> {
+        let ended = self.locate(&Target::of(on, &id)).await?;
         let worker = ended.status().await?;
         let run = match (&worker.verdict, &worker.run) {
             (Verdict::Live { .. }, _) => return Err(exeunt_host::HostError::Live(id).into()),
@@ -118,14 +123,21 @@ impl Client {
             }
             (Verdict::Exited(_), Some(run)) => run,
         };
-        let mut start = match self.state()?.host.stored_start(&id).await? {
+        let stored = match self.hosts().pool(on) {
+            Some(pool) => pool.stored_start(&id).await,
+            None => self.state()?.host.stored_start(&id).await,
+        };
+        let mut start = match ended.answer(stored)? {
             Some(start) => start,
             None => self.start_like(&id, run)?,
         };
-        let unset =
-            start.env.drain(..).map(|(name, _)| name.0).filter(|name| env::var_os(name).is_none());
-        for name in unset {
-            self.warn(format_args!("{name:?} was set with --env, and is not set now"));
+        for (name, _) in std::mem::take(&mut start.env) {
+            match env::var_os(&name) {
+                Some(value) => start = start.env(name, value),
+                None => {
+                    self.warn(format_args!("{:?} was set with --env, and is not set now", name.0))
+                }
+            }
         }
         let fresh = Start::new(&start.program)?.id().incarnation();
         let start = start.with_id(WorkerId::new(id.name().clone(), fresh)).cwd(&run.notes.cwd);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use derive_more::Display;
-use exeunt_exit_evidence::{Name, Timestamp, Verdict};
+use exeunt_exit_evidence::{Name, Reason, Timestamp, Verdict};
 use exeunt_recovery::{Dispatch, Filter};
 use futures_util::TryStreamExt;
 use futures_util::future::join_all;
@@ -91,6 +91,7 @@ impl Work {
             (Verdict::Exited(receipt), _) => (worker.state(), Some(receipt.seen_at())),
             (Verdict::Live { orphaned: false }, Some(status)) => (status.state.to_string(), None),
             (Verdict::Live { .. }, _) => (worker.state(), None),
+            (Verdict::Unverifiable(Reason::Pending), _) => ("pending".to_owned(), None),
             (Verdict::Unverifiable(_), _) => ("unverifiable".to_owned(), None),
         };
         Self {

@@ -20,8 +20,8 @@ pub enum Ending {
 
 /// An exit that somebody saw.
 ///
-/// One comes from a [wait status](Self::waited), from this crate's probe, or from reading back one
-/// of those two. There is no other way to make one.
+/// One comes from a [wait status](Self::waited), from this crate's probe, from [the report of what the
+/// run was inside](Receipt::reported), or from reading back one of those. There is no other way to make one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ObservedExit {
     of: Incarnation,
@@ -61,11 +61,30 @@ pub struct Receipt {
     pub(crate) stop_requested: bool,
     pub(crate) survivors: Vec<ProcessId>,
     pub(crate) survivors_omitted: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) cause: Option<String>,
 }
 
 impl Receipt {
     /// The most survivors that a receipt names.
     pub const MAX_SURVIVORS: usize = 4096;
+
+    /// The supervisor of a sandbox that held that run alone saw it end, with every process in it.
+    pub fn reported(of: Incarnation, ending: Ending, seen_at: Timestamp) -> Self {
+        let (exit, survivors) = (ObservedExit { of, ending }, Vec::new());
+        Self { exit, seen_at, stop_requested: false, survivors, survivors_omitted: 0, cause: None }
+    }
+
+    /// Adds what ended the worker from outside, in the words of whoever did that.
+    #[must_use]
+    pub fn caused_by(self, cause: impl Into<String>) -> Self {
+        Self { cause: Some(cause.into()), ..self }
+    }
+
+    /// What ended the worker from outside, if its host said.
+    pub fn cause(&self) -> Option<&str> {
+        self.cause.as_deref()
+    }
 
     /// The observation.
     pub fn exit(&self) -> ObservedExit {
@@ -98,7 +117,8 @@ impl Receipt {
         self.survivors_omitted
     }
 
-    pub(crate) fn keep_survivors(&mut self, most: usize) {
+    /// Names at most that many survivors, and counts the rest as omitted.
+    pub fn keep_survivors(&mut self, most: usize) {
         self.survivors_omitted += self.survivors.len().saturating_sub(most);
         self.survivors.truncate(most);
     }

@@ -68,6 +68,12 @@ pub enum Reason {
     /// There is no way to reach the host from here.
     #[error("there is no route to its host")]
     NoRoute,
+    /// A start was asked for, and its host is still making room for it.
+    #[error("it has not started yet")]
+    Pending,
+    /// What it ran in was made for it, and has been taken away.
+    #[error("what it ran in is gone, and left no record of its exit")]
+    HostGone,
 }
 
 /// The answer to "did this start happen? If not, forbid it".

@@ -143,6 +143,18 @@ pub enum HostError {
     /// No keeper could be started, so nothing ran and the id is still unused.
     #[error("{0}")]
     NoKeeper(String),
+    /// What provides the host, such as a cluster, refused a request. These are its words.
+    #[error("{0}")]
+    Refused(String),
+    /// The start is still waiting for room, for this reason.
+    #[error("it has not started yet: {0}")]
+    Pending(String),
+    /// The start was given up, and now never runs.
+    #[error("{0}")]
+    NotStarted(String),
+    /// What the worker or the task ran in is gone. That does not say how it ended.
+    #[error("{0}")]
+    HostGone(String),
     /// The cursor is not one that this host gave out.
     #[error("the cursor is not from this host")]
     ForeignCursor,
@@ -223,6 +235,10 @@ impl HostError {
             Self::HostChanged { .. } => "host_changed",
             Self::NoRoute(_) => "no_route",
             Self::NoKeeper(_) => "no_keeper",
+            Self::Refused(_) => "refused",
+            Self::Pending(_) => "pending",
+            Self::NotStarted(_) => "not_started",
+            Self::HostGone(_) => "host_gone",
             Self::ForeignCursor => "foreign_cursor",
             Self::Invalid(_) => "invalid",
             Self::OverLimit(_) => "over_limit",
@@ -259,6 +275,10 @@ impl HostError {
             | Self::HostChanged { .. }
             | Self::NoRoute(_)
             | Self::NoKeeper(_)
+            | Self::Refused(_)
+            | Self::Pending(_)
+            | Self::NotStarted(_)
+            | Self::HostGone(_)
             | Self::ForeignCursor
             | Self::Invalid(_)
             | Self::OverLimit(_)
@@ -274,6 +294,8 @@ impl HostError {
             Self::Unverifiable { reason, .. } => Some(*reason),
             Self::Unreachable { .. } | Self::ReplyLost { .. } => Some(Reason::HostUnreachable),
             Self::HostChanged { .. } | Self::NoRoute(_) => Some(Reason::NoRoute),
+            Self::Pending(_) => Some(Reason::Pending),
+            Self::HostGone(_) => Some(Reason::HostGone),
             _ => None,
         }
     }

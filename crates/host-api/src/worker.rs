@@ -1,13 +1,19 @@
 //! What a host knows of one worker.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::path::Path;
 
 use exeunt_exit_evidence::{ProcessId, Reason, Record, Timestamp, Verdict, WorkerId};
 use exeunt_pty_supervisor::SignalError;
 use exeunt_screen::{Notification, ProgramStatus};
 use serde::{Deserialize, Serialize};
 
-use crate::HostError;
+use crate::start::Io;
+use crate::{HostError, Start};
+
+/// The most of a command line that a record keeps.
+const MAX_RECORDED_COMMAND: usize = 2048;
 
 /// A verdict, and the facts beside it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,12 +29,22 @@ pub struct Worker {
     pub survivors: Vec<Survivor>,
     /// Whether there may be more survivors than are listed.
     pub survivors_unlisted: bool,
+    /// Why it is unverifiable, where its host can say more than the reason does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
 }
 
 impl Worker {
     /// A worker of which only the verdict is known.
     pub fn new(id: WorkerId, verdict: Verdict) -> Self {
-        Self { id, verdict, run: None, survivors: Vec::new(), survivors_unlisted: false }
+        Self {
+            id,
+            verdict,
+            run: None,
+            survivors: Vec::new(),
+            survivors_unlisted: false,
+            detail: None,
+        }
     }
 
     /// A worker of which nothing is known.
@@ -64,7 +80,7 @@ impl Worker {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Run {
-    /// The process that was started.
+    /// The process that was started. It is 0 where only [the request](Self::requested) is known.
     pub pid: u32,
     /// Its keeper. One that is killed is replaced, and this then changes.
     pub keeper_pid: u32,
@@ -86,6 +102,22 @@ pub struct Run {
 }
 
 impl Run {
+    /// What the request alone says of a run, for a host that has no process for it yet.
+    pub fn requested(start: &Start) -> Self {
+        let mut notes = Notes::default();
+        notes.add_request(start, start.cwd.as_ref().map_or(Path::new(""), Path::new));
+        Self {
+            pid: 0,
+            keeper_pid: 0,
+            started_at: Timestamp::now(),
+            pinned: start.pinned,
+            stop_requested: false,
+            status: None,
+            before_reboot: false,
+            notes,
+        }
+    }
+
     /// For implementers of [`Host`](crate::Host).
     pub fn new(record: Record<Notes>, status: Option<ProgramStatus>) -> Self {
         Self {
@@ -150,6 +182,29 @@ pub struct Notes {
     /// How many of its processes the kernel had killed for memory by its exit, if its cgroup counts that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub oom_kills: Option<u64>,
+}
+
+impl Notes {
+    /// Fills in the command, the directory, the labels and the choice of terminal.
+    pub fn add_request(&mut self, start: &Start, cwd: &Path) {
+        self.command = abridged(start.command());
+        self.cwd = cwd.to_string_lossy().into_owned();
+        self.labels = start.labels.clone();
+        self.pty = matches!(start.io, Io::Pty(_));
+    }
+}
+
+fn abridged<'a>(command: impl Iterator<Item = &'a OsStr>) -> Vec<String> {
+    let (mut words, mut room) = (Vec::new(), MAX_RECORDED_COMMAND);
+    for word in command.map(OsStr::to_string_lossy) {
+        let Some(left) = room.checked_sub(word.len() + 1) else {
+            words.push(format!("{}…", &word[..word.floor_char_boundary(room)]));
+            break;
+        };
+        words.push(word.into_owned());
+        room = left;
+    }
+    words
 }
 
 /// What a worker used, with those of its descendants that had ended.

@@ -74,6 +74,9 @@ pub trait Routes: Send + Sync {
 }
 
 /// A route to one host. No method needs a timeout of its own.
+///
+/// A failure defers the dispatch as [`Unreachable`](crate::Deferral::Unreachable), unless it is a
+/// [`Deferral`](crate::Deferral) itself.
 #[async_trait]
 pub trait Route: ExitSource<Error = Failure> {
     /// The identity of the host that this route reaches now.
@@ -87,6 +90,12 @@ pub trait Route: ExitSource<Error = Failure> {
     /// Only an [order](crate::Order::discard_output) asks for this. By default nothing is deleted.
     async fn discard(&self, _id: &WorkerId) -> Result<(), Failure> {
         Ok(())
+    }
+
+    /// How many requests it is given at once: 16, and never more than 256. A route that answers many
+    /// with one request of its own asks for more.
+    fn concurrency(&self) -> usize {
+        16
     }
 
     /// Tells of each worker that starts or ends from now on. Repeats and older news do no harm.

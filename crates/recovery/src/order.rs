@@ -1,6 +1,7 @@
 //! What to dispatch, as far as the ledger needs to know.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use exeunt_exit_evidence::Name;
 use exeunt_sys::digest::sha256;
@@ -19,6 +20,7 @@ pub struct Order {
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) directory: Option<String>,
     pub(crate) discards_output: bool,
+    pub(crate) start_wait: Duration,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,8 +38,17 @@ impl Order {
 
     /// A worker of that name, on that host.
     pub fn new(host: HostName, name: Name) -> Self {
-        let (key, former_request, labels, directory) = Default::default();
-        Self { host, name, key, former_request, labels, directory, discards_output: false }
+        let (key, former_request, labels, directory, start_wait) = Default::default();
+        Self {
+            host,
+            name,
+            key,
+            former_request,
+            labels,
+            directory,
+            discards_output: false,
+            start_wait,
+        }
     }
 
     /// Makes the dispatch safe to retry: a later order with this key gets the first one's worker.
@@ -74,6 +85,11 @@ impl Order {
     /// Whether its output is [discarded](crate::Route::discard) once the ledger has its receipt.
     pub fn discard_output(self, discards_output: bool) -> Self {
         Self { discards_output, ..self }
+    }
+
+    /// Gives the start this long beyond the coordinator's timeout, for a host that must first make room.
+    pub fn start_wait(self, start_wait: Duration) -> Self {
+        Self { start_wait, ..self }
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {

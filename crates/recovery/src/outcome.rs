@@ -50,6 +50,9 @@ pub enum Deferral {
     /// Its host answered, and has no evidence.
     #[error("{0}")]
     Unverifiable(Reason),
+    /// Its host is still making room for it, and says why that takes long.
+    #[error("it has not started yet: {0}")]
+    Pending(String),
     /// Its start was never confirmed, and its host can no longer rule it out.
     #[error("its start was never confirmed, and its host can no longer tell whether it happened")]
     StartUnprovable,
@@ -90,6 +93,7 @@ impl Deferral {
                 Ok(serde_json::Value::String(code)) => return code.into(),
                 Ok(_) | Err(_) => "unverifiable",
             },
+            Self::Pending(_) => "pending",
             Self::StartUnprovable => "start_unprovable",
             Self::OtherWorker => "other_worker",
             Self::NoRoute => "no_route",

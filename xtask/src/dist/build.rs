@@ -18,7 +18,7 @@ pub(super) fn target() -> String {
 }
 
 /// Gives the directory of the programs.
-pub(super) fn run(workspace: &Workspace, toolbox: &mut Toolbox) -> Result<PathBuf> {
+pub(crate) fn run(workspace: &Workspace, toolbox: &mut Toolbox) -> Result<PathBuf> {
     let (sh, target) = (workspace.shell()?, target());
     let mut build = cmd!(sh, "cargo build --release --locked -p {COMMAND} --target {target}");
     if cfg!(target_os = "linux") {

@@ -8,6 +8,7 @@ mod launch;
 mod ledger;
 mod logs;
 mod notify;
+mod pod;
 mod read;
 mod relay;
 mod run;
@@ -122,6 +123,8 @@ verbs! {
         Work(work::Verb),
         #[command(hide = true)]
         Notify(notify::Notify),
+        #[command(hide = true)]
+        Pod(pod::Pod),
         #[command(flatten)]
         Serve(serve::Verb),
         Console(Box<console::Console>),

@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::{self, PathBuf};
 
 use clap::Args;
 use exeunt_client::relay::ServeError;
@@ -19,7 +20,11 @@ use crate::status::Status;
 /// It holds no state: its end, or its client's, changes nothing.
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  exeunt host add ci -- docker exec -i ci exeunt relay")]
-pub(crate) struct Serve {}
+pub(crate) struct Serve {
+    /// Start workers and tasks in this directory, and not in the home
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+}
 
 /// Tells the client, in place of the greeting, why this machine cannot be served.
 pub(super) fn refuse(out: &Out, error: Error) -> Error {
@@ -36,7 +41,16 @@ impl Serve {
             return Err(Error::usage(why));
         }
         let (input, output) = streams()?;
-        let served = app.client.relay()?.serve(input, output).await;
+        let relay = match self
+            .cwd
+            .map(path::absolute)
+            .transpose()
+            .map_err(Error::cannot("find the directory"))?
+        {
+            Some(dir) => app.client.relay_in(Some(dir))?,
+            None => app.client.relay()?,
+        };
+        let served = relay.serve(input, output).await;
         app.client.finish_calls().await?;
         match served {
             Ok(()) => Ok(Status::DONE),

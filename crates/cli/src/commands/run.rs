@@ -9,6 +9,7 @@ use rustix::fs::OFlags;
 
 use super::launch::LaunchArgs;
 use super::ledger::LedgerTimeout;
+use super::pod::interruptibly;
 use crate::app::App;
 use crate::os;
 use crate::out::note;
@@ -75,7 +76,8 @@ impl Dispatch {
     pub(super) async fn run(self, app: &App) -> Result<Status> {
         let mut launch = self.launch.into_launch(self.rm);
         drop(ask_for_colours(&mut launch));
-        let made = self.timeout.client(app).dispatch(&launch).await;
+        let client = self.timeout.client(app);
+        let made = interruptibly(app, launch.on.as_ref(), client.dispatch(&launch)).await;
         let made = made.map_err(|error| app.out.id_if_in_doubt(error))?;
         let id = made.dispatch.id();
         app.out.say(&made, || &id).map_err(|error| error.and(format_args!("{id} is dispatched")))
@@ -89,7 +91,7 @@ impl Run {
         }
         let mut launch = self.launch.into_launch(self.rm);
         drop(ask_for_colours(&mut launch));
-        let started = app.client.start(&launch, None).await;
+        let started = interruptibly(app, launch.on.as_ref(), app.client.start(&launch, None)).await;
         let worker = started.map_err(|error| app.out.id_if_in_doubt(error))?.worker;
         let id = &worker.target;
         if id.on.is_none() && io::stderr().is_terminal() {
@@ -130,7 +132,8 @@ impl Run {
             }
         }
         let colours = ask_for_colours(&mut launch);
-        let started = app.client.start(&launch, Some(view.appearance(launch.appearance))).await;
+        let start = app.client.start(&launch, Some(view.appearance(launch.appearance)));
+        let started = interruptibly(app, launch.on.as_ref(), start).await;
         let Started { worker, attachment, retried, .. } =
             started.map_err(|it| app.out.id_if_in_doubt(it))?;
         let (id, in_process) = (&worker.target, worker.has(|run| run.notes.in_process));
@@ -156,7 +159,8 @@ impl Run {
         };
 
         app.out.json(&ended)?;
-        if !app.out.is_json && ended.has(|run| run.notes.timed_out) {
+        if !app.out.is_json && (ended.has(|run| run.notes.timed_out) || ended.ended_by().is_some())
+        {
             note(&ended);
         }
         if ended.has(|run| run.notes.output_open) {

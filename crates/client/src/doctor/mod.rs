@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use exeunt_exit_evidence::{Ending, Name};
 use exeunt_host::{Host, HostError, Start};
+use exeunt_kubernetes::Pool;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
@@ -123,7 +124,19 @@ async fn ledger(client: &Client) -> Finding {
     }
 }
 
+async fn pool(pool: &Pool, name: &Name) -> Finding {
+    let fix = "see that `kubectl get pods` works in its context and namespace; the manual's page \
+               on Kubernetes has the Role that a pool needs";
+    match async { pool.check().await.and(pool.identity().await) }.await {
+        Ok(identity) => Finding::ok(Check::Host, format!("{name} would take a pod, as {identity}")),
+        Err(error) => Finding::failed(Check::Host, Error::of_host(Some(name), error), fix),
+    }
+}
+
 async fn host(client: &Client, name: &Name) -> Finding {
+    if let Some(it) = client.hosts().pool(Some(name)) {
+        return pool(it, name).await;
+    }
     let called = async {
         let host = client.hosts().get(Some(name))?;
         host.identity().await.map_err(|error| Error::of_host(Some(name), error))

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fs, path};
 
 use exeunt_detached::describe;
@@ -13,6 +14,9 @@ use exeunt_recovery::{DispatchError, Order};
 use super::{DispatchReport, Dispatched, Dispatcher, host_name, id_of};
 use crate::hosts::unless_local;
 use crate::{Client, Error, ErrorCode, Io, Launch, Result, Target};
+
+/// How long a pool may take, beyond its wait for a pod, to copy the build or to give the start up.
+const POOL_MARGIN: Duration = Duration::from_secs(10 * 60);
 
 impl Client {
     /// Starts a worker that the ledger answers for. The dispatch is committed before the worker starts,
@@ -29,9 +33,20 @@ impl Client {
         let on = unless_local(launch.on.as_ref());
         self.hosts().get(on)?;
         let start = launch.request(self.settings())?;
-        let order = order(launch, on, &start)?;
+        let mut order = order(launch, on, &start)?;
         let dispatcher =
             Dispatcher { coordinator: self.coordinator().await?, hosts: self.hosts().clone() };
+        // A start that the cluster refuses would leave a row and a fence behind. A retry needs no room.
+        if let Some(pool) = self.hosts().pool(on) {
+            let key =
+                launch.key.as_ref().and_then(|key| key.to_str()).filter(|key| !key.contains('\0'));
+            if let Err(refusal) = pool.check().await
+                && dispatcher.coordinator.holding(key.unwrap_or_default()).await?.is_none()
+            {
+                return Err(Error::of_host(on, refusal).in_doubt(false));
+            }
+            order = order.start_wait(pool.start_timeout().saturating_add(POOL_MARGIN));
+        }
         match dispatcher.dispatch(order, start).await {
             Ok(made) => {
                 Ok(Dispatched { dispatch: DispatchReport(made.dispatch), retried: made.retried })

@@ -131,11 +131,15 @@ impl DispatchReport {
 
     /// Its state and its exit, in words.
     pub fn state(&self) -> String {
-        match (self.0.state(), self.0.ending().map(Exit::from)) {
+        let state = match (self.0.state(), self.0.ending().map(Exit::from)) {
             (State::Exited, Some(exit)) => exit.to_string(),
             (state, Some(exit)) => format!("{state}, {exit}"),
             (State::NotStarted, None) => "not started".to_owned(),
             (state, None) => state.to_string(),
+        };
+        match self.0.receipt().and_then(Receipt::cause) {
+            Some(cause) => format!("{state} ({})", escaped(cause)),
+            None => state,
         }
     }
 }
@@ -226,6 +230,8 @@ struct Json<'a> {
     id: String,
     state: State,
     exit: Option<Exit>,
+    /// What ended it from outside, in its cluster's words: an eviction, or `OOMKilled`.
+    ended_by: Option<&'a str>,
     host: &'a str,
     host_identity: &'a str,
     name: &'a Name,
@@ -255,6 +261,7 @@ impl Serialize for DispatchReport {
             },
             state: dispatch.state(),
             exit: dispatch.ending().map(Exit::from),
+            ended_by: dispatch.receipt().and_then(Receipt::cause),
             host,
             host_identity: dispatch.host().identity.as_str(),
             name: dispatch.id().name(),

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use exeunt_detached::Failure;
 use exeunt_exit_evidence::{ExitSource, Seal, Verdict, WorkerId};
 use exeunt_host::{Change, Event, Host, HostError, Start};
+use exeunt_kubernetes::Pool;
 use exeunt_recovery::{
     Coordinator, Deferral, Dispatch, DispatchError, Dispatched, HostIdentity, HostName, Launch,
     Ledger, News, NewsFeed, Order, Route, Routes,
@@ -90,7 +91,8 @@ pub(super) struct HostRoutes(pub(super) Hosts);
 
 impl Routes for HostRoutes {
     fn route(&self, name: &HostName, sought: Option<&HostIdentity>) -> Option<Arc<dyn Route>> {
-        Some(Arc::new(HostRoute(pinned_host(&self.0, name, sought)?)))
+        let pool = self.0.pool(name.as_str().parse().ok().as_ref()).cloned();
+        Some(Arc::new(HostRoute(pinned_host(&self.0, name, sought)?, pool)))
     }
 
     fn others(&self, name: &HostName) -> Vec<HostName> {
@@ -99,7 +101,8 @@ impl Routes for HostRoutes {
     }
 }
 
-struct HostRoute(Arc<dyn Host>);
+/// A host, and the same again if it is a pool.
+struct HostRoute(Arc<dyn Host>, Option<Pool>);
 
 #[async_trait]
 impl ExitSource for HostRoute {
@@ -110,7 +113,10 @@ impl ExitSource for HostRoute {
     }
 
     async fn seal(&self, id: &WorkerId) -> Result<Seal, Failure> {
-        self.0.seal(id).await.map_err(Failure::new)
+        self.0.seal(id).await.map_err(|error| match error {
+            HostError::Pending(why) => Failure::new(Deferral::Pending(why)),
+            error => Failure::new(error),
+        })
     }
 
     async fn consume(&self, id: &WorkerId) -> Result<bool, Failure> {
@@ -131,6 +137,9 @@ impl Route for HostRoute {
 
     async fn stop(&self, id: &WorkerId, grace: Duration) -> Result<(), Failure> {
         let answer = self.0.stop(id, grace).await;
+        if let Err(HostError::NotStarted(_)) = answer {
+            return Ok(());
+        }
         let worker = WorkerReport::new(None, answer.map_err(Failure::new)?);
         match &Vec::from_iter(worker.survivors_in_words())[..] {
             [] => Ok(()),
@@ -142,6 +151,10 @@ impl Route for HostRoute {
         self.0.remove(id, false).await.map(drop).map_err(Failure::new)
     }
 
+    fn concurrency(&self) -> usize {
+        if self.1.is_some() { Pool::BATCH } else { 16 }
+    }
+
     async fn news(&self) -> Result<NewsFeed, Failure> {
         let news = async |event: Event| {
             Ok(match event.entry {
@@ -150,7 +163,11 @@ impl Route for HostRoute {
                 None => Some(News::Gap),
             })
         };
-        let events = self.0.events(None, true).await.map_err(Failure::new)?;
+        let events = match &self.1 {
+            Some(pool) => pool.lifecycle_events().await,
+            None => self.0.events(None, true).await,
+        };
+        let events = events.map_err(Failure::new)?;
         Ok(events.map_err(Failure::new).try_filter_map(news).boxed())
     }
 }

@@ -8,13 +8,15 @@ mod serve;
 
 use exeunt_attach::Question;
 use exeunt_exit_evidence::Name;
+use exeunt_relay::RemoteHost;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 pub(crate) use self::serve::Server;
 use crate::hosts::unless_local;
-use crate::{Client, Error, Result, TaskChanges, TaskOutput};
+use crate::pools::OnPool;
+use crate::{Client, Error, ErrorCode, Result, TaskChanges, TaskOutput};
 
 /// The most notes that wait for their reader. Whoever sends more is held up.
 const NOTES: usize = 256;
@@ -26,6 +28,9 @@ pub(crate) trait Call: Serialize + DeserializeOwned + Send {
     type Reply: Serialize + DeserializeOwned + Send;
 
     fn run(self, here: &Client) -> impl Future<Output = Result<Self::Reply>> + Send;
+
+    /// A pool has no one relay to send it to.
+    fn run_on(self, pool: OnPool<'_>) -> impl Future<Output = Result<Self::Reply>> + Send;
 }
 
 /// What becomes of a call whose link is lost.
@@ -64,8 +69,23 @@ impl Client {
     /// Runs a call here, or on the host of that name.
     pub(crate) async fn call<C: Call>(&self, on: Option<&Name>, call: C) -> Result<C::Reply> {
         let Some(on) = unless_local(on) else { return Box::pin(call.run(self)).await };
+        if let Some(pool) = self.hosts().pool(Some(on)) {
+            return Box::pin(call.run_on(OnPool { client: self, name: on, pool })).await;
+        }
+        self.hosts().get(Some(on))?;
+        let only_workers = || Error::new(ErrorCode::Unsupported, format!("{on} has only workers"));
+        self.call_over(self.hosts().remote(on).ok_or_else(only_workers)?, on, call).await
+    }
+
+    /// Sends a call over that link, to the host that is called `on`.
+    pub(crate) async fn call_over<C: Call>(
+        &self,
+        link: &RemoteHost,
+        on: &Name,
+        call: C,
+    ) -> Result<C::Reply> {
         let params = serde_json::to_value(call).map_err(|why| Error::usage(why.to_string()))?;
-        let reply = Box::pin(self.call_remote(on, C::METHOD, C::KIND, params)).await?;
+        let reply = Box::pin(self.call_remote(link, on, C::METHOD, C::KIND, params)).await?;
         serde_json::from_value(reply).map_err(|why| remote::garbled(on, C::KIND, why))
     }
 

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use exeunt_detached::ignore;
 use exeunt_exit_evidence::{Incarnation, Name};
-use exeunt_relay::Served;
+use exeunt_relay::{RemoteHost, Served};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -14,14 +14,12 @@ use crate::{Client, Error, ErrorCode, Result};
 impl Client {
     pub(super) async fn call_remote(
         &self,
+        remote: &RemoteHost,
         on: &Name,
         method: &str,
         kind: Kind,
         mut params: Value,
     ) -> Result<Value> {
-        self.hosts().get(Some(on))?;
-        let only_workers = || Error::new(ErrorCode::Unsupported, format!("{on} has only workers"));
-        let remote = self.hosts().remote(on).ok_or_else(only_workers)?;
         let token = (kind == Kind::Once).then(Incarnation::mint).transpose();
         params["_meta"] =
             json!({"host": on, "token": token.map_err(Error::cannot("mint a token"))?});

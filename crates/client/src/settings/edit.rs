@@ -23,7 +23,7 @@ const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// Adding the very same host again changes nothing.
 pub(crate) async fn add_host(name: Name, host: HostSettings) -> Result<()> {
-    host.transport()?;
+    host.check()?;
     check_name(&name)?;
     let fields = Table::try_from(&host).map_err(Error::cannot("encode the host"))?;
     change(move |settings, text| match settings.hosts.get(&name) {

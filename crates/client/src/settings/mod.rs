@@ -21,6 +21,9 @@ pub(crate) use self::edit::{add_host, remove_host};
 pub use self::host::HostSettings;
 use crate::{Error, ErrorCode, Result};
 
+/// How the names begin of the settings that are about running tasks.
+const FOR_PODS: [&str; 3] = ["agent", "worktree_", "hook_"];
+
 /// What `config.toml` holds. It deserializes from that file's TOML.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -54,6 +57,9 @@ pub struct Settings {
     pub(crate) agent_retry_for: Option<Duration>,
     receipts: Option<std::num::NonZeroUsize>,
     ended_logs: Option<ByteSize>,
+    /// The part of the file that a pool's pods get, since they have no settings of their own.
+    #[serde(skip)]
+    pub(crate) for_pods: String,
 }
 
 impl Settings {
@@ -66,7 +72,13 @@ impl Settings {
             Err(error) if matches!(error.kind(), NotFound | NotADirectory) => String::new(),
             Err(error) => return Err(unusable(&path, "", error)),
         };
-        Self::parse(&path, &text)
+        let mut settings = Self::parse(&path, &text)?;
+        if settings.hosts.values().any(|host| host.kubernetes) {
+            let mut table: toml::Table = text.parse().map_err(|why| unusable(&path, "", why))?;
+            table.retain(|key, _| FOR_PODS.iter().any(|prefix| key.starts_with(prefix)));
+            settings.for_pods = table.to_string();
+        }
+        Ok(settings)
     }
 
     fn parse(path: &Path, text: &str) -> Result<Self> {

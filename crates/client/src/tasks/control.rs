@@ -34,6 +34,12 @@ pub struct TaskRemoved {
     removed: bool,
 }
 
+impl TaskRemoved {
+    pub(crate) fn of(id: TaskRef) -> Self {
+        Self { id, removed: true }
+    }
+}
+
 /// From `task fork` and `task rewind`.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -222,6 +228,6 @@ impl Client {
             let gone = self.remove_worktree_here(dir, force).await;
             gone.map_err(|error| error.and(format_args!("task {id} is removed")))?;
         }
-        Ok(TaskRemoved { id: self.own(id), removed: true })
+        Ok(TaskRemoved::of(self.own(id)))
     }
 }

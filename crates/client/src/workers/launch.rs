@@ -260,7 +260,14 @@ impl Client {
             worker.answer(worker.host.remove(&worker.id, false).await)?;
         } else if !retried && ended.left_nothing() && !ended.has(|run| run.notes.output_open) {
             let kept = "the receipt is only kept for longer";
-            let marked = tokio::time::timeout(MARK_TIMEOUT, worker.host.mark_delivered(&worker.id));
+            let mark = worker.host.mark_delivered(&worker.id);
+            // On a pool this deletes the pod, which holds its share of a node until then.
+            if self.hosts().pool(worker.target.on.as_ref()).is_some() {
+                return worker
+                    .answer(mark.await)
+                    .map_err(|it| it.and("its pod stays until `exeunt rm`"));
+            }
+            let marked = tokio::time::timeout(MARK_TIMEOUT, mark);
             ignore(marked.await.map(|marked| ignore(marked, kept)), kept);
         }
         Ok(())

@@ -31,7 +31,7 @@ pub struct WorkerReport {
     cause: Option<Cause>,
 }
 
-/// Why a worker's host could not be asked.
+/// Why a worker is unverifiable, in more words than its reason.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 struct Cause {
     code: ErrorCode,
@@ -41,8 +41,24 @@ struct Cause {
 impl WorkerReport {
     /// What the host called `on`, or the local one, has said.
     pub fn new(on: Option<&Name>, worker: Worker) -> Self {
-        let Worker { id, verdict, run, survivors, survivors_unlisted, .. } = worker;
-        Self { run, survivors, survivors_unlisted, ..Self::bare(Target::of(on, &id), verdict) }
+        let Worker { id, verdict, run, survivors, survivors_unlisted, detail, .. } = worker;
+        let cause = detail.map(|why| {
+            let (code, message) = match verdict {
+                Verdict::Unverifiable(Reason::Pending) => {
+                    (ErrorCode::Pending, format!("{}: {why}", Reason::Pending))
+                }
+                Verdict::Unverifiable(Reason::HostGone) => (ErrorCode::HostGone, why),
+                _ => (ErrorCode::HostUnreachable, why),
+            };
+            Cause { code, message }
+        });
+        Self {
+            run,
+            survivors,
+            survivors_unlisted,
+            cause,
+            ..Self::bare(Target::of(on, &id), verdict)
+        }
     }
 
     pub(crate) fn bare(target: Target, verdict: Verdict) -> Self {
@@ -66,6 +82,11 @@ impl WorkerReport {
     /// How it ended, if it is known to have.
     pub fn exit(&self) -> Option<Exit> {
         self.verdict.ending().map(Exit::from)
+    }
+
+    /// What ended it from outside, in its cluster's words.
+    pub fn ended_by(&self) -> Option<&str> {
+        if let Verdict::Exited(receipt) = &self.verdict { receipt.cause() } else { None }
     }
 
     /// Whether all of its tree is known to be gone.
@@ -92,11 +113,16 @@ impl WorkerReport {
             (Verdict::Unverifiable(reason), None) => format!("unverifiable: {reason}"),
         };
         let left = format!("{} left running", self.survivors.len());
+        let cause = self.ended_by();
         let remarks = [
+            (cause.is_some(), cause.unwrap_or_default()),
             (self.verdict == Verdict::Live { orphaned: true }, "orphaned"),
             (self.has(|run| run.notes.oom_kills > Some(0)), "the kernel killed for memory"),
             (self.has(|run| run.notes.timed_out), "time was up"),
-            (self.has(|run| run.stop_requested && !run.notes.timed_out), "stop requested"),
+            (
+                self.has(|run| run.stop_requested && !run.notes.timed_out) && cause.is_none(),
+                "stop requested",
+            ),
             (self.has(|run| run.notes.input_cut), "input cut"),
             (self.has(|run| run.notes.log_incomplete), "log incomplete"),
             (self.has(|run| run.notes.output_open), "output left open"),
@@ -136,6 +162,8 @@ struct Json<'a> {
     keeper_pid: Option<u32>,
     verdict: VerdictKind,
     exit: Option<Exit>,
+    /// What ended it from outside, in its cluster's words: an eviction, or `OOMKilled`.
+    ended_by: Option<&'a str>,
     reason: Option<Reason>,
     cause: Option<&'a Cause>,
     stop_requested: bool,
@@ -236,10 +264,11 @@ impl Serialize for WorkerReport {
             host: target.on.as_ref().map_or(LOCAL, Name::as_str),
             name: &target.name,
             incarnation: target.incarnation,
-            pid: run.map(|run| run.pid),
-            keeper_pid: run.map(|run| run.keeper_pid),
+            pid: run.map(|run| run.pid).filter(|&pid| pid != 0),
+            keeper_pid: run.map(|run| run.keeper_pid).filter(|&pid| pid != 0),
             verdict,
             exit: self.exit(),
+            ended_by: self.ended_by(),
             reason,
             cause: self.cause.as_ref(),
             stop_requested: run.is_some_and(|run| run.stop_requested)
@@ -258,7 +287,7 @@ impl Serialize for WorkerReport {
             command: notes.map(|notes| &*notes.command),
             cwd: notes.map(|notes| &*notes.cwd),
             labels: notes.map_or(&NO_LABELS, |notes| &notes.labels),
-            started_at: run.map(|run| run.started_at),
+            started_at: run.filter(|_| reason != Some(Reason::Pending)).map(|run| run.started_at),
             ended_at: receipt.map(|receipt| receipt.seen_at()),
             end_noticed: receipt.is_some_and(Receipt::was_noticed),
             status: run.and_then(|run| run.status.as_ref()),

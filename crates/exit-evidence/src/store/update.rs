@@ -38,6 +38,7 @@ impl<D: Detail> Store<D> {
             stop_requested: record.stop_requested,
             survivors: survivors.into(),
             survivors_omitted: 0,
+            cause: None,
         });
         receipt.keep_survivors(Receipt::MAX_SURVIVORS);
         self.store_receipt(record)

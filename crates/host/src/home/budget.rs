@@ -14,7 +14,7 @@ use std::path::Path;
 use exeunt_exit_evidence::{Reason, StorageError, Verdict, WorkerId};
 use exeunt_sys::fs::unless_missing;
 
-use super::Home;
+use super::{Home, transfer};
 use crate::Change;
 
 const SIZES: &str = "sizes";
@@ -50,7 +50,7 @@ impl Tally {
 
 impl Home {
     /// The workers that have a log.
-    pub(super) fn logged(&self) -> Result<Vec<WorkerId>, StorageError> {
+    pub(crate) fn logged(&self) -> Result<Vec<WorkerId>, StorageError> {
         Ok(self.0.workers.names()?.iter().flat_map(|name| name.parse()).collect())
     }
 
@@ -106,7 +106,7 @@ impl Home {
             lines.into_iter().zip(1..).map(|((size, id), order)| (id, (size, order))).collect();
         let (mut logs, mut found_unlisted) = (Vec::new(), false);
         for name in self.0.workers.names()? {
-            if name.ends_with(DELETED) {
+            if name.ends_with(DELETED) || transfer::is_abandoned(&name) {
                 delete(&self.0.workers.join(&name))?;
             }
             let Ok(id) = name.parse::<WorkerId>() else { continue };

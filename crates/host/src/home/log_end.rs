@@ -1,5 +1,7 @@
 //! Where a worker's output ended, which the files of its log alone cannot show.
 
+use std::path::Path;
+
 use exeunt_exit_evidence::{Reason, StorageError, Verdict, WorkerId};
 
 use super::Home;
@@ -57,6 +59,11 @@ impl Home {
         let was_cut = || is_open() && self.has_no_lingering_keeper(id.incarnation()) && is_open();
         let was_dropped = || worker.log_end() == Some(0) && !self.has_log(id);
         was_open != Some(false) && (was_cut() || was_dropped())
+    }
+
+    /// Notes, in the directory of a log that has none of its output, how much there was.
+    pub(super) fn save_lost_log_end(dir: &Path, end: Option<u64>) -> Result<(), StorageError> {
+        stored::write(dir, FILE, &end)
     }
 
     /// Copies what a record that is about to be released says of the end of its log.

@@ -17,6 +17,7 @@ mod release;
 mod reports;
 mod starts;
 mod survivors;
+mod transfer;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};

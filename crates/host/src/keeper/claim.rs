@@ -8,13 +8,9 @@ use exeunt_detached::{describe, report};
 use exeunt_exit_evidence::{Claim, ClaimError, Record, StorageError};
 
 use super::Keeper;
-use crate::backend::Io;
 use crate::home::Home;
 use crate::protocol::Reply;
 use crate::{HostError, Notes, Start};
-
-/// The most of a command line that a record keeps.
-const MAX_RECORDED_COMMAND: usize = 2048;
 
 /// Adds to `notes` what the request says. The error is the reply that refuses the start.
 pub(super) fn claim(
@@ -26,10 +22,7 @@ pub(super) fn claim(
     // A directory that has been deleted has no path, and a worker can still run in it.
     let cwd = start.cwd.as_ref().map(PathBuf::from).or_else(|| env::current_dir().ok());
     let cwd = cwd.unwrap_or_default();
-    notes.command = abridged(start.command());
-    notes.cwd = cwd.to_string_lossy().into_owned();
-    notes.labels = start.labels.clone();
-    notes.pty = matches!(start.io, Io::Pty(_));
+    notes.add_request(start, &cwd);
     let mut claim = Claim::new(start.id.clone(), pid, notes).pinned(start.pinned);
     if let Some(key) = &start.key {
         claim = claim.key(key.0.as_encoded_bytes(), &start.request(Some(&cwd))?);
@@ -49,19 +42,6 @@ pub(super) fn claim(
             _ => HostError::Internal(cause),
         })
     })
-}
-
-fn abridged<'a>(command: impl Iterator<Item = &'a OsStr>) -> Vec<String> {
-    let (mut words, mut room) = (Vec::new(), MAX_RECORDED_COMMAND);
-    for word in command.map(OsStr::to_string_lossy) {
-        let Some(left) = room.checked_sub(word.len() + 1) else {
-            words.push(format!("{}…", &word[..word.floor_char_boundary(room)]));
-            break;
-        };
-        words.push(word.into_owned());
-        room = left;
-    }
-    words
 }
 
 pub(super) fn retract(home: &Home, record: Record<Notes>) -> Result<(), StorageError> {

@@ -14,6 +14,7 @@ mod screen;
 mod search;
 mod start;
 mod stop;
+mod transfer;
 mod uplink;
 mod watch;
 

@@ -13,7 +13,7 @@ use super::Coordinator;
 use crate::proof::Evidence;
 use crate::{Deferral, Dispatch, HostIdentity, HostName, HostRef, Route};
 
-/// The most concurrent requests to one host, or to the view.
+/// The most concurrent requests to the view.
 pub(super) const IN_FLIGHT: usize = 16;
 
 /// A route that has just led to the host of this identity.
@@ -100,7 +100,8 @@ impl VerifiedHost {
             async move { (index, answer.await) }
         };
         // The timeout restarts with each answer, so a hung host costs one timeout for the whole batch.
-        let mut asked = stream::iter(0..batch.len()).map(numbered).buffer_unordered(IN_FLIGHT);
+        let at_once = self.route.concurrency().max(1);
+        let mut asked = stream::iter(0..batch.len()).map(numbered).buffer_unordered(at_once);
         while let Ok(Some((index, answer))) = timeout(self.timeout, asked.next()).await {
             answers[index] = answer.map_err(unreachable);
         }
@@ -125,5 +126,5 @@ fn timed_out(limit: Duration) -> Failure {
 }
 
 fn unreachable(cause: Failure) -> Deferral {
-    Deferral::Unreachable(cause.to_string())
+    cause.downcast_ref().cloned().unwrap_or_else(|| Deferral::Unreachable(cause.to_string()))
 }

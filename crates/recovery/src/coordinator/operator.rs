@@ -54,7 +54,7 @@ impl Look {
 
     /// What to do next.
     pub fn remedy(&self) -> Remedy {
-        use Reason::{Damaged, NameReused, NoRecord};
+        use Reason::{Damaged, HostGone, NameReused, NoRecord};
         match (self.dispatch.state(), self.evidence()) {
             _ if !self.dispatch.is_due() => Remedy::Nothing,
             _ if self.dispatch.is_proved() => Remedy::Sweep,
@@ -64,7 +64,9 @@ impl Look {
             (_, Evidence::Started) => Remedy::Wait,
             _ if self.awaits_seal() => Remedy::Sweep,
             (_, Evidence::Missing(why)) => match why {
-                Deferral::Unverifiable(NoRecord | NameReused | Damaged) => Remedy::Abandon,
+                Deferral::Unverifiable(NoRecord | NameReused | Damaged | HostGone) => {
+                    Remedy::Abandon
+                }
                 _ => Remedy::Retry,
             },
         }

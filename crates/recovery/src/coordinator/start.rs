@@ -93,7 +93,9 @@ impl Coordinator {
             }
             // A retry sends the same id as the first order. A host starts an id at most once.
             let launch = match !retried || self.may_resume(&order, &dispatch).await {
-                true => within(self.timeout, start(&dispatch)).await,
+                true => {
+                    within(self.timeout.saturating_add(order.start_wait), start(&dispatch)).await
+                }
                 false => Ok(Launch::Fenced),
             };
             let evidence = match launch {
@@ -130,13 +132,17 @@ impl Coordinator {
         }
     }
 
+    /// The dispatch that a key stands for.
+    pub async fn holding(&self, key: &str) -> Result<Option<Dispatch>, LedgerError> {
+        Ok(self.ledger.select(Selection::Holding(key.to_owned())).await?.pop())
+    }
+
     /// Inserts the order's dispatch, or finds the one that has its key. The flag is true if it was
     /// found.
     async fn insert_or_find(&self, order: &Order) -> Result<(Dispatch, bool), DispatchError> {
         for _ in 0..MAX_ATTEMPTS {
             if let Some(key) = &order.key
-                && let Some(earlier) =
-                    self.ledger.select(Selection::Holding(key.text.clone())).await?.pop()
+                && let Some(earlier) = self.holding(&key.text).await?
             {
                 return match order.retries(&earlier) {
                     true => Ok((earlier, true)),

@@ -4,6 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use exeunt_host_api::HostError;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
 use super::RemoteHost;
 use super::link::Connector;
 use crate::attendant::Unattended;
@@ -19,7 +23,10 @@ pub struct Builder {
     pub(super) patience: Duration,
     pub(super) connect_timeout: Option<Duration>,
     pub(super) reconnect_for: Duration,
+    pub(super) before_reconnect: Option<Arc<Check>>,
 }
+
+type Check = dyn Fn() -> BoxFuture<'static, Result<(), HostError>> + Send + Sync;
 
 impl Builder {
     /// The default for [`patience`](Self::patience).
@@ -30,7 +37,16 @@ impl Builder {
     pub(super) fn new(name: String, transport: Transport) -> Self {
         let (patience, reconnect_for) = (Self::DEFAULT_PATIENCE, Self::DEFAULT_RECONNECT_FOR);
         let attendant = Arc::new(Unattended);
-        Self { name, transport, attendant, patience, connect_timeout: None, reconnect_for }
+        let (connect_timeout, before_reconnect) = (None, None);
+        Self {
+            name,
+            transport,
+            attendant,
+            patience,
+            connect_timeout,
+            reconnect_for,
+            before_reconnect,
+        }
     }
 
     /// Who is told of lost links and lost input, and provides a terminal for prompts.
@@ -55,6 +71,15 @@ impl Builder {
     /// How long waits, feeds and attachments try to reconnect before they fail.
     pub fn reconnect_for(self, limit: Duration) -> Self {
         Self { reconnect_for: limit, ..self }
+    }
+
+    /// Calls `check` before each attempt to reconnect. Its error ends the request, for a host that is
+    /// known not to come back.
+    pub fn before_reconnect<F>(self, check: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), HostError>> + Send + 'static,
+    {
+        Self { before_reconnect: Some(Arc::new(move || check().boxed())), ..self }
     }
 
     /// The host. Nothing is connected until it is asked something.

@@ -151,6 +151,9 @@ impl Connector {
     ) -> Result<(), HostError> {
         let began = Instant::now();
         while self.history.lock().has_linked && is_transient(&cause) && began.elapsed() < limit {
+            if let Some(check) = &self.settings.before_reconnect {
+                check().await?;
+            }
             if !self.is_down.swap(true, Relaxed) {
                 self.notify(Notice::Lost(cause));
             }

@@ -1,8 +1,7 @@
 //! Every rule, unchanged, against every kind of host.
 #![cfg(test)]
 
-mod lifecycle;
-mod streams;
+mod rules;
 
 use std::env;
 use std::path::Path;
@@ -11,22 +10,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use exeunt_detached::Owner;
-use exeunt_exit_evidence::{Ending, Incarnation, Name, WorkerId};
-use exeunt_host::{Condition, Host, Keepers, Limits, LocalHost, LogQuery, Piece, Start};
+use exeunt_host::{Host, Keepers, Limits, LocalHost};
 use exeunt_relay::{Relay, RemoteHost, Router, Transport};
-use futures_util::future::LocalBoxFuture;
-use futures_util::{FutureExt, TryStreamExt};
+use futures_util::FutureExt;
 use libtest_mimic::{Arguments, Trial};
 
-const DEADLINE: Duration = Duration::from_secs(120);
-
-type Rule = for<'a> fn(&'a dyn Host) -> LocalBoxFuture<'a, ()>;
-
-macro_rules! rules {
-    ($($module:ident::$rule:ident,)+) => {
-        [$((stringify!($rule), (|host| $module::$rule(host).boxed_local()) as Rule)),+]
-    };
-}
+use crate::rules::{DEADLINE, Rule, name};
 
 fn main() -> ExitCode {
     exeunt_host::become_keeper_if_asked(|_| {});
@@ -38,34 +27,9 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
 
-    let rules = rules![
-        lifecycle::a_code_and_a_signal_are_told_apart,
-        lifecycle::a_start_keeps_every_option,
-        lifecycle::a_failed_launch_is_no_worker,
-        lifecycle::an_incarnation_starts_at_most_once,
-        lifecycle::a_key_makes_a_start_safe_to_retry,
-        lifecycle::a_sealed_id_never_starts,
-        lifecycle::an_exit_is_held_until_it_is_consumed,
-        lifecycle::consuming_never_touches_a_live_worker,
-        lifecycle::a_stale_id_touches_no_successor,
-        lifecycle::a_stop_gives_its_grace_and_no_more,
-        lifecycle::a_signal_arrives,
-        streams::the_whole_log_is_there_with_the_verdict,
-        streams::a_log_is_read_by_offset_tail_and_stream,
-        streams::a_reader_is_told_what_the_limit_dropped,
-        streams::input_arrives_byte_for_byte,
-        streams::an_input_past_the_limit_is_refused,
-        streams::a_viewer_is_painted_types_and_sees_the_end,
-        streams::a_read_only_viewer_types_nothing,
-        streams::pipes_are_attached_from_the_first_byte,
-        streams::a_screen_is_read_and_resized,
-        streams::a_terminals_log_has_each_size_and_checkpoints,
-        streams::a_closed_output_breaks_the_pipe,
-        streams::events_come_in_order_and_resume_at_a_cursor,
-    ];
     let trials =
         ["local", "in_process", "remote", "routed", "degraded"].into_iter().flat_map(|kind| {
-            rules.map(|(name, rule)| {
+            rules::all().into_iter().map(move |(name, rule)| {
                 Trial::test(format!("{kind}::{name}"), move || {
                     check(kind, rule);
                     Ok(())
@@ -113,43 +77,4 @@ fn runtime() -> tokio::runtime::Runtime {
 
 fn local(state: &Path, keepers: Keepers) -> LocalHost {
     LocalHost::open(state, keepers, Limits::default()).unwrap()
-}
-
-fn name(text: &str) -> Name {
-    text.parse().unwrap()
-}
-
-fn fresh_id(text: &str) -> WorkerId {
-    WorkerId::new(name(text), Incarnation::mint().unwrap())
-}
-
-fn sh(script: &str) -> Start {
-    Start::new("sh").unwrap().args(["-c", script])
-}
-
-async fn start(host: &dyn Host, start: Start) -> WorkerId {
-    host.start(start).await.unwrap().worker.id
-}
-
-/// Starts a worker that writes `ready`, and waits for that.
-async fn start_ready(host: &dyn Host, it: Start) -> WorkerId {
-    let id = start(host, it).await;
-    host.wait_for(&id, Condition::text("ready").unwrap()).await.unwrap();
-    id
-}
-
-async fn ending(host: &dyn Host, id: &WorkerId) -> Ending {
-    host.wait(id).await.unwrap().verdict.ending().unwrap()
-}
-
-fn signal(number: u8) -> Ending {
-    Ending::Signal(number.try_into().unwrap())
-}
-
-async fn output(host: &dyn Host, id: &WorkerId, query: LogQuery) -> Vec<u8> {
-    let pieces = host.log(id, query).await.unwrap().map_ok(|piece| match piece {
-        Piece::Output { bytes, .. } => bytes,
-        Piece::Gap { range: gap, .. } => panic!("a gap at {gap:?}"),
-    });
-    pieces.try_concat().await.unwrap()
 }

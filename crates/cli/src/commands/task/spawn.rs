@@ -13,6 +13,7 @@ use exeunt_exit_evidence::Name;
 use super::wait::{Results, WaitArgs};
 use super::{PlanArgs, text_or_stdin};
 use crate::app::App;
+use crate::commands::pod::interruptibly;
 use crate::commands::{WorktreeArgs, duration, label};
 use crate::out::note;
 use crate::status::Status;
@@ -137,7 +138,7 @@ struct Request {
 
 impl Run {
     pub(super) async fn run(self, app: &App) -> Result<Status> {
-        let task = self.request.spawn(app, false).await?;
+        let task = spawn(app, &self.request.complete(app, false).await?).await?;
         note(format_args!("task {}", task.id));
         self.waiting.outcome(app, &task.id, Results::Stdout).await
     }
@@ -148,7 +149,10 @@ impl Spawn {
         if !self.wait && self.waiting != WaitArgs::default() {
             return Err(Error::usage("--timeout and --quiet need --wait"));
         }
-        let spawned = self.request.spawn(app, self.background).await;
+        let request = self.request.complete(app, self.background).await?;
+        // A signal that has once been caught would not end the wait.
+        let on = request.on.as_ref().filter(|_| !self.wait);
+        let spawned = interruptibly(app, on, spawn(app, &request)).await;
         let task = spawned.map_err(|error| out.id_if_in_doubt(error))?;
         let id = &task.id;
         let exists = |error: Error| error.and(format_args!("task {id} is recorded")).about(id);
@@ -165,8 +169,12 @@ impl Spawn {
     }
 }
 
+async fn spawn(app: &App, request: &TaskRequest) -> Result<TaskReport> {
+    app.terminal.progress("spawning", app.client.spawn_task(request)).await
+}
+
 impl Request {
-    async fn spawn(self, app: &App, background: bool) -> Result<TaskReport> {
+    async fn complete(self, app: &App, background: bool) -> Result<TaskRequest> {
         let Self { key, detached, continues, deadline, needs, .. } = self;
         let (plan, placed) = (self.plan.into_options(self.command), self.placement.into_request());
         if self.prompt.as_deref() == Some("-") && placed.on.is_none() {
@@ -177,7 +185,7 @@ impl Request {
             Some(text) => Some(text_or_stdin(text).await?),
             None => None,
         };
-        let request = TaskRequest {
+        Ok(TaskRequest {
             prompt,
             plan,
             key,
@@ -187,7 +195,6 @@ impl Request {
             needs,
             background,
             ..placed
-        };
-        app.terminal.progress("spawning", app.client.spawn_task(&request)).await
+        })
     }
 }

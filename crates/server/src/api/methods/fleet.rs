@@ -224,7 +224,22 @@ methods! {
         ssh: Option<String>,
         /// Or else a command that runs `exeunt relay` there.
         command: Option<Vec<String>>,
-    } -> HostReport, |call| call.client.add_host(name.0, HostSettings { ssh, command, ..HostSettings::default() }).await;
+        /// Or else it is a pool, which gives each worker and each task a pod.
+        kubernetes: bool,
+        /// The image of a pool's pods.
+        image: Option<String>,
+        /// Its context in the kubeconfig.
+        context: Option<String>,
+        /// Its namespace.
+        namespace: Option<String>,
+        /// The file that its pods are made from.
+        template: Option<std::path::PathBuf>,
+        /// A tarball whose build its pods get, in place of this build.
+        tarball: Option<std::path::PathBuf>,
+    } -> HostReport, |call| {
+        let settings = HostSettings { ssh, command, kubernetes, image, context, namespace, template, from: tarball, ..HostSettings::default() };
+        call.client.add_host(name.0, settings).await
+    };
 
     /// Removes a host from the settings.
     Command "host.rm" RemoveHost {

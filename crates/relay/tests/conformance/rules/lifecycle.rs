@@ -8,7 +8,7 @@ use exeunt_exit_evidence::{Ending, Reason, Seal, Verdict};
 use exeunt_host::{Condition, Host, HostError, Input, LogQuery, Start, Stream, View};
 use exeunt_screen::Size;
 
-use crate::{ending, fresh_id, name, output, sh, signal, start, start_ready};
+use super::{ending, fresh_id, name, output, sh, signal, start, start_ready};
 
 const LIVE: Verdict = Verdict::Live { orphaned: false };
 

@@ -8,7 +8,7 @@ use exeunt_host::{
 use exeunt_screen::Size;
 use futures_util::{SinkExt, TryStreamExt};
 
-use crate::{ending, output, sh, signal, start, start_ready};
+use super::{ending, output, sh, signal, start, start_ready};
 
 /// What an attachment shows of each stream, and how its worker ends.
 async fn watch(mut shown: Feed<Shown>) -> ([Vec<u8>; 2], Ending) {
@@ -72,14 +72,14 @@ pub(crate) async fn a_reader_is_told_what_the_limit_dropped(host: &dyn Host) {
 
 pub(crate) async fn input_arrives_byte_for_byte(host: &dyn Host) {
     let (id, text) = (start(host, sh("exec cat").pipes_with_input()).await, noise(1 << 20));
-    let input = Input::text(text.clone()).eof(true).patience(crate::DEADLINE);
+    let input = Input::text(text.clone()).eof(true).patience(super::DEADLINE);
     assert_eq!(host.send(&id, input).await.unwrap().written, text.len());
     assert!(output(host, &id, LogQuery::default().follow(true)).await == text);
 }
 
 pub(crate) async fn an_input_past_the_limit_is_refused(host: &dyn Host) {
     let id = start(host, sh("exec wc -c").pipes_with_input()).await;
-    let input = |len| Input::text(vec![0; len]).eof(true).patience(crate::DEADLINE);
+    let input = |len| Input::text(vec![0; len]).eof(true).patience(super::DEADLINE);
     assert_eq!(host.send(&id, input(Input::MAX_LEN + 1)).await.unwrap_err().code(), "over_limit");
     host.send(&id, input(Input::MAX_LEN)).await.unwrap();
     let count = output(host, &id, LogQuery::default().follow(true)).await;
