@@ -4,6 +4,7 @@ mod accounts;
 mod install;
 mod outages;
 mod passwords;
+mod pools;
 mod prompts;
 mod settings;
 mod ssh_config;

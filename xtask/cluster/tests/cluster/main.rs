@@ -70,7 +70,8 @@ fn main() -> anyhow::Result<ExitCode> {
             })
         });
         let filters = Vec::from_iter(env::args().skip(1));
-        let is_wanted = |it: &Trial| filters.is_empty() || filters.iter().any(|part| it.name().contains(part));
+        let is_wanted =
+            |it: &Trial| filters.is_empty() || filters.iter().any(|part| it.name().contains(part));
         let arguments = Arguments { test_threads: Some(1), ..Arguments::default() };
         Ok(libtest_mimic::run(&arguments, trials.filter(is_wanted).collect()).exit_code())
     })

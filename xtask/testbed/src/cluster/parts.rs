@@ -68,7 +68,8 @@ cni.conf_dir = "{RUN}/cni"
         "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
         "authorization": {"mode": "AlwaysAllow"},
         "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
-        "featureGates": {"KubeletInUserNamespace": true},
+        // With no cgroups, the code that resizes pods panics at one that is deleted by force.
+        "featureGates": {"KubeletInUserNamespace": true, "InPlacePodVerticalScaling": false},
         "cgroupsPerQOS": false,
         "enforceNodeAllocatable": [],
         "evictionHard": {},
