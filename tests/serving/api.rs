@@ -230,3 +230,19 @@ fn events_from_now_say_where_now_was() {
     session.result("events", resume);
     assert_eq!(Vec::from_iter(items(&session, 2).iter().map(|it| &it["item"]["id"])), [&json!(id)]);
 }
+
+#[test]
+fn a_worker_does_not_inherit_the_descriptor_limit_of_a_busy_server() {
+    let home = Home::new();
+    let held = home.start(&[], "exec sleep 600");
+    let mut session =
+        Session::of(home.program("sh").args(["-c", "ulimit -Sn 300; exec exeunt api"]));
+    for _ in 0..400 {
+        session.send("wait", json!({"worker": held}));
+    }
+    let started =
+        session.result("run", json!({"command": ["sh", "-c", "ulimit -Sn"], "pipe": true}));
+    let id = started["id"].as_str().unwrap();
+    home.wait(id);
+    assert_eq!(home.logs(id).trim(), "300");
+}

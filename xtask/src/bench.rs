@@ -20,7 +20,9 @@ pub(crate) fn run(workspace: &Workspace, names: &[String]) -> Result<()> {
     let mut toolbox = Toolbox::new(workspace)?;
     toolbox.provide_for(Purpose::Benchmarks)?;
     let sh = workspace.shell()?;
-    if workspace.members().iter().any(|package| package.name.as_str() == COMMAND) {
+    // That benchmark makes the static build.
+    let is_needed = names != ["kubernetes"];
+    if is_needed && workspace.members().iter().any(|package| package.name.as_str() == COMMAND) {
         cmd!(sh, "cargo build --release --locked -p {COMMAND}").run()?;
         sh.set_var("EXEUNT_BIN", workspace.target_dir().join("release").join(COMMAND));
     }

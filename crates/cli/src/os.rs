@@ -9,7 +9,6 @@ use exeunt_client::Error;
 use exeunt_detached::on_thread;
 use exeunt_screen::Size;
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{Resource, getrlimit, setrlimit};
 use rustix::termios::{LocalModes, SpecialCodeIndex, Termios, Winsize};
 
 /// Whether hang-ups were ignored when we started, as under `nohup`.
@@ -102,13 +101,6 @@ pub(crate) fn is_in_background() -> bool {
 pub(crate) fn is_foreground_of(terminal: impl std::os::fd::AsFd) -> io::Result<bool> {
     // SAFETY: It cannot fail. rustix's panics where our group's head is outside our pid namespace.
     Ok(rustix::termios::tcgetpgrp(terminal)?.as_raw_pid() == unsafe { libc::getpgrp() })
-}
-
-/// A wait on many workers holds a socket to each.
-pub(crate) fn allow_more_descriptors(more: u64) -> io::Result<()> {
-    let mut limit = getrlimit(Resource::Nofile);
-    limit.current = limit.current.map(|now| (now + more).min(limit.maximum.unwrap_or(u64::MAX)));
-    Ok(setrlimit(Resource::Nofile, limit)?)
 }
 
 /// The size of the terminal that we were started on, if it knows its own.

@@ -61,7 +61,10 @@ pub(crate) fn listing(workers: &[WorkerReport]) -> String {
             worker.target.to_string().into(),
             Cell::new(state, style(worker)),
             or_dash(run.map(|run| age(run.started_at))),
-            or_dash(run.and_then(|run| Some(run.status.as_ref()?.to_string()))),
+            match worker.cause() {
+                Some(cause) => cause.to_owned().into(),
+                None => or_dash(run.and_then(|run| Some(run.status.as_ref()?.to_string()))),
+            },
             or_dash(run.map(|run| quoted(&run.notes.command))),
         ]
     };

@@ -67,6 +67,7 @@ pub use exeunt_host_api::*;
 pub use home::Limits;
 pub use keeper::entry::become_keeper_if_asked;
 pub use local::{Keepers, LocalHost};
+pub use os::allow_descriptors;
 pub use systemd::Unit;
 #[cfg(feature = "emulator")]
 pub use terminal_log::Replayed;

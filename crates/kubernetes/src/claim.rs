@@ -33,6 +33,9 @@ pub(crate) struct Record {
     pub memory: Option<u64>,
     /// How long its starter waits for the pod.
     pub wait: Duration,
+    /// In a pod for tasks, how many spawns were sent to it and not refused, and when the last was.
+    pub spawns: u32,
+    pub spawned_at: Option<Timestamp>,
     /// A later run of that name, which has been released since.
     pub successor: Option<WorkerId>,
 }
@@ -87,15 +90,8 @@ impl Kind {
 
 impl Record {
     pub(crate) fn new(id: WorkerId, state: State) -> Self {
-        Self {
-            id,
-            state,
-            run: None,
-            key: None,
-            memory: None,
-            wait: Duration::ZERO,
-            successor: None,
-        }
+        let (run, key, memory, wait, spawns, spawned_at, successor) = Default::default();
+        Self { id, state, run, key, memory, wait, spawns, spawned_at, successor }
     }
 
     pub(crate) fn manifest(&self, kind: Kind) -> Result<Value> {

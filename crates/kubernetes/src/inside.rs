@@ -5,7 +5,10 @@
 //! /exeunt/state/       the state directory of an ordinary local host
 //! /exeunt/exit         a FIFO, through which the receipt reaches the reporter's termination message
 //! /exeunt/news         while this is there the pod is not ready, which tells clients to ask it
+//! /exeunt/closing      a pod for tasks is shutting down
 //! ```
+//!
+//! It polls, and watches no file: all the pods of a node share one small limit on inotify.
 
 use std::convert::Infallible;
 use std::fs::{self, File};
@@ -18,13 +21,13 @@ use std::time::Duration;
 use exeunt_detached::report;
 use exeunt_exit_evidence::{ExitSource, Seal, Verdict, WorkerId};
 use exeunt_host::screen::State;
-use exeunt_host::{Change, Host, HostError, LocalHost, Worker};
+use exeunt_host::{Host, HostError, LocalHost, Run, Worker};
 use exeunt_sys::fs::{PrivateDir, unless_missing};
 use futures_util::TryStreamExt;
 use futures_util::future::join_all;
 use rustix::process::{WaitOptions, wait};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep};
 
 use crate::Result;
 use crate::verdict::Report;
@@ -34,6 +37,7 @@ pub(crate) const PROGRAM: &str = "/exeunt/bin/exeunt";
 pub(crate) const STATE: &str = "/exeunt/state";
 pub(crate) const NEWS: &str = "/exeunt/news";
 const EXIT: &str = "/exeunt/exit";
+const CLOSING: &str = "/exeunt/closing";
 pub(crate) const TERMINATION_LOG: &str = "/dev/termination-log";
 pub(crate) const UID_VARIABLE: &str = "EXEUNT_POD_UID";
 
@@ -42,7 +46,8 @@ pub(crate) const PROBE_PERIOD: Duration = Duration::from_secs(5);
 pub(crate) const NEWS_TIME: Duration = Duration::from_secs(15);
 /// A termination message holds 4 KiB, and less in a pod of many containers.
 const MAX_SURVIVORS: usize = 4;
-const RETRY: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_millis(100);
+const SLOW_POLL: Duration = Duration::from_secs(1);
 /// How long viewers get to hear of a stop, before the container ends and their links with it.
 const LAST_OUTPUT_TIME: Duration = Duration::from_secs(1);
 
@@ -84,24 +89,31 @@ pub async fn init(host: &LocalHost, worker: Option<&WorkerId>, grace: Duration) 
             match exit.and_then(|it| report(publish(&exited(it, false), &fifo), "report the exit"))
             {
                 Some(()) => unreported = None,
-                None => sleep(RETRY).await,
+                None => sleep(SLOW_POLL).await,
             }
         }
         pending().await
-    };
-    let flag = async {
-        loop {
-            report(flag_news(host, worker).await, "look for news");
-            sleep(RETRY).await;
-        }
     };
     tokio::select! {
         _ = terminate.recv() => {}
         never = reap(children) => match never {},
         () = report_exit => {}
-        () = flag => {}
+        never = keep_flagging(host, worker) => match never {},
+    }
+    if worker.is_none() {
+        report(fs::write(CLOSING, ""), "end the relays");
+        sleep(3 * POLL).await;
     }
     shut_down(host, unreported, grace, &fifo).await
+}
+
+/// Returns once a pod for tasks is shutting down, which must end its relays before anything is stopped.
+///
+/// Their clients would otherwise hear of a task that failed, where its pod was lost.
+pub async fn shutdown_of_tasks() {
+    while !Path::new(CLOSING).exists() {
+        sleep(POLL).await;
+    }
 }
 
 async fn shut_down(
@@ -134,11 +146,10 @@ async fn shut_down(
 }
 
 async fn exit_of(host: &LocalHost, id: &WorkerId) -> Result<Worker> {
-    let mut events = host.events(None, true).await?;
     loop {
         match host.wait(id).await? {
             ended if ended.verdict.ending().is_some() => return Ok(ended),
-            _ => drop(events.try_next().await?),
+            _ => sleep(POLL).await,
         }
     }
 }
@@ -171,32 +182,34 @@ fn publish(report: &Report, mut fifo: &File) -> Result<()> {
 }
 
 /// Keeps [`NEWS`] there while the worker needs the user, and for a while after anything happens to a task.
-async fn flag_news(host: &LocalHost, worker: Option<&WorkerId>) -> Result<Infallible> {
-    let (mut events, mut until) = (host.events(None, true).await?, None);
+async fn keep_flagging(host: &LocalHost, worker: Option<&WorkerId>) -> Infallible {
+    let (mut cursor, mut until) = (None, Instant::now());
     loop {
-        let event = match until {
-            Some(until) => timeout_at(until, events.try_next()).await.unwrap_or(Ok(None)),
-            None => events.try_next().await,
+        let flag = async {
+            let has_news = match worker {
+                Some(id) => host.status(id).await?.run.is_some_and(|run| needs_user(&run)),
+                None => {
+                    let mut events = host.events(cursor, false).await?;
+                    while let Some(event) = events.try_next().await? {
+                        (cursor, until) = (Some(event.cursor), Instant::now() + NEWS_TIME);
+                    }
+                    Instant::now() < until
+                }
+            };
+            let flagged = match has_news {
+                true => fs::write(NEWS, ""),
+                false => unless_missing(fs::remove_file(NEWS)).map(drop),
+            };
+            flagged.map_err(HostError::cannot("flag the news"))
         };
-        until = match event?.map(|event| event.entry.map(|entry| entry.change)) {
-            Some(Some(Change::Task(_))) => Some(Instant::now() + NEWS_TIME),
-            Some(_) => until,
-            None => None,
-        };
-        let run = match worker {
-            Some(id) => host.status(id).await?.run,
-            None => None,
-        };
-        let needs_user = run.is_some_and(|run| {
-            run.notes.notification.is_some()
-                || run.status.is_some_and(|it| it.state == State::Blocked)
-        });
-        let flagged = match needs_user || until.is_some() {
-            true => fs::write(NEWS, ""),
-            false => unless_missing(fs::remove_file(NEWS)).map(drop),
-        };
-        flagged.map_err(HostError::cannot("flag the news"))?;
+        report(flag.await, "look for news");
+        sleep(SLOW_POLL).await;
     }
+}
+
+fn needs_user(run: &Run) -> bool {
+    run.notes.notification.is_some()
+        || run.status.as_ref().is_some_and(|it| it.state == State::Blocked)
 }
 
 /// This process starts no child, so every one that it has is an orphan.

@@ -98,6 +98,11 @@ pub trait Route: ExitSource<Error = Failure> {
         16
     }
 
+    /// How much longer than any other request a consume may take, for a route that first copies a log.
+    fn consume_time(&self) -> Duration {
+        Duration::ZERO
+    }
+
     /// Tells of each worker that starts or ends from now on. Repeats and older news do no harm.
     ///
     /// By default there is none, and a [watch](crate::Coordinator::watch) relies on its rounds.

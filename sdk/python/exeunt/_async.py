@@ -443,17 +443,29 @@ class Hosts:
     async def add(
         self,
         name: str,
+        kubernetes: bool,
         *,
         ssh: str | None = None,
         command: ListOf[str] | None = None,
+        image: str | None = None,
+        context: str | None = None,
+        namespace: str | None = None,
+        template: str | None = None,
+        tarball: str | None = None,
     ) -> types.HostReport:
         """Adds a host to the settings. A server that is started afterwards can use it.
 
         name: Its name.
+        kubernetes: Or else it is a pool, which gives each worker and each task a pod.
         ssh: Its destination for ssh.
         command: Or else a command that runs `exeunt relay` there.
+        image: The image of a pool's pods.
+        context: Its context in the kubeconfig.
+        namespace: Its namespace.
+        template: The file that its pods are made from.
+        tarball: A tarball whose build its pods get, in place of this build.
         """
-        return cast("types.HostReport", await self._link.call("host.add", {"name": name, "ssh": ssh, "command": command}))
+        return cast("types.HostReport", await self._link.call("host.add", {"name": name, "kubernetes": kubernetes, "ssh": ssh, "command": command, "image": image, "context": context, "namespace": namespace, "template": template, "tarball": tarball}))
 
     async def rm(
         self,

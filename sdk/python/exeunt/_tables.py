@@ -58,4 +58,4 @@ KINDS = {
     "host.install": "command",
 }
 MAPS = ['labels', 'options']
-OPTIONAL = ['ansi', 'app', 'attached', 'audit', 'base64', 'cause', 'children', 'end', 'errno', 'errno_name', 'exit', 'gap', 'history', 'host', 'id', 'inferred', 'kind', 'leader', 'leader_group', 'leader_state', 'match', 'message', 'name', 'notification', 'offset', 'outcome', 'progress', 'reason', 'relay', 'repeated', 'signal', 'source', 'spawn_group', 'status', 'stream', 'target', 'text', 'timed_out', 'title', 'total', 'truncated', 'type', 'unmet_need', 'written']
+OPTIONAL = ['ansi', 'app', 'attached', 'audit', 'base64', 'cause', 'children', 'context', 'end', 'errno', 'errno_name', 'exit', 'from', 'gap', 'history', 'host', 'id', 'image', 'inferred', 'kind', 'kubernetes', 'leader', 'leader_group', 'leader_state', 'match', 'message', 'name', 'namespace', 'notification', 'offset', 'outcome', 'progress', 'reason', 'relay', 'repeated', 'signal', 'source', 'spawn_group', 'start_timeout', 'status', 'stream', 'target', 'template', 'text', 'timed_out', 'title', 'total', 'truncated', 'type', 'unmet_need', 'written']

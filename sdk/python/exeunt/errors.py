@@ -176,6 +176,18 @@ class Link(Error):
     code = "link"
 
 
+class Refused(Error):
+    code = "refused"
+
+
+class Pending(Error):
+    code = "pending"
+
+
+class HostGone(Error):
+    code = "host_gone"
+
+
 class NoDispatch(Error):
     code = "no_dispatch"
 

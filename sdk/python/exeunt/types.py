@@ -19,6 +19,7 @@ class WorkerReportBase(Record):
     incarnation: Incarnation | None
     pid: int | None
     keeper_pid: int | None
+    ended_by: str | None
     cause: Cause | None
     stop_requested: bool
     survivors: list[Survivor]
@@ -66,6 +67,7 @@ class WaitReportBase(Record):
     incarnation: Incarnation | None
     pid: int | None
     keeper_pid: int | None
+    ended_by: str | None
     cause: Cause | None
     stop_requested: bool
     survivors: list[Survivor]
@@ -178,6 +180,13 @@ class HostReport(Record):
     name: Name
     ssh: str | None
     command: list[str] | None
+    kubernetes: bool | None
+    image: str | None
+    context: str | None
+    namespace: str | None
+    template: str | None
+    from: str | None
+    start_timeout: str | None
     patience: str | None
     connect_timeout: str | None
     reconnect_for: str | None
@@ -200,6 +209,7 @@ class DispatchReport(Record):
     id: str
     state: DispatchState
     exit: Exit | None
+    ended_by: str | None
     host: str
     host_identity: str
     name: Name
@@ -222,6 +232,7 @@ class RecoverReport(Record):
     id: str
     state: DispatchState
     exit: Exit | None
+    ended_by: str | None
     host: str
     host_identity: str
     name: Name
@@ -246,6 +257,7 @@ class LedgerLsReport(Record):
     id: str
     state: DispatchState
     exit: Exit | None
+    ended_by: str | None
     host: str
     host_identity: str
     name: Name
@@ -267,6 +279,7 @@ class LedgerShowReport(Record):
     id: str
     state: DispatchState
     exit: Exit | None
+    ended_by: str | None
     host: str
     host_identity: str
     name: Name
@@ -293,6 +306,7 @@ class LedgerAbandonReport(Record):
     id: str
     state: DispatchState
     exit: Exit | None
+    ended_by: str | None
     host: str
     host_identity: str
     name: Name
@@ -920,9 +934,9 @@ class Resumed(Record):
 WorkerReport: TypeAlias = 'WorkerReportLive | WorkerReportExited | WorkerReportUnverifiable'
 WaitReport: TypeAlias = 'WaitReportLive | WaitReportExited | WaitReportUnverifiable'
 TaskWatchReport: TypeAlias = 'TaskWatchReportAttached | TaskWatchReportTurnStarted | TaskWatchReportText | TaskWatchReportThought | TaskWatchReportToolCall | TaskWatchReportToolDetails | TaskWatchReportToolUpdate | TaskWatchReportToolEnded | TaskWatchReportPlan | TaskWatchReportRetrying | TaskWatchReportUsage | TaskWatchReportAsked | TaskWatchReportAnswered | TaskWatchReportNotice | TaskWatchReportTurnEnded | TaskWatchReportSettling | TaskWatchReportJournalFull | TaskWatchReportUnknown'
-ErrorCode: TypeAlias = 'Literal["usage", "invalid", "over_limit", "bad_settings", "not_found", "cannot_execute", "bad_directory", "launch_failed", "name_in_use", "key_conflict", "fenced", "start_unknown", "no_keeper", "not_started", "unverifiable", "live", "ended", "pinned", "orphaned", "no_terminal", "no_screen", "self_attach", "signal_refused", "blocked", "busy", "input_incomplete", "log_gap", "unanswered", "detached", "not_a_worker", "not_permitted", "no_route", "foreign_cursor", "unsupported", "connection_refused", "unauthenticated", "not_installed", "incompatible", "host_unreachable", "host_changed", "host_exists", "install_failed", "link", "no_dispatch", "settled", "ledger_locked", "ledger_full", "ledger_damaged", "ledger_unreachable", "ledger_newer", "ledger_refused", "no_such_task", "no_such_message", "no_such_turn", "no_question", "no_running_turn", "not_queued", "task_finished", "task_settling", "task_unfinished", "task_attached", "task_removed", "several_questions", "would_deadlock", "outside_subtree", "bad_workspace", "no_executor", "executor_refused", "unmeasurable_budget", "other_executor", "blank_message", "message_too_long", "inbox_full", "too_many_tasks", "tree_too_deep", "damaged", "newer_format", "unreadable_child", "unconfirmed", "ambiguous_task", "task_needed", "not_retryable", "no_such_group", "group_in_use", "no_repository", "branch_exists", "no_worktree", "worktree_in_use", "unsaved_work", "git_failed", "hook_failed", "storage", "internal"]'
+ErrorCode: TypeAlias = 'Literal["usage", "invalid", "over_limit", "bad_settings", "not_found", "cannot_execute", "bad_directory", "launch_failed", "name_in_use", "key_conflict", "fenced", "start_unknown", "no_keeper", "not_started", "unverifiable", "live", "ended", "pinned", "orphaned", "no_terminal", "no_screen", "self_attach", "signal_refused", "blocked", "busy", "input_incomplete", "log_gap", "unanswered", "detached", "not_a_worker", "not_permitted", "no_route", "foreign_cursor", "unsupported", "connection_refused", "unauthenticated", "not_installed", "incompatible", "host_unreachable", "host_changed", "host_exists", "install_failed", "link", "refused", "pending", "host_gone", "no_dispatch", "settled", "ledger_locked", "ledger_full", "ledger_damaged", "ledger_unreachable", "ledger_newer", "ledger_refused", "no_such_task", "no_such_message", "no_such_turn", "no_question", "no_running_turn", "not_queued", "task_finished", "task_settling", "task_unfinished", "task_attached", "task_removed", "several_questions", "would_deadlock", "outside_subtree", "bad_workspace", "no_executor", "executor_refused", "unmeasurable_budget", "other_executor", "blank_message", "message_too_long", "inbox_full", "too_many_tasks", "tree_too_deep", "damaged", "newer_format", "unreadable_child", "unconfirmed", "ambiguous_task", "task_needed", "not_retryable", "no_such_group", "group_in_use", "no_repository", "branch_exists", "no_worktree", "worktree_in_use", "unsaved_work", "git_failed", "hook_failed", "storage", "internal"]'
 Name: TypeAlias = 'str'
-Reason: TypeAlias = 'Literal["no_record", "name_reused", "other_machine", "other_pid_namespace", "damaged", "unreadable", "newer_format", "awaiting_receipt", "probe_failed", "host_unreachable", "no_route"]'
+Reason: TypeAlias = 'Literal["no_record", "name_reused", "other_machine", "other_pid_namespace", "damaged", "unreadable", "newer_format", "awaiting_receipt", "probe_failed", "host_unreachable", "no_route", "pending", "host_gone"]'
 TargetSource: TypeAlias = 'TargetSourceForegroundGroup | TargetSourceSpawnGroup | TargetSourceLeader | TargetSourceLeaderFallback | TargetSourceDescendant | TargetSourceReaped'
 LookupStage: TypeAlias = 'Literal["terminal", "foreground_group"]'
 LeaderState: TypeAlias = 'LeaderStateLive | LeaderStateExited | LeaderStateUnobservable'

@@ -288,13 +288,23 @@ export class Hosts {
   }
 
   /** Adds a host to the settings. A server that is started afterwards can use it. */
-  add(name: string, options: Options & {
+  add(name: string, kubernetes: boolean, options: Options & {
     /** Its destination for ssh. */
     ssh?: string;
     /** Or else a command that runs `exeunt relay` there. */
     command?: readonly string[];
+    /** The image of a pool's pods. */
+    image?: string;
+    /** Its context in the kubeconfig. */
+    context?: string;
+    /** Its namespace. */
+    namespace?: string;
+    /** The file that its pods are made from. */
+    template?: string;
+    /** A tarball whose build its pods get, in place of this build. */
+    tarball?: string;
   } = {}): Promise<types.HostReport> {
-    return this.link.call("host.add", "command", { ...options, name });
+    return this.link.call("host.add", "command", { ...options, name, kubernetes });
   }
 
   /** Removes a host from the settings. */

@@ -12,6 +12,7 @@ export interface WorkerReportBase {
   incarnation: Incarnation | null;
   pid: number | null;
   keeper_pid: number | null;
+  ended_by: string | null;
   cause: Cause | null;
   stop_requested: boolean;
   survivors: readonly Survivor[];
@@ -59,6 +60,7 @@ export interface WaitReportBase {
   incarnation: Incarnation | null;
   pid: number | null;
   keeper_pid: number | null;
+  ended_by: string | null;
   cause: Cause | null;
   stop_requested: boolean;
   survivors: readonly Survivor[];
@@ -171,6 +173,13 @@ export interface HostReport {
   name: Name;
   ssh: string | null;
   command: readonly string[] | null;
+  kubernetes?: boolean;
+  image?: string | null;
+  context?: string | null;
+  namespace?: string | null;
+  template?: string | null;
+  from?: string | null;
+  start_timeout?: string | null;
   patience: string | null;
   connect_timeout: string | null;
   reconnect_for: string | null;
@@ -193,6 +202,7 @@ export interface DispatchReport {
   id: string;
   state: DispatchState;
   exit: Exit | null;
+  ended_by: string | null;
   host: string;
   host_identity: string;
   name: Name;
@@ -215,6 +225,7 @@ export interface RecoverReport {
   id: string;
   state: DispatchState;
   exit: Exit | null;
+  ended_by: string | null;
   host: string;
   host_identity: string;
   name: Name;
@@ -239,6 +250,7 @@ export interface LedgerLsReport {
   id: string;
   state: DispatchState;
   exit: Exit | null;
+  ended_by: string | null;
   host: string;
   host_identity: string;
   name: Name;
@@ -260,6 +272,7 @@ export interface LedgerShowReport {
   id: string;
   state: DispatchState;
   exit: Exit | null;
+  ended_by: string | null;
   host: string;
   host_identity: string;
   name: Name;
@@ -286,6 +299,7 @@ export interface LedgerAbandonReport {
   id: string;
   state: DispatchState;
   exit: Exit | null;
+  ended_by: string | null;
   host: string;
   host_identity: string;
   name: Name;
@@ -913,9 +927,9 @@ export interface Resumed {
 export type WorkerReport = WorkerReportLive | WorkerReportExited | WorkerReportUnverifiable;
 export type WaitReport = WaitReportLive | WaitReportExited | WaitReportUnverifiable;
 export type TaskWatchReport = TaskWatchReportAttached | TaskWatchReportTurnStarted | TaskWatchReportText | TaskWatchReportThought | TaskWatchReportToolCall | TaskWatchReportToolDetails | TaskWatchReportToolUpdate | TaskWatchReportToolEnded | TaskWatchReportPlan | TaskWatchReportRetrying | TaskWatchReportUsage | TaskWatchReportAsked | TaskWatchReportAnswered | TaskWatchReportNotice | TaskWatchReportTurnEnded | TaskWatchReportSettling | TaskWatchReportJournalFull | TaskWatchReportUnknown;
-export type ErrorCode = "usage" | "invalid" | "over_limit" | "bad_settings" | "not_found" | "cannot_execute" | "bad_directory" | "launch_failed" | "name_in_use" | "key_conflict" | "fenced" | "start_unknown" | "no_keeper" | "not_started" | "unverifiable" | "live" | "ended" | "pinned" | "orphaned" | "no_terminal" | "no_screen" | "self_attach" | "signal_refused" | "blocked" | "busy" | "input_incomplete" | "log_gap" | "unanswered" | "detached" | "not_a_worker" | "not_permitted" | "no_route" | "foreign_cursor" | "unsupported" | "connection_refused" | "unauthenticated" | "not_installed" | "incompatible" | "host_unreachable" | "host_changed" | "host_exists" | "install_failed" | "link" | "no_dispatch" | "settled" | "ledger_locked" | "ledger_full" | "ledger_damaged" | "ledger_unreachable" | "ledger_newer" | "ledger_refused" | "no_such_task" | "no_such_message" | "no_such_turn" | "no_question" | "no_running_turn" | "not_queued" | "task_finished" | "task_settling" | "task_unfinished" | "task_attached" | "task_removed" | "several_questions" | "would_deadlock" | "outside_subtree" | "bad_workspace" | "no_executor" | "executor_refused" | "unmeasurable_budget" | "other_executor" | "blank_message" | "message_too_long" | "inbox_full" | "too_many_tasks" | "tree_too_deep" | "damaged" | "newer_format" | "unreadable_child" | "unconfirmed" | "ambiguous_task" | "task_needed" | "not_retryable" | "no_such_group" | "group_in_use" | "no_repository" | "branch_exists" | "no_worktree" | "worktree_in_use" | "unsaved_work" | "git_failed" | "hook_failed" | "storage" | "internal";
+export type ErrorCode = "usage" | "invalid" | "over_limit" | "bad_settings" | "not_found" | "cannot_execute" | "bad_directory" | "launch_failed" | "name_in_use" | "key_conflict" | "fenced" | "start_unknown" | "no_keeper" | "not_started" | "unverifiable" | "live" | "ended" | "pinned" | "orphaned" | "no_terminal" | "no_screen" | "self_attach" | "signal_refused" | "blocked" | "busy" | "input_incomplete" | "log_gap" | "unanswered" | "detached" | "not_a_worker" | "not_permitted" | "no_route" | "foreign_cursor" | "unsupported" | "connection_refused" | "unauthenticated" | "not_installed" | "incompatible" | "host_unreachable" | "host_changed" | "host_exists" | "install_failed" | "link" | "refused" | "pending" | "host_gone" | "no_dispatch" | "settled" | "ledger_locked" | "ledger_full" | "ledger_damaged" | "ledger_unreachable" | "ledger_newer" | "ledger_refused" | "no_such_task" | "no_such_message" | "no_such_turn" | "no_question" | "no_running_turn" | "not_queued" | "task_finished" | "task_settling" | "task_unfinished" | "task_attached" | "task_removed" | "several_questions" | "would_deadlock" | "outside_subtree" | "bad_workspace" | "no_executor" | "executor_refused" | "unmeasurable_budget" | "other_executor" | "blank_message" | "message_too_long" | "inbox_full" | "too_many_tasks" | "tree_too_deep" | "damaged" | "newer_format" | "unreadable_child" | "unconfirmed" | "ambiguous_task" | "task_needed" | "not_retryable" | "no_such_group" | "group_in_use" | "no_repository" | "branch_exists" | "no_worktree" | "worktree_in_use" | "unsaved_work" | "git_failed" | "hook_failed" | "storage" | "internal";
 export type Name = string;
-export type Reason = "no_record" | "name_reused" | "other_machine" | "other_pid_namespace" | "damaged" | "unreadable" | "newer_format" | "awaiting_receipt" | "probe_failed" | "host_unreachable" | "no_route";
+export type Reason = "no_record" | "name_reused" | "other_machine" | "other_pid_namespace" | "damaged" | "unreadable" | "newer_format" | "awaiting_receipt" | "probe_failed" | "host_unreachable" | "no_route" | "pending" | "host_gone";
 export type TargetSource = TargetSourceForegroundGroup | TargetSourceSpawnGroup | TargetSourceLeader | TargetSourceLeaderFallback | TargetSourceDescendant | TargetSourceReaped;
 export type LookupStage = "terminal" | "foreground_group";
 export type LeaderState = LeaderStateLive | LeaderStateExited | LeaderStateUnobservable;

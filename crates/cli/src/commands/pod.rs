@@ -1,15 +1,16 @@
 //! `exeunt pod`, which a pool runs inside its pods, and the wait for a pod to start.
 
+use std::env;
 use std::io::{self, BufWriter};
 use std::pin::pin;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use exeunt_client::Result;
 use exeunt_client::kubernetes::inside;
+use exeunt_client::{Error, ErrorCode, Result};
 use exeunt_exit_evidence::{Name, WorkerId};
 
-use super::duration;
+use super::{duration, relay};
 use crate::app::App;
 use crate::session::Signals;
 use crate::status::Status;
@@ -34,6 +35,8 @@ enum Verb {
         #[arg(long, value_parser = duration)]
         grace: Duration,
     },
+    /// Be the relay, for work in this directory
+    Relay,
     /// Write the log of a worker that has ended
     Export { id: WorkerId },
 }
@@ -46,6 +49,15 @@ impl Pod {
                 inside::install(program_len, settings_len)?
             }
             Verb::Init { worker, grace } => inside::init(host, worker.as_ref(), grace).await?,
+            Verb::Relay => {
+                let dir =
+                    env::current_dir().map_err(Error::cannot("find the working directory"))?;
+                return tokio::select! {
+                    biased;
+                    () = inside::shutdown_of_tasks() => Err(Error::new(ErrorCode::Link, "the pod is shutting down")),
+                    served = relay::serve(app, app.client.relay_in(Some(dir))?) => served,
+                };
+            }
             Verb::Export { id } => host.export_log(&id, BufWriter::new(io::stdout())).await?,
         }
         Ok(Status::DONE)

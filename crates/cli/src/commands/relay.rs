@@ -2,10 +2,9 @@
 
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::{self, PathBuf};
 
 use clap::Args;
-use exeunt_client::relay::ServeError;
+use exeunt_client::relay::{Relay, ServeError};
 use exeunt_client::{Error, ErrorCode, ErrorReport, Result};
 use exeunt_detached::describe;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -20,11 +19,7 @@ use crate::status::Status;
 /// It holds no state: its end, or its client's, changes nothing.
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  exeunt host add ci -- docker exec -i ci exeunt relay")]
-pub(crate) struct Serve {
-    /// Start workers and tasks in this directory, and not in the home
-    #[arg(long, value_name = "DIR")]
-    cwd: Option<PathBuf>,
-}
+pub(crate) struct Serve {}
 
 /// Tells the client, in place of the greeting, why this machine cannot be served.
 pub(super) fn refuse(out: &Out, error: Error) -> Error {
@@ -40,23 +35,18 @@ impl Serve {
             let why = "a terminal would garble the protocol; reach the relay without one (no -t)";
             return Err(Error::usage(why));
         }
-        let (input, output) = streams()?;
-        let relay = match self
-            .cwd
-            .map(path::absolute)
-            .transpose()
-            .map_err(Error::cannot("find the directory"))?
-        {
-            Some(dir) => app.client.relay_in(Some(dir))?,
-            None => app.client.relay()?,
-        };
-        let served = relay.serve(input, output).await;
-        app.client.finish_calls().await?;
-        match served {
-            Ok(()) => Ok(Status::DONE),
-            Err(ServeError::Host(error)) => Err(refuse(&app.out, error.into())),
-            Err(error) => Err(Error::new(ErrorCode::Link, describe(&error).to_string())),
-        }
+        serve(app, app.client.relay()?).await
+    }
+}
+
+pub(super) async fn serve(app: &App, relay: Relay) -> Result<Status> {
+    let (input, output) = streams()?;
+    let served = relay.serve(input, output).await;
+    app.client.finish_calls().await?;
+    match served {
+        Ok(()) => Ok(Status::DONE),
+        Err(ServeError::Host(error)) => Err(refuse(&app.out, error.into())),
+        Err(error) => Err(Error::new(ErrorCode::Link, describe(&error).to_string())),
     }
 }
 

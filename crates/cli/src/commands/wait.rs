@@ -13,7 +13,7 @@ use super::{WorkersArg, duration, work};
 use crate::app::App;
 use crate::out::note;
 use crate::status::{Convention, Status};
-use crate::{os, words};
+use crate::words;
 
 /// Wait for workers to end, or to show text, fall quiet or report a status
 ///
@@ -83,7 +83,10 @@ impl Wait {
             ));
         }
         let options = WaitOptions { until: self.until(), after: self.after, timeout: self.timeout };
-        ignore(os::allow_more_descriptors(2 * targets.len() as u64), "most waits need few");
+        ignore(
+            exeunt_host::allow_descriptors(64 + 2 * targets.len() as u64),
+            "most waits need few",
+        );
         let mut waits = match self.any {
             true => stream::iter(app.client.wait_any(&targets, &options).await).boxed(),
             false => app.client.wait_all(&targets, &options).boxed(),

@@ -92,7 +92,7 @@ pub(super) struct HostRoutes(pub(super) Hosts);
 impl Routes for HostRoutes {
     fn route(&self, name: &HostName, sought: Option<&HostIdentity>) -> Option<Arc<dyn Route>> {
         let pool = self.0.pool(name.as_str().parse().ok().as_ref()).cloned();
-        Some(Arc::new(HostRoute(pinned_host(&self.0, name, sought)?, pool)))
+        Some(Arc::new(HostRoute { host: pinned_host(&self.0, name, sought)?, pool }))
     }
 
     fn others(&self, name: &HostName) -> Vec<HostName> {
@@ -101,33 +101,36 @@ impl Routes for HostRoutes {
     }
 }
 
-/// A host, and the same again if it is a pool.
-struct HostRoute(Arc<dyn Host>, Option<Pool>);
+struct HostRoute {
+    host: Arc<dyn Host>,
+    /// Set if that host is a pool.
+    pool: Option<Pool>,
+}
 
 #[async_trait]
 impl ExitSource for HostRoute {
     type Error = Failure;
 
     async fn inspect(&self, id: &WorkerId) -> Result<Verdict, Failure> {
-        self.0.inspect(id).await.map_err(Failure::new)
+        self.host.inspect(id).await.map_err(Failure::new)
     }
 
     async fn seal(&self, id: &WorkerId) -> Result<Seal, Failure> {
-        self.0.seal(id).await.map_err(|error| match error {
+        self.host.seal(id).await.map_err(|error| match error {
             HostError::Pending(why) => Failure::new(Deferral::Pending(why)),
             error => Failure::new(error),
         })
     }
 
     async fn consume(&self, id: &WorkerId) -> Result<bool, Failure> {
-        self.0.consume(id).await.map_err(Failure::new)
+        self.host.consume(id).await.map_err(Failure::new)
     }
 }
 
 #[async_trait]
 impl Route for HostRoute {
     async fn identity(&self) -> Result<HostIdentity, Failure> {
-        match self.0.identity().await {
+        match self.host.identity().await {
             Ok(found) | Err(HostError::HostChanged { found, .. }) => {
                 Ok(HostIdentity::new(found.to_string()))
             }
@@ -136,7 +139,7 @@ impl Route for HostRoute {
     }
 
     async fn stop(&self, id: &WorkerId, grace: Duration) -> Result<(), Failure> {
-        let answer = self.0.stop(id, grace).await;
+        let answer = self.host.stop(id, grace).await;
         if let Err(HostError::NotStarted(_)) = answer {
             return Ok(());
         }
@@ -148,11 +151,16 @@ impl Route for HostRoute {
     }
 
     async fn discard(&self, id: &WorkerId) -> Result<(), Failure> {
-        self.0.remove(id, false).await.map(drop).map_err(Failure::new)
+        self.host.remove(id, false).await.map(drop).map_err(Failure::new)
     }
 
     fn concurrency(&self) -> usize {
-        if self.1.is_some() { Pool::BATCH } else { 16 }
+        if self.pool.is_some() { Pool::BATCH } else { 16 }
+    }
+
+    /// A pool gives up by itself on a copy that makes no progress.
+    fn consume_time(&self) -> Duration {
+        if self.pool.is_some() { Duration::MAX } else { Duration::ZERO }
     }
 
     async fn news(&self) -> Result<NewsFeed, Failure> {
@@ -163,9 +171,9 @@ impl Route for HostRoute {
                 None => Some(News::Gap),
             })
         };
-        let events = match &self.1 {
+        let events = match &self.pool {
             Some(pool) => pool.lifecycle_events().await,
-            None => self.0.events(None, true).await,
+            None => self.host.events(None, true).await,
         };
         let events = events.map_err(Failure::new)?;
         Ok(events.map_err(Failure::new).try_filter_map(news).boxed())

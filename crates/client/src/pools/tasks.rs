@@ -110,10 +110,10 @@ impl OnPool<'_> {
         Ok(!entries.is_empty() || !listing.errors.is_empty())
     }
 
-    async fn release_if_empty(self, pod: &TaskPod, keeps_key: bool) -> Result<()> {
+    async fn release_if_empty(self, pod: &TaskPod) -> Result<()> {
         match self.reindex(pod).await? {
             true => Ok(()),
-            false => pod.release(keeps_key).await.map_err(|it| self.error(it)),
+            false => pod.release().await.map_err(|it| self.error(it)),
         }
     }
 
@@ -151,8 +151,8 @@ impl OnPool<'_> {
                 made.map_err(|it| self.error(it).in_doubt(false))?
             }
         };
-        if pod.was_released() {
-            let message = format!("{}: the task of that key has been removed", self.name);
+        if !pod.begin_spawn().await.map_err(|it| self.error(it).in_doubt(false))? {
+            let message = format!("{}: the task has been removed, with its pod", self.name);
             return Err(Error::new(ErrorCode::TaskRemoved, message));
         }
         let spawned = self.send(&pod, SpawnTask { request }).await;
@@ -162,7 +162,7 @@ impl OnPool<'_> {
                 pod.index(&[entry], false).await.map_err(|it| self.error(it))
             }
             Err(error) if error.is_in_doubt() => self.reindex(&pod).await.map(drop),
-            Err(_) => self.release_if_empty(&pod, false).await,
+            Err(_) => pod.undo_spawn().await.map_err(|it| self.error(it)),
         };
         report(settled, "note a spawn in the cluster, which `prune` does later");
         spawned
@@ -244,13 +244,13 @@ impl OnPool<'_> {
         match self.send(&pod, ListTasks { filter: TaskFilter::default() }).await {
             Ok(listing) => call.worktree |= listing.tasks.len() == 1 && listing.errors.is_empty(),
             Err(error) if call.force && is_lost(&error) => {
-                pod.release(true).await.map_err(|it| self.error(it))?;
+                pod.release().await.map_err(|it| self.error(it))?;
                 return Ok(TaskRemoved::of(self.task(id)));
             }
             Err(error) => return Err(self.about(id, error)),
         }
         let removed = self.send(&pod, call).await.map_err(|it| self.about(id, it))?;
-        let released = self.release_if_empty(&pod, true).await;
+        let released = self.release_if_empty(&pod).await;
         released.map_err(|it| {
             it.and(format_args!("task {id} is removed, and `prune` deletes its pod"))
         })?;
@@ -262,13 +262,15 @@ impl OnPool<'_> {
         for (pod, answer) in self.send_to_all(|| Prune { filter: filter.clone() }).await? {
             let was_unused = pod.tasks().is_empty();
             let tidied = match answer {
-                _ if was_unused && pod.is_awaited().await.map_err(|it| self.error(it))? => Ok(()),
+                _ if was_unused && pod.expects_a_spawn().await.map_err(|it| self.error(it))? => {
+                    Ok(())
+                }
                 Ok(some) => {
                     pruned.extend(some);
-                    self.release_if_empty(&pod, !was_unused).await
+                    self.release_if_empty(&pod).await
                 }
                 Err(error) if is_lost(&error) && was_unused => {
-                    pod.release(true).await.map_err(|it| self.error(it))
+                    pod.release().await.map_err(|it| self.error(it))
                 }
                 // Its tasks are unverifiable, and so stay.
                 Err(error) if is_lost(&error) => Ok(()),

@@ -21,7 +21,7 @@ pub(crate) use self::edit::{add_host, remove_host};
 pub use self::host::HostSettings;
 use crate::{Error, ErrorCode, Result};
 
-/// How the names begin of the settings that are about running tasks.
+/// The prefixes of the settings that are about running tasks.
 const FOR_PODS: [&str; 3] = ["agent", "worktree_", "hook_"];
 
 /// What `config.toml` holds. It deserializes from that file's TOML.

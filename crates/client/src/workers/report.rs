@@ -84,6 +84,11 @@ impl WorkerReport {
         self.verdict.ending().map(Exit::from)
     }
 
+    /// Why it is unverifiable, where there is more to say than its reason.
+    pub fn cause(&self) -> Option<&str> {
+        self.cause.as_ref().map(|it| &*it.message)
+    }
+
     /// What ended it from outside, in its cluster's words.
     pub fn ended_by(&self) -> Option<&str> {
         if let Verdict::Exited(receipt) = &self.verdict { receipt.cause() } else { None }

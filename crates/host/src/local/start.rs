@@ -158,6 +158,7 @@ fn spawn(program: &Path, id: &WorkerId, socket: UnixStream) -> io::Result<()> {
     let mut command = Command::new(program);
     command.arg0("exeunt-keeper").arg(MARKER).arg(id.to_string()).process_group(0);
     command.stdin(OwnedFd::from(socket)).stdout(Stdio::null()).stderr(Stdio::null());
+    crate::os::restore_descriptor_limit(&mut command);
     // The keeper forks at once, and this reaps its parent.
     match command.spawn()?.wait() {
         Ok(status) if status.code() == Some(CANNOT_FORK) => Err(rustix::io::Errno::AGAIN.into()),

@@ -9,7 +9,9 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::process::ExitStatus;
+use std::sync::OnceLock;
 
 pub(crate) use exeunt_sys::fs::SocketPath;
 use rustix::fs::Mode;
@@ -128,11 +130,25 @@ pub(crate) fn end_on_sigterm(ends: bool) -> io::Result<()> {
     }
 }
 
-/// Lets this process open `wanted` descriptors if the hard limit allows. Gives how many it may.
-pub(crate) fn allow_descriptors(wanted: u64) -> io::Result<u64> {
+/// The limit on descriptors that this process had before it was raised.
+static GIVEN_LIMIT: OnceLock<Rlimit> = OnceLock::new();
+
+/// Has the command begin with that limit. Many programs close or `select` on every descriptor below theirs.
+pub(crate) fn restore_descriptor_limit(command: &mut std::process::Command) {
+    if let Some(&limit) = GIVEN_LIMIT.get() {
+        // SAFETY: `setrlimit` is one system call, and the hook allocates nothing.
+        unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Nofile, limit)?)) };
+    }
+}
+
+/// Lets this process open `wanted` descriptors if the hard limit allows, and gives how many it may.
+///
+/// Each wait holds a socket. The workers that it starts get the limit that it had before.
+pub fn allow_descriptors(wanted: u64) -> io::Result<u64> {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let allowed = wanted.min(maximum.unwrap_or(wanted));
     if current.is_some_and(|current| current < allowed) {
+        GIVEN_LIMIT.get_or_init(|| Rlimit { current, maximum });
         setrlimit(Resource::Nofile, Rlimit { current: Some(allowed), maximum })?;
     }
     Ok(allowed)

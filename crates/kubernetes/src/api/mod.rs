@@ -252,6 +252,10 @@ impl Api {
             Err(_) => Status { code, reason: String::new(), message: words() },
         };
         set_clock();
+        if code == 401 {
+            // The next proxy reads the kubeconfig again, which a new login may have changed.
+            *self.proxy.lock().await = None;
+        }
         let pause = header(RETRY_AFTER).and_then(|it| it.parse().ok()).map(Duration::from_secs);
         // Creates that race conflict on the namespace's quota.
         let lost_a_race = method == Method::POST && status.reason == "Conflict";

@@ -5,6 +5,7 @@
 use std::ffi::OsStr;
 use std::future::pending;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -43,7 +44,12 @@ impl Proxy {
         let program = &kubectl.program;
         let failed = |why: io::Error| format!("cannot run {program:?}: {why}");
         // A socket's path is short, which `TMPDIR` need not be.
-        let dir = tempfile::Builder::new().prefix("exeunt-").tempdir_in("/tmp").map_err(failed)?;
+        let private = PermissionsExt::from_mode(0o700);
+        let dir = tempfile::Builder::new()
+            .prefix("exeunt-")
+            .permissions(private)
+            .tempdir_in("/tmp")
+            .map_err(failed)?;
         let mut command = kubectl::command(OsStr::new("/bin/sh"), ["-c", SUPERVISE, "sh"]);
         command.arg(dir.path()).arg(program).args(kubectl.args("proxy")).kill_on_drop(false);
         command.arg(format!("--unix-socket={}/api", dir.path().display()));

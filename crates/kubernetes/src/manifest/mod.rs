@@ -18,6 +18,7 @@ use crate::{Result, kubectl};
 
 const AWAIT_BUILD: &str = include_str!("await-build.sh");
 const REPORT: &str = include_str!("report.sh");
+const MIN_WAIT: Duration = Duration::from_secs(600);
 const VOLUME: &str = "exeunt";
 /// Kubernetes' own default for a pod's grace, and how much of a grace is kept back for the receipt.
 const DEFAULT_GRACE: u64 = 30;
@@ -40,6 +41,8 @@ pub(crate) struct Purpose<'a> {
     pub memory: Option<u64>,
     /// The processor that our build is for.
     pub arch: Option<&'a str>,
+    /// How long its starter may take to send that.
+    pub wait: Duration,
 }
 
 impl Template {
@@ -118,7 +121,8 @@ fn fill(pod: &mut Fields, image: &str, purpose: Purpose<'_>) -> Result<(), Strin
     let name = work.entry("name").or_insert("work".into()).clone();
     let mut init = vec![format!("--grace={}s", grace.saturating_sub(REPORT_TIME).max(grace / 2))];
     init.extend((kind == Kind::Worker).then(|| format!("--worker={id}")));
-    take_over(work, image, &format!(r#"exec {PROGRAM} pod init "$@""#), &init)?;
+    let await_build = format!("limit={}\n{AWAIT_BUILD}", 10 * purpose.wait.max(MIN_WAIT).as_secs());
+    take_over(work, image, &format!(r#"{await_build}exec {PROGRAM} pod init "$@""#), &init)?;
     if let Some(bytes) = purpose.memory {
         set(mapping(mapping(work, "resources")?, "limits")?, json!({"memory": bytes.to_string()}));
     }
@@ -140,7 +144,7 @@ fn fill(pod: &mut Fields, image: &str, purpose: Purpose<'_>) -> Result<(), Strin
             "requests": {"cpu": "1m", "memory": "16Mi"},
             "limits": {"cpu": "250m", "memory": "128Mi"},
         }));
-        take_over(reporter, image, REPORT, &[])?;
+        take_over(reporter, image, &format!("{await_build}{REPORT}"), &[])?;
     }
 
     let metadata = mapping(pod, "metadata")?;
@@ -158,7 +162,7 @@ fn fill(pod: &mut Fields, image: &str, purpose: Purpose<'_>) -> Result<(), Strin
     Ok(())
 }
 
-/// Has a container wait for our build, and then run `script`.
+/// Has a container run `script`, with our volume.
 fn take_over(
     container: &mut Fields,
     image: &str,
@@ -171,7 +175,7 @@ fn take_over(
         container,
         json!({
             "image": image,
-            "command": ["sh", "-c", format!("{AWAIT_BUILD}{script}"), "exeunt"],
+            "command": ["sh", "-c", script, "exeunt"],
             "args": args,
             "terminationMessagePath": crate::inside::TERMINATION_LOG,
         }),

@@ -2,7 +2,14 @@ use super::*;
 
 fn pod(template: Value, kind: Kind, memory: Option<u64>) -> Result<Value, String> {
     let id = "job@01k5zzzzzzzzzzzzzzzzzzzzzz".parse().unwrap();
-    let purpose = Purpose { id: &id, kind, has_news: false, memory, arch: Some("arm64") };
+    let purpose = Purpose {
+        id: &id,
+        kind,
+        has_news: false,
+        memory,
+        arch: Some("arm64"),
+        wait: Duration::ZERO,
+    };
     Template::of(template)?.pod("work:1", purpose).map_err(|why| why.to_string())
 }
 

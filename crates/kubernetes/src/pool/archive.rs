@@ -5,7 +5,8 @@ use std::process::Stdio;
 
 use exeunt_detached::blocking;
 use exeunt_exit_evidence::WorkerId;
-use exeunt_host::{HostError, Keepers, LocalHost, Start, Worker};
+use exeunt_host::{Feed, Host, HostError, Keepers, LocalHost, LogQuery, Piece, Start, Worker};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::timeout;
 
 use super::Pool;
@@ -37,6 +38,44 @@ impl Pool {
             start.memory = claim.record.memory;
         }
         Ok(start)
+    }
+
+    /// Reads from here if the log has been copied, and otherwise from the pod.
+    pub(super) async fn read_log(&self, id: &WorkerId, query: LogQuery) -> Result<Feed<Piece>> {
+        let archive = self.archive().await?;
+        if !archive.has_log(id).await? {
+            let found = self.find(id.incarnation()).await?;
+            match (found.running(), found.standing()) {
+                (Some(pod), _) => {
+                    let pieces = self.link(pod).await?.log(id, query.clone()).await?;
+                    return Ok(self.outlasting_its_pod(id.clone(), query, pieces));
+                }
+                (None, Standing::Ended(worker)) => self.copy_log(&found, &worker).await?,
+                // It may have been consumed just now.
+                (None, _) if archive.has_log(id).await? => {}
+                (None, _) => return Err(self.refusal(id, &found).await),
+            }
+        }
+        archive.log(id, query).await
+    }
+
+    /// A slow reader goes on with the copy, if a sweep on this machine deletes the pod meanwhile.
+    fn outlasting_its_pod(&self, id: WorkerId, rest: LogQuery, pieces: Feed<Piece>) -> Feed<Piece> {
+        let reading = (self.clone(), id, rest, pieces);
+        let pieces = stream::try_unfold(reading, async |(pool, id, rest, mut pieces)| {
+            let piece = match pieces.try_next().await {
+                Err(HostError::HostGone(_)) if pool.archive().await?.has_log(&id).await? => {
+                    pieces = pool.archive().await?.log(&id, rest.clone()).await?;
+                    pieces.try_next().await?
+                }
+                piece => piece?,
+            };
+            Ok(piece.map(|piece| {
+                let rest = rest.resumed_at(piece.range().end);
+                (piece, (pool, id, rest, pieces))
+            }))
+        });
+        pieces.boxed()
     }
 
     /// Copies an ended worker's log here. If no container is left to give it, it is kept as one gap.

@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use exeunt_detached::ignore;
 use exeunt_exit_evidence::{Timestamp, Verdict};
-use exeunt_host::{Change, Cursor, Entry, Event, Feed, Host, HostError, HostId};
-use futures_util::stream::{self, AbortHandle, BoxStream, SelectAll};
-use futures_util::{StreamExt, TryStreamExt};
+use exeunt_host::{Change, Cursor, Entry, Event, Feed, HostError, HostId};
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
 
 use super::Pool;
+use super::news::News;
 use crate::Result;
 use crate::api::{Listing, Watched};
 use crate::claim::Kind;
-use crate::inside::NEWS_TIME;
 use crate::objects::{Pod, annotation, label};
 use crate::verdict::{self, Standing};
 
@@ -26,8 +26,6 @@ const WATCH_SPAN: Duration = Duration::from_secs(60);
 /// With no `follow`, the watch ends this soon after the last change.
 const CATCH_UP_SPAN: Duration = Duration::from_secs(1);
 const REWATCH_PAUSE: Duration = Duration::from_millis(200);
-/// The most pods whose own events are followed at once. Each takes a `kubectl` process.
-const MAX_FOLLOWED: usize = 32;
 
 type Milestones = [Option<Entry>; MILESTONES];
 
@@ -78,16 +76,8 @@ struct Reader {
     news: Option<News>,
 }
 
-/// The events inside the pods that have flagged some.
-#[derive(Default)]
-struct News {
-    feeds: SelectAll<BoxStream<'static, (String, Event)>>,
-    followed: HashMap<String, AbortHandle>,
-    cursors: HashMap<String, Cursor>,
-}
-
 impl Pool {
-    /// Follows the starts, exits and removals alone. Unlike [`events`](Host::events), it makes no link to any pod.
+    /// Follows the starts, exits and removals alone. Unlike [`events`](exeunt_host::Host::events), it makes no link to any pod.
     pub async fn lifecycle_events(&self) -> Result<Feed<Event>> {
         self.read_events(None, true, false).await
     }
@@ -103,8 +93,10 @@ impl Pool {
             return Err(HostError::ForeignCursor);
         }
         let (seen, ready, watch) = Default::default();
-        let (offset, news) =
-            (after.map_or(0, |it| it.offset), (follow && with_news).then(News::default));
+        let (offset, news) = (
+            after.map_or(0, |it| it.offset),
+            (follow && with_news).then(|| News::new(self.clone())),
+        );
         let mut reader = Reader {
             pool: self.clone(),
             host,
@@ -197,11 +189,11 @@ impl Reader {
                     self.watch.insert(open(&self.pool, self.version, self.until.is_none()).await?)
                 }
             };
-            let news = async { self.news.as_mut()?.feeds.next().await };
+            let news = async { Some(self.news.as_mut()?.next().await) };
             let watched = tokio::select! {
                 watched = watch.next() => watched,
-                Some((uid, event)) = news => {
-                    self.pass_on(uid, event);
+                Some(entry) = news => {
+                    self.pass_on(entry);
                     continue;
                 }
             };
@@ -242,67 +234,19 @@ impl Reader {
         self.follow_news(pod, is_deleted);
     }
 
-    /// Follows a pod's own events for as long as its container is not ready.
     fn follow_news(&mut self, pod: &Pod, is_deleted: bool) {
-        let (Some(news), uid) = (&mut self.news, pod.metadata.uid.clone()) else { return };
-        let has_work = !Kind::Worker.is_of(&pod.metadata)
-            || pod.metadata.annotations.contains_key(annotation::STARTED);
-        let is_flagged = pod.work().is_some_and(|it| it.is_running() && !it.ready);
-        if is_deleted || !is_flagged || !has_work || pod.metadata.deletion_timestamp.is_some() {
-            news.followed.remove(&uid).inspect(|feed| feed.abort());
-            if is_deleted {
-                news.cursors.remove(&uid);
-            }
-            return;
+        if let Some(news) = &mut self.news {
+            news.update(pod, is_deleted);
         }
-        if news.followed.len() >= MAX_FOLLOWED || news.followed.contains_key(&uid) {
-            return;
-        }
-        // What is older than the flag was news to an earlier reader. Both times are the node's.
-        let flagged_at =
-            pod.condition("ContainersReady", false).and_then(|it| it.last_transition_time);
-        let is_news = move |event: &Event| {
-            event
-                .entry
-                .as_ref()
-                .is_some_and(|it| flagged_at.is_none_or(|at| at.since(it.at) <= NEWS_TIME))
-        };
-        let (pool, pod, after, of) =
-            (self.pool.clone(), pod.clone(), news.cursors.get(&uid).copied(), uid.clone());
-        let events = stream::once(async move { pool.link(&pod).await?.events(after, true).await })
-            .try_flatten();
-        let events = events.filter_map(move |event: Result<Event>| {
-            let event = event.map_err(|why| {
-                ignore(Err::<(), _>(why), "a pod that is starting or ending has no relay")
-            });
-            std::future::ready(event.ok().filter(is_news).map(|event| (of.clone(), event)))
-        });
-        let (events, handle) = stream::abortable(events);
-        news.feeds.push(events.boxed());
-        news.followed.insert(uid, handle);
     }
 
-    /// The starts, exits and removals of workers come from the watch.
-    fn pass_on(&mut self, uid: String, event: Event) {
-        if let Some(news) = &mut self.news {
-            news.cursors.insert(uid, event.cursor);
-        }
-        let is_only_there = |it: &Entry| {
-            matches!(
-                it.change,
-                Change::Status(_) | Change::Notified { .. } | Change::Seen | Change::Task(_)
-            )
-        };
-        if let Some(entry) = event.entry.filter(is_only_there) {
-            let first = self.version.saturating_mul(PLACES);
-            self.offset = (self.offset + 1)
-                .clamp(first + MILESTONES as u64, first + PLACES - 1)
-                .max(self.offset);
-            self.ready.push_back(Event::new(
-                Cursor { host: self.host, offset: self.offset },
-                Some(entry),
-            ));
-        }
+    /// It has no version of its own, so it takes the next place within the present one.
+    fn pass_on(&mut self, entry: Entry) {
+        let first = self.version.saturating_mul(PLACES);
+        self.offset =
+            (self.offset + 1).clamp(first + MILESTONES as u64, first + PLACES - 1).max(self.offset);
+        self.ready
+            .push_back(Event::new(Cursor { host: self.host, offset: self.offset }, Some(entry)));
     }
 }
 

@@ -38,13 +38,28 @@ fn name_for(run: Incarnation) -> String {
     format!("exeunt-fences-{}", hour_of(run.minted_at()))
 }
 
-pub(super) async fn read(api: &Api, run: Incarnation) -> Result<Option<Fence>> {
-    let fences = api.get::<ConfigMap>(&name_for(run)).await?.unwrap_or_default();
-    Ok(match fences.data.get(&run.to_string()).map(String::as_str) {
+fn fence_in(fences: &ConfigMap, run: Incarnation, now: Timestamp) -> Option<Fence> {
+    match fences.data.get(&run.to_string()).map(String::as_str) {
         Some("sealed") => Some(Fence::Sealed),
         Some(_) => Some(Fence::Released),
-        None => (api.now().since(run.minted_at()) > TERM).then_some(Fence::TooOld),
-    })
+        None => (now.since(run.minted_at()) > TERM).then_some(Fence::TooOld),
+    }
+}
+
+pub(super) async fn read(api: &Api, run: Incarnation) -> Result<Option<Fence>> {
+    let fences = api.get::<ConfigMap>(&name_for(run)).await?.unwrap_or_default();
+    Ok(fence_in(&fences, run, api.now()))
+}
+
+/// Also makes the hour's ConfigMap. Claims could fill a quota later, and none can be deleted without its fence.
+pub(super) async fn read_for_start(api: &Api, run: Incarnation) -> Result<Option<Fence>> {
+    loop {
+        let fences = api.get::<ConfigMap>(&name_for(run)).await?;
+        let fence = fence_in(fences.as_ref().unwrap_or(&ConfigMap::default()), run, api.now());
+        if fences.is_some() || fence.is_some() || begin_hour(api, run).await? {
+            return Ok(fence);
+        }
+    }
 }
 
 /// For a claim that is sealed. It may have been made after an earlier one ran, and then the fence says so.
@@ -60,19 +75,27 @@ pub(super) async fn release(api: &Api, run: Incarnation) -> Result<Fence> {
 }
 
 async fn write(api: &Api, run: Incarnation, value: &str) -> Result<()> {
-    let (name, data) = (name_for(run), json!({run.to_string(): value}));
     // The record of who wrote each key would double the object.
-    let patch = json!({"metadata": {"managedFields": [{}]}, "data": data});
-    let labels = json!({label::KIND: "fences", label::EXPIRES: expiry(run.minted_at())});
-    let metadata = json!({"name": name, "labels": labels});
-    let new = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
-    while api.patch::<ConfigMap>(&name, &patch).await?.is_none() {
-        if api.create::<ConfigMap>(&new, false).await?.is_some() {
-            report(expire(api).await, "delete the fences that have expired");
+    let patch = json!({"metadata": {"managedFields": [{}]}, "data": {run.to_string(): value}});
+    while api.patch::<ConfigMap>(&name_for(run), &patch).await?.is_none() {
+        if api.now().since(run.minted_at()) > TERM {
             break;
         }
+        begin_hour(api, run).await?;
     }
     Ok(())
+}
+
+/// Says whether this call made it.
+async fn begin_hour(api: &Api, run: Incarnation) -> Result<bool> {
+    let labels = json!({label::KIND: "fences", label::EXPIRES: expiry(run.minted_at())});
+    let metadata = json!({"name": name_for(run), "labels": labels});
+    let new = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
+    let is_made = api.create::<ConfigMap>(&new, false).await?.is_some();
+    if is_made {
+        report(expire(api).await, "delete the fences that have expired");
+    }
+    Ok(is_made)
 }
 
 /// Deletes the fences and the keys whose term is over. Whoever begins an hour's fences does this.

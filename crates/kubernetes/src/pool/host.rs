@@ -8,7 +8,9 @@ use exeunt_host::{
     Attachment, Awaited, Cursor, Event, Feed, Host, HostError, HostId, LogQuery, Piece, Shown,
     Start, Started, View, Worker,
 };
+use exeunt_relay::Notice;
 use futures_util::{StreamExt, stream};
+use tokio::time::Instant;
 
 use super::Pool;
 use super::lookup::Found;
@@ -22,7 +24,7 @@ const ASKED_AT_ONCE: usize = 8;
 
 impl Pool {
     /// The worker, from its pod only if the pod's status does not tell.
-    pub(super) async fn glance(&self, id: &WorkerId, found: &Found) -> Result<Worker> {
+    pub(super) async fn ask_if_unclear(&self, id: &WorkerId, found: &Found) -> Result<Worker> {
         match found.standing() {
             Standing::InPod => self.ask(id, found).await,
             _ => Ok(found.worker(id)),
@@ -67,7 +69,7 @@ impl Pool {
         Ok(worker)
     }
 
-    async fn refusal(&self, id: &WorkerId, found: &Found) -> HostError {
+    pub(super) async fn refusal(&self, id: &WorkerId, found: &Found) -> HostError {
         match (found.standing(), self.with_reuse(found.worker(id)).await) {
             (Standing::Unknown, Ok(worker)) => worker.without_keeper(),
             (Standing::Silent(why), _) => self.silent(why),
@@ -78,24 +80,39 @@ impl Pool {
 
     /// Needs no link while the pod's status can tell, so any number of waits cost one `kubectl`.
     async fn wait_for_exit(&self, id: &WorkerId) -> Result<Worker> {
-        let mut wakeups = self.wakeups(id.incarnation());
+        let (mut wakeups, mut silent_since) = (self.wakeups(id.incarnation()), None);
         loop {
             let found = self.persistently(|| self.find(id.incarnation())).await?;
-            let is_unreported = found.granted().and_then(|pod| pod.reporter()?.end()).is_some();
+            // With its reporter dead, a pod's status would never show the exit.
+            let has_no_reporter = found.granted().and_then(|pod| pod.reporter()?.end()).is_some();
             match (found.standing(), found.running()) {
-                (Standing::InPod, Some(pod)) if is_unreported => {
+                (Standing::InPod, Some(pod)) if has_no_reporter && !found.is_unconfirmed() => {
                     match self.link(pod).await?.wait(id).await {
                         Ok(worker) => return Ok(self.note(pod, worker).await),
                         failed => ignore(failed, "the pod's status will say what became of it"),
                     }
                 }
-                (Standing::Live(_) | Standing::InPod, _) => {}
-                // Like a lost link, a node may come back.
-                (Standing::Silent(why), _) if self.settings().reconnect_for.is_zero() => {
-                    return Err(self.silent(why));
+                (Standing::InPod, _)
+                    if found.is_unconfirmed() && !self.is_awaited(&found).await? =>
+                {
+                    match self.ask(id, &found).await {
+                        Ok(worker) if !matches!(worker.verdict, Verdict::Live { .. }) => {
+                            return Ok(worker);
+                        }
+                        other => ignore(other, "the pod is asked again"),
+                    }
                 }
+                (Standing::Live(_) | Standing::InPod, _) => silent_since = None,
+                // Like a lost link, a node may come back.
                 (Standing::Silent(why), _) => {
-                    self.notify(exeunt_relay::Notice::Lost(self.silent(why)))
+                    let is_new = silent_since.is_none();
+                    if silent_since.get_or_insert_with(Instant::now).elapsed()
+                        >= self.settings().reconnect_for
+                    {
+                        return Ok(found.worker(id));
+                    } else if is_new {
+                        self.notify(Notice::Lost(self.silent(why)));
+                    }
                 }
                 (Standing::Pending(_), _) if self.is_awaited(&found).await? => {}
                 _ => return self.with_reuse(found.worker(id)).await,
@@ -104,7 +121,8 @@ impl Pool {
         }
     }
 
-    async fn is_awaited(&self, found: &Found) -> Result<bool> {
+    /// Whether its starter may still be at work.
+    pub(super) async fn is_awaited(&self, found: &Found) -> Result<bool> {
         let now = self.api().await?.now();
         Ok(found
             .claim
@@ -120,9 +138,7 @@ impl Pool {
             return call.apply(self.archive().await?).await;
         }
         let mut found = self.find(id.incarnation()).await?;
-        if let (Call::Stop { .. }, Standing::Pending(_) | Standing::NeverStarted) =
-            (&call, found.standing())
-        {
+        if matches!(call, Call::Stop { .. }) && found.is_unconfirmed() {
             if self.abandon(&id, Abandon::Always).await? == Seal::Forbidden {
                 return Err(HostError::NotStarted(format!("{id} had not started, and now cannot")));
             }
@@ -176,7 +192,7 @@ impl Pool {
             Call::WaitFor { .. } if !matches!(found.standing(), Standing::Pending(_)) => {
                 Ok(Answer::WaitFor(Awaited::Ended(worker.into())))
             }
-            // These ask for nothing that a log without a terminal would not lack too.
+            // A worker with no log has no sizes and no checkpoints, which is no error.
             _ if is_about_log && call.kind() == CallKind::Wait => {
                 call.apply(self.archive().await?).await
             }
@@ -185,7 +201,7 @@ impl Pool {
     }
 
     /// Notes the exit that an attachment ends with. If the pod goes first, its status gives the exit.
-    pub(super) fn until_its_end(
+    pub(super) fn noting_the_exit(
         &self,
         id: &WorkerId,
         Attachment { output, input }: Attachment,
@@ -228,7 +244,7 @@ impl ExitSource for Pool {
     type Error = HostError;
 
     async fn inspect(&self, id: &WorkerId) -> Result<Verdict> {
-        let worker = self.glance(id, &self.find(id.incarnation()).await?).await?;
+        let worker = self.ask_if_unclear(id, &self.find(id.incarnation()).await?).await?;
         Ok(self.with_reuse(worker).await?.verdict)
     }
 
@@ -285,7 +301,7 @@ impl Proxy for Pool {
         all.retain(|found| !matches!(found.standing(), Standing::Unknown | Standing::NeverStarted));
         let each = stream::iter(all).map(|found| async move {
             let id = found.claim.as_ref()?.id();
-            Some(self.glance(id, &found).await.unwrap_or_else(|error| {
+            Some(self.ask_if_unclear(id, &found).await.unwrap_or_else(|error| {
                 let mut worker = found.worker(id);
                 worker.detail = Some(error.to_string());
                 worker
@@ -295,24 +311,13 @@ impl Proxy for Pool {
     }
 
     async fn log(&self, id: &WorkerId, query: LogQuery) -> Result<Feed<Piece>> {
-        let archive = self.archive().await?;
-        if !archive.has_log(id).await? {
-            let found = self.find(id.incarnation()).await?;
-            match (found.running(), found.standing()) {
-                (Some(pod), _) => return Host::log(&self.link(pod).await?, id, query).await,
-                (None, Standing::Ended(worker)) => self.copy_log(&found, &worker).await?,
-                // It may have been consumed just now.
-                (None, _) if archive.has_log(id).await? => {}
-                (None, _) => return Err(self.refusal(id, &found).await),
-            }
-        }
-        archive.log(id, query).await
+        self.read_log(id, query).await
     }
 
     async fn attach(&self, id: &WorkerId, view: View) -> Result<Attachment> {
         let found = self.find(id.incarnation()).await?;
         let Some(pod) = found.running() else { return Err(self.refusal(id, &found).await) };
-        Ok(self.until_its_end(id, Host::attach(&self.link(pod).await?, id, view).await?))
+        Ok(self.noting_the_exit(id, Host::attach(&self.link(pod).await?, id, view).await?))
     }
 
     async fn events(&self, after: Option<Cursor>, follow: bool) -> Result<Feed<Event>> {

@@ -69,7 +69,7 @@ impl Pool {
 
     fn new_link(&self, api: &Arc<Api>, pod: &Pod) -> RemoteHost {
         let (settings, args) =
-            (self.settings(), exeunt_args(api, pod, work(pod), &["relay", "--cwd=."]));
+            (self.settings(), exeunt_args(api, pod, work(pod), &["pod", "relay"]));
         let (api, uid) = (Arc::clone(api), pod.metadata.uid.clone());
         let run = pod.metadata.id().map(|id| id.incarnation());
         let mut link =

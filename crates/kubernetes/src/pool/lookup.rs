@@ -17,7 +17,7 @@ use super::Pool;
 use crate::Result;
 use crate::api::{Api, Watched};
 use crate::claim::{Claim, Kind};
-use crate::objects::{ConfigMap, Pod, label, name_of};
+use crate::objects::{ConfigMap, Pod, annotation, label, name_of};
 use crate::verdict::{self, Standing};
 
 /// How long the first question of a batch waits for others to join it.
@@ -52,6 +52,17 @@ impl Found {
     /// The worker, without asking its pod.
     pub(super) fn worker(&self, id: &WorkerId) -> Worker {
         self.standing().into_worker(id, self.claim.as_ref().and_then(|it| it.record.run.as_ref()))
+    }
+
+    /// Whether it is claimed, and nobody has noted a start or an end.
+    pub(super) fn is_unconfirmed(&self) -> bool {
+        match self.standing() {
+            Standing::Pending(_) | Standing::NeverStarted => true,
+            Standing::InPod => {
+                self.granted().is_some_and(|pod| verdict::noted(pod, annotation::STARTED).is_none())
+            }
+            _ => false,
+        }
     }
 
     /// The pod that was granted the run.

@@ -7,10 +7,12 @@ mod fences;
 mod host;
 mod link;
 mod lookup;
+mod news;
 mod provision;
 mod release;
 mod start;
 mod tasks;
+mod tidy;
 
 use std::fmt;
 use std::path::PathBuf;

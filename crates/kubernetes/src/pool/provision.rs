@@ -56,9 +56,9 @@ pub(super) struct Provided {
 }
 
 impl Request {
-    fn purpose(&self, arch: Option<&'static str>) -> Purpose<'_> {
+    fn purpose(&self, arch: Option<&'static str>, wait: Duration) -> Purpose<'_> {
         let has_news = self.run.as_ref().is_none_or(|run| run.notes.pty);
-        Purpose { id: &self.id, kind: self.kind, has_news, memory: self.memory, arch }
+        Purpose { id: &self.id, kind: self.kind, has_news, memory: self.memory, arch, wait }
     }
 
     fn record(&self, wait: Duration) -> Record {
@@ -122,13 +122,17 @@ impl Pool {
             Some((false, _)) => return Err(fenced(id, "its incarnation has another name")),
             Some((true, State::Sealed)) => return Err(fenced(id, "it was sealed")),
             Some((true, State::Claimed)) | None => {}
+            Some((true, _)) if found.standing() == Standing::NeverStarted => {
+                return self.abandon(id, Abandon::Always).await.map(|_| None);
+            }
             Some((true, _)) => return Ok(Some(found)),
         }
         if found.pod.is_none() {
             self.admit(request, template).await?;
         }
         let build = self.build().await?;
-        let manifest = template.pod(&self.settings().image, request.purpose(Some(build.arch)))?;
+        let manifest = template
+            .pod(&self.settings().image, request.purpose(Some(build.arch), self.start_timeout()))?;
 
         let record = request.record(self.start_timeout()).manifest(request.kind)?;
         let claim = match found.claim {
@@ -137,21 +141,23 @@ impl Pool {
         };
         let Some(claim) = claim else { return Ok(None) };
         let made = match self.has_precedence(api, request, &claim).await {
-            Ok(true) => api.create::<Pod>(&manifest, false).await.map(Some),
-            other => other.map(|_| None),
-        };
-        let made = match made {
-            Ok(Some(made)) => made,
-            // The pod may have been made, so its claim stays to account for it.
+            Ok(true) if found.pod.is_some() => None,
+            Ok(true) => match api.create::<Pod>(&manifest, false).await {
+                Ok(made) => made,
+                // The pod may have been made, so its claim stays to account for it.
+                Err(lost @ HostError::Unreachable { .. }) => return Err(lost),
+                // A quota refuses even a pod that exists, as after a reply that was lost.
+                Err(_) if api.get::<Pod>(&claim.meta.name).await?.is_some() => None,
+                Err(refusal) => return self.drop_claim(&claim).await.and(Err(refusal)),
+            },
             Err(lost @ HostError::Unreachable { .. }) => return Err(lost),
-            unwanted => {
-                // Unless another starter has been granted it meanwhile, the id is unused again.
-                report(api.delete::<ConfigMap>(&claim.meta, true).await, "drop a claim");
-                return unwanted.map(|_| None);
+            Err(fenced @ HostError::Fenced { .. }) => {
+                return self.abandon(id, Abandon::Always).await.and(Err(fenced));
             }
+            outranked => return self.drop_claim(&claim).await.and(outranked).map(|_| None),
         };
 
-        let outcome = self.grant(id, build, deadline).await;
+        let outcome = self.grant(&claim, build, deadline).await;
         if let Err(HostError::NotStarted(_) | HostError::NoKeeper(_)) = outcome {
             report(self.abandon(id, Abandon::Always).await, "give up a start");
         }
@@ -162,6 +168,15 @@ impl Pool {
             report(self.delete_if_stray(id.incarnation()).await, "delete a pod that is not needed");
         }
         outcome
+    }
+
+    /// Leaves the id unused again, unless the claim has been granted meanwhile or has a pod to account for.
+    async fn drop_claim(&self, claim: &Claim) -> Result<()> {
+        let api = self.api().await?;
+        match api.get::<Pod>(&claim.meta.name).await? {
+            Some(pod) if pod.metadata.has_finalizer() => Ok(()),
+            _ => api.delete::<ConfigMap>(&claim.meta, true).await,
+        }
     }
 
     async fn template(&self) -> Result<Template> {
@@ -183,7 +198,8 @@ impl Pool {
     /// A pod that we could make and not change would keep its finalizer for good, so all rights come first.
     async fn admit(&self, request: &Request, template: &Template) -> Result<()> {
         let api = self.api().await?;
-        let pod: Value = template.pod(&self.settings().image, request.purpose(None))?;
+        let pod: Value =
+            template.pod(&self.settings().image, request.purpose(None, self.start_timeout()))?;
         let claim = request.record(Duration::ZERO).manifest(request.kind)?;
         let (pod, claim, rights) = tokio::join!(
             api.create::<Pod>(&pod, true),
@@ -217,7 +233,7 @@ impl Pool {
         };
         let id = &request.id;
         let (fence, for_key, for_name) = tokio::try_join!(
-            fences::read(api, id.incarnation()),
+            fences::read_for_start(api, id.incarnation()),
             rivals(request.key.as_ref().map(|it| format!("{}={}", label::KEY, it.key))),
             rivals((request.kind == Kind::Worker).then(|| Self::named(id.name().as_str()))),
         )?;
@@ -241,7 +257,7 @@ impl Pool {
 
     async fn check_has_ended(&self, rival: &WorkerId) -> Result<()> {
         let mut found = self.find(rival.incarnation()).await?;
-        if let Standing::Pending(_) = found.standing() {
+        if found.is_unconfirmed() {
             match self.abandon(rival, Abandon::UnlessAwaited).await {
                 Ok(_) | Err(HostError::Pending(_)) => {
                     found = self.find(rival.incarnation()).await?
@@ -259,16 +275,21 @@ impl Pool {
     /// Waits for the pod, and grants it the run. Gives `None` if the claim is sealed or gone.
     async fn grant(
         &self,
-        id: &WorkerId,
+        claim: &Claim,
         build: &Build,
         deadline: Instant,
     ) -> Result<Option<Found>> {
+        let id = claim.id();
         let (mut wakeups, mut gives_up) =
             (self.wakeups(id.incarnation()), self.shared.gives_up.subscribe());
         let (quiet_until, mut said, mut copies) = (Instant::now() + QUIET_TIME, String::new(), 0);
         let not_started = |why: &str| HostError::NotStarted(format!("{id} did not start: {why}"));
         loop {
-            let why = match self.try_grant(id, build).await {
+            let step = tokio::select! {
+                step = self.try_grant(claim, build) => step,
+                _ = gives_up.wait_for(|&it| it) => return Err(not_started("it was given up")),
+            };
+            let why = match step {
                 Ok(Step::Done(found)) => return Ok(found.map(|it| *it)),
                 Ok(Step::Failed(why)) => return Err(not_started(&why)),
                 Ok(Step::Waiting(why)) => why,
@@ -303,11 +324,16 @@ impl Pool {
         }
     }
 
-    async fn try_grant(&self, id: &WorkerId, build: &Build) -> Result<Step> {
+    /// Only the very claim that was checked against the fence is granted. Another may have its name by now.
+    async fn try_grant(&self, checked: &Claim, build: &Build) -> Result<Step> {
+        let id = checked.id();
         loop {
             let found = self.find(id.incarnation()).await?;
             let (claim, pod) = match (&found.claim, &found.pod) {
                 (None, _) => return Ok(Step::Done(None)),
+                (Some(claim), _) if claim.meta.uid != checked.meta.uid => {
+                    return Ok(Step::Done(None));
+                }
                 (Some(claim), pod) => match claim.record.state {
                     State::Claimed => (claim, pod),
                     State::Sealed => return Ok(Step::Done(None)),

@@ -3,22 +3,18 @@
 //! The claim's state changes first, then the fence is written, then the pod goes, and the claim last. So
 //! whoever comes after a crash finds the claim, and does the rest.
 
-use exeunt_detached::report;
-use exeunt_exit_evidence::{ExitSource, Incarnation, Seal, WorkerId};
+use exeunt_exit_evidence::{ExitSource, Reason, Seal, Verdict, WorkerId};
 use exeunt_host::{Host, HostError, Worker};
-use futures_util::{StreamExt, stream};
 use serde_json::json;
 
 use super::Pool;
 use super::fences::{self, Fence};
 use super::link::exit_annotation;
-use super::lookup::{Found, read_one};
+use super::lookup::Found;
 use crate::Result;
 use crate::claim::{Claim, Kind, Record, State};
 use crate::objects::{ConfigMap, FINALIZER, Pod, annotation, label};
 use crate::verdict::{self, Standing};
-
-const TIDIED_AT_ONCE: usize = 16;
 
 /// What to do with a start that is still waiting for its pod.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -26,6 +22,14 @@ pub(super) enum Abandon {
     Always,
     /// It is left alone if its starter may be alive, which fails as [`HostError::Pending`].
     UnlessAwaited,
+}
+
+fn unverifiable(mut worker: Worker) -> HostError {
+    match (&worker.verdict, worker.detail.take()) {
+        (Verdict::Unverifiable(Reason::Pending), Some(why)) => HostError::Pending(why),
+        (Verdict::Unverifiable(Reason::HostGone), Some(why)) => HostError::HostGone(why),
+        _ => worker.without_keeper(),
+    }
 }
 
 impl Pool {
@@ -52,6 +56,15 @@ impl Pool {
             let Some(claim) = &found.claim else {
                 // In a namespace that has been made anew, nothing says what ran in the old one.
                 self.identify().await?;
+                // Somebody may have deleted the claim of a worker that runs.
+                let has_begun = found
+                    .pod
+                    .as_ref()
+                    .and_then(Pod::work)
+                    .is_some_and(|it| it.state.waiting.is_none());
+                if has_begun && fences::read(api, id.incarnation()).await?.is_none() {
+                    return Ok(Seal::Unprovable);
+                }
                 let sealed = Record::new(id.clone(), State::Sealed).manifest(Kind::Worker)?;
                 api.create::<ConfigMap>(&sealed, false).await?;
                 continue;
@@ -84,7 +97,7 @@ impl Pool {
     /// The objects of a worker, with its exit if it has one. Only a pod that knows more than its status is asked.
     async fn find_exit(&self, id: &WorkerId) -> Result<(Found, Worker)> {
         let found = self.find(id.incarnation()).await?;
-        let worker = self.glance(id, &found).await?;
+        let worker = self.ask_if_unclear(id, &found).await?;
         Ok((found, worker))
     }
 
@@ -98,7 +111,7 @@ impl Pool {
                 return self.retire(claim).await.map(|_| false);
             }
             self.copy_log(&found, &worker).await?;
-            if self.close(&found, State::Released, Some(&worker)).await? {
+            if self.close_claim(&found, State::Released, Some(&worker)).await? {
                 return Ok(true);
             }
         }
@@ -113,7 +126,7 @@ impl Pool {
         }
         self.copy_log(&found, &worker).await?;
         let held = claim.record.key.as_ref().map(|_| State::Held(worker.clone().into()));
-        self.close(&found, held.unwrap_or(State::Released), Some(&worker)).await.map(drop)
+        self.close_claim(&found, held.unwrap_or(State::Released), Some(&worker)).await.map(drop)
     }
 
     pub(super) async fn remove_worker(&self, id: &WorkerId, force: bool) -> Result<bool> {
@@ -128,15 +141,15 @@ impl Pool {
                 (_, Some(_)) if !force && worker.run.as_ref().is_some_and(|run| run.pinned) => {
                     return Err(HostError::Pinned(id.clone()));
                 }
-                (_, Some(_)) => self.close(&found, State::Released, Some(&worker)).await?,
-                _ if matches!(worker.verdict, exeunt_exit_evidence::Verdict::Live { .. }) => {
+                (_, Some(_)) => self.close_claim(&found, State::Released, Some(&worker)).await?,
+                _ if matches!(worker.verdict, Verdict::Live { .. }) => {
                     return Err(HostError::Live(id.clone()));
                 }
                 (Standing::NeverStarted, None) => {
                     self.abandon(id, Abandon::Always).await? == Seal::Forbidden
                 }
-                (standing, None) if !force => return Err(standing.into_error(id)),
-                (Standing::Pending(_), None) => {
+                _ if !force => return Err(unverifiable(worker)),
+                _ if worker.verdict == Verdict::Unverifiable(Reason::Pending) => {
                     self.abandon(id, Abandon::Always).await? == Seal::Forbidden
                 }
                 (_, None) => self.forget(&found).await?,
@@ -160,11 +173,11 @@ impl Pool {
                 .patch::<Pod>(&pod.metadata.name, &json!({"metadata": metadata}))
                 .await?;
         }
-        self.close(found, State::Released, None).await
+        self.close_claim(found, State::Released, None).await
     }
 
     /// Gives the claim its last state, and deletes what is then not needed. Gives false if the claim has changed.
-    pub(super) async fn close(
+    pub(super) async fn close_claim(
         &self,
         found: &Found,
         state: State,
@@ -187,7 +200,7 @@ impl Pool {
     }
 
     /// Does what is left to do for a claim that is sealed, released or held. It may be repeated.
-    async fn retire(&self, claim: &Claim) -> Result<Option<Fence>> {
+    pub(super) async fn retire(&self, claim: &Claim) -> Result<Option<Fence>> {
         let (api, run) = (self.api().await?, claim.id().incarnation());
         let fence = match claim.record.state {
             State::Sealed => Some(fences::seal(api, run).await?),
@@ -238,7 +251,7 @@ impl Pool {
     }
 
     /// The pod is deleted before it loses its finalizer, so a crash in between leaves nothing running.
-    async fn delete_pod(&self, pod: &Pod) -> Result<()> {
+    pub(super) async fn delete_pod(&self, pod: &Pod) -> Result<()> {
         let (api, meta) = (self.api().await?, &pod.metadata);
         self.close_link(pod);
         // A pod that was forgotten by force has lost this label, and is no longer ours.
@@ -250,75 +263,5 @@ impl Pool {
         }
         let patch = json!({"metadata": {"uid": meta.uid, "$deleteFromPrimitiveList/finalizers": [FINALIZER]}});
         api.patch::<Pod>(&meta.name, &patch).await.map(drop)
-    }
-
-    /// Deletes a pod that can never be granted its run, and says whether there was one.
-    pub(super) async fn delete_if_stray(&self, run: Incarnation) -> Result<bool> {
-        let api = self.api().await?;
-        let found = read_one(api, run).await?;
-        let Some(pod) = found.pod.as_ref().filter(|_| found.granted().is_none()) else {
-            return Ok(false);
-        };
-        let is_stray = match found.claim.as_ref().map(|claim| &claim.record.state) {
-            Some(State::Claimed | State::Unreadable(_)) => false,
-            Some(State::Granted(_) | State::Held(_) | State::Sealed | State::Released) => true,
-            // Somebody may have deleted the claim of a worker that runs.
-            None => {
-                let has_ended = matches!(verdict::trouble(pod), Some(Standing::Gone(_)));
-                has_ended
-                    || matches!(
-                        fences::read(api, run).await?,
-                        Some(Fence::Sealed | Fence::Released)
-                    )
-            }
-        };
-        if is_stray {
-            self.delete_pod(pod).await?;
-        }
-        Ok(is_stray)
-    }
-
-    /// Deletes what crashes have left: starts that nobody is making, halves of releases, and pods with no claim.
-    ///
-    /// It gives the id of each, and how that went. No exit is consumed, and nothing that may run is touched.
-    pub async fn tidy(&self) -> Result<Vec<(WorkerId, Result<()>)>> {
-        let all = [self.find_all(Kind::Worker).await?, self.find_all(Kind::Tasks).await?];
-        let each = stream::iter(all.into_iter().flatten()).map(|found| async move {
-            let id = found
-                .claim
-                .as_ref()
-                .map(|it| it.id().clone())
-                .or_else(|| found.pod.as_ref()?.metadata.id())?;
-            let tidied = self.tidy_one(&id, &found).await;
-            Some((id, tidied.map(|did| did.then_some(())).transpose()?))
-        });
-        let tidied: Vec<_> = each.buffered(TIDIED_AT_ONCE).collect().await;
-        report(fences::expire(self.api().await?).await, "delete the fences that have expired");
-        Ok(tidied.into_iter().flatten().collect())
-    }
-
-    async fn tidy_one(&self, id: &WorkerId, found: &Found) -> Result<bool> {
-        let now = self.api().await?.now();
-        let is_unconfirmed = |claim: &Claim| {
-            let pod = found.pod.as_ref();
-            Kind::Worker.is_of(&claim.meta)
-                && pod.is_some_and(|pod| verdict::noted(pod, annotation::STARTED).is_none())
-                && !verdict::is_awaited(claim, pod, now)
-        };
-        let is_left = found.pod.as_ref().is_some_and(|pod| pod.metadata.has_finalizer());
-        match (&found.claim, found.standing()) {
-            (Some(claim), Standing::Unknown) => self.retire(claim).await.map(|_| true),
-            (Some(claim), Standing::InPod) if !is_unconfirmed(claim) => Ok(false),
-            (Some(_), Standing::Pending(_) | Standing::NeverStarted | Standing::InPod) => {
-                match self.abandon(id, Abandon::UnlessAwaited).await {
-                    Err(HostError::Pending(_)) => Ok(false),
-                    sealed => Ok(sealed? == Seal::Forbidden),
-                }
-            }
-            _ if is_left && found.granted().is_none() => {
-                self.delete_if_stray(id.incarnation()).await
-            }
-            _ => Ok(false),
-        }
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use exeunt_detached::report;
 use exeunt_host::{Host, HostError, Run, Start, Started};
-use exeunt_sys::digest::sha256;
+use exeunt_sys::digest::sha256_of_parts;
 
 use super::Pool;
 use super::provision::{Provided, Request};
@@ -21,11 +21,12 @@ impl Pool {
             let why = "a pod cannot remove itself at its worker's exit; a dispatch can be removed once it is settled";
             return Err(HostError::Invalid(why.to_owned()));
         }
-        let request = sha256(&start.request(start.cwd.as_ref().map(Path::new))?);
+        let request = start.request(start.cwd.as_ref().map(Path::new))?;
         // The cluster keeps the key, and the pod's limit is the worker's.
         let key = start.key.take().map(|key| Key {
             key: digest([b"worker ", key.0.as_encoded_bytes()].concat()),
-            request,
+            // Whoever reads the claim could otherwise test guesses at the variables.
+            request: sha256_of_parts(&[key.0.as_encoded_bytes(), &request]),
         });
         let (run, memory) = (Some(Run::requested(&start)), start.memory.take());
         let request = Request { id: start.id().clone(), kind: Kind::Worker, run, key, memory };
@@ -39,13 +40,17 @@ impl Pool {
                 cause: "it has been started before".into(),
             }),
         };
-        let (Standing::InPod, Some(pod)) = (found.standing(), found.running()) else {
-            return earlier().await;
+        let pod = match (found.standing(), found.running()) {
+            (Standing::InPod, Some(pod)) => pod,
+            (Standing::Gone(cause) | Standing::Silent(cause), _) if has_key => {
+                return Err(HostError::StartUnknown { id, cause });
+            }
+            _ => return earlier().await,
         };
         match self.link(pod).await?.start(start.with_id(id.clone())).await {
             Ok(Started { worker, attachment, .. }) => {
                 let worker = self.note(pod, worker).await;
-                Ok(Started::new(worker, false, attachment.map(|it| self.until_its_end(&id, it))))
+                Ok(Started::new(worker, false, attachment.map(|it| self.noting_the_exit(&id, it))))
             }
             Err(unknown @ HostError::StartUnknown { .. }) => Err(unknown),
             // Another starter was first, or a seal was.

@@ -12,7 +12,7 @@ use super::Pool;
 use super::lookup::Found;
 use super::provision::{Provided, Request};
 use crate::Result;
-use crate::claim::{Key, Kind, State};
+use crate::claim::{Key, Kind, Record, State};
 use crate::objects::{ConfigMap, digest};
 use crate::verdict::{self, Standing};
 
@@ -94,15 +94,47 @@ impl TaskPod {
         labels.filter_map(|label| label.strip_prefix(TASK)).collect()
     }
 
-    /// Whether it was released, so that only its key was left of it.
-    pub fn was_released(&self) -> bool {
-        self.found.standing() == Standing::Unknown
+    /// Counts a spawn that is about to be sent, so that nobody takes the pod for unused. Gives false if
+    /// it has been released, and only its key is left.
+    pub async fn begin_spawn(&self) -> Result<bool> {
+        let now = self.pool.api().await?.now();
+        let begun =
+            self.change(|it| (it.spawns, it.spawned_at) = (it.spawns.saturating_add(1), Some(now)));
+        begun.await
     }
 
-    /// Whether whoever made it may still be about to put a task there.
-    pub async fn is_awaited(&self) -> Result<bool> {
-        let (now, Found { claim, pod }) = (self.pool.api().await?.now(), &self.found);
-        Ok(claim.as_ref().is_some_and(|claim| verdict::is_awaited(claim, pod.as_ref(), now)))
+    /// Takes that back, for a spawn that is known to have done nothing. After the last, the pod goes and its key is free.
+    pub async fn undo_spawn(&self) -> Result<()> {
+        let undo = |it: &mut Record| {
+            it.spawns = it.spawns.saturating_sub(1);
+            if it.spawns == 0 {
+                it.state = State::Sealed;
+            }
+        };
+        self.change(undo).await.map(drop)
+    }
+
+    /// Whether a task may be about to appear in it.
+    pub async fn expects_a_spawn(&self) -> Result<bool> {
+        let now = self.pool.api().await?.now();
+        match self.found.claim.as_ref().and_then(|it| it.record.spawned_at) {
+            Some(at) => Ok(now.since(at) < self.pool.start_timeout()),
+            None => self.pool.is_awaited(&self.found).await,
+        }
+    }
+
+    /// Changes its claim, and deletes the pod if that closes it. Gives false if it was closed before.
+    async fn change(&self, change: impl Fn(&mut Record)) -> Result<bool> {
+        loop {
+            let claim = self.pool.find(self.id.incarnation()).await?.claim;
+            let Some(claim) = claim.filter(|it| matches!(it.record.state, State::Granted(_)))
+            else {
+                return Ok(false);
+            };
+            if let Some(changed) = self.pool.revise(&claim, &change).await? {
+                return self.pool.retire(&changed).await.map(|_| true);
+            }
+        }
     }
 
     /// The host inside it. It fails as [`HostGone`](HostError::HostGone) if the pod, or its container, is no more.
@@ -138,15 +170,16 @@ impl TaskPod {
         self.pool.api().await?.patch::<ConfigMap>(&claim.meta.name, &patch).await.map(drop)
     }
 
-    /// Deletes the pod, with all that is in it. Its key goes on standing for it if `keeps_key`.
-    pub async fn release(&self, keeps_key: bool) -> Result<()> {
-        loop {
-            let found = self.pool.find(self.id.incarnation()).await?;
-            let state = if keeps_key { State::Released } else { State::Sealed };
-            if found.standing() == Standing::Unknown || self.pool.close(&found, state, None).await?
-            {
-                return Ok(());
-            }
-        }
+    /// Deletes the pod with all that is in it, unless a spawn has begun since this value was read.
+    ///
+    /// If it ever had a spawn, its key goes on standing for that.
+    pub async fn release(&self) -> Result<()> {
+        let seen = self.found.claim.as_ref().map(|it| it.record.spawns);
+        let release = |it: &mut Record| match it.spawns {
+            spawns if Some(spawns) != seen => {}
+            0 => it.state = State::Sealed,
+            _ => it.state = State::Released,
+        };
+        self.change(release).await.map(drop)
     }
 }

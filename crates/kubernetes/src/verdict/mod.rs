@@ -85,7 +85,7 @@ pub(crate) fn granted<'a>(claim: &Claim, pod: Option<&'a Pod>) -> Option<&'a Pod
 pub(crate) fn in_granted(id: &WorkerId, requested: Option<&Run>, pod: &Pod) -> Standing {
     let is_exit = |worker: &Worker| matches!(&worker.verdict, Verdict::Exited(it) if it.exit().of() == id.incarnation());
     if let Some(worker) = noted(pod, annotation::EXITED).filter(is_exit) {
-        return Standing::Ended(as_left(worker, pod));
+        return Standing::Ended(with_current_survivors(worker, pod));
     }
     let started = noted(pod, annotation::STARTED).and_then(|worker| worker.run);
     let ends = [pod.reporter(), pod.work()].into_iter().flatten().filter_map(Container::end);
@@ -99,7 +99,7 @@ pub(crate) fn in_granted(id: &WorkerId, requested: Option<&Run>, pod: &Pod) -> S
                         (notes.command, notes.cwd, notes.labels);
                 }
                 let worker = if at_shutdown { disrupted(*worker, pod) } else { *worker };
-                return Standing::Ended(as_left(worker, pod));
+                return Standing::Ended(with_current_survivors(worker, pod));
             }
             Report::NeverStarted(of) if of == *id && started.is_none() => {
                 return Standing::NeverStarted;
@@ -107,9 +107,14 @@ pub(crate) fn in_granted(id: &WorkerId, requested: Option<&Run>, pod: &Pod) -> S
             Report::Exited { .. } | Report::NeverStarted(_) => {}
         }
     }
-    match (trouble(pod), pod.work().and_then(Container::end), started) {
+    // The kubelet makes this status up for a container that it cannot find, which may still run.
+    let end = pod
+        .work()
+        .and_then(Container::end)
+        .filter(|it| it.words.reason != "ContainerStatusUnknown");
+    match (trouble(pod), end, started) {
         (Some(Standing::Gone(why)), Some(end), Some(run)) => {
-            Standing::Ended(with_its_container(id, run, end, why).into())
+            Standing::Ended(ended_with_container(id, run, end, why).into())
         }
         (Some(trouble), ..) => trouble,
         (None, _, Some(run)) if pod.condition("ContainersReady", true).is_some() => {
@@ -135,16 +140,16 @@ pub(crate) fn trouble(pod: &Pod) -> Option<Standing> {
         return Some(Standing::Gone(because("its node never said how it ended".to_owned())));
     }
     // The kubelet sets both conditions at once. Only the node controller lowers `Ready` alone.
-    let is_marked = pod.condition("ContainersReady", true).is_some()
+    let is_node_silent = pod.condition("ContainersReady", true).is_some()
         && pod
             .condition("Ready", false)
             .is_some_and(|it| it.words.reason != "ReadinessGatesNotReady");
-    (is_marked || pod.status.phase == "Unknown")
+    (is_node_silent || pod.status.phase == "Unknown")
         .then(|| Standing::Silent(because("its node does not report".to_owned())))
 }
 
 /// Nothing outlives its container, so the worker has ended. The code is our own process's, and not the worker's.
-fn with_its_container(id: &WorkerId, mut run: Run, end: &Terminated, why: String) -> Worker {
+fn ended_with_container(id: &WorkerId, mut run: Run, end: &Terminated, why: String) -> Worker {
     let is_oom = end.words.reason == "OOMKilled";
     let ending = if is_oom { Ending::Signal(SIGKILL) } else { Ending::StatusUnknown };
     let at = end.finished_at.map_or(run.started_at, |at| at.max(run.started_at));
@@ -156,7 +161,7 @@ fn with_its_container(id: &WorkerId, mut run: Run, end: &Terminated, why: String
 }
 
 /// What a worker left running has ended with its container.
-fn as_left(mut worker: Worker, pod: &Pod) -> Box<Worker> {
+fn with_current_survivors(mut worker: Worker, pod: &Pod) -> Box<Worker> {
     if pod.work().and_then(Container::end).is_some() {
         (worker.survivors, worker.survivors_unlisted) = (Vec::new(), false);
     }
@@ -217,7 +222,10 @@ pub(crate) fn is_awaited(claim: &Claim, pod: Option<&Pod>, now: Timestamp) -> bo
     match pod.map(|pod| (progress(pod), ran_for(pod))) {
         None => claim.age(now) < STARTER_TIMEOUT,
         Some((Progress::Waiting(_), _)) => claim.age(now) < claim.record.wait,
-        Some((Progress::Running, ran_for)) => ran_for.is_some_and(|it| it < STARTER_TIMEOUT),
+        // Its starter may have many other pods to send the build to first.
+        Some((Progress::Running, ran_for)) => {
+            claim.age(now) < claim.record.wait || ran_for.is_some_and(|it| it < STARTER_TIMEOUT)
+        }
         Some((Progress::Failed(_), _)) => false,
     }
 }

@@ -165,8 +165,12 @@ fn a_containers_code_is_never_taken_for_the_workers() {
         "StatusUnknown its container ended: Completed, code 0",
     );
     check(
-        &[(WORK, terminated("ContainerStatusUnknown", 137)), evicted()],
-        "StatusUnknown EvictionByEvictionAPI: evicting; its container ended: ContainerStatusUnknown, code 137",
+        &[(WORK, terminated("Error", 137)), evicted()],
+        "StatusUnknown EvictionByEvictionAPI: evicting; its container ended: Error, code 137",
+    );
+    check(
+        &[(WORK, terminated("ContainerStatusUnknown", 137))],
+        r#"Gone("its container ended: ContainerStatusUnknown, code 137")"#,
     );
 }
 
@@ -244,7 +248,7 @@ fn a_start_waits_only_for_what_can_come() {
 #[test]
 fn a_sweep_leaves_a_start_alone_for_as_long_as_its_starter_would_wait() {
     let (claim, pulling) = (claim(ID, State::Claimed, 1), pod(&waiting("ContainerCreating", "")));
-    for (pod, limit) in [(None, 60), (Some(pulling), 600), (Some(pod(&[])), 60)] {
+    for (pod, limit) in [(None, 60), (Some(pulling), 600), (Some(pod(&[])), 600)] {
         let at = |seconds| is_awaited(&claim, pod.as_ref(), after(seconds));
         assert_eq!((at(limit - 1), at(limit)), (true, false));
     }

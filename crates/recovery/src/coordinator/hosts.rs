@@ -63,7 +63,7 @@ impl Coordinator {
 impl VerifiedHost {
     /// The evidence on each. A start that nobody confirmed is sealed, so it cannot happen afterwards.
     pub(super) async fn examine(&self, batch: &[&Dispatch]) -> Result<Vec<Evidence>, Deferral> {
-        let answers = self.ask(batch, |route, dispatch| {
+        let answers = self.ask(batch, Duration::ZERO, |route, dispatch| {
             Box::pin(async move {
                 Ok(match dispatch.is_confirmed() {
                     true => Evidence::of_verdict(dispatch, Ok(route.inspect(dispatch.id()).await?)),
@@ -79,7 +79,7 @@ impl VerifiedHost {
         &self,
         batch: &[&Dispatch],
     ) -> Result<Vec<Result<Verdict, Deferral>>, Deferral> {
-        self.ask(batch, |route, dispatch| route.inspect(dispatch.id())).await
+        self.ask(batch, Duration::ZERO, |route, dispatch| route.inspect(dispatch.id())).await
     }
 
     /// Makes one request for each dispatch, and returns the answers in the same order.
@@ -88,6 +88,7 @@ impl VerifiedHost {
     pub(super) async fn ask<'a, T>(
         &'a self,
         batch: &[&'a Dispatch],
+        extra_time: Duration,
         request: impl Fn(&'a dyn Route, &'a Dispatch) -> BoxFuture<'a, Result<T, Failure>>,
     ) -> Result<Vec<Result<T, Deferral>>, Deferral> {
         if batch.is_empty() {
@@ -102,7 +103,9 @@ impl VerifiedHost {
         // The timeout restarts with each answer, so a hung host costs one timeout for the whole batch.
         let at_once = self.route.concurrency().max(1);
         let mut asked = stream::iter(0..batch.len()).map(numbered).buffer_unordered(at_once);
-        while let Ok(Some((index, answer))) = timeout(self.timeout, asked.next()).await {
+        while let Ok(Some((index, answer))) =
+            timeout(self.timeout.saturating_add(extra_time), asked.next()).await
+        {
             answers[index] = answer.map_err(unreachable);
         }
         drop(asked);

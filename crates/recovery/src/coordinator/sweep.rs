@@ -103,7 +103,7 @@ impl Coordinator {
         let copied: Vec<_> =
             cases.iter_mut().filter(is_ready).map(|case| &mut case.dispatch).collect();
         let batch: Vec<&Dispatch> = copied.iter().map(|dispatch| &**dispatch).collect();
-        let gone = verified.ask(&batch, |route, dispatch| {
+        let gone = verified.ask(&batch, verified.route.consume_time(), |route, dispatch| {
             Box::pin(async move {
                 // A consume returns false if another came first, but also if the record is unreadable.
                 let is_gone = route.consume(dispatch.id()).await?

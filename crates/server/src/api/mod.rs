@@ -9,12 +9,12 @@ use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 
+use exeunt_client::host::allow_descriptors;
 use exeunt_client::{Client, Error, ErrorCode};
 use exeunt_detached::{guarded, ignore};
 use futures_util::future::{AbortHandle, Abortable, LocalBoxFuture};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -174,13 +174,7 @@ impl<'a> Session<'a> {
             .into());
         }
         if self.running.len() == MANY_CALLS {
-            let Rlimit { current, maximum: most } = getrlimit(Resource::Nofile);
-            let needed = most.unwrap_or(u64::MAX).min(4 * MAX_CALLS as u64);
-            let current = current.map(|current| current.max(needed));
-            ignore(
-                setrlimit(Resource::Nofile, Rlimit { current, maximum: most }),
-                "a call that finds none fails",
-            );
+            ignore(allow_descriptors(4 * MAX_CALLS as u64), "a call that finds none fails");
         }
         // Nobody would get the result of a notification that changes nothing.
         if id.is_none() && method.kind != Kind::Command {

@@ -43,9 +43,12 @@ struct Harmed {
 pub(crate) fn fifty_dispatches_run_once_each_whatever_is_killed(world: &World) {
     let _postgres = postgres(world);
     let homes = ["a", "b"].map(|it| world.home.join(it));
-    homes
-        .iter()
-        .for_each(|it| world.cluster.add_pool(it, &world.namespace, &world.spec(), &[]).unwrap());
+    homes.iter().for_each(|it| {
+        world
+            .cluster
+            .add_pool(it, &world.namespace, &world.spec(), &["--start-timeout=60s"])
+            .unwrap()
+    });
     let fleet = Fleet { world, homes, done: AtomicUsize::new(0) };
     Cluster::until("the ledger", || {
         (fleet.run(0, "ledger ls", &[]).code == Some(0)).then_some(()).context("it fails")

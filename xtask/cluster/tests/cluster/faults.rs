@@ -92,6 +92,53 @@ pub(crate) fn a_start_that_is_given_up_never_runs(world: &World) {
     assert_eq!((world.ok("recover --json", &[]), world.written("runs")), (String::new(), vec![]));
 }
 
+pub(crate) fn a_full_quota_stops_neither_a_retry_nor_a_release(world: &World) {
+    // There is room for one pod and its claim, beside the fences and the cluster's own ConfigMap.
+    world.kubectl("create quota one --hard=pods=1,configmaps=3");
+    world.kubectl("wait --for=jsonpath={.status.used} quota/one");
+    world.template(unschedulable);
+    let dispatch = || world.begin("dispatch --on pool --key k -- sh -c", &[RUN]);
+    let waiting = [(); 2].map(|()| {
+        let running = dispatch();
+        running.until_says("Unschedulable");
+        running
+    });
+    world.kubectl("label node localhost room=yes");
+    let [first, second] = waiting.map(|it| it.finish().exits(0).out);
+    world.kubectl("label node localhost room-");
+    assert_eq!((&first, &first), (&second, &dispatch().finish().exits(0).out));
+    world.until_json("recover", "/outcome", json!("settled"));
+    world.until_empty(0);
+    assert_eq!(world.written("runs"), ["ran"]);
+}
+
+pub(crate) fn a_starter_that_was_suspended_runs_nothing_again(world: &World) {
+    world.template(unschedulable);
+    let dispatch = || world.begin("dispatch --on pool --key k -- sh -c", &[RUN]);
+    let stalled = dispatch();
+    stalled.until_says("Unschedulable");
+    let claim = world.kubectl("get configmaps --selector=exeunt/kind=worker --output=json");
+    let pod = world.kubectl("get pods --output=json");
+    kill_process(Pid::from_child(&stalled.child), Signal::STOP).unwrap();
+    world.kubectl("label node localhost room=yes");
+    let id = dispatch().finish().exits(0).out;
+    world.until_json("recover", "/outcome", json!("settled"));
+    world.until_empty(0);
+
+    // These are what two more late starters of that id would leave.
+    for listed in [claim, pod] {
+        let mut object = serde_json::from_str::<Value>(&listed).unwrap()["items"][0].take();
+        object["metadata"]["resourceVersion"].take();
+        world.cluster.kubectl_with(&["create"], &object.to_string()).unwrap();
+    }
+    world.kubectl("wait --for=condition=Ready pods --all");
+    world.kubectl("label node localhost room-");
+    kill_process(Pid::from_child(&stalled.child), Signal::CONT).unwrap();
+    assert_eq!(stalled.finish().exits(0).out, id);
+    world.until_empty(0);
+    assert_eq!(world.written("runs"), ["ran"]);
+}
+
 pub(crate) fn an_eviction_is_named_and_keeps_its_receipt(world: &World) {
     let id = dispatch_long(world, "trap 'exit 42' TERM HUP; ");
     world.evict(&pod_of(&id)).unwrap();
@@ -141,7 +188,7 @@ pub(crate) fn a_pod_that_is_gone_is_unverifiable_and_is_not_made_again(world: &W
     let (waiter, follower) = (world.begin("--json wait", &[&id]), world.begin("logs -f", &[&id]));
     follower.until_says("ready");
     world.erase(&pod_of(&id)).unwrap();
-    assert_eq!(waiter.finish().exits(3).lines()[0]["reason"], "host_gone");
+    assert_eq!(waiter.finish().exits(125).lines()[0]["reason"], "host_gone");
     follower.finish().exits(3).says("its pod is gone");
 
     // Nor does a copy of it count, with all its annotations.

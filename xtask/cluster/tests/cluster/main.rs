@@ -3,6 +3,7 @@
 
 mod chaos;
 mod faults;
+mod fronts;
 #[path = "../../../../crates/relay/tests/conformance/rules/mod.rs"]
 mod rules;
 mod support;
@@ -37,6 +38,7 @@ fn main() -> anyhow::Result<ExitCode> {
         workers::a_foreground_run_passes_everything_on_and_leaves_only_its_log,
         workers::no_object_has_a_variable_or_a_token_and_any_name_or_label_works,
         workers::a_dispatch_is_settled_at_once_and_its_log_outlasts_its_pod,
+        workers::a_slow_reader_of_a_log_outlasts_the_pod,
         workers::starts_that_race_for_a_key_or_a_name_give_one_run,
         workers::a_blocked_worker_needs_the_user,
         workers::a_restart_gets_a_new_pod,
@@ -44,11 +46,16 @@ fn main() -> anyhow::Result<ExitCode> {
         faults::what_the_cluster_refuses_is_one_error_and_leaves_nothing,
         faults::a_start_that_waits_says_why_and_outlasts_sweeps,
         faults::a_start_that_is_given_up_never_runs,
+        faults::a_full_quota_stops_neither_a_retry_nor_a_release,
+        faults::a_starter_that_was_suspended_runs_nothing_again,
         faults::an_eviction_is_named_and_keeps_its_receipt,
         faults::a_killed_container_is_an_exit_and_keeps_its_log,
         faults::a_pod_that_is_gone_is_unverifiable_and_is_not_made_again,
         faults::a_lost_node_and_a_silent_server_settle_nothing,
         faults::prune_deletes_what_a_crash_left,
+        fronts::an_attach_restores_the_screen_and_types,
+        fronts::the_console_follows_workers_and_tasks,
+        fronts::both_servers_reach_a_pool,
         tasks::a_task_lives_in_its_pod_with_its_children_until_it_is_removed,
         tasks::the_loss_of_a_tasks_pod_is_reported_as_that,
         tasks::an_agent_asks_is_answered_from_here_and_finishes,

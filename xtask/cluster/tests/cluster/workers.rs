@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
+use std::io::{self, Read};
+use std::process::Stdio;
 
 use serde_json::json;
 
@@ -57,6 +59,18 @@ pub(crate) fn a_dispatch_is_settled_at_once_and_its_log_outlasts_its_pod(world: 
     world.run("wait pool/job", &[]).exits(9);
 }
 
+pub(crate) fn a_slow_reader_of_a_log_outlasts_the_pod(world: &World) {
+    let id = world.ok("dispatch --on pool --pipe -- head -c 40000000 /dev/zero", &[]);
+    world.ok("wait", &[&id]);
+    let mut reader = world.command("logs", &[&id]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut output = reader.stdout.take().unwrap();
+    output.read_exact(&mut [0]).unwrap();
+    world.ok("recover", &[]);
+    world.until_empty(0);
+    assert_eq!(io::copy(&mut output, &mut io::sink()).unwrap(), 39_999_999);
+    assert!(reader.wait().unwrap().success());
+}
+
 pub(crate) fn starts_that_race_for_a_key_or_a_name_give_one_run(world: &World) {
     let race = |option: &str, file: &str| {
         let (line, script) = (
@@ -73,7 +87,7 @@ pub(crate) fn starts_that_race_for_a_key_or_a_name_give_one_run(world: &World) {
         all.iter().filter(|it| it.code == Some(0)).count()
     };
     assert_eq!((race("--key k", "keyed"), race("--name n", "named")), (4, 1));
-    assert_eq!(world.objects().len(), 4, "{:?}", world.objects());
+    assert_eq!(world.objects().len(), 5, "{:?}", world.objects());
 }
 
 pub(crate) fn a_blocked_worker_needs_the_user(world: &World) {
