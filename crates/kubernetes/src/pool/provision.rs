@@ -14,7 +14,7 @@ use exeunt_exit_evidence::{Incarnation, WorkerId};
 use exeunt_host::{HostError, LinkFault, Run};
 use exeunt_relay::Notice;
 use futures_util::StreamExt;
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
@@ -246,8 +246,9 @@ impl Pool {
             None if !for_key.is_empty() => return Ok(false),
             None => {}
         }
-        try_join_all(for_name.iter().map(|rival| self.check_has_ended(rival.id()))).await?;
-        Ok(true)
+        // Each check is finished, since it may be in the middle of sealing an abandoned start.
+        let checks = join_all(for_name.iter().map(|rival| self.check_has_ended(rival.id()))).await;
+        checks.into_iter().collect::<Result<()>>().map(|()| true)
     }
 
     /// The labels of the workers of that name.
@@ -257,7 +258,7 @@ impl Pool {
 
     async fn check_has_ended(&self, rival: &WorkerId) -> Result<()> {
         let mut found = self.find(rival.incarnation()).await?;
-        if found.is_unconfirmed() {
+        if found.is_unconfirmed() && !self.is_awaited(&found).await? {
             match self.abandon(rival, Abandon::UnlessAwaited).await {
                 Ok(_) | Err(HostError::Pending(_)) => {
                     found = self.find(rival.incarnation()).await?

@@ -37,7 +37,7 @@ pub(crate) fn the_console_follows_workers_and_tasks(world: &World) {
     world.ok("task run -q --on pool --name thinker -- true", &[]);
     until_shown(world, "console", "thinker");
     world.ok("keys pool/builder 6 Enter", &[]);
-    until_shown(world, "console", "code 6");
+    until_shown(world, "console", "exit 6");
     world.ok("stop console", &[]);
 }
 
@@ -55,7 +55,7 @@ fn converse(world: &World, verb: &str, requests: &[(&str, Value)]) -> Value {
             json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
         )
         .unwrap();
-        server.until_says(&format!(r#""id":"{id}""#));
+        server.until_says(&format!(r#""id":"{id}","result""#));
     }
     drop(input);
     server.finish().lines().pop().unwrap()["result"].take()

@@ -80,6 +80,10 @@ pub(crate) fn an_agent_asks_is_answered_from_here_and_finishes(world: &World) {
             let mounts = lent.iter().map(|(n, path)| json!({"name": format!("v{n}"), "mountPath": path}));
             spec["containers"] = json!([{"env": Vec::from_iter(variables), "workingDir": testbed.path("work"), "volumeMounts": Vec::from_iter(mounts)}]);
         });
+        // Here `sh` is this machine's, and no busybox.
+        let worker = world.ok("run -d --on pool -- sh -c", &["exit 5"]);
+        world.run("wait", &[&worker]).exits(5);
+        world.ok("rm", &[&worker]);
         world.set("[agents.mine]\nacp = ['claude-agent-acp']");
 
         let events = world.begin("events --on pool -f", &[]);
