@@ -114,7 +114,7 @@ impl Api {
         span: Duration,
     ) -> Result<BoxStream<'static, Result<Watched<T>>>> {
         let seconds = span.as_secs().max(1).to_string();
-        let ours = [("watch", "1"), ("allowWatchBookmarks", "true"), ("timeoutSeconds", &seconds)];
+        let ours = [("watch", "1"), ("timeoutSeconds", &seconds)];
         let opened = self.open(Method::GET, &path::<T>(&[query, &ours].concat()), None).await?;
         let Some(body) = self.unless(opened, |status| status.code == EXPIRED)? else {
             return Ok(stream::iter([Ok(Watched::Expired)]).boxed());

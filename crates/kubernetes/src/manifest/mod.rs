@@ -60,8 +60,10 @@ impl Template {
         if let Some((_, template)) = cache.as_ref().filter(|(read, _)| *read == text) {
             return Ok(template.clone());
         }
-        if has_several_documents(&String::from_utf8_lossy(&text)) {
-            return Err(bad("it has several documents, and a template is one".to_owned()));
+        match count_documents(&String::from_utf8_lossy(&text)) {
+            0 => return Err(bad("it is empty".to_owned())),
+            1 => {}
+            many => return Err(bad(format!("it has {many} documents, and a template is one"))),
         }
         let args =
             ["patch", "--local", "--filename=-", "--type=merge", "--output=json", "--patch-file"];
@@ -93,10 +95,10 @@ impl Template {
 }
 
 /// `kubectl` would read the first, and say nothing of the rest.
-fn has_several_documents(text: &str) -> bool {
+fn count_documents(text: &str) -> usize {
     let is_content = |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
     let lines = Vec::from_iter(text.trim_start_matches('\u{feff}').lines().filter(is_content));
-    lines.split(|line| line.trim_end() == "---").filter(|it| !it.is_empty()).count() > 1
+    lines.split(|line| line.trim_end() == "---").filter(|it| !it.is_empty()).count()
 }
 
 type Fields = Map<String, Value>;

@@ -81,7 +81,7 @@ fn a_template_of_another_shape_is_refused_by_name() {
 #[test]
 fn only_a_second_document_with_content_is_one_too_many() {
     for one in ["a: 1", "\u{feff}# mine\r\n---\r\na: 1\r\n---\r\n# end\r\n", "a: |\n  ---\n  b"] {
-        assert!(!has_several_documents(one), "{one:?}");
+        assert_eq!(count_documents(one), 1, "{one:?}");
     }
-    assert!(has_several_documents("a: 1\r\n---\r\nb: 2"));
+    assert_eq!(["# none\n", "a: 1\r\n---\r\nb: 2"].map(count_documents), [0, 2]);
 }

@@ -256,6 +256,10 @@ async fn open(
     follow: bool,
 ) -> Result<BoxStream<'static, Result<Watched<Pod>>>> {
     let (version, span) = (version.to_string(), if follow { WATCH_SPAN } else { CATCH_UP_SPAN });
-    let query = [("labelSelector", label::RUN), ("resourceVersion", &version)];
+    let query = [
+        ("labelSelector", label::RUN),
+        ("resourceVersion", &version),
+        ("allowWatchBookmarks", "true"),
+    ];
     pool.persistently(|| async { pool.api().await?.watch(&query, span).await }).await
 }

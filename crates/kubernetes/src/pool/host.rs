@@ -244,14 +244,21 @@ impl ExitSource for Pool {
     type Error = HostError;
 
     async fn inspect(&self, id: &WorkerId) -> Result<Verdict> {
-        let worker = self.ask_if_unclear(id, &self.find(id.incarnation()).await?).await?;
+        let worker = self.ask_if_unclear(id, &self.find_for_sweep(id.incarnation()).await?).await?;
         Ok(self.with_reuse(worker).await?.verdict)
     }
 
     /// A start whose starter may still be waiting for its pod is left alone, and fails this as
     /// [`Pending`](HostError::Pending).
     async fn seal(&self, id: &WorkerId) -> Result<Seal> {
-        self.abandon(id, Abandon::UnlessAwaited).await
+        let found = self.find_for_sweep(id.incarnation()).await?;
+        match found.standing() {
+            Standing::Pending(why) if self.is_awaited(&found).await? => {
+                Err(HostError::Pending(why))
+            }
+            Standing::Live(_) | Standing::Ended(_) => Ok(Seal::Started(found.worker(id).verdict)),
+            _ => self.abandon(id, Abandon::UnlessAwaited).await,
+        }
     }
 
     /// The log is copied here first, and the pod is deleted.

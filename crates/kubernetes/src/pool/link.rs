@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use exeunt_detached::report;
+use exeunt_detached::{ignore, report};
 use exeunt_exit_evidence::Incarnation;
 use exeunt_host::{HostError, Worker};
 use exeunt_relay::{RemoteHost, Transport};
@@ -35,7 +35,15 @@ fn exec_args(api: &Api, pod: &Pod, container: &str, script: &str, args: &[&str])
 
 /// The arguments with which `kubectl` runs `exeunt` in a container of that very pod.
 pub(super) fn exeunt_args(api: &Api, pod: &Pod, container: &str, args: &[&str]) -> Vec<String> {
-    exec_args(api, pod, container, &format!(r#"PATH=$PATH:{DIR}/bin exec {PROGRAM} "$@""#), args)
+    // The first link is made while the build is still on its way.
+    let wait = format!("until [ -e {PROGRAM} ]; do sleep 0.02 || sleep 1; done");
+    exec_args(
+        api,
+        pod,
+        container,
+        &format!(r#"{wait}; PATH=$PATH:{DIR}/bin exec {PROGRAM} "$@""#),
+        args,
+    )
 }
 
 fn work(pod: &Pod) -> &str {
@@ -88,7 +96,7 @@ impl Pool {
         self.shared.links.lock().retain(|(uid, _)| *uid != pod.metadata.uid);
     }
 
-    /// Copies the build there. That starts no work, and may be repeated.
+    /// Copies the build there, and makes the link meanwhile. That starts no work, and may be repeated.
     pub(super) async fn install(&self, pod: &Pod, build: &Build) -> Result<()> {
         let api = self.api().await?;
         let _turn = self.shared.copies.acquire().await.map_err(HostError::cannot("take a turn"))?;
@@ -100,8 +108,12 @@ impl Pool {
         let args = exec_args(api, pod, work(pod), &script, &[&lens[0], &lens[1]]);
         let copied =
             kubectl::run(kubectl::command(&api.kubectl.program, args), &build.bytes, api.patience);
-        copied
-            .await
+        let link = self.link(pod).await?;
+        let dial = async {
+            ignore(link.peer().await, "the start makes the link again");
+            Ok(())
+        };
+        tokio::try_join!(copied, dial)
             .map(drop)
             .map_err(|why| HostError::NoKeeper(format!("cannot put exeunt in its pod: {why}")))
     }

@@ -1,6 +1,7 @@
 //! The pool, and what all of its requests share.
 
 mod archive;
+mod batch;
 mod builder;
 mod events;
 mod fences;
@@ -27,9 +28,9 @@ use tokio::sync::{OnceCell, Semaphore, watch};
 use tokio::time::{Instant, sleep};
 use ulid::Ulid;
 
+use self::batch::Batches;
 pub use self::builder::Builder;
 use self::link::Links;
-use self::lookup::OpenBatch;
 pub use self::tasks::TaskPod;
 use crate::api::Api;
 use crate::build::Build;
@@ -58,7 +59,7 @@ struct Shared {
     build: OnceCell<Build>,
     template: manifest::Cache,
     has_rights: OnceCell<()>,
-    batch: Arc<OpenBatch>,
+    batches: Arc<Mutex<Batches>>,
     links: Mutex<Links>,
     copies: Semaphore,
     gives_up: watch::Sender<bool>,
@@ -77,7 +78,7 @@ impl Pool {
     }
 
     fn new(settings: Builder) -> Self {
-        let (api, archive, build, template, has_rights, batch, links, gives_up) =
+        let (api, archive, build, template, has_rights, batches, links, gives_up) =
             Default::default();
         let copies = Semaphore::new(COPIES_AT_ONCE);
         let shared = Shared {
@@ -87,7 +88,7 @@ impl Pool {
             build,
             template,
             has_rights,
-            batch,
+            batches,
             links,
             copies,
             gives_up,

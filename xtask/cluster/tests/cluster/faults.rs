@@ -69,6 +69,11 @@ pub(crate) fn a_start_that_waits_says_why_and_outlasts_sweeps(world: &World) {
     assert_eq!(dispatch.finish().exits(0).out.trim(), status["id"]);
     world.kubectl("label node localhost room-");
     waiter.finish().exits(0);
+    // A watch that fails only makes things slow, and so would show nowhere else.
+    for log in fs::read_dir(world.home.join("logs")).unwrap() {
+        let logged = fs::read_to_string(log.unwrap().path()).unwrap_or_default();
+        assert!(!logged.contains("watch a pod"), "{logged}");
+    }
     assert_eq!(world.written("runs"), ["ran"]);
 }
 
