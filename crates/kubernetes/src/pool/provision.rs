@@ -18,9 +18,10 @@ use futures_util::future::join_all;
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
+use super::Pool;
+use super::fences::{self, Fence};
 use super::lookup::Found;
 use super::release::Abandon;
-use super::{Pool, fences};
 use crate::Result;
 use crate::api::Api;
 use crate::build::Build;
@@ -77,6 +78,16 @@ fn fenced(id: &WorkerId, cause: &str) -> HostError {
     HostError::Fenced { id: id.clone(), cause: cause.to_owned() }
 }
 
+fn check_unfenced(id: &WorkerId, fence: Option<Fence>) -> Result<()> {
+    let cause = match fence {
+        None => return Ok(()),
+        Some(Fence::Sealed) => "it was sealed",
+        Some(Fence::Released) => "it has been started before",
+        Some(Fence::TooOld) => "it is older than the fences, by the cluster's clock",
+    };
+    Err(fenced(id, cause))
+}
+
 impl Pool {
     /// Fails as a start would if the cluster would not take a pod now, or there is no build. It makes nothing.
     pub async fn check(&self) -> Result<()> {
@@ -127,9 +138,15 @@ impl Pool {
             }
             Some((true, _)) => return Ok(Some(found)),
         }
-        if found.pod.is_none() {
-            self.admit(request, template).await?;
+        let admit = async {
+            if found.pod.is_some() { Ok(()) } else { self.admit(request, template).await }
+        };
+        // This is only so that a run which is over does not seem pending again while it has a new claim.
+        let (fence, admitted) = tokio::join!(fences::read(api, id.incarnation()), admit);
+        if let (Ok(fence), None) = (fence, &found.claim) {
+            check_unfenced(id, fence)?;
         }
+        admitted?;
         let build = self.build().await?;
         let manifest = template
             .pod(&self.settings().image, request.purpose(Some(build.arch), self.start_timeout()))?;
@@ -237,14 +254,9 @@ impl Pool {
             rivals(request.key.as_ref().map(|it| format!("{}={}", label::KEY, it.key))),
             rivals((request.kind == Kind::Worker).then(|| Self::named(id.name().as_str()))),
         )?;
-        match fence {
-            Some(fences::Fence::Sealed) => return Err(fenced(id, "it was sealed")),
-            Some(fences::Fence::Released) => return Err(fenced(id, "it has been started before")),
-            Some(fences::Fence::TooOld) => {
-                return Err(fenced(id, "it is older than the fences, by the cluster's clock"));
-            }
-            None if !for_key.is_empty() => return Ok(false),
-            None => {}
+        check_unfenced(id, fence)?;
+        if !for_key.is_empty() {
+            return Ok(false);
         }
         // Each check is finished, since it may be in the middle of sealing an abandoned start.
         let checks = join_all(for_name.iter().map(|rival| self.check_has_ended(rival.id()))).await;
