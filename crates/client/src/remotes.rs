@@ -124,7 +124,7 @@ impl Client {
 
     /// Puts a host in the user's settings, for clients that are opened later. This makes no link.
     pub async fn add_host(&self, name: Name, mut settings: HostSettings) -> Result<HostReport> {
-        for path in [&mut settings.template, &mut settings.from].into_iter().flatten() {
+        for path in [&mut settings.template, &mut settings.tarball].into_iter().flatten() {
             *path = std::path::absolute(&path)
                 .map_err(|why| Error::usage(format!("cannot use {path:?}: {why}")))?;
         }

@@ -443,10 +443,10 @@ class Hosts:
     async def add(
         self,
         name: str,
-        kubernetes: bool,
         *,
         ssh: str | None = None,
         command: ListOf[str] | None = None,
+        kubernetes: bool | None = None,
         image: str | None = None,
         context: str | None = None,
         namespace: str | None = None,
@@ -456,16 +456,16 @@ class Hosts:
         """Adds a host to the settings. A server that is started afterwards can use it.
 
         name: Its name.
-        kubernetes: Or else it is a pool, which gives each worker and each task a pod.
         ssh: Its destination for ssh.
         command: Or else a command that runs `exeunt relay` there.
+        kubernetes: Or else it is a pool, which gives each worker and each task a pod.
         image: The image of a pool's pods.
         context: Its context in the kubeconfig.
         namespace: Its namespace.
         template: The file that its pods are made from.
         tarball: A tarball whose build its pods get, in place of this build.
         """
-        return cast("types.HostReport", await self._link.call("host.add", {"name": name, "kubernetes": kubernetes, "ssh": ssh, "command": command, "image": image, "context": context, "namespace": namespace, "template": template, "tarball": tarball}))
+        return cast("types.HostReport", await self._link.call("host.add", {"name": name, "ssh": ssh, "command": command, "kubernetes": kubernetes, "image": image, "context": context, "namespace": namespace, "template": template, "tarball": tarball}))
 
     async def rm(
         self,

@@ -19,7 +19,6 @@ class WorkerReportBase(Record):
     incarnation: Incarnation | None
     pid: int | None
     keeper_pid: int | None
-    ended_by: str | None
     cause: Cause | None
     stop_requested: bool
     survivors: list[Survivor]
@@ -44,6 +43,7 @@ class WorkerReportBase(Record):
     cgroup: str | None
     usage: WorkerUsage | None
     oom_kills: int | None
+    ended_by: str | None
 
 
 class WorkerReportLive(WorkerReportBase):
@@ -67,7 +67,6 @@ class WaitReportBase(Record):
     incarnation: Incarnation | None
     pid: int | None
     keeper_pid: int | None
-    ended_by: str | None
     cause: Cause | None
     stop_requested: bool
     survivors: list[Survivor]
@@ -92,6 +91,7 @@ class WaitReportBase(Record):
     cgroup: str | None
     usage: WorkerUsage | None
     oom_kills: int | None
+    ended_by: str | None
     outcome: str | None
     match: Found | None
     gap: Range | None
@@ -185,7 +185,7 @@ class HostReport(Record):
     context: str | None
     namespace: str | None
     template: str | None
-    from: str | None
+    tarball: str | None
     start_timeout: str | None
     patience: str | None
     connect_timeout: str | None
@@ -209,7 +209,6 @@ class DispatchReport(Record):
     id: str
     state: DispatchState
     exit: Exit | None
-    ended_by: str | None
     host: str
     host_identity: str
     name: Name
@@ -225,6 +224,7 @@ class DispatchReport(Record):
     end_noticed: bool
     settled_at: Timestamp | None
     abandoned: Abandonment | None
+    ended_by: str | None
     retried: bool
 
 
@@ -232,7 +232,6 @@ class RecoverReport(Record):
     id: str
     state: DispatchState
     exit: Exit | None
-    ended_by: str | None
     host: str
     host_identity: str
     name: Name
@@ -248,6 +247,7 @@ class RecoverReport(Record):
     end_noticed: bool
     settled_at: Timestamp | None
     abandoned: Abandonment | None
+    ended_by: str | None
     outcome: Literal["adopted", "settled", "deferred"]
     reason: str | None
     detail: str | None
@@ -257,7 +257,6 @@ class LedgerLsReport(Record):
     id: str
     state: DispatchState
     exit: Exit | None
-    ended_by: str | None
     host: str
     host_identity: str
     name: Name
@@ -273,13 +272,13 @@ class LedgerLsReport(Record):
     end_noticed: bool
     settled_at: Timestamp | None
     abandoned: Abandonment | None
+    ended_by: str | None
 
 
 class LedgerShowReport(Record):
     id: str
     state: DispatchState
     exit: Exit | None
-    ended_by: str | None
     host: str
     host_identity: str
     name: Name
@@ -295,6 +294,7 @@ class LedgerShowReport(Record):
     end_noticed: bool
     settled_at: Timestamp | None
     abandoned: Abandonment | None
+    ended_by: str | None
     observed: Observed
     deferred: bool
     reason: str | None
@@ -306,7 +306,6 @@ class LedgerAbandonReport(Record):
     id: str
     state: DispatchState
     exit: Exit | None
-    ended_by: str | None
     host: str
     host_identity: str
     name: Name
@@ -322,6 +321,7 @@ class LedgerAbandonReport(Record):
     end_noticed: bool
     settled_at: Timestamp | None
     abandoned: Abandonment | None
+    ended_by: str | None
     already: bool
 
 

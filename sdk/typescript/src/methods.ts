@@ -288,11 +288,13 @@ export class Hosts {
   }
 
   /** Adds a host to the settings. A server that is started afterwards can use it. */
-  add(name: string, kubernetes: boolean, options: Options & {
+  add(name: string, options: Options & {
     /** Its destination for ssh. */
     ssh?: string;
     /** Or else a command that runs `exeunt relay` there. */
     command?: readonly string[];
+    /** Or else it is a pool, which gives each worker and each task a pod. */
+    kubernetes?: boolean;
     /** The image of a pool's pods. */
     image?: string;
     /** Its context in the kubeconfig. */
@@ -304,7 +306,7 @@ export class Hosts {
     /** A tarball whose build its pods get, in place of this build. */
     tarball?: string;
   } = {}): Promise<types.HostReport> {
-    return this.link.call("host.add", "command", { ...options, name, kubernetes });
+    return this.link.call("host.add", "command", { ...options, name });
   }
 
   /** Removes a host from the settings. */

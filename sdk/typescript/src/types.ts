@@ -12,7 +12,6 @@ export interface WorkerReportBase {
   incarnation: Incarnation | null;
   pid: number | null;
   keeper_pid: number | null;
-  ended_by: string | null;
   cause: Cause | null;
   stop_requested: boolean;
   survivors: readonly Survivor[];
@@ -37,6 +36,7 @@ export interface WorkerReportBase {
   cgroup: string | null;
   usage: WorkerUsage | null;
   oom_kills: number | null;
+  ended_by: string | null;
 }
 
 export interface WorkerReportLive extends WorkerReportBase {
@@ -60,7 +60,6 @@ export interface WaitReportBase {
   incarnation: Incarnation | null;
   pid: number | null;
   keeper_pid: number | null;
-  ended_by: string | null;
   cause: Cause | null;
   stop_requested: boolean;
   survivors: readonly Survivor[];
@@ -85,6 +84,7 @@ export interface WaitReportBase {
   cgroup: string | null;
   usage: WorkerUsage | null;
   oom_kills: number | null;
+  ended_by: string | null;
   outcome?: string | null;
   match?: Found | null;
   gap?: Range | null;
@@ -178,7 +178,7 @@ export interface HostReport {
   context?: string | null;
   namespace?: string | null;
   template?: string | null;
-  from?: string | null;
+  tarball?: string | null;
   start_timeout?: string | null;
   patience: string | null;
   connect_timeout: string | null;
@@ -202,7 +202,6 @@ export interface DispatchReport {
   id: string;
   state: DispatchState;
   exit: Exit | null;
-  ended_by: string | null;
   host: string;
   host_identity: string;
   name: Name;
@@ -218,6 +217,7 @@ export interface DispatchReport {
   end_noticed: boolean;
   settled_at: Timestamp | null;
   abandoned: Abandonment | null;
+  ended_by: string | null;
   retried: boolean;
 }
 
@@ -225,7 +225,6 @@ export interface RecoverReport {
   id: string;
   state: DispatchState;
   exit: Exit | null;
-  ended_by: string | null;
   host: string;
   host_identity: string;
   name: Name;
@@ -241,6 +240,7 @@ export interface RecoverReport {
   end_noticed: boolean;
   settled_at: Timestamp | null;
   abandoned: Abandonment | null;
+  ended_by: string | null;
   outcome: "adopted" | "settled" | "deferred";
   reason: string | null;
   detail: string | null;
@@ -250,7 +250,6 @@ export interface LedgerLsReport {
   id: string;
   state: DispatchState;
   exit: Exit | null;
-  ended_by: string | null;
   host: string;
   host_identity: string;
   name: Name;
@@ -266,13 +265,13 @@ export interface LedgerLsReport {
   end_noticed: boolean;
   settled_at: Timestamp | null;
   abandoned: Abandonment | null;
+  ended_by: string | null;
 }
 
 export interface LedgerShowReport {
   id: string;
   state: DispatchState;
   exit: Exit | null;
-  ended_by: string | null;
   host: string;
   host_identity: string;
   name: Name;
@@ -288,6 +287,7 @@ export interface LedgerShowReport {
   end_noticed: boolean;
   settled_at: Timestamp | null;
   abandoned: Abandonment | null;
+  ended_by: string | null;
   observed: Observed;
   deferred: boolean;
   reason: string | null;
@@ -299,7 +299,6 @@ export interface LedgerAbandonReport {
   id: string;
   state: DispatchState;
   exit: Exit | null;
-  ended_by: string | null;
   host: string;
   host_identity: string;
   name: Name;
@@ -315,6 +314,7 @@ export interface LedgerAbandonReport {
   end_noticed: boolean;
   settled_at: Timestamp | null;
   abandoned: Abandonment | null;
+  ended_by: string | null;
   already: boolean;
 }
 

@@ -117,7 +117,7 @@ impl Add {
                 context,
                 namespace,
                 template,
-                from,
+                tarball: from,
                 start_timeout,
                 patience,
                 connect_timeout,

@@ -230,8 +230,6 @@ struct Json<'a> {
     id: String,
     state: State,
     exit: Option<Exit>,
-    /// What ended it from outside, in its cluster's words: an eviction, or `OOMKilled`.
-    ended_by: Option<&'a str>,
     host: &'a str,
     host_identity: &'a str,
     name: &'a Name,
@@ -249,6 +247,8 @@ struct Json<'a> {
     end_noticed: bool,
     settled_at: Option<Timestamp>,
     abandoned: Option<&'a Abandonment>,
+    /// What ended it from outside, in its cluster's words: an eviction, or `OOMKilled`.
+    ended_by: Option<&'a str>,
 }
 
 impl Serialize for DispatchReport {

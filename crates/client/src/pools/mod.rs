@@ -48,7 +48,7 @@ impl Client {
         let mut pool = host.pool(name.as_str(), &logs, reconnect_for)?;
         pool = pool.limits(settings.limits()).pod_settings(&settings.for_pods);
         let is_static = cfg!(all(target_os = "linux", target_feature = "crt-static"));
-        if let (None, Some(exeunt), true) = (&host.from, &self.shared.task_executor, is_static) {
+        if let (None, Some(exeunt), true) = (&host.tarball, &self.shared.task_executor, is_static) {
             pool = pool.program(exeunt);
         }
         if let Some(attendant) = attendant {

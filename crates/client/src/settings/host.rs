@@ -40,7 +40,7 @@ pub struct HostSettings {
     pub template: Option<PathBuf>,
     /// The tarball whose build its pods get, in place of this build.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub from: Option<PathBuf>,
+    pub tarball: Option<PathBuf>,
     /// How long a start waits for its pod.
     #[serde(default, with = "humantime_serde", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
@@ -99,7 +99,7 @@ impl HostSettings {
         if let Some(template) = &self.template {
             pool = pool.template(beside_settings(template));
         }
-        if let Some(tarball) = &self.from {
+        if let Some(tarball) = &self.tarball {
             pool = pool.tarball(beside_settings(tarball));
         }
         Ok(pool)

@@ -167,8 +167,6 @@ struct Json<'a> {
     keeper_pid: Option<u32>,
     verdict: VerdictKind,
     exit: Option<Exit>,
-    /// What ended it from outside, in its cluster's words: an eviction, or `OOMKilled`.
-    ended_by: Option<&'a str>,
     reason: Option<Reason>,
     cause: Option<&'a Cause>,
     stop_requested: bool,
@@ -199,6 +197,8 @@ struct Json<'a> {
     usage: Option<Usage>,
     /// How many of its processes the kernel had killed for memory by its exit. Null unless its cgroup counts that.
     oom_kills: Option<u64>,
+    /// What ended it from outside, in its cluster's words: an eviction, or `OOMKilled`.
+    ended_by: Option<&'a str>,
 }
 
 #[derive(Serialize, JsonSchema)]

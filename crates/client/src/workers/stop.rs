@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::rpc::calls::{CheckWorktree, RemoveWorktree};
-use crate::{Client, Error, Result, Swept, Target, WorkerReport};
+use crate::{Client, Error, Exit, Result, Swept, Target, WorkerReport};
 
 /// What came of a stop.
 #[derive(Debug)]
@@ -50,10 +50,15 @@ impl Client {
     /// If it is an open dispatch, the ledger then records the stop, and settles it on proof. The host
     /// comes first, so that a ledger that is down delays no stop.
     pub async fn stop(&self, target: &Target, grace: Duration) -> Result<Stopped> {
-        let worker = match self.locate(target).await {
+        let mut worker = match self.locate(target).await {
             Ok(worker) => worker.report(worker.host.stop(&worker.id, grace).await)?,
             Err(error) => WorkerReport::unverifiable(target.clone(), error)?,
         };
+        // With its keeper and its holder dead, a daemon that has left the worker's session cannot be found.
+        worker.survivors_unlisted |= worker.exit() == Some(Exit::StatusUnknown)
+            && worker.has(|run| {
+                run.notes.holder.is_some() && run.notes.cgroup.is_none() && !run.before_reboot
+            });
         // A dispatch's record is always pinned.
         if worker.has(|run| !run.pinned) {
             return Ok(Stopped { worker, dispatch: None });

@@ -31,14 +31,7 @@ pub(super) async fn stop(
         };
         // This goes by the id alone, since the record may have been removed.
         let Some(client) = host.dial_lingering(id).await? else {
-            let mut stopped = stop_without_keeper(host, *worker, grace).await?;
-            // With its keeper and its holder dead, a daemon that has left the worker's session cannot be found.
-            stopped.survivors_unlisted |= is_unobserved(&stopped.verdict)
-                && stopped
-                    .run
-                    .as_ref()
-                    .is_some_and(|run| run.notes.holder.is_some() && is_untracked(run));
-            return Ok(stopped);
+            return stop_without_keeper(host, *worker, grace).await;
         };
         match ask_to_stop(client, grace).await? {
             Some(Reply::Worker(worker)) => return Ok(*worker),
@@ -121,6 +114,7 @@ async fn stop_without_keeper(
         let was_killed = host.on_disk(&worker.id, settle).await?;
         // A keeper that is only suspended still adopts, so the status may know of more than we did.
         let mut stopped = host.status(&worker.id).await?;
+        let is_untracked = |run: &Run| run.notes.cgroup.is_none() && !run.before_reboot;
         stopped.survivors_unlisted |= was_killed && stopped.run.as_ref().is_some_and(is_untracked);
         return Ok(stopped);
     }
@@ -149,11 +143,6 @@ fn tree_without_keeper(home: &Home, verdict: &Verdict, record: &Record<Notes>) -
     }
     let tree = Tree::new(leader).with(known);
     Some(if notes.pty && !notes.in_process { tree.in_session(session.pid) } else { tree })
-}
-
-/// Whether a process of that run could be left, with no cgroup to list it.
-fn is_untracked(run: &Run) -> bool {
-    run.notes.cgroup.is_none() && !run.before_reboot
 }
 
 /// Whether no keeper saw the exit, in which case its empty list of survivors proves nothing.

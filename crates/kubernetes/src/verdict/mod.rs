@@ -154,7 +154,8 @@ fn ended_with_container(id: &WorkerId, mut run: Run, end: &Terminated, why: Stri
     let ending = if is_oom { Ending::Signal(SIGKILL) } else { Ending::StatusUnknown };
     let at = end.finished_at.map_or(run.started_at, |at| at.max(run.started_at));
     let receipt = Receipt::reported(id.incarnation(), ending, at).caused_by(why);
-    run.notes.log_incomplete = true;
+    // With no holder on record, nobody looks for daemons that may have outlived it.
+    (run.notes.log_incomplete, run.notes.holder) = (true, None);
     let mut worker = Worker::new(id.clone(), Verdict::Exited(receipt));
     worker.run = Some(run);
     worker

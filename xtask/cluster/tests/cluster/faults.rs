@@ -182,7 +182,7 @@ pub(crate) fn a_killed_container_is_an_exit_and_keeps_its_log(world: &World) {
         (&ended["exit"]["kind"], &ended["ended_by"]),
         (&json!("status_unknown"), &json!("its container ended: Error, code 137"))
     );
-    assert_eq!(world.json("recover", &[])["outcome"], "settled");
+    assert_eq!(world.json("stop", &[&id])["survivors_unlisted"], false);
     world.until_empty(0);
     world.run("logs", &[&id]).says("ready").says("is unverifiable");
 }

@@ -225,6 +225,7 @@ methods! {
         /// Or else a command that runs `exeunt relay` there.
         command: Option<Vec<String>>,
         /// Or else it is a pool, which gives each worker and each task a pod.
+        #[serde(default)]
         kubernetes: bool,
         /// The image of a pool's pods.
         image: Option<String>,
@@ -237,7 +238,7 @@ methods! {
         /// A tarball whose build its pods get, in place of this build.
         tarball: Option<std::path::PathBuf>,
     } -> HostReport, |call| {
-        let settings = HostSettings { ssh, command, kubernetes, image, context, namespace, template, from: tarball, ..HostSettings::default() };
+        let settings = HostSettings { ssh, command, kubernetes, image, context, namespace, template, tarball, ..HostSettings::default() };
         call.client.add_host(name.0, settings).await
     };
 
