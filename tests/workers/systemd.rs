@@ -45,6 +45,17 @@ fn workers_and_tasks_outlive_their_starters_unit() {
 }
 
 #[test]
+fn a_stop_kills_the_cgroup_even_if_the_tree_ends_within_its_grace() {
+    under_a_manager(
+        r#"exeunt run -d --name w -- sleep 600; scoped w
+        sleep 600 & joined=$!
+        echo $joined > "$(field w cgroup)/cgroup.procs"
+        exeunt stop w --grace 1s
+        status 137 wait $joined"#,
+    );
+}
+
+#[test]
 fn a_stop_kills_the_cgroup_which_holds_no_keeper_and_no_inner_worker() {
     under_a_manager(
         r#"exeunt run -d --name outer -- sh -c 'exeunt run -d --name inner -- sleep 600; trap "" TERM HUP INT; echo ready; exec sleep 600'

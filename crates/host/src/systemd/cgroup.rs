@@ -14,6 +14,7 @@ use crate::Notes;
 
 /// Where systemd mounts the hierarchy: alone, or beside those of version 1.
 const MOUNTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
+const POLL: Duration = Duration::from_millis(20);
 const MEMBERS: &str = "cgroup.procs";
 
 #[derive(Debug, Clone)]
@@ -94,10 +95,21 @@ impl Cgroup {
         grace: Duration,
         spare: fn(ProcessId) -> bool,
     ) -> StopReport {
-        if let Ok(report) = tokio::time::timeout(grace, stop.wait()).await
-            && report.is_complete()
+        // The tree may have ended while the cgroup holds a process that nothing else ties to the worker.
+        let is_left_alone = |all: Vec<ProcessId>| all.is_empty() || all.into_iter().any(spare);
+        let ended = async {
+            let stopped = stop.wait().await;
+            while stopped.is_complete()
+                && !report(self.processes(), "list a cgroup").is_none_or(is_left_alone)
+            {
+                tokio::time::sleep(POLL).await;
+            }
+            stopped
+        };
+        if let Ok(stopped) = tokio::time::timeout(grace, ended).await
+            && stopped.is_complete()
         {
-            return report;
+            return stopped;
         }
         if report(self.processes(), "list a cgroup").is_some_and(|all| !all.into_iter().any(spare))
         {
