@@ -71,10 +71,9 @@ impl Pool {
 
     pub(super) async fn refusal(&self, id: &WorkerId, found: &Found) -> HostError {
         match (found.standing(), self.with_reuse(found.worker(id)).await) {
-            (Standing::Unknown, Ok(worker)) => worker.without_keeper(),
             (Standing::Silent(why), _) => self.silent(why),
             (_, Err(error)) => error,
-            (standing, Ok(_)) => standing.into_error(id),
+            (_, Ok(worker)) => crate::verdict::error_for(worker),
         }
     }
 

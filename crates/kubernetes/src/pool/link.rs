@@ -4,13 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use exeunt_detached::{ignore, report};
-use exeunt_exit_evidence::Incarnation;
 use exeunt_host::{HostError, Worker};
 use exeunt_relay::{RemoteHost, Transport};
 use serde_json::json;
 
 use super::Pool;
-use super::lookup::read_one;
 use crate::api::Api;
 use crate::build::Build;
 use crate::inside::{DIR, PROGRAM, UID_VARIABLE};
@@ -51,12 +49,11 @@ fn work(pod: &Pod) -> &str {
 }
 
 /// Fails if the cluster says that the pod's container is no more. Its silence is for the link to report.
-async fn check_not_gone(api: Arc<Api>, run: Option<Incarnation>, uid: String) -> Result<()> {
-    let Some(run) = run else { return Ok(()) };
-    let Some(found) = report(read_one(&api, run).await, "ask whether a pod is gone") else {
+async fn check_not_gone(api: Arc<Api>, name: String, uid: String) -> Result<()> {
+    let Some(pod) = report(api.get::<Pod>(&name).await, "ask whether a pod is gone") else {
         return Ok(());
     };
-    match found.pod.filter(|pod| pod.metadata.uid == uid).map(|pod| verdict::trouble(&pod)) {
+    match pod.filter(|pod| pod.metadata.uid == uid).map(|pod| verdict::trouble(&pod)) {
         None => Err(HostError::HostGone("its pod is gone".to_owned())),
         Some(Some(Standing::Gone(why))) => Err(HostError::HostGone(why)),
         Some(_) => Ok(()),
@@ -79,13 +76,15 @@ impl Pool {
         let (settings, args) =
             (self.settings(), exeunt_args(api, pod, work(pod), &["pod", "relay"]));
         let (api, uid) = (Arc::clone(api), pod.metadata.uid.clone());
-        let run = pod.metadata.id().map(|id| id.incarnation());
+        let name = pod.metadata.name.clone();
         let mut link =
             RemoteHost::builder(&settings.name, Transport::command(&settings.kubectl, args))
                 .patience(settings.patience)
                 .connect_timeout(settings.connect_timeout.unwrap_or(settings.patience))
                 .reconnect_for(settings.reconnect_for)
-                .before_reconnect(move || check_not_gone(Arc::clone(&api), run, uid.clone()));
+                .before_reconnect(move || {
+                    check_not_gone(Arc::clone(&api), name.clone(), uid.clone())
+                });
         if let Some(attendant) = &settings.attendant {
             link = link.attendant(Arc::clone(attendant));
         }

@@ -50,10 +50,9 @@ pub(super) struct Request {
 /// A run that is past the wait for a pod.
 #[derive(Debug)]
 pub(super) struct Provided {
+    /// That of an earlier start, if the key stood for one.
     pub id: WorkerId,
     pub found: Found,
-    /// The key stood for an earlier start, whose id this is.
-    pub retried: bool,
 }
 
 impl Request {
@@ -109,7 +108,7 @@ impl Pool {
             request.id = earlier.unwrap_or(asked.clone());
             match self.attempt(&request, &template, deadline).await {
                 Ok(Some(found)) => {
-                    return Ok(Provided { retried: request.id != asked, id: request.id, found });
+                    return Ok(Provided { id: request.id, found });
                 }
                 Ok(None) => {}
                 // The earlier start has been sealed, which frees its key.

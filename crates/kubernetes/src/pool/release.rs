@@ -24,14 +24,6 @@ pub(super) enum Abandon {
     UnlessAwaited,
 }
 
-fn unverifiable(mut worker: Worker) -> HostError {
-    match (&worker.verdict, worker.detail.take()) {
-        (Verdict::Unverifiable(Reason::Pending), Some(why)) => HostError::Pending(why),
-        (Verdict::Unverifiable(Reason::HostGone), Some(why)) => HostError::HostGone(why),
-        _ => worker.without_keeper(),
-    }
-}
-
 impl Pool {
     /// Replaces that very version of a claim. Gives `None` if somebody else has changed it.
     pub(super) async fn revise(
@@ -148,7 +140,7 @@ impl Pool {
                 (Standing::NeverStarted, None) => {
                     self.abandon(id, Abandon::Always).await? == Seal::Forbidden
                 }
-                _ if !force => return Err(unverifiable(worker)),
+                _ if !force => return Err(verdict::error_for(worker)),
                 _ if worker.verdict == Verdict::Unverifiable(Reason::Pending) => {
                     self.abandon(id, Abandon::Always).await? == Seal::Forbidden
                 }

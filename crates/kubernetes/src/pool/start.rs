@@ -31,9 +31,9 @@ impl Pool {
         let (run, memory) = (Some(Run::requested(&start)), start.memory.take());
         let request = Request { id: start.id().clone(), kind: Kind::Worker, run, key, memory };
         let has_key = request.key.is_some();
-        let Provided { id, found, retried } = self.provide(request).await?;
+        let Provided { id, found } = self.provide(request).await?;
 
-        let earlier = async || match retried || has_key {
+        let earlier = async || match has_key {
             true => Ok(Started::new(self.status(&id).await?, true, None)),
             false => Err(HostError::Fenced {
                 id: id.clone(),

@@ -36,7 +36,7 @@ impl Pool {
         // The pod's own store tells a retry from another request with that key.
         let key = key.map(|key| Key { key: digest(format!("tasks {key}")), request: sha256(b"") });
         let request = Request { id, kind: Kind::Tasks, run: None, key, memory: None };
-        let Provided { id, found, .. } = self.provide(request).await?;
+        let Provided { id, found } = self.provide(request).await?;
         Ok(TaskPod { pool: self.clone(), id, found })
     }
 
@@ -53,7 +53,7 @@ impl Pool {
     /// The pod whose [index](TaskPod::index) has that task.
     pub async fn pod_of_task(&self, task: &str) -> Result<Option<TaskPod>> {
         let indexed =
-            self.claims(&format!("{},{TASK}{}", Kind::Tasks.selector(), plain(task)?)).await?;
+            self.claims(&format!("{},{TASK}{}", Kind::Tasks.selector(), checked_id(task)?)).await?;
         let Some(claim) = indexed.first() else { return Ok(None) };
         Ok(self.task_pod(self.find(claim.id().incarnation()).await?))
     }
@@ -72,8 +72,8 @@ impl Pool {
     }
 }
 
-/// A task's id is part of a label.
-fn plain(task: &str) -> Result<&str> {
+/// Refuses an id that could not be part of a label.
+fn checked_id(task: &str) -> Result<&str> {
     match (1..=63).contains(&task.len()) && task.chars().all(|c| c.is_ascii_alphanumeric()) {
         true => Ok(task),
         false => Err(HostError::Invalid(format!(
@@ -148,20 +148,25 @@ impl TaskPod {
         match verdict::trouble(pod) {
             None => self.pool.link(pod).await,
             Some(Standing::Silent(why)) => Err(self.pool.silent(why)),
-            Some(gone) => Err(gone.into_error(&self.id)),
+            Some(gone) => Err(verdict::error_for(gone.into_worker(&self.id, None))),
         }
     }
 
-    /// Adds tasks to its index, oldest first, each with its name if it has one. With `is_all`, the rest are taken out.
-    pub async fn index(&self, tasks: &[(String, Option<String>)], is_all: bool) -> Result<()> {
+    /// Adds tasks to its index, oldest first, each with its name if it has one. With `replaces_index`, the rest are taken out.
+    pub async fn index(
+        &self,
+        tasks: &[(String, Option<String>)],
+        replaces_index: bool,
+    ) -> Result<()> {
         let Some(claim) = &self.found.claim else { return Ok(()) };
-        let is_entry =
-            |label: &&String| is_all && (label.starts_with(TASK) || label.starts_with(NAME));
+        let is_entry = |label: &&String| {
+            replaces_index && (label.starts_with(TASK) || label.starts_with(NAME))
+        };
         let mut labels = Map::from_iter(
             claim.meta.labels.keys().filter(is_entry).map(|it| (it.clone(), Value::Null)),
         );
         for (task, name) in tasks {
-            labels.insert(format!("{TASK}{}", plain(task)?), "".into());
+            labels.insert(format!("{TASK}{}", checked_id(task)?), "".into());
             labels.extend(
                 name.iter().map(|name| (format!("{NAME}{}", digest(name)), task.as_str().into())),
             );

@@ -267,13 +267,13 @@ impl Standing {
             }
         }
     }
+}
 
-    /// The error for a request that needs the pod's relay, and cannot have it.
-    pub(crate) fn into_error(self, id: &WorkerId) -> HostError {
-        match self {
-            Self::Pending(why) => HostError::Pending(why),
-            Self::Gone(why) => HostError::HostGone(why),
-            other => other.into_worker(id, None).without_keeper(),
-        }
+/// The error for a request that needs this worker's relay, and cannot have it.
+pub(crate) fn error_for(mut worker: Worker) -> HostError {
+    match (&worker.verdict, worker.detail.take()) {
+        (Verdict::Unverifiable(Reason::Pending), Some(why)) => HostError::Pending(why),
+        (Verdict::Unverifiable(Reason::HostGone), Some(why)) => HostError::HostGone(why),
+        _ => worker.without_keeper(),
     }
 }
